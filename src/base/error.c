@@ -1,0 +1,84 @@
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static struct error no_memory = { "out of memory; free some, or narrow the run", ENOMEM, false };
+
+#define FORMATTED(format)                                 \
+	({                                                \
+		va_list args_;                            \
+		char *text_;                              \
+		va_start(args_, format);                  \
+		if (vasprintf(&text_, format, args_) < 0) \
+			text_ = NULL;                     \
+		va_end(args_);                            \
+		text_;                                    \
+	})
+
+/* Takes @message, which is NULL if it could not be allocated. */
+static struct error *wrap(char *message, int code, bool usage)
+{
+	struct error *error = message ? malloc(sizeof(*error)) : NULL;
+
+	if (!error) {
+		free(message);
+		return &no_memory;
+	}
+	*error = (struct error){ message, code, usage };
+	return error;
+}
+
+struct error *error_new(const char *format, ...)
+{
+	return wrap(FORMATTED(format), 0, false);
+}
+
+struct error *error_usage(const char *format, ...)
+{
+	return wrap(FORMATTED(format), 0, true);
+}
+
+struct error *error_os(int code, const char *format, ...)
+{
+	autofree char *action = FORMATTED(format);
+	char *message;
+
+	if (!action || asprintf(&message, "cannot %s: %s", action, strerror(code)) < 0)
+		return &no_memory;
+	return wrap(message, code, false);
+}
+
+struct error *error_nomem(void)
+{
+	return &no_memory;
+}
+
+struct error *error_hint(struct error *error, const char *format, ...)
+{
+	autofree char *hint = FORMATTED(format);
+	char *message;
+
+	if (error != &no_memory && hint &&
+	    asprintf(&message, "%s; %s", error->message, hint) >= 0) {
+		free(error->message);
+		error->message = message;
+	}
+	return error;
+}
+
+void error_free(struct error *error)
+{
+	if (error && error != &no_memory) {
+		free(error->message);
+		free(error);
+	}
+}
+
+void warn_with(warn_fn *warn, const char *format, ...)
+{
+	autofree char *message = FORMATTED(format);
+
+	if (warn)
+		warn(message ? message : no_memory.message);
+}

@@ -1,0 +1,19 @@
+/* Whole reads and writes, and descriptors over sockets. Failure is false, with errno set. */
+#pragma once
+
+#include "base/buffer.h"
+
+#define MESSAGE_FDS 6
+
+must_check bool write_all(int fd, const void *bytes, size_t len);
+/* Appends the rest of @fd to @out; EFBIG if that would pass @limit. */
+must_check bool read_all(int fd, size_t limit, struct buffer *out);
+/* The first line of a small file such as a sysctl, without its newline. */
+must_check bool read_line(int dir, const char *path, char *line, size_t size);
+/* An anonymous file that holds @bytes and is at its start, or -1. */
+int memory_file(const void *bytes, size_t len);
+
+/* One message on a SOCK_SEQPACKET socket, with @count descriptors of which any may be -1. */
+must_check bool message_send(int socket, const void *bytes, size_t len, const int *fds, int count);
+/* Receives exactly that. EPIPE at the end of the stream. */
+must_check bool message_receive(int socket, void *bytes, size_t len, int *fds, int count);

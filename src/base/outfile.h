@@ -1,0 +1,21 @@
+/* An output file that appears whole or not at all. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/error.h"
+
+struct outfile {
+	const char *path; /* as given, and borrowed; "-" is standard output */
+	FILE *stream;
+	int dir;	    /* -1 when writing in place: a device, a pipe, standard output */
+	char *name;	    /* within @dir */
+	char temporary[40]; /* empty while the file has no name */
+};
+
+/* Fails now for whatever can be foreseen. Call outfile_close() in any case. */
+struct error *outfile_open(struct outfile *file, const char *path);
+/* Makes what was written to @stream durable and gives it its name. */
+struct error *outfile_commit(struct outfile *file);
+/* Drops the file unless it was committed. */
+void outfile_close(struct outfile *file);

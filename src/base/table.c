@@ -1,0 +1,105 @@
+#include "base/table.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+/* The slot that holds @key, or the empty one where it belongs. */
+static uint32_t *probe(const struct table *table, const void *key, size_t len, uint32_t hash)
+{
+	for (size_t i = hash;; i++) {
+		uint32_t *slot = &table->slots[i & (table->slot_count - 1)];
+		const struct table_entry *entry;
+
+		if (!*slot)
+			return slot;
+		entry = &table->entries.at[*slot - 1];
+		if (entry->hash == hash && entry->len == len &&
+		    (!len || !memcmp(entry->key, key, len)))
+			return slot;
+	}
+}
+
+/* Seeded by a randomised address, so that crafted names cannot be made to collide. */
+static uint32_t hash_key(const void *key, size_t len)
+{
+	static const char seed;
+
+	return (uint32_t)XXH3_64bits_withSeed(key, len, (uintptr_t)&seed);
+}
+
+static bool grow_slots(struct table *table)
+{
+	size_t count = MAX(table->slot_count * 2, 16);
+	uint32_t *slots = calloc(count, sizeof(*slots));
+
+	if (!slots)
+		return false;
+	for (uint32_t id = 0; id < table_count(table); id++) {
+		size_t i = table->entries.at[id].hash;
+
+		while (slots[i & (count - 1)])
+			i++;
+		slots[i & (count - 1)] = id + 1;
+	}
+	free(table->slots);
+	table->slots = slots;
+	table->slot_count = count;
+	return true;
+}
+
+static char *allocate(struct table *table, size_t size)
+{
+	if (size > table->block_size - table->block_used) {
+		size_t block_size = MAX(size, MIN(MAX(table->block_size * 2, KIB), MIB));
+		char *block = calloc(1, block_size);
+
+		if (!block || !vec_push(&table->blocks, block)) {
+			free(block);
+			return NULL;
+		}
+		table->block_size = block_size;
+		table->block_used = 0;
+	}
+	table->block_used += size;
+	return *vec_last(&table->blocks) + table->block_used - size;
+}
+
+uint32_t table_add(struct table *table, const void *key, size_t len)
+{
+	size_t value_size = roundup(table->value_size, 8);
+	uint32_t hash = hash_key(key, len), *slot;
+	char *stored;
+
+	if (len >= UINT32_MAX || table_count(table) == TABLE_NONE - 1 ||
+	    (table->entries.len * 2 >= table->slot_count && !grow_slots(table)))
+		goto failed;
+	slot = probe(table, key, len, hash);
+	if (*slot)
+		return *slot - 1;
+	stored = allocate(table, value_size + roundup(len + 1, 8));
+	if (!stored ||
+	    !vec_push(&table->entries, (struct table_entry){ stored + value_size, len, hash }))
+		goto failed;
+	if (len)
+		memcpy(stored + value_size, key, len);
+	*slot = table_count(table);
+	return *slot - 1;
+failed:
+	table->failed = true;
+	return TABLE_NONE;
+}
+
+uint32_t table_find(const struct table *table, const void *key, size_t len)
+{
+	return table->slot_count ? *probe(table, key, len, hash_key(key, len)) - 1 : TABLE_NONE;
+}
+
+void table_free(struct table *table)
+{
+	vec_each(block, &table->blocks)
+		free(*block);
+	vec_free(&table->blocks);
+	vec_free(&table->entries);
+	free(table->slots);
+	*table = (struct table){ .value_size = table->value_size };
+}

@@ -1,0 +1,80 @@
+/*
+ * A hash table that numbers its keys 0, 1, 2... in order of arrival, so that it serves both for
+ * interning and as a map. Keys and values never move. All zeroes is an empty table; set
+ * @value_size before the first key to keep that many bytes, zeroed at first, beside each.
+ */
+#pragma once
+
+#include "base/vec.h"
+
+#define TABLE_NONE UINT32_MAX
+
+struct table_entry {
+	char *key;
+	uint32_t len, hash;
+};
+
+struct table {
+	size_t value_size;
+	bool failed; /* an addition ran out of memory */
+	VEC(struct table_entry) entries;
+	uint32_t *slots; /* id + 1, or 0 */
+	size_t slot_count;
+	VEC(char *) blocks;
+	size_t block_used, block_size;
+};
+
+#define TABLE_OF(type) ((struct table){ .value_size = sizeof(type) })
+
+/* The id of @key, added if it is new; TABLE_NONE when memory runs out. */
+uint32_t table_add(struct table *table, const void *key, size_t len);
+uint32_t table_find(const struct table *table, const void *key, size_t len);
+void table_free(struct table *table);
+
+static inline uint32_t table_count(const struct table *table)
+{
+	return (uint32_t)table->entries.len;
+}
+
+/* Aligned to 8 bytes and followed by a NUL. */
+static inline const void *table_key(const struct table *table, uint32_t id)
+{
+	return table->entries.at[id].key;
+}
+
+static inline size_t table_key_len(const struct table *table, uint32_t id)
+{
+	return table->entries.at[id].len;
+}
+
+/* NULL for TABLE_NONE. */
+static inline void *table_value(const struct table *table, uint32_t id)
+{
+	return id == TABLE_NONE ? NULL : table->entries.at[id].key - roundup(table->value_size, 8);
+}
+
+/* The value of @key, added if it is new; NULL when memory runs out. */
+static inline void *table_put(struct table *table, const void *key, size_t len)
+{
+	return table_value(table, table_add(table, key, len));
+}
+
+/* The value of @key, or NULL. */
+static inline void *table_get(const struct table *table, const void *key, size_t len)
+{
+	return table_value(table, table_find(table, key, len));
+}
+
+/* In a TABLE_OF(uint64_t), adds @amount to the value of @key. Check @failed afterwards. */
+static inline void table_tally(struct table *table, const void *key, size_t len, uint64_t amount)
+{
+	uint64_t *total = table_put(table, key, len);
+
+	if (total)
+		*total += amount;
+}
+
+static inline uint64_t table_total(const struct table *table, uint32_t id)
+{
+	return *(const uint64_t *)(table->entries.at[id].key - sizeof(uint64_t));
+}

@@ -1,0 +1,144 @@
+#include "base/text.h"
+
+#include <ctype.h>
+
+/* The length of the printable character at @at, or 0. */
+static size_t printable_length(const unsigned char *at)
+{
+	static const uint32_t smallest[] = { 0, 0, 0xa0, 0x800, 0x10000 };
+	size_t len = *at >= 0xf0 ? 4 : *at >= 0xe0 ? 3 : 2;
+	uint32_t code = *at & (0x7fU >> len);
+
+	if (*at < 0x80)
+		return *at >= ' ' && *at != 0x7f;
+	if (*at < 0xc0 || *at > 0xf4)
+		return 0;
+	for (size_t i = 1; i < len; i++) {
+		if ((at[i] & 0xc0) != 0x80)
+			return 0;
+		code = code << 6 | (at[i] & 0x3f);
+	}
+	if (code < smallest[len] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
+		return 0;
+	/* Line separators and the controls that reorder text. */
+	if ((code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069))
+		return 0;
+	return len;
+}
+
+void text_clean(struct buffer *out, const char *text)
+{
+	const unsigned char *at = (const unsigned char *)text;
+
+	while (*at) {
+		const unsigned char *start = at;
+
+		for (size_t len; (len = printable_length(at));)
+			at += len;
+		buffer_add(out, start, at - start);
+		if (*at)
+			buffer_printf(out, "\\x%02x", *at++);
+	}
+}
+
+void text_json(struct buffer *out, const char *text)
+{
+	autovec struct buffer clean = { 0 };
+
+	text_clean(&clean, text);
+	out->failed |= clean.failed;
+	buffer_byte(out, '"');
+	vec_each(c, &clean) {
+		if (*c == '"' || *c == '\\')
+			buffer_byte(out, '\\');
+		buffer_byte(out, *c);
+	}
+	buffer_byte(out, '"');
+}
+
+void text_hex(char *out, const void *bytes, size_t len)
+{
+	for (const uint8_t *byte = bytes; len--; byte++) {
+		*out++ = "0123456789abcdef"[*byte >> 4];
+		*out++ = "0123456789abcdef"[*byte & 15];
+	}
+	*out = '\0';
+}
+
+static bool take_number(const char **text, uint64_t max, uint64_t *value)
+{
+	const char *start = *text;
+
+	for (*value = 0; isdigit((unsigned char)**text); (*text)++)
+		if (__builtin_mul_overflow(*value, 10, value) ||
+		    __builtin_add_overflow(*value, **text - '0', value))
+			return false;
+	return *text != start && *value <= max;
+}
+
+bool parse_number(const char *text, uint64_t max, uint64_t *value)
+{
+	return take_number(&text, max, value) && !*text;
+}
+
+static uint64_t take_unit(const char **text)
+{
+	static const struct {
+		const char *name;
+		uint64_t ns;
+	} units[] = { { "ms", MILLISECOND },
+		      { "s", SECOND },
+		      { "m", 60 * SECOND },
+		      { "h", 3600 * SECOND },
+		      { "d", 86400 * SECOND } };
+
+	for (size_t i = 0; i < COUNT_OF(units); i++) {
+		if (starts_with(*text, units[i].name)) {
+			*text += strlen(units[i].name);
+			return units[i].ns;
+		}
+	}
+	return 0;
+}
+
+bool parse_duration(const char *text, uint64_t *ns)
+{
+	const uint64_t longest = 100ULL * 365 * 86400 * SECOND;
+	bool first = true;
+
+	for (*ns = 0; *text; first = false) {
+		uint64_t whole, unit;
+		const char *fraction = "";
+
+		if (!take_number(&text, UINT64_MAX, &whole))
+			return false;
+		if (*text == '.' && isdigit((unsigned char)text[1])) {
+			fraction = ++text;
+			text += strspn(text, "0123456789");
+		}
+		unit = first && !*text ? SECOND : take_unit(&text);
+		if (!unit || whole > (longest - MIN(*ns, longest)) / unit)
+			return false;
+		*ns += whole * unit;
+		for (; isdigit((unsigned char)*fraction); fraction++)
+			*ns += (*fraction - '0') * (unit /= 10);
+	}
+	return *ns > 0;
+}
+
+bool parse_ranges(const char *text, uint32_t max, u32_vec *values)
+{
+	do {
+		uint64_t first, last;
+
+		if (!take_number(&text, max, &first))
+			return false;
+		last = first;
+		if (*text == '-' && (text++, !take_number(&text, max, &last) || last < first))
+			return false;
+		for (; first <= last; first++)
+			if (!vec_push(values, first))
+				return false;
+	} while (*text++ == ',');
+	return !text[-1];
+}

@@ -1,0 +1,21 @@
+/* Text from users and their programs: made harmless on the way out, parsed strictly coming in. */
+#pragma once
+
+#include "base/buffer.h"
+
+/*
+ * Appends @text as valid UTF-8 that cannot end a line or drive a terminal: control characters
+ * and stray bytes become \xNN.
+ */
+void text_clean(struct buffer *out, const char *text);
+/* Appends cleaned @text as a JSON string, quotes included. */
+void text_json(struct buffer *out, const char *text);
+/* Writes @len bytes as lowercase hex, and a NUL. */
+void text_hex(char *out, const void *bytes, size_t len);
+
+/* Digits only, and no more than @max. */
+must_check bool parse_number(const char *text, uint64_t max, uint64_t *value);
+/* "30", "1.5s", "500ms", "5m", "1h", "7d", "1h30m", to nanoseconds above zero. */
+must_check bool parse_duration(const char *text, uint64_t *ns);
+/* "0,2-5", with nothing above @max. Appends to @values. */
+must_check bool parse_ranges(const char *text, uint32_t max, u32_vec *values);
