@@ -1,0 +1,67 @@
+/*
+ * Gathers rules function by function and lays them out as a table (rule.h). Sources are added
+ * best first, with builder_seal() after each: a later one fills only what the earlier left open.
+ * Addresses are the ELF file's own.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/table.h"
+#include "unwind/rule.h"
+
+struct segment {
+	uint64_t address, offset, size;
+};
+
+typedef VEC(struct segment) segment_vec;
+
+/* Bytes of a file, and the address at which they are loaded. */
+struct section {
+	struct cursor bytes;
+	uint64_t address;
+};
+
+struct unwind_function {
+	uint64_t start, end;
+	uint32_t first_row, row_count;
+};
+
+struct unwind_row {
+	uint32_t delta; /* from the function's start */
+	uint32_t rule;
+};
+
+struct unwind_builder {
+	const segment_vec *code; /* the executable segments; borrowed */
+	struct table rules;
+	VEC(struct unwind_function) functions;
+	size_t sealed; /* this many functions are sorted and disjoint */
+	VEC(struct unwind_row) rows;
+	bool failed; /* out of memory */
+};
+
+/* What precedes a table's words on their way to the pool. */
+struct table_header {
+	uint32_t rule_count, first_bucket, buckets, word_count;
+};
+
+void builder_init(struct unwind_builder *builder, const segment_vec *code);
+void builder_free(struct unwind_builder *builder);
+
+/* Begins a function. False if it is not in the code or is covered already: add no rows then. */
+must_check bool builder_begin(struct unwind_builder *builder, uint64_t start, uint64_t end);
+/* @rule holds from @address on. Addresses must not go down; at the same one the last rule wins. */
+void builder_row(struct unwind_builder *builder, uint64_t address, const struct unwind_rule *rule);
+void builder_seal(struct unwind_builder *builder);
+/* Appends a table_header and the words. False if memory or the format's range ran out. */
+must_check bool builder_emit(const struct unwind_builder *builder, struct buffer *out);
+
+/* The rule of a frame whose CFA is @offset above @reg, with the return address just below it. */
+static inline struct unwind_rule plain_rule(enum reg reg, int32_t offset)
+{
+	return (struct unwind_rule){ .kind = RULE_OFFSET,
+				     .reg = reg,
+				     .offset = offset,
+				     .how[TRACK_RA] = SAVED_AT_CFA,
+				     .at[TRACK_RA] = -8 };
+}

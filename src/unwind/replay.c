@@ -1,0 +1,46 @@
+#include "unwind/replay.h"
+
+#include "unwind/step.h"
+
+_Static_assert(offsetof(struct replay, walk) == 0, "the walk stands for its replay");
+
+STEP bool walk_read(struct walk *walk, __u64 address, __u64 *value)
+{
+	struct replay *replay = (struct replay *)walk;
+
+	return address % 8 == 0 && replay->read(replay, address, value);
+}
+
+STEP enum stop walk_map(struct walk *walk, __u64 address)
+{
+	struct replay *replay = (struct replay *)walk;
+
+	return replay->map(replay, address, &walk->mapping);
+}
+
+STEP const union pool_cell *walk_cell(struct walk *walk, __u32 cell)
+{
+	struct replay *replay = (struct replay *)walk;
+
+	return replay->cell(replay, cell);
+}
+
+enum stop replay_walk(struct replay *replay)
+{
+	enum stop stop = WALK_ON;
+
+	walk_start(&replay->walk);
+	for (int i = 0; i < MAX_USER_FRAMES && !stop; i++)
+		stop = walk_step(&replay->walk);
+	return stop ? stop : STOP_DEPTH;
+}
+
+const struct unwind_rule *replay_rule(struct replay *replay, __u64 offset)
+{
+	return find_rule(&replay->walk, offset);
+}
+
+void stack_push(struct stack *stack, __u64 file, __u64 offset)
+{
+	push_frame(stack, file, offset);
+}

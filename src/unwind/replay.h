@@ -1,0 +1,22 @@
+/* The kernel's walk, run in userspace on a copy of a stack. */
+#pragma once
+
+#include <stddef.h>
+
+#include "unwind/walk.h"
+
+struct replay {
+	struct walk walk; /* the caller sets the registers and starts the stack */
+	/* These three answer as their namesakes in step.h do. */
+	bool (*read)(struct replay *replay, __u64 address, __u64 *value);
+	enum stop (*map)(struct replay *replay, __u64 address, struct mapping *mapping);
+	const union pool_cell *(*cell)(struct replay *replay, __u32 cell);
+	void *context;
+};
+
+/* Adds the user frames to @replay->walk.stack. */
+enum stop replay_walk(struct replay *replay);
+/* The rule for a file offset in @replay->walk.mapping, or NULL. */
+const struct unwind_rule *replay_rule(struct replay *replay, __u64 offset);
+/* Adds a frame, as the kernel side would. */
+void stack_push(struct stack *stack, __u64 file, __u64 offset);

@@ -1,0 +1,238 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * One step of a stack walk, compiled both into the BPF program and into userspace. The includer
+ * defines the three walk_*() functions declared below. Loops are bounded and indices masked for
+ * the verifier's sake.
+ */
+#pragma once
+
+#include "unwind/walk.h"
+
+#ifdef __bpf__
+#define STEP static __always_inline
+/* Hides a value from clang, which would otherwise drop the check that the verifier needs. */
+#define opaque(value) asm volatile("" : "+r"(value))
+#else
+#define STEP static inline
+#define opaque(value) ((void)0)
+#endif
+
+/* Reads one word of the thread's memory. */
+STEP bool walk_read(struct walk *walk, __u64 address, __u64 *value);
+/* Sets @walk->mapping to the executable mapping at @address, or says why the walk must stop. */
+STEP enum stop walk_map(struct walk *walk, __u64 address);
+/* A cell of the table pool, or NULL. */
+STEP const union pool_cell *walk_cell(struct walk *walk, __u32 cell);
+
+STEP __u32 pool_word(struct walk *walk, __u32 at)
+{
+	const union pool_cell *cell = walk_cell(walk, at / 4);
+
+	return cell ? cell->words[at & 3] : 0;
+}
+
+/* The rule for a file offset in the present mapping, or NULL. */
+STEP const struct unwind_rule *find_rule(struct walk *walk, __u64 offset)
+{
+	const struct unwind_table *table = &walk->mapping.table;
+	__u64 bucket = (offset >> BUCKET_BITS) - table->first_bucket;
+	__u32 key = (__u32)offset << ROW_RULE_BITS | ROW_RULE_MASK;
+	const union pool_cell *cell;
+	__u32 low, high;
+
+	if (bucket >= table->buckets)
+		return NULL;
+	low = pool_word(walk, table->index + bucket);
+	high = pool_word(walk, table->index + bucket + 1);
+	for (int i = 0; i <= BUCKET_BITS && low < high; i++) {
+		__u32 middle = (low + high) / 2;
+
+		if (pool_word(walk, table->index + middle) <= key)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	cell = walk_cell(walk,
+			 table->rules + (pool_word(walk, table->index + low - 1) & ROW_RULE_MASK));
+	return cell ? &cell->rule : NULL;
+}
+
+/* The leaf stays out of the hash, so that stacks that differ only there are sent once. */
+STEP void push_frame(struct stack *stack, __u64 file, __u64 offset)
+{
+	__u64 depth = stack->depth;
+
+	opaque(depth);
+	if (depth >= MAX_FRAMES)
+		return;
+	stack->frames[depth].file = file;
+	stack->frames[depth].offset = offset;
+	stack->depth = depth + 1;
+	if (depth)
+		stack->id = hash_mix(hash_mix(stack->id, file), offset);
+}
+
+/* Saved registers are read only if a rule asks for them. */
+STEP enum stop get_reg(struct walk *walk, __u32 reg, __u64 *value)
+{
+	opaque(reg);
+	reg &= REG_COUNT - 1;
+	if (!(walk->known >> reg & 1))
+		return STOP_UNSUPPORTED;
+	*value = walk->regs.at[reg];
+	if ((walk->in_memory >> reg & 1) && !walk_read(walk, *value, value))
+		return STOP_UNREADABLE;
+	return WALK_ON;
+}
+
+STEP enum stop find_cfa(struct walk *walk, const struct unwind_rule *rule, __u64 base, __u64 *cfa)
+{
+	*cfa = base + rule->offset;
+	if (rule->kind == RULE_PLT && (int)(walk->regs.pc & 15) >= rule->addend)
+		*cfa += 8;
+	if (rule->kind == RULE_DEREF) {
+		__u64 index = 0;
+		enum stop stop = rule->extra_reg ? get_reg(walk, rule->extra_reg, &index) : WALK_ON;
+
+		if (stop)
+			return stop;
+		if (!walk_read(walk, *cfa + 8 * index, cfa))
+			return STOP_UNREADABLE;
+		*cfa += rule->addend;
+	}
+	return WALK_ON;
+}
+
+STEP void restore_reg(struct walk *walk, __u32 reg, __u8 how, __s16 at, __u64 base, __u64 cfa)
+{
+	__u32 from = (__u32)at, bit = 1U << reg;
+
+	if (how == SAVED_SAME)
+		return;
+	if (how == SAVED_LOST) {
+		walk->known &= ~bit;
+	} else if (how == SAVED_IN_REG) {
+		opaque(from);
+		from &= REG_COUNT - 1;
+		walk->regs.at[reg] = walk->regs.at[from];
+		walk->known = (walk->known & ~bit) | (walk->known >> from & 1) << reg;
+		walk->in_memory = (walk->in_memory & ~bit) | (walk->in_memory >> from & 1) << reg;
+	} else {
+		walk->regs.at[reg] = (how == SAVED_AT_CFA ? cfa : base) + at;
+		walk->known |= bit;
+		walk->in_memory |= bit;
+	}
+}
+
+STEP enum stop apply_rule(struct walk *walk, const struct unwind_rule *rule)
+{
+	__u64 base = 0, cfa = 0, pc = 0;
+	enum stop stop = get_reg(walk, rule->reg, &base);
+
+	if (!stop)
+		stop = find_cfa(walk, rule, base, &cfa);
+	if (stop)
+		return stop;
+	if (rule->how[TRACK_RA] == SAVED_IN_REG) {
+		stop = get_reg(walk, rule->at[TRACK_RA], &pc);
+		if (stop)
+			return stop;
+	} else {
+		if (rule->kind != RULE_SWITCH && rule->reg == REG_SP && cfa <= base)
+			return STOP_BAD_FRAME;
+		if (!walk_read(walk,
+			       (rule->how[TRACK_RA] == SAVED_AT_CFA ? cfa : base) +
+				       rule->at[TRACK_RA],
+			       &pc))
+			return STOP_UNREADABLE;
+	}
+	restore_reg(walk, REG_FP, rule->how[TRACK_FP], rule->at[TRACK_FP], base, cfa);
+	restore_reg(walk, REG_BX, rule->how[TRACK_BX], rule->at[TRACK_BX], base, cfa);
+	walk->regs.at[REG_SP] = cfa;
+	walk->regs.pc = pc;
+	walk->known &= 1U << REG_SP | 1U << REG_FP | 1U << REG_BX;
+	walk->interrupted = false;
+	/* Coroutine libraries end their stacks with a return address of zero. */
+	return pc ? WALK_ON : rule->inferred ? STOP_NO_RULE : STOP_COMPLETE;
+}
+
+STEP enum stop leave_signal_frame(struct walk *walk)
+{
+	__u64 frame = walk->regs.at[REG_SP];
+
+	for (__u32 reg = 0; reg < REG_COUNT; reg++)
+		walk->regs.at[reg] = frame + signal_reg_offset(reg);
+	walk->known = ALL_REGS;
+	walk->in_memory = ALL_REGS & ~(1U << REG_SP);
+	walk->interrupted = true;
+	if (!walk_read(walk, frame + SIGNAL_PC_OFFSET, &walk->regs.pc) ||
+	    !walk_read(walk, frame + signal_reg_offset(REG_SP), &walk->regs.at[REG_SP]))
+		return STOP_UNREADABLE;
+	return WALK_ON;
+}
+
+/* A guess, which stands only if the next step finds code at the return address. */
+STEP enum stop follow_frame_pointer(struct walk *walk)
+{
+	__u64 fp = 0;
+
+	if (get_reg(walk, REG_FP, &fp) || fp % 8 ||
+	    fp - walk->regs.at[REG_SP] > MAX_GUESSED_FRAME ||
+	    !walk_read(walk, fp + 8, &walk->regs.pc))
+		return STOP_NO_RULE;
+	walk->regs.at[REG_FP] = fp;
+	walk->regs.at[REG_SP] = fp + 16;
+	walk->known = 1U << REG_SP | 1U << REG_FP;
+	walk->in_memory = 1U << REG_FP;
+	walk->interrupted = false;
+	walk->guessed = true;
+	return WALK_ON;
+}
+
+STEP void walk_start(struct walk *walk)
+{
+	walk->known = ALL_REGS;
+	walk->in_memory = 0;
+	walk->steps = 0;
+	walk->interrupted = true;
+	walk->guessed = false;
+	walk->mapping.start = walk->mapping.end = 0;
+}
+
+/* Records the present frame and moves to its caller. */
+STEP enum stop walk_step(struct walk *walk)
+{
+	/* A return address may lie past the end of the function that made the call. */
+	__u64 address = walk->regs.pc - !walk->interrupted, offset;
+	const struct mapping *mapping = &walk->mapping;
+	const struct unwind_rule *rule;
+
+	if (address < mapping->start || address >= mapping->end) {
+		enum stop stop = walk_map(walk, address);
+
+		if (stop && !walk->steps)
+			push_frame(&walk->stack, FILE_UNKNOWN, 0);
+		if (stop)
+			return stop == STOP_BAD_FRAME && walk->guessed ? STOP_NO_RULE : stop;
+	}
+	walk->steps++;
+	if (mapping->table.state == FILE_NOT_ELF) {
+		push_frame(&walk->stack, FILE_JIT, address);
+		return follow_frame_pointer(walk);
+	}
+	offset = address - mapping->bias;
+	rule = find_rule(walk, offset);
+	/* Nothing calls a signal trampoline: its return address is its first byte. */
+	push_frame(&walk->stack, mapping->file,
+		   offset + (rule && rule->kind == RULE_SIGNAL && !walk->interrupted));
+	if (mapping->table.state == FILE_PENDING)
+		return STOP_NO_TABLE;
+	if (!rule || rule->kind == RULE_NONE)
+		return follow_frame_pointer(walk);
+	if (rule->kind == RULE_END)
+		return STOP_COMPLETE;
+	if (rule->kind == RULE_UNSUPPORTED)
+		return STOP_UNSUPPORTED;
+	walk->guessed = rule->inferred;
+	return rule->kind == RULE_SIGNAL ? leave_signal_frame(walk) : apply_rule(walk, rule);
+}

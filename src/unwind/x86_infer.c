@@ -1,0 +1,404 @@
+#include "unwind/x86_infer.h"
+
+#include "unwind/x86_decode.h"
+
+#define MAX_INSTRUCTIONS (16U << 20)
+#define MAX_LOOK_AHEAD 1024
+#define MAX_HEIGHT (1 << 30)
+#define NR_RT_SIGRETURN 15
+
+/* Distances below the CFA; 0 is unknown, or not saved. */
+struct frame_state {
+	int32_t sp;
+	int16_t fp; /* when rbp serves as a frame pointer */
+	int16_t fp_slot, bx_slot;
+	uint8_t kind; /* RULE_NONE until the instruction is reached */
+};
+
+struct node {
+	uint64_t address;
+	struct x86_instruction is;
+	struct frame_state state; /* before it runs */
+	bool starts_function, address_taken;
+};
+
+struct analysis {
+	VEC(struct node) nodes;
+	VEC(struct node *) work;
+	bool failed;
+};
+
+static const struct frame_state at_entry = { .sp = 8, .kind = RULE_OFFSET };
+
+static uint64_t end_of(const struct node *node)
+{
+	return node->address + node->is.length;
+}
+
+static struct node *node_at(const struct analysis *analysis, uint64_t address)
+{
+	size_t count = vec_count_up_to(&analysis->nodes, address);
+	struct node *node = count ? &analysis->nodes.at[count - 1] : NULL;
+
+	return node && node->address == address ? node : NULL;
+}
+
+static struct node *target_of(const struct analysis *analysis, const struct node *node)
+{
+	return node_at(analysis, end_of(node) + node->is.operand);
+}
+
+static struct node *after(const struct analysis *analysis, struct node *node)
+{
+	return node != vec_last(&analysis->nodes) && node[1].address == end_of(node) ? node + 1 :
+										       NULL;
+}
+
+static bool is_call(const struct node *node)
+{
+	return node->is.op == X86_CALL || node->is.op == X86_CALL_INDIRECT;
+}
+
+static bool ends_block(const struct node *node)
+{
+	return node->is.op >= X86_JUMP && !is_call(node);
+}
+
+/* What runs next if no branch is taken. A call before what looks like a function never returns. */
+static struct node *fall_through(const struct analysis *analysis, struct node *node)
+{
+	struct node *next = ends_block(node) ? NULL : after(analysis, node);
+
+	if (!next || next->starts_function)
+		return NULL;
+	return is_call(node) && (next->address_taken || next->is.op == X86_PADDING) ? NULL : next;
+}
+
+/* Decoding starts afresh at each known function, so that data among the code does not derail it. */
+static void decode_gap(struct analysis *analysis, const struct section *section, uint64_t start,
+		       uint64_t end, const u64_vec *functions)
+{
+	size_t next_function = vec_count_up_to(functions, start);
+
+	if (end - start < 16 && end % 16 == 0 && start != section->address)
+		return; /* only padding fits; leave its page unread */
+	while (start < end && analysis->nodes.len < MAX_INSTRUCTIONS && !analysis->failed) {
+		struct cursor code = cursor_at(&section->bytes, start - section->address);
+		struct node node = { .address = start };
+		uint64_t limit = end;
+
+		while (next_function < functions->len && functions->at[next_function] <= start)
+			next_function++;
+		if (next_function < functions->len)
+			limit = MIN(limit, functions->at[next_function]);
+		node.starts_function = next_function && functions->at[next_function - 1] == start;
+		node.is = x86_decode(cursor_slice(&code, limit - start));
+		analysis->failed = !vec_push(&analysis->nodes, node);
+		start += node.is.length;
+	}
+}
+
+static void decode_gaps(struct analysis *analysis, const struct unwind_builder *builder,
+			const struct section *section, const u64_vec *functions)
+{
+	uint64_t start = section->address, end = start + section->bytes.size;
+	size_t i = vec_count_up_to(&builder->functions, start);
+
+	if (analysis->nodes.len && end_of(vec_last(&analysis->nodes)) > start)
+		return;
+	for (i -= i > 0; i < builder->functions.len && start < end; i++) {
+		const struct unwind_function *covered = &builder->functions.at[i];
+
+		if (covered->start > start)
+			decode_gap(analysis, section, start, MIN(covered->start, end), functions);
+		start = MAX(start, covered->end);
+	}
+	if (start < end)
+		decode_gap(analysis, section, start, end, functions);
+}
+
+static void set_sp(struct frame_state *state, int64_t sp)
+{
+	state->sp = sp >= 8 && sp < MAX_HEIGHT ? (int32_t)sp : 0;
+}
+
+static int16_t near(int64_t distance)
+{
+	return (int16_t)(distance > 0 && distance <= INT16_MAX ? distance : 0);
+}
+
+static int16_t *slot_of(struct frame_state *state, int reg)
+{
+	return reg == REG_FP ? &state->fp_slot : reg == REG_BX ? &state->bx_slot : NULL;
+}
+
+static void pop(struct frame_state *state, int reg)
+{
+	int16_t *slot = slot_of(state, reg);
+
+	if (slot && *slot == state->sp)
+		*slot = 0;
+	if (reg == REG_FP)
+		state->fp = 0;
+	set_sp(state, state->sp - 8);
+}
+
+static struct frame_state execute(struct frame_state state, struct x86_instruction is)
+{
+	int16_t *slot = slot_of(&state, is.operand);
+
+	switch (is.op) {
+	case X86_PUSH:
+		set_sp(&state, state.sp ? state.sp + 8 : 0);
+		if (slot && !*slot)
+			*slot = near(state.sp);
+		break;
+	case X86_POP:
+		pop(&state, is.operand);
+		break;
+	case X86_GROW:
+		set_sp(&state, state.sp ? (int64_t)state.sp + is.operand : 0);
+		break;
+	case X86_SET_FP:
+		state.fp = near(state.sp);
+		break;
+	case X86_SP_FROM_FP:
+		set_sp(&state, state.fp ? (int64_t)state.fp - is.operand : 0);
+		break;
+	case X86_LEAVE:
+		set_sp(&state, state.fp);
+		pop(&state, REG_FP);
+		break;
+	case X86_LOSE_SP:
+		state.sp = 0;
+		break;
+	default:
+		break;
+	}
+	return state;
+}
+
+static void reach(struct analysis *analysis, struct node *node, struct frame_state state)
+{
+	if (!node || node->state.kind)
+		return;
+	node->state = node->is.op == X86_RETURN && state.kind == RULE_OFFSET ? at_entry : state;
+	analysis->failed |= !vec_push(&analysis->work, node);
+}
+
+/* A new thread leaves clone(2) with a test and a branch, and then clears rbp to end its stack. */
+static bool starts_thread(const struct analysis *analysis, const struct node *node)
+{
+	if (node->is.op != X86_ZERO_FP || node->state.fp_slot)
+		return false;
+	return node - analysis->nodes.at >= 3 && node[-3].is.op == X86_SYSCALL &&
+	       node[-1].is.op == X86_BRANCH;
+}
+
+static void flood(struct analysis *analysis, struct node *first, struct frame_state first_state)
+{
+	reach(analysis, first, first_state);
+	while (analysis->work.len) {
+		struct node *node = analysis->work.at[--analysis->work.len], *target;
+		struct frame_state state;
+
+		if (starts_thread(analysis, node))
+			node->state = (struct frame_state){ .kind = RULE_END };
+		state = execute(node->state, node->is);
+		if (!state.sp && !state.fp && state.kind == RULE_OFFSET)
+			continue;
+		target = node->is.op == X86_BRANCH || node->is.op == X86_JUMP ?
+				 target_of(analysis, node) :
+				 NULL;
+		if (target && !target->starts_function && state.kind == RULE_OFFSET)
+			reach(analysis, target, state);
+		if (state.kind == RULE_OFFSET || !is_call(node))
+			reach(analysis, fall_through(analysis, node), state);
+	}
+}
+
+/* What look_ahead() has learnt on its way. Heights are relative to the starting point's. */
+struct trail {
+	int64_t grown;
+	bool seen[2], popped[2]; /* rbp, rbx */
+	int64_t popped_at[2];
+};
+
+static struct frame_state work_back(const struct trail *trail, struct frame_state known)
+{
+	struct frame_state state = known;
+
+	set_sp(&state, known.sp ? known.sp - trail->grown : 0);
+	for (int i = 0; i < 2; i++)
+		if (trail->seen[i])
+			*slot_of(&state, i ? REG_BX : REG_FP) = near(
+				trail->popped[i] && state.sp ? state.sp + trail->popped_at[i] : 0);
+	if (trail->seen[0])
+		state.fp = 0;
+	if (known.kind != RULE_OFFSET || (!state.sp && !state.fp))
+		state.kind = RULE_NONE;
+	return state;
+}
+
+/*
+ * For code that only a jump table or a pointer leads to: follows it to a return, or to code that
+ * has been reached, and works back from the height there.
+ */
+static struct frame_state look_ahead(const struct analysis *analysis, struct node *node)
+{
+	const struct frame_state framed = { .fp = 16, .fp_slot = 16, .kind = RULE_OFFSET };
+	struct trail trail = { 0 };
+
+	for (int steps = 0; node && steps < MAX_LOOK_AHEAD; steps++) {
+		struct x86_instruction is = node->is;
+		struct node *target =
+			is.op == X86_BRANCH || is.op == X86_JUMP ? target_of(analysis, node) : NULL;
+		int reg = is.operand == REG_BX;
+
+		if (node->state.kind)
+			return work_back(&trail, node->state);
+		if (target && target->state.kind)
+			return work_back(&trail, target->state);
+		if (is.op == X86_RETURN || is.op == X86_JUMP_THROUGH ||
+		    (is.op == X86_SET_FP && trail.grown == 8))
+			return is.op == X86_SET_FP ? at_entry : work_back(&trail, at_entry);
+		if (is.op == X86_LEAVE || is.op == X86_SP_FROM_FP)
+			return trail.seen[0] ? (struct frame_state){ 0 } : framed;
+		if (is.op == X86_LOSE_SP)
+			break;
+		if ((is.op == X86_PUSH || is.op == X86_POP) && is.operand >= 0 &&
+		    !trail.seen[reg]) {
+			trail.seen[reg] = true;
+			trail.popped[reg] = is.op == X86_POP;
+			trail.popped_at[reg] = trail.grown;
+		}
+		trail.grown += is.op == X86_PUSH ? 8 :
+			       is.op == X86_POP	 ? -8 :
+			       is.op == X86_GROW ? is.operand :
+						   0;
+		node = is.op == X86_JUMP ? target : fall_through(analysis, node);
+	}
+	return (struct frame_state){ 0 };
+}
+
+/* A library's entry point may be any function at all; a program's makes calls and never returns. */
+static void mark_program_entry(struct analysis *analysis, struct node *first)
+{
+	struct node *last = first;
+	bool calls = false;
+
+	for (struct node *node = first; node; node = fall_through(analysis, node)) {
+		if (node->is.op == X86_RETURN || node->is.op == X86_BRANCH)
+			return;
+		calls |= is_call(node);
+		last = node;
+	}
+	for (struct node *node = first; calls && node <= last; node++)
+		node->state.kind = RULE_END;
+}
+
+static void mark_special_code(struct analysis *analysis, uint64_t entry)
+{
+	vec_each(node, &analysis->nodes) {
+		struct node *next = after(analysis, node), *target = NULL;
+
+		if (node->is.op == X86_CALL || node->is.op == X86_TAKE_ADDRESS)
+			target = target_of(analysis, node);
+		if (target && node->is.op == X86_CALL)
+			target->starts_function = true;
+		else if (target)
+			target->address_taken = true;
+		if (node->is.op != X86_SET_AX || node->is.operand != NR_RT_SIGRETURN || !next ||
+		    next->is.op != X86_SYSCALL)
+			continue;
+		/* The byte before the trampoline too: that is where a return address is looked up.
+		 */
+		node->state.kind = next->state.kind = RULE_SIGNAL;
+		if (node != analysis->nodes.at && node[-1].is.op == X86_PADDING)
+			node[-1].state.kind = RULE_SIGNAL;
+	}
+	mark_program_entry(analysis, node_at(analysis, entry));
+}
+
+/* Whether the only way to @node is an indirect one. */
+static bool is_orphan(const struct analysis *analysis, const struct node *node)
+{
+	return !node->state.kind && node->is.op != X86_PADDING && node->is.op != X86_TRAP &&
+	       (node == analysis->nodes.at || node[-1].state.kind ||
+		end_of(node - 1) != node->address || node[-1].is.op == X86_PADDING ||
+		node[-1].is.op >= X86_CALL || node->address_taken);
+}
+
+static void solve(struct analysis *analysis)
+{
+	vec_each(node, &analysis->nodes)
+		if (node->starts_function)
+			flood(analysis, node, at_entry);
+	/* What one round solves may be what another's code runs into. */
+	for (int round = 0; round < 2; round++) {
+		vec_each(node, &analysis->nodes) {
+			struct frame_state state;
+
+			if (!is_orphan(analysis, node))
+				continue;
+			state = look_ahead(analysis, node);
+			if (!state.kind && round && node->address_taken)
+				state = at_entry;
+			if (state.kind)
+				flood(analysis, node, state);
+		}
+	}
+}
+
+static struct unwind_rule rule_for(struct frame_state state)
+{
+	struct unwind_rule rule =
+		state.sp ? plain_rule(REG_SP, state.sp) : plain_rule(REG_FP, state.fp);
+
+	if (state.kind != RULE_OFFSET)
+		return (struct unwind_rule){ .kind = state.kind };
+	rule.inferred = true;
+	rule.how[TRACK_FP] = state.fp_slot ? SAVED_AT_CFA : SAVED_SAME;
+	rule.at[TRACK_FP] = (int16_t)-state.fp_slot;
+	rule.how[TRACK_BX] = state.bx_slot ? SAVED_AT_CFA : SAVED_SAME;
+	rule.at[TRACK_BX] = (int16_t)-state.bx_slot;
+	return rule;
+}
+
+static void emit(struct analysis *analysis, struct unwind_builder *builder)
+{
+	struct node *first = NULL;
+
+	vec_each(node, &analysis->nodes) {
+		struct node *next = after(analysis, node);
+
+		if (!first && node->state.kind)
+			first = node;
+		if (!first || (next && !next->starts_function))
+			continue;
+		if (builder_begin(builder, first->address, end_of(node))) {
+			for (; first <= node; first++) {
+				struct unwind_rule rule = rule_for(first->state);
+
+				builder_row(builder, first->address, &rule);
+			}
+		}
+		first = NULL;
+	}
+}
+
+void x86_infer(struct unwind_builder *builder, const section_vec *code, const u64_vec *functions,
+	       uint64_t entry)
+{
+	struct analysis analysis = { 0 };
+
+	vec_each(section, code)
+		decode_gaps(&analysis, builder, section, functions);
+	mark_special_code(&analysis, entry);
+	solve(&analysis);
+	emit(&analysis, builder);
+	builder->failed |= analysis.failed;
+	builder_seal(builder);
+	vec_free(&analysis.nodes);
+	vec_free(&analysis.work);
+}
