@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* A file's id: a hash of all that tells it from other files, and from its own other contents. */
+#pragma once
+
+#include "state.h"
+
+INLINE __u64 hash_times(__u64 hash, struct inode *inode)
+{
+	struct inode___timespec *old = (void *)inode;
+	struct timespec64 *mtime, *ctime;
+
+	if (bpf_core_field_exists(inode->i_mtime_sec)) {
+		__u64 nanoseconds = BPF_CORE_READ(inode, i_ctime_nsec) & ~I_CTIME_QUERIED;
+
+		hash = hash_mix(hash, BPF_CORE_READ(inode, i_mtime_sec) << 32 ^
+					      BPF_CORE_READ(inode, i_mtime_nsec));
+		return hash_mix(hash, BPF_CORE_READ(inode, i_ctime_sec) << 32 ^ nanoseconds);
+	}
+	if (bpf_core_field_exists(old->i_mtime))
+		mtime = __builtin_preserve_access_index(&old->i_mtime);
+	else
+		mtime = __builtin_preserve_access_index(&old->__i_mtime);
+	if (bpf_core_field_exists(old->i_ctime))
+		ctime = __builtin_preserve_access_index(&old->i_ctime);
+	else
+		ctime = __builtin_preserve_access_index(&old->__i_ctime);
+	hash = hash_mix(hash, BPF_CORE_READ(mtime, tv_sec) << 32 ^ BPF_CORE_READ(mtime, tv_nsec));
+	return hash_mix(hash, BPF_CORE_READ(ctime, tv_sec) << 32 ^ BPF_CORE_READ(ctime, tv_nsec));
+}
+
+/* Subvolumes repeat inode numbers, and successive images on one loop device repeat everything. */
+INLINE __u64 volume_of(struct inode *inode, struct super_block *super)
+{
+	unsigned long magic = BPF_CORE_READ(super, s_magic);
+
+	if (bpf_core_type_exists(struct btrfs_inode) && magic == BTRFS_SUPER_MAGIC) {
+		struct btrfs_inode *btrfs = container_at(inode, struct btrfs_inode, vfs_inode);
+
+		return BPF_CORE_READ(btrfs, root, root_key.objectid);
+	}
+	if (bpf_core_field_exists(((struct gendisk *)0)->diskseq) &&
+	    (magic == SQUASHFS_MAGIC || magic == EROFS_SUPER_MAGIC))
+		return BPF_CORE_READ(super, s_bdev, bd_disk, diskseq);
+	return 0;
+}
+
+INLINE __u64 file_id(struct file *file)
+{
+	struct inode *inode = BPF_CORE_READ(file, f_inode);
+	struct super_block *super = BPF_CORE_READ(inode, i_sb);
+	__u64 device = BPF_CORE_READ(super, s_dev), hash = settings.seed;
+
+	hash = hash_mix(hash, device << 32 | BPF_CORE_READ(inode, i_generation));
+	hash = hash_mix(hash, BPF_CORE_READ(inode, i_ino));
+	hash = hash_mix(hash, BPF_CORE_READ(inode, i_size));
+	hash = hash_mix(hash, volume_of(inode, super));
+	return hash_times(hash, inode) | FILE_REAL;
+}

@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What the BPF program and userspace exchange. No struct here has implicit padding. */
+#pragma once
+
+#include "unwind/walk.h"
+
+#define NAME_SIZE 16
+#define SEEN_SLOTS (1U << 17)
+#define MAX_FILES 16384
+#define MAX_TARGET_CGROUPS 32
+
+/* The table pool grows by chunks of 4 MiB. */
+#define POOL_CHUNK_CELLS (1U << 18)
+#define POOL_CHUNKS 128
+
+/* Two bits for each possible PID, in words of 64 bits. */
+#define PID_LIMIT (1U << 22)
+#define PIDS_PER_WORD 32
+#define TARGET_PROCESS 1
+#define TARGET_THREAD 2
+
+#define CGROUP_V1 (1ULL << 63)
+
+/* PIDs are as the profiler's own namespace numbers them. */
+struct task_key {
+	__u64 cgroup;
+	__u32 pid, tid;
+	char process[NAME_SIZE], thread[NAME_SIZE];
+};
+
+struct sample_key {
+	__u64 stack; /* struct stack's id, or 0 if there is at most a leaf */
+	struct frame leaf;
+	struct task_key task;
+	__u64 stop;
+};
+
+_Static_assert(sizeof(struct sample_key) == 80, "padding would be hashed");
+
+/* Each CPU has its own. ticks = idle + foreign + samples + those of other processes. */
+struct counters {
+	__u64 ticks;
+	__u64 idle;
+	__u64 foreign; /* outside our PID namespace */
+	__u64 samples;
+	__u64 lost_ring;
+	__u64 keys; /* put into the counts maps */
+};
+
+/* What each record in the ring starts with. */
+enum record_type {
+	RECORD_STACK, /* struct stack, cut to its depth */
+	RECORD_SAMPLE,
+	RECORD_FILE,
+	RECORD_CGROUP,
+	RECORD_DEFERRED,
+};
+
+/* A sample that found the counts map full. */
+struct sample_record {
+	__u32 type, unused;
+	struct sample_key key;
+};
+
+#define PATH_BYTES 4096
+#define PATH_PART 256
+
+/* The first sight of a file or a cgroup. It is cut to the length of @names. */
+struct notice {
+	__u32 type;
+	__u32 in_root; /* how many bytes of @names lie below the process's root */
+	__u64 id;
+	__u64 start, end;		    /* the file's mapping */
+	__u32 tid, parent, init, unused;    /* @init is that of the thread's PID namespace */
+	char names[PATH_BYTES + PATH_PART]; /* the path's parts, last first, each with a NUL */
+};
+
+#define COPY_PAGE 4096
+#define MAX_COPY_PAGES 16
+#define MAX_COPY_MAPPINGS 32
+
+/* A walk that met a file with no table. Pages of the stack follow it. */
+struct deferred_record {
+	__u32 type;
+	__u32 pages_read; /* a bit for each */
+	__u64 address;	  /* of the first page */
+	struct task_key task;
+	struct walk_regs regs;
+	__u32 kernel_depth, mapping_count;
+	__u64 kernel[MAX_KERNEL_FRAMES];
+	struct mapping mappings[MAX_COPY_MAPPINGS];
+};

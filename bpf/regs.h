@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* A thread's user-mode registers, on x86-64. */
+#pragma once
+
+#include "state.h"
+
+INLINE bool regs_are_user(const struct pt_regs *regs)
+{
+	return (regs->cs & 3) == 3;
+}
+
+INLINE bool regs_are_32_bit(const struct pt_regs *regs)
+{
+	return (__u16)regs->cs == USER32_CS;
+}
+
+/* What the kernel saved on entry, at the top of the thread's kernel stack. */
+INLINE bool read_saved_regs(struct task_struct *task, __u32 offset, struct pt_regs *regs)
+{
+	return !bpf_probe_read_kernel(regs, sizeof(*regs), BPF_CORE_READ(task, stack) + offset);
+}
+
+/*
+ * The size of a kernel stack and the padding above the registers depend on the configuration.
+ * Called within bpf(2), this looks for the registers of that very call.
+ */
+INLINE __u32 find_user_regs_offset(struct task_struct *task)
+{
+	for (__u32 size = 16384; size <= 65536; size *= 2) {
+		for (__u32 padding = 0; padding <= 16; padding += 16) {
+			__u32 offset = size - padding - sizeof(struct pt_regs);
+			struct pt_regs regs;
+
+			if (read_saved_regs(task, offset, &regs) && regs.orig_ax == NR_BPF &&
+			    regs_are_user(&regs))
+				return offset;
+		}
+	}
+	return 0;
+}
+
+INLINE void number_regs(struct walk_regs *to, const struct pt_regs *from)
+{
+	to->at[REG_AX] = from->ax;
+	to->at[REG_DX] = from->dx;
+	to->at[REG_CX] = from->cx;
+	to->at[REG_BX] = from->bx;
+	to->at[REG_SI] = from->si;
+	to->at[REG_DI] = from->di;
+	to->at[REG_FP] = from->bp;
+	to->at[REG_SP] = from->sp;
+	to->at[REG_8] = from->r8;
+	to->at[REG_8 + 1] = from->r9;
+	to->at[REG_8 + 2] = from->r10;
+	to->at[REG_8 + 3] = from->r11;
+	to->at[REG_8 + 4] = from->r12;
+	to->at[REG_8 + 5] = from->r13;
+	to->at[REG_8 + 6] = from->r14;
+	to->at[REG_8 + 7] = from->r15;
+	to->pc = from->ip;
+}

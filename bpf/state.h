@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The program's settings, maps and scratch space. */
+#pragma once
+
+#include "kernel.h"
+#include "x86_64.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "query.h"
+#include "records.h"
+#include "unwind/step.h"
+
+#define INLINE static __always_inline
+/* The verifier checks such a function once, however often it is called. It takes only scalars. */
+#define GLOBAL __noinline int
+
+/* Set before loading, so that the verifier drops the paths that are off. */
+const volatile struct {
+	__u64 seed;
+	__u32 ring_size;
+	__u32 cgroup_targets;
+	bool pid_targets, user_frames, kernel_frames, idle, cgroup_v1;
+} settings = { 0 };
+
+/* Written by tally_set_up(). */
+struct pid_namespace *own_namespace = NULL;
+__u32 own_level = 0;
+__u32 user_regs_offset = 0;
+
+/* Written by userspace during the run. */
+__u32 epoch = 0;
+__u32 command_pid = 0; /* becomes a target when it calls execve */
+__s64 copy_budget = 0; /* bytes of stack that may still be copied */
+
+#define WINDOW_SIZE 1024
+#define KEPT_MAPPINGS 8
+#define SKIPPED_RANGES 16
+
+struct range {
+	__u64 start, end;
+};
+
+/* The result of vma_find() and identify_code(). */
+struct found_vma {
+	struct mm_struct *mm; /* the input */
+	struct vm_area_struct *vma;
+	struct file *file;
+	struct mapping mapping;
+	__u64 node[32];
+};
+
+struct scratch {
+	struct sample_key key;
+	struct pt_regs regs;
+	__u64 window_address; /* the stack is read an aligned window at a time */
+	__u32 kept_count, kernel_depth;
+	struct mapping kept[KEPT_MAPPINGS];
+	struct found_vma found;
+	__u64 window[WINDOW_SIZE / 8];
+	struct walk walk;
+	__u64 kernel[MAX_KERNEL_FRAMES];
+
+	struct {
+		__u32 mapping_count, skipped_count;
+		struct range skipped[SKIPPED_RANGES];
+		struct mapping mappings[MAX_COPY_MAPPINGS];
+	} scan;
+
+	struct {
+		struct dentry *dentry, *root_dentry;
+		struct vfsmount *mount, *root_mount;
+		__u32 len;
+	} path;
+	struct notice notice;
+};
+
+#define ARRAY_MAP(name, kind, value_type, count)                                      \
+	struct {                                                                      \
+		__uint(type, kind);                                                   \
+		__uint(max_entries, count);                                           \
+		__uint(map_flags, (kind) == BPF_MAP_TYPE_ARRAY ? BPF_F_MMAPABLE : 0); \
+		__uint(key_size, sizeof(__u32));                                      \
+		__uint(value_size, sizeof(value_type));                               \
+	} name SEC(".maps")
+
+#define HASH_MAP(name, key_type, value_type, count)     \
+	struct {                                        \
+		__uint(type, BPF_MAP_TYPE_HASH);        \
+		__uint(max_entries, count);             \
+		__uint(key_size, sizeof(key_type));     \
+		__uint(value_size, sizeof(value_type)); \
+	} name SEC(".maps")
+
+/* Userspace sets the sizes that are 1 here, where it needs more. */
+ARRAY_MAP(scratches, BPF_MAP_TYPE_PERCPU_ARRAY, struct scratch, 1);
+ARRAY_MAP(counters, BPF_MAP_TYPE_PERCPU_ARRAY, struct counters, 1);
+ARRAY_MAP(target_pids, BPF_MAP_TYPE_ARRAY, __u64, 1);
+ARRAY_MAP(target_cgroups, BPF_MAP_TYPE_CGROUP_ARRAY, __u32, MAX_TARGET_CGROUPS);
+/* Ids already sent, each in the slot of its low bits. A collision only causes a repeat. */
+ARRAY_MAP(seen, BPF_MAP_TYPE_ARRAY, __u64, SEEN_SLOTS);
+HASH_MAP(files, __u64, struct unwind_table, MAX_FILES);
+HASH_MAP(counts_even, struct sample_key, __u64, 1);
+HASH_MAP(counts_odd, struct sample_key, __u64, 1);
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, POOL_CHUNKS);
+	__uint(key_size, sizeof(__u32));
+	__array(
+		values, struct {
+			__uint(type, BPF_MAP_TYPE_ARRAY);
+			__uint(max_entries, POOL_CHUNK_CELLS);
+			__uint(map_flags, BPF_F_MMAPABLE);
+			__uint(key_size, sizeof(__u32));
+			__uint(value_size, sizeof(union pool_cell));
+		});
+} pool SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096);
+} ring SEC(".maps");
+
+INLINE void *array_at(void *map, __u32 index)
+{
+	return bpf_map_lookup_elem(map, &index);
+}
+
+INLINE struct scratch *get_scratch(void)
+{
+	return array_at(&scratches, 0);
+}
+
+INLINE struct task_struct *current_task(void)
+{
+	return (struct task_struct *)bpf_get_current_task();
+}
+
+INLINE __u64 *seen_slot(__u64 id)
+{
+	return array_at(&seen, id % SEEN_SLOTS);
+}
+
+INLINE __u64 ring_used(void)
+{
+	return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+}
+
+/* Userspace looks at the ring a few times a second, and is woken only when that will not do. */
+INLINE __u64 wake_flag(bool urgent)
+{
+	return urgent || ring_used() > settings.ring_size / 8 ? BPF_RB_FORCE_WAKEUP :
+								BPF_RB_NO_WAKEUP;
+}
+
+#define container_at(pointer, type, member) \
+	((type *)((char *)(pointer)-bpf_core_field_offset(((type *)0)->member)))

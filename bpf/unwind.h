@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The walk's view of the sampled thread: its memory, its mappings and their tables. */
+#pragma once
+
+#include "identity.h"
+#include "notice.h"
+#include "vma.h"
+
+#define NO_WINDOW 1 /* not aligned, so never a window's address */
+
+INLINE struct scratch *scratch_of(struct walk *walk)
+{
+	return (struct scratch *)((char *)walk - offsetof(struct scratch, walk));
+}
+
+/* An aligned window lies within one page, so it is readable whole or not at all. */
+INLINE bool load_window(struct scratch *scratch, __u64 address)
+{
+	bool failed = bpf_probe_read_user(scratch->window, WINDOW_SIZE, (void *)address);
+
+	scratch->window_address = failed ? NO_WINDOW : address;
+	return !failed;
+}
+
+STEP bool walk_read(struct walk *walk, __u64 address, __u64 *value)
+{
+	struct scratch *scratch = scratch_of(walk);
+	__u64 window = address & ~(WINDOW_SIZE - 1ULL);
+
+	if (address % 8 || (window != scratch->window_address && !load_window(scratch, window)))
+		return false;
+	address /= 8;
+	opaque(address);
+	*value = scratch->window[address % (WINDOW_SIZE / 8)];
+	return true;
+}
+
+STEP const union pool_cell *walk_cell(struct walk *walk, __u32 cell)
+{
+	void *chunk = array_at(&pool, cell / POOL_CHUNK_CELLS);
+
+	(void)walk;
+	return chunk ? array_at(chunk, cell % POOL_CHUNK_CELLS) : NULL;
+}
+
+/* Gives the mapping that was last found its file and table. False if it holds no code. */
+GLOBAL identify_code(void)
+{
+	struct scratch *scratch = get_scratch();
+	const struct unwind_table *table;
+	struct vm_area_struct *vma;
+	struct mapping *mapping;
+	struct mm_struct *mm;
+	__u64 flags, id, *sent;
+
+	if (!scratch)
+		return false;
+	mapping = &scratch->found.mapping;
+	vma = scratch->found.vma;
+	mm = scratch->found.mm;
+	flags = BPF_CORE_READ(vma, vm_flags);
+	if (!(flags & VM_EXEC))
+		return false;
+
+	mapping->table = (struct unwind_table){ 0 };
+	/* Loaders map privately. Shared code is a JIT's, and changes with every write. */
+	if (scratch->found.file && !(flags & VM_MAYSHARE)) {
+		id = file_id(scratch->found.file);
+	} else if (mapping->start == (__u64)BPF_CORE_READ(mm, context.vdso)) {
+		id = FILE_VDSO;
+		mapping->bias = mapping->start;
+	} else {
+		mapping->file = FILE_JIT;
+		mapping->table.state = FILE_NOT_ELF;
+		return true;
+	}
+	mapping->file = id;
+	table = bpf_map_lookup_elem(&files, &id);
+	if (table) {
+		mapping->table = *table;
+		return true;
+	}
+	sent = seen_slot(id);
+	if (id != FILE_VDSO && sent && *sent != id && announce_file())
+		*sent = id;
+	return true;
+}
+
+GLOBAL enter_mapping(__u64 address)
+{
+	struct scratch *scratch = get_scratch();
+	enum vma_result result;
+	__u64 count;
+
+	if (!scratch)
+		return STOP_MAPPING_RACE;
+	count = scratch->kept_count;
+	for (__u32 i = 0; i < KEPT_MAPPINGS && i < count; i++) {
+		if (address >= scratch->kept[i].start && address < scratch->kept[i].end) {
+			scratch->walk.mapping = scratch->kept[i];
+			return WALK_ON;
+		}
+	}
+	result = look_up_vma(address);
+	if (result != VMA_FOUND)
+		result = look_up_vma(address);
+	if (result == VMA_RACE)
+		return STOP_MAPPING_RACE;
+	if (result == VMA_GAP || !identify_code())
+		return STOP_BAD_FRAME;
+	scratch->walk.mapping = scratch->found.mapping;
+	scratch->kept_count = count + 1;
+	opaque(count);
+	scratch->kept[count % KEPT_MAPPINGS] = scratch->found.mapping;
+	return WALK_ON;
+}
+
+STEP enum stop walk_map(struct walk *walk, __u64 address)
+{
+	(void)walk;
+	return enter_mapping(address);
+}
+
+GLOBAL take_step(void)
+{
+	struct scratch *scratch = get_scratch();
+
+	return scratch ? walk_step(&scratch->walk) : STOP_BAD_FRAME;
+}
+
+/* Two nested loops of 32 cost the verifier far less than one of 1,024. */
+#define STEPS_PER_LOOP 32
+
+GLOBAL take_steps(void)
+{
+	int stop = WALK_ON;
+
+	for (int i = 0; i < STEPS_PER_LOOP && !stop; i++)
+		stop = take_step();
+	return stop;
+}
+
+INLINE enum stop walk_user_stack(void)
+{
+	int stop = WALK_ON;
+
+	for (int i = 0; i < MAX_USER_FRAMES / STEPS_PER_LOOP && !stop; i++)
+		stop = take_steps();
+	return stop ? stop : STOP_DEPTH;
+}
