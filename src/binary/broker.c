@@ -1,0 +1,244 @@
+#include "binary/broker.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/io.h"
+#include "binary/debuginfod.h"
+#include "binary/parser.h"
+#include "binary/sandbox.h"
+#include "host/open.h"
+#include "host/proc.h"
+#include "host/query.h"
+#include "unwind/walk.h"
+
+struct broker {
+	const struct job_request *request;
+	const struct naming_options *options;
+	int query;
+	int our_root;
+	int fds[JOB_REPLY_FDS];
+	int binary; /* open for reading */
+	struct stat before;
+	struct job_reply reply;
+};
+
+/* Takes @path_fd, and keeps it if it is the very file that was sampled. */
+static bool try_binary(struct broker *broker, int path_fd, bool trusted)
+{
+	autoclose int candidate = path_fd;
+	autoclose int fd = candidate < 0 ? -1 : open_regular(candidate);
+	uint64_t wanted = broker->request->sighting.id, id = wanted;
+
+	if (fd < 0 || fstat(fd, &broker->before))
+		return false;
+	if (!trusted)
+		id = query_file_id(broker->query, fd);
+	if (!id || (wanted && id != wanted))
+		return false;
+	broker->reply.id = id;
+	broker->binary = take_fd(&fd);
+	broker->fds[JOB_FD_BINARY] = take_fd(&candidate);
+	return true;
+}
+
+static bool try_root(struct broker *broker, int root)
+{
+	const struct sighting *sighting = &broker->request->sighting;
+
+	return root >= 0 &&
+	       (try_binary(broker, open_path_in(root, sighting->path + sighting->in_root), false) ||
+		(sighting->in_root &&
+		 try_binary(broker, open_path_in(root, sighting->path), false)));
+}
+
+/* Paths and PIDs get reused, but any path will do that leads to the right id. */
+static bool find_binary(struct broker *broker)
+{
+	const struct sighting *sighting = &broker->request->sighting;
+	/* Unlinking changes a file's id, so for naming the parser checks the contents instead. */
+	bool trusted = broker->request->kind == JOB_NAME || sighting->id == FILE_VDSO;
+
+	if (broker->binary >= 0 ||
+	    try_binary(broker, take_fd(&broker->fds[JOB_FD_BINARY]), trusted))
+		return true;
+	if (!sighting->id && !*sighting->path)
+		return false;
+	if (try_root(broker, broker->fds[JOB_FD_ROOT]))
+		return true;
+	for (size_t i = 0; i < COUNT_OF(sighting->pids); i++) {
+		autoclose int root = sighting->pids[i] ? proc_open(sighting->pids[i], "root") : -1;
+
+		if (try_root(broker, root)) {
+			close_fd(&broker->fds[JOB_FD_ROOT]);
+			broker->fds[JOB_FD_ROOT] = take_fd(&root);
+			return true;
+		}
+	}
+	return try_root(broker, broker->our_root);
+}
+
+/*
+ * Whoever runs a binary can give it any root, so a debug file there counts only if it belongs to
+ * the binary's owner or to root: else one user could rename another's frames.
+ */
+static bool may_describe_binary(const struct broker *broker, int fd)
+{
+	struct stat status;
+
+	return !fstat(fd, &status) &&
+	       (!status.st_uid || status.st_uid == broker->request->owner ||
+		(broker->binary >= 0 && status.st_uid == broker->before.st_uid));
+}
+
+static int open_in_debug_dir(const struct broker *broker, size_t index, const char *name)
+{
+	const string_vec *dirs = &broker->options->debug_dirs;
+	char path[PATH_MAX];
+
+	if (index >= dirs->len ||
+	    snprintf(path, sizeof(path), "%s/%s", dirs->at[index], name) >= (int)sizeof(path))
+		return -1;
+	return open(path, O_PATH | O_CLOEXEC); /* the user's own links may lead anywhere */
+}
+
+static int open_for_parser(struct broker *broker, const struct file_request *request)
+{
+	int root = broker->fds[JOB_FD_ROOT];
+	autoclose int found = -1, fd = -1;
+	char magic[SELFMAG];
+
+	if (request->place == PLACE_BINARY)
+		return find_binary(broker) ? dup(broker->binary) : -1;
+	if (request->place == PLACE_DEBUGINFOD)
+		found = broker->options->debuginfod ? debuginfod_fetch(request->path) : -1;
+	else if (request->place >= PLACE_DEBUG_DIR)
+		found = open_in_debug_dir(broker, request->place - PLACE_DEBUG_DIR, request->path);
+	else
+		found = open_path_in(
+			request->place == PLACE_TARGET_ROOT && root >= 0 ? root : broker->our_root,
+			request->path);
+	if (found < 0 || (request->place < PLACE_DEBUGINFOD && !may_describe_binary(broker, found)))
+		return -1;
+	/* Even a parser that has been taken over gets to read no secrets. */
+	fd = open_regular(found);
+	if (fd < 0 || pread(fd, magic, SELFMAG, 0) != SELFMAG ||
+	    memcmp(magic, ELFMAG, SELFMAG) != 0)
+		return -1;
+	return take_fd(&fd);
+}
+
+static int ask_broker(const struct parser *parser, const struct file_request *request)
+{
+	int fd = -1;
+
+	if (parser->symbols_only ||
+	    !message_send(parser->broker, request, sizeof(*request), NULL, 0) ||
+	    !message_receive(parser->broker, NULL, 0, &fd, 1))
+		return -1;
+	return fd;
+}
+
+static bool parse(const struct broker *broker, pid_t parent, int socket, int input)
+{
+	const struct job_request *request = broker->request;
+	const struct parser parser = { broker->options,
+				       request->sighting.path + request->sighting.in_root,
+				       request->symbols_only, ask_broker, socket };
+	int output = broker->fds[JOB_FD_DATA];
+	autovec struct buffer in = { 0 }, out = { 0 };
+
+	if (!keep_only((int[]){ socket, input, output }, 3) || !sandbox_enter(parent))
+		return false;
+	if (request->kind == JOB_LOAD ? !parser_load(&parser, &out) :
+					!read_all(input, MAX_JOB_OUTPUT, &in) ||
+						!parser_name(&parser, buffer_cursor(&in), &out))
+		return false;
+	return !out.failed && write_all(output, out.at, out.len);
+}
+
+static void serve_parser(struct broker *broker, int socket)
+{
+	struct file_request request;
+
+	while (message_receive(socket, &request, sizeof(request), NULL, 0)) {
+		autoclose int fd = -1;
+
+		request.path[sizeof(request.path) - 1] = '\0';
+		fd = open_for_parser(broker, &request);
+		if (!message_send(socket, NULL, 0, &fd, 1))
+			break;
+	}
+}
+
+static bool binary_changed(const struct broker *broker)
+{
+	const struct stat *before = &broker->before;
+	struct stat now;
+
+	return broker->binary >= 0 &&
+	       (fstat(broker->binary, &now) || now.st_size != before->st_size ||
+		now.st_mtim.tv_sec != before->st_mtim.tv_sec ||
+		now.st_mtim.tv_nsec != before->st_mtim.tv_nsec);
+}
+
+static enum job_status fail(struct broker *broker, enum job_status status, const char *why,
+			    const char *detail)
+{
+	snprintf(broker->reply.why, sizeof(broker->reply.why), "%s%s%s", why, *detail ? ": " : "",
+		 detail);
+	return status;
+}
+
+static enum job_status run(struct broker *broker, int input)
+{
+	pid_t self = getpid(), parser;
+	int pair[2], status;
+
+	if (broker->request->kind == JOB_LOAD && !find_binary(broker))
+		return fail(broker, JOB_NOT_FOUND, "it is gone, changed or unreadable", "");
+	broker->fds[JOB_FD_DATA] = memory_file(NULL, 0);
+	if (broker->fds[JOB_FD_DATA] < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair) ||
+	    (parser = fork()) < 0)
+		return fail(broker, JOB_NOT_FOUND, "its parser did not start", strerror(errno));
+	if (!parser)
+		_exit(!parse(broker, self, pair[1], input));
+	close(pair[1]);
+	serve_parser(broker, pair[0]);
+	close(pair[0]);
+	if (waitpid(parser, &status, 0) < 0)
+		return fail(broker, JOB_FAILED, "its parser was lost", strerror(errno));
+	if (binary_changed(broker))
+		return fail(broker, JOB_NOT_FOUND, "it changed while it was read", "");
+	if (WIFSIGNALED(status))
+		return fail(broker, JOB_FAILED, "its parser crashed", strsignal(WTERMSIG(status)));
+	if (WEXITSTATUS(status))
+		return fail(broker, JOB_FAILED, "it is corrupt, or too large to read", "");
+	return JOB_DONE;
+}
+
+void broker_run(const struct job_request *request, const int fds[JOB_REQUEST_FDS],
+		const struct naming_options *options)
+{
+	struct broker broker = {
+		.request = request,
+		.options = options,
+		.query = fds[JOB_FD_QUERY],
+		.our_root = open("/", O_PATH | O_CLOEXEC),
+		.fds = { -1, fds[JOB_FD_BINARY], fds[JOB_FD_ROOT] },
+		.binary = -1,
+	};
+
+	/* The requester gives up at the same time. The alarm's death takes the parser along. */
+	alarm(request->time_limit / SECOND + 1);
+	broker.reply.status = run(&broker, fds[JOB_FD_DATA]);
+	broker.reply.owner = broker.before.st_uid;
+	if (!message_send(fds[JOB_FD_REPLY], &broker.reply, sizeof(broker.reply), broker.fds,
+			  JOB_REPLY_FDS))
+		_exit(1);
+}

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "base/buffer.h"
+
+/* Appends the C++ or Rust name that @symbol stands for, without parameters; else @symbol itself. */
+void demangle(struct buffer *out, const char *symbol);

@@ -1,0 +1,148 @@
+/* JOB_LOAD: a binary to its unwind table and its digest. */
+#include "binary/digest.h"
+#include "binary/go_image.h"
+#include "binary/parser.h"
+#include "binary/stubs.h"
+#include "unwind/cfi.h"
+
+struct loader {
+	struct image binary;
+	struct debug_file debug;
+	struct unwind_builder builder;
+	struct digest digest;
+	size_t broken_entries;
+};
+
+static void loader_free(struct loader *loader)
+{
+	symbols_free(&loader->digest.symbols);
+	builder_free(&loader->builder);
+	debug_file_close(&loader->debug);
+	image_close(&loader->binary);
+}
+
+/* Section headers are optional in a program; what the C++ runtime reads is not. */
+static struct section find_eh_frame(struct image *image)
+{
+	struct section section = image_section(image, ".eh_frame");
+	uint64_t address = cfi_locate(image_segment(image, PT_GNU_EH_FRAME));
+
+	return section.bytes.size || !address ? section : image_loaded_at(image, address);
+}
+
+static void add_go(struct loader *loader)
+{
+	struct go_function function;
+	struct go_table table;
+
+	if (!go_find_table(&loader->binary, &table))
+		return;
+	go_compile(&loader->builder, &table);
+	for (uint64_t i = 0; i < table.count; i++)
+		if (go_function_at(&table, i, &function) && function.sp_values)
+			symbols_add(&loader->digest.symbols, function.start,
+				    function.end - function.start, function.name, RANK_RUNTIME);
+}
+
+static bool compile_rules(struct loader *loader)
+{
+	struct unwind_builder *builder = &loader->builder;
+	struct image *binary = &loader->binary;
+	autovec section_vec code = { 0 };
+	autovec u64_vec starts = { 0 };
+
+	loader->broken_entries = cfi_compile(builder, find_eh_frame(binary), CFI_EH_FRAME);
+	add_go(loader);
+	cfi_compile(builder, image_section(binary, ".debug_frame"), CFI_DEBUG_FRAME);
+	if (loader->debug.image.elf)
+		cfi_compile(builder, image_section(&loader->debug.image, ".debug_frame"),
+			    CFI_DEBUG_FRAME);
+	if (!image_code(binary, &code) || !symbols_starts(&loader->digest.symbols, &starts))
+		return false;
+	x86_infer(builder, &code, &starts, binary->header.e_entry);
+	return true;
+}
+
+static void settle_symbols(struct loader *loader, bool is_vdso)
+{
+	struct symbols *symbols = &loader->digest.symbols;
+
+	vec_each(function, &loader->builder.functions)
+		symbols_add(symbols, function->start, function->end - function->start, "",
+			    RANK_LOCAL);
+	symbols_settle(symbols);
+	if (loader->binary.header.e_machine != EM_X86_64)
+		return;
+	if (is_vdso)
+		stubs_name_jump_targets(symbols, &loader->binary);
+	stubs_name_plt(symbols, &loader->binary);
+	symbols_settle(symbols);
+}
+
+static uint64_t gather(struct loader *loader, const struct parser *parser)
+{
+	struct image *binary = &loader->binary;
+	struct digest *digest = &loader->digest;
+	uint64_t flags = LOADED_ELF;
+
+	digest->link = debug_link_of(binary);
+	digest->code = cursor_over(binary->code.at, binary->code.len * sizeof(struct segment));
+	symbols_add_image(&digest->symbols, binary);
+	if (image_has_dwarf(binary)) {
+		digest->fingerprint = image_fingerprint(binary);
+		return flags | LOADED_OWN_DWARF;
+	}
+	digest->has_debug_symbols = debug_file_find(parser, &digest->link, false, &loader->debug);
+	if (!digest->has_debug_symbols)
+		return flags;
+	symbols_add_image(&digest->symbols, &loader->debug.image);
+	return flags |
+	       (loader->debug.found_at.place == PLACE_TARGET_ROOT ? LOADED_DWARF_IN_ROOT : 0);
+}
+
+static const char *complaint(const struct loader *loader)
+{
+	if (loader->binary.damaged)
+		return "it is cut short or corrupt";
+	if (loader->debug.image.damaged)
+		return "its debug file is cut short or corrupt";
+	return loader->broken_entries ? "its unwind data is corrupt" : "";
+}
+
+static bool starts_as_elf(int fd)
+{
+	char magic[SELFMAG];
+
+	return pread(fd, magic, SELFMAG, 0) == SELFMAG && !memcmp(magic, ELFMAG, SELFMAG);
+}
+
+bool parser_load(const struct parser *parser, struct buffer *out)
+{
+	autoclose int fd = parser->open(parser, &(struct file_request){ .place = PLACE_BINARY });
+	scoped(loader_free) struct loader loader = { 0 };
+	autovec struct buffer table = { 0 }, digest = { 0 };
+	const GElf_Ehdr *header = &loader.binary.header;
+	uint64_t flags = 0;
+
+	if (fd < 0)
+		return false;
+	if (starts_as_elf(fd)) {
+		if (!image_open(&loader.binary, take_fd(&fd)))
+			return false;
+		flags = gather(&loader, parser);
+		builder_init(&loader.builder, &loader.binary.code);
+		if (header->e_machine == EM_X86_64 && header->e_ident[EI_CLASS] == ELFCLASS64 &&
+		    !compile_rules(&loader))
+			return false;
+		settle_symbols(&loader, !strcmp(parser->path, VDSO_PATH));
+		digest_write(&loader.digest, &digest);
+		if (!builder_emit(&loader.builder, &table) || digest.failed)
+			return false;
+	}
+	buffer_u64(out, flags);
+	buffer_cstring(out, loader.binary.build_id);
+	buffer_cstring(out, complaint(&loader));
+	buffer_block(out, table.at, table.len);
+	buffer_block(out, digest.at, digest.len);
+	return true;
+}

@@ -1,0 +1,11 @@
+/* Taking powers away from the calling process. Each is false on failure. */
+#pragma once
+
+#include "base/util.h"
+
+/* Closes every descriptor above standard error but @fds. */
+must_check bool keep_only(const int *fds, size_t count);
+/* Has the kernel kill us when @parent ends. */
+must_check bool die_with(pid_t parent);
+/* Leaves the process no privileges, bounded memory, and no system calls but on what it has open. */
+must_check bool sandbox_enter(pid_t parent);

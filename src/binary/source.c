@@ -1,0 +1,208 @@
+#include "binary/source.h"
+
+#include <dwarf.h>
+
+#define MAX_DIE_DEPTH 512
+
+struct unit {
+	struct source *source;
+	Dwarf_Files *files;
+};
+
+/* The places in each of a DIE's ranges, one after another. */
+struct hits {
+	const struct source *source;
+	Dwarf_Die *die;
+	ptrdiff_t next_range;
+	Dwarf_Addr base, end;
+	size_t index;
+};
+
+static struct source_place *next_hit(struct hits *hits)
+{
+	const struct source *source = hits->source;
+
+	while (hits->index >= source->places.len ||
+	       source->places.at[hits->index].address >= hits->end) {
+		Dwarf_Addr start;
+
+		hits->next_range =
+			dwarf_ranges(hits->die, hits->next_range, &hits->base, &start, &hits->end);
+		if (hits->next_range <= 0)
+			return NULL;
+		/* Linkers move what they discard to address 0. */
+		hits->index =
+			start ? vec_count_up_to(&source->places, start - 1) : source->places.len;
+	}
+	return &source->places.at[hits->index++];
+}
+
+static const char *string_of(Dwarf_Die *die, unsigned int name)
+{
+	Dwarf_Attribute attribute;
+
+	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+/* In C a linkage name is only an assembler alias, such as glibc's __GI_ ones. */
+static const char *name_of(Dwarf_Die *die)
+{
+	const char *linkage = string_of(die, DW_AT_linkage_name);
+
+	if (!linkage)
+		linkage = string_of(die, DW_AT_MIPS_linkage_name);
+	if (linkage && (starts_with(linkage, "_Z") || starts_with(linkage, "_R")))
+		return linkage;
+	return string_of(die, DW_AT_name);
+}
+
+static uint32_t add_scope(const struct unit *unit, Dwarf_Die *die, uint32_t outer)
+{
+	struct source *source = unit->source;
+	struct scope scope = { .name = name_of(die), .outer = outer };
+	Dwarf_Attribute attribute;
+	Dwarf_Word value;
+
+	if (outer) {
+		if (unit->files &&
+		    !dwarf_formudata(dwarf_attr(die, DW_AT_call_file, &attribute), &value))
+			scope.call_file = dwarf_filesrc(unit->files, value, NULL, NULL);
+		if (!dwarf_formudata(dwarf_attr(die, DW_AT_call_line, &attribute), &value))
+			scope.call_line = value;
+	}
+	source->failed |= !vec_push(&source->scopes, scope);
+	return source->failed ? 0 : source->scopes.len;
+}
+
+/*
+ * Gives a function's DIE the places that it covers and that @outer holds so far. Of several
+ * functions at one address, as when the linker folds equal code, the first keeps it.
+ */
+static uint32_t claim(const struct unit *unit, Dwarf_Die *die, uint32_t outer)
+{
+	struct hits hits = { .source = unit->source, .die = die };
+	uint32_t scope = 0;
+
+	for (struct source_place *place; (place = next_hit(&hits));) {
+		if (place->scope != outer)
+			continue;
+		if (!scope)
+			scope = add_scope(unit, die, outer);
+		place->scope = scope;
+	}
+	return scope;
+}
+
+/* Lambdas and local classes are defined within functions, so even those without a hit are entered.
+ */
+static void visit_children(const struct unit *unit, Dwarf_Die *parent, uint32_t outer, int depth)
+{
+	Dwarf_Die die;
+
+	if (depth > MAX_DIE_DEPTH || dwarf_child(parent, &die))
+		return;
+	do {
+		uint32_t scope;
+
+		switch (dwarf_tag(&die)) {
+		case DW_TAG_subprogram:
+			if (!dwarf_hasattr(&die, DW_AT_declaration))
+				visit_children(unit, &die, claim(unit, &die, 0), depth + 1);
+			break;
+		case DW_TAG_inlined_subroutine:
+			scope = outer ? claim(unit, &die, outer) : 0;
+			if (scope)
+				visit_children(unit, &die, scope, depth + 1);
+			break;
+		case DW_TAG_lexical_block:
+		case DW_TAG_try_block:
+		case DW_TAG_catch_block:
+		case DW_TAG_namespace:
+		case DW_TAG_module:
+		case DW_TAG_class_type:
+		case DW_TAG_structure_type:
+		case DW_TAG_union_type:
+			visit_children(unit, &die, outer, depth + 1);
+			break;
+		default:
+			break;
+		}
+	} while (!dwarf_siblingof(&die, &die));
+}
+
+static void visit_unit(struct source *source, Dwarf_Die *die)
+{
+	struct hits hits = { .source = source, .die = die };
+	struct unit unit = { source, NULL };
+	bool any = false;
+
+	for (struct source_place *place; (place = next_hit(&hits));) {
+		Dwarf_Line *line = place->file ? NULL : dwarf_getsrc_die(die, place->address);
+		int number;
+
+		any = true;
+		if (!line || dwarf_lineno(line, &number))
+			continue;
+		place->folder = string_of(die, DW_AT_comp_dir);
+		place->file = dwarf_linesrc(line, NULL, NULL);
+		place->line = number;
+	}
+	if (!any)
+		return;
+	if (dwarf_getsrcfiles(die, &unit.files, NULL))
+		unit.files = NULL;
+	visit_children(&unit, die, 0, 0);
+}
+
+/* Decompresses what is read here, and hides the large sections that libdw would do for nothing. */
+static Dwarf *begin(struct image *image)
+{
+	static const char *const unused[] = { "loc",	 "loclists", "macro",	 "macinfo", "frame",
+					      "aranges", "pubnames", "pubtypes", "names" };
+	GElf_Shdr header;
+
+	for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header));) {
+		const char *name = image_section_name(image, &header);
+		bool needed = true;
+
+		if (!starts_with(name, ".debug_"))
+			continue;
+		for (size_t i = 0; i < COUNT_OF(unused); i++)
+			needed &= strcmp(name + strlen(".debug_"), unused[i]) != 0;
+		if (needed && image_contents(image, section).bytes.size)
+			continue;
+		header.sh_name = 0;
+		if (!gelf_update_shdr(section, &header))
+			return NULL;
+	}
+	return dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
+}
+
+void source_locate(struct source *source, struct image *image, struct image *shared)
+{
+	Dwarf_Off offset = 0, next;
+	size_t header_size;
+
+	source->dwarf = begin(image);
+	if (!source->dwarf)
+		return;
+	source->shared = shared ? begin(shared) : NULL;
+	if (source->shared)
+		dwarf_setalt(source->dwarf, source->shared);
+	/* Every unit is asked, because clang writes no .debug_aranges. */
+	for (; !dwarf_nextcu(source->dwarf, offset, &next, &header_size, NULL, NULL, NULL);
+	     offset = next) {
+		Dwarf_Die die;
+
+		if (dwarf_offdie(source->dwarf, offset + header_size, &die))
+			visit_unit(source, &die);
+	}
+}
+
+void source_free(struct source *source)
+{
+	dwarf_end(source->dwarf);
+	dwarf_end(source->shared);
+	vec_free(&source->places);
+	vec_free(&source->scopes);
+}

@@ -1,0 +1,34 @@
+/* Inline frames, files and lines, from DWARF. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "binary/image.h"
+
+/* A function whose code an address is in. The strings live as long as the struct source. */
+struct scope {
+	const char *name;      /* as the linker spells it where that is mangled; NULL if unknown */
+	const char *call_file; /* where it was inlined into @outer */
+	uint32_t call_line;
+	uint32_t outer; /* an index into @scopes plus one; 0 for the function that was really called
+			 */
+};
+
+struct source_place {
+	uint64_t address;
+	const char *folder,
+		*file; /* @folder is what relative paths start from; either may be NULL */
+	uint32_t line;
+	uint32_t scope; /* the innermost, plus one; 0 if none */
+};
+
+struct source {
+	Dwarf *dwarf, *shared;
+	VEC(struct source_place) places;
+	VEC(struct scope) scopes;
+	bool failed; /* out of memory */
+};
+
+/* Fills in @source->places, which the caller has given ascending addresses. @shared may be NULL. */
+void source_locate(struct source *source, struct image *image, struct image *shared);
+void source_free(struct source *source);

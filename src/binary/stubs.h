@@ -1,0 +1,9 @@
+/* Names for code that no symbol table lists. x86-64 only. */
+#pragma once
+
+#include "binary/symbols.h"
+
+/* Adds NAME@plt for each PLT stub. @symbols must be settled, and needs settling again. */
+void stubs_name_plt(struct symbols *symbols, struct image *image);
+/* The vDSO exports bare jumps to functions that have no symbols: lends those the jumps' names. */
+void stubs_name_jump_targets(struct symbols *symbols, const struct image *image);

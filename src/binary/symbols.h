@@ -1,0 +1,47 @@
+/* Function symbols from any number of sources, with one name chosen for each address. */
+#pragma once
+
+#include "binary/image.h"
+
+struct symbol {
+	uint64_t start;
+	uint32_t size; /* 0 if the source gave none */
+	uint32_t name; /* into @names; 0 for a function known only from unwind data */
+};
+
+/* Among aliases, after their spelling has been weighed, the lower wins. */
+enum symbol_rank {
+	RANK_RUNTIME, /* the language's own table */
+	RANK_EXPORTED,
+	RANK_LOCAL,
+	RANK_LABEL,
+};
+
+struct candidate {
+	struct symbol symbol;
+	uint64_t limit; /* how far it may reach if it has no size */
+	enum symbol_rank rank;
+};
+
+/* All zeroes is an empty set. Memory running out shows in @names.failed. */
+struct symbols {
+	VEC(struct candidate) candidates; /* added, and not yet settled */
+	VEC(struct symbol) sorted;
+	struct buffer names;
+};
+
+void symbols_add(struct symbols *symbols, uint64_t start, uint64_t size, const char *name,
+		 enum symbol_rank rank);
+/* Adds .symtab, .dynsym, and the table in .gnu_debugdata. */
+void symbols_add_image(struct symbols *symbols, struct image *image);
+/* The addresses at which candidates say that a function starts, sorted. */
+must_check bool symbols_starts(const struct symbols *symbols, u64_vec *starts);
+/* Chooses among the candidates. Nameless ones give sizes, and stay where no name covers them. */
+void symbols_settle(struct symbols *symbols);
+/* The symbol that covers @address, or NULL. Borrowed until the next change. */
+const struct symbol *symbols_find(const struct symbols *symbols, uint64_t address);
+const char *symbol_name(const struct symbols *symbols, const struct symbol *symbol);
+
+void symbols_write(const struct symbols *symbols, struct buffer *out);
+void symbols_read(struct symbols *symbols, struct cursor *in);
+void symbols_free(struct symbols *symbols);

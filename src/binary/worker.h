@@ -1,0 +1,21 @@
+/*
+ * The worker keeps foreign files away from the privileged process. It is a small process, forked
+ * before any thread exists, that forks a broker for each job. The broker opens files, which can
+ * hang, and forks the parser, which has no privileges and can crash.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "binary/job.h"
+
+struct worker {
+	pid_t pid; /* 0 if it is not running */
+	int socket;
+};
+
+struct error *worker_start(struct worker *worker, const struct naming_options *options);
+/* Starts a job. Its one reply arrives on @reply, which the caller then owns. */
+struct error *worker_submit(struct worker *worker, const struct job_request *request,
+			    const int fds[JOB_FD_REPLY], int *reply);
+/* Ends the worker and every job. */
+void worker_stop(struct worker *worker);

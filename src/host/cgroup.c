@@ -1,0 +1,148 @@
+#include "host/cgroup.h"
+
+#include <fcntl.h>
+#include <fts.h>
+#include <linux/magic.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <sys/vfs.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "host/container.h"
+
+struct error *cgroup_layout(struct cgroup_layout *layout)
+{
+	FILE *mounts = setmntent("/proc/self/mounts", "re");
+
+	*layout = (struct cgroup_layout){ 0 };
+	if (!mounts)
+		return error_hint(error_os(errno, "read /proc/self/mounts"), "mount proc on /proc");
+	for (struct mntent *mount; (mount = getmntent(mounts));) {
+		struct statfs system;
+
+		layout->v1 |= !strcmp(mount->mnt_type, "cgroup");
+		/* A later mount may hide it. */
+		if (!strcmp(mount->mnt_type, "cgroup2") && !*layout->v2 &&
+		    !statfs(mount->mnt_dir, &system) && system.f_type == CGROUP2_SUPER_MAGIC)
+			snprintf(layout->v2, sizeof(layout->v2), "%s", mount->mnt_dir);
+	}
+	endmntent(mounts);
+	return NULL;
+}
+
+/* The kind of file system that @folder/@name is on, with the folder open in @fd; 0 if none. */
+static long open_folder(const char *folder, const char *name, int *fd)
+{
+	char path[2 * PATH_MAX];
+	struct statfs system;
+
+	close_fd(fd);
+	if (snprintf(path, sizeof(path), "%s%s%s", folder, *folder ? "/" : "", name) >= PATH_MAX)
+		return 0;
+	*fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return *fd < 0 || fstatfs(*fd, &system) ? 0 : system.f_type;
+}
+
+static struct error *need_v2(const char *option, const char *name)
+{
+	return error_new("%s %s: no cgroup v2 is mounted, and cgroup v1 is not supported; "
+			 "mount -t cgroup2, or use -p",
+			 option, name);
+}
+
+struct error *cgroup_open(const struct cgroup_layout *layout, const char *name, int *fd)
+{
+	autoclose int folder = -1;
+	long as_given;
+
+	if (*name && *layout->v2 && open_folder(layout->v2, name, &folder) == CGROUP2_SUPER_MAGIC) {
+		*fd = take_fd(&folder);
+		return NULL;
+	}
+	as_given = open_folder("", name, &folder);
+	if (as_given == CGROUP2_SUPER_MAGIC) {
+		*fd = take_fd(&folder);
+		return NULL;
+	}
+	if (!*layout->v2)
+		return need_v2("--cgroup", name);
+	if (as_given == CGROUP_SUPER_MAGIC)
+		return error_new("%s is in a cgroup v1 hierarchy, which is not supported; name a "
+				 "cgroup v2 under %s, or use -p",
+				 name, layout->v2);
+	return error_new("no cgroup '%s' under %s; use the path after 0:: in /proc/PID/cgroup",
+			 name, layout->v2);
+}
+
+struct error *cgroup_open_container(const struct cgroup_layout *layout, const char *id, int *fd)
+{
+	char *roots[] = { (char *)layout->v2, NULL };
+	autoclose int found = -1;
+	size_t matches = 0;
+	FTS *tree;
+
+	if (!*layout->v2)
+		return need_v2("--container", id);
+	tree = fts_open(roots, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+	if (!tree)
+		return error_os(errno, "search %s", layout->v2);
+	for (FTSENT *entry; (entry = fts_read(tree));) {
+		struct container container;
+
+		if (entry->fts_info != FTS_D)
+			continue;
+		container_from_cgroup(entry->fts_name, &container);
+		if (!*id || !starts_with(container.id, id))
+			continue;
+		matches += !!open_folder("", entry->fts_path, &found);
+		fts_set(tree, entry, FTS_SKIP);
+	}
+	fts_close(tree);
+	if (matches > 1)
+		return error_new("%zu containers have an id that starts with %s; give more of it",
+				 matches, id);
+	if (found < 0)
+		return error_new(
+			"no running container has an id that starts with '%s'; give the id, "
+			"not the name, as docker ps or crictl ps shows it",
+			id);
+	*fd = take_fd(&found);
+	return NULL;
+}
+
+static bool add_listed(const char *path, u32_vec *pids)
+{
+	autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
+	autovec struct buffer text = { 0 };
+	uint64_t pid;
+
+	if (fd < 0 || !read_all(fd, 64 * MIB, &text) || !*buffer_string(&text))
+		return true; /* removed since, threaded, or empty */
+	for (char *rest = text.at, *line; (line = strsep(&rest, "\n"));)
+		if (parse_number(line, INT32_MAX, &pid) && pid && !vec_push(pids, pid))
+			return false;
+	return true;
+}
+
+struct error *cgroup_processes(int fd, u32_vec *pids)
+{
+	char root[32], *roots[] = { root, NULL };
+	bool room = true;
+	FTS *tree;
+
+	snprintf(root, sizeof(root), "/proc/self/fd/%d/.", fd);
+	tree = fts_open(roots, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+	if (!tree)
+		return error_os(errno, "list the processes of a cgroup");
+	for (FTSENT *entry; room && (entry = fts_read(tree));)
+		if (!strcmp(entry->fts_name, "cgroup.procs"))
+			room = add_listed(entry->fts_path, pids);
+	fts_close(tree);
+	return room ? NULL : error_nomem();
+}
+
+bool cgroup_exists(int fd)
+{
+	return !faccessat(fd, "cgroup.procs", F_OK, 0);
+}

@@ -1,0 +1,204 @@
+#include "host/event.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/perf_event.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+
+#include "base/io.h"
+#include "base/text.h"
+
+#define MAX_CLOCK_RATE 100000 /* the kernel's timer runs no faster, whatever the sysctl says */
+
+#define SOFTWARE(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
+#define HARDWARE(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
+#define READ_MISSES(cache) \
+	PERF_TYPE_HW_CACHE, PERF_COUNT_HW_CACHE_##cache | PERF_COUNT_HW_CACHE_RESULT_MISS << 16
+
+static const struct {
+	const char *name;
+	uint32_t type;
+	uint64_t config;
+} events[] = {
+	{ "cpu-clock", SOFTWARE(CPU_CLOCK) },
+	{ "task-clock", SOFTWARE(TASK_CLOCK) },
+	{ "page-faults", SOFTWARE(PAGE_FAULTS) },
+	{ "faults", SOFTWARE(PAGE_FAULTS) },
+	{ "minor-faults", SOFTWARE(PAGE_FAULTS_MIN) },
+	{ "major-faults", SOFTWARE(PAGE_FAULTS_MAJ) },
+	{ "context-switches", SOFTWARE(CONTEXT_SWITCHES) },
+	{ "cs", SOFTWARE(CONTEXT_SWITCHES) },
+	{ "cpu-migrations", SOFTWARE(CPU_MIGRATIONS) },
+	{ "migrations", SOFTWARE(CPU_MIGRATIONS) },
+	{ "cycles", HARDWARE(CPU_CYCLES) },
+	{ "cpu-cycles", HARDWARE(CPU_CYCLES) },
+	{ "ref-cycles", HARDWARE(REF_CPU_CYCLES) },
+	{ "bus-cycles", HARDWARE(BUS_CYCLES) },
+	{ "instructions", HARDWARE(INSTRUCTIONS) },
+	{ "cache-references", HARDWARE(CACHE_REFERENCES) },
+	{ "cache-misses", HARDWARE(CACHE_MISSES) },
+	{ "branches", HARDWARE(BRANCH_INSTRUCTIONS) },
+	{ "branch-instructions", HARDWARE(BRANCH_INSTRUCTIONS) },
+	{ "branch-misses", HARDWARE(BRANCH_MISSES) },
+	{ "stalled-cycles-frontend", HARDWARE(STALLED_CYCLES_FRONTEND) },
+	{ "stalled-cycles-backend", HARDWARE(STALLED_CYCLES_BACKEND) },
+	{ "L1-dcache-load-misses", READ_MISSES(L1D) },
+	{ "L1-icache-load-misses", READ_MISSES(L1I) },
+	{ "LLC-load-misses", READ_MISSES(LL) },
+	{ "dTLB-load-misses", READ_MISSES(DTLB) },
+	{ "iTLB-load-misses", READ_MISSES(ITLB) },
+};
+
+bool event_is_clock(const struct event *event)
+{
+	return event->type == PERF_TYPE_SOFTWARE && event->config <= PERF_COUNT_SW_TASK_CLOCK;
+}
+
+static bool identify(struct event *event, const char *name)
+{
+	size_t len = strcspn(name, ":");
+	const char *modifiers = name + len + !!name[len];
+
+	if (strlen(name) >= sizeof(event->name) || modifiers[strspn(modifiers, "uk")])
+		return false;
+	snprintf(event->name, sizeof(event->name), "%s", name);
+	event->user_only = *modifiers && !strchr(modifiers, 'k');
+	event->kernel_only = *modifiers && !strchr(modifiers, 'u');
+	for (size_t i = 0; i < COUNT_OF(events); i++) {
+		if (strlen(events[i].name) == len && !strncmp(events[i].name, name, len)) {
+			event->type = events[i].type;
+			event->config = events[i].config;
+			return true;
+		}
+	}
+	if (*name != 'r' || len < 2 || len > 17 ||
+	    strspn(name + 1, "0123456789abcdefABCDEF") != len - 1)
+		return false;
+	event->type = PERF_TYPE_RAW;
+	event->config = strtoull(name + 1, NULL, 16);
+	return true;
+}
+
+struct error *event_parse(struct event *event, const char *name, uint64_t frequency, uint64_t count)
+{
+	*event = (struct event){ .period = count };
+	if (!identify(event, name))
+		return error_usage(
+			"unknown event '%s'; use cpu-clock, cycles, instructions, cache-misses, "
+			"branch-misses, page-faults, context-switches or a raw rNNN",
+			name);
+	if (!count)
+		event->frequency = frequency ? frequency : DEFAULT_FREQUENCY;
+	if (!count && event_is_clock(event))
+		event->period = SECOND / event->frequency;
+	return NULL;
+}
+
+static int open_raw(const struct event *event, int pid, int cpu)
+{
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = event->type,
+		.config = event->config,
+		.sample_period = event->period ? event->period : event->frequency,
+		.freq = !event->period,
+		.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
+		.exclude_kernel = event->user_only,
+		.exclude_user = event->kernel_only,
+		.disabled = true,
+	};
+
+	return (int)syscall(SYS_perf_event_open, &attr, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+static bool means_unsupported(int code)
+{
+	return code == ENOENT || code == EOPNOTSUPP || code == ENODEV || code == ENXIO;
+}
+
+bool event_have_pmu(void)
+{
+	const struct event cycles = { "", HARDWARE(CPU_CYCLES), .user_only = true,
+				      .period = SECOND };
+	autoclose int fd = open_raw(&cycles, 0, -1);
+
+	return fd >= 0;
+}
+
+static struct error *check_rate(const struct event *event)
+{
+	const char *source = "kernel.perf_event_max_sample_rate";
+	uint64_t limit = UINT64_MAX;
+	char text[32];
+
+	if (!read_line(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate", text,
+		       sizeof(text)) ||
+	    !parse_number(text, UINT64_MAX, &limit) || !limit)
+		return error_new("this kernel has no perf events; it needs CONFIG_PERF_EVENTS");
+	if (event_is_clock(event) && limit > MAX_CLOCK_RATE) {
+		limit = MAX_CLOCK_RATE;
+		source = "the clock's own";
+	}
+	if (event->frequency > limit)
+		return error_new("a frequency of %" PRIu64
+				 " Hz is above the kernel's limit of %" PRIu64 " (%s); lower -F",
+				 event->frequency, limit, source);
+	if (!event->frequency && event_is_clock(event) && SECOND / event->period > limit)
+		return error_new("a sample every %" PRIu64
+				 " ns is above the kernel's limit of %" PRIu64 " Hz (%s); raise -c",
+				 event->period, limit, source);
+	return NULL;
+}
+
+struct error *event_settle(struct event *event, uint32_t cpu, warn_fn *warn)
+{
+	TRY(check_rate(event));
+	if (event->type == PERF_TYPE_HARDWARE && event->config == PERF_COUNT_HW_CPU_CYCLES) {
+		autoclose int fd = open_raw(event, -1, (int)cpu);
+		char clock[sizeof(event->name)];
+
+		if (fd >= 0 || !means_unsupported(errno))
+			return NULL;
+		snprintf(clock, sizeof(clock), DEFAULT_EVENT "%.3s", strchrnul(event->name, ':'));
+		TRY(event_parse(event, clock, event->frequency, 0));
+		TRY(check_rate(event));
+		warn_with(warn,
+			  "no PMU to count cycles here; sampling %s at %" PRIu64 " Hz instead",
+			  event->name, event->frequency);
+	}
+	return NULL;
+}
+
+struct error *event_open(const struct event *event, uint32_t cpu, int *fd)
+{
+	struct error *error;
+
+	*fd = open_raw(event, -1, (int)cpu);
+	if (*fd >= 0)
+		return NULL;
+	error = error_os(errno, "open event %s on CPU %u", event->name, cpu);
+	if (means_unsupported(error->code) && event->type != PERF_TYPE_SOFTWARE) {
+		error_free(error);
+		return error_new("no PMU here can sample the event %s; use -e cpu-clock",
+				 event->name);
+	}
+	if (error->code == EMFILE)
+		return error_hint(error, "raise the hard limit on descriptors (ulimit -Hn)");
+	return error_hint(error, "stacktally check tells what works here");
+}
+
+uint64_t event_expected(const struct event *event, int fd)
+{
+	struct {
+		uint64_t count, enabled_ns;
+	} reading;
+
+	if (!event->period || read(fd, &reading, sizeof(reading)) != sizeof(reading))
+		return 0;
+	/* A clock stops counting while it is throttled, and ticks in the mode that is left out. */
+	if (event_is_clock(event))
+		return event->user_only || event->kernel_only ? 0 :
+								reading.enabled_ns / event->period;
+	return reading.count / event->period;
+}

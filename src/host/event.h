@@ -1,0 +1,29 @@
+/* The perf events that can drive sampling. */
+#pragma once
+
+#include "base/error.h"
+
+#define DEFAULT_EVENT "cpu-clock"
+#define DEFAULT_FREQUENCY 99
+
+struct event {
+	char name[40];
+	uint32_t type;
+	uint64_t config;
+	bool user_only, kernel_only;
+	uint64_t frequency; /* samples a second on each CPU, or 0 with -c */
+	uint64_t period;    /* events a sample, or 0 if the kernel adapts it to @frequency */
+};
+
+/* At most one of @frequency and @count is nonzero. */
+struct error *event_parse(struct event *event, const char *name, uint64_t frequency,
+			  uint64_t count);
+/* Checks the rate against the kernel's limit, and replaces cycles where there is no PMU. */
+struct error *event_settle(struct event *event, uint32_t cpu, warn_fn *warn);
+/* Opens it disabled. */
+struct error *event_open(const struct event *event, uint32_t cpu, int *fd);
+/* A clock counts nanoseconds. */
+bool event_is_clock(const struct event *event);
+bool event_have_pmu(void);
+/* How many samples the open event @fd should have given, or 0 if that cannot be known. */
+uint64_t event_expected(const struct event *event, int fd);

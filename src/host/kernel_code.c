@@ -1,0 +1,104 @@
+#include "host/kernel_code.h"
+
+#include <bpf/bpf.h>
+#include <stdio.h>
+
+#include "base/text.h"
+
+#define MAX_FUNCTIONS 256
+
+/* A program's extents are added together, so their ids are consecutive. */
+struct program_extents {
+	uint32_t first, count;
+};
+
+static void note(struct kernel_watch *watch, const struct kernel_extent *extent)
+{
+	uint64_t *seen = table_put(&watch->extents, extent, sizeof(*extent));
+
+	if (seen)
+		*seen = watch->looks;
+}
+
+/* NAME SIZE USERS DEPENDENTS STATE ADDRESS */
+static void look_at_modules(struct kernel_watch *watch)
+{
+	FILE *file = fopen("/proc/modules", "re");
+	autofree char *line = NULL;
+	size_t size = 0;
+
+	while (file && getline(&line, &size, file) > 0) {
+		const char *address = strstr(line, " 0x");
+		struct kernel_extent extent = { 0 };
+		size_t len = strcspn(line, " ");
+
+		extent.start = address ? strtoull(address, NULL, 16) : 0;
+		extent.size = strtoull(line + len, NULL, 10);
+		memcpy(extent.owner, line, MIN(len, sizeof(extent.owner) - 1));
+		if (extent.start)
+			note(watch, &extent);
+	}
+	if (file)
+		fclose(file);
+}
+
+static void add_program(struct kernel_watch *watch, uint32_t id, struct program_extents *program)
+{
+	uint64_t starts[MAX_FUNCTIONS] = { 0 };
+	uint32_t sizes[MAX_FUNCTIONS] = { 0 };
+	struct bpf_prog_info info = { .nr_jited_ksyms = MAX_FUNCTIONS,
+				      .jited_ksyms = (uintptr_t)starts,
+				      .nr_jited_func_lens = MAX_FUNCTIONS,
+				      .jited_func_lens = (uintptr_t)sizes };
+	autoclose int fd = bpf_prog_get_fd_by_id(id);
+	uint32_t size = sizeof(info);
+	char tag[2 * sizeof(info.tag) + 1];
+
+	if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &size))
+		return;
+	text_hex(tag, info.tag, sizeof(info.tag));
+	program->first = table_count(&watch->extents);
+	for (size_t i = 0; i < MAX_FUNCTIONS && starts[i]; i++) {
+		struct kernel_extent extent = {
+			.start = starts[i], .size = sizes[i], .owner = "bpf", .program = id
+		};
+
+		snprintf(extent.name, sizeof(extent.name), "bpf_prog_%s%s%.16s", tag,
+			 *info.name ? "_" : "", info.name);
+		note(watch, &extent);
+	}
+	program->count = table_count(&watch->extents) - program->first;
+}
+
+static void look_at_programs(struct kernel_watch *watch)
+{
+	for (uint32_t id = 0; !bpf_prog_get_next_id(id, &id);) {
+		struct program_extents *program = table_put(&watch->programs, &id, sizeof(id));
+
+		if (program && !program->count)
+			add_program(watch, id, program);
+		for (uint32_t i = 0; program && i < program->count; i++)
+			note(watch, table_key(&watch->extents, program->first + i));
+	}
+}
+
+bool kernel_watch_look(struct kernel_watch *watch)
+{
+	watch->extents.value_size = sizeof(uint64_t);
+	watch->programs.value_size = sizeof(struct program_extents);
+	watch->looks++;
+	look_at_modules(watch);
+	look_at_programs(watch);
+	return !watch->extents.failed && !watch->programs.failed;
+}
+
+bool kernel_watch_live(const struct kernel_watch *watch, uint32_t id)
+{
+	return table_total(&watch->extents, id) == watch->looks;
+}
+
+void kernel_watch_free(struct kernel_watch *watch)
+{
+	table_free(&watch->extents);
+	table_free(&watch->programs);
+}

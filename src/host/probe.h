@@ -1,0 +1,24 @@
+/* What this host allows. Each probe's error says what is wrong and how to mend it. */
+#pragma once
+
+#include "base/error.h"
+
+#define KERNEL(major, minor, patch) ((major)*1000000U + (minor)*1000U + (patch))
+
+/*
+ * The upstream version, from uname's @release and @version and Ubuntu's /proc/version_signature.
+ * Debian and Ubuntu keep the release's third number at 0.
+ */
+unsigned int kernel_version_from(const char *release, const char *version, const char *signature);
+unsigned int kernel_version(void);
+/* Whether reading user memory from an interrupt can deadlock that kernel. */
+bool kernel_can_freeze(unsigned int version);
+
+struct error *probe_kernel(bool allow_unsafe);
+struct error *probe_btf(void);
+struct error *probe_privileges(void);
+struct error *probe_lockdown(void);
+
+/* Without these a profile is still made, with fewer names. */
+struct error *probe_file_access(void);
+struct error *probe_kernel_symbols(void);

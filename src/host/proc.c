@@ -1,0 +1,139 @@
+#include "host/proc.h"
+
+#include <dirent.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/auxv.h>
+
+#include "base/io.h"
+#include "base/text.h"
+
+#define PF_KTHREAD 0x200000
+#define MAX_MAPS_BYTES (64 * MIB)
+
+struct error *proc_check(void)
+{
+	char self[16] = "";
+	uint64_t pid;
+
+	if (readlink("/proc/self", self, sizeof(self) - 1) < 0 ||
+	    !parse_number(self, INT32_MAX, &pid) || pid != (uint64_t)getpid())
+		return error_new("/proc does not show this PID namespace; mount it afresh, as "
+				 "unshare --mount-proc does");
+	return NULL;
+}
+
+int proc_open(uint32_t pid, const char *entry)
+{
+	char path[96];
+
+	snprintf(path, sizeof(path), "/proc/%u/%s", pid, entry);
+	return open(path, O_PATH | O_CLOEXEC);
+}
+
+int proc_open_mapped(uint32_t pid, uint64_t start, uint64_t end)
+{
+	char entry[64];
+
+	snprintf(entry, sizeof(entry), "map_files/%" PRIx64 "-%" PRIx64, start, end);
+	return proc_open(pid, entry);
+}
+
+static bool read_entry(int folder, const char *entry, size_t limit, struct buffer *text)
+{
+	autoclose int fd = openat(folder, entry, O_RDONLY | O_CLOEXEC);
+
+	return fd >= 0 && read_all(fd, limit, text) && *buffer_string(text);
+}
+
+bool proc_stat(int folder, struct process *process)
+{
+	autovec struct buffer text = { 0 };
+	uint64_t fields[23] = { 0 }; /* numbered as in proc(5) */
+	char *at;
+
+	if (!read_entry(folder, "stat", 4 * KIB, &text))
+		return false;
+	/* The name may hold anything, parentheses too. */
+	at = strrchr(text.at, ')');
+	if (!at || strlen(at) < 3)
+		return false;
+	process->state = at[2];
+	at += 3;
+	for (size_t i = 4; i < COUNT_OF(fields); i++)
+		fields[i] = strtoull(at, &at, 10);
+	process->pid = strtoul(text.at, NULL, 10);
+	process->kernel_thread = fields[9] & PF_KTHREAD;
+	process->cpu_ticks = fields[14] + fields[15];
+	process->start_ticks = fields[22];
+	return true;
+}
+
+uint32_t proc_leader(int folder)
+{
+	autovec struct buffer text = { 0 };
+	const char *line =
+		read_entry(folder, "status", MIB, &text) ? strstr(text.at, "\nTgid:") : NULL;
+
+	return line ? strtoul(line + strlen("\nTgid:"), NULL, 10) : 0;
+}
+
+struct error *proc_list(u32_vec *pids)
+{
+	DIR *folder = opendir("/proc");
+	bool room = true;
+
+	if (!folder)
+		return error_os(errno, "list /proc");
+	for (struct dirent *entry; room && (entry = readdir(folder));) {
+		uint64_t pid;
+
+		if (parse_number(entry->d_name, INT32_MAX, &pid))
+			room = vec_push(pids, pid);
+	}
+	closedir(folder);
+	return room ? NULL : error_nomem();
+}
+
+/* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */
+static bool parse_code_mapping(char *line, struct code_mapping *mapping)
+{
+	mapping->start = strtoull(line, &line, 16);
+	mapping->end = strtoull(line + !!*line, &line, 16);
+	if (strnlen(line, 6) < 6 || line[3] != 'x' || line[4] != 'p')
+		return false;
+	(void)strtoull(line + 5, &line, 16);
+	mapping->device = strtoull(line, &line, 16) << 32;
+	mapping->device |= strtoull(line + !!*line, &line, 16);
+	mapping->inode = strtoull(line, &line, 10);
+	line += strspn(line, " ");
+	if (ends_with(line, " (deleted)"))
+		line[strlen(line) - strlen(" (deleted)")] = '\0';
+	mapping->path = line;
+	return *line == '/';
+}
+
+struct error *proc_each_code(uint32_t pid, code_mapping_fn *visit, void *context)
+{
+	autoclose int folder = proc_open(pid, "");
+	autovec struct buffer text = { 0 };
+	struct code_mapping mapping;
+
+	if (folder < 0 || !read_entry(folder, "maps", MAX_MAPS_BYTES, &text))
+		return NULL;
+	for (char *rest = text.at, *line; (line = strsep(&rest, "\n"));)
+		if (parse_code_mapping(line, &mapping))
+			TRY(visit(context, pid, &mapping));
+	return NULL;
+}
+
+const void *proc_vdso(size_t *size)
+{
+	const Elf64_Ehdr *header = (const void *)getauxval(AT_SYSINFO_EHDR);
+
+	/* The section headers come last in the image. */
+	*size = header ? header->e_shoff + (size_t)header->e_shnum * header->e_shentsize : 0;
+	return header;
+}
