@@ -1,0 +1,180 @@
+/* stacktally check */
+#include <sys/utsname.h>
+
+#include "base/text.h"
+#include "cli/options.h"
+#include "cli/print.h"
+#include "host/cgroup.h"
+#include "host/cpus.h"
+#include "host/probe.h"
+#include "host/proc.h"
+
+enum verdict {
+	FINE,
+	LIMITED,
+	BROKEN
+};
+
+static const char *const verdict_names[] = { "ok", "warn", "fail" };
+
+struct report {
+	bool json, broken;
+	struct buffer text;
+};
+
+/* Takes @error, whose message is a cause and, after its first semicolon, the remedy. */
+static bool add(struct report *report, const char *name, struct error *error, enum verdict failure,
+		const char *fine)
+{
+	autofree char *detail = strdup(error ? error->message : fine);
+	enum verdict verdict = error ? failure : FINE;
+	char *remedy = error && detail ? strstr(detail, "; ") : NULL;
+	struct buffer *text = &report->text;
+
+	error_free(error);
+	report->broken |= verdict == BROKEN;
+	text->failed |= !detail;
+	if (!detail)
+		return false;
+	if (remedy) {
+		*remedy = '\0';
+		remedy += 2;
+	}
+	if (report->json) {
+		buffer_printf(text, "%s\n  {\"name\": \"%s\", \"status\": \"%s\", \"detail\": ",
+			      text->len ? "," : "", name, verdict_names[verdict]);
+		text_json(text, detail);
+		buffer_text(text, ", \"remedy\": ");
+		text_json(text, remedy ? remedy : "");
+		buffer_byte(text, '}');
+		return verdict == FINE;
+	}
+	buffer_printf(text, "%-4s  %-12s", verdict_names[verdict], name);
+	text_clean(text, detail);
+	if (remedy) {
+		buffer_printf(text, "\n%18sremedy: ", "");
+		text_clean(text, remedy);
+	}
+	buffer_byte(text, '\n');
+	return verdict == FINE;
+}
+
+static struct error *try_event(void)
+{
+	autovec u32_vec cpus = { 0 };
+	autoclose int fd = -1;
+	struct event event;
+
+	TRY(cpus_select(&(u32_vec){ 0 }, NULL, &cpus));
+	TRY(event_parse(&event, DEFAULT_EVENT, 0, 0));
+	TRY(event_settle(&event, cpus.at[0], NULL));
+	return event_open(&event, cpus.at[0], &fd);
+}
+
+static void check_cgroups(struct report *report)
+{
+	struct cgroup_layout layout;
+	struct error *error = cgroup_layout(&layout);
+	char fine[PATH_MAX + 32];
+
+	if (!error && !*layout.v2)
+		error = error_new("%s, so --cgroup and --container cannot work; mount -t cgroup2 "
+				  "none /sys/fs/cgroup/unified",
+				  layout.v1 ? "only cgroup v1 is mounted" :
+					      "no cgroups are mounted");
+	snprintf(fine, sizeof(fine), "%sv2 at %s", layout.v1 ? "hybrid, with " : "", layout.v2);
+	add(report, "cgroups", error, LIMITED, fine);
+}
+
+static void check_host(struct report *report, const struct options *options)
+{
+	struct utsname host = { 0 };
+	char kernel[sizeof(host.release) + sizeof(host.machine) + 16];
+	bool ready, privileged;
+
+	uname(&host);
+	snprintf(kernel, sizeof(kernel), "Linux %s on %s", host.release, host.machine);
+	add(report, "kernel", probe_kernel(options->sampler.allow_unsafe_kernel), BROKEN, kernel);
+	ready = add(report, "BTF", probe_btf(), BROKEN, "the kernel describes its types");
+	privileged = add(report, "privileges", probe_privileges(), BROKEN,
+			 "enough to load BPF programs");
+	ready &= add(report, "lockdown", probe_lockdown(), BROKEN,
+		     "does not forbid BPF to read the kernel");
+	add(report, "proc", proc_check(), BROKEN, "shows this PID namespace");
+	if (ready && privileged)
+		add(report, "BPF", sampler_probe(options->verbose ? print_verbose : NULL), BROKEN,
+		    "the verifier accepts the program");
+	if (privileged) {
+		add(report, "events", try_event(), BROKEN, DEFAULT_EVENT " opens");
+		add(report, "files", probe_file_access(), LIMITED,
+		    "every process's binaries can be opened");
+	}
+	add(report, "PMU",
+	    event_have_pmu() ?
+		    NULL :
+		    error_new("no hardware events can be opened, which the default, " DEFAULT_EVENT
+			      ", does not need; for cycles or cache-misses, %s",
+			      privileged ? "give the virtual machine a PMU" : "run as root"),
+	    LIMITED, "hardware events work");
+	add(report, "kallsyms", probe_kernel_symbols(), LIMITED, "kernel frames get names");
+	check_cgroups(report);
+}
+
+static struct error *count_binary(void *context, uint32_t pid, const struct code_mapping *mapping)
+{
+	autoclose int path = proc_open_mapped(pid, mapping->start, mapping->end);
+	size_t *count = context;
+
+	if (path < 0)
+		return error_hint(
+			error_os(errno, "open %s through /proc/%u/map_files", mapping->path, pid),
+			"run as root");
+	++*count;
+	return NULL;
+}
+
+static void check_process(struct report *report, uint32_t pid)
+{
+	autoclose int folder = proc_open(pid, "");
+	struct process process = { 0 };
+	struct error *error = NULL;
+	size_t count = 0;
+	char fine[96];
+
+	if (folder < 0 || !proc_stat(folder, &process)) {
+		add(report, "process",
+		    error_new("no process with id %u is running; look it up with ps -e, in this "
+			      "PID namespace",
+			      pid),
+		    BROKEN, "");
+		return;
+	}
+	error = proc_each_code(pid, count_binary, &count);
+	if (!error && !count && !process.kernel_thread)
+		error = error_new("the mappings of process %u cannot be read; run as root", pid);
+	snprintf(fine, sizeof(fine), "%u: all its %zu binaries can be opened", pid, count);
+	add(report, "process", error, LIMITED, fine);
+}
+
+int check_run(struct options *options)
+{
+	struct report report = { .json = options->json };
+	bool failed;
+
+	check_host(&report, options);
+	vec_each(pid, &options->sampler.pids)
+		check_process(&report, *pid);
+	buffer_string(&report.text);
+	failed = report.text.failed;
+	if (!failed && report.json)
+		printf("{\"ok\": %s, \"checks\": [%s\n]}\n", report.broken ? "false" : "true",
+		       report.text.at);
+	else if (!failed)
+		printf("%s\n%s\n", report.text.at,
+		       report.broken ? "stacktally cannot record until what fails is mended." :
+				       "stacktally can record here.");
+	vec_free(&report.text);
+	if (failed)
+		return print_error(error_nomem());
+	return report.broken ? EXIT_FAILED : EXIT_DONE;
+}

@@ -1,0 +1,134 @@
+#include "cli/child.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+
+static struct error *cannot_run(const char *name, int code)
+{
+	return error_hint(error_os(code, "run %s", name),
+			  code == ENOENT ? "check its name and PATH" :
+					   "check that it is an executable program");
+}
+
+static bool is_program(const char *path, char resolved[PATH_MAX])
+{
+	struct stat status;
+
+	if (stat(path, &status) || access(path, X_OK))
+		return false;
+	errno = EACCES;
+	return S_ISREG(status.st_mode) && realpath(path, resolved);
+}
+
+/* The search that execvp will make, done now so that a wrong name fails before sampling. */
+static struct error *find_program(const char *name, char resolved[PATH_MAX])
+{
+	const char *folders = getenv("PATH");
+	int code = ENOENT;
+
+	if (strchr(name, '/'))
+		return is_program(name, resolved) ? NULL : cannot_run(name, errno);
+	for (folders = folders ? folders : DEFAULT_PATH; *name; folders++) {
+		int len = (int)strcspn(folders, ":");
+		char path[PATH_MAX];
+
+		if (snprintf(path, sizeof(path), "%.*s%s%s", len, folders, len ? "/" : "", name) <
+			    PATH_MAX &&
+		    is_program(path, resolved))
+			return NULL;
+		code = errno == EACCES ? EACCES : code;
+		folders += len;
+		if (!*folders)
+			break;
+	}
+	return cannot_run(name, code);
+}
+
+static _Noreturn void wait_and_run(int gate, char **argv, bool divert)
+{
+	char go;
+	int code;
+
+	if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) != 1)
+		_exit(1);
+	if (!divert || dup2(STDERR_FILENO, STDOUT_FILENO) >= 0)
+		execvp(*argv, argv);
+	code = errno;
+	_exit(write(gate, &code, sizeof(code)) < 0 ? 126 : 127);
+}
+
+struct error *child_fork(struct child *child, char **argv, bool divert)
+{
+	int pair[2];
+	pid_t pid;
+
+	child->name = *argv;
+	TRY(find_program(*argv, child->path));
+	if (signal(SIGCHLD, SIG_DFL) == SIG_ERR ||
+	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))
+		return error_os(errno, "prepare to run %s", *argv);
+	pid = fork();
+	if (!pid) {
+		close(pair[0]);
+		wait_and_run(pair[1], argv, divert);
+	}
+	close_fd(&pair[1]);
+	if (pid < 0) {
+		close_fd(&pair[0]);
+		return error_os(errno, "start %s", *argv);
+	}
+	child->pid = pid;
+	child->gate = pair[0];
+	return NULL;
+}
+
+struct error *child_release(struct child *child)
+{
+	autoclose int gate = take_fd(&child->gate);
+	int code;
+
+	/* If a signal has ended it meanwhile, child_poll() will say so. */
+	if (send(gate, "", 1, MSG_NOSIGNAL) != 1 ||
+	    TEMP_FAILURE_RETRY(read(gate, &code, sizeof(code))) != sizeof(code))
+		return NULL;
+	return cannot_run(child->name, code);
+}
+
+bool child_poll(struct child *child)
+{
+	if (!child->ended)
+		child->ended = waitpid(child->pid, &child->status, WNOHANG) != 0;
+	return child->ended;
+}
+
+void child_signal(const struct child *child, int signal)
+{
+	if (child->pid && !child->ended)
+		kill(child->pid, signal); /* it is ours and not yet reaped, so this cannot miss */
+}
+
+int child_exit_status(const struct child *child)
+{
+	if (!WIFSIGNALED(child->status))
+		return WEXITSTATUS(child->status);
+	return child->terminated && WTERMSIG(child->status) == SIGTERM ?
+		       0 :
+		       128 + WTERMSIG(child->status);
+}
+
+void child_free(struct child *child)
+{
+	if (!child->pid)
+		return;
+	/* One that was never let go sees its gate close, and ends. */
+	if (child->gate >= 0) {
+		close_fd(&child->gate);
+		TEMP_FAILURE_RETRY(waitpid(child->pid, NULL, 0));
+	}
+	child->pid = 0;
+}

@@ -1,0 +1,216 @@
+#include "cli/option_table.h"
+
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "host/cpus.h"
+
+static const char *const label_keys[] = { "process", "pid",	  "thread", "tid",
+					  "cgroup",  "container", "pod",    "host" };
+
+#define LABEL_KEYS "process, pid, thread, tid, cgroup, container, pod or host"
+
+static struct error *bad_value(const struct option_spec *spec, const char *value,
+			       const char *expected)
+{
+	return error_usage("bad value '%.80s' for --%s; give %s", value, spec->name, expected);
+}
+
+static struct error *set_flag(const struct option_spec *spec, void *field, char *value)
+{
+	(void)spec, (void)value;
+	*(bool *)field = true;
+	return NULL;
+}
+
+static struct error *set_text(const struct option_spec *spec, void *field, char *value)
+{
+	*(const char **)field = value;
+	return *value ? NULL : error_usage("--%s is empty; give it a %s", spec->name, spec->value);
+}
+
+static struct error *add_text(const struct option_spec *spec, void *field, char *value)
+{
+	const char *text;
+
+	TRY(set_text(spec, &text, value));
+	return vec_push((string_vec *)field, text) ? NULL : error_nomem();
+}
+
+static struct error *add_folder(const struct option_spec *spec, void *field, char *value)
+{
+	struct stat status;
+
+	if (stat(value, &status) || (errno = ENOTDIR, !S_ISDIR(status.st_mode)))
+		return error_hint(error_os(errno, "use --%s %s", spec->name, value),
+				  "give a folder that exists");
+	return add_text(spec, field, value);
+}
+
+static struct error *set_number(const struct option_spec *spec, void *field, char *value)
+{
+	if (!parse_number(value, INT64_MAX, field) || !*(uint64_t *)field)
+		return bad_value(spec, value, "a whole number above 0");
+	return NULL;
+}
+
+static struct error *set_duration(const struct option_spec *spec, void *field, char *value)
+{
+	return parse_duration(value, field) ?
+		       NULL :
+		       bad_value(spec, value, "a duration such as 30, 30s, 500ms, 5m or 1h");
+}
+
+/* pgrep and pidof separate theirs with newlines and spaces. */
+static struct error *add_pids(const struct option_spec *spec, void *field, char *value)
+{
+	u32_vec *pids = field;
+	size_t before = pids->len;
+	uint64_t pid;
+
+	for (char *item; (item = strsep(&value, ", \n"));) {
+		if (!*item)
+			continue;
+		if (!parse_number(item, INT32_MAX, &pid) || !pid)
+			return bad_value(spec, item, "numbers such as 1234,5678");
+		if (!vec_push(pids, pid))
+			return error_nomem();
+	}
+	return pids->len > before ? NULL : bad_value(spec, "", "numbers such as 1234,5678");
+}
+
+static struct error *add_cpus(const struct option_spec *spec, void *field, char *value)
+{
+	return parse_ranges(value, MAX_CPU, field) ? NULL :
+						     bad_value(spec, value, "CPUs such as 0,2-5");
+}
+
+static struct error *set_format(const struct option_spec *spec, void *field, char *value)
+{
+	autovec struct buffer names = { 0 };
+
+	*(const struct format **)field = format_named(value);
+	if (format_named(value))
+		return NULL;
+	for (const struct format *format = formats; format->name; format++)
+		buffer_printf(&names, "%s%s",
+			      format == formats ? "" :
+			      format[1].name	? ", " :
+						  " or ",
+			      format->name);
+	return bad_value(spec, value, buffer_string(&names));
+}
+
+static bool is_label_key(const char *key)
+{
+	for (size_t i = 0; i < COUNT_OF(label_keys); i++)
+		if (!strcmp(label_keys[i], key))
+			return true;
+	return false;
+}
+
+static struct error *add_groups(const struct option_spec *spec, void *field, char *value)
+{
+	struct options *options = field;
+
+	options->grouped = true;
+	if (!strcmp(value, "none"))
+		return NULL;
+	for (char *key; (key = strsep(&value, ","));) {
+		if (!is_label_key(key))
+			return bad_value(spec, key, "none, or some of " LABEL_KEYS);
+		TRY(add_text(spec, &options->write.view.group_by, key));
+	}
+	return NULL;
+}
+
+static struct error *add_condition(const struct option_spec *spec, void *field, char *value)
+{
+	const char *key = strsep(&value, "=");
+
+	if (!value || !is_label_key(key))
+		return bad_value(spec, key, "KEY=GLOB, where KEY is " LABEL_KEYS);
+	return vec_push(&((struct filter *)field)->where, (struct condition){ key, value }) ?
+		       NULL :
+		       error_nomem();
+}
+
+static struct error *add_pattern(const struct option_spec *spec, void *field, char *value)
+{
+	(void)spec;
+	return filter_add_pattern(field, value);
+}
+
+#define AT(member) offsetof(struct options, member)
+#define HEADING(text, which)                        \
+	{                                           \
+		.commands = (which), .help = (text) \
+	}
+#define WRITERS FOR_RECORD
+#define ALL (~0U)
+
+/* clang-format off */
+const struct option_spec option_table[] = {
+	HEADING("Targets (without any, the whole host)", FOR_RECORD),
+	{ "pid", 'p', "PID,...", FOR_RECORD, add_pids, AT(sampler.pids),
+	  "processes, with their threads and new children" },
+	{ "tid", 't', "TID,...", FOR_RECORD, add_pids, AT(sampler.tids),
+	  "threads, with the threads and children that they start" },
+	{ "cgroup", 0, "PATH", FOR_RECORD, add_text, AT(sampler.cgroups),
+	  "a cgroup (v2) and its descendants" },
+	{ "container", 0, "ID", FOR_RECORD, add_text, AT(sampler.containers),
+	  "a container, by the start of its id" },
+	{ "cpu", 'C', "LIST", FOR_RECORD, add_cpus, AT(sampler.cpus),
+	  "only on these CPUs, as in 0,2-5" },
+
+	HEADING("Sampling", FOR_RECORD),
+	{ "duration", 'd', "TIME", FOR_RECORD, set_duration, AT(duration),
+	  "30s, 500ms, 5m, 1h; else until a signal or the target's end" },
+	{ "frequency", 'F', "HZ", FOR_RECORD, set_number, AT(frequency),
+	  "samples a second on each CPU (99)" },
+	{ "event", 'e', "NAME", FOR_RECORD, set_text, AT(event),
+	  "cpu-clock (default), cycles, page-faults, rNNN, ..." },
+	{ "count", 'c', "N", FOR_RECORD, set_number, AT(count),
+	  "sample every Nth event, in place of -F" },
+	{ "user", 'U', NULL, FOR_RECORD, set_flag, AT(user), "keep only user frames" },
+	{ "kernel", 'K', NULL, FOR_RECORD, set_flag, AT(kernel), "keep only kernel frames" },
+	{ "idle", 0, NULL, FOR_RECORD, set_flag, AT(sampler.idle), "count idle time too" },
+
+	HEADING("Names", WRITERS),
+	{ "no-inline", 0, NULL, WRITERS, set_flag, AT(sampler.naming.no_inline),
+	  "read no DWARF: no inlined functions, files or lines" },
+	{ "debug-dir", 0, "DIR", WRITERS, add_folder, AT(sampler.naming.debug_dirs),
+	  "also look for debug files here" },
+	{ "debuginfod", 0, NULL, WRITERS, set_flag, AT(sampler.naming.debuginfod),
+	  "fetch debug files from the servers in DEBUGINFOD_URLS" },
+
+	HEADING("Output", WRITERS),
+	{ "output", 'o', "FILE", WRITERS, add_text, AT(outputs),
+	  "repeatable; the name gives the format; - is standard output" },
+	{ "format", 'f', "FORMAT", WRITERS, set_format, AT(format),
+	  "for one output, or for those whose name gives none" },
+	{ "group-by", 0, "KEY,...", WRITERS, add_groups, 0,
+	  "the root frames: process (default), pid, thread, tid,\n"
+	  "cgroup, container, pod, host; or none" },
+	{ "annotate", 0, NULL, WRITERS, set_flag, AT(write.view.annotate),
+	  "mark frames: _[k] kernel, _[i] inlined, _[j] JIT" },
+	{ "stats", 0, "FILE", FOR_RECORD, set_text, AT(stats), "write the run's counters as JSON" },
+
+	HEADING("Filters", WRITERS),
+	{ "where", 0, "KEY=GLOB", WRITERS, add_condition, AT(filter),
+	  "keep samples whose label matches; the keys of --group-by" },
+	{ "focus", 0, "RE", WRITERS, add_pattern, AT(filter.focus), "keep stacks with a matching frame" },
+	{ "ignore", 0, "RE", WRITERS, add_pattern, AT(filter.ignore), "drop stacks with a matching frame" },
+	{ "min-count", 0, "N", WRITERS, set_number, AT(filter.min_count), "drop stacks with fewer samples" },
+	{ "top", 0, "N", WRITERS, set_number, AT(filter.top), "keep the N heaviest stacks" },
+
+	HEADING("General", ALL),
+	{ "pid", 'p', "PID,...", FOR_CHECK, add_pids, AT(sampler.pids), "also check these processes' binaries" },
+	{ "json", 0, NULL, FOR_CHECK, set_flag, AT(json), "answer in JSON" },
+	{ "allow-unsafe-kernel", 0, NULL, FOR_RECORD | FOR_CHECK, set_flag, AT(sampler.allow_unsafe_kernel),
+	  "run on Linux 5.19-6.1.35 and 6.2-6.3.9, which can freeze" },
+	{ "verbose", 'v', NULL, ALL, set_flag, AT(verbose), "say more, the BPF verifier's log included" },
+	{ "help", 'h', NULL, ALL, set_flag, AT(help), "show this text" },
+	{ 0 },
+};
+/* clang-format on */

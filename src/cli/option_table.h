@@ -1,0 +1,21 @@
+/* The table of options, for the parser and for help. */
+#pragma once
+
+#include "cli/options.h"
+
+struct option_spec;
+
+/* @field is the member of struct options that the option sets. @value is NULL for a flag. */
+typedef struct error *option_fn(const struct option_spec *spec, void *field, char *value);
+
+struct option_spec {
+	const char *name; /* NULL for a heading, which is then @help */
+	char letter;
+	const char *value; /* what help calls it; NULL for a flag */
+	unsigned int commands;
+	option_fn *apply;
+	size_t offset;
+	const char *help;
+};
+
+extern const struct option_spec option_table[]; /* ends with a NULL @help */

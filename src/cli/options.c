@@ -1,0 +1,138 @@
+#include "cli/options.h"
+
+#include "cli/option_table.h"
+
+#define HELP_COLUMN 26
+
+/* Long names are never abbreviated, so that a new option cannot change what a script means. */
+static const struct option_spec *find(const struct command *command, const char *name, size_t len,
+				      bool is_long)
+{
+	for (const struct option_spec *spec = option_table; spec->help; spec++)
+		if (spec->name && (spec->commands & command->bit) &&
+		    (is_long ? strlen(spec->name) == len && !strncmp(spec->name, name, len) :
+			       spec->letter == *name))
+			return spec;
+	return NULL;
+}
+
+/* Applies the option at @name. Its value is @attached or else the next argument. */
+static struct error *apply(struct options *options, const struct option_spec *spec, char *attached,
+			   char ***args)
+{
+	if (!spec->value && attached)
+		return error_usage("--%s takes no value; leave out '=%.40s'", spec->name, attached);
+	if (spec->value && !attached) {
+		attached = (*args)[1];
+		if (!attached)
+			return error_usage("%s needs a value; add %s", **args, spec->value);
+		++*args;
+	}
+	return spec->apply(spec, (char *)options + spec->offset, attached);
+}
+
+static struct error *unknown(const struct command *command, const char *dashes, const char *name,
+			     size_t len)
+{
+	return error_usage("unknown option %s%.*s; see stacktally %s --help", dashes,
+			   (int)MIN(len, 60), name, command->name);
+}
+
+static struct error *parse_option(struct options *options, const struct command *command,
+				  char ***args)
+{
+	const struct option_spec *spec;
+	char *at = **args + 1;
+
+	if (*at == '-') {
+		size_t len = strcspn(++at, "=");
+
+		spec = find(command, at, len, true);
+		return spec ? apply(options, spec, at[len] ? at + len + 1 : NULL, args) :
+			      unknown(command, "--", at, len);
+	}
+	for (; *at; at++) {
+		spec = find(command, at, 1, false);
+		if (!spec)
+			return unknown(command, "-", at, 1);
+		if (spec->value)
+			return apply(options, spec, at[1] ? at + 1 : NULL, args);
+		TRY(apply(options, spec, NULL, args));
+	}
+	return NULL;
+}
+
+struct error *options_parse(struct options *options, const struct command *command, char **args)
+{
+	bool ended = false;
+	char **operand = args;
+
+	*options = (struct options){ .operands = args };
+	for (; *args; args++) {
+		if (!ended && !strcmp(*args, "--")) {
+			ended = true;
+			if (!args[1] && command->options_first)
+				return error_usage(
+					"nothing follows --; add the command to profile");
+		} else if (!ended && **args == '-' && (*args)[1]) {
+			TRY(parse_option(options, command, &args));
+		} else {
+			*operand++ = *args;
+			ended |= command->options_first;
+		}
+	}
+	*operand = NULL;
+	if (*options->operands && !*command->operands)
+		return error_usage("unexpected argument '%.60s'; see stacktally %s --help",
+				   *options->operands, command->name);
+	if (!options->grouped && !vec_push(&options->write.view.group_by, "process"))
+		return error_nomem();
+	return NULL;
+}
+
+void options_free(struct options *options)
+{
+	vec_free(&options->sampler.pids);
+	vec_free(&options->sampler.tids);
+	vec_free(&options->sampler.cpus);
+	vec_free(&options->sampler.cgroups);
+	vec_free(&options->sampler.containers);
+	vec_free(&options->sampler.naming.debug_dirs);
+	vec_free(&options->outputs);
+	vec_free(&options->write.view.group_by);
+	filter_free(&options->filter);
+}
+
+static void describe(FILE *out, const struct option_spec *spec)
+{
+	int width = spec->letter ? fprintf(out, "  -%c, ", spec->letter) : fprintf(out, "      ");
+
+	width += fprintf(out, "--%s%s%s", spec->name, spec->value ? " " : "",
+			 spec->value ? spec->value : "");
+	for (const char *line = spec->help; *line; width = 0) {
+		size_t len = strcspn(line, "\n");
+
+		fprintf(out, "%*s%.*s\n", MAX(HELP_COLUMN - width, 1), "", (int)len, line);
+		line += len + !!line[len];
+	}
+	if (spec->letter == 'f')
+		for (const struct format *format = formats; format->name; format++)
+			fprintf(out, "%*s  %-10s %s%s%s\n", HELP_COLUMN, "", format->name,
+				format->patterns[0], format->patterns[1] ? ", " : "",
+				format->patterns[1] ? format->patterns[1] : "");
+}
+
+void options_help(FILE *out, const struct command *command)
+{
+	fprintf(out, "Usage: stacktally %s [OPTION]...%s%s\n%s\n", command->name,
+		*command->operands ? " " : "", command->operands, command->summary);
+	for (const struct option_spec *spec = option_table; spec->help; spec++) {
+		if (!(spec->commands & command->bit))
+			continue;
+		if (spec->name)
+			describe(out, spec);
+		else
+			fprintf(out, "\n%s:\n", spec->help);
+	}
+	fprintf(out, "\nExamples:\n%s", command->examples);
+}

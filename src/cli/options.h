@@ -1,0 +1,44 @@
+/* Every command's options, from one table that drives both parsing and help. */
+#pragma once
+
+#include "format/format.h"
+#include "profile/filter.h"
+#include "sampler/sampler.h"
+
+/* The strings are borrowed from the command line. */
+struct options {
+	bool help, verbose, json;
+	char **operands; /* ends with NULL */
+
+	uint64_t duration, frequency, count;
+	const char *event;
+	bool user, kernel;
+	struct sampler_settings sampler;
+
+	string_vec outputs;
+	const struct format *format;
+	const char *stats;
+	bool grouped; /* --group-by was given */
+	struct write_options write;
+	struct filter filter;
+};
+
+enum command_bit {
+	FOR_RECORD = 1,
+	FOR_CHECK = 2,
+};
+
+struct command {
+	const char *name, *operands, *summary, *examples;
+	enum command_bit bit;
+	bool options_first; /* the first operand ends the options */
+	int (*run)(struct options *options);
+};
+
+/* @args follow the command's name, and may be reordered. Call options_free() in any case. */
+struct error *options_parse(struct options *options, const struct command *command, char **args);
+void options_free(struct options *options);
+void options_help(FILE *out, const struct command *command);
+
+int record_run(struct options *options);
+int check_run(struct options *options);

@@ -1,0 +1,22 @@
+/* The files that a command writes its profile to. */
+#pragma once
+
+#include "base/outfile.h"
+#include "cli/options.h"
+
+struct output {
+	struct outfile file;
+	const struct format *format;
+};
+
+struct outputs {
+	VEC(struct output) all;
+	bool standard; /* one of them is standard output */
+};
+
+/* Opens them all, so that a bad one fails before the work. Call outputs_close() in any case. */
+struct error *outputs_open(struct outputs *outputs, const struct options *options);
+/* Writes each, whatever becomes of the others, and prints the errors. Gives the exit status. */
+int outputs_write(struct outputs *outputs, const struct profile *profile,
+		  const struct write_options *options);
+void outputs_close(struct outputs *outputs);

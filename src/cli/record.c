@@ -1,0 +1,227 @@
+/* stacktally record */
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+
+#include "cli/child.h"
+#include "cli/outputs.h"
+#include "cli/print.h"
+#include "cli/summary.h"
+
+#define PROGRESS_INTERVAL (250 * MILLISECOND)
+
+struct run {
+	struct options *options;
+	struct outputs outputs;
+	struct outfile stats;
+	struct child child;
+	struct sampler *sampler;
+	struct profile profile;
+	struct summary summary;
+	int signals;
+	bool interrupted;
+};
+
+static void run_free(struct run *run)
+{
+	sampler_close(&run->sampler);
+	child_free(&run->child);
+	outputs_close(&run->outputs);
+	outfile_close(&run->stats);
+	profile_free(&run->profile);
+	vec_free(&run->summary.objects);
+	close_fd(&run->signals);
+}
+
+static struct error *settle_options(struct options *options)
+{
+	struct sampler_settings *settings = &options->sampler;
+	bool targeted = settings->pids.len || settings->tids.len || settings->cgroups.len ||
+			settings->containers.len || *options->operands;
+
+	if (options->user && options->kernel)
+		return error_usage(
+			"-U and -K together would keep no frames; give one, or neither for both");
+	if (options->frequency && options->count)
+		return error_usage("-F and -c both set the rate; give one of them");
+	if (settings->idle && targeted)
+		return error_usage("--idle counts a CPU's time, which belongs to no target; use it "
+				   "for the whole host, or with -C");
+	settings->user_frames = !options->kernel;
+	settings->kernel_frames = !options->user;
+	settings->warn = print_warning;
+	settings->verbose = options->verbose ? print_verbose : NULL;
+	return event_parse(&settings->event, options->event ? options->event : DEFAULT_EVENT,
+			   options->frequency, options->count);
+}
+
+/* From here on a signal only ends the sampling: nothing is lost to a second one. */
+static struct error *catch_signals(struct run *run)
+{
+	struct sigaction hangup;
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGINT);
+	sigaddset(&set, SIGTERM);
+	sigaddset(&set, SIGCHLD);
+	if (sigaction(SIGHUP, NULL, &hangup) || hangup.sa_handler != SIG_IGN) /* as under nohup */
+		sigaddset(&set, SIGHUP);
+	if (sigprocmask(SIG_BLOCK, &set, NULL) || signal(SIGPIPE, SIG_IGN) == SIG_ERR ||
+	    signal(SIGXFSZ, SIG_IGN) == SIG_ERR ||
+	    (run->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
+		return error_os(errno, "catch signals");
+	return NULL;
+}
+
+static void take_signals(struct run *run)
+{
+	struct signalfd_siginfo signal;
+
+	while (read(run->signals, &signal, sizeof(signal)) == sizeof(signal)) {
+		if (signal.ssi_signo == SIGCHLD)
+			continue;
+		run->interrupted = true;
+		/* A terminal's Ctrl-C has reached the command already. */
+		if (signal.ssi_code != SI_KERNEL || signal.ssi_signo != SIGINT)
+			child_signal(&run->child, (int)signal.ssi_signo);
+	}
+}
+
+static struct error *prepare(struct run *run)
+{
+	struct options *options = run->options;
+
+	TRY(settle_options(options));
+	TRY(outputs_open(&run->outputs, options));
+	if (options->stats)
+		TRY(outfile_open(&run->stats, options->stats));
+	/* Forked first, so that it inherits our limits and signals as we were given them. */
+	if (*options->operands) {
+		TRY(child_fork(&run->child, options->operands,
+			       run->outputs.standard ||
+				       (options->stats && !strcmp(options->stats, "-"))));
+		options->sampler.command = run->child.pid;
+		options->sampler.command_path = run->child.path;
+	}
+	TRY(catch_signals(run));
+	return sampler_open(&options->sampler, &run->sampler);
+}
+
+static void show_progress(const struct run *run)
+{
+	const struct sampler_stats *stats = sampler_stats(run->sampler);
+	char of[32] = "", line[128];
+
+	if (run->options->duration)
+		snprintf(of, sizeof(of), " of %g", (double)run->options->duration / SECOND);
+	snprintf(line, sizeof(line),
+		 "sampling: %" PRIu64 "%s s, %" PRIu64 " samples; Ctrl-C ends and writes",
+		 (uint64_t)(stats->duration_ns / SECOND), of, stats->samples);
+	print_progress(line);
+}
+
+static bool should_go_on(struct run *run, uint64_t deadline)
+{
+	take_signals(run);
+	if (run->interrupted || now_ns() >= deadline)
+		return false;
+	return run->child.pid ? !child_poll(&run->child) : sampler_targets_remain(run->sampler);
+}
+
+static struct error *sample(struct run *run)
+{
+	uint64_t deadline, next_progress = 0;
+
+	TRY(sampler_start(run->sampler));
+	deadline = run->options->duration ? now_ns() + run->options->duration : UINT64_MAX;
+	if (run->options->verbose)
+		print_note("sampling %s on %u CPUs", run->options->sampler.event.name,
+			   sampler_stats(run->sampler)->cpus);
+	if (run->child.pid)
+		TRY(child_release(&run->child));
+	while (should_go_on(run, deadline)) {
+		/* The terminal is the command's, if there is one. */
+		if (!run->child.pid && now_ns() >= next_progress) {
+			show_progress(run);
+			next_progress = now_ns() + PROGRESS_INTERVAL;
+		}
+		TRY(sampler_run(run->sampler, run->signals, deadline));
+	}
+	return sampler_stop(run->sampler);
+}
+
+static struct error *make_profile(struct run *run)
+{
+	struct summary *summary = &run->summary;
+	uint64_t before;
+
+	if (!run->child.pid)
+		print_progress("naming the frames");
+	TRY(sampler_finish(run->sampler, &run->profile));
+	print_progress(NULL);
+	summary->stats = sampler_stats(run->sampler);
+	summary->event = &run->options->sampler.event;
+	summary->profile = &run->profile;
+	TRY(summary_take(summary));
+	before = profile_count(&run->profile);
+	TRY(filter_apply(&run->options->filter, &run->options->write.view, &run->profile));
+	summary->written = profile_count(&run->profile);
+	summary->filtered = before - summary->written;
+	return NULL;
+}
+
+static struct error *write_stats(struct run *run)
+{
+	if (!run->stats.path)
+		return NULL;
+	TRY(summary_write_json(&run->summary, run->stats.stream));
+	return outfile_commit(&run->stats);
+}
+
+/* A command that outlasts the run is asked to end, as under timeout(1). */
+static void end_child(struct run *run)
+{
+	if (run->child.pid && !run->interrupted && !child_poll(&run->child)) {
+		run->child.terminated = true;
+		child_signal(&run->child, SIGTERM);
+	}
+}
+
+static int wait_for_child(struct run *run)
+{
+	struct pollfd signals = { .fd = run->signals, .events = POLLIN };
+
+	if (!run->child.pid)
+		return EXIT_DONE;
+	for (int seconds = 0; !child_poll(&run->child); take_signals(run))
+		if (!poll(&signals, 1, 1000) && ++seconds == 2)
+			print_note("the profile is written; waiting for %s (PID %d) to end",
+				   run->child.name, run->child.pid);
+	return child_exit_status(&run->child);
+}
+
+int record_run(struct options *options)
+{
+	scoped(run_free) struct run run = { .options = options, .signals = -1 };
+	struct error *error;
+	int status, own;
+
+	profile_init(&run.profile);
+	error = prepare(&run);
+	if (error)
+		return print_error(error);
+	error = sample(&run);
+	end_child(&run);
+	if (!error)
+		error = make_profile(&run);
+	if (error)
+		return print_error(error);
+	status = outputs_write(&run.outputs, &run.profile, &options->write);
+	status |= print_error(write_stats(&run));
+	summary_print(&run.summary);
+	sampler_close(&run.sampler);
+	own = wait_for_child(&run);
+	return status ? status : own;
+}

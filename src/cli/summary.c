@@ -1,0 +1,183 @@
+#include "cli/summary.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "cli/print.h"
+
+#define LISTED_OBJECTS 5
+
+static int compare_objects(const void *a, const void *b)
+{
+	return compare_first_u64(b, a);
+}
+
+struct error *summary_take(struct summary *summary)
+{
+	const struct profile *profile = summary->profile;
+
+	for (uint32_t id = 0; id < table_count(&profile->objects); id++)
+		if (!vec_push(&summary->objects, (struct unnamed_object){ 0, id }))
+			return error_nomem();
+	for (uint32_t id = 0; id < table_count(&profile->samples); id++) {
+		uint64_t count = profile_amount(profile, id)->count;
+		size_t depth, lines;
+		const uint32_t *stack =
+			profile_stack(profile, profile_sample(profile, id)->stack, &depth);
+
+		if (depth && profile_is_unnamed(profile, *stack)) {
+			summary->unnamed += count;
+			summary->objects.at[profile_location(profile, *stack, &lines)->object]
+				.samples += count;
+		}
+	}
+	vec_sort(&summary->objects, compare_objects);
+	while (summary->objects.len && !vec_last(&summary->objects)->samples)
+		summary->objects.len--;
+	return NULL;
+}
+
+static uint64_t sum(const uint64_t *counts, size_t len)
+{
+	uint64_t total = 0;
+
+	while (len--)
+		total += counts[len];
+	return total;
+}
+
+/* Rounded so that 100.0% means all and 0.0% means none. */
+static double percent(uint64_t part, uint64_t whole)
+{
+	double share = whole ? 100.0 * (double)part / (double)whole : 0;
+
+	return part && part < whole ? MIN(MAX(share, 0.1), 99.9) : share;
+}
+
+static void print_causes(const char *what, const uint64_t *counts, const char *const *names,
+			 size_t len)
+{
+	autovec struct buffer line = { 0 };
+
+	for (size_t i = 0; i < len; i++)
+		if (names[i] && counts[i])
+			buffer_printf(&line, "%s%" PRIu64 " %s", line.len ? ", " : "", counts[i],
+				      names[i]);
+	if (line.len)
+		print_detail("%s: %s", what, buffer_string(&line));
+}
+
+static const char *path_of(const struct summary *summary, const struct unnamed_object *unnamed)
+{
+	const char *path = profile_string(summary->profile,
+					  profile_object(summary->profile, unnamed->object)->path);
+
+	return *path ? path : "[no file]";
+}
+
+static const char *build_id_of(const struct summary *summary, const struct unnamed_object *unnamed)
+{
+	return profile_string(summary->profile,
+			      profile_object(summary->profile, unnamed->object)->build_id);
+}
+
+void summary_print(const struct summary *summary)
+{
+	const struct sampler_stats *stats = summary->stats;
+	uint64_t counted = sum(stats->stops, STOP_COUNT);
+	uint64_t ticks =
+		stats->samples + stats->idle + stats->outside_namespace + stats->other_tasks;
+
+	print_note(
+		"%" PRIu64 " sample%s in %.1f s, %" PRIu64 " lost, %.1f%% complete, %.1f%% unnamed",
+		stats->samples, stats->samples == 1 ? "" : "s", (double)stats->duration_ns / SECOND,
+		sum(stats->lost, LOSS_COUNT), percent(stats->stops[STOP_COMPLETE], counted),
+		percent(summary->unnamed, counted));
+	print_causes("lost", stats->lost, loss_names, LOSS_COUNT);
+	print_causes("truncated", stats->stops, stop_names, STOP_COUNT);
+	vec_each(unnamed, &summary->objects) {
+		const char *id = build_id_of(summary, unnamed);
+
+		if (unnamed < summary->objects.at + LISTED_OBJECTS)
+			print_detail("unnamed: %.1f%% in %s%s%s",
+				     percent(unnamed->samples, counted), path_of(summary, unnamed),
+				     *id ? ", build id " : "", id);
+	}
+	if (summary->filtered)
+		print_detail("filters dropped %" PRIu64 " samples and kept %" PRIu64,
+			     summary->filtered, summary->written);
+	if (!stats->samples)
+		print_detail("no target was on a CPU when a sample fell; record for longer, or "
+			     "raise -F");
+	if (stats->outside_namespace)
+		print_detail(
+			"%" PRIu64
+			" more samples fell outside this PID namespace; run in the host's (docker "
+			"--pid=host, hostPID: true) to see them",
+			stats->outside_namespace);
+	if (stats->skipped_estimate > ticks / 20 + 2ULL * stats->cpus)
+		print_detail("the kernel skipped or throttled about %" PRIu64
+			     " samples on the whole host; a lower -F helps",
+			     stats->skipped_estimate);
+}
+
+static void json_count(struct buffer *json, const char *key, uint64_t value)
+{
+	buffer_printf(json, "  \"%s\": %" PRIu64 ",\n", key, value);
+}
+
+static void json_causes(struct buffer *json, const char *key, const uint64_t *counts,
+			const char *const *names, size_t len)
+{
+	const char *separator = "";
+
+	buffer_printf(json, "  \"%s\": {", key);
+	for (size_t i = 0; i < len; i++) {
+		if (!names[i])
+			continue;
+		buffer_printf(json, "%s\"%s\": %" PRIu64, separator, names[i], counts[i]);
+		separator = ", ";
+	}
+	buffer_text(json, "},\n");
+}
+
+struct error *summary_write_json(const struct summary *summary, FILE *out)
+{
+	const struct sampler_stats *stats = summary->stats;
+	autovec struct buffer json = { 0 };
+
+	buffer_text(&json, "{\n  \"event\": ");
+	text_json(&json, summary->event->name);
+	buffer_text(&json, ",\n");
+	json_count(&json, "frequency", summary->event->frequency);
+	json_count(&json, "period", summary->event->period);
+	json_count(&json, "duration_ns", stats->duration_ns);
+	json_count(&json, "cpus", stats->cpus);
+	json_count(&json, "samples", stats->samples);
+	json_count(&json, "written", summary->written);
+	json_count(&json, "filtered", summary->filtered);
+	json_causes(&json, "lost", stats->lost, loss_names, LOSS_COUNT);
+	json_count(&json, "complete", stats->stops[STOP_COMPLETE]);
+	json_causes(&json, "truncated", stats->stops, stop_names, STOP_COUNT);
+	json_count(&json, "finished_in_userspace", stats->finished_in_userspace);
+	json_count(&json, "idle", stats->idle);
+	json_count(&json, "other_tasks", stats->other_tasks);
+	json_count(&json, "outside_namespace", stats->outside_namespace);
+	json_count(&json, "skipped_estimate", stats->skipped_estimate);
+	json_count(&json, "drains", stats->drains);
+	json_count(&json, "unnamed", summary->unnamed);
+	buffer_text(&json, "  \"unnamed_binaries\": [");
+	vec_each(unnamed, &summary->objects) {
+		buffer_printf(&json,
+			      "%s\n    {\"path\": ", unnamed == summary->objects.at ? "" : ",");
+		text_json(&json, path_of(summary, unnamed));
+		buffer_text(&json, ", \"build_id\": ");
+		text_json(&json, build_id_of(summary, unnamed));
+		buffer_printf(&json, ", \"samples\": %" PRIu64 "}", unnamed->samples);
+	}
+	buffer_text(&json, "]\n}\n");
+	if (json.failed)
+		return error_nomem();
+	fwrite(json.at, 1, json.len, out);
+	return NULL;
+}

@@ -1,0 +1,69 @@
+/* Callgrind's format, for KCachegrind, callgrind_annotate and gprof2dot. */
+#include <inttypes.h>
+
+#include "format/format.h"
+#include "profile/graph.h"
+#include "stacktally.h"
+
+/* Each kind of name is numbered on its own. */
+struct writer {
+	FILE *out;
+	struct table objects, files, functions;
+};
+
+static void put_name(struct writer *writer, const char *key, struct table *names, const char *name)
+{
+	uint32_t known = table_count(names), id;
+
+	name += strspn(name,
+		       " "); /* the readers would drop these, and could be left with nothing */
+	if (!*name)
+		name = "???";
+	id = table_add(names, name, strlen(name));
+	fprintf(writer->out, "%s=(%u)%s%s\n", key, id + 1, id == known ? " " : "",
+		id == known ? name : "");
+}
+
+static void put_node(struct writer *writer, const struct graph_node *node, bool called)
+{
+	put_name(writer, called ? "cob" : "ob", &writer->objects, node->frame->object);
+	put_name(writer, called ? "cfi" : "fl", &writer->files, node->frame->file);
+	put_name(writer, called ? "cfn" : "fn", &writer->functions, node->name);
+}
+
+static void put_edges(struct writer *writer, const struct graph *graph)
+{
+	vec_each(edge, &graph->edges) {
+		if (edge == graph->edges.at || edge[-1].caller != edge->caller) {
+			fputc('\n', writer->out);
+			put_node(writer, &graph->nodes.at[edge->caller], false);
+		}
+		/* Calls are not counted, so samples stand in for them; zero would mean own cost. */
+		if (edge->callee != GRAPH_ROOT) {
+			put_node(writer, &graph->nodes.at[edge->callee], true);
+			fprintf(writer->out, "calls=%" PRIu64 " 0\n", edge->count);
+		}
+		fprintf(writer->out, "%u %" PRIu64 "\n", edge->line, edge->count);
+	}
+}
+
+struct error *callgrind_write(FILE *out, const struct profile *profile,
+			      const struct write_options *options)
+{
+	scoped(graph_free) struct graph graph = { 0 };
+	struct writer writer = { .out = out };
+	bool failed;
+
+	TRY(graph_build(&graph, profile, &options->view, true));
+	fprintf(out,
+		"# callgrind format\nversion: 1\ncreator: stacktally " STACKTALLY_VERSION "\n"
+		"cmd: stacktally\npositions: line\nevents: Samples\nsummary: %" PRIu64 "\n",
+		graph.view.total);
+	put_edges(&writer, &graph);
+	fprintf(out, "\ntotals: %" PRIu64 "\n", graph.view.total);
+	failed = writer.objects.failed || writer.files.failed || writer.functions.failed;
+	table_free(&writer.objects);
+	table_free(&writer.files);
+	table_free(&writer.functions);
+	return failed ? error_nomem() : NULL;
+}

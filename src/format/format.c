@@ -1,0 +1,27 @@
+#include "format/format.h"
+
+#include <fnmatch.h>
+
+const struct format formats[] = {
+	{ "folded", { "*.folded", "*.collapsed" }, folded_write },
+	{ "callgrind", { "*.callgrind", "callgrind.out*" }, callgrind_write },
+	{ 0 },
+};
+
+const struct format *format_named(const char *name)
+{
+	for (const struct format *format = formats; format->name; format++)
+		if (!strcmp(format->name, name))
+			return format;
+	return NULL;
+}
+
+const struct format *format_of_path(const char *path)
+{
+	for (size_t i = 0; i < COUNT_OF(formats->patterns); i++)
+		for (const struct format *format = formats; format->name; format++)
+			if (format->patterns[i] &&
+			    !fnmatch(format->patterns[i], base_name(path), 0))
+				return format;
+	return NULL;
+}

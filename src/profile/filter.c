@@ -1,0 +1,145 @@
+#include "profile/filter.h"
+
+#include <fnmatch.h>
+
+enum {
+	FOCUSED = 1,
+	IGNORED = 2
+};
+
+struct error *filter_add_pattern(pattern_vec *patterns, const char *text)
+{
+	char why[128];
+	int code;
+
+	if (!vec_reserve(patterns, 1))
+		return error_nomem();
+	code = regcomp(&patterns->at[patterns->len], text, REG_EXTENDED | REG_NOSUB);
+	if (code) {
+		regerror(code, &patterns->at[patterns->len], why, sizeof(why));
+		return error_usage("bad pattern '%s': %s; write it as for grep -E", text, why);
+	}
+	patterns->len++;
+	return NULL;
+}
+
+static bool any_matches(const pattern_vec *patterns, const char *name)
+{
+	vec_each(pattern, patterns)
+		if (!regexec(pattern, name, 0, NULL, 0))
+			return true;
+	return false;
+}
+
+static bool key_matches(const struct filter *filter, const char *key, const char *value)
+{
+	vec_each(condition, &filter->where)
+		if (!strcmp(condition->key, key) &&
+		    !fnmatch(condition->glob, value ? value : "", 0))
+			return true;
+	return false;
+}
+
+static void apply_where(const struct filter *filter, struct profile *profile)
+{
+	for (uint32_t id = 0; id < table_count(&profile->samples); id++) {
+		uint32_t labels = profile_sample(profile, id)->labels;
+
+		vec_each(condition, &filter->where)
+			if (!key_matches(filter, condition->key,
+					 profile_label(profile, labels, condition->key)))
+				*profile_amount(profile, id) = (struct amount){ 0 };
+	}
+}
+
+struct ranked {
+	uint64_t count;
+	uint32_t path;
+};
+
+static int compare_paths(const void *left, const void *right, void *context)
+{
+	const struct ranked *a = left, *b = right;
+	const struct view *view = context;
+	size_t depth_a, depth_b;
+	const struct view_step *path_a = view_path(view, a->path, &depth_a);
+	const struct view_step *path_b = view_path(view, b->path, &depth_b);
+	int order = COMPARE(b->count, a->count);
+
+	/* Ties go by name, so that the result does not depend on the order of the input. */
+	for (size_t i = 0; !order && i < MIN(depth_a, depth_b); i++)
+		if (path_a[i].frame != path_b[i].frame)
+			order = strcmp(view_frame(view, path_a[i].frame)->name,
+				       view_frame(view, path_b[i].frame)->name);
+	return order ? order : COMPARE(depth_a, depth_b);
+}
+
+static bool passes(const struct filter *filter, const struct view *view, const uint8_t *marks,
+		   uint32_t id)
+{
+	size_t depth;
+	const struct view_step *path = view_path(view, id, &depth);
+	uint8_t seen = filter->focus.len ? 0 : FOCUSED;
+
+	while (depth--)
+		seen |= marks[path[depth].frame];
+	return seen == FOCUSED && table_total(&view->paths, id) >= filter->min_count;
+}
+
+static struct error *choose_paths(const struct filter *filter, struct view *view, bool *kept)
+{
+	autofree uint8_t *marks = calloc(table_count(&view->frames) + 1, 1);
+	autovec VEC(struct ranked) ranked = { 0 };
+
+	if (!marks || !vec_reserve(&ranked, table_count(&view->paths) + 1))
+		return error_nomem();
+	for (uint32_t id = 0; id < table_count(&view->frames); id++) {
+		const char *name = view_frame(view, id)->name;
+
+		marks[id] = (any_matches(&filter->focus, name) ? FOCUSED : 0) |
+			    (any_matches(&filter->ignore, name) ? IGNORED : 0);
+	}
+	for (uint32_t id = 0; id < table_count(&view->paths); id++)
+		if (passes(filter, view, marks, id))
+			ranked.at[ranked.len++] =
+				(struct ranked){ table_total(&view->paths, id), id };
+	if (filter->top && ranked.len > filter->top) {
+		qsort_r(ranked.at, ranked.len, sizeof(*ranked.at), compare_paths, view);
+		ranked.len = filter->top;
+	}
+	vec_each(path, &ranked)
+		kept[path->path] = true;
+	return NULL;
+}
+
+struct error *filter_apply(const struct filter *filter, const struct view_options *grouping,
+			   struct profile *profile)
+{
+	const struct view_options plain = { .group_by = grouping->group_by };
+	scoped(view_free) struct view view = { 0 };
+	autofree bool *kept = NULL;
+
+	apply_where(filter, profile);
+	if (!filter->focus.len && !filter->ignore.len && !filter->min_count && !filter->top)
+		return NULL;
+	TRY(view_build(&view, profile, &plain, VIEW_NAMES));
+	kept = calloc(table_count(&view.paths) + 1, sizeof(*kept));
+	if (!kept)
+		return error_nomem();
+	TRY(choose_paths(filter, &view, kept));
+	for (uint32_t id = 0; id < view.sample_paths.len; id++)
+		if (view.sample_paths.at[id] != TABLE_NONE && !kept[view.sample_paths.at[id]])
+			*profile_amount(profile, id) = (struct amount){ 0 };
+	return NULL;
+}
+
+void filter_free(struct filter *filter)
+{
+	vec_each(pattern, &filter->focus)
+		regfree(pattern);
+	vec_each(pattern, &filter->ignore)
+		regfree(pattern);
+	vec_free(&filter->focus);
+	vec_free(&filter->ignore);
+	vec_free(&filter->where);
+}

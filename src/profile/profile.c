@@ -1,0 +1,149 @@
+#include "profile/profile.h"
+
+#include "base/buffer.h"
+
+static uint32_t intern(struct profile *profile, struct table *table, const void *key, size_t len)
+{
+	uint32_t id = table_add(table, key, len);
+
+	profile->failed |= id == TABLE_NONE;
+	return id == TABLE_NONE ? 0 : id;
+}
+
+void profile_init(struct profile *profile)
+{
+	*profile = (struct profile){ .samples = TABLE_OF(struct amount), .period = 1 };
+	profile_add_object(profile, "", "");
+}
+
+void profile_free(struct profile *profile)
+{
+	table_free(&profile->strings);
+	table_free(&profile->objects);
+	table_free(&profile->functions);
+	table_free(&profile->locations);
+	table_free(&profile->stacks);
+	table_free(&profile->label_sets);
+	table_free(&profile->samples);
+	vec_free(&profile->comments);
+}
+
+struct error *profile_check(const struct profile *profile)
+{
+	return profile->failed ? error_nomem() : NULL;
+}
+
+uint32_t profile_add_string(struct profile *profile, const char *text)
+{
+	return intern(profile, &profile->strings, text, strlen(text));
+}
+
+uint32_t profile_add_object(struct profile *profile, const char *path, const char *build_id)
+{
+	struct profile_object object;
+
+	object.path = profile_add_string(profile, path);
+	object.build_id = profile_add_string(profile, build_id);
+	return intern(profile, &profile->objects, &object, sizeof(object));
+}
+
+uint32_t profile_add_function(struct profile *profile, const char *name, const char *system_name,
+			      const char *file)
+{
+	struct profile_function function;
+
+	function.name = profile_add_string(profile, name);
+	function.system_name = profile_add_string(profile, system_name);
+	function.file = profile_add_string(profile, file);
+	return intern(profile, &profile->functions, &function, sizeof(function));
+}
+
+uint32_t profile_add_location(struct profile *profile, const struct profile_location *place,
+			      const struct profile_line *lines, size_t count)
+{
+	autovec struct buffer key = { 0 };
+
+	buffer_add(&key, place, sizeof(*place));
+	buffer_add(&key, lines, count * sizeof(*lines));
+	profile->failed |= key.failed;
+	return key.failed ? 0 : intern(profile, &profile->locations, key.at, key.len);
+}
+
+uint32_t profile_add_named(struct profile *profile, const struct profile_location *place,
+			   const char *name)
+{
+	const struct profile_line line = { profile_add_function(profile, name, name, ""), 0 };
+
+	return profile_add_location(profile, place, &line, 1);
+}
+
+uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, size_t count)
+{
+	return intern(profile, &profile->stacks, locations, count * sizeof(*locations));
+}
+
+uint32_t profile_add_labels(struct profile *profile, const char *const *pairs, size_t count)
+{
+	autovec VEC(struct profile_label) labels = { 0 };
+
+	for (size_t i = 0; i + 1 < count; i += 2) {
+		struct profile_label label;
+
+		if (!*pairs[i + 1])
+			continue;
+		label.key = profile_add_string(profile, pairs[i]);
+		label.value = profile_add_string(profile, pairs[i + 1]);
+		profile->failed |= !vec_push(&labels, label);
+	}
+	return intern(profile, &profile->label_sets, labels.at, labels.len * sizeof(*labels.at));
+}
+
+void profile_add_sample(struct profile *profile, uint32_t stack, uint32_t labels,
+			struct amount amount)
+{
+	const struct profile_sample sample = { stack, labels };
+	struct amount *total = table_put(&profile->samples, &sample, sizeof(sample));
+
+	if (total) {
+		total->count += amount.count;
+		total->weight += amount.weight;
+	}
+	profile->failed |= !total;
+}
+
+void profile_add_comment(struct profile *profile, const char *text)
+{
+	uint32_t comment = profile_add_string(profile, text);
+
+	profile->failed |= !vec_push(&profile->comments, comment);
+}
+
+const char *profile_label(const struct profile *profile, uint32_t labels, const char *key)
+{
+	size_t count;
+	const struct profile_label *label = profile_labels(profile, labels, &count);
+
+	for (; count--; label++)
+		if (!strcmp(profile_string(profile, label->key), key))
+			return profile_string(profile, label->value);
+	return NULL;
+}
+
+uint64_t profile_count(const struct profile *profile)
+{
+	uint64_t count = 0;
+
+	for (uint32_t id = 0; id < table_count(&profile->samples); id++)
+		count += profile_amount(profile, id)->count;
+	return count;
+}
+
+bool profile_is_unnamed(const struct profile *profile, uint32_t location)
+{
+	size_t lines;
+	const struct profile_location *place = profile_location(profile, location, &lines);
+	const char *name = profile_string(
+		profile, profile_function(profile, place->lines[lines - 1].function)->name);
+
+	return place->kind != FRAME_MARK && *name == '[' && ends_with(name, "]");
+}

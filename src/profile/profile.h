@@ -1,0 +1,143 @@
+/*
+ * The profile that stands between every source and every writer. It is shaped like pprof's.
+ * Everything is interned and known by a 32-bit id; string 0 is "" and object 0 is none.
+ * When memory runs out the functions give id 0 and carry on: call profile_check() at the end.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/table.h"
+
+#define TRUNCATED_NAME "[truncated]"
+
+enum frame_kind {
+	FRAME_USER,
+	FRAME_KERNEL,
+	FRAME_JIT,
+	FRAME_MARK, /* no code, as [truncated] is not */
+	/* Only views have these two. */
+	FRAME_INLINED,
+	FRAME_GROUP,
+};
+
+/* A binary, the kernel or a module. The members, here and below, are ids. */
+struct profile_object {
+	uint32_t path, build_id;
+};
+
+struct profile_function {
+	uint32_t name, system_name, file;
+};
+
+struct profile_line {
+	uint32_t function, line;
+};
+
+struct profile_location {
+	uint64_t address; /* as the object's symbols give it */
+	uint32_t object, kind;
+	struct profile_line lines[]; /* at least one; the innermost inlined function first */
+};
+
+struct profile_label {
+	uint32_t key, value;
+};
+
+struct profile_sample {
+	uint32_t stack, labels;
+};
+
+struct amount {
+	uint64_t count;
+	uint64_t weight; /* in the profile's unit */
+};
+
+struct profile {
+	struct table strings, objects, functions, locations;
+	struct table stacks;	 /* arrays of locations, leaf first */
+	struct table label_sets; /* arrays of struct profile_label */
+	struct table samples;	 /* struct profile_sample to struct amount */
+	u32_vec comments;
+
+	uint32_t type, unit;		/* of the weights: "cpu" and "nanoseconds", say */
+	uint64_t period;		/* the weight of one sample */
+	uint64_t start_ns, duration_ns; /* on the wall clock; 0 if unknown */
+	bool failed;
+};
+
+void profile_init(struct profile *profile);
+void profile_free(struct profile *profile);
+struct error *profile_check(const struct profile *profile);
+
+uint32_t profile_add_string(struct profile *profile, const char *text);
+uint32_t profile_add_object(struct profile *profile, const char *path, const char *build_id);
+uint32_t profile_add_function(struct profile *profile, const char *name, const char *system_name,
+			      const char *file);
+uint32_t profile_add_location(struct profile *profile, const struct profile_location *place,
+			      const struct profile_line *lines, size_t count);
+/* A location that is one function, with no source. */
+uint32_t profile_add_named(struct profile *profile, const struct profile_location *place,
+			   const char *name);
+uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, size_t count);
+/* @pairs alternates keys and values. An empty value is left out. */
+uint32_t profile_add_labels(struct profile *profile, const char *const *pairs, size_t count);
+void profile_add_sample(struct profile *profile, uint32_t stack, uint32_t labels,
+			struct amount amount);
+void profile_add_comment(struct profile *profile, const char *text);
+
+static inline const char *profile_string(const struct profile *profile, uint32_t id)
+{
+	return table_key(&profile->strings, id);
+}
+
+static inline const struct profile_object *profile_object(const struct profile *profile,
+							  uint32_t id)
+{
+	return table_key(&profile->objects, id);
+}
+
+static inline const struct profile_function *profile_function(const struct profile *profile,
+							      uint32_t id)
+{
+	return table_key(&profile->functions, id);
+}
+
+static inline const struct profile_location *profile_location(const struct profile *profile,
+							      uint32_t id, size_t *lines)
+{
+	*lines = (table_key_len(&profile->locations, id) - sizeof(struct profile_location)) /
+		 sizeof(struct profile_line);
+	return table_key(&profile->locations, id);
+}
+
+static inline const uint32_t *profile_stack(const struct profile *profile, uint32_t id,
+					    size_t *depth)
+{
+	*depth = table_key_len(&profile->stacks, id) / sizeof(uint32_t);
+	return table_key(&profile->stacks, id);
+}
+
+static inline const struct profile_label *profile_labels(const struct profile *profile, uint32_t id,
+							 size_t *count)
+{
+	*count = table_key_len(&profile->label_sets, id) / sizeof(struct profile_label);
+	return table_key(&profile->label_sets, id);
+}
+
+static inline const struct profile_sample *profile_sample(const struct profile *profile,
+							  uint32_t id)
+{
+	return table_key(&profile->samples, id);
+}
+
+/* A sample that a filter has dropped keeps its id, with an amount of zero. */
+static inline struct amount *profile_amount(const struct profile *profile, uint32_t id)
+{
+	return table_value(&profile->samples, id);
+}
+
+/* The value of the label @key in a set, or NULL. */
+const char *profile_label(const struct profile *profile, uint32_t labels, const char *key);
+uint64_t profile_count(const struct profile *profile);
+/* Whether no symbol gave the location's function its name. Such names stand in brackets. */
+bool profile_is_unnamed(const struct profile *profile, uint32_t location);

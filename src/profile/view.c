@@ -1,0 +1,181 @@
+#include "profile/view.h"
+
+#include "base/text.h"
+
+typedef VEC(struct view_step) step_vec;
+
+/* Where a location's or a label set's steps are in @steps. */
+struct span {
+	uint32_t first, count;
+	bool known;
+};
+
+struct viewer {
+	struct view *view;
+	const struct profile *profile;
+	const struct view_options *options;
+	enum view_detail detail;
+	step_vec steps;
+	struct buffer text;
+	bool failed;
+};
+
+static const char *clean(struct viewer *viewer, const char *text, const char *suffix)
+{
+	uint32_t id;
+
+	viewer->text.len = 0;
+	text_clean(&viewer->text, text);
+	buffer_text(&viewer->text, suffix);
+	id = table_add(&viewer->view->texts, viewer->text.at, viewer->text.len);
+	viewer->failed |= id == TABLE_NONE || viewer->text.failed;
+	return id == TABLE_NONE ? "" : table_key(&viewer->view->texts, id);
+}
+
+static const char *suffix_of(const struct viewer *viewer, enum frame_kind kind)
+{
+	if (!viewer->options->annotate)
+		return "";
+	return kind == FRAME_KERNEL  ? "_[k]" :
+	       kind == FRAME_INLINED ? "_[i]" :
+	       kind == FRAME_JIT     ? "_[j]" :
+				       "";
+}
+
+/* A frame has one file, the first that it is seen with; a line in another file counts as unknown.
+ */
+static void add_step(struct viewer *viewer, struct view_frame raw, uint32_t line)
+{
+	bool lines = viewer->detail == VIEW_LINES;
+	const char *file = clean(viewer, lines ? raw.file : "", "");
+	const uintptr_t key[] = {
+		(uintptr_t)clean(viewer, *raw.name ? raw.name : "[unknown]",
+				 suffix_of(viewer, raw.kind)),
+		(uintptr_t)clean(viewer, lines ? raw.object : "", ""),
+		lines && raw.kind == FRAME_GROUP,
+	};
+	uint32_t id = table_add(&viewer->view->frames, key, sizeof(key));
+	struct view_frame *frame = table_value(&viewer->view->frames, id);
+
+	if (frame && !frame->name)
+		*frame = (struct view_frame){ (const char *)key[0], (const char *)key[1], file,
+					      raw.kind };
+	if (frame && !*frame->file)
+		frame->file = file;
+	viewer->failed |=
+		!frame ||
+		!vec_push(&viewer->steps,
+			  (struct view_step){ id, lines && frame->file == file ? line : 0 });
+}
+
+static void add_location(struct viewer *viewer, uint32_t id)
+{
+	const struct profile *profile = viewer->profile;
+	size_t count;
+	const struct profile_location *location = profile_location(profile, id, &count);
+
+	for (size_t i = count; i--;) {
+		const struct profile_function *function =
+			profile_function(profile, location->lines[i].function);
+		const struct view_frame frame = {
+			.name = profile_string(profile, function->name),
+			.object = profile_string(profile,
+						 profile_object(profile, location->object)->path),
+			.file = profile_string(profile, function->file),
+			.kind = i + 1 < count ? FRAME_INLINED : location->kind,
+		};
+
+		add_step(viewer, frame, location->lines[i].line);
+	}
+}
+
+static void add_groups(struct viewer *viewer, uint32_t labels)
+{
+	vec_each(key, &viewer->options->group_by) {
+		const char *value = profile_label(viewer->profile, labels, *key);
+
+		if (!value)
+			value = !strcmp(*key, "container") || !strcmp(*key, "pod") ? "[host]" : "";
+		add_step(viewer, (struct view_frame){ value, "", "", FRAME_GROUP }, 0);
+	}
+}
+
+static void extend(struct viewer *viewer, step_vec *path, struct span *spans, uint32_t id,
+		   void (*add)(struct viewer *viewer, uint32_t id))
+{
+	struct span *span = &spans[id];
+
+	if (!span->known) {
+		span->first = viewer->steps.len;
+		add(viewer, id);
+		span->count = viewer->steps.len - span->first;
+		span->known = true;
+	}
+	viewer->failed |= !vec_reserve(path, span->count);
+	for (uint32_t i = 0; i < span->count && !viewer->failed; i++)
+		path->at[path->len++] = viewer->steps.at[span->first + i];
+}
+
+static void add_empty(struct viewer *viewer, uint32_t unused)
+{
+	(void)unused;
+	add_step(viewer, (struct view_frame){ "[no frames]", "", "", FRAME_MARK }, 0);
+}
+
+static void add_samples(struct viewer *viewer, struct span *locations, struct span *groups)
+{
+	const struct profile *profile = viewer->profile;
+	struct view *view = viewer->view;
+	autovec step_vec path = { 0 };
+	struct span empty = { 0 };
+
+	for (uint32_t id = 0; id < table_count(&profile->samples) && !viewer->failed; id++) {
+		const struct profile_sample *sample = profile_sample(profile, id);
+		uint64_t count = profile_amount(profile, id)->count;
+		uint32_t path_id = TABLE_NONE;
+		size_t depth;
+		const uint32_t *stack = profile_stack(profile, sample->stack, &depth);
+
+		if (count) {
+			path.len = 0;
+			extend(viewer, &path, groups, sample->labels, add_groups);
+			while (depth--)
+				extend(viewer, &path, locations, stack[depth], add_location);
+			if (!path.len)
+				extend(viewer, &path, &empty, 0, add_empty);
+			path_id = table_add(&view->paths, path.at, path.len * sizeof(*path.at));
+		}
+		if (path_id != TABLE_NONE)
+			*(uint64_t *)table_value(&view->paths, path_id) += count;
+		view->total += count;
+		viewer->failed |= view->paths.failed || !vec_push(&view->sample_paths, path_id);
+	}
+}
+
+struct error *view_build(struct view *view, const struct profile *profile,
+			 const struct view_options *options, enum view_detail detail)
+{
+	autofree struct span *locations =
+		calloc(table_count(&profile->locations) + 1, sizeof(*locations));
+	autofree struct span *groups =
+		calloc(table_count(&profile->label_sets) + 1, sizeof(*groups));
+	struct viewer viewer = {
+		.view = view, .profile = profile, .options = options, .detail = detail
+	};
+
+	*view = (struct view){ .frames = TABLE_OF(struct view_frame), .paths = TABLE_OF(uint64_t) };
+	if (!locations || !groups)
+		return error_nomem();
+	add_samples(&viewer, locations, groups);
+	vec_free(&viewer.steps);
+	vec_free(&viewer.text);
+	return viewer.failed ? error_nomem() : NULL;
+}
+
+void view_free(struct view *view)
+{
+	table_free(&view->texts);
+	table_free(&view->frames);
+	table_free(&view->paths);
+	vec_free(&view->sample_paths);
+}

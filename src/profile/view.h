@@ -1,0 +1,52 @@
+/*
+ * A profile as the writers see it: distinct paths of frames, root first. The group's frames come
+ * first, inlined functions are frames of their own, and every name is clean text.
+ */
+#pragma once
+
+#include "profile/profile.h"
+
+struct view_options {
+	string_vec group_by; /* label keys */
+	bool annotate;	     /* add FlameGraph's _[k], _[i] and _[j] */
+};
+
+enum view_detail {
+	VIEW_NAMES, /* frames with one name are one frame, and all lines are 0 */
+	VIEW_LINES, /* frames of different objects are kept apart */
+};
+
+/* The strings are borrowed from the view, and may be empty. */
+struct view_frame {
+	const char *name, *object, *file;
+	enum frame_kind kind;
+};
+
+struct view_step {
+	uint32_t frame, line;
+};
+
+struct view {
+	struct table texts;
+	struct table frames;  /* the values are struct view_frame */
+	struct table paths;   /* arrays of struct view_step, to a count */
+	u32_vec sample_paths; /* each sample's path; TABLE_NONE for one that was dropped */
+	uint64_t total;
+};
+
+/* Call view_free() in any case. */
+struct error *view_build(struct view *view, const struct profile *profile,
+			 const struct view_options *options, enum view_detail detail);
+void view_free(struct view *view);
+
+static inline const struct view_frame *view_frame(const struct view *view, uint32_t id)
+{
+	return table_value(&view->frames, id);
+}
+
+/* A path has at least one step. */
+static inline const struct view_step *view_path(const struct view *view, uint32_t id, size_t *depth)
+{
+	*depth = table_key_len(&view->paths, id) / sizeof(struct view_step);
+	return table_key(&view->paths, id);
+}

@@ -1,0 +1,62 @@
+/* The binaries that samples have been seen in, by file id, each with what naming it will need. */
+#pragma once
+
+#include "base/table.h"
+#include "resolve/jobs.h"
+#include "unwind/walk.h"
+
+enum binary_state {
+	BINARY_UNSEEN, /* or not found so far, and worth another try */
+	BINARY_LOADING,
+	BINARY_LOADED,
+	BINARY_UNUSABLE,
+};
+
+struct binary {
+	enum binary_state state;
+	uint32_t attempts;
+	uint64_t id;
+	uint32_t pids[3], in_root, owner; /* as in struct sighting and struct job_reply */
+	const char *path, *build_id;	  /* never NULL */
+	struct cursor digest;
+	int fd, root; /* kept only while DWARF is to be read through them, else -1 */
+	char trouble[sizeof(((struct job_reply *)0)->why)];
+};
+
+/* Whom to tell of loaded files. */
+struct binary_listener {
+	/* @table is a struct table_header and its words; it is empty if there is none. */
+	struct error *(*loaded)(void *context, uint64_t id, enum file_state state,
+				struct cursor table);
+	/* The file was not found: its next sighting should be reported again. */
+	void (*missed)(void *context, uint64_t id);
+	void *context;
+};
+
+struct binaries {
+	struct jobs jobs;
+	const struct naming_options *options;
+	struct binary_listener listener;
+	warn_fn *warn;
+	struct table files;	 /* id to struct binary */
+	struct table bytes;	 /* paths, build ids and digests, each once */
+	struct table complained; /* the paths that were warned of */
+};
+
+/* Forks the worker, so call it before any thread is made. Call binaries_free() in any case. */
+struct error *binaries_init(struct binaries *binaries, const struct naming_options *options,
+			    warn_fn *warn);
+void binaries_free(struct binaries *binaries);
+
+/*
+ * Has the file loaded, unless it is known. Takes @fd and @root, which are O_PATH or -1. A
+ * sighting without an id is a guess at what will run, and waits for the others.
+ */
+struct error *binaries_sight(struct binaries *binaries, const struct sighting *sighting, int fd,
+			     int root);
+struct error *binaries_load_vdso(struct binaries *binaries);
+/* NULL for a file that was never sighted. */
+struct binary *binaries_find(const struct binaries *binaries, uint64_t id);
+/* Warns of a file once, and of only so many files. */
+void binaries_complain(struct binaries *binaries, const struct binary *binary, const char *cost,
+		       const char *why);

@@ -1,0 +1,208 @@
+#include "resolve/jobs.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
+
+#define MAX_RUNNING 12
+#define MAX_OTHER_FDS 4
+#define SLOW_JOB (500 * MILLISECOND) /* no longer holds up the others */
+#define HURRIED_LOAD (5 * SECOND)
+
+static void job_free(struct job *job)
+{
+	vec_free(&job->input);
+	close_fd(&job->binary);
+	close_fd(&job->root);
+	close_fd(&job->socket);
+	free(job);
+}
+
+struct error *jobs_init(struct jobs *jobs, const struct naming_options *options)
+{
+	*jobs = (struct jobs){ .query = -1 };
+	return worker_start(&jobs->worker, options);
+}
+
+static void drop_waiting(struct jobs *jobs, bool optional)
+{
+	for (size_t i = jobs->first_waiting[optional]; i < jobs->waiting[optional].len; i++)
+		job_free(jobs->waiting[optional].at[i]);
+	vec_free(&jobs->waiting[optional]);
+	jobs->first_waiting[optional] = 0;
+}
+
+void jobs_drop_optional(struct jobs *jobs)
+{
+	drop_waiting(jobs, true);
+}
+
+void jobs_free(struct jobs *jobs)
+{
+	worker_stop(&jobs->worker);
+	drop_waiting(jobs, false);
+	drop_waiting(jobs, true);
+	vec_each(job, &jobs->running)
+		job_free(*job);
+	vec_free(&jobs->running);
+}
+
+struct error *jobs_add(struct jobs *jobs, const struct job *job)
+{
+	struct job *copy = malloc(sizeof(*copy));
+	struct job dropped = *job;
+
+	if (copy && !job->input.failed && vec_push(&jobs->waiting[job->optional], copy)) {
+		*copy = *job;
+		copy->socket = -1;
+		return NULL;
+	}
+	vec_free(&dropped.input);
+	close_fd(&dropped.binary);
+	close_fd(&dropped.root);
+	free(copy);
+	return error_nomem();
+}
+
+static struct job *next_waiting(struct jobs *jobs)
+{
+	for (int optional = 0; optional < 2; optional++) {
+		if (jobs->first_waiting[optional] < jobs->waiting[optional].len)
+			return jobs->waiting[optional].at[jobs->first_waiting[optional]++];
+		jobs->first_waiting[optional] = jobs->waiting[optional].len = 0;
+	}
+	return NULL;
+}
+
+static bool has_room(const struct jobs *jobs, uint64_t now)
+{
+	long cpus = sysconf(_SC_NPROCESSORS_ONLN), brisk = 0;
+
+	vec_each(job, &jobs->running)
+		brisk += now - (*job)->started < SLOW_JOB;
+	return jobs->running.len < MAX_RUNNING && brisk < MIN(MAX(cpus / 2, 2), 4);
+}
+
+/* Ends @job, which is in no queue any more, without a reply. */
+static struct error *give_up(struct job *job, const char *why)
+{
+	struct job_result result = { .reply.status = JOB_FAILED, .fds = { -1, -1, -1 } };
+	struct error *error;
+
+	snprintf(result.reply.why, sizeof(result.reply.why), "%s", why);
+	error = job->done(job, &result);
+	job_free(job);
+	return error;
+}
+
+static struct error *start(struct jobs *jobs, struct job *job)
+{
+	autoclose int input = job->input.len ? memory_file(job->input.at, job->input.len) : -1;
+	const int fds[] = { input, job->binary, job->root, jobs->query };
+	struct error *trouble, *error;
+
+	if (job->input.len && input < 0)
+		trouble = error_os(errno, "pass a job its input");
+	else
+		trouble = worker_submit(&jobs->worker, &job->request, fds, &job->socket);
+	if (!trouble) {
+		job->started = now_ns();
+		if (vec_push(&jobs->running, job))
+			return NULL;
+		job_free(job);
+		return error_nomem();
+	}
+	error = give_up(job, trouble->message);
+	error_free(trouble);
+	return error;
+}
+
+static struct error *collect(struct job *job)
+{
+	struct job_result result = { 0 };
+	struct stat status = { 0 };
+	void *output = NULL;
+	struct error *error;
+
+	if (!message_receive(job->socket, &result.reply, sizeof(result.reply), result.fds,
+			     JOB_REPLY_FDS))
+		return give_up(job, errno == EMFILE ? strerror(errno) : "its reader was killed");
+	if (result.reply.status == JOB_DONE && !fstat(result.fds[JOB_FD_DATA], &status) &&
+	    status.st_size)
+		output = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, result.fds[JOB_FD_DATA],
+			      0);
+	result.output = cursor_over(output == MAP_FAILED ? NULL : output, status.st_size);
+	error = output == MAP_FAILED ? error_nomem() : job->done(job, &result);
+	if (result.output.size)
+		munmap(output, status.st_size);
+	for (int i = 0; i < JOB_REPLY_FDS; i++)
+		close_fd(&result.fds[i]);
+	job_free(job);
+	return error;
+}
+
+static uint64_t deadline_of(const struct jobs *jobs, const struct job *job)
+{
+	return job->started + (jobs->hurry && job->request.kind == JOB_LOAD ?
+				       HURRIED_LOAD :
+				       job->request.time_limit);
+}
+
+static struct error *reap(struct jobs *jobs, const struct pollfd *polled)
+{
+	uint64_t now = now_ns();
+
+	for (size_t i = jobs->running.len; i--;) {
+		struct job *job = jobs->running.at[i];
+		char why[64];
+
+		if (!polled[i].revents && now < deadline_of(jobs, job))
+			continue;
+		jobs->running.at[i] = jobs->running.at[--jobs->running.len];
+		snprintf(why, sizeof(why), "no answer within %" PRIu64 " s",
+			 (now - job->started) / SECOND);
+		TRY(polled[i].revents ? collect(job) : give_up(job, why));
+	}
+	return NULL;
+}
+
+struct error *jobs_step(struct jobs *jobs, const int *fds, size_t count, uint64_t deadline)
+{
+	struct pollfd polled[MAX_RUNNING + MAX_OTHER_FDS];
+	uint64_t now = now_ns();
+	size_t used = 0;
+
+	for (struct job *job; has_room(jobs, now_ns()) && (job = next_waiting(jobs));)
+		TRY(start(jobs, job));
+	vec_each(job, &jobs->running) {
+		polled[used++] = (struct pollfd){ .fd = (*job)->socket, .events = POLLIN };
+		deadline = MIN(deadline, MIN(deadline_of(jobs, *job), now + SLOW_JOB));
+	}
+	for (size_t i = 0; i < MIN(count, MAX_OTHER_FDS); i++)
+		polled[used++] = (struct pollfd){ .fd = fds[i], .events = POLLIN };
+	if (!used)
+		return NULL;
+	deadline = MIN(deadline - MIN(deadline, now), 3600 * SECOND);
+	if (ppoll(polled, used,
+		  &(struct timespec){ (time_t)(deadline / SECOND), (long)(deadline % SECOND) },
+		  NULL) < 0)
+		return errno == EINTR ? NULL : error_os(errno, "wait for the worker");
+	return reap(jobs, polled);
+}
+
+static bool is_idle(const struct jobs *jobs)
+{
+	return !jobs->running.len && jobs->first_waiting[0] == jobs->waiting[0].len &&
+	       jobs->first_waiting[1] == jobs->waiting[1].len;
+}
+
+struct error *jobs_finish(struct jobs *jobs, uint64_t deadline)
+{
+	while (!is_idle(jobs) && now_ns() < deadline)
+		TRY(jobs_step(jobs, NULL, 0, deadline));
+	return NULL;
+}

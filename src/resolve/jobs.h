@@ -1,0 +1,53 @@
+/* The queue in front of the worker: a few jobs at a time, each with a deadline. */
+#pragma once
+
+#include "base/buffer.h"
+#include "binary/worker.h"
+
+struct job;
+
+/* The callback may take descriptors from @fds. */
+struct job_result {
+	struct job_reply reply;
+	struct cursor output;
+	int fds[JOB_REPLY_FDS];
+};
+
+typedef struct error *job_done_fn(const struct job *job, struct job_result *result);
+
+struct job {
+	struct job_request request;
+	struct buffer input;
+	int binary, root; /* owned, or -1 */
+	bool optional;	  /* waits for all others, and may be dropped unstarted */
+	job_done_fn *done;
+	void *context;
+
+	int socket;
+	uint64_t started;
+};
+
+typedef VEC(struct job *) job_vec;
+
+struct jobs {
+	struct worker worker;
+	int query;		     /* borrowed: see JOB_FD_QUERY */
+	job_vec waiting[2], running; /* the required, then the optional */
+	size_t first_waiting[2];
+	bool hurry; /* the user is waiting, so loads get less time */
+};
+
+/* Forks the worker, so call it before any thread is made. */
+struct error *jobs_init(struct jobs *jobs, const struct naming_options *options);
+void jobs_free(struct jobs *jobs);
+
+/* Takes what @job owns, also on failure. */
+struct error *jobs_add(struct jobs *jobs, const struct job *job);
+/*
+ * Starts what can start, and waits until a job ends, one of @fds is readable, or @deadline
+ * passes. Calls back for each job that has ended.
+ */
+struct error *jobs_step(struct jobs *jobs, const int *fds, size_t count, uint64_t deadline);
+/* Steps until no job is left or @deadline passes. */
+struct error *jobs_finish(struct jobs *jobs, uint64_t deadline);
+void jobs_drop_optional(struct jobs *jobs);

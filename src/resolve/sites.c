@@ -1,0 +1,201 @@
+#include "resolve/sites.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "resolve/kernel.h"
+
+#define NAME_TIME_LIMIT (30 * SECOND)
+#define DOWNLOAD_TIME_LIMIT (300 * SECOND)
+#define MAX_INLINE_DEPTH 1024
+
+struct naming {
+	struct binaries *binaries;
+	struct profile *profile;
+	struct binary *binary;
+	struct site_run run;
+};
+
+static uint32_t object_of(const struct naming *naming)
+{
+	const struct binary *binary = naming->binary;
+
+	return profile_add_object(naming->profile, binary->path + binary->in_root,
+				  binary->build_id);
+}
+
+static uint32_t add_placeholder(const struct naming *naming, uint64_t address, const char *file)
+{
+	char name[NAME_MAX + 32];
+
+	snprintf(name, sizeof(name), "[%.255s+0x%" PRIx64 "]", base_name(naming->binary->path),
+		 address);
+	return profile_add_function(naming->profile, name, name, file);
+}
+
+/* Without the file there are no function bounds either, and the offset stands for the address. */
+static void leave_unnamed(const struct naming *naming)
+{
+	uint32_t object = object_of(naming);
+
+	for (const struct site *site = naming->run.at; site < naming->run.at + naming->run.count;
+	     site++) {
+		const struct profile_line line = { add_placeholder(naming, site->frame.offset, ""),
+						   0 };
+
+		*site->location = profile_add_location(
+			naming->profile,
+			&(struct profile_location){ site->frame.offset, object, FRAME_USER }, &line,
+			1);
+	}
+}
+
+static bool take_names(const struct naming *naming, struct cursor output)
+{
+	struct profile_location place = { .object = object_of(naming), .kind = FRAME_USER };
+	struct profile_line lines[MAX_INLINE_DEPTH];
+
+	for (const struct site *site = naming->run.at; site < naming->run.at + naming->run.count;
+	     site++) {
+		uint64_t start, count;
+
+		place.address = cursor_u64(&output);
+		start = cursor_u64(&output);
+		count = cursor_u64(&output);
+		if (!count || count > MAX_INLINE_DEPTH)
+			return false;
+		for (uint64_t i = 0; i < count; i++) {
+			const char *name = cursor_string(&output),
+				   *system_name = cursor_string(&output);
+			const char *file = cursor_string(&output);
+
+			lines[i].function = *name ? profile_add_function(naming->profile, name,
+									 system_name, file) :
+						    add_placeholder(naming, start, file);
+			lines[i].line = cursor_u64(&output);
+		}
+		*site->location = profile_add_location(naming->profile, &place, lines, count);
+	}
+	return !output.overrun;
+}
+
+static struct error *ask_for_names(struct naming *naming, bool symbols_only);
+
+static struct error *on_named(const struct job *job, struct job_result *result)
+{
+	struct naming *naming = job->context;
+	bool done = result->reply.status == JOB_DONE;
+	const char *why = done ? "its parser's answer makes no sense" : result->reply.why;
+
+	if (done && take_names(naming, result->output))
+		return NULL;
+	/* The symbols are safe in the digest, whatever has become of the file or is in its DWARF.
+	 */
+	if (!job->request.symbols_only) {
+		binaries_complain(naming->binaries, naming->binary,
+				  "its frames have no inlined functions or lines", why);
+		return ask_for_names(naming, true);
+	}
+	binaries_complain(naming->binaries, naming->binary, "its frames have no names", why);
+	leave_unnamed(naming);
+	return NULL;
+}
+
+static struct error *ask_for_names(struct naming *naming, bool symbols_only)
+{
+	struct binary *binary = naming->binary;
+	struct job job = {
+		.request = { .kind = JOB_NAME,
+			     .symbols_only = symbols_only,
+			     .owner = binary->owner,
+			     .time_limit = naming->binaries->options->debuginfod ?
+						   DOWNLOAD_TIME_LIMIT :
+						   NAME_TIME_LIMIT,
+			     .sighting = { .id = binary->id, .in_root = binary->in_root } },
+		.binary = take_fd(&binary->fd),
+		.root = take_fd(&binary->root),
+		.done = on_named,
+		.context = naming,
+	};
+
+	memcpy(job.request.sighting.pids, binary->pids, sizeof(binary->pids));
+	snprintf(job.request.sighting.path, PATH_MAX, "%s", binary->path);
+	buffer_block(&job.input, binary->digest.data, binary->digest.size);
+	buffer_u64(&job.input, naming->run.count * sizeof(uint64_t));
+	for (size_t i = 0; i < naming->run.count; i++)
+		buffer_u64(&job.input, naming->run.at[i].frame.offset);
+	return jobs_add(&naming->binaries->jobs, &job);
+}
+
+static void name_all(struct profile *profile, struct site_run run, enum frame_kind kind,
+		     const char *name)
+{
+	uint32_t location =
+		profile_add_named(profile, &(struct profile_location){ .kind = kind }, name);
+
+	for (size_t i = 0; i < run.count; i++)
+		*run.at[i].location = location;
+}
+
+static struct error *resolve_run(struct naming *naming, struct kernel_watch *watch)
+{
+	uint64_t file = naming->run.at->frame.file;
+	struct binary *binary = binaries_find(naming->binaries, file);
+
+	naming->binary = binary;
+	if (file == FILE_KERNEL)
+		return kernel_resolve(watch, naming->run, naming->profile);
+	if (!binary) {
+		name_all(naming->profile, naming->run, file == FILE_JIT ? FRAME_JIT : FRAME_USER,
+			 file == FILE_JIT     ? "[jit]" :
+			 file == FILE_VDSO_32 ? "[vdso32]" :
+						"[unknown]");
+		return NULL;
+	}
+	if (*binary->trouble)
+		binaries_complain(naming->binaries, binary,
+				  binary->state == BINARY_LOADED ?
+					  "some of its frames may have no names" :
+					  "its frames have no names",
+				  binary->trouble);
+	if (binary->state == BINARY_LOADED)
+		return ask_for_names(naming, false);
+	leave_unnamed(naming);
+	return NULL;
+}
+
+static int compare_sites(const void *left, const void *right)
+{
+	const struct frame *a = left, *b = right;
+
+	return a->file != b->file ? COMPARE(a->file, b->file) : COMPARE(a->offset, b->offset);
+}
+
+struct error *sites_resolve(struct binaries *binaries, struct kernel_watch *watch,
+			    const struct table *frames, struct profile *profile,
+			    uint32_t *locations)
+{
+	autovec VEC(struct site) sites = { 0 };
+	autovec VEC(struct naming) namings = { 0 };
+
+	TRY(jobs_finish(&binaries->jobs, UINT64_MAX));
+	for (uint32_t id = 0; id < table_count(frames); id++)
+		if (!vec_push(&sites, (struct site){ *(const struct frame *)table_key(frames, id),
+						     &locations[id] }))
+			return error_nomem();
+	vec_sort(&sites, compare_sites);
+	vec_each(site, &sites) {
+		if ((site == sites.at || site[-1].frame.file != site->frame.file) &&
+		    !vec_push(&namings, (struct naming){ binaries, profile, NULL, { site, 0 } }))
+			return error_nomem();
+		vec_last(&namings)->run.count++;
+	}
+	/* Backwards, so that the worker is busy with the binaries while the kernel's names are
+	 * read. */
+	for (size_t i = namings.len; i--;) {
+		TRY(resolve_run(&namings.at[i], watch));
+		TRY(jobs_step(&binaries->jobs, NULL, 0, 0));
+	}
+	TRY(jobs_finish(&binaries->jobs, UINT64_MAX));
+	return profile_check(profile);
+}

@@ -1,0 +1,29 @@
+/* Walks that the kernel could not finish for want of a table, waiting for that table. */
+#pragma once
+
+#include "sampler/ledger.h"
+#include "sampler/tables.h"
+#include "unwind/replay.h"
+
+struct waiting_walk {
+	struct deferred_record *record; /* owned, with its pages after it */
+	size_t size;
+	uint64_t file, since;
+};
+
+struct deferred {
+	const struct tables *tables;
+	struct ledger *ledger;
+	VEC(struct waiting_walk) waiting;
+	size_t bytes;
+	uint64_t finished;
+	struct replay replay;
+};
+
+/* Finishes the walk now if it can, and else keeps a copy. */
+struct error *deferred_add(struct deferred *deferred, struct cursor record);
+/* Goes on with the walks that wait for @file. */
+void deferred_resume(struct deferred *deferred, uint64_t file);
+/* Counts the walks that have waited since before @time as truncated. */
+void deferred_expire(struct deferred *deferred, uint64_t time);
+void deferred_free(struct deferred *deferred);

@@ -1,0 +1,151 @@
+#include "sampler/ledger.h"
+
+#include <stdio.h>
+#include <sys/utsname.h>
+
+#include "host/container.h"
+
+struct callers {
+	size_t first; /* in @caller_frames */
+	uint32_t count;
+};
+
+struct entry {
+	uint64_t stack;
+	uint32_t leaf; /* TABLE_NONE if there are no frames */
+	uint32_t task : 27, stop : 5;
+};
+
+_Static_assert(STOP_COUNT <= 32, "a stop must fit its field");
+
+void ledger_init(struct ledger *ledger)
+{
+	*ledger = (struct ledger){ .callers = TABLE_OF(struct callers),
+				   .cgroups = TABLE_OF(char *),
+				   .counts = TABLE_OF(uint64_t) };
+}
+
+void ledger_free(struct ledger *ledger)
+{
+	for (uint32_t id = 0; id < table_count(&ledger->cgroups); id++)
+		free_pointer(table_value(&ledger->cgroups, id));
+	table_free(&ledger->frames);
+	table_free(&ledger->callers);
+	vec_free(&ledger->caller_frames);
+	table_free(&ledger->tasks);
+	table_free(&ledger->cgroups);
+	table_free(&ledger->counts);
+}
+
+struct error *ledger_check(const struct ledger *ledger)
+{
+	return ledger->failed || ledger->frames.failed || ledger->counts.failed ? error_nomem() :
+										  NULL;
+}
+
+void ledger_add_stack(struct ledger *ledger, uint64_t id, struct cursor frames)
+{
+	struct callers *callers = table_put(&ledger->callers, &id, sizeof(id));
+	const struct frame *frame;
+
+	ledger->failed |= !callers;
+	if (!callers || callers->count)
+		return;
+	callers->first = ledger->caller_frames.len;
+	cursor_bytes(&frames, sizeof(*frame)); /* the leaf is in each sample's key */
+	while ((frame = cursor_bytes(&frames, sizeof(*frame))))
+		ledger->failed |= !vec_push(&ledger->caller_frames,
+					    table_add(&ledger->frames, frame, sizeof(*frame)));
+	callers->count = ledger->caller_frames.len - callers->first;
+}
+
+void ledger_add_cgroup(struct ledger *ledger, uint64_t id, const char *path)
+{
+	char **kept = table_put(&ledger->cgroups, &id, sizeof(id));
+
+	if (kept && !*kept)
+		*kept = strdup(path);
+	ledger->failed |= !kept || !*kept;
+}
+
+void ledger_add_count(struct ledger *ledger, const struct sample_key *key, uint64_t count)
+{
+	uint32_t task = table_add(&ledger->tasks, &key->task, sizeof(key->task));
+	struct entry entry = { key->stack, TABLE_NONE, task, key->stop };
+
+	if (key->leaf.file != FILE_NONE)
+		entry.leaf = table_add(&ledger->frames, &key->leaf, sizeof(key->leaf));
+	ledger->failed |= entry.task != task;
+	table_tally(&ledger->counts, &entry, sizeof(entry), count);
+}
+
+static uint32_t label_task(const struct ledger *ledger, const struct task_key *task,
+			   const char *host, struct profile *profile)
+{
+	char *const *known = table_get(&ledger->cgroups, &task->cgroup, sizeof(task->cgroup));
+	char pid[16], tid[16], process[NAME_SIZE + 1], thread[NAME_SIZE + 1];
+	struct container container;
+	const char *cgroup = known ? *known : "";
+	const char *const pairs[] = { "process", process,	"pid",	     pid,
+				      "thread",	 thread,	"tid",	     tid,
+				      "cgroup",	 cgroup,	"container", container.id,
+				      "pod",	 container.pod, "host",	     host };
+
+	snprintf(pid, sizeof(pid), "%u", task->pid);
+	snprintf(tid, sizeof(tid), "%u", task->tid);
+	snprintf(thread, sizeof(thread), "%.16s", task->thread);
+	/* Each CPU's idle thread has a name of its own. */
+	snprintf(process, sizeof(process), "%.16s",
+		 !task->pid && starts_with(thread, "swapper/") ? "swapper" : task->process);
+	container_from_cgroup(cgroup, &container);
+	return profile_add_labels(profile, pairs, COUNT_OF(pairs));
+}
+
+static void add_samples(const struct ledger *ledger, const uint32_t *locations,
+			const uint32_t *labels, struct profile *profile, uint64_t stops[STOP_COUNT])
+{
+	for (uint32_t id = 0; id < table_count(&ledger->counts); id++) {
+		const struct entry *entry = table_key(&ledger->counts, id);
+		const struct callers *callers =
+			table_get(&ledger->callers, &entry->stack, sizeof(entry->stack));
+		uint64_t count = table_total(&ledger->counts, id);
+		uint32_t stack[MAX_FRAMES + 1];
+		size_t depth = 0;
+
+		if ((entry->stack && !callers) || entry->stop >= STOP_COUNT)
+			continue; /* the books will show it */
+		if (entry->leaf != TABLE_NONE)
+			stack[depth++] = locations[entry->leaf];
+		for (uint32_t i = 0; callers && i < callers->count && depth < MAX_FRAMES; i++)
+			stack[depth++] = locations[ledger->caller_frames.at[callers->first + i]];
+		if (entry->stop != STOP_COMPLETE)
+			stack[depth++] = profile_add_named(
+				profile, &(struct profile_location){ .kind = FRAME_MARK },
+				TRUNCATED_NAME);
+		profile_add_sample(profile, profile_add_stack(profile, stack, depth),
+				   labels[entry->task],
+				   (struct amount){ count, count * profile->period });
+		stops[entry->stop] += count;
+	}
+}
+
+struct error *ledger_resolve(struct ledger *ledger, struct binaries *binaries,
+			     struct kernel_watch *watch, struct profile *profile,
+			     uint64_t stops[STOP_COUNT])
+{
+	autofree uint32_t *locations = calloc(table_count(&ledger->frames) + 1, sizeof(*locations));
+	autofree uint32_t *labels = calloc(table_count(&ledger->tasks) + 1, sizeof(*labels));
+	struct utsname host;
+
+	if (!locations || !labels)
+		return error_nomem();
+	if (uname(&host))
+		return error_os(errno, "get the host's name");
+	TRY(ledger_check(ledger));
+	TRY(sites_resolve(binaries, watch, &ledger->frames, profile, locations));
+	for (uint32_t id = 0; id < table_count(&ledger->tasks); id++)
+		labels[id] =
+			label_task(ledger, table_key(&ledger->tasks, id), host.nodename, profile);
+	add_samples(ledger, locations, labels, profile, stops);
+	return profile_check(profile);
+}

@@ -1,0 +1,48 @@
+#include "sampler/notices.h"
+
+/* Puts the parts in order. A path that was cut short keeps its end, and finds no file. */
+static void read_notice(struct cursor record, struct notice *notice, struct sighting *sighting)
+{
+	char *path = sighting->path, *start = path + PATH_MAX - 1, *in_root = NULL;
+	struct cursor names;
+
+	cursor_read(&record, notice, offsetof(struct notice, names));
+	names = cursor_slice(&record, cursor_left(&record));
+	*start = '\0';
+	while (cursor_left(&names)) {
+		const char *name = cursor_string(&names);
+		size_t len = strlen(name);
+
+		if (len >= (size_t)(start - path))
+			break;
+		start -= len + 1;
+		*start = '/';
+		memcpy(start + 1, name, len);
+		if (names.pos == notice->in_root)
+			in_root = start;
+	}
+	sighting->in_root = in_root ? in_root - start : 0;
+	memmove(path, start, path + PATH_MAX - start);
+}
+
+struct error *notice_file(struct binaries *binaries, struct cursor record, int fd, int root)
+{
+	struct sighting sighting = { 0 };
+	struct notice notice;
+
+	read_notice(record, &notice, &sighting);
+	sighting.id = notice.id;
+	sighting.pids[0] = notice.tid;
+	sighting.pids[1] = notice.parent;
+	sighting.pids[2] = notice.init;
+	return binaries_sight(binaries, &sighting, fd, root);
+}
+
+void notice_cgroup(struct ledger *ledger, struct cursor record)
+{
+	struct sighting sighting;
+	struct notice notice;
+
+	read_notice(record, &notice, &sighting);
+	ledger_add_cgroup(ledger, notice.id, *sighting.path ? sighting.path : "/");
+}

@@ -1,0 +1,8 @@
+/* The kernel's notices of new files and cgroups. */
+#pragma once
+
+#include "sampler/ledger.h"
+
+/* Takes @fd and @root. */
+struct error *notice_file(struct binaries *binaries, struct cursor record, int fd, int root);
+void notice_cgroup(struct ledger *ledger, struct cursor record);

@@ -1,0 +1,118 @@
+#include "sampler/preload.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "host/open.h"
+#include "host/proc.h"
+
+#define HOST_TIME_LIMIT (150 * MILLISECOND)
+#define TARGET_TIME_LIMIT SECOND
+#define MAX_FILES_PRELOADED 256
+
+struct preloader {
+	struct binaries *binaries;
+	struct table seen;
+	bool runtime_only;
+};
+
+static struct error *guess(struct binaries *binaries, uint32_t pid, const char *path, int fd)
+{
+	struct sighting sighting = { .pids = { pid } };
+	char root[PATH_MAX], link[32];
+	ssize_t len;
+
+	snprintf(sighting.path, sizeof(sighting.path), "%s", path);
+	/* /proc shows the paths of a chrooted process from outside its root. */
+	snprintf(link, sizeof(link), "/proc/%u/root", pid);
+	len = readlink(link, root, sizeof(root));
+	if (len > 1 && !strncmp(sighting.path, root, len) && sighting.path[len] == '/')
+		sighting.in_root = len;
+	return binaries_sight(binaries, &sighting, descriptor_if_spare(fd),
+			      descriptor_if_spare(proc_open(pid, "root")));
+}
+
+static struct error *on_mapping(void *context, uint32_t pid, const struct code_mapping *mapping)
+{
+	struct preloader *preloader = context;
+	const uint64_t key[] = { mapping->device, mapping->inode };
+	const char *name = base_name(mapping->path);
+	uint32_t known = table_count(&preloader->seen);
+
+	if (known >= MAX_FILES_PRELOADED ||
+	    (preloader->runtime_only && !starts_with(name, "libc.so") &&
+	     !starts_with(name, "ld-")) ||
+	    table_add(&preloader->seen, key, sizeof(key)) != known)
+		return NULL;
+	return guess(preloader->binaries, pid, mapping->path,
+		     proc_open_mapped(pid, mapping->start, mapping->end));
+}
+
+struct candidate {
+	double busy;
+	uint32_t pid;
+};
+
+static int compare_candidates(const void *a, const void *b)
+{
+	return COMPARE(((const struct candidate *)b)->busy, ((const struct candidate *)a)->busy);
+}
+
+/* Running processes first, then by their share of a CPU so far. Sleepers come last, or never. */
+static struct error *preload_busiest(struct preloader *preloader, const u32_vec *pids, double least,
+				     uint64_t deadline)
+{
+	double now = (double)clock_ns(CLOCK_BOOTTIME) / SECOND * (double)sysconf(_SC_CLK_TCK);
+	autovec VEC(struct candidate) candidates = { 0 };
+
+	vec_each(pid, pids) {
+		autoclose int folder = now_ns() < deadline ? proc_open(*pid, "") : -1;
+		struct process process;
+		double busy;
+
+		if (folder < 0 || !proc_stat(folder, &process) || process.kernel_thread ||
+		    *pid == (uint32_t)getpid() ||
+		    *pid == (uint32_t)preloader->binaries->jobs.worker.pid)
+			continue;
+		busy = (process.state == 'R') +
+		       (double)process.cpu_ticks / MAX(now - (double)process.start_ticks, 1);
+		if (busy >= least && !vec_push(&candidates, (struct candidate){ busy, *pid }))
+			return error_nomem();
+	}
+	vec_sort(&candidates, compare_candidates);
+	vec_each(candidate, &candidates)
+		if (now_ns() < deadline)
+			TRY(proc_each_code(candidate->pid, on_mapping, preloader));
+	return NULL;
+}
+
+static struct error *queue_guesses(struct preloader *preloader, const struct targets *targets,
+				   const struct sampler_settings *settings, bool host,
+				   uint64_t deadline)
+{
+	autovec u32_vec pids = { 0 };
+
+	if (settings->command_path)
+		TRY(guess(preloader->binaries, getpid(), settings->command_path,
+			  open(settings->command_path, O_PATH | O_CLOEXEC)));
+	TRY(host ? proc_list(&pids) : targets_processes(targets, &pids));
+	TRY(preload_busiest(preloader, &pids, host ? 0.001 : 0, deadline));
+	/* Most likely a new process will use the same C library as we do. */
+	preloader->runtime_only = true;
+	return host || settings->command ? proc_each_code(getpid(), on_mapping, preloader) : NULL;
+}
+
+struct error *preload(struct binaries *binaries, const struct targets *targets,
+		      const struct sampler_settings *settings)
+{
+	bool host = !targets->all.len && !settings->command;
+	uint64_t deadline = now_ns() + (host ? HOST_TIME_LIMIT : TARGET_TIME_LIMIT);
+	struct preloader preloader = { .binaries = binaries };
+	struct error *error = queue_guesses(&preloader, targets, settings, host, deadline);
+
+	table_free(&preloader.seen);
+	if (!error)
+		error = jobs_finish(&binaries->jobs, deadline);
+	jobs_drop_optional(&binaries->jobs);
+	return error;
+}

@@ -1,0 +1,183 @@
+#include "sampler/program.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+
+#include "host/probe.h"
+#include "profiler.skel.h"
+
+#define SEEN_BYTES (SEEN_SLOTS * sizeof(__u64))
+#define TARGET_WORDS (PID_LIMIT / PIDS_PER_WORD)
+
+static warn_fn *log_sink; /* libbpf's callback takes no context */
+
+static printf_like(2, 0) int on_log(enum libbpf_print_level level, const char *format, va_list args)
+{
+	char *text;
+
+	if (log_sink && level != LIBBPF_DEBUG && vasprintf(&text, format, args) >= 0) {
+		for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+			if (*line)
+				log_sink(line);
+		free(text);
+	}
+	return 0;
+}
+
+static uint32_t power_of_two(uint64_t wanted, uint32_t least, uint32_t most)
+{
+	while (least < wanted && least < most)
+		least *= 2;
+	return least;
+}
+
+static bool configure(struct program *program, const struct program_settings *settings)
+{
+	struct profiler_bpf *skeleton = program->skeleton;
+	/* Each holds about a second of samples in which no stack repeats. */
+	uint32_t ring_size = power_of_two(settings->rate * KIB, 4 * MIB, 64 * MIB);
+
+	program->counts_capacity = power_of_two(settings->rate, 8192, 131072);
+	skeleton->rodata->settings.seed = program->seed;
+	skeleton->rodata->settings.ring_size = ring_size;
+	skeleton->rodata->settings.cgroup_targets = settings->cgroup_targets;
+	skeleton->rodata->settings.pid_targets = settings->pid_targets;
+	skeleton->rodata->settings.user_frames = settings->user_frames;
+	skeleton->rodata->settings.kernel_frames = settings->kernel_frames;
+	skeleton->rodata->settings.idle = settings->idle;
+	skeleton->rodata->settings.cgroup_v1 = settings->cgroup_v1;
+	return !bpf_map__set_max_entries(skeleton->maps.ring, ring_size) &&
+	       !bpf_map__set_max_entries(skeleton->maps.counts_even, program->counts_capacity) &&
+	       !bpf_map__set_max_entries(skeleton->maps.counts_odd, program->counts_capacity) &&
+	       !bpf_map__set_max_entries(skeleton->maps.target_pids,
+					 settings->pid_targets ? TARGET_WORDS : 1) &&
+	       !bpf_program__set_autoload(skeleton->progs.tally_newtask, settings->pid_targets) &&
+	       !bpf_program__set_autoload(skeleton->progs.tally_exec, settings->pid_targets);
+}
+
+static struct error *explain_load(int code)
+{
+	struct error *error = error_os(code, "load the BPF program");
+
+	if (kernel_version() < KERNEL(6, 1, 0))
+		return error_hint(error, "it needs Linux 6.1 or later");
+	if (code == EPERM)
+		return error_hint(error, "run as root, and outside any seccomp profile or security "
+					 "module that denies bpf(2)");
+	if (code == ENOMEM)
+		return error_hint(error, "free some memory, or lower -F");
+	if (code == EMFILE)
+		return error_hint(error, "raise the hard limit on descriptors (ulimit -Hn)");
+	return error_hint(error, "kernel lockdown in confidentiality mode does this; otherwise "
+				 "--verbose shows the reason");
+}
+
+static struct error *map_array(const struct bpf_map *map, size_t size, __u64 **words)
+{
+	void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+
+	if (mapped == MAP_FAILED)
+		return error_os(errno, "map the BPF array %s", bpf_map__name(map));
+	*words = mapped;
+	return NULL;
+}
+
+static struct error *connect_maps(struct program *program, bool pid_targets)
+{
+	struct profiler_bpf *skeleton = program->skeleton;
+
+	program->sample = bpf_program__fd(skeleton->progs.tally_sample);
+	program->query = bpf_program__fd(skeleton->progs.tally_query);
+	program->counts[0] = bpf_map__fd(skeleton->maps.counts_even);
+	program->counts[1] = bpf_map__fd(skeleton->maps.counts_odd);
+	program->files = bpf_map__fd(skeleton->maps.files);
+	program->pool = bpf_map__fd(skeleton->maps.pool);
+	program->ring = bpf_map__fd(skeleton->maps.ring);
+	program->target_cgroups = bpf_map__fd(skeleton->maps.target_cgroups);
+	program->epoch = &skeleton->bss->epoch;
+	program->command_pid = &skeleton->bss->command_pid;
+	program->copy_budget = &skeleton->bss->copy_budget;
+	TRY(map_array(skeleton->maps.seen, SEEN_BYTES, &program->seen));
+	return pid_targets ? map_array(skeleton->maps.target_pids, TARGET_WORDS * sizeof(__u64),
+				       &program->target_pids) :
+			     NULL;
+}
+
+static struct error *follow_children(struct profiler_bpf *skeleton)
+{
+	skeleton->links.tally_newtask = bpf_program__attach(skeleton->progs.tally_newtask);
+	if (skeleton->links.tally_newtask)
+		skeleton->links.tally_exec = bpf_program__attach(skeleton->progs.tally_exec);
+	if (!skeleton->links.tally_exec)
+		return error_hint(error_os(errno, "attach to the scheduler's tracepoints"),
+				  "use --cgroup, which needs none");
+	return NULL;
+}
+
+struct error *program_load(struct program *program, const struct program_settings *settings)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, set_up);
+	int code;
+
+	*program = (struct program){ 0 };
+	log_sink = settings->verbose;
+	libbpf_set_print(on_log);
+	/* With a secret seed, nobody can craft files or stacks whose ids collide. */
+	if (getrandom(&program->seed, sizeof(program->seed), GRND_INSECURE) !=
+	    sizeof(program->seed))
+		return error_os(errno, "get random bytes");
+	program->skeleton = profiler_bpf__open();
+	if (!program->skeleton || !configure(program, settings))
+		return explain_load(errno);
+	code = profiler_bpf__load(program->skeleton);
+	if (code)
+		return explain_load(-code);
+	if (bpf_prog_test_run_opts(bpf_program__fd(program->skeleton->progs.tally_set_up), &set_up))
+		return explain_load(errno);
+	if (!set_up.retval)
+		return error_new("cannot find where this kernel saves user registers; please "
+				 "report its version and configuration");
+	TRY(connect_maps(program, settings->pid_targets));
+	return settings->pid_targets ? follow_children(program->skeleton) : NULL;
+}
+
+void program_free(struct program *program)
+{
+	if (program->seen)
+		munmap(program->seen, SEEN_BYTES);
+	if (program->target_pids)
+		munmap(program->target_pids, TARGET_WORDS * sizeof(__u64));
+	profiler_bpf__destroy(program->skeleton);
+	*program = (struct program){ 0 };
+}
+
+struct error *program_counters(const struct program *program, struct counters *sum)
+{
+	int cpus = libbpf_num_possible_cpus();
+	autofree struct counters *each = calloc(MAX(cpus, 1), sizeof(*each));
+	const __u32 key = 0;
+
+	if (!each)
+		return error_nomem();
+	if (cpus < 0 ||
+	    bpf_map_lookup_elem(bpf_map__fd(program->skeleton->maps.counters), &key, each))
+		return error_os(errno, "read the BPF counters");
+	*sum = (struct counters){ 0 };
+	for (const struct counters *cpu = each; cpu < each + cpus; cpu++) {
+		sum->ticks += cpu->ticks;
+		sum->idle += cpu->idle;
+		sum->foreign += cpu->foreign;
+		sum->samples += cpu->samples;
+		sum->lost_ring += cpu->lost_ring;
+		sum->keys += cpu->keys;
+	}
+	return NULL;
+}
+
+void program_forget(const struct program *program, uint64_t id)
+{
+	__atomic_store_n(&program->seen[id % SEEN_SLOTS], 0, __ATOMIC_RELAXED);
+}

@@ -1,0 +1,65 @@
+/* One run of the profiler: open, start, run until told otherwise, finish. */
+#pragma once
+
+#include "binary/job.h"
+#include "host/event.h"
+#include "profile/profile.h"
+#include "unwind/walk.h"
+
+/* With no PID, thread, cgroup, container or command, the target is the whole host. */
+struct sampler_settings {
+	u32_vec pids, tids, cpus;
+	string_vec cgroups, containers;
+	pid_t command;		  /* a child that becomes a target at its execve, or 0 */
+	const char *command_path; /* what it will run, if that is known */
+	struct event event;
+	bool user_frames, kernel_frames, idle;
+	bool allow_unsafe_kernel;
+	struct naming_options naming;
+	warn_fn *warn;
+	warn_fn *verbose; /* takes libbpf's log, or is NULL */
+};
+
+enum loss {
+	LOSS_RING_FULL,
+	LOSS_UNEXPLAINED, /* what the kernel counted and userspace never saw; always 0 but for a bug
+			   */
+	LOSS_COUNT,
+};
+
+/* samples = the sum of @lost + the sum of @stops */
+struct sampler_stats {
+	uint64_t samples;
+	uint64_t lost[LOSS_COUNT];
+	uint64_t stops[STOP_COUNT];
+	uint64_t finished_in_userspace;
+	/* Outside the equation. */
+	uint64_t idle, other_tasks, outside_namespace, skipped_estimate;
+	uint64_t duration_ns;
+	uint32_t cpus, drains;
+};
+
+extern const char *const loss_names[LOSS_COUNT], *const stop_names[STOP_COUNT];
+
+struct sampler;
+
+/*
+ * Fails for everything that can be known before sampling. It forks, so call it while the process
+ * has one thread. @settings is borrowed; its event may be changed to one that works here.
+ */
+struct error *sampler_open(struct sampler_settings *settings, struct sampler **sampler);
+struct error *sampler_start(struct sampler *sampler);
+/* Works until @deadline, until @fd is readable, or for a fraction of a second. @fd may be -1. */
+struct error *sampler_run(struct sampler *sampler, int fd, uint64_t deadline);
+/* False once every PID and thread has ended and every cgroup is gone. */
+bool sampler_targets_remain(const struct sampler *sampler);
+/* The counters so far; @stops only at the end. */
+const struct sampler_stats *sampler_stats(const struct sampler *sampler);
+/* Stops sampling at once. */
+struct error *sampler_stop(struct sampler *sampler);
+/* After sampler_stop(): names the frames and adds all samples to @profile. */
+struct error *sampler_finish(struct sampler *sampler, struct profile *profile);
+void sampler_close(struct sampler **sampler);
+
+/* Loads and unloads the BPF program, to see whether this kernel takes it. */
+struct error *sampler_probe(warn_fn *verbose);

@@ -1,0 +1,151 @@
+#include "sampler/targets.h"
+
+#include <bpf/bpf.h>
+#include <poll.h>
+#include <sys/syscall.h>
+
+#include "host/cgroup.h"
+#include "host/proc.h"
+#include "host/query.h"
+
+static bool is_alive(const struct target *target)
+{
+	struct pollfd ended = { .fd = target->pidfd, .events = POLLIN };
+	struct process thread;
+
+	if (target->kind == TARGET_IS_CGROUP)
+		return cgroup_exists(target->folder);
+	/* A process whose first thread has ended looks like a zombie in /proc, but not to a pidfd.
+	 */
+	if (target->kind == TARGET_IS_PROCESS)
+		return poll(&ended, 1, 0) != 1;
+	return proc_stat(target->folder, &thread) && thread.state != 'Z' && thread.state != 'X';
+}
+
+static struct error *add(struct targets *targets, struct target target)
+{
+	if (vec_push(&targets->all, target))
+		return NULL;
+	close_fd(&target.folder);
+	close_fd(&target.pidfd);
+	return error_nomem();
+}
+
+static struct error *add_task(struct targets *targets, uint32_t pid, bool thread)
+{
+	const char *noun = thread ? "thread" : "process";
+	autoclose int folder = proc_open(pid, "");
+	uint32_t leader = folder < 0 ? 0 : proc_leader(folder);
+	int pidfd = -1;
+
+	if (folder < 0 && errno != ENOENT)
+		return error_os(errno, "open /proc/%u", pid);
+	if (!leader)
+		return error_new(
+			"no %s with id %u is running; look it up with ps %s, in this PID namespace",
+			noun, pid, thread ? "-eL" : "-e");
+	if (!thread && leader != pid)
+		return error_new(
+			"%u is a thread of process %u; use -t %u, or -p %u for all its threads",
+			pid, leader, pid, leader);
+	if (!thread && (pidfd = (int)syscall(SYS_pidfd_open, pid, 0)) < 0)
+		return error_os(errno, "watch process %u", pid);
+	TRY(add(targets, (struct target){ thread ? TARGET_IS_THREAD : TARGET_IS_PROCESS, pid,
+					  take_fd(&folder), pidfd }));
+	if (!is_alive(vec_last(&targets->all)))
+		return error_new("%s %u has ended already; choose one that is running", noun, pid);
+	return NULL;
+}
+
+static struct error *add_cgroups(struct targets *targets, const struct cgroup_layout *layout,
+				 const string_vec *names, bool containers)
+{
+	vec_each(name, names) {
+		int fd = -1;
+
+		if (++targets->cgroups > MAX_TARGET_CGROUPS)
+			return error_usage(
+				"more than %d cgroups and containers; name a cgroup above them",
+				MAX_TARGET_CGROUPS);
+		TRY(containers ? cgroup_open_container(layout, *name, &fd) :
+				 cgroup_open(layout, *name, &fd));
+		TRY(add(targets, (struct target){ TARGET_IS_CGROUP, 0, fd, -1 }));
+	}
+	return NULL;
+}
+
+struct error *targets_open(struct targets *targets, const struct sampler_settings *settings)
+{
+	struct cgroup_layout layout;
+
+	*targets = (struct targets){ 0 };
+	vec_each(pid, &settings->pids)
+		TRY(add_task(targets, *pid, false));
+	vec_each(tid, &settings->tids)
+		TRY(add_task(targets, *tid, true));
+	TRY(cgroup_layout(&layout));
+	targets->cgroup_v1 = layout.v1;
+	TRY(add_cgroups(targets, &layout, &settings->cgroups, false));
+	return add_cgroups(targets, &layout, &settings->containers, true);
+}
+
+void targets_free(struct targets *targets)
+{
+	vec_each(target, &targets->all) {
+		close_fd(&target->folder);
+		close_fd(&target->pidfd);
+	}
+	vec_free(&targets->all);
+}
+
+static struct error *global_pid(const struct program *program, int folder, uint32_t pid,
+				uint32_t *global)
+{
+	*global = folder < 0 ? 0 : query_global_pid(program->query, folder);
+	if (!*global || *global >= PID_LIMIT)
+		return error_new("cannot find PID %u in the kernel; see that /proc is the real one",
+				 pid);
+	return NULL;
+}
+
+struct error *targets_install(const struct targets *targets, const struct program *program,
+			      pid_t command)
+{
+	autoclose int command_folder = command ? proc_open(command, "") : -1;
+	uint32_t slot = 0, pid;
+
+	vec_each(target, &targets->all) {
+		uint64_t bit = target->kind == TARGET_IS_THREAD ? TARGET_THREAD : TARGET_PROCESS;
+
+		if (target->kind == TARGET_IS_CGROUP) {
+			if (bpf_map_update_elem(program->target_cgroups, &slot, &target->folder,
+						BPF_ANY))
+				return error_os(errno, "give the BPF program its cgroup");
+			slot++;
+			continue;
+		}
+		TRY(global_pid(program, target->folder, target->pid, &pid));
+		__atomic_fetch_or(&program->target_pids[pid / PIDS_PER_WORD],
+				  bit << (pid % PIDS_PER_WORD * 2), __ATOMIC_RELAXED);
+	}
+	return command ? global_pid(program, command_folder, command, program->command_pid) : NULL;
+}
+
+struct error *targets_processes(const struct targets *targets, u32_vec *pids)
+{
+	vec_each(target, &targets->all) {
+		if (target->kind == TARGET_IS_CGROUP)
+			TRY(cgroup_processes(target->folder, pids));
+		else if (!vec_push(pids, target->pid))
+			return error_nomem();
+	}
+	return NULL;
+}
+
+bool targets_remain(const struct targets *targets)
+{
+	vec_each(target, &targets->all)
+		if (is_alive(target))
+			return true;
+	return !targets->all.len;
+}
