@@ -1,141 +1,182 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * Hands a walk that met a file with no table to userspace: the registers, a copy of the stack,
- * and every executable mapping that a word of the copy points into.
+ * Hands a walk that met a file with no table to userspace. A walk reads only return addresses and
+ * saved frame pointers, so only the words that could be one are copied: those that point into
+ * code, with that code's mapping, and those that point further up the stack.
  */
 #pragma once
 
-#include "regs.h"
 #include "unwind.h"
 
 #define LOWEST_MAPPING 0x10000ULL
-#define USER_LIMIT (1ULL << 47)
-#define MAX_SCAN_MISSES 96
+#define MAX_SCAN_MISSES 128
+#define WINDOWS_PER_LOOP 32
 
+INLINE struct deferred_record *get_copy(void)
+{
+	return array_at(&copies, 0);
+}
+
+/* Whether @word points into code. Adds the mapping to the copy if so. */
 GLOBAL scan_word(__u64 word)
 {
+	struct deferred_record *copy = get_copy();
 	struct scratch *scratch = get_scratch();
 	enum vma_result result;
 	__u64 mappings, skipped;
+	struct range range;
 
-	if (!scratch)
-		return 0;
+	if (!scratch || !copy)
+		return false;
 	skipped = scratch->scan.skipped_count;
 	for (__u32 i = 0; i < SKIPPED_RANGES && i < skipped; i++)
 		if (word >= scratch->scan.skipped[i].start && word < scratch->scan.skipped[i].end)
-			return 0;
-	mappings = scratch->scan.mapping_count;
+			return false;
+	mappings = copy->mapping_count;
 	for (__u32 i = 0; i < MAX_COPY_MAPPINGS && i < mappings; i++)
-		if (word >= scratch->scan.mappings[i].start && word < scratch->scan.mappings[i].end)
-			return 0;
-	if (mappings >= MAX_COPY_MAPPINGS || skipped >= MAX_SCAN_MISSES)
-		return 0;
+		if (word >= copy->mappings[i].start && word < copy->mappings[i].end)
+			return true;
+	if (mappings >= MAX_COPY_MAPPINGS || skipped >= MAX_SCAN_MISSES) {
+		copy->partial = true;
+		return false;
+	}
 
 	result = look_up_vma(word);
 	if (result == VMA_FOUND && identify_code()) {
-		scratch->scan.mapping_count = mappings + 1;
+		copy->mapping_count = mappings + 1;
 		opaque(mappings);
-		scratch->scan.mappings[mappings % MAX_COPY_MAPPINGS] = scratch->found.mapping;
-	} else {
-		struct range range = { scratch->found.mapping.start, scratch->found.mapping.end };
-
-		scratch->scan.skipped_count = skipped + 1;
-		opaque(skipped);
-		scratch->scan.skipped[skipped % SKIPPED_RANGES] =
-			result == VMA_RACE ? (struct range){ 0 } : range;
+		copy->mappings[mappings % MAX_COPY_MAPPINGS] = scratch->found.mapping;
+		return true;
 	}
+	range = (struct range){ scratch->found.mapping.start, scratch->found.mapping.end };
+	scratch->scan.skipped_count = skipped + 1;
+	opaque(skipped);
+	scratch->scan.skipped[skipped % SKIPPED_RANGES] =
+		result == VMA_RACE ? (struct range){ 0 } : range;
+	return false;
+}
+
+/* Half of the ring is kept for the records whose loss would lose samples. */
+INLINE bool ring_takes_copies(void)
+{
+	return ring_used() <= settings.ring_size / 2;
+}
+
+INLINE bool send_part(struct deferred_record *copy, bool last)
+{
+	__u64 size = offsetof(struct deferred_record, words) + copy->word_count * sizeof(__u64);
+
+	copy->last = last;
+	opaque(size);
+	return size <= sizeof(*copy) && !bpf_ringbuf_output(&ring, copy, size, wake_flag(false));
+}
+
+GLOBAL copy_word(__u64 address, __u64 word)
+{
+	struct deferred_record *copy = get_copy();
+	struct scratch *scratch = get_scratch();
+	__u64 count;
+
+	if (!scratch || !copy || address < copy->start || address >= copy->end)
+		return 0;
+	if (word >= copy->start && word < scratch->scan.stack_end ? word <= address :
+								    !scan_word(word))
+		return 0;
+	count = copy->word_count;
+	opaque(count);
+	if (count >= MAX_COPY_WORDS) {
+		if (copy->part + 1 >= MAX_COPY_PARTS || !ring_takes_copies() ||
+		    !send_part(copy, false)) {
+			copy->end = address;
+			return 0;
+		}
+		copy->part++;
+		count = 0;
+	}
+	copy->words[count] = (address - copy->start) / 8 << COPY_VALUE_BITS | word;
+	copy->word_count = count + 1;
 	return 0;
 }
 
-/* Scans the window at @address, ignoring what lies below @lowest. */
-GLOBAL scan_window(__u64 address, __u64 lowest)
+/* False once the copy has reached its end. */
+GLOBAL copy_window(void)
 {
+	struct deferred_record *copy = get_copy();
 	struct scratch *scratch = get_scratch();
+	__u64 address;
 
-	if (!scratch || !load_window(scratch, address))
-		return 0;
+	if (!scratch || !copy || scratch->scan.next >= copy->end)
+		return false;
+	address = scratch->scan.next;
+	scratch->scan.next += WINDOW_SIZE;
+	/* A large frame may have pages that were never touched. */
+	if (!load_window(scratch, address))
+		return true;
 	for (__u64 i = 0; i < WINDOW_SIZE / 8; i++) {
 		__u64 word = scratch->window[i];
 
-		if (word - LOWEST_MAPPING < USER_LIMIT && address + 8 * i >= lowest)
-			scan_word(word);
+		if (word - LOWEST_MAPPING < (1ULL << COPY_VALUE_BITS) - LOWEST_MAPPING)
+			copy_word(address + 8 * i, word);
 	}
-	return 0;
-}
-
-GLOBAL scan_stack(__u64 sp, __u64 end)
-{
-	__u64 address = sp & ~(WINDOW_SIZE - 1ULL);
-
-	for (int i = 0; i < MAX_COPY_PAGES * COPY_PAGE / WINDOW_SIZE; i++) {
-		opaque(address);
-		if (address >= end)
-			break;
-		scan_window(address, sp);
-		address += WINDOW_SIZE;
-	}
-	return 0;
-}
-
-/* The verifier wants the size of a reservation constant, so this is expanded for each @pages. */
-INLINE bool send_copy(struct scratch *scratch, __u64 start, __u64 end, const __u32 pages)
-{
-	const __u64 size = sizeof(struct deferred_record) + (__u64)pages * COPY_PAGE;
-	struct deferred_record *record = bpf_ringbuf_reserve(&ring, size, 0);
-
-	if (!record)
-		return false;
-	record->type = RECORD_DEFERRED;
-	record->pages_read = 0;
-	record->address = start;
-	record->kernel_depth = scratch->kernel_depth;
-	record->mapping_count = scratch->scan.mapping_count;
-	/* The helper is a shorter memcpy than clang's, and cannot fail on a map's memory. */
-	bpf_probe_read_kernel(&record->task, sizeof(record->task), &scratch->key.task);
-	bpf_probe_read_kernel(&record->regs, sizeof(record->regs), &scratch->walk.regs);
-	bpf_probe_read_kernel(record->kernel, sizeof(record->kernel), scratch->kernel);
-	bpf_probe_read_kernel(record->mappings, sizeof(record->mappings), scratch->scan.mappings);
-	for (__u64 i = 0; i < pages && start + i * COPY_PAGE < end; i++)
-		if (!bpf_probe_read_user((char *)(record + 1) + i * COPY_PAGE, COPY_PAGE,
-					 (void *)(start + i * COPY_PAGE)))
-			record->pages_read |= 1U << i;
-	bpf_ringbuf_submit(record, wake_flag(false));
-	__sync_fetch_and_add(&copy_budget, -size);
 	return true;
+}
+
+GLOBAL copy_windows(void)
+{
+	for (int i = 0; i < WINDOWS_PER_LOOP; i++)
+		if (!copy_window())
+			return false;
+	return true;
+}
+
+/* The stack reaches to the end of its mapping or, for the first thread, to its arguments. */
+INLINE __u64 find_stack_end(struct scratch *scratch, __u64 sp)
+{
+	struct mm_struct *mm = scratch->found.mm;
+	__u64 first_frame = BPF_CORE_READ(mm, start_stack);
+
+	if (look_up_vma(sp) != VMA_FOUND)
+		return 0;
+	return first_frame >= sp && first_frame < scratch->found.mapping.end ?
+		       first_frame + 8 :
+		       scratch->found.mapping.end;
 }
 
 /* Expects the sample's first registers back in the walk. False if the sample stays ours. */
 GLOBAL defer_walk(void)
 {
+	struct deferred_record *copy = get_copy();
 	struct scratch *scratch = get_scratch();
-	__u64 sp, start, end, first_frame;
-	struct mm_struct *mm;
+	__u64 sp, end;
 
-	/* Half of the ring is kept for the records whose loss would lose samples. */
-	if (!scratch || copy_budget <= 0 || ring_used() > settings.ring_size / 2)
+	if (!scratch || !copy || copy_budget <= 0 || !ring_takes_copies())
 		return false;
 	sp = scratch->walk.regs.at[REG_SP];
-	if (look_up_vma(sp) != VMA_FOUND)
+	end = find_stack_end(scratch, sp);
+	if (!end)
 		return false;
-	mm = scratch->found.mm;
-	start = (sp - RED_ZONE) & ~(COPY_PAGE - 1ULL);
-	end = scratch->found.mapping.end;
-	first_frame = BPF_CORE_READ(mm, start_stack);
-	if (first_frame >= sp && first_frame < end)
-		end = first_frame + 8;
-	if (end - start > (__u64)MAX_COPY_PAGES * COPY_PAGE)
-		end = start + (__u64)MAX_COPY_PAGES * COPY_PAGE;
+	copy->type = RECORD_DEFERRED;
+	copy->start = (sp - RED_ZONE) & ~7ULL;
+	copy->end = end - copy->start > MAX_COPY_BYTES ? copy->start + MAX_COPY_BYTES : end;
+	copy->cpu = bpf_get_smp_processor_id();
+	copy->part = 0;
+	copy->partial = false;
+	copy->word_count = copy->mapping_count = 0;
+	copy->kernel_depth = scratch->kernel_depth;
+	/* The helper is a shorter memcpy than clang's, and cannot fail on a map's memory. */
+	bpf_probe_read_kernel(&copy->task, sizeof(copy->task), &scratch->key.task);
+	bpf_probe_read_kernel(&copy->regs, sizeof(copy->regs), &scratch->walk.regs);
+	bpf_probe_read_kernel(copy->kernel, sizeof(copy->kernel), scratch->kernel);
 
-	scratch->scan.mapping_count = 0;
-	scratch->scan.skipped_count = 1;
-	scratch->scan.skipped[0] = (struct range){ start, end };
+	scratch->scan.skipped_count = 0;
+	scratch->scan.stack_end = end;
+	scratch->scan.next = copy->start & ~(WINDOW_SIZE - 1ULL);
 	scan_word(scratch->walk.regs.pc);
-	scan_stack(sp, end);
 	scan_word(scratch->walk.regs.at[REG_DI]); /* vfork keeps its return address here */
+	for (int i = 0; i <= MAX_COPY_BYTES / WINDOW_SIZE / WINDOWS_PER_LOOP && copy_windows(); i++)
+		continue;
+	__sync_fetch_and_add(&copy_budget,
+			     copy->start - copy->end - offsetof(struct deferred_record, words));
 
-	if (end - start <= 2ULL * COPY_PAGE)
-		return send_copy(scratch, start, end, 2);
-	if (end - start <= 6ULL * COPY_PAGE)
-		return send_copy(scratch, start, end, 6);
-	return send_copy(scratch, start, end, MAX_COPY_PAGES);
+	return send_part(copy, true);
 }

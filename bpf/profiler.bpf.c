@@ -3,6 +3,7 @@
 #include "count.h"
 #include "defer.h"
 #include "labels.h"
+#include "regs.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -32,10 +33,14 @@ INLINE bool take_kernel_stack(struct bpf_perf_event_data *context, struct scratc
  */
 INLINE bool find_user_regs(struct task_struct *task, struct pt_regs *regs)
 {
-	return regs_are_user(regs) ||
-	       (!(BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_IO_WORKER)) &&
-		!BPF_CORE_READ_BITFIELD_PROBED(task, in_execve) &&
-		read_saved_regs(task, user_regs_offset, regs) && regs_are_user(regs) && regs->ip);
+	if (regs_are_user(regs))
+		return true;
+	if ((BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_IO_WORKER)) ||
+	    BPF_CORE_READ_BITFIELD_PROBED(task, in_execve) ||
+	    !read_saved_regs(task, user_regs_offset, regs) || !regs_are_user(regs) || !regs->ip)
+		return false;
+	mend_saved_regs(regs);
+	return true;
 }
 
 /* WALK_ON means that userspace will finish the walk. */

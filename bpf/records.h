@@ -75,18 +75,27 @@ struct notice {
 	char names[PATH_BYTES + PATH_PART]; /* the path's parts, last first, each with a NUL */
 };
 
-#define COPY_PAGE 4096
-#define MAX_COPY_PAGES 16
+#define MAX_COPY_BYTES (1 << 20)
+#define MAX_COPY_WORDS 3712 /* what the kernel allows a per-CPU value */
 #define MAX_COPY_MAPPINGS 32
+#define MAX_COPY_PARTS 8
+#define COPY_VALUE_BITS 47
 
-/* A walk that met a file with no table. Pages of the stack follow it. */
+/*
+ * A walk that met a file with no table, cut to @word_count. A long one comes in several parts
+ * from one CPU, and only the last part's other members count.
+ */
 struct deferred_record {
-	__u32 type;
-	__u32 pages_read; /* a bit for each */
-	__u64 address;	  /* of the first page */
+	__u32 type, cpu;
+	__u32 word_count;
+	__u16 part;
+	__u8 last;
+	__u8 partial;	  /* some words could not be looked up */
+	__u64 start, end; /* the part of the stack that was scanned */
 	struct task_key task;
 	struct walk_regs regs;
 	__u32 kernel_depth, mapping_count;
 	__u64 kernel[MAX_KERNEL_FRAMES];
 	struct mapping mappings[MAX_COPY_MAPPINGS];
+	__u64 words[MAX_COPY_WORDS]; /* ascending: a word's number from @start, above its value */
 };

@@ -39,6 +39,13 @@ INLINE __u32 find_user_regs_offset(struct task_struct *task)
 	return 0;
 }
 
+/* The call that ends a signal handler is its trampoline's last instruction, so ip lies past it. */
+INLINE void mend_saved_regs(struct pt_regs *regs)
+{
+	if (regs->orig_ax == NR_RT_SIGRETURN && !regs_are_32_bit(regs))
+		regs->ip -= SYSCALL_LENGTH;
+}
+
 INLINE void number_regs(struct walk_regs *to, const struct pt_regs *from)
 {
 	to->at[REG_AX] = from->ax;

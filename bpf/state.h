@@ -32,7 +32,7 @@ __u32 user_regs_offset = 0;
 /* Written by userspace during the run. */
 __u32 epoch = 0;
 __u32 command_pid = 0; /* becomes a target when it calls execve */
-__s64 copy_budget = 0; /* bytes of stack that may still be copied */
+__s64 copy_budget = 0; /* bytes of stack that may still be scanned for userspace */
 
 #define WINDOW_SIZE 1024
 #define KEPT_MAPPINGS 8
@@ -63,9 +63,10 @@ struct scratch {
 	__u64 kernel[MAX_KERNEL_FRAMES];
 
 	struct {
-		__u32 mapping_count, skipped_count;
+		__u64 next, stack_end;
+		__u32 skipped_count;
 		struct range skipped[SKIPPED_RANGES];
-		struct mapping mappings[MAX_COPY_MAPPINGS];
+
 	} scan;
 
 	struct {
@@ -95,6 +96,7 @@ struct scratch {
 
 /* Userspace sets the sizes that are 1 here, where it needs more. */
 ARRAY_MAP(scratches, BPF_MAP_TYPE_PERCPU_ARRAY, struct scratch, 1);
+ARRAY_MAP(copies, BPF_MAP_TYPE_PERCPU_ARRAY, struct deferred_record, 1);
 ARRAY_MAP(counters, BPF_MAP_TYPE_PERCPU_ARRAY, struct counters, 1);
 ARRAY_MAP(target_pids, BPF_MAP_TYPE_ARRAY, __u64, 1);
 ARRAY_MAP(target_cgroups, BPF_MAP_TYPE_CGROUP_ARRAY, __u32, MAX_TARGET_CGROUPS);

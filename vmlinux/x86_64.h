@@ -16,3 +16,4 @@ struct bpf_perf_event_data {
 #define PAGE_SHIFT 12
 #define USER32_CS 0x23
 #define NR_BPF 321
+#define SYSCALL_LENGTH 2

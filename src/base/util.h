@@ -87,25 +87,3 @@ static inline const char *base_name(const char *path)
 
 	return slash ? slash + 1 : path;
 }
-
-/* Orders records whose first member is a uint64_t. */
-static inline int compare_first_u64(const void *a, const void *b)
-{
-	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
-/* Of @count records sorted by a leading uint64_t, how many have it at or below @key. */
-static inline size_t count_up_to(const void *records, size_t count, size_t size, uint64_t key)
-{
-	size_t low = 0, high = count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (*(const uint64_t *)((const char *)records + middle * size) <= key)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}

@@ -1,7 +1,7 @@
 /* A growing array. All zeroes is an empty one; growth moves the elements. */
 #pragma once
 
-#include "base/util.h"
+#include "base/sort.h"
 
 #define VEC(type)                \
 	struct {                 \
@@ -27,6 +27,7 @@ must_check bool vec_grow(void *at, size_t *cap, size_t len, size_t more, size_t 
 #define vec_last(vec) (&(vec)->at[(vec)->len - 1])
 #define vec_sort(vec, compare) \
 	((vec)->len > 1 ? qsort((vec)->at, (vec)->len, sizeof(*(vec)->at), compare) : (void)0)
+#define vec_sort_by_key(vec) sort_by_key((vec)->at, (vec)->len, sizeof(*(vec)->at))
 #define vec_count_up_to(vec, key) count_up_to((vec)->at, (vec)->len, sizeof(*(vec)->at), key)
 #define vec_free(vec) (free((vec)->at), (vec)->at = NULL, (vec)->len = (vec)->cap = 0)
 

@@ -6,6 +6,7 @@ void digest_write(const struct digest *digest, struct buffer *out)
 	buffer_cstring(out, digest->link.name);
 	buffer_u64(out, digest->link.crc);
 	buffer_u64(out, digest->fingerprint);
+	buffer_u64(out, digest->has_own_symbols);
 	buffer_u64(out, digest->has_debug_symbols);
 	buffer_block(out, digest->code.data, digest->code.size);
 	symbols_write(&digest->symbols, out);
@@ -17,6 +18,7 @@ bool digest_read(struct digest *digest, struct cursor in)
 	digest->link.name = cursor_string(&in);
 	digest->link.crc = cursor_u64(&in);
 	digest->fingerprint = cursor_u64(&in);
+	digest->has_own_symbols = cursor_u64(&in);
 	digest->has_debug_symbols = cursor_u64(&in);
 	digest->code = cursor_block(&in);
 	symbols_read(&digest->symbols, &in);

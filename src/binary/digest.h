@@ -1,4 +1,7 @@
-/* All that is needed to name a binary's frames once the file itself has gone. */
+/*
+ * What is kept to name a binary's frames, even once the file has gone. DWARF and very large symbol
+ * tables are too dear to copy: they are read at the end, through a descriptor held until then.
+ */
 #pragma once
 
 #include "binary/debug_file.h"
@@ -6,9 +9,10 @@
 
 struct digest {
 	struct debug_link link;
-	uint64_t fingerprint;	/* of the binary if it has DWARF of its own, else 0 */
-	bool has_debug_symbols; /* those of a separate file are in @symbols already */
-	struct cursor code;	/* the executable segments, as struct segment */
+	uint64_t fingerprint; /* of the binary if it is to be read again, else 0 */
+	bool has_own_symbols,
+		has_debug_symbols; /* @symbols has those of the binary; of its debug file */
+	struct cursor code;	   /* the executable segments, as struct segment */
 	struct symbols symbols;
 };
 

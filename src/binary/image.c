@@ -255,6 +255,7 @@ bool image_has_dwarf(const struct image *image)
 
 uint64_t image_fingerprint(const struct image *image)
 {
+	size_t part = MIN(image->bytes.size, 4 * MIB);
 	struct stat status;
 	uint64_t seed;
 
@@ -264,5 +265,7 @@ uint64_t image_fingerprint(const struct image *image)
 	       (uint64_t)status.st_size << 24;
 	if (*image->build_id)
 		return XXH3_64bits_withSeed(image->build_id, strlen(image->build_id), seed);
-	return XXH3_64bits_withSeed(image->bytes.data, image->bytes.size, seed);
+	/* The headers are at the start of a file, and the symbols at its end. */
+	seed = XXH3_64bits_withSeed(image->bytes.data, part, seed);
+	return XXH3_64bits_withSeed(image->bytes.data + image->bytes.size - part, part, seed);
 }

@@ -3,11 +3,11 @@
  *
  * JOB_LOAD reads a binary when it is first seen. Its output is
  *   u64 LOADED_* flags, string build id, string complaint, block unwind table, block digest
- * The digest holds all that naming needs if the file is gone by then. Only the worker reads it.
+ * The digest (digest.h) is for JOB_NAME; only the worker reads it.
  *
  * JOB_NAME names offsets. Its input is
  *   block digest, block of ascending u64 file offsets
- * and its output is, for each offset,
+ * and its output is a string complaint and then, for each offset,
  *   u64 address, u64 address of the function, u64 count, and that many frames, innermost first:
  *   string name ("" if unknown), string linker's name, string source file, u64 line
  */
@@ -27,8 +27,8 @@ enum job_kind {
 
 enum {
 	LOADED_ELF = 1,
-	LOADED_OWN_DWARF = 2,
-	LOADED_DWARF_IN_ROOT = 4, /* in a separate file under the process's root */
+	LOADED_KEEP_BINARY = 2, /* JOB_NAME will want it */
+	LOADED_KEEP_ROOT = 4,	/* or a debug file under the process's root */
 };
 
 /* Where a binary was seen. */

@@ -5,6 +5,8 @@
 #include "binary/stubs.h"
 #include "unwind/cfi.h"
 
+#define MAX_COPIED_SYMBOLS (4 * MIB)
+
 struct loader {
 	struct image binary;
 	struct debug_file debug;
@@ -57,8 +59,10 @@ static bool compile_rules(struct loader *loader)
 	if (loader->debug.image.elf)
 		cfi_compile(builder, image_section(&loader->debug.image, ".debug_frame"),
 			    CFI_DEBUG_FRAME);
-	if (!image_code(binary, &code) || !symbols_starts(&loader->digest.symbols, &starts))
+	if (!image_code(binary, &code) || !symbols_uncovered(binary, builder, &starts) ||
+	    (loader->debug.image.elf && !symbols_uncovered(&loader->debug.image, builder, &starts)))
 		return false;
+	vec_sort_by_key(&starts);
 	x86_infer(builder, &code, &starts, binary->header.e_entry);
 	return true;
 }
@@ -83,21 +87,28 @@ static uint64_t gather(struct loader *loader, const struct parser *parser)
 {
 	struct image *binary = &loader->binary;
 	struct digest *digest = &loader->digest;
+	bool wants_dwarf = !parser->options->no_inline;
 	uint64_t flags = LOADED_ELF;
 
 	digest->link = debug_link_of(binary);
 	digest->code = cursor_over(binary->code.at, binary->code.len * sizeof(struct segment));
-	symbols_add_image(&digest->symbols, binary);
-	if (image_has_dwarf(binary)) {
+	digest->has_own_symbols = symbols_weight(binary) <= MAX_COPIED_SYMBOLS;
+	if (digest->has_own_symbols)
+		symbols_add_image(&digest->symbols, binary);
+	if (!digest->has_own_symbols || (wants_dwarf && image_has_dwarf(binary))) {
 		digest->fingerprint = image_fingerprint(binary);
-		return flags | LOADED_OWN_DWARF;
+		flags |= LOADED_KEEP_BINARY | LOADED_KEEP_ROOT;
 	}
-	digest->has_debug_symbols = debug_file_find(parser, &digest->link, false, &loader->debug);
-	if (!digest->has_debug_symbols)
+	if (image_has_dwarf(binary) ||
+	    !debug_file_find(parser, &digest->link, false, &loader->debug))
 		return flags;
-	symbols_add_image(&digest->symbols, &loader->debug.image);
-	return flags |
-	       (loader->debug.found_at.place == PLACE_TARGET_ROOT ? LOADED_DWARF_IN_ROOT : 0);
+	digest->has_debug_symbols = symbols_weight(&loader->debug.image) <= MAX_COPIED_SYMBOLS;
+	if (digest->has_debug_symbols)
+		symbols_add_image(&digest->symbols, &loader->debug.image);
+	if (loader->debug.found_at.place == PLACE_TARGET_ROOT &&
+	    (wants_dwarf || !digest->has_debug_symbols))
+		flags |= LOADED_KEEP_ROOT;
+	return flags;
 }
 
 static const char *complaint(const struct loader *loader)

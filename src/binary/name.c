@@ -8,48 +8,53 @@ struct namer {
 	struct digest digest;
 	struct debug_file debug, shared;
 	struct source source;
+	u64_vec addresses;
 };
 
 static void namer_free(struct namer *namer)
 {
 	source_free(&namer->source);
+	vec_free(&namer->addresses);
 	debug_file_close(&namer->shared);
 	debug_file_close(&namer->debug);
 	symbols_free(&namer->digest.symbols);
 }
 
-static bool open_own_dwarf(struct namer *namer, const struct parser *parser)
+/* The binary stands in for its debug file if it has DWARF. False if it cannot be had as it was. */
+static bool read_binary(struct namer *namer, const struct parser *parser)
 {
-	struct debug_file *debug = &namer->debug;
+	struct debug_file *own = &namer->debug;
+	struct digest *digest = &namer->digest;
+	bool same;
 
-	debug->found_at.place = PLACE_BINARY;
-	if (image_open(&debug->image, parser->open(parser, &debug->found_at)) &&
-	    image_fingerprint(&debug->image) == namer->digest.fingerprint)
-		return true;
-	image_close(&debug->image);
-	return false;
+	own->found_at.place = PLACE_BINARY;
+	same = image_open(&own->image, parser->open(parser, &own->found_at)) &&
+	       image_fingerprint(&own->image) == digest->fingerprint;
+	if (same && !digest->has_own_symbols)
+		symbols_add_image(&digest->symbols, &own->image);
+	if (!same || !image_has_dwarf(&own->image))
+		image_close(&own->image);
+	return same;
 }
 
-static void read_debug_files(struct namer *namer, const struct parser *parser)
+static bool read_files(struct namer *namer, const struct parser *parser)
 {
 	struct digest *digest = &namer->digest;
 	bool wants_dwarf = !parser->options->no_inline;
+	bool complete = !digest->fingerprint || read_binary(namer, parser);
 
-	if (!wants_dwarf && (digest->fingerprint || digest->has_debug_symbols))
-		return;
-	if (!digest->fingerprint || !open_own_dwarf(namer, parser)) {
-		if (!debug_file_find(parser, &digest->link, true, &namer->debug))
-			return;
-		if (!digest->has_debug_symbols) {
-			symbols_add_image(&digest->symbols, &namer->debug.image);
-			symbols_settle(&digest->symbols);
-		}
-	}
+	if (!namer->debug.image.elf && (wants_dwarf || !digest->has_debug_symbols) &&
+	    debug_file_find(parser, &digest->link, true, &namer->debug) &&
+	    !digest->has_debug_symbols)
+		symbols_add_image(&digest->symbols, &namer->debug.image);
+	if (digest->symbols.candidates.len)
+		symbols_settle(&digest->symbols);
 	if (wants_dwarf && image_has_dwarf(&namer->debug.image))
 		source_locate(&namer->source, &namer->debug.image,
 			      debug_file_find_shared(parser, &namer->debug, &namer->shared) ?
 				      &namer->shared.image :
 				      NULL);
+	return complete;
 }
 
 static void write_frame(struct buffer *out, const char *name, const char *folder, const char *file,
@@ -104,10 +109,13 @@ bool parser_name(const struct parser *parser, struct cursor input, struct buffer
 	while (cursor_left(&offsets)) {
 		uint64_t address = digest_address(&namer.digest, cursor_u64(&offsets));
 
-		if (!vec_push(&namer.source.places, (struct source_place){ .address = address }))
+		if (!vec_push(&namer.source.places, (struct source_place){ .address = address }) ||
+		    !vec_push(&namer.addresses, address))
 			return false;
 	}
-	read_debug_files(&namer, parser);
+	namer.digest.symbols.wanted = &namer.addresses;
+	buffer_cstring(
+		out, read_files(&namer, parser) ? "" : "it was changed or removed during the run");
 	vec_each(place, &namer.source.places)
 		write_place(&namer, place, out);
 	return !namer.source.failed && !namer.digest.symbols.names.failed;

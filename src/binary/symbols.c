@@ -30,54 +30,74 @@ void symbols_add(struct symbols *symbols, uint64_t start, uint64_t size, const c
 		!vec_push(&symbols->candidates, (struct candidate){ symbol, start, rank });
 }
 
-static void add_entry(struct symbols *symbols, const struct image *image, const GElf_Sym *entry,
-		      const char *name, bool whole_table)
+/* @candidate has no name yet. */
+typedef void entry_fn(void *context, struct candidate candidate, struct cursor name);
+
+static bool is_code(const struct image *image, const GElf_Sym *entry, GElf_Shdr *section)
 {
 	int type = GELF_ST_TYPE(entry->st_info);
-	bool local = GELF_ST_BIND(entry->st_info) == STB_LOCAL;
-	struct candidate candidate = { .symbol = { entry->st_value, MIN(entry->st_size, UINT32_MAX),
-						   0 } };
-	GElf_Shdr section;
 
-	if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || !*name ||
-	    entry->st_shndx == SHN_UNDEF || entry->st_shndx >= SHN_LORESERVE ||
-	    !gelf_getshdr(elf_getscn(image->elf, entry->st_shndx), &section) ||
-	    !(section.sh_flags & SHF_EXECINSTR) ||
-	    entry->st_value - section.sh_addr >= section.sh_size)
-		return;
-	/* What follows a symbol in .dynsym may be any function that is not exported. */
-	if (whole_table)
-		candidate.limit = section.sh_addr + section.sh_size;
-	candidate.rank = type == STT_NOTYPE ? RANK_LABEL : local ? RANK_LOCAL : RANK_EXPORTED;
-	/* glibc's mark for an internal alias, and a version, are no part of a name. */
-	if (starts_with(name, "__GI_"))
-		name += strlen("__GI_");
-	candidate.symbol.name = add_name(symbols, name, strcspn(name, "@"));
-	symbols->names.failed |= !vec_push(&symbols->candidates, candidate);
+	return (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE) &&
+	       entry->st_name && entry->st_shndx != SHN_UNDEF && entry->st_shndx < SHN_LORESERVE &&
+	       gelf_getshdr(elf_getscn(image->elf, entry->st_shndx), section) &&
+	       (section->sh_flags & SHF_EXECINSTR) &&
+	       entry->st_value - section->sh_addr < section->sh_size;
 }
 
-static void add_tables(struct symbols *symbols, struct image *image)
+static enum symbol_rank rank_of(const GElf_Sym *entry)
 {
-	GElf_Shdr header;
+	if (GELF_ST_TYPE(entry->st_info) == STT_NOTYPE)
+		return RANK_LABEL;
+	return GELF_ST_BIND(entry->st_info) == STB_LOCAL ? RANK_LOCAL : RANK_EXPORTED;
+}
+
+static bool is_table(const GElf_Shdr *header)
+{
+	return header->sh_type == SHT_SYMTAB || header->sh_type == SHT_DYNSYM;
+}
+
+static void visit_tables(struct image *image, entry_fn *visit, void *context)
+{
+	GElf_Shdr header, home;
 
 	for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header));) {
 		struct cursor names;
 		Elf_Data *data;
 		GElf_Sym entry;
 
-		if (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM)
+		if (!is_table(&header))
 			continue;
 		names = image_contents(image, elf_getscn(image->elf, header.sh_link)).bytes;
 		data = elf_getdata(section, NULL);
 		image->damaged |= !data || !names.size;
 		for (int i = 1; data && i < INT32_MAX && gelf_getsym(data, i, &entry); i++) {
-			struct cursor name = cursor_at(&names, entry.st_name);
+			struct candidate candidate = { { entry.st_value,
+							 MIN(entry.st_size, UINT32_MAX), 0 },
+						       0,
+						       rank_of(&entry) };
 
-			add_entry(symbols, image, &entry, cursor_string(&name),
-				  header.sh_type == SHT_SYMTAB);
-			image->damaged |= name.overrun;
+			image->damaged |= entry.st_name >= names.size;
+			if (!is_code(image, &entry, &home))
+				continue;
+			/* What follows a symbol in .dynsym may be any function that is not
+			 * exported. */
+			if (header.sh_type == SHT_SYMTAB)
+				candidate.limit = home.sh_addr + home.sh_size;
+			visit(context, candidate, cursor_at(&names, entry.st_name));
 		}
 	}
+}
+
+uint64_t symbols_weight(const struct image *image)
+{
+	GElf_Shdr header, names;
+	uint64_t weight = 0;
+
+	for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header));)
+		if (is_table(&header) &&
+		    gelf_getshdr(elf_getscn(image->elf, header.sh_link), &names))
+			weight += MIN(header.sh_size, UINT32_MAX) + MIN(names.sh_size, UINT32_MAX);
+	return weight;
 }
 
 static bool inflate_xz(struct cursor packed, struct buffer *plain)
@@ -95,30 +115,73 @@ static bool inflate_xz(struct cursor packed, struct buffer *plain)
 	return status == LZMA_STREAM_END;
 }
 
-void symbols_add_image(struct symbols *symbols, struct image *image)
+static void visit_image(struct image *image, entry_fn *visit, void *context)
 {
 	struct cursor packed = image_section(image, ".gnu_debugdata").bytes;
 	autovec struct buffer plain = { 0 };
 	scoped(image_close) struct image inner = { 0 };
 
-	add_tables(symbols, image);
+	visit_tables(image, visit, context);
 	if (!packed.size)
 		return;
 	if (inflate_xz(packed, &plain) && image_open_memory(&inner, plain.at, plain.len))
-		add_tables(symbols, &inner);
+		visit_tables(&inner, visit, context);
 	else
 		image->damaged = true;
 }
 
-bool symbols_starts(const struct symbols *symbols, u64_vec *starts)
+static bool is_wanted(const struct symbols *symbols, struct symbol symbol)
 {
-	vec_each(candidate, &symbols->candidates)
-		if (candidate->rank != RANK_LABEL &&
-		    !strstr(symbol_name(symbols, &candidate->symbol), ".cold") &&
-		    !vec_push(starts, candidate->symbol.start))
-			return false;
-	vec_sort(starts, compare_first_u64);
-	return true;
+	const u64_vec *wanted = symbols->wanted;
+	size_t count;
+
+	if (!wanted || !symbol.size)
+		return true;
+	count = vec_count_up_to(wanted, symbol.start + symbol.size - 1);
+	return count && wanted->at[count - 1] >= symbol.start;
+}
+
+/* One whose name is not wanted still bounds its neighbours. */
+static void add_entry(void *context, struct candidate candidate, struct cursor bytes)
+{
+	struct symbols *symbols = context;
+	const char *name = is_wanted(symbols, candidate.symbol) ? cursor_string(&bytes) : "";
+
+	/* glibc's mark for an internal alias, and a version, are no part of a name. */
+	if (starts_with(name, "__GI_"))
+		name += strlen("__GI_");
+	candidate.symbol.name = add_name(symbols, name, strcspn(name, "@"));
+	symbols->names.failed |= !vec_push(&symbols->candidates, candidate);
+}
+
+void symbols_add_image(struct symbols *symbols, struct image *image)
+{
+	visit_image(image, add_entry, symbols);
+}
+
+struct start_search {
+	const struct unwind_builder *builder;
+	u64_vec *starts;
+	bool failed;
+};
+
+/* The cold part of a function has a symbol of its own, but runs in that function's frame. */
+static void add_start(void *context, struct candidate candidate, struct cursor name)
+{
+	struct start_search *search = context;
+	uint64_t start = candidate.symbol.start;
+
+	if (candidate.rank != RANK_LABEL && !builder_covers(search->builder, start, start + 1) &&
+	    !strstr(cursor_string(&name), ".cold"))
+		search->failed |= !vec_push(search->starts, start);
+}
+
+bool symbols_uncovered(struct image *image, const struct unwind_builder *builder, u64_vec *starts)
+{
+	struct start_search search = { builder, starts, false };
+
+	visit_image(image, add_start, &search);
+	return !search.failed;
 }
 
 const char *symbol_name(const struct symbols *symbols, const struct symbol *symbol)
@@ -182,7 +245,7 @@ void symbols_settle(struct symbols *symbols)
 		symbols->names.failed |= !vec_push(&symbols->candidates,
 						   (struct candidate){ *symbol, 0, RANK_EXPORTED });
 	symbols->sorted.len = 0;
-	vec_sort(&symbols->candidates, compare_first_u64);
+	vec_sort_by_key(&symbols->candidates);
 	for (const struct candidate *at = symbols->candidates.at;
 	     at && at <= vec_last(&symbols->candidates);) {
 		uint64_t end;

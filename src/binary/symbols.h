@@ -28,14 +28,18 @@ struct symbols {
 	VEC(struct candidate) candidates; /* added, and not yet settled */
 	VEC(struct symbol) sorted;
 	struct buffer names;
+	const u64_vec *wanted; /* if set, only the names of these sorted addresses are needed */
 };
 
 void symbols_add(struct symbols *symbols, uint64_t start, uint64_t size, const char *name,
 		 enum symbol_rank rank);
 /* Adds .symtab, .dynsym, and the table in .gnu_debugdata. */
 void symbols_add_image(struct symbols *symbols, struct image *image);
-/* The addresses at which candidates say that a function starts, sorted. */
-must_check bool symbols_starts(const struct symbols *symbols, u64_vec *starts);
+/* The size of those tables, with their names. */
+uint64_t symbols_weight(const struct image *image);
+/* Appends where they say that a function starts, for those that @builder does not cover. */
+must_check bool symbols_uncovered(struct image *image, const struct unwind_builder *builder,
+				  u64_vec *starts);
 /* Chooses among the candidates. Nameless ones give sizes, and stay where no name covers them. */
 void symbols_settle(struct symbols *symbols);
 /* The symbol that covers @address, or NULL. Borrowed until the next change. */

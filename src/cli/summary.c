@@ -9,7 +9,8 @@
 
 static int compare_objects(const void *a, const void *b)
 {
-	return compare_first_u64(b, a);
+	return COMPARE(((const struct unnamed_object *)b)->samples,
+		       ((const struct unnamed_object *)a)->samples);
 }
 
 struct error *summary_take(struct summary *summary)

@@ -118,9 +118,9 @@ static struct error *take_output(struct binaries *binaries, struct binary *binar
 	snprintf(binary->trouble, sizeof(binary->trouble), "%s", complaint);
 	if (binaries->bytes.failed)
 		return error_nomem();
-	if ((flags & LOADED_OWN_DWARF) && !binaries->options->no_inline)
+	if (flags & LOADED_KEEP_BINARY)
 		binary->fd = descriptor_if_spare(take_fd(&result->fds[JOB_FD_BINARY]));
-	if ((flags & (LOADED_OWN_DWARF | LOADED_DWARF_IN_ROOT)) && !binaries->options->no_inline)
+	if (flags & LOADED_KEEP_ROOT)
 		binary->root = descriptor_if_spare(take_fd(&result->fds[JOB_FD_ROOT]));
 	return announce(binaries, binary, flags & LOADED_ELF ? FILE_READY : FILE_NOT_ELF, table);
 }

@@ -19,7 +19,7 @@ struct binary {
 	uint32_t pids[3], in_root, owner; /* as in struct sighting and struct job_reply */
 	const char *path, *build_id;	  /* never NULL */
 	struct cursor digest;
-	int fd, root; /* kept only while DWARF is to be read through them, else -1 */
+	int fd, root; /* kept only if naming will read through them, else -1 */
 	char trouble[sizeof(((struct job_reply *)0)->why)];
 };
 

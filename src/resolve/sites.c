@@ -54,6 +54,11 @@ static bool take_names(const struct naming *naming, struct cursor output)
 {
 	struct profile_location place = { .object = object_of(naming), .kind = FRAME_USER };
 	struct profile_line lines[MAX_INLINE_DEPTH];
+	const char *complaint = cursor_string(&output);
+
+	if (*complaint)
+		binaries_complain(naming->binaries, naming->binary,
+				  "its frames may lack names or lines", complaint);
 
 	for (const struct site *site = naming->run.at; site < naming->run.at + naming->run.count;
 	     site++) {

@@ -1,25 +1,35 @@
 #include "sampler/deferred.h"
 
+#include "host/cpus.h"
+
 #define MAX_WAITING_BYTES (64 * MIB)
+
+#define HEAD_SIZE offsetof(struct deferred_record, words)
+#define VALUE_MASK ((1ULL << COPY_VALUE_BITS) - 1)
+#define NO_POINTER 1
 
 struct attempt {
 	const struct tables *tables;
 	const struct deferred_record *record;
-	struct cursor pages;
-	bool ran_out; /* the walk wanted more than the record holds */
+	const uint64_t *words;
+	size_t word_count;
 };
 
 static bool read_copy(struct replay *replay, __u64 address, __u64 *value)
 {
-	struct attempt *attempt = replay->context;
-	uint64_t offset = address - attempt->record->address;
-	struct cursor word = cursor_at(&attempt->pages, offset);
+	const struct attempt *attempt = replay->context;
+	const struct deferred_record *record = attempt->record;
+	uint64_t number = (address - record->start) / 8;
+	size_t count;
 
-	*value = cursor_u64(&word);
-	if (!word.overrun && (attempt->record->pages_read >> (offset / COPY_PAGE) & 1))
-		return true;
-	attempt->ran_out = true;
-	return false;
+	if (address < record->start || address >= record->end)
+		return false;
+	count = count_up_to(attempt->words, attempt->word_count, sizeof(__u64),
+			    number << COPY_VALUE_BITS | VALUE_MASK);
+	*value = count && attempt->words[count - 1] >> COPY_VALUE_BITS == number ?
+			 attempt->words[count - 1] & VALUE_MASK :
+			 NO_POINTER;
+	return true;
 }
 
 static enum stop find_mapping(struct replay *replay, __u64 address, struct mapping *mapping)
@@ -35,7 +45,7 @@ static enum stop find_mapping(struct replay *replay, __u64 address, struct mappi
 			mapping->table = tables_find(attempt->tables, mapping->file);
 		return WALK_ON;
 	}
-	return STOP_BAD_FRAME;
+	return record->partial ? STOP_UNREADABLE : STOP_BAD_FRAME;
 }
 
 static const union pool_cell *find_cell(struct replay *replay, __u32 cell)
@@ -44,11 +54,11 @@ static const union pool_cell *find_cell(struct replay *replay, __u32 cell)
 }
 
 /* Counts the sample and gives 0, or gives the file that it must still wait for. */
-static uint64_t try_walk(struct deferred *deferred, const struct deferred_record *record,
-			 size_t size, bool may_wait)
+static uint64_t try_walk(struct deferred *deferred, const struct buffer *whole, bool may_wait)
 {
-	struct attempt attempt = { deferred->tables, record,
-				   cursor_over(record + 1, size - sizeof(*record)), false };
+	const struct deferred_record *record = (const void *)whole->at;
+	struct attempt attempt = { deferred->tables, record, (const void *)(whole->at + HEAD_SIZE),
+				   (whole->len - HEAD_SIZE) / sizeof(uint64_t) };
 	struct replay *replay = &deferred->replay;
 	struct stack *stack = &replay->walk.stack;
 	struct sample_key key = { .task = record->task };
@@ -66,7 +76,8 @@ static uint64_t try_walk(struct deferred *deferred, const struct deferred_record
 	replay->context = NULL;
 	if (key.stop == STOP_NO_TABLE && may_wait)
 		return replay->walk.mapping.file;
-	if (attempt.ran_out && key.stop == STOP_UNREADABLE)
+	/* The walk went beyond the copy; with a table in time it would not have needed one. */
+	if (key.stop == STOP_UNREADABLE)
 		key.stop = STOP_NO_TABLE;
 	if (key.stop == STOP_COMPLETE && record->kernel_depth >= MAX_KERNEL_FRAMES)
 		key.stop = STOP_KERNEL_STACK;
@@ -83,21 +94,36 @@ static uint64_t try_walk(struct deferred *deferred, const struct deferred_record
 
 struct error *deferred_add(struct deferred *deferred, struct cursor record)
 {
-	const struct deferred_record *head = cursor_bytes(&record, sizeof(*head));
-	struct waiting_walk walk = { .size = record.size, .since = now_ns() };
+	const struct deferred_record *head = cursor_bytes(&record, HEAD_SIZE);
+	struct waiting_walk walk = { .since = now_ns() };
+	struct buffer *whole;
 
-	if (!head || cursor_left(&record) > (size_t)MAX_COPY_PAGES * COPY_PAGE)
+	if (!head || head->cpu > MAX_CPU)
 		return error_new("the BPF program sent a malformed stack; please report this");
-	walk.file = try_walk(deferred, head, walk.size, deferred->bytes < MAX_WAITING_BYTES);
+	while (deferred->parts.len <= head->cpu)
+		if (!vec_push(&deferred->parts, (struct buffer){ 0 }))
+			return error_nomem();
+	whole = &deferred->parts.at[head->cpu];
+	/* If a last part did not fit in the ring, the kernel has counted that sample itself. */
+	if (!head->part || !whole->len) {
+		whole->len = 0;
+		buffer_add(whole, head, HEAD_SIZE);
+	}
+	buffer_add(whole, record.data + record.pos, cursor_left(&record));
+	if (whole->failed)
+		return error_nomem();
+	if (!head->last)
+		return NULL;
+	memcpy(whole->at, head, HEAD_SIZE);
+	walk.file = try_walk(deferred, whole, deferred->bytes < MAX_WAITING_BYTES);
 	if (!walk.file)
 		return NULL;
-	walk.record = malloc(walk.size);
-	if (!walk.record || !vec_push(&deferred->waiting, walk)) {
-		free(walk.record);
+	if (!vec_reserve(&deferred->waiting, 1))
 		return error_nomem();
-	}
-	memcpy(walk.record, head, walk.size);
-	deferred->bytes += walk.size;
+	walk.record = *whole;
+	*whole = (struct buffer){ 0 };
+	deferred->waiting.at[deferred->waiting.len++] = walk;
+	deferred->bytes += walk.record.len;
 	return NULL;
 }
 
@@ -109,12 +135,12 @@ static void revisit(struct deferred *deferred, uint64_t file, uint64_t expired_b
 		bool expired = walk->since < expired_before;
 
 		if (expired || walk->file == file)
-			walk->file = try_walk(deferred, walk->record, walk->size, !expired);
+			walk->file = try_walk(deferred, &walk->record, !expired);
 		if (walk->file) {
 			deferred->waiting.at[kept++] = *walk;
 		} else {
-			deferred->bytes -= walk->size;
-			free(walk->record);
+			deferred->bytes -= walk->record.len;
+			vec_free(&walk->record);
 		}
 	}
 	deferred->waiting.len = kept;
@@ -133,6 +159,9 @@ void deferred_expire(struct deferred *deferred, uint64_t time)
 void deferred_free(struct deferred *deferred)
 {
 	vec_each(walk, &deferred->waiting)
-		free(walk->record);
+		vec_free(&walk->record);
+	vec_each(part, &deferred->parts)
+		vec_free(part);
 	vec_free(&deferred->waiting);
+	vec_free(&deferred->parts);
 }

@@ -6,8 +6,7 @@
 #include "unwind/replay.h"
 
 struct waiting_walk {
-	struct deferred_record *record; /* owned, with its pages after it */
-	size_t size;
+	struct buffer record; /* a struct deferred_record with the words of all its parts */
 	uint64_t file, since;
 };
 
@@ -15,6 +14,7 @@ struct deferred {
 	const struct tables *tables;
 	struct ledger *ledger;
 	VEC(struct waiting_walk) waiting;
+	VEC(struct buffer) parts; /* for each CPU, the record that is being put together */
 	size_t bytes;
 	uint64_t finished;
 	struct replay replay;

@@ -16,6 +16,8 @@
 #define TICK (100 * MILLISECOND)
 #define DRAIN_INTERVAL (5 * SECOND)
 #define DRAIN_BATCH 1024
+/* Bytes of stack that may be scanned for walks without a table: at once, and each second. */
+#define COPY_BURST (256 * MIB)
 #define COPY_BYTES_PER_SECOND (32 * MIB)
 #define MAX_WAIT_FOR_TABLE (25 * SECOND)
 #define UNKNOWN_RATE 4000
@@ -154,7 +156,7 @@ static struct error *read_counters(struct sampler *sampler)
 
 static struct error *tick(struct sampler *sampler, uint64_t now)
 {
-	int64_t spent = (int64_t)COPY_BYTES_PER_SECOND -
+	int64_t spent = (int64_t)COPY_BURST -
 			__atomic_load_n(sampler->program.copy_budget, __ATOMIC_RELAXED);
 	int64_t earned =
 		(int64_t)(MIN(now - sampler->last_tick, SECOND) * COPY_BYTES_PER_SECOND / SECOND);
@@ -249,7 +251,7 @@ static struct error *load(struct sampler *sampler)
 		if (ioctl(*event, PERF_EVENT_IOC_SET_BPF, sampler->program.sample))
 			return error_os(errno, "attach the BPF program to %s",
 					settings->event.name);
-	*sampler->program.copy_budget = COPY_BYTES_PER_SECOND;
+	*sampler->program.copy_budget = COPY_BURST;
 	sampler->binaries.jobs.query = sampler->program.query;
 	sampler->binaries.listener = (struct binary_listener){ on_table, on_missed, sampler };
 	return tables_init(&sampler->tables, &sampler->program, settings->warn);

@@ -25,23 +25,42 @@ static const struct segment *segment_of(const struct unwind_builder *builder, ui
 	return NULL;
 }
 
+bool builder_covers(const struct unwind_builder *builder, uint64_t start, uint64_t end)
+{
+	const struct unwind_function *functions = builder->functions.at;
+	size_t before = count_up_to(functions, builder->sealed, sizeof(*functions), end - 1);
+
+	return before && functions[before - 1].end > start;
+}
+
 bool builder_begin(struct unwind_builder *builder, uint64_t start, uint64_t end)
 {
 	const struct segment *segment = segment_of(builder, start);
-	const struct unwind_function *functions = builder->functions.at;
-	size_t before;
 
 	/* Linkers move what they discard to address 0. */
 	if (builder->failed || !start || !segment || end <= start || end - start > UINT32_MAX)
 		return false;
 	end = MIN(end, segment->address + segment->size);
-	before = count_up_to(functions, builder->sealed, sizeof(*functions), end - 1);
-	if (before && functions[before - 1].end > start)
+	if (builder_covers(builder, start, end))
 		return false;
 	builder->failed = builder->rows.len >= UINT32_MAX / 2 ||
 			  !vec_push(&builder->functions,
 				    (struct unwind_function){ start, end, builder->rows.len, 0 });
 	return !builder->failed;
+}
+
+/* Nearly every row repeats a recent rule, and this is far cheaper than the hash table. */
+static uint32_t rule_number(struct unwind_builder *builder, const struct unwind_rule *rule)
+{
+	uint64_t halves[2];
+	struct recent_rule *recent;
+
+	memcpy(halves, rule, sizeof(halves));
+	recent = &builder->recent[((halves[0] + 31 * halves[1]) * 0x9e3779b97f4a7c15ULL) >> 56];
+	if (recent->halves[0] != halves[0] || recent->halves[1] != halves[1])
+		*recent = (struct recent_rule){ { halves[0], halves[1] },
+						table_add(&builder->rules, rule, sizeof(*rule)) };
+	return recent->number;
 }
 
 void builder_row(struct unwind_builder *builder, uint64_t address, const struct unwind_rule *rule)
@@ -56,7 +75,7 @@ void builder_row(struct unwind_builder *builder, uint64_t address, const struct 
 		builder->rows.len--;
 		function->row_count--;
 	}
-	row.rule = table_add(&builder->rules, rule, sizeof(*rule));
+	row.rule = rule_number(builder, rule);
 	if (function->row_count && vec_last(&builder->rows)->rule == row.rule)
 		return;
 	if (row.rule <= ROW_RULE_MASK && vec_push(&builder->rows, row))
@@ -72,7 +91,7 @@ void builder_seal(struct unwind_builder *builder)
 
 	if (builder->sealed == builder->functions.len)
 		return;
-	vec_sort(&builder->functions, compare_first_u64);
+	vec_sort_by_key(&builder->functions);
 	vec_each(function, &builder->functions) {
 		if (kept && functions[kept - 1].start == function->start)
 			continue;

@@ -31,9 +31,15 @@ struct unwind_row {
 	uint32_t rule;
 };
 
+struct recent_rule {
+	uint64_t halves[2];
+	uint32_t number;
+};
+
 struct unwind_builder {
 	const segment_vec *code; /* the executable segments; borrowed */
 	struct table rules;
+	struct recent_rule recent[256];
 	VEC(struct unwind_function) functions;
 	size_t sealed; /* this many functions are sorted and disjoint */
 	VEC(struct unwind_row) rows;
@@ -48,6 +54,8 @@ struct table_header {
 void builder_init(struct unwind_builder *builder, const segment_vec *code);
 void builder_free(struct unwind_builder *builder);
 
+/* Whether a sealed function has any of the addresses from @start up to @end. */
+bool builder_covers(const struct unwind_builder *builder, uint64_t start, uint64_t end);
 /* Begins a function. False if it is not in the code or is covered already: add no rows then. */
 must_check bool builder_begin(struct unwind_builder *builder, uint64_t start, uint64_t end);
 /* @rule holds from @address on. Addresses must not go down; at the same one the last rule wins. */

@@ -138,8 +138,12 @@ STEP enum stop apply_rule(struct walk *walk, const struct unwind_rule *rule)
 		if (stop)
 			return stop;
 	} else {
-		if (rule->kind != RULE_SWITCH && rule->reg == REG_SP && cfa <= base)
-			return STOP_BAD_FRAME;
+		__u64 size = cfa - walk->regs.at[REG_SP];
+
+		if (rule->kind != RULE_SWITCH &&
+		    (walk->guessed ? size - 1 >= MAX_GUESSED_FRAME :
+				     rule->reg == REG_SP && cfa <= base))
+			return walk->guessed ? STOP_NO_RULE : STOP_BAD_FRAME;
 		if (!walk_read(walk,
 			       (rule->how[TRACK_RA] == SAVED_AT_CFA ? cfa : base) +
 				       rule->at[TRACK_RA],
@@ -150,10 +154,9 @@ STEP enum stop apply_rule(struct walk *walk, const struct unwind_rule *rule)
 	restore_reg(walk, REG_BX, rule->how[TRACK_BX], rule->at[TRACK_BX], base, cfa);
 	walk->regs.at[REG_SP] = cfa;
 	walk->regs.pc = pc;
-	walk->known &= 1U << REG_SP | 1U << REG_FP | 1U << REG_BX;
 	walk->interrupted = false;
 	/* Coroutine libraries end their stacks with a return address of zero. */
-	return pc ? WALK_ON : rule->inferred ? STOP_NO_RULE : STOP_COMPLETE;
+	return pc ? WALK_ON : walk->guessed ? STOP_NO_RULE : STOP_COMPLETE;
 }
 
 STEP enum stop leave_signal_frame(struct walk *walk)
@@ -233,6 +236,8 @@ STEP enum stop walk_step(struct walk *walk)
 		return STOP_COMPLETE;
 	if (rule->kind == RULE_UNSUPPORTED)
 		return STOP_UNSUPPORTED;
-	walk->guessed = rule->inferred;
+	/* Assembly may count on its own callees to leave any register alone, as OpenSSL's does. */
+	walk->guessed = rule->inferred || (!walk->interrupted && rule->kind != RULE_SIGNAL &&
+					   !(TRACKED_REGS >> rule->reg & 1));
 	return rule->kind == RULE_SIGNAL ? leave_signal_frame(walk) : apply_rule(walk, rule);
 }

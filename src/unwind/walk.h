@@ -9,6 +9,7 @@
 #define MAX_FRAMES (MAX_USER_FRAMES + MAX_KERNEL_FRAMES)
 #define MAX_GUESSED_FRAME (1U << 20)
 #define ALL_REGS ((1U << REG_COUNT) - 1)
+#define TRACKED_REGS (1U << REG_SP | 1U << REG_FP | 1U << REG_BX)
 
 /* Why a walk ended. */
 enum stop {

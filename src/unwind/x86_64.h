@@ -20,6 +20,8 @@ enum reg {
 /* Leaf code may keep saved registers this far below the stack pointer. */
 #define RED_ZONE 128
 
+#define NR_RT_SIGRETURN 15
+
 /* From the stack pointer in the signal trampoline to the saved registers of struct ucontext. */
 #define SIGNAL_REGS_OFFSET 40
 #define SIGNAL_PC_OFFSET (SIGNAL_REGS_OFFSET + 16 * 8)

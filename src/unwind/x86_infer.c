@@ -5,7 +5,6 @@
 #define MAX_INSTRUCTIONS (16U << 20)
 #define MAX_LOOK_AHEAD 1024
 #define MAX_HEIGHT (1 << 30)
-#define NR_RT_SIGRETURN 15
 
 /* Distances below the CFA; 0 is unknown, or not saved. */
 struct frame_state {
@@ -20,6 +19,7 @@ struct node {
 	struct x86_instruction is;
 	struct frame_state state; /* before it runs */
 	bool starts_function, address_taken;
+	bool may_start; /* nothing is on the stack here, and no known code leads here */
 };
 
 struct analysis {
@@ -344,6 +344,7 @@ static void solve(struct analysis *analysis)
 			state = look_ahead(analysis, node);
 			if (!state.kind && round && node->address_taken)
 				state = at_entry;
+			node->may_start = state.sp == 8;
 			if (state.kind)
 				flood(analysis, node, state);
 		}
@@ -365,6 +366,16 @@ static struct unwind_rule rule_for(struct frame_state state)
 	return rule;
 }
 
+/* The pieces also bound functions for naming, so one that is too short is the lesser evil. */
+static bool ends_piece(const struct node *node, const struct node *next)
+{
+	if (!next || next->starts_function || next->may_start)
+		return true;
+	if (next->state.kind == RULE_SIGNAL || node->state.kind == RULE_SIGNAL)
+		return next->state.kind != node->state.kind;
+	return !next->state.kind && next->is.op != X86_PADDING && next->is.op != X86_TRAP;
+}
+
 static void emit(struct analysis *analysis, struct unwind_builder *builder)
 {
 	struct node *first = NULL;
@@ -374,7 +385,7 @@ static void emit(struct analysis *analysis, struct unwind_builder *builder)
 
 		if (!first && node->state.kind)
 			first = node;
-		if (!first || (next && !next->starts_function))
+		if (!first || !ends_piece(node, next))
 			continue;
 		if (builder_begin(builder, first->address, end_of(node))) {
 			for (; first <= node; first++) {
