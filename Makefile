@@ -5,9 +5,14 @@ BUILD ?= build
 CLANG ?= clang
 BPFTOOL ?= $(shell command -v bpftool || echo /usr/sbin/bpftool)
 CFLAGS ?= -O2 -g
-ifeq ($(filter -j%,$(MAKEFLAGS)),)
+
+# One goal is built on all CPUs. Several run in the order given, as "setup demo" needs.
+ifneq ($(word 2,$(MAKECMDGOALS)),)
+.NOTPARALLEL:
+else ifeq ($(MAKELEVEL),0)
 MAKEFLAGS += -j$(shell nproc)
 endif
+SUBMAKE = --no-print-directory $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(shell nproc))
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -Isrc -Ibpf -Iinclude -isystem $(BUILD)/generated
@@ -21,7 +26,7 @@ SKELETON := $(BUILD)/generated/profiler.skel.h
 
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all clean help
+.PHONY: all clean help setup demo
 
 all: $(BUILD)/stacktally
 
@@ -45,7 +50,39 @@ $(SKELETON): $(BUILD)/bpf/profiler.bpf.o
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen skeleton $< name profiler_bpf > $@
 
+BUILD_PACKAGES := gcc libc6-dev clang bpftool libbpf-dev libelf-dev libdw-dev libiberty-dev \
+	libxxhash-dev liblzma-dev libzstd-dev zlib1g-dev
+
+define apt_install
+@command -v apt-get >/dev/null || \
+	{ echo "No apt-get here: docs/install.md lists other distributions' packages." >&2; exit 1; }
+apt-get update -qq
+DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(1)
+endef
+
+setup:
+	$(call apt_install,$(BUILD_PACKAGES))
+
+demo:
+	@$(MAKE) $(SUBMAKE) -s all
+	@echo "Profiling the compiler, which has no frame pointers, at work on stacktally's sources:"
+	$(BUILD)/stacktally record -F 499 -o $(BUILD)/demo.folded -o $(BUILD)/callgrind.out.demo -- \
+		$(CC) $(SOURCE_FLAGS) -O2 -nostdlib -r -o /dev/null $(wildcard src/unwind/*.c)
+	@echo "The heaviest stacks in $(BUILD)/demo.folded:"
+	@awk '{ print $$NF, $$0 }' $(BUILD)/demo.folded | sort -nr | awk 'NR <= 5' | cut -d ' ' -f 2-
+
+help:
+	@echo "make                     build $(BUILD)/stacktally"
+	@echo "sudo make setup demo     install the build's packages, build, and show a profile"
+	@echo "sudo make setup-dev      install the tests' packages too"
+	@echo "sudo make check          unit and end-to-end tests (check-unit, check-e2e)"
+	@echo "sudo make check-kernels  profile inside Debian's kernels, under QEMU"
+	@echo "make lint                format, lint and warnings (after setup-lint); make format mends"
+	@echo "sudo make bench          measure the overhead"
+
 clean:
 	rm -rf $(BUILD)
+
+include tests/tests.mk
 
 -include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

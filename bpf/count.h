@@ -67,7 +67,7 @@ INLINE void count_sample(struct scratch *scratch, struct counters *totals, enum 
 	scratch->key.stop = stop;
 	/* Userspace flips the epoch, waits for running programs to end, and drains the other map.
 	 */
-	if (*(volatile __u32 *)&epoch & 1)
+	if (afresh(epoch) & 1)
 		counted = count_in(&counts_odd, scratch, totals);
 	else
 		counted = count_in(&counts_even, scratch, totals);

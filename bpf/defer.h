@@ -28,14 +28,14 @@ GLOBAL scan_word(__u64 word)
 
 	if (!scratch || !copy)
 		return false;
-	skipped = scratch->scan.skipped_count;
-	for (__u32 i = 0; i < SKIPPED_RANGES && i < skipped; i++)
+	for (__u32 i = 0; i < SKIPPED_RANGES && i < afresh(scratch->scan.skipped_count); i++)
 		if (word >= scratch->scan.skipped[i].start && word < scratch->scan.skipped[i].end)
 			return false;
-	mappings = copy->mapping_count;
-	for (__u32 i = 0; i < MAX_COPY_MAPPINGS && i < mappings; i++)
+	for (__u32 i = 0; i < MAX_COPY_MAPPINGS && i < afresh(copy->mapping_count); i++)
 		if (word >= copy->mappings[i].start && word < copy->mappings[i].end)
 			return true;
+	mappings = afresh(copy->mapping_count);
+	skipped = afresh(scratch->scan.skipped_count);
 	if (mappings >= MAX_COPY_MAPPINGS || skipped >= MAX_SCAN_MISSES) {
 		copy->partial = true;
 		return false;
@@ -143,13 +143,12 @@ INLINE __u64 find_stack_end(struct scratch *scratch, __u64 sp)
 }
 
 /* Expects the sample's first registers back in the walk. False if the sample stays ours. */
-GLOBAL defer_walk(void)
+INLINE bool defer_walk(struct scratch *scratch)
 {
 	struct deferred_record *copy = get_copy();
-	struct scratch *scratch = get_scratch();
 	__u64 sp, end;
 
-	if (!scratch || !copy || copy_budget <= 0 || !ring_takes_copies())
+	if (!copy || copy_budget <= 0 || !ring_takes_copies())
 		return false;
 	sp = scratch->walk.regs.at[REG_SP];
 	end = find_stack_end(scratch, sp);
@@ -175,8 +174,8 @@ GLOBAL defer_walk(void)
 	scan_word(scratch->walk.regs.at[REG_DI]); /* vfork keeps its return address here */
 	for (int i = 0; i <= MAX_COPY_BYTES / WINDOW_SIZE / WINDOWS_PER_LOOP && copy_windows(); i++)
 		continue;
-	__sync_fetch_and_add(&copy_budget,
-			     copy->start - copy->end - offsetof(struct deferred_record, words));
+	__sync_fetch_and_add(&copy_budget, -(__s64)(copy->end - copy->start +
+						    offsetof(struct deferred_record, words)));
 
 	return send_part(copy, true);
 }

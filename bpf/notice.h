@@ -75,18 +75,14 @@ INLINE struct path *visible_path(struct file *file)
 }
 
 /* Announces the file of the mapping that was last found. */
-GLOBAL announce_file(void)
+INLINE bool announce_file(struct scratch *scratch)
 {
 	struct task_struct *task = current_task();
-	struct scratch *scratch = get_scratch();
 	struct pid_namespace *namespace = namespace_of(task);
 	enum path_step step = PATH_MORE;
-	struct notice *notice;
+	struct notice *notice = &scratch->notice;
 	struct path *path;
 
-	if (!scratch)
-		return false;
-	notice = &scratch->notice;
 	notice->type = RECORD_FILE;
 	notice->in_root = 0;
 	notice->id = scratch->found.mapping.file;

@@ -11,7 +11,8 @@ GLOBAL push_kernel_frames(void)
 {
 	struct scratch *scratch = get_scratch();
 
-	for (__u32 i = 0; scratch && i < MAX_KERNEL_FRAMES && i < scratch->kernel_depth; i++)
+	for (__u32 i = 0; scratch && i < MAX_KERNEL_FRAMES && i < afresh(scratch->kernel_depth);
+	     i++)
 		push_frame(&scratch->walk.stack, FILE_KERNEL, scratch->kernel[i] - (i > 0));
 	return 0;
 }
@@ -68,7 +69,7 @@ INLINE enum stop take_user_stack(struct scratch *scratch, struct task_struct *ta
 	if (stop != STOP_NO_TABLE)
 		return stop;
 	number_regs(&walk->regs, regs);
-	return defer_walk() ? WALK_ON : STOP_NO_TABLE;
+	return defer_walk(scratch) ? WALK_ON : STOP_NO_TABLE;
 }
 
 /* Old verifiers refuse a helper, or a loop, that reads the context. */

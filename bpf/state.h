@@ -13,7 +13,10 @@
 #include "unwind/step.h"
 
 #define INLINE static __always_inline
-/* The verifier checks such a function once, however often it is called. It takes only scalars. */
+/*
+ * The verifier checks such a function once, however often it is called. It takes only scalars.
+ * Calls may nest 7 deep, with 512 bytes of stack between them.
+ */
 #define GLOBAL __noinline int
 
 /* Set before loading, so that the verifier drops the paths that are off. */
@@ -156,6 +159,9 @@ INLINE __u64 wake_flag(bool urgent)
 	return urgent || ring_used() > settings.ring_size / 8 ? BPF_RB_FORCE_WAKEUP :
 								BPF_RB_NO_WAKEUP;
 }
+
+/* Reads @value anew, so that the verifier does not fork on what it had learnt of it. */
+#define afresh(value) (*(volatile __typeof__(value) *)&(value))
 
 #define container_at(pointer, type, member) \
 	((type *)((char *)(pointer)-bpf_core_field_offset(((type *)0)->member)))

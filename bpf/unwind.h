@@ -81,7 +81,7 @@ GLOBAL identify_code(void)
 		return true;
 	}
 	sent = seen_slot(id);
-	if (id != FILE_VDSO && sent && *sent != id && announce_file())
+	if (id != FILE_VDSO && sent && *sent != id && announce_file(scratch))
 		*sent = id;
 	return true;
 }
@@ -94,8 +94,7 @@ GLOBAL enter_mapping(__u64 address)
 
 	if (!scratch)
 		return STOP_MAPPING_RACE;
-	count = scratch->kept_count;
-	for (__u32 i = 0; i < KEPT_MAPPINGS && i < count; i++) {
+	for (__u32 i = 0; i < KEPT_MAPPINGS && i < afresh(scratch->kept_count); i++) {
 		if (address >= scratch->kept[i].start && address < scratch->kept[i].end) {
 			scratch->walk.mapping = scratch->kept[i];
 			return WALK_ON;
@@ -109,7 +108,7 @@ GLOBAL enter_mapping(__u64 address)
 	if (result == VMA_GAP || !identify_code())
 		return STOP_BAD_FRAME;
 	scratch->walk.mapping = scratch->found.mapping;
-	scratch->kept_count = count + 1;
+	count = scratch->kept_count++;
 	opaque(count);
 	scratch->kept[count % KEPT_MAPPINGS] = scratch->found.mapping;
 	return WALK_ON;
@@ -125,7 +124,7 @@ GLOBAL take_step(void)
 {
 	struct scratch *scratch = get_scratch();
 
-	return scratch ? walk_step(&scratch->walk) : STOP_BAD_FRAME;
+	return scratch ? (int)walk_step(&scratch->walk) : STOP_BAD_FRAME;
 }
 
 /* Two nested loops of 32 cost the verifier far less than one of 1,024. */

@@ -80,5 +80,5 @@ GLOBAL look_up_vma(__u64 address)
 {
 	struct scratch *scratch = get_scratch();
 
-	return scratch ? vma_find(&scratch->found, address) : VMA_RACE;
+	return scratch ? (int)vma_find(&scratch->found, address) : VMA_RACE;
 }

@@ -37,6 +37,10 @@ static void put_edges(struct writer *writer, const struct graph *graph)
 		if (edge == graph->edges.at || edge[-1].caller != edge->caller) {
 			fputc('\n', writer->out);
 			put_node(writer, &graph->nodes.at[edge->caller], false);
+			/* callgrind_annotate trips over a source file with calls and no cost lines.
+			 */
+			if (edge->callee != GRAPH_ROOT)
+				fprintf(writer->out, "%u 0\n", edge->line);
 		}
 		/* Calls are not counted, so samples stand in for them; zero would mean own cost. */
 		if (edge->callee != GRAPH_ROOT) {

@@ -76,7 +76,7 @@ static int compare_claims(const void *left, const void *right)
 static bool name_node(struct graph *graph, struct graph_node *node, struct buffer *name)
 {
 	const struct view_frame *frame = node->frame;
-	uint32_t known = table_count(&graph->names), id = 0;
+	uint32_t known = table_count(&graph->names), id = TABLE_NONE;
 
 	for (uint32_t attempt = 0; id != known; attempt++) {
 		name->len = 0;

@@ -111,9 +111,8 @@ static void extend(struct viewer *viewer, step_vec *path, struct span *spans, ui
 		span->count = viewer->steps.len - span->first;
 		span->known = true;
 	}
-	viewer->failed |= !vec_reserve(path, span->count);
-	for (uint32_t i = 0; i < span->count && !viewer->failed; i++)
-		path->at[path->len++] = viewer->steps.at[span->first + i];
+	for (uint32_t i = 0; i < span->count; i++)
+		viewer->failed |= !vec_push(path, viewer->steps.at[span->first + i]);
 }
 
 static void add_empty(struct viewer *viewer, uint32_t unused)

@@ -47,7 +47,7 @@ struct sampler;
  * Fails for everything that can be known before sampling. It forks, so call it while the process
  * has one thread. @settings is borrowed; its event may be changed to one that works here.
  */
-struct error *sampler_open(struct sampler_settings *settings, struct sampler **sampler);
+struct error *sampler_open(struct sampler_settings *settings, struct sampler **opened);
 struct error *sampler_start(struct sampler *sampler);
 /* Works until @deadline, until @fd is readable, or for a fraction of a second. @fd may be -1. */
 struct error *sampler_run(struct sampler *sampler, int fd, uint64_t deadline);
@@ -59,7 +59,7 @@ const struct sampler_stats *sampler_stats(const struct sampler *sampler);
 struct error *sampler_stop(struct sampler *sampler);
 /* After sampler_stop(): names the frames and adds all samples to @profile. */
 struct error *sampler_finish(struct sampler *sampler, struct profile *profile);
-void sampler_close(struct sampler **sampler);
+void sampler_close(struct sampler **closing);
 
 /* Loads and unloads the BPF program, to see whether this kernel takes it. */
 struct error *sampler_probe(warn_fn *verbose);

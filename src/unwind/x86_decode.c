@@ -79,7 +79,7 @@ static char read_opcode(struct cursor *code, struct fields *f)
 	}
 	if (f->map == 1)
 		return two_byte[f->opcode];
-	return f->map == 3 || f->map == 8 ? 'B' : f->map == 10 ? 'D' : 'm';
+	return (char)(f->map == 3 || f->map == 8 ? 'B' : f->map == 10 ? 'D' : 'm');
 }
 
 static void read_modrm(struct cursor *code, struct fields *f)
