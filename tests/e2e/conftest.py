@@ -1,0 +1,37 @@
+import functools
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness.programs import compile_to
+from harness.run import Cgroup
+
+
+@pytest.fixture(autouse=True)
+def privileges():
+    if os.geteuid():
+        pytest.skip("NOT TESTED: loading BPF programs needs root; run sudo make check")
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Builds a workload, once for each set of flags. Its process has the source's name."""
+    with tempfile.TemporaryDirectory() as top:
+        os.chmod(top, 0o755)
+
+        @functools.cache
+        def build(source, *flags, name=None, compiler="gcc"):
+            folder = Path(top, str(len(os.listdir(top))))
+            return compile_to(
+                folder / (name or Path(source).stem), source, *flags, compiler=compiler
+            )
+
+        yield build
+
+
+@pytest.fixture
+def cgroup():
+    with Cgroup() as group:
+        yield group

@@ -1,0 +1,143 @@
+"""Only what was asked for is sampled, and all of it."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import STACKTALLY
+from harness.programs import sh
+from harness.run import OWN_PID_NAMESPACE, Recorder, Recording, record, running
+
+
+@pytest.fixture
+def outsider(program):
+    with running(program("split.c", name="outsider"), 600) as process:
+        yield process
+
+
+@pytest.fixture
+def family(program):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with running(program("family.c"), 0.4, **pipes) as process:
+        process.second = int(process.stdout.readline())
+        yield process
+
+
+def record_family(family, *args):
+    with Recorder(*args) as recorder:
+        family.stdin.close()
+        return recorder.finish()
+
+
+def assert_each_burnt(folded, functions, seconds):
+    """On a shared CPU, whether a tick finds a task running is a matter of chance."""
+    expected = 999 * seconds
+    for function in functions:
+        assert folded.through(function).total == pytest.approx(expected, abs=5 * expected**0.5)
+
+
+def test_pid_with_threads_and_later_children(family, outsider):
+    run = record_family(family, "-p", family.pid)
+    assert run.folded.roots <= {"family", "second"}
+    assert_each_burnt(run.folded, ["first_thread", "late_thread", "late_child"], 0.4)
+    assert run.stats["other_tasks"] > 0
+
+
+def test_thread_with_what_it_starts(family, outsider):
+    run = record_family(family, "-t", family.second, "--group-by", "thread")
+    assert run.folded.roots == {"second", "late"}
+    assert not run.folded.through("first_thread")
+    assert_each_burnt(run.folded, ["late_thread", "late_child"], 0.4)
+
+
+def test_several_pids(program, outsider):
+    split = program("split.c")
+    with running(split, 600) as one, running(split, 600) as two:
+        run = record("-d", "500ms", "-p", f"{one.pid},{two.pid}", "--group-by", "pid")
+    assert run.folded.roots == {str(one.pid), str(two.pid)}
+    assert run.stats["duration_ns"] >= 500_000_000
+
+
+@pytest.mark.parametrize("spelling", ["folder", "relative", "as_in_proc"])
+def test_cgroup_with_descendants(program, cgroup, outsider, spelling):
+    name = {
+        "folder": cgroup.path,
+        "relative": cgroup.path.name,
+        "as_in_proc": f"/{cgroup.path.name}",
+    }
+    with Recorder("--cgroup", name[spelling], "--group-by", "process,cgroup") as recorder:
+        sh(*cgroup.enter("made/later"), program("split.c"), 0.5)
+        run = recorder.finish(signal.SIGINT)
+    assert run.folded.roots <= {"split", "sh"}
+    assert {stack[1] for stack in run.folded.stacks} == {f"/{cgroup.path.name}/made/later"}
+    assert_each_burnt(run.folded, ["main"], 0.5)
+
+
+def test_run_ends_with_its_cgroup(program, cgroup):
+    with Recorder("--cgroup", cgroup.path) as recorder:
+        sh(*cgroup.enter(), program("split.c"), 0.2)
+        cgroup.path.rmdir()
+        assert recorder.finish().folded.through("main", "heavy")
+
+
+def test_cpu_list(program):
+    first, second = sorted(os.sched_getaffinity(0))[:2]
+    script = f'taskset -c {first} "$0" 0.5 & taskset -c {second} "$1" 0.5; wait'
+    programs = [program("split.c", name="outsider"), program("split.c")]
+    run = record("-C", second, "--", "sh", "-c", script, *programs)
+    assert "outsider" not in run.folded.roots
+    assert_each_burnt(run.folded.of("split"), ["main"], 0.5)
+
+
+def test_command_from_its_first_instruction(program, outsider):
+    """The first instruction always faults its page in, so that event cannot miss it."""
+    static = program("split.c", "-static")
+    run = record("-U", "--", static, 0, rate=("-e", "page-faults", "-c", 1))
+    assert run.folded.roots == {"split"}
+    assert ("split", "_start") in run.folded.stacks
+
+
+def test_reused_pid_is_no_target(program, tmp_path):
+    """In a namespace of our own, the next PID can be chosen."""
+    script = """
+        sleep 0.5 & old=$!
+        sleep 3 & "$0" record -F 999 -p $old,$! -o p.folded --stats stats & recorder=$!
+        wait $old; echo $((old - 1)) > /proc/sys/kernel/ns_last_pid
+        "$1" 0.5 & test $! = $old && wait $recorder
+    """
+    sh(*OWN_PID_NAMESPACE, "sh", "-c", script, STACKTALLY, program("split.c"), cwd=tmp_path)
+    assert "split" not in (tmp_path / "p.folded").read_text()
+
+
+def whole_host(folder, script, *args):
+    """Records all of a new PID namespace while `script` runs in it."""
+    wrapper = f"""
+        mkfifo said; "$0" record -v -F 999 -o p.folded --stats stats "$@" 2> said & recorder=$!
+        exec 3< said; while read -r line <&3; do case $line in *sampling*) break; esac; done
+        {script}
+        kill $recorder; cat <&3; wait $recorder
+    """
+    said = sh(*OWN_PID_NAMESPACE, "sh", "-c", wrapper, STACKTALLY, *args, cwd=folder)
+    return Recording.checked(*(Path(folder, n).read_text() for n in ("p.folded", "stats")), said)
+
+
+def test_whole_host_is_what_the_namespace_sees(program, outsider, tmp_path):
+    direct, nested = program("split.c"), program("split.c", name="nested")
+    script = f"{direct} 0.5; unshare --pid --fork {nested} 0.5"
+    run = whole_host(tmp_path, script, "--group-by", "process,pid")
+    assert not run.folded.roots & {"outsider", "swapper"}
+    assert_each_burnt(run.folded.of("split"), ["main"], 0.5)
+    assert_each_burnt(run.folded.of("nested"), ["main"], 0.5)
+    (pid,) = {stack[1] for stack in run.folded.of("nested").stacks}
+    assert 1 < int(pid) < 200  # as our namespace numbers it, not its own or the host's
+    assert run.stats["outside_namespace"] > 500
+    assert "outside this PID namespace" in run.stderr
+
+
+def test_idle(tmp_path):
+    run = whole_host(tmp_path, "sleep 1", "--idle")
+    assert run.folded.of("swapper").through("do_idle")
+    assert run.stats["idle"] == 0

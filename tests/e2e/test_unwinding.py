@@ -1,0 +1,253 @@
+"""Stacks of every shape, from every toolchain, reach the thread's entry by the right frames."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from harness import ROOT
+from harness.programs import WORKLOADS, compile_to, sh
+from harness.run import record
+
+
+def shape(program, name, *args, flags=(), compiler="gcc", seconds=0.5):
+    binary = program("shapes.c", *flags, compiler=compiler)
+    return record("-U", "--no-inline", "--", binary, name, seconds, *args)
+
+
+def assert_always_under(folded, function, *callers):
+    """`function` has most samples, and in every one exactly these callers."""
+    assert folded.share(function) > 0.8, folded
+    wrong = folded.through(function).without(*callers, function)
+    assert not wrong, wrong
+    assert not folded.through(function).truncated, folded.truncated
+
+
+def test_recursion_1000_deep_is_whole(program):
+    folded = shape(program, "deep", 1000).folded
+    assert_always_under(folded, "leaf", "main", "deep", *["recurse"] * 1000)
+
+
+def test_recursion_5000_deep_keeps_the_leaf_end(program):
+    run = shape(program, "deep", 5000)
+    burning = run.folded.through("leaf")
+    assert burning.total > 400
+    assert all(stack[1] == "[truncated]" and len(stack) == 2 + 1024 for stack in burning.stacks)
+    assert run.stats["truncated"]["too_deep"] >= burning.total
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("middle", ["big_frame", "realigned"])
+def test_unusual_frame_in_the_middle(program, middle, compiler):
+    assert_always_under(shape(program, middle, compiler=compiler).folded, "leaf", "main", middle)
+
+
+LIBCS = {
+    "glibc": ("gcc",),
+    "static": ("gcc", "-static"),
+    "musl": ("musl-gcc",),
+    "static_musl": ("musl-gcc", "-static"),
+}
+
+
+@pytest.mark.parametrize("libc", LIBCS)
+@pytest.mark.parametrize("where", ["in_signal", "on_other_stack"])
+def test_signal_handler(program, where, libc):
+    folded = shape(program, where, compiler=LIBCS[libc][0], flags=LIBCS[libc][1:]).folded
+    assert folded.share("handler") > 0.8
+    for stack in folded.through("handler").stacks:
+        at = stack.index("handler")
+        assert stack[at - 4 : at - 1] == ("main", where, "interrupted")  # then the trampoline
+        assert stack[1] != "[truncated]"
+
+
+def test_signal_delivery_and_return(program):
+    """The kernel rewrites the registers one by one, and a sample may fall in between."""
+    folded = shape(program, "signal_storm").folded
+    assert folded.share("main", "signal_storm") > 0.97, folded.truncated
+    assert not folded.without("[truncated]").through("raise").without("main", "signal_storm")
+
+
+def test_vdso(program):
+    folded = shape(program, "clock_loop").folded
+    assert_always_under(folded, "clock_gettime", "main", "clock_loop")
+    assert folded.where(lambda stack: len(stack) > 7 and stack[6] == "clock_gettime").total > 200
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize(
+    "flags", [(), ("-fno-omit-frame-pointer",), ("-fno-asynchronous-unwind-tables",)]
+)
+def test_prologues_epilogues_and_a_frameless_leaf(program, flags, compiler):
+    folded = shape(program, "short_calls", flags=flags, compiler=compiler).folded
+    assert folded.through("frameless")
+    assert not folded.through("frameless").without("pushy", "frameless")
+    assert not folded.through("pushy").without("main", "short_calls", "pushy")
+    assert not folded.through("short_calls").truncated
+
+
+BUILDS = {
+    "bfd": ["-fuse-ld=bfd"],
+    "bfd_ibt": ["-fcf-protection", "-Wl,-z,ibtplt"],
+    "gold": ["-fuse-ld=gold"],
+    "lld": ["-fuse-ld=lld"],
+    "mold": ["-fuse-ld=mold"],
+    "no_pie": ["-no-pie", "-fno-pie"],
+    "one_segment": ["-Wl,-z,noseparate-code"],
+}
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_plt_stubs_under_each_linker(program, build):
+    folded = shape(program, "through_plt", flags=BUILDS[build], seconds=1).folded
+    assert folded.through("strlen@plt"), folded
+    assert not folded.through("strlen@plt").without("main", "through_plt", "strlen@plt")
+    assert folded.share("main", "through_plt") > 0.99
+
+
+@pytest.mark.parametrize("libc", LIBCS)
+@pytest.mark.parametrize("stripped", [False, True])
+def test_threads_and_forks_of_each_libc(program, libc, stripped):
+    binary = program("family.c", *LIBCS[libc][1:], *["-s"] * stripped, compiler=LIBCS[libc][0])
+    run = record("--", binary, 0.2)
+    assert run.stats["samples"] > 600
+    assert run.folded.whole > 0.995, run.folded.truncated
+    assert stripped or run.folded.through("second_thread", "late_child")
+
+
+def test_static_pie(program):
+    assert_always_under(
+        shape(program, "deep", 2, flags=["-static-pie"]).folded,
+        "leaf",
+        "main",
+        "deep",
+        "recurse",
+        "recurse",
+    )
+
+
+def test_debug_frame(program):
+    """Only the declared rule can tell where this frame keeps its caller's stack pointer."""
+    flags = ["-g", "-fno-asynchronous-unwind-tables", WORKLOADS / "debug_frame.S"]
+    run = record("-U", "--no-inline", "--", program("relay.c", *flags, "-Dmain=relay_main"), 0.5)
+    assert_always_under(run.folded, "relay_work", "main", "relay_main")
+
+
+def test_no_section_headers(program, tmp_path):
+    sh("llvm-objcopy", "--strip-sections", program("split.c"), tmp_path / "bare")
+    run = record("--", tmp_path / "bare", 0.5)
+    assert run.folded.share("__libc_start_main") > 0.99
+    assert run.folded.whole > 0.995
+
+
+def test_assembly_without_cfi(program):
+    folded = record("-U", "--", program("bignum.c", "-lgmp"), 1).folded
+    assert folded.share("main", "calculate") > 0.99, folded.truncated
+    for stack in folded.through("calculate").stacks:
+        below = stack[stack.index("calculate") + 1 :]
+        assert not below or below[0].startswith(("__gmpz_", "clock_gettime", "_dl_runtime")), stack
+
+
+@pytest.mark.parametrize("memory", ["anonymous", "memfd"])
+def test_generated_code_is_crossed_by_frame_pointer(program, memory):
+    run = record("-U", "--no-inline", "--", program("generated.c"), 0.5, memory)
+    assert_always_under(run.folded, "callback", "main", "[jit]")
+
+
+def test_32_bit_tasks_are_counted_and_their_leaf_named(program):
+    run = record("-U", "--", program("split.c", "-m32"), 1)
+    assert run.stats["samples"] == pytest.approx(999, rel=0.05)
+    assert run.stats["truncated"]["32_bit"] > 0.98 * run.stats["samples"]
+    assert run.folded.share("[truncated]", "heavy") == pytest.approx(0.75, abs=0.06)
+
+
+def test_execve_and_exit_are_kernel_only():
+    run = record("--annotate", "--", "sh", "-c", "for i in $(seq 1500); do /bin/true; done")
+    for call in ["load_elf_binary_[k]", "exit_mmap_[k]"]:
+        inside = run.folded.through(call)
+        assert inside.total > 10
+        assert all(frame.endswith("_[k]") for frame in inside.frames), inside
+    assert run.folded.whole > 0.98, run.folded.truncated
+
+
+GO_BUILDS = {
+    "pure": ("0", []),
+    "pie": ("0", ["-buildmode=pie"]),
+    "cgo": ("1", []),
+    "cgo_pie": ("1", ["-buildmode=pie"]),
+}
+
+
+@pytest.mark.parametrize("build", GO_BUILDS)
+def test_stripped_go(build, tmp_path, tmp_path_factory):
+    cgo, flags = GO_BUILDS[build]
+    cache = tmp_path_factory.getbasetemp() / "go"
+    env = {**os.environ, "CGO_ENABLED": cgo, "GOCACHE": cache, "GOPATH": cache, "GOPROXY": "off"}
+    options = ["-buildvcs=false", "-ldflags=-s -w", *flags, "-o", tmp_path / "gopher"]
+    sh("go", "build", *options, cwd=WORKLOADS / "gopher", env=env)
+    folded = record("-U", "--", tmp_path / "gopher", 1.5).folded
+    grinding = folded.through("main.(*mill).grind")
+    assert grinding.total > 100
+    assert all(stack[1] == "runtime.goexit" for stack in grinding.stacks)
+    assert not grinding.without("main.work", "main.(*mill).grind")
+    assert folded.whole > 0.99, folded.truncated
+    if cgo == "1":
+        in_c = folded.where(
+            lambda stack: "runtime.asmcgocall" in stack[:-1] and "main.foreign" in stack
+        )
+        assert in_c.total > 50
+        assert all(stack[1] == "runtime.goexit" for stack in in_c.stacks)
+
+
+def test_600_short_runs_of_a_new_program(program, tmp_path):
+    for i in range(600):  # each copy is a file that has never been seen
+        shutil.copy(program("relay.c"), tmp_path / f"brief{i}")
+    run = record("--", "sh", "-c", "for p in ./brief*; do $p 0.005; done", cwd=tmp_path)
+    named = run.folded.through("main", "relay_work").without("[truncated]")
+    assert named.total > 0.9 * 600 * 0.005 * 999
+    assert run.stats["finished_in_userspace"] >= 500
+    assert run.folded.whole > 0.98, run.folded.truncated
+
+
+def test_compiler_loop():
+    flags = f"-O2 -D_GNU_SOURCE -I{ROOT}/src -c {ROOT}/src/unwind/cfi.c -o /dev/null"
+    run = record("--", "sh", "-c", f"for i in $(seq 10); do gcc {flags}; done")
+    assert run.folded.whole >= 0.98, run.folded.truncated
+    assert run.folded.of("cc1").share("main", "toplev::main") > 0.9
+
+
+def test_three_million_rows(tmp_path):
+    functions = 1500
+    pairs = ".rept 1000\npush %rax\n.cfi_adjust_cfa_offset 8\npop %rax\n.cfi_adjust_cfa_offset -8\n.endr\n"
+    filler = "".join(f"f{i}:\n.cfi_startproc\n{pairs}ret\n.cfi_endproc\n" for i in range(functions))
+    # The last function's frame is beyond what reading its code could work out.
+    last = (WORKLOADS / "debug_frame.S").read_text().replace(".cfi_sections", "# ")
+    (tmp_path / "rows.S").write_text(f".text\n{filler}{last}")
+    binary = compile_to(tmp_path / "rows", "relay.c", "-Dmain=relay_main", tmp_path / "rows.S")
+    run = record("-U", "--no-inline", "--", "env", binary, 2)  # env keeps it from being preloaded
+    assert run.stats["samples"] == pytest.approx(1998, rel=0.05)
+    assert run.stats["written"] == run.stats["samples"]
+    assert_always_under(run.folded, "relay_work", "main", "relay_main")
+
+
+SQL = "with recursive n(i) as (select 1 union all select i+1 from n limit 1500000) select count(distinct hex(i*i%99991)) from n"
+SPEED = ["openssl", "speed", "-seconds", "1", "-bytes", "4096"]
+STOCK = {
+    "openssl_rsa": [*SPEED, "rsa2048"],
+    "openssl_ec": [*SPEED, "ecdhp256", "ecdhx25519"],
+    "openssl_hashes": [*SPEED, "sha256", "sha512", "md5"],
+    "openssl_gcm": [*SPEED, "-evp", "aes-256-gcm"],
+    "openssl_chacha": [*SPEED, "-evp", "chacha20-poly1305"],
+    "xz": ["sh", "-c", "head -c 4000000 /usr/bin/perl | xz -T2 --block-size=2M | xz -d"],
+    "perl": ["perl", "-e", 'for (1..1500000) { $h{$_ % 9973} .= "x" if "a$_" =~ /(\\d)\\1/ }'],
+    "sqlite3": ["sqlite3", ":memory:", SQL],
+    "rustc": ["sh", "-c", f"for i in 1 2 3; do rustc -O --emit=obj {WORKLOADS}/crab.rs; done"],
+}
+
+
+@pytest.mark.parametrize("name", STOCK)
+def test_stock_programs(name, tmp_path):
+    run = record("--", *STOCK[name], cwd=tmp_path, stdout=subprocess.DEVNULL)
+    assert run.stats["samples"] > 200
+    assert run.folded.whole >= 0.99, run.folded.truncated

@@ -1,0 +1,84 @@
+# Tests, lint and benchmarks. Included by the Makefile.
+
+PYTHON ?= /usr/bin/python3
+PYTHON_ENV = BUILD=$(BUILD) PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests
+PYTEST = $(PYTHON_ENV) $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
+RUFF ?= $(shell command -v ruff || echo $(BUILD)/tools/bin/ruff)
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+
+TEST_PACKAGES := libcmocka-dev python3-pytest valgrind \
+	redis-server nginx-light postgresql wrk openssl perl sqlite3 xz-utils \
+	g++ gcc-multilib musl-tools lld mold llvm dwz golang-go rustc \
+	libgmp-dev libfuse3-dev libc6-dbg libdebuginfod1 libgcrypt20 \
+	qemu-system-x86 busybox-static cpio squashfs-tools
+LINT_PACKAGES := clang-format clang-tidy shellcheck
+
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+BENCH_PROGRAMS := $(BUILD)/tests/bench/stackid $(BUILD)/tests/bench/stackid.bpf.o
+C_FILES := $(wildcard bpf/*.[ch] vmlinux/*.h include/*.h src/*/*.[ch] tests/*/*.[ch] tests/*/*.cpp)
+
+.PHONY: setup-dev setup-lint check check-unit check-e2e check-kernels run-unit-tests bench \
+	lint lint-format lint-scripts lint-warnings format
+
+setup-dev:
+	$(call apt_install,$(BUILD_PACKAGES) $(TEST_PACKAGES))
+
+# Debian 12 has no ruff.
+setup-lint:
+	$(call apt_install,$(LINT_PACKAGES) python3-venv)
+	@if [ -x $(RUFF) ]; then :; \
+	elif command -v micromamba >/dev/null; then \
+		micromamba create -q -y -p $(abspath $(BUILD))/tools -c conda-forge ruff; \
+	else $(PYTHON) -m venv $(BUILD)/tools && $(BUILD)/tools/bin/pip install -q ruff; fi
+
+# One after the other: the end-to-end tests count on having the CPUs.
+check:
+	@$(MAKE) $(SUBMAKE) check-unit
+	@$(MAKE) $(SUBMAKE) check-e2e
+
+check-unit:
+	@$(MAKE) $(SUBMAKE) -s BUILD=$(BUILD)/sanitized CFLAGS="$(SANITIZE)" run-unit-tests
+
+run-unit-tests: $(UNIT_TESTS)
+	status=0; for test in $^; do $$test || status=1; done; exit $$status
+
+check-e2e: all
+	$(PYTEST) tests/e2e
+
+check-kernels: all
+	$(PYTEST) tests/kernels
+
+$(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(CORE_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
+
+$(BUILD)/tests/bench/stackid: $(BUILD)/tests/bench/stackid.o $(CORE_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+bench: all $(BENCH_PROGRAMS)
+	$(PYTHON_ENV) $(PYTHON) tests/bench/sample_cost.py
+
+lint: lint-format lint-scripts lint-warnings \
+	$(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c %.cpp,$(C_FILES)))
+
+lint-format:
+	@clang-format --dry-run --Werror $(C_FILES)
+
+lint-scripts:
+	$(RUFF) check -q tests
+	$(RUFF) format -q --check tests
+	shellcheck .ci/run $(wildcard tests/*/*.sh)
+
+lint-warnings:
+	@$(MAKE) $(SUBMAKE) -s BUILD=$(BUILD)/gcc CC=gcc WERROR=-Werror all
+	@$(MAKE) $(SUBMAKE) -s BUILD=$(BUILD)/clang CC=$(CLANG) WERROR=-Werror all
+
+tidy_flags = $(if $(filter %.bpf.c,$1),$(BPF_FLAGS),$(if $(filter %.c,$1),$(SOURCE_FLAGS)))
+
+$(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) .clang-tidy $(SKELETON)
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(call tidy_flags,$<) > $@.log 2>&1 || { cat $@.log; exit 1; }
+	@touch $@
+
+format:
+	clang-format -i $(C_FILES)
+	$(RUFF) format -q tests

@@ -1,0 +1,287 @@
+/* The table compiler against libdw, and the reading of machine code against CFI, on real libraries.
+ */
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "binary/image.h"
+#include "laid_table.h"
+#include "unwind/cfi.h"
+
+#define LIBRARIES "/usr/lib/x86_64-linux-gnu/"
+
+static const char *const files[] = { LIBRARIES "libc.so.6",	  LIBRARIES "ld-linux-x86-64.so.2",
+				     LIBRARIES "libm.so.6",	  LIBRARIES "libstdc++.so.6",
+				     LIBRARIES "libcrypto.so.3",  LIBRARIES "libgcrypt.so.20",
+				     LIBRARIES "libsqlite3.so.0", "/usr/bin/python3",
+				     LIBRARIES "libLLVM-14.so.1" };
+
+struct compiled {
+	struct image image;
+	struct unwind_builder builder;
+	struct laid_table table;
+};
+
+static void compile(struct compiled *compiled, const char *path)
+{
+	assert_true(image_open(&compiled->image, open(path, O_RDONLY)));
+	builder_init(&compiled->builder, &compiled->image.code);
+	assert_int_equal(cfi_compile(&compiled->builder,
+				     image_section(&compiled->image, ".eh_frame"), CFI_EH_FRAME),
+			 0);
+	lay_table(&compiled->table, &compiled->builder);
+}
+
+static void release(struct compiled *compiled)
+{
+	laid_free(&compiled->table);
+	builder_free(&compiled->builder);
+	image_close(&compiled->image);
+}
+
+/* Both sides are evaluated on one made-up machine, so that only their meaning is compared. */
+static uint64_t register_value(uint64_t reg, uint64_t pc)
+{
+	return reg == REG_RA ? pc : hash_mix(1, reg);
+}
+
+static uint64_t memory_value(uint64_t address)
+{
+	return hash_mix(2, address);
+}
+
+static uint64_t combine(uint8_t op, uint64_t a, uint64_t b)
+{
+	switch (op) {
+	case DW_OP_plus:
+		return a + b;
+	case DW_OP_mul:
+		return a * b;
+	case DW_OP_and:
+		return a & b;
+	case DW_OP_ge:
+		return a >= b;
+	case DW_OP_shl:
+		return a << (b & 63);
+	default:
+		fail_msg("the compiler took an expression with operation %#x", op);
+		return 0;
+	}
+}
+
+/* Gives what a location holds, or with @cfa at 0 the expression's own value. */
+static uint64_t evaluate(const Dwarf_Op *op, size_t count, uint64_t pc, uint64_t cfa)
+{
+	uint64_t stack[16] = { 0 }, *top = stack + 1;
+
+	for (; count--; op++) {
+		assert_in_range(top - stack, 1, COUNT_OF(stack) - 2);
+		if (op->atom == DW_OP_regx)
+			return register_value(op->number, pc);
+		if (op->atom == DW_OP_stack_value)
+			return *top;
+		if (op->atom == DW_OP_call_frame_cfa)
+			*++top = cfa;
+		else if (op->atom == DW_OP_bregx)
+			*++top = register_value(op->number, pc) + op->number2;
+		else if (op->atom >= DW_OP_breg0 && op->atom <= DW_OP_breg31)
+			*++top = register_value(op->atom - DW_OP_breg0, pc) + op->number;
+		else if (op->atom >= DW_OP_lit0 && op->atom <= DW_OP_lit31)
+			*++top = op->atom - DW_OP_lit0;
+		else if (op->atom == DW_OP_plus_uconst)
+			*top += op->number;
+		else if (op->atom == DW_OP_deref)
+			*top = memory_value(*top);
+		else
+			top--, *top = combine(op->atom, top[0], top[1]);
+	}
+	return cfa ? memory_value(*top) : *top;
+}
+
+static uint64_t our_cfa(struct unwind_rule rule, uint64_t pc)
+{
+	uint64_t cfa = register_value(rule.reg, pc) + rule.offset;
+
+	if (rule.kind == RULE_DEREF)
+		return memory_value(cfa +
+				    (rule.extra_reg ? 8 * register_value(rule.extra_reg, pc) : 0)) +
+		       rule.addend;
+	return cfa + (rule.kind == RULE_PLT && (int)(pc & 15) >= rule.addend ? 8 : 0);
+}
+
+static uint64_t our_register(struct unwind_rule rule, enum tracked which, uint64_t pc)
+{
+	if (rule.how[which] == SAVED_IN_REG)
+		return register_value(rule.at[which], pc);
+	return memory_value((rule.how[which] == SAVED_AT_CFA ? our_cfa(rule, pc) :
+							       register_value(rule.reg, pc)) +
+			    rule.at[which]);
+}
+
+/* False if our rule admits that it cannot follow the row, or has lost one of its registers. */
+static bool compare_row(Dwarf_Frame *frame, struct unwind_rule rule, uint64_t pc, bool signal)
+{
+	static const int numbers[TRACK_COUNT] = { REG_RA, REG_FP, REG_BX };
+	Dwarf_Op space[3], *ops;
+	bool whole = true;
+	size_t count;
+
+	assert_int_not_equal(rule.kind, RULE_NONE);
+	if (rule.kind == RULE_UNSUPPORTED)
+		return false;
+	assert_int_equal(dwarf_frame_register(frame, REG_RA, space, &ops, &count), 0);
+	assert_int_equal(rule.kind == RULE_END, !count);
+	assert_int_equal(rule.kind == RULE_SIGNAL, signal);
+	if (rule.kind == RULE_END || rule.kind == RULE_SIGNAL)
+		return true;
+	assert_int_equal(dwarf_frame_cfa(frame, &ops, &count), 0);
+	assert_int_equal(our_cfa(rule, pc), evaluate(ops, count, pc, 0));
+	for (enum tracked which = 0; which < TRACK_COUNT; which++) {
+		assert_int_equal(dwarf_frame_register(frame, numbers[which], space, &ops, &count),
+				 0);
+		whole &= rule.how[which] != SAVED_LOST;
+		if (rule.how[which] == SAVED_SAME)
+			assert_int_equal(count, 0);
+		else if (rule.how[which] != SAVED_LOST)
+			assert_int_equal(our_register(rule, which, pc),
+					 evaluate(ops, count, pc, our_cfa(rule, pc)));
+	}
+	return whole;
+}
+
+struct tally {
+	size_t rows, unsupported, unread;
+};
+
+/* libdw alone says where the rows are, so one that we missed would show. */
+static void compare_range(Dwarf_CFI *cfi, struct laid_table *table, uint64_t pc, uint64_t end,
+			  struct tally *tally)
+{
+	for (Dwarf_Addr next; pc < end; pc = next) {
+		autofree Dwarf_Frame *frame = NULL;
+		Dwarf_Op *ops;
+		size_t count;
+		bool signal;
+
+		next = pc + 1;
+		if (dwarf_cfi_addrframe(cfi, pc, &frame)) {
+			tally->unread +=
+				laid_rule(table, pc).kind && !laid_rule(table, pc - 1).kind;
+			continue;
+		}
+		dwarf_frame_info(frame, NULL, &next, &signal);
+		assert_true(next > pc);
+		if (dwarf_frame_cfa(frame, &ops, &count)) {
+			tally->unread++;
+			continue;
+		}
+		tally->rows++;
+		tally->unsupported += !compare_row(frame, laid_rule(table, pc), pc, signal);
+		compare_row(frame, laid_rule(table, next - 1), next - 1, signal);
+	}
+}
+
+TEST(every_row_equals_libdws_or_is_unsupported)
+{
+	for (size_t i = 0; i < COUNT_OF(files); i++) {
+		static struct compiled compiled;
+		autovec section_vec code = { 0 };
+		struct tally tally = { 0 };
+		Dwarf_CFI *cfi;
+
+		compile(&compiled, files[i]);
+		cfi = dwarf_getcfi_elf(compiled.image.elf);
+		assert_true(image_code(&compiled.image, &code));
+		vec_each(section, &code)
+			compare_range(cfi, &compiled.table, section->address,
+				      section->address + section->bytes.size, &tally);
+		print_message("%-22s %6zu functions, %7zu rows, %3zu unsupported, %zu that libdw "
+			      "cannot read\n",
+			      base_name(files[i]), compiled.builder.functions.len, tally.rows,
+			      tally.unsupported, tally.unread);
+		assert_true(tally.rows > 1000);
+		assert_true(tally.unsupported + tally.unread < tally.rows / 100);
+		dwarf_cfi_end(cfi);
+		release(&compiled);
+	}
+}
+
+/* Pretends that a file has no CFI and no symbols, and holds what is inferred against its CFI. */
+TEST(inferred_rules_agree_with_declared_ones)
+{
+	static const char *const plain[] = { LIBRARIES "libc.so.6", LIBRARIES "libsqlite3.so.0",
+					     "/usr/bin/python3" };
+
+	for (size_t i = 0; i < COUNT_OF(plain); i++) {
+		static struct compiled declared;
+		static struct laid_table inferred;
+		scoped(builder_free) struct unwind_builder builder;
+		autovec section_vec code = { 0 };
+		size_t right = 0, wrong = 0, unknown = 0, all;
+
+		compile(&declared, plain[i]);
+		builder_init(&builder, &declared.image.code);
+		assert_true(image_code(&declared.image, &code));
+		x86_infer(&builder, &code, &(u64_vec){ 0 }, 0);
+		lay_table(&inferred, &builder);
+		vec_each(function, &declared.builder.functions) {
+			for (uint64_t pc = function->start; pc < function->end; pc++) {
+				struct unwind_rule truth = laid_rule(&declared.table, pc),
+						   guess = laid_rule(&inferred, pc);
+
+				if (truth.kind != RULE_OFFSET ||
+				    (guess.kind && guess.reg != truth.reg))
+					continue; /* with a frame pointer, either register serves */
+				unknown += !guess.kind;
+				right += guess.kind && guess.offset == truth.offset;
+				wrong += guess.kind && guess.offset != truth.offset;
+			}
+		}
+		all = right + wrong + unknown;
+		print_message("%-22s %.1f%% of code bytes right, %.2f%% wrong\n",
+			      base_name(plain[i]), 100.0 * (double)right / (double)all,
+			      100.0 * (double)wrong / (double)all);
+		assert_true(right > all * 9 / 10);
+		assert_true(wrong < all / 100);
+		laid_free(&inferred);
+		release(&declared);
+	}
+}
+
+TEST(damaged_input_is_survived)
+{
+	static struct compiled original;
+	size_t broken = 0;
+	uint64_t seed = 11;
+
+	compile(&original, files[1]);
+	for (int round = 0; round < 300; round++) {
+		struct section section = image_section(&original.image, ".eh_frame");
+		size_t size = section.bytes.size - next_random(&seed) % 64;
+		autofree uint8_t *copy = malloc(size);
+		scoped(builder_free) struct unwind_builder builder;
+		autovec struct buffer table = { 0 };
+
+		assert_non_null(copy);
+		memcpy(copy, section.bytes.data, size);
+		for (int i = 0; i < 1 + round % 40; i++)
+			copy[next_random(&seed) % size] = next_random(&seed);
+		section.bytes = cursor_over(copy, size);
+		builder_init(&builder, &original.image.code);
+		broken +=
+			cfi_compile(&builder, section, round % 5 ? CFI_EH_FRAME : CFI_DEBUG_FRAME);
+		section.address =
+			original.image.code.at->address; /* and the same bytes as machine code */
+		builder_free(&builder);
+		builder_init(&builder, &original.image.code);
+		x86_infer(&builder, &(section_vec){ &section, 1, 1 }, &(u64_vec){ 0 },
+			  section.address);
+		assert_true(builder_emit(&builder, &table));
+	}
+	assert_true(broken > 300);
+	release(&original);
+}
+
+RUN_TESTS(T(every_row_equals_libdws_or_is_unsupported), T(inferred_rules_agree_with_declared_ones),
+	  T(damaged_input_is_survived))

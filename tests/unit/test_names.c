@@ -1,0 +1,116 @@
+#include "unit.h"
+
+#include "binary/demangle.h"
+#include "binary/symbols.h"
+#include "resolve/kernel.h"
+
+static const char *name_at(const struct symbols *symbols, uint64_t address)
+{
+	const struct symbol *symbol = symbols_find(symbols, address);
+
+	return symbol ? symbol_name(symbols, symbol) : "nothing";
+}
+
+TEST(aliases_bounds_and_labels)
+{
+	scoped(symbols_free) struct symbols symbols = { 0 };
+
+	symbols_add(&symbols, 0x100, 0x20, "__libc_free", RANK_EXPORTED);
+	symbols_add(&symbols, 0x100, 0x20, "cfree", RANK_EXPORTED);
+	symbols_add(&symbols, 0x100, 0x20, "free", RANK_EXPORTED);
+	symbols_add(&symbols, 0x110, 0, "loop", RANK_LABEL);
+	symbols_add(&symbols, 0x200, 0, "sizeless", RANK_EXPORTED);
+	symbols_add(&symbols, 0x200, 0x10, "", RANK_LOCAL);
+	symbols_add(&symbols, 0x210, 0x10, "", RANK_LOCAL);
+	symbols_add(&symbols, 0x300, 0x100, "outer", RANK_EXPORTED);
+	symbols_add(&symbols, 0x320, 0x10, "nested", RANK_LOCAL);
+	symbols_settle(&symbols);
+	assert_string_equal(name_at(&symbols, 0xff), "nothing");
+	assert_string_equal(name_at(&symbols, 0x11f), "free");
+	assert_string_equal(name_at(&symbols, 0x120), "nothing");
+	assert_string_equal(name_at(&symbols, 0x20f), "sizeless");
+	assert_string_equal(name_at(&symbols, 0x210), "");
+	assert_string_equal(name_at(&symbols, 0x325), "nested");
+	assert_string_equal(name_at(&symbols, 0x330), "outer");
+}
+
+TEST(demangling)
+{
+	static const char *const cases[][2] = {
+		{ "main", "main" },
+		{ "_ZN4shop6BasketIiE5totalEd", "shop::Basket<int>::total" },
+		{ "_ZN12_GLOBAL__N_11fEv.cold", "(anonymous namespace)::f" },
+		{ "_Znwm@plt", "operator new@plt" },
+		{ "_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write" },
+		{ "_ZN4core3fmt5write17h0123456789abcdefE.llvm.42", "core::fmt::write" },
+		{ "_RNvNtCs1234_4crab7kitchen4bake", "crab::kitchen::bake" },
+		{ "_Zbroken", "_Zbroken" },
+	};
+	autovec struct buffer out = { 0 };
+
+	for (size_t i = 0; i < COUNT_OF(cases); i++, out.len = 0) {
+		demangle(&out, cases[i][0]);
+		assert_string_equal(buffer_string(&out), cases[i][1]);
+	}
+}
+
+static void watch_extent(struct kernel_watch *watch, struct kernel_extent extent, bool live)
+{
+	table_tally(&watch->extents, &extent, sizeof(extent), live ? watch->looks : 1);
+}
+
+TEST(kernel_addresses_get_their_name_or_none)
+{
+	static char kallsyms[] = "1000 T _stext\n1000 T first\n1100 t __second\n1100 T "
+				 "second\n1180 D data\n2000 T _etext\n"
+				 "5100 t later\t[disk]\n5000 t early\t[disk]\n"
+				 "7000 t bpf_prog_aa_live\t[bpf]\n8000 t bpf_prog_cc_heir\t[bpf]\n";
+	static const struct {
+		uint64_t address;
+		const char *name, *object;
+	} cases[] = {
+		{ 0x0fff, "[kernel]", "[kernel]" }, { 0x10ff, "first", "[kernel]" },
+		{ 0x1190, "second", "[kernel]" },   { 0x2001, "[kernel]", "[kernel]" },
+		{ 0x5001, "early", "[disk]" },	    { 0x5101, "later", "[disk]" },
+		{ 0x5201, "[kernel]", "[kernel]" }, { 0x7001, "bpf_prog_aa_live", "[bpf]" },
+		{ 0x7041, "[kernel]", "[kernel]" }, { 0x7081, "bpf_prog_bb_gone", "[bpf]" },
+		{ 0x8001, "[kernel]", "[kernel]" },
+	};
+	scoped(kernel_watch_free) struct kernel_watch watch = { .extents = TABLE_OF(uint64_t),
+								.looks = 2 };
+	FILE *file = fmemopen(kallsyms, strlen(kallsyms), "r");
+	scoped(profile_free) struct profile profile;
+	uint32_t locations[COUNT_OF(cases)];
+	struct site sites[COUNT_OF(cases)];
+
+	profile_init(&profile);
+	watch_extent(&watch, (struct kernel_extent){ 0x5000, 0x200, 0, "disk", "" }, true);
+	watch_extent(&watch, (struct kernel_extent){ 0x7000, 0x40, 1, "bpf", "bpf_prog_aa_live" },
+		     true);
+	watch_extent(&watch, (struct kernel_extent){ 0x7080, 0x40, 2, "bpf", "bpf_prog_bb_gone" },
+		     false);
+	watch_extent(&watch, (struct kernel_extent){ 0x8000, 0x40, 3, "bpf", "bpf_prog_dd_gone" },
+		     false);
+	watch_extent(&watch, (struct kernel_extent){ 0x8000, 0x40, 4, "bpf", "bpf_prog_cc_heir" },
+		     true);
+	for (size_t i = 0; i < COUNT_OF(cases); i++)
+		sites[i] = (struct site){ { FILE_KERNEL, cases[i].address }, &locations[i] };
+	assert_ok(kernel_resolve_from(file, &watch, (struct site_run){ sites, COUNT_OF(sites) },
+				      &profile));
+	fclose(file);
+	for (size_t i = 0; i < COUNT_OF(cases); i++) {
+		size_t lines;
+		const struct profile_location *location =
+			profile_location(&profile, locations[i], &lines);
+
+		assert_string_equal(
+			profile_string(&profile,
+				       profile_function(&profile, location->lines->function)->name),
+			cases[i].name);
+		assert_string_equal(
+			profile_string(&profile, profile_object(&profile, location->object)->path),
+			cases[i].object);
+	}
+}
+
+RUN_TESTS(T(aliases_bounds_and_labels), T(demangling), T(kernel_addresses_get_their_name_or_none))

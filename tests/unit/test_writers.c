@@ -1,0 +1,86 @@
+#include "unit.h"
+
+#include "format/format.h"
+#include "profile/graph.h"
+
+static const char *by_process[] = { "process" };
+static const struct write_options options = { .view.group_by = { by_process, 1, 1 } };
+
+/* @frames are separated by |, root first; NAME@OBJECT gives one an object. */
+static void add(struct profile *profile, const char *process, const char *frames, uint64_t count)
+{
+	autofree char *copy = strdup(frames);
+	uint32_t stack[16], *top = stack + COUNT_OF(stack);
+
+	for (char *rest = copy, *frame; *frames && (frame = strsep(&rest, "|"));) {
+		const char *name = strsep(&frame, "@");
+
+		*--top = profile_add_named(
+			profile,
+			&(struct profile_location){
+				.object = profile_add_object(profile, frame ? frame : "", "") },
+			name);
+	}
+	profile_add_sample(profile, profile_add_stack(profile, top, stack + COUNT_OF(stack) - top),
+			   profile_add_labels(profile, (const char *[]){ "process", process }, 2),
+			   (struct amount){ count, count });
+}
+
+TEST(folded_is_sorted_merged_and_unambiguous)
+{
+	scoped(profile_free) struct profile profile;
+	autofree char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	profile_init(&profile);
+	add(&profile, "p", "main|z", 1);
+	add(&profile, "p", "main|a;b", 2);
+	add(&profile, "p", "main|a:b", 3);
+	add(&profile, "p", "main@other|z", 4);
+	add(&profile, "worker 1", "", 5);
+	add(&profile, "", "new\nline", 6);
+	assert_ok(folded_write(out, &profile, &options));
+	fclose(out);
+	assert_string_equal(text,
+			    "[unknown];new\\x0aline 6\np;main;a:b 5\np;main;z 5\nworker #1 5\n");
+}
+
+static void assert_node(const struct graph *graph, const char *name, uint64_t self, uint64_t total)
+{
+	uint64_t incoming = 0, found = 0;
+
+	vec_each(node, &graph->nodes) {
+		if (strcmp(node->name, name) != 0)
+			continue;
+		found++;
+		assert_int_equal(node->self, self);
+		assert_int_equal(node->total, total);
+		vec_each(edge, &graph->edges)
+			incoming += &graph->nodes.at[edge->callee] == node ? edge->count : 0;
+	}
+	assert_int_equal(found, 1);
+	assert_int_equal(incoming, total);
+}
+
+TEST(graph_counts_a_function_once_in_each_sample)
+{
+	scoped(profile_free) struct profile profile;
+	scoped(graph_free) struct graph graph = { 0 };
+
+	profile_init(&profile);
+	add(&profile, "f", "f|f|f", 1);
+	add(&profile, "f", "f|g|f|g|f|leaf", 10);
+	add(&profile, "f", "g|f", 100);
+	add(&profile, "f", "g|g@lib/other.so", 50);
+	assert_ok(graph_build(&graph, &profile, &options.view, false));
+	assert_node(&graph, "f", 101, 111);
+	assert_node(&graph, "g", 0, 160);
+	assert_node(&graph, "f'2", 0, 10);
+	assert_node(&graph, "leaf", 10, 10);
+	assert_node(&graph, "g [other.so]", 50, 50);
+	assert_node(&graph, "f [group]", 0, 161);
+}
+
+RUN_TESTS(T(folded_is_sorted_merged_and_unambiguous),
+	  T(graph_counts_a_function_once_in_each_sample))
