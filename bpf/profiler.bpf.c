@@ -64,6 +64,7 @@ INLINE enum stop take_user_stack(struct scratch *scratch, struct task_struct *ta
 			   file & FILE_REAL ? pc - walk->mapping.bias : 0);
 		return STOP_32_BIT;
 	}
+	find_uprobes(scratch, task, regs);
 	number_regs(&walk->regs, regs);
 	stop = walk_user_stack();
 	if (stop != STOP_NO_TABLE)

@@ -59,6 +59,8 @@ struct scratch {
 	struct pt_regs regs;
 	__u64 window_address; /* the stack is read an aligned window at a time */
 	__u32 kept_count, kernel_depth;
+	__u64 trampoline; /* of uretprobes, or 0 */
+	struct return_instance *hijacked;
 	struct mapping kept[KEPT_MAPPINGS];
 	struct found_vma found;
 	__u64 window[WINDOW_SIZE / 8];
@@ -69,7 +71,6 @@ struct scratch {
 		__u64 next, stack_end;
 		__u32 skipped_count;
 		struct range skipped[SKIPPED_RANGES];
-
 	} scan;
 
 	struct {

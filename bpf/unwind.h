@@ -4,6 +4,7 @@
 
 #include "identity.h"
 #include "notice.h"
+#include "uprobes.h"
 #include "vma.h"
 
 #define NO_WINDOW 1 /* not aligned, so never a window's address */
@@ -124,7 +125,11 @@ GLOBAL take_step(void)
 {
 	struct scratch *scratch = get_scratch();
 
-	return scratch ? (int)walk_step(&scratch->walk) : STOP_BAD_FRAME;
+	if (!scratch)
+		return STOP_BAD_FRAME;
+	if (scratch->trampoline && scratch->walk.regs.pc == scratch->trampoline)
+		restore_return();
+	return walk_step(&scratch->walk);
 }
 
 /* Two nested loops of 32 cost the verifier far less than one of 1,024. */

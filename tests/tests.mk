@@ -8,7 +8,7 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 TEST_PACKAGES := libcmocka-dev python3-pytest valgrind \
 	redis-server nginx-light postgresql wrk openssl perl sqlite3 xz-utils \
-	g++ gcc-multilib musl-tools lld mold llvm dwz golang-go rustc \
+	g++ gcc-multilib musl-tools lld mold llvm dwz golang-go rustc nodejs \
 	libgmp-dev libfuse3-dev libc6-dbg libdebuginfod1 libgcrypt20 \
 	qemu-system-x86 busybox-static cpio squashfs-tools
 LINT_PACKAGES := clang-format clang-tidy shellcheck

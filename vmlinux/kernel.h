@@ -119,10 +119,30 @@ typedef struct {
 	void *vdso;
 } mm_context_t;
 
+struct xol_area {
+	unsigned long vaddr;
+};
+
+struct uprobes_state {
+	struct xol_area *xol_area;
+};
+
+struct return_instance {
+	unsigned long stack, orig_ret_vaddr;
+	struct return_instance *next;
+};
+
+struct uprobe_task {
+	unsigned long vaddr;
+	struct uprobe *active_uprobe;
+	struct return_instance *return_instances;
+};
+
 struct mm_struct {
 	struct maple_tree mm_mt;
 	unsigned long start_stack;
 	mm_context_t context;
+	struct uprobes_state uprobes_state;
 };
 
 struct kernfs_node {
@@ -191,6 +211,7 @@ struct task_struct {
 	struct fs_struct *fs;
 	struct files_struct *files;
 	struct css_set *cgroups;
+	struct uprobe_task *utask;
 };
 
 #pragma clang attribute pop

@@ -46,6 +46,28 @@ static void add_go(struct loader *loader)
 				    function.end - function.start, function.name, RANK_RUNTIME);
 }
 
+/* A coroutine's function returns to the first byte of code that nothing ever called. */
+static void add_context_entry(struct loader *loader)
+{
+	struct symbols *symbols = &loader->digest.symbols;
+	uint64_t entry = 0;
+
+	vec_each(candidate, &symbols->candidates) {
+		struct section code;
+
+		if (strcmp(symbol_name(symbols, &candidate->symbol), "makecontext") != 0)
+			continue;
+		code = image_loaded_at(&loader->binary, candidate->symbol.start);
+		code.bytes = cursor_slice(&code.bytes, candidate->symbol.size);
+		entry = x86_first_address_taken(code);
+	}
+	if (!entry || !builder_begin(&loader->builder, entry - 1, entry))
+		return;
+	builder_row(&loader->builder, entry - 1, &(struct unwind_rule){ .kind = RULE_END });
+	builder_seal(&loader->builder);
+	symbols_add(symbols, entry - 1, 1, "__start_context", RANK_LOCAL);
+}
+
 static bool compile_rules(struct loader *loader)
 {
 	struct unwind_builder *builder = &loader->builder;
@@ -59,6 +81,7 @@ static bool compile_rules(struct loader *loader)
 	if (loader->debug.image.elf)
 		cfi_compile(builder, image_section(&loader->debug.image, ".debug_frame"),
 			    CFI_DEBUG_FRAME);
+	add_context_entry(loader);
 	if (!image_code(binary, &code) || !symbols_uncovered(binary, builder, &starts) ||
 	    (loader->debug.image.elf && !symbols_uncovered(&loader->debug.image, builder, &starts)))
 		return false;

@@ -31,6 +31,7 @@ enum rule_kind {
 	RULE_PLT,	  /* reg + offset, and 8 more from byte @addend of the 16-byte stub */
 	RULE_SWITCH,	  /* reg + offset, perhaps on another stack */
 	RULE_SIGNAL,	  /* the kernel's signal frame holds every register */
+	RULE_CLONE,	  /* as RULE_OFFSET, but the entry of a new thread, which has 0 in rax */
 };
 
 /* Where the caller's value of a register is. */

@@ -192,6 +192,17 @@ STEP enum stop follow_frame_pointer(struct walk *walk)
 	return WALK_ON;
 }
 
+/* A call through a bad pointer faults before anything but its return address is pushed. */
+STEP enum stop leave_wild_call(struct walk *walk)
+{
+	if (!walk_read(walk, walk->regs.at[REG_SP], &walk->regs.pc))
+		return STOP_BAD_FRAME;
+	walk->regs.at[REG_SP] += 8;
+	walk->interrupted = false;
+	walk->guessed = true;
+	return WALK_ON;
+}
+
 STEP void walk_start(struct walk *walk)
 {
 	walk->known = ALL_REGS;
@@ -213,8 +224,10 @@ STEP enum stop walk_step(struct walk *walk)
 	if (address < mapping->start || address >= mapping->end) {
 		enum stop stop = walk_map(walk, address);
 
-		if (stop && !walk->steps)
+		if (stop && walk->interrupted)
 			push_frame(&walk->stack, FILE_UNKNOWN, 0);
+		if (stop == STOP_BAD_FRAME && walk->interrupted)
+			return leave_wild_call(walk);
 		if (stop)
 			return stop == STOP_BAD_FRAME && walk->guessed ? STOP_NO_RULE : stop;
 	}
@@ -232,7 +245,8 @@ STEP enum stop walk_step(struct walk *walk)
 		return STOP_NO_TABLE;
 	if (!rule || rule->kind == RULE_NONE)
 		return follow_frame_pointer(walk);
-	if (rule->kind == RULE_END)
+	if (rule->kind == RULE_END ||
+	    (rule->kind == RULE_CLONE && walk->steps == 1 && !walk->regs.at[REG_AX]))
 		return STOP_COMPLETE;
 	if (rule->kind == RULE_UNSUPPORTED)
 		return STOP_UNSUPPORTED;

@@ -5,6 +5,8 @@
 #define MAX_INSTRUCTIONS (16U << 20)
 #define MAX_LOOK_AHEAD 1024
 #define MAX_HEIGHT (1 << 30)
+#define MAX_DRIFTING_LOOP 16
+#define MAX_SWEEPS 64
 
 /* Distances below the CFA; 0 is unknown, or not saved. */
 struct frame_state {
@@ -19,7 +21,11 @@ struct node {
 	struct x86_instruction is;
 	struct frame_state state; /* before it runs */
 	bool starts_function, address_taken;
-	bool may_start; /* nothing is on the stack here, and no known code leads here */
+	bool may_start;	   /* nothing is on the stack here, and no known code leads here */
+	bool returns : 1;  /* some path from here leaves the function for its caller */
+	bool dead_end : 1; /* it calls a function that never returns */
+	bool drifts : 1;   /* it is in a loop that moves the stack pointer */
+	bool splits : 1;   /* both a new thread and its creator run it */
 };
 
 struct analysis {
@@ -59,6 +65,16 @@ static bool is_call(const struct node *node)
 	return node->is.op == X86_CALL || node->is.op == X86_CALL_INDIRECT;
 }
 
+static bool is_jump(const struct node *node)
+{
+	return node->is.op == X86_BRANCH || node->is.op == X86_JUMP;
+}
+
+static int64_t growth_of(struct x86_instruction is)
+{
+	return is.op == X86_PUSH ? 8 : is.op == X86_POP ? -8 : is.op == X86_GROW ? is.operand : 0;
+}
+
 static bool ends_block(const struct node *node)
 {
 	return node->is.op >= X86_JUMP && !is_call(node);
@@ -67,7 +83,7 @@ static bool ends_block(const struct node *node)
 /* What runs next if no branch is taken. A call before what looks like a function never returns. */
 static struct node *fall_through(const struct analysis *analysis, struct node *node)
 {
-	struct node *next = ends_block(node) ? NULL : after(analysis, node);
+	struct node *next = ends_block(node) || node->dead_end ? NULL : after(analysis, node);
 
 	if (!next || next->starts_function)
 		return NULL;
@@ -136,6 +152,8 @@ static void pop(struct frame_state *state, int reg)
 {
 	int16_t *slot = slot_of(state, reg);
 
+	if (reg == REG_FP && !state->sp && state->fp == state->fp_slot)
+		state->sp = state->fp;
 	if (slot && *slot == state->sp)
 		*slot = 0;
 	if (reg == REG_FP)
@@ -180,7 +198,9 @@ static struct frame_state execute(struct frame_state state, struct x86_instructi
 
 static void reach(struct analysis *analysis, struct node *node, struct frame_state state)
 {
-	if (!node || node->state.kind)
+	if (node && node->drifts)
+		state.sp = 0;
+	if (!node || node->state.kind || (state.kind == RULE_OFFSET && !state.sp && !state.fp))
 		return;
 	node->state = node->is.op == X86_RETURN && state.kind == RULE_OFFSET ? at_entry : state;
 	analysis->failed |= !vec_push(&analysis->work, node);
@@ -199,21 +219,25 @@ static void flood(struct analysis *analysis, struct node *first, struct frame_st
 {
 	reach(analysis, first, first_state);
 	while (analysis->work.len) {
-		struct node *node = analysis->work.at[--analysis->work.len], *target;
+		struct node *node = analysis->work.at[--analysis->work.len], *target, *next;
 		struct frame_state state;
 
-		if (starts_thread(analysis, node))
+		if (starts_thread(analysis, node)) {
 			node->state = (struct frame_state){ .kind = RULE_END };
+			node[-1].splits = node[-2].splits = true;
+		}
 		state = execute(node->state, node->is);
-		if (!state.sp && !state.fp && state.kind == RULE_OFFSET)
-			continue;
-		target = node->is.op == X86_BRANCH || node->is.op == X86_JUMP ?
-				 target_of(analysis, node) :
-				 NULL;
-		if (target && !target->starts_function && state.kind == RULE_OFFSET)
+		next = fall_through(analysis, node);
+		/* gcc realigns, pushes a copy of the return address, and hides the caller's frame.
+		 */
+		if (node->is.op == X86_LOSE_SP && !state.fp && next && next->is.op == X86_PUSH &&
+		    next->is.operand < 0)
+			state.kind = RULE_UNSUPPORTED;
+		target = is_jump(node) ? target_of(analysis, node) : NULL;
+		if (target && !target->starts_function && state.kind != RULE_END)
 			reach(analysis, target, state);
-		if (state.kind == RULE_OFFSET || !is_call(node))
-			reach(analysis, fall_through(analysis, node), state);
+		if (state.kind != RULE_END || !is_call(node))
+			reach(analysis, next, state);
 	}
 }
 
@@ -251,8 +275,7 @@ static struct frame_state look_ahead(const struct analysis *analysis, struct nod
 
 	for (int steps = 0; node && steps < MAX_LOOK_AHEAD; steps++) {
 		struct x86_instruction is = node->is;
-		struct node *target =
-			is.op == X86_BRANCH || is.op == X86_JUMP ? target_of(analysis, node) : NULL;
+		struct node *target = is_jump(node) ? target_of(analysis, node) : NULL;
 		int reg = is.operand == REG_BX;
 
 		if (node->state.kind)
@@ -264,7 +287,7 @@ static struct frame_state look_ahead(const struct analysis *analysis, struct nod
 			return is.op == X86_SET_FP ? at_entry : work_back(&trail, at_entry);
 		if (is.op == X86_LEAVE || is.op == X86_SP_FROM_FP)
 			return trail.seen[0] ? (struct frame_state){ 0 } : framed;
-		if (is.op == X86_LOSE_SP)
+		if (is.op == X86_LOSE_SP || node->drifts)
 			break;
 		if ((is.op == X86_PUSH || is.op == X86_POP) && is.operand >= 0 &&
 		    !trail.seen[reg]) {
@@ -272,10 +295,7 @@ static struct frame_state look_ahead(const struct analysis *analysis, struct nod
 			trail.popped[reg] = is.op == X86_POP;
 			trail.popped_at[reg] = trail.grown;
 		}
-		trail.grown += is.op == X86_PUSH ? 8 :
-			       is.op == X86_POP	 ? -8 :
-			       is.op == X86_GROW ? is.operand :
-						   0;
+		trail.grown += growth_of(is);
 		node = is.op == X86_JUMP ? target : fall_through(analysis, node);
 	}
 	return (struct frame_state){ 0 };
@@ -297,6 +317,72 @@ static void mark_program_entry(struct analysis *analysis, struct node *first)
 		node->state.kind = RULE_END;
 }
 
+/* Stack probes and interpreters' entries push a number of words that only the run decides. */
+static void mark_drift(const struct analysis *analysis, struct node *closing)
+{
+	struct node *first = closing->is.operand < 0 ? target_of(analysis, closing) : NULL;
+	int64_t grown = 0;
+
+	if (!first || closing - first > MAX_DRIFTING_LOOP)
+		return;
+	for (const struct node *node = first; node < closing; node++) {
+		if (ends_block(node) || is_call(node) || node->starts_function)
+			return;
+		grown += growth_of(node->is);
+	}
+	for (; grown && first <= closing; first++)
+		first->drifts = true;
+}
+
+/* glibc ends clone's unwind data just before the call that two threads return from. */
+static void mark_split(const struct analysis *analysis, struct node *call)
+{
+	if (call != analysis->nodes.at && end_of(call - 1) == call->address)
+		return;
+	while ((call = after(analysis, call)) &&
+	       (call->is.op == X86_PLAIN || call->is.op == X86_BRANCH))
+		call->splits = true;
+}
+
+/* Code that is not being analysed is taken to return. */
+static bool may_return(const struct analysis *analysis, struct node *node)
+{
+	const struct node *next = after(analysis, node), *target = NULL;
+	bool goes_on = !next || next->returns;
+
+	if (is_jump(node) || node->is.op == X86_CALL)
+		target = target_of(analysis, node);
+	if (is_call(node))
+		return (!target || target->returns) && goes_on && next && !next->starts_function;
+	if (is_jump(node) && (!target || target->returns))
+		return true;
+	return ends_block(node) ? node->is.op != X86_JUMP && node->is.op != X86_TRAP : goes_on;
+}
+
+/* Without padding, what follows a call that never returns may be another function. */
+static void mark_dead_ends(struct analysis *analysis)
+{
+	bool changed = true;
+
+	for (int sweeps = 0; changed; sweeps++) {
+		if (sweeps == MAX_SWEEPS)
+			return;
+		changed = false;
+		for (size_t i = analysis->nodes.len; i--;) {
+			struct node *node = &analysis->nodes.at[i];
+
+			if (!node->returns && may_return(analysis, node))
+				node->returns = changed = true;
+		}
+	}
+	vec_each(node, &analysis->nodes) {
+		const struct node *target =
+			node->is.op == X86_CALL ? target_of(analysis, node) : NULL;
+
+		node->dead_end = target && !target->returns;
+	}
+}
+
 static void mark_special_code(struct analysis *analysis, uint64_t entry)
 {
 	vec_each(node, &analysis->nodes) {
@@ -308,23 +394,27 @@ static void mark_special_code(struct analysis *analysis, uint64_t entry)
 			target->starts_function = true;
 		else if (target)
 			target->address_taken = true;
+		if (is_jump(node))
+			mark_drift(analysis, node);
+		if (node->is.op == X86_SYSCALL)
+			mark_split(analysis, node);
 		if (node->is.op != X86_SET_AX || node->is.operand != NR_RT_SIGRETURN || !next ||
 		    next->is.op != X86_SYSCALL)
 			continue;
-		/* The byte before the trampoline too: that is where a return address is looked up.
-		 */
+		/* The byte before it too: that is where a return address is looked up. */
 		node->state.kind = next->state.kind = RULE_SIGNAL;
 		if (node != analysis->nodes.at && node[-1].is.op == X86_PADDING)
 			node[-1].state.kind = RULE_SIGNAL;
 	}
 	mark_program_entry(analysis, node_at(analysis, entry));
+	mark_dead_ends(analysis);
 }
 
 /* Whether the only way to @node is an indirect one. */
 static bool is_orphan(const struct analysis *analysis, const struct node *node)
 {
 	return !node->state.kind && node->is.op != X86_PADDING && node->is.op != X86_TRAP &&
-	       (node == analysis->nodes.at || node[-1].state.kind ||
+	       (node == analysis->nodes.at || node[-1].state.kind || node[-1].drifts ||
 		end_of(node - 1) != node->address || node[-1].is.op == X86_PADDING ||
 		node[-1].is.op >= X86_CALL || node->address_taken);
 }
@@ -351,13 +441,18 @@ static void solve(struct analysis *analysis)
 	}
 }
 
-static struct unwind_rule rule_for(struct frame_state state)
+static struct unwind_rule rule_for(const struct node *node)
 {
+	struct frame_state state = node->state;
+	/* A true frame pointer holds whatever is done to the stack pointer. */
+	bool framed = !state.sp || (state.fp == 16 && state.fp_slot == 16);
 	struct unwind_rule rule =
-		state.sp ? plain_rule(REG_SP, state.sp) : plain_rule(REG_FP, state.fp);
+		framed ? plain_rule(REG_FP, state.fp) : plain_rule(REG_SP, state.sp);
 
 	if (state.kind != RULE_OFFSET)
 		return (struct unwind_rule){ .kind = state.kind };
+	if (node->splits)
+		rule.kind = RULE_CLONE;
 	rule.inferred = true;
 	rule.how[TRACK_FP] = state.fp_slot ? SAVED_AT_CFA : SAVED_SAME;
 	rule.at[TRACK_FP] = (int16_t)-state.fp_slot;
@@ -389,13 +484,25 @@ static void emit(struct analysis *analysis, struct unwind_builder *builder)
 			continue;
 		if (builder_begin(builder, first->address, end_of(node))) {
 			for (; first <= node; first++) {
-				struct unwind_rule rule = rule_for(first->state);
+				struct unwind_rule rule = rule_for(first);
 
 				builder_row(builder, first->address, &rule);
 			}
 		}
 		first = NULL;
 	}
+}
+
+uint64_t x86_first_address_taken(struct section code)
+{
+	while (cursor_left(&code.bytes)) {
+		struct x86_instruction is = x86_decode(code.bytes);
+
+		cursor_bytes(&code.bytes, is.length);
+		if (is.op == X86_TAKE_ADDRESS)
+			return code.address + code.bytes.pos + is.operand;
+	}
+	return 0;
 }
 
 void x86_infer(struct unwind_builder *builder, const section_vec *code, const u64_vec *functions,

@@ -16,3 +16,5 @@ typedef VEC(struct section) section_vec;
  */
 void x86_infer(struct unwind_builder *builder, const section_vec *code, const u64_vec *functions,
 	       uint64_t entry);
+/* The first address that @code loads relative to itself, or 0. */
+uint64_t x86_first_address_taken(struct section code);

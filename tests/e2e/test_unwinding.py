@@ -43,6 +43,51 @@ def test_unusual_frame_in_the_middle(program, middle, compiler):
     assert_always_under(shape(program, middle, compiler=compiler).folded, "leaf", "main", middle)
 
 
+NO_TABLES = "-fno-asynchronous-unwind-tables"
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("middle", ["big_frame", "growing"])
+def test_loops_that_move_the_stack_pointer_without_tables(program, middle, compiler):
+    flags = [NO_TABLES, "-fstack-clash-protection"]
+    folded = shape(program, middle, flags=flags, compiler=compiler).folded
+    assert_always_under(
+        folded, "leaf", "__libc_start_main", "__libc_start_call_main", "main", middle
+    )
+
+
+def test_frame_that_cannot_be_inferred_is_marked(program):
+    burning = shape(program, "realigned", flags=[NO_TABLES]).folded.through("leaf")
+    assert {stack[1:4] for stack in burning.stacks} == {("[truncated]", "realigned", "leaf")}
+
+
+def test_coroutine_ends_at_its_context(program):
+    assert_always_under(shape(program, "coroutine").folded, "leaf", "__start_context", "routine")
+
+
+def test_handler_of_a_call_through_null(program):
+    folded = shape(program, "wild_call").folded.through("handler")
+    assert folded.total > 300 and not folded.without("main", "wild_call", "[unknown]")
+    assert not folded.truncated
+
+
+def test_function_under_a_uretprobe(program):
+    assert_always_under(
+        record("-U", "--", program("probed.c"), 0.5).folded, "leaf", "main", "traced"
+    )
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
+def test_threads_from_their_first_instruction(program, compiler):
+    run = record("--", program("shapes.c", compiler=compiler), "thread_churn", 0.7)
+    assert run.folded.whole > 0.995, run.folded.truncated
+
+
+def test_node_is_crossed_by_its_frame_pointers():
+    script = "function f(n) { return n < 2 ? n : f(n - 1) + f(n - 2) }; f(39)"
+    assert record("--", "node", "-e", script).folded.whole > 0.95
+
+
 LIBCS = {
     "glibc": ("gcc",),
     "static": ("gcc", "-static"),

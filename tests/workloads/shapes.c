@@ -1,9 +1,11 @@
 /* shapes SHAPE SECONDS [NUMBER]: burns under a stack of a given shape. */
 #include <alloca.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/time.h>
+#include <ucontext.h>
 
 #include "burn.h"
 
@@ -108,6 +110,60 @@ static FRAME void on_other_stack(void)
 	take_signal(SA_ONSTACK);
 }
 
+static FRAME void last_handler(int signal)
+{
+	handler(signal);
+	_Exit(0);
+}
+
+static FRAME void wild_call(void)
+{
+	static void (*volatile nothing)(void);
+
+	signal(SIGSEGV, last_handler);
+	nothing();
+}
+
+static FRAME void growing(void)
+{
+	for (int i = 0; i < number + 20; i++)
+		*(volatile char *)alloca(48) = 1;
+	leaf();
+}
+
+static FRAME void routine(void)
+{
+	leaf();
+}
+
+static FRAME void coroutine(void)
+{
+#ifdef __GLIBC__
+	static char stack[256 * 1024];
+	ucontext_t ours, theirs;
+
+	getcontext(&theirs);
+	theirs.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) };
+	theirs.uc_link = &ours;
+	makecontext(&theirs, routine, 0);
+	swapcontext(&ours, &theirs);
+#endif
+}
+
+static FRAME void *idle_thread(void *nothing)
+{
+	return nothing;
+}
+
+static FRAME void thread_churn(void)
+{
+	pthread_t thread;
+
+	for (double until = cpu_seconds() + seconds; cpu_seconds() < until;)
+		if (pthread_create(&thread, NULL, idle_thread, NULL) || pthread_join(thread, NULL))
+			abort();
+}
+
 #define REPEAT(statement)                                                    \
 	for (double until = cpu_seconds() + seconds; cpu_seconds() < until;) \
 		for (int i = 0; i < 20000; i++)                              \
@@ -171,6 +227,10 @@ static const struct {
 	{ "clock_loop", clock_loop },
 	{ "short_calls", short_calls },
 	{ "through_plt", through_plt },
+	{ "wild_call", wild_call },
+	{ "growing", growing },
+	{ "coroutine", coroutine },
+	{ "thread_churn", thread_churn },
 };
 
 FRAME int main(int argc, char **argv)
