@@ -101,6 +101,19 @@ static int open_standard_output(void)
 	return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
 }
 
+/* In a shared folder a stranger may have put the old file there to be given the new one. */
+static bool inherit(int fd, int dir, const struct stat *old)
+{
+	struct stat folder;
+
+	if (fstat(dir, &folder))
+		return false;
+	if (old->st_uid != geteuid() && (folder.st_mode & S_IWOTH))
+		return !fchmod(fd, old->st_mode & 0600);
+	return (!fchown(fd, old->st_uid, old->st_gid) || errno == EPERM || errno == EINVAL) &&
+	       !fchmod(fd, old->st_mode & 0777);
+}
+
 static int open_descriptor(struct outfile *file)
 {
 	autoclose int fd = -1;
@@ -124,7 +137,7 @@ static int open_descriptor(struct outfile *file)
 	if (fd < 0 && errno == EOPNOTSUPP && pick_temporary_name(file))
 		fd = openat(file->dir, file->temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC,
 			    0666);
-	if (fd < 0 || (old.st_mode && old.st_uid == geteuid() && fchmod(fd, old.st_mode & 0777)))
+	if (fd < 0 || (old.st_mode && !inherit(fd, file->dir, &old)))
 		return -1;
 	return take_fd(&fd);
 }
@@ -140,6 +153,31 @@ struct error *outfile_open(struct outfile *file, const char *path)
 		return write_error(file, errno);
 	take_fd(&fd);
 	return NULL;
+}
+
+static bool same_inode(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* What is written in place, or else what will be replaced. */
+static bool stat_target(const struct outfile *file, struct stat *status)
+{
+	return !(file->dir < 0 ? fstat(fileno(file->stream), status) :
+				 fstatat(file->dir, file->name, status, 0));
+}
+
+bool outfile_same(const struct outfile *a, const struct outfile *b)
+{
+	struct stat one, other;
+
+	if (a->dir >= 0 && b->dir >= 0)
+		return !strcmp(a->name, b->name) && !fstat(a->dir, &one) &&
+		       !fstat(b->dir, &other) && same_inode(&one, &other);
+	if (!strcmp(a->path, "-") && !strcmp(b->path, "-"))
+		return true;
+	return stat_target(a, &one) && stat_target(b, &other) && same_inode(&one, &other) &&
+	       !S_ISCHR(one.st_mode);
 }
 
 struct error *outfile_commit(struct outfile *file)

@@ -15,6 +15,8 @@ struct outfile {
 
 /* Fails now for whatever can be foreseen. Call outfile_close() in any case. */
 struct error *outfile_open(struct outfile *file, const char *path);
+/* Whether two open ones would spoil each other. */
+bool outfile_same(const struct outfile *a, const struct outfile *b);
 /* Makes what was written to @stream durable and gives it its name. */
 struct error *outfile_commit(struct outfile *file);
 /* Drops the file unless it was committed. */

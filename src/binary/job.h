@@ -9,7 +9,8 @@
  *   block digest, block of ascending u64 file offsets
  * and its output is a string complaint and then, for each offset,
  *   u64 address, u64 address of the function, u64 count, and that many frames, innermost first:
- *   string name ("" if unknown), string linker's name, string source file, u64 line
+ *   string name ("" if unknown), string linker's name, string source file, u64 line,
+ *   u64 line of the function's declaration
  */
 #pragma once
 

@@ -58,7 +58,7 @@ static bool read_files(struct namer *namer, const struct parser *parser)
 }
 
 static void write_frame(struct buffer *out, const char *name, const char *folder, const char *file,
-			uint32_t line)
+			uint32_t line, uint32_t first_line)
 {
 	demangle(out, name);
 	buffer_byte(out, '\0');
@@ -68,6 +68,7 @@ static void write_frame(struct buffer *out, const char *name, const char *folder
 		buffer_printf(out, "%s/", folder);
 	buffer_cstring(out, file ? file : "");
 	buffer_u64(out, line);
+	buffer_u64(out, first_line);
 }
 
 static void write_place(const struct namer *namer, const struct source_place *place,
@@ -89,14 +90,13 @@ static void write_place(const struct namer *namer, const struct source_place *pl
 	buffer_u64(out, count);
 	for (scope = innermost; scope && scope->outer; scope = &scopes[scope->outer - 1]) {
 		if (scope->name)
-			write_frame(out, scope->name, place->folder, file, line);
+			write_frame(out, scope->name, place->folder, file, line, scope->first_line);
 		file = scope->call_file;
 		line = scope->call_line;
 	}
-	/* The symbol table has the better choice of aliases, and is the same with or without DWARF.
-	 */
+	/* The symbol table has the better choice of aliases, with or without DWARF. */
 	write_frame(out, !*name && scope && scope->name ? scope->name : name, place->folder, file,
-		    line);
+		    line, scope ? scope->first_line : 0);
 }
 
 bool parser_name(const struct parser *parser, struct cursor input, struct buffer *out)

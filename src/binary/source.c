@@ -37,32 +37,15 @@ static struct source_place *next_hit(struct hits *hits)
 	return &source->places.at[hits->index++];
 }
 
-static const char *string_of(Dwarf_Die *die, unsigned int name)
-{
-	Dwarf_Attribute attribute;
-
-	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
-}
-
-/* In C a linkage name is only an assembler alias, such as glibc's __GI_ ones. */
-static const char *name_of(Dwarf_Die *die)
-{
-	const char *linkage = string_of(die, DW_AT_linkage_name);
-
-	if (!linkage)
-		linkage = string_of(die, DW_AT_MIPS_linkage_name);
-	if (linkage && (starts_with(linkage, "_Z") || starts_with(linkage, "_R")))
-		return linkage;
-	return string_of(die, DW_AT_name);
-}
-
 static uint32_t add_scope(const struct unit *unit, Dwarf_Die *die, uint32_t outer)
 {
 	struct source *source = unit->source;
-	struct scope scope = { .name = name_of(die), .outer = outer };
+	struct scope scope = { .name = scope_name(&source->names, die), .outer = outer };
 	Dwarf_Attribute attribute;
 	Dwarf_Word value;
 
+	if (!dwarf_formudata(dwarf_attr_integrate(die, DW_AT_decl_line, &attribute), &value))
+		scope.first_line = value;
 	if (outer) {
 		if (unit->files &&
 		    !dwarf_formudata(dwarf_attr(die, DW_AT_call_file, &attribute), &value))
@@ -70,7 +53,7 @@ static uint32_t add_scope(const struct unit *unit, Dwarf_Die *die, uint32_t oute
 		if (!dwarf_formudata(dwarf_attr(die, DW_AT_call_line, &attribute), &value))
 			scope.call_line = value;
 	}
-	source->failed |= !vec_push(&source->scopes, scope);
+	source->failed |= source->names.failed || !vec_push(&source->scopes, scope);
 	return source->failed ? 0 : source->scopes.len;
 }
 
@@ -93,8 +76,7 @@ static uint32_t claim(const struct unit *unit, Dwarf_Die *die, uint32_t outer)
 	return scope;
 }
 
-/* Lambdas and local classes are defined within functions, so even those without a hit are entered.
- */
+/* Lambdas and local classes lie within functions, so even those without a hit are entered. */
 static void visit_children(const struct unit *unit, Dwarf_Die *parent, uint32_t outer, int depth)
 {
 	Dwarf_Die die;
@@ -143,7 +125,7 @@ static void visit_unit(struct source *source, Dwarf_Die *die)
 		any = true;
 		if (!line || dwarf_lineno(line, &number))
 			continue;
-		place->folder = string_of(die, DW_AT_comp_dir);
+		place->folder = die_string(die, DW_AT_comp_dir);
 		place->file = dwarf_linesrc(line, NULL, NULL);
 		place->line = number;
 	}
@@ -205,4 +187,5 @@ void source_free(struct source *source)
 	dwarf_end(source->shared);
 	vec_free(&source->places);
 	vec_free(&source->scopes);
+	scope_names_free(&source->names);
 }

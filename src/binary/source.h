@@ -1,23 +1,21 @@
 /* Inline frames, files and lines, from DWARF. */
 #pragma once
 
-#include <elfutils/libdw.h>
-
 #include "binary/image.h"
+#include "binary/scope_name.h"
 
 /* A function whose code an address is in. The strings live as long as the struct source. */
 struct scope {
 	const char *name;      /* as the linker spells it where that is mangled; NULL if unknown */
 	const char *call_file; /* where it was inlined into @outer */
 	uint32_t call_line;
-	uint32_t outer; /* an index into @scopes plus one; 0 for the function that was really called
-			 */
+	uint32_t first_line; /* of its declaration, which tells functions of one name apart */
+	uint32_t outer;	     /* an index into @scopes plus one; 0 if it was not inlined */
 };
 
 struct source_place {
 	uint64_t address;
-	const char *folder,
-		*file; /* @folder is what relative paths start from; either may be NULL */
+	const char *folder, *file; /* a relative path starts at @folder; either may be NULL */
 	uint32_t line;
 	uint32_t scope; /* the innermost, plus one; 0 if none */
 };
@@ -26,6 +24,7 @@ struct source {
 	Dwarf *dwarf, *shared;
 	VEC(struct source_place) places;
 	VEC(struct scope) scopes;
+	struct scope_names names;
 	bool failed; /* out of memory */
 };
 

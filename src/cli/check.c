@@ -95,7 +95,8 @@ static void check_host(struct report *report, const struct options *options)
 	uname(&host);
 	snprintf(kernel, sizeof(kernel), "Linux %s on %s", host.release, host.machine);
 	add(report, "kernel", probe_kernel(options->sampler.allow_unsafe_kernel), BROKEN, kernel);
-	ready = add(report, "BTF", probe_btf(), BROKEN, "the kernel describes its types");
+	ready = add(report, "descriptors", probe_descriptors(), BROKEN, "enough may be open");
+	ready &= add(report, "BTF", probe_btf(), BROKEN, "the kernel describes its types");
 	privileged = add(report, "privileges", probe_privileges(), BROKEN,
 			 "enough to load BPF programs");
 	ready &= add(report, "lockdown", probe_lockdown(), BROKEN,
@@ -150,7 +151,11 @@ static void check_process(struct report *report, uint32_t pid)
 		return;
 	}
 	error = proc_each_code(pid, count_binary, &count);
-	if (!error && !count && !process.kernel_thread)
+	if (!error && !count && process.state == 'Z')
+		error = error_new("the first thread of process %u has ended, and its mappings with "
+				  "it; record can still profile the others",
+				  pid);
+	else if (!error && !count && !process.kernel_thread)
 		error = error_new("the mappings of process %u cannot be read; run as root", pid);
 	snprintf(fine, sizeof(fine), "%u: all its %zu binaries can be opened", pid, count);
 	add(report, "process", error, LIMITED, fine);

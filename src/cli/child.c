@@ -96,6 +96,10 @@ struct error *child_release(struct child *child)
 	if (send(gate, "", 1, MSG_NOSIGNAL) != 1 ||
 	    TEMP_FAILURE_RETRY(read(gate, &code, sizeof(code))) != sizeof(code))
 		return NULL;
+	if (code == ENOENT) /* the file itself was there */
+		return error_new("cannot run %s: its interpreter is missing; check its #! line, or "
+				 "the loader that file(1) shows",
+				 child->name);
 	return cannot_run(child->name, code);
 }
 

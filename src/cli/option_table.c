@@ -26,7 +26,7 @@ static struct error *set_flag(const struct option_spec *spec, void *field, char 
 static struct error *set_text(const struct option_spec *spec, void *field, char *value)
 {
 	*(const char **)field = value;
-	return *value ? NULL : error_usage("--%s is empty; give it a %s", spec->name, spec->value);
+	return *value ? NULL : error_usage("--%s is empty; give its %s", spec->name, spec->value);
 }
 
 static struct error *add_text(const struct option_spec *spec, void *field, char *value)
@@ -51,6 +51,14 @@ static struct error *set_number(const struct option_spec *spec, void *field, cha
 {
 	if (!parse_number(value, INT64_MAX, field) || !*(uint64_t *)field)
 		return bad_value(spec, value, "a whole number above 0");
+	return NULL;
+}
+
+static struct error *set_frequency(const struct option_spec *spec, void *field, char *value)
+{
+	if (strcmp(value, "max") != 0)
+		return set_number(spec, field, value);
+	*(uint64_t *)field = MAX_FREQUENCY;
 	return NULL;
 }
 
@@ -166,8 +174,8 @@ const struct option_spec option_table[] = {
 	HEADING("Sampling", FOR_RECORD),
 	{ "duration", 'd', "TIME", FOR_RECORD, set_duration, AT(duration),
 	  "30s, 500ms, 5m, 1h; else until a signal or the target's end" },
-	{ "frequency", 'F', "HZ", FOR_RECORD, set_number, AT(frequency),
-	  "samples a second on each CPU (99)" },
+	{ "frequency", 'F', "HZ", FOR_RECORD, set_frequency, AT(frequency),
+	  "samples a second on each CPU (99), or max" },
 	{ "event", 'e', "NAME", FOR_RECORD, set_text, AT(event),
 	  "cpu-clock (default), cycles, page-faults, rNNN, ..." },
 	{ "count", 'c', "N", FOR_RECORD, set_number, AT(count),

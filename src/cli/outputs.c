@@ -28,15 +28,13 @@ static bool is_standard_output(const struct outfile *file)
 	       ours.st_dev == standard.st_dev && ours.st_ino == standard.st_ino;
 }
 
-static struct error *check_unique(const struct options *options, const char *const *path)
+struct error *outputs_check_apart(const struct outputs *outputs, const struct outfile *file)
 {
-	bool repeated = options->stats && !strcmp(options->stats, *path);
-
-	vec_each(other, &options->outputs)
-		repeated |= other != path && !strcmp(*other, *path);
-	if (repeated)
-		return error_usage("two outputs would go to %s; give each a file of its own",
-				   strcmp(*path, "-") ? *path : "standard output");
+	vec_each(other, &outputs->all)
+		if (&other->file != file && other->file.stream && outfile_same(&other->file, file))
+			return error_usage(
+				"two outputs would go to %s; give each a file of its own",
+				strcmp(file->path, "-") ? file->path : "standard output");
 	return NULL;
 }
 
@@ -49,11 +47,12 @@ struct error *outputs_open(struct outputs *outputs, const struct options *option
 	for (size_t i = 0; i < count; i++) {
 		if (!vec_push(&outputs->all, (struct output){ 0 }))
 			return error_nomem();
-		TRY(check_unique(options, &paths[i]));
+
 		TRY(choose_format(options, paths[i], &outputs->all.at[i].format));
 	}
 	for (size_t i = 0; i < count; i++) {
 		TRY(outfile_open(&outputs->all.at[i].file, paths[i]));
+		TRY(outputs_check_apart(outputs, &outputs->all.at[i].file));
 		outputs->standard |= is_standard_output(&outputs->all.at[i].file);
 	}
 	return NULL;

@@ -16,6 +16,8 @@ struct outputs {
 
 /* Opens them all, so that a bad one fails before the work. Call outputs_close() in any case. */
 struct error *outputs_open(struct outputs *outputs, const struct options *options);
+/* Fails if @file is another name for one of them. */
+struct error *outputs_check_apart(const struct outputs *outputs, const struct outfile *file);
 /* Writes each, whatever becomes of the others, and prints the errors. Gives the exit status. */
 int outputs_write(struct outputs *outputs, const struct profile *profile,
 		  const struct write_options *options);

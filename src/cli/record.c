@@ -56,15 +56,45 @@ static struct error *settle_options(struct options *options)
 			   options->frequency, options->count);
 }
 
-/* From here on a signal only ends the sampling: nothing is lost to a second one. */
-static struct error *catch_signals(struct run *run)
+static volatile uint64_t first_signal_time;
+
+static sigset_t ending_signals(void)
 {
-	struct sigaction hangup;
 	sigset_t set;
 
 	sigemptyset(&set);
 	sigaddset(&set, SIGINT);
 	sigaddset(&set, SIGTERM);
+	return set;
+}
+
+/* timeout(1) sends its signal twice at once, so only a later repeat gives up the profile. */
+static void on_late_signal(int number)
+{
+	if (!first_signal_time)
+		first_signal_time = now_ns();
+	else if (now_ns() - first_signal_time > SECOND && signal(number, SIG_DFL) != SIG_ERR)
+		raise(number);
+}
+
+/* Naming can take long, and a pipe's reader can stall. */
+static struct error *allow_giving_up(bool allow)
+{
+	sigset_t set = ending_signals();
+
+	if (signal(SIGINT, on_late_signal) == SIG_ERR ||
+	    signal(SIGTERM, on_late_signal) == SIG_ERR ||
+	    sigprocmask(allow ? SIG_UNBLOCK : SIG_BLOCK, &set, NULL))
+		return error_os(errno, "catch signals");
+	return NULL;
+}
+
+/* From here on a signal only ends the sampling. */
+static struct error *catch_signals(struct run *run)
+{
+	struct sigaction hangup;
+	sigset_t set = ending_signals();
+
 	sigaddset(&set, SIGCHLD);
 	if (sigaction(SIGHUP, NULL, &hangup) || hangup.sa_handler != SIG_IGN) /* as under nohup */
 		sigaddset(&set, SIGHUP);
@@ -83,6 +113,7 @@ static void take_signals(struct run *run)
 		if (signal.ssi_signo == SIGCHLD)
 			continue;
 		run->interrupted = true;
+		first_signal_time = now_ns();
 		/* A terminal's Ctrl-C has reached the command already. */
 		if (signal.ssi_code != SI_KERNEL || signal.ssi_signo != SIGINT)
 			child_signal(&run->child, (int)signal.ssi_signo);
@@ -95,8 +126,10 @@ static struct error *prepare(struct run *run)
 
 	TRY(settle_options(options));
 	TRY(outputs_open(&run->outputs, options));
-	if (options->stats)
+	if (options->stats) {
 		TRY(outfile_open(&run->stats, options->stats));
+		TRY(outputs_check_apart(&run->outputs, &run->stats));
+	}
 	/* Forked first, so that it inherits our limits and signals as we were given them. */
 	if (*options->operands) {
 		TRY(child_fork(&run->child, options->operands,
@@ -127,7 +160,14 @@ static bool should_go_on(struct run *run, uint64_t deadline)
 	take_signals(run);
 	if (run->interrupted || now_ns() >= deadline)
 		return false;
-	return run->child.pid ? !child_poll(&run->child) : sampler_targets_remain(run->sampler);
+	if (run->child.pid)
+		return !child_poll(&run->child);
+	/* A cgroup comes back when its service is restarted. */
+	if (sampler_targets_remain(run->sampler) ||
+	    (run->options->duration && run->options->sampler.cgroups.len))
+		return true;
+	print_note("the run ends here, as every target has ended");
+	return false;
 }
 
 static struct error *sample(struct run *run)
@@ -157,6 +197,7 @@ static struct error *make_profile(struct run *run)
 	struct summary *summary = &run->summary;
 	uint64_t before;
 
+	TRY(allow_giving_up(true));
 	if (!run->child.pid)
 		print_progress("naming the frames");
 	TRY(sampler_finish(run->sampler, &run->profile));
@@ -222,6 +263,7 @@ int record_run(struct options *options)
 	status |= print_error(write_stats(&run));
 	summary_print(&run.summary);
 	sampler_close(&run.sampler);
+	status |= print_error(allow_giving_up(false));
 	own = wait_for_child(&run);
 	return status ? status : own;
 }

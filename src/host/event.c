@@ -60,11 +60,13 @@ static bool identify(struct event *event, const char *name)
 	size_t len = strcspn(name, ":");
 	const char *modifiers = name + len + !!name[len];
 
-	if (strlen(name) >= sizeof(event->name) || modifiers[strspn(modifiers, "uk")])
+	if (strlen(name) >= sizeof(event->name) || modifiers[strspn(modifiers, "ukp")])
 		return false;
 	snprintf(event->name, sizeof(event->name), "%s", name);
-	event->user_only = *modifiers && !strchr(modifiers, 'k');
-	event->kernel_only = *modifiers && !strchr(modifiers, 'u');
+	event->user_only = strchr(modifiers, 'u') && !strchr(modifiers, 'k');
+	event->kernel_only = strchr(modifiers, 'k') && !strchr(modifiers, 'u');
+	for (; *modifiers; modifiers++)
+		event->precision = MIN(event->precision + (*modifiers == 'p'), 3);
 	for (size_t i = 0; i < COUNT_OF(events); i++) {
 		if (strlen(events[i].name) == len && !strncmp(events[i].name, name, len)) {
 			event->type = events[i].type;
@@ -91,7 +93,7 @@ struct error *event_parse(struct event *event, const char *name, uint64_t freque
 	if (!count)
 		event->frequency = frequency ? frequency : DEFAULT_FREQUENCY;
 	if (!count && event_is_clock(event))
-		event->period = SECOND / event->frequency;
+		event->period = MAX(SECOND / event->frequency, 1);
 	return NULL;
 }
 
@@ -106,6 +108,10 @@ static int open_raw(const struct event *event, int pid, int cpu)
 		.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
 		.exclude_kernel = event->user_only,
 		.exclude_user = event->kernel_only,
+		.precise_ip = event->type == PERF_TYPE_SOFTWARE ? 0 : event->precision,
+		/* The kernel gives a precise event's stack to BPF only if the event takes it too.
+		 */
+		.sample_type = event->precision ? PERF_SAMPLE_CALLCHAIN : 0,
 		.disabled = true,
 	};
 
@@ -126,7 +132,7 @@ bool event_have_pmu(void)
 	return fd >= 0;
 }
 
-static struct error *check_rate(const struct event *event)
+static struct error *check_rate(struct event *event)
 {
 	const char *source = "kernel.perf_event_max_sample_rate";
 	uint64_t limit = UINT64_MAX;
@@ -139,6 +145,10 @@ static struct error *check_rate(const struct event *event)
 	if (event_is_clock(event) && limit > MAX_CLOCK_RATE) {
 		limit = MAX_CLOCK_RATE;
 		source = "the clock's own";
+	}
+	if (event->frequency == MAX_FREQUENCY) {
+		event->frequency = limit;
+		event->period = event_is_clock(event) ? SECOND / limit : 0;
 	}
 	if (event->frequency > limit)
 		return error_new("a frequency of %" PRIu64
@@ -160,7 +170,10 @@ struct error *event_settle(struct event *event, uint32_t cpu, warn_fn *warn)
 
 		if (fd >= 0 || !means_unsupported(errno))
 			return NULL;
-		snprintf(clock, sizeof(clock), DEFAULT_EVENT "%.3s", strchrnul(event->name, ':'));
+		snprintf(clock, sizeof(clock), DEFAULT_EVENT "%s",
+			 event->user_only   ? ":u" :
+			 event->kernel_only ? ":k" :
+					      "");
 		TRY(event_parse(event, clock, event->frequency, 0));
 		TRY(check_rate(event));
 		warn_with(warn,

@@ -5,12 +5,14 @@
 
 #define DEFAULT_EVENT "cpu-clock"
 #define DEFAULT_FREQUENCY 99
+#define MAX_FREQUENCY UINT64_MAX /* whatever the kernel allows */
 
 struct event {
 	char name[40];
 	uint32_t type;
 	uint64_t config;
 	bool user_only, kernel_only;
+	uint8_t precision;  /* how many times the modifier p was given */
 	uint64_t frequency; /* samples a second on each CPU, or 0 with -c */
 	uint64_t period;    /* events a sample, or 0 if the kernel adapts it to @frequency */
 };

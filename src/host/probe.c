@@ -8,8 +8,10 @@
 #include <sys/utsname.h>
 
 #include "base/io.h"
+#include "host/open.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
+#define LEAST_DESCRIPTORS 48 /* and one for each CPU */
 
 static unsigned int parse_version(const char *text)
 {
@@ -101,6 +103,18 @@ struct error *probe_privileges(void)
 		return error_new(
 			"privileges in a user namespace do not allow BPF; run as the host's root");
 	return NULL;
+}
+
+struct error *probe_descriptors(void)
+{
+	size_t limit = descriptors_raise();
+	size_t needed = LEAST_DESCRIPTORS + MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+
+	if (limit >= needed)
+		return NULL;
+	return error_new("only %zu files may be open, and sampling needs %zu; raise the hard limit "
+			 "(ulimit -Hn)",
+			 limit, needed);
 }
 
 struct error *probe_lockdown(void)

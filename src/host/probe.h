@@ -16,6 +16,8 @@ bool kernel_can_freeze(unsigned int version);
 
 struct error *probe_kernel(bool allow_unsafe);
 struct error *probe_btf(void);
+/* Raises the soft limit first. */
+struct error *probe_descriptors(void);
 struct error *probe_privileges(void);
 struct error *probe_lockdown(void);
 

@@ -14,7 +14,7 @@ struct grapher {
 	struct table edges;
 };
 
-static const struct view_frame root_frame = { "[all]", "", "", FRAME_MARK };
+static const struct view_frame root_frame = { "[all]", "", "", FRAME_MARK, 0 };
 
 /* GRAPH_ROOT when memory runs out. */
 static uint32_t node_for(struct grapher *grapher, uint32_t frame, bool again)
@@ -69,7 +69,9 @@ static int compare_claims(const void *left, const void *right)
 
 	if (!order)
 		order = COMPARE(b->total, a->total);
-	return order ? order : strcmp(a->frame->object, b->frame->object);
+	if (!order)
+		order = strcmp(a->frame->object, b->frame->object);
+	return order ? order : COMPARE(a->frame->first_line, b->frame->first_line);
 }
 
 /* Until now a node's name holds only its suffix. */
@@ -81,7 +83,10 @@ static bool name_node(struct graph *graph, struct graph_node *node, struct buffe
 	for (uint32_t attempt = 0; id != known; attempt++) {
 		name->len = 0;
 		buffer_printf(name, "%s%s", frame->name, node->name);
-		if (attempt)
+		if (attempt && *frame->file && frame->first_line)
+			buffer_printf(name, " [%s, line %u", base_name(frame->file),
+				      frame->first_line);
+		else if (attempt)
 			buffer_printf(name, " [%s",
 				      frame->kind == FRAME_GROUP ? "group" :
 								   base_name(frame->object));

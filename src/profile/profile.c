@@ -48,9 +48,9 @@ uint32_t profile_add_object(struct profile *profile, const char *path, const cha
 }
 
 uint32_t profile_add_function(struct profile *profile, const char *name, const char *system_name,
-			      const char *file)
+			      const char *file, uint32_t first_line)
 {
-	struct profile_function function;
+	struct profile_function function = { .first_line = first_line };
 
 	function.name = profile_add_string(profile, name);
 	function.system_name = profile_add_string(profile, system_name);
@@ -72,7 +72,7 @@ uint32_t profile_add_location(struct profile *profile, const struct profile_loca
 uint32_t profile_add_named(struct profile *profile, const struct profile_location *place,
 			   const char *name)
 {
-	const struct profile_line line = { profile_add_function(profile, name, name, ""), 0 };
+	const struct profile_line line = { profile_add_function(profile, name, name, "", 0), 0 };
 
 	return profile_add_location(profile, place, &line, 1);
 }

@@ -27,6 +27,7 @@ struct profile_object {
 
 struct profile_function {
 	uint32_t name, system_name, file;
+	uint32_t first_line; /* a number: where it is declared, or 0 */
 };
 
 struct profile_line {
@@ -72,7 +73,7 @@ struct error *profile_check(const struct profile *profile);
 uint32_t profile_add_string(struct profile *profile, const char *text);
 uint32_t profile_add_object(struct profile *profile, const char *path, const char *build_id);
 uint32_t profile_add_function(struct profile *profile, const char *name, const char *system_name,
-			      const char *file);
+			      const char *file, uint32_t first_line);
 uint32_t profile_add_location(struct profile *profile, const struct profile_location *place,
 			      const struct profile_line *lines, size_t count);
 /* A location that is one function, with no source. */

@@ -42,8 +42,7 @@ static const char *suffix_of(const struct viewer *viewer, enum frame_kind kind)
 				       "";
 }
 
-/* A frame has one file, the first that it is seen with; a line in another file counts as unknown.
- */
+/* A frame keeps the first file that it is seen with; a line in another counts as unknown. */
 static void add_step(struct viewer *viewer, struct view_frame raw, uint32_t line)
 {
 	bool lines = viewer->detail == VIEW_LINES;
@@ -53,13 +52,14 @@ static void add_step(struct viewer *viewer, struct view_frame raw, uint32_t line
 				 suffix_of(viewer, raw.kind)),
 		(uintptr_t)clean(viewer, lines ? raw.object : "", ""),
 		lines && raw.kind == FRAME_GROUP,
+		lines ? raw.first_line : 0,
 	};
 	uint32_t id = table_add(&viewer->view->frames, key, sizeof(key));
 	struct view_frame *frame = table_value(&viewer->view->frames, id);
 
 	if (frame && !frame->name)
 		*frame = (struct view_frame){ (const char *)key[0], (const char *)key[1], file,
-					      raw.kind };
+					      raw.kind, key[3] };
 	if (frame && !*frame->file)
 		frame->file = file;
 	viewer->failed |=
@@ -83,6 +83,7 @@ static void add_location(struct viewer *viewer, uint32_t id)
 						 profile_object(profile, location->object)->path),
 			.file = profile_string(profile, function->file),
 			.kind = i + 1 < count ? FRAME_INLINED : location->kind,
+			.first_line = function->first_line,
 		};
 
 		add_step(viewer, frame, location->lines[i].line);
@@ -96,7 +97,7 @@ static void add_groups(struct viewer *viewer, uint32_t labels)
 
 		if (!value)
 			value = !strcmp(*key, "container") || !strcmp(*key, "pod") ? "[host]" : "";
-		add_step(viewer, (struct view_frame){ value, "", "", FRAME_GROUP }, 0);
+		add_step(viewer, (struct view_frame){ value, "", "", FRAME_GROUP, 0 }, 0);
 	}
 }
 
@@ -118,7 +119,7 @@ static void extend(struct viewer *viewer, step_vec *path, struct span *spans, ui
 static void add_empty(struct viewer *viewer, uint32_t unused)
 {
 	(void)unused;
-	add_step(viewer, (struct view_frame){ "[no frames]", "", "", FRAME_MARK }, 0);
+	add_step(viewer, (struct view_frame){ "[no frames]", "", "", FRAME_MARK, 0 }, 0);
 }
 
 static void add_samples(struct viewer *viewer, struct span *locations, struct span *groups)

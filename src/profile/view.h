@@ -13,13 +13,14 @@ struct view_options {
 
 enum view_detail {
 	VIEW_NAMES, /* frames with one name are one frame, and all lines are 0 */
-	VIEW_LINES, /* frames of different objects are kept apart */
+	VIEW_LINES, /* functions of one name are kept apart by object and declaration */
 };
 
 /* The strings are borrowed from the view, and may be empty. */
 struct view_frame {
 	const char *name, *object, *file;
 	enum frame_kind kind;
+	uint32_t first_line;
 };
 
 struct view_step {

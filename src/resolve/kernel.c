@@ -13,7 +13,7 @@ struct lookup {
 	struct site_run run;
 	u64_vec addresses;
 	struct nearest *nearest;
-	uint64_t text_start, text_end;
+	uint64_t text_start, text_end, init_start, init_end;
 };
 
 static const char *owner_of(const struct nearest *nearest)
@@ -44,6 +44,10 @@ static bool offer(struct lookup *lookup, char *line)
 		lookup->text_start = address;
 	if (!strcmp(name, "_etext"))
 		lookup->text_end = address;
+	if (!strcmp(name, "_sinittext"))
+		lookup->init_start = address;
+	if (!strcmp(name, "_einittext"))
+		lookup->init_end = address;
 	below = vec_count_up_to(&lookup->addresses, address - 1);
 	/* Local labels and mapping symbols lie within functions. */
 	if (!strchr("tTwW", line[1]) || below == lookup->run.count || *name == '$' ||
@@ -111,7 +115,9 @@ static uint32_t name_site(const struct lookup *lookup, const struct kernel_watch
 {
 	struct tenancy tenancy;
 
-	if (symbol && address >= lookup->text_start && address < lookup->text_end)
+	/* Start-up code is freed, but the first CPU's idle thread was called from it. */
+	if (symbol && ((address >= lookup->text_start && address < lookup->text_end) ||
+		       (address >= lookup->init_start && address < lookup->init_end)))
 		return locate(profile, address, "kernel", symbol->name);
 	tenancy = tenancy_of(watch, address, symbol);
 	if (symbol && *owner_of(symbol) && !tenancy.gone_count &&

@@ -30,7 +30,7 @@ static uint32_t add_placeholder(const struct naming *naming, uint64_t address, c
 
 	snprintf(name, sizeof(name), "[%.255s+0x%" PRIx64 "]", base_name(naming->binary->path),
 		 address);
-	return profile_add_function(naming->profile, name, name, file);
+	return profile_add_function(naming->profile, name, name, file, 0);
 }
 
 /* Without the file there are no function bounds either, and the offset stands for the address. */
@@ -73,11 +73,13 @@ static bool take_names(const struct naming *naming, struct cursor output)
 			const char *name = cursor_string(&output),
 				   *system_name = cursor_string(&output);
 			const char *file = cursor_string(&output);
+			uint32_t line = cursor_u64(&output), first_line = cursor_u64(&output);
 
-			lines[i].function = *name ? profile_add_function(naming->profile, name,
-									 system_name, file) :
-						    add_placeholder(naming, start, file);
-			lines[i].line = cursor_u64(&output);
+			lines[i].function =
+				*name ? profile_add_function(naming->profile, name, system_name,
+							     file, first_line) :
+					add_placeholder(naming, start, file);
+			lines[i].line = line;
 		}
 		*site->location = profile_add_location(naming->profile, &place, lines, count);
 	}
@@ -94,8 +96,7 @@ static struct error *on_named(const struct job *job, struct job_result *result)
 
 	if (done && take_names(naming, result->output))
 		return NULL;
-	/* The symbols are safe in the digest, whatever has become of the file or is in its DWARF.
-	 */
+	/* The symbols are safe in the digest, whatever has become of the file. */
 	if (!job->request.symbols_only) {
 		binaries_complain(naming->binaries, naming->binary,
 				  "its frames have no inlined functions or lines", why);
@@ -195,8 +196,7 @@ struct error *sites_resolve(struct binaries *binaries, struct kernel_watch *watc
 			return error_nomem();
 		vec_last(&namings)->run.count++;
 	}
-	/* Backwards, so that the worker is busy with the binaries while the kernel's names are
-	 * read. */
+	/* Backwards, so that the worker has the binaries while the kernel's names are read. */
 	for (size_t i = namings.len; i--;) {
 		TRY(resolve_run(&namings.at[i], watch));
 		TRY(jobs_step(&binaries->jobs, NULL, 0, 0));

@@ -5,7 +5,6 @@
 #include <sys/ioctl.h>
 
 #include "host/cpus.h"
-#include "host/open.h"
 #include "host/probe.h"
 #include "host/proc.h"
 #include "sampler/deferred.h"
@@ -55,7 +54,7 @@ struct sampler {
 	struct sampler_stats stats;
 	struct counters counters;
 	uint64_t started, start_wall, last_tick, last_drain, keys_drained;
-	bool overflowed;
+	bool overflowed, targets_ended;
 };
 
 static struct error *on_table(void *context, uint64_t id, enum file_state state,
@@ -165,6 +164,8 @@ static struct error *tick(struct sampler *sampler, uint64_t now)
 	sampler->last_tick = now;
 	sampler->stats.duration_ns = now - sampler->started;
 	deferred_expire(&sampler->deferred, now - MIN(now, MAX_WAIT_FOR_TABLE));
+	TRY(targets_refresh(&sampler->targets, &sampler->program));
+	sampler->targets_ended = !targets_remain(&sampler->targets);
 	return read_counters(sampler);
 }
 
@@ -201,12 +202,12 @@ static struct error *check_host(struct sampler *sampler)
 {
 	struct sampler_settings *settings = sampler->settings;
 
+	TRY(probe_descriptors());
 	TRY(probe_privileges());
 	TRY(probe_kernel(settings->allow_unsafe_kernel || !settings->user_frames));
 	TRY(probe_btf());
 	TRY(probe_lockdown());
 	TRY(proc_check());
-	descriptors_raise();
 	TRY(targets_open(&sampler->targets, settings));
 	TRY(cpus_select(&settings->cpus, settings->warn, &sampler->cpus));
 	return event_settle(&settings->event, sampler->cpus.at[0], settings->warn);
@@ -241,7 +242,7 @@ static struct error *load(struct sampler *sampler)
 		.user_frames = settings->user_frames,
 		.kernel_frames = settings->kernel_frames,
 		.idle = settings->idle,
-		.cgroup_v1 = sampler->targets.cgroup_v1,
+		.cgroup_v1 = sampler->targets.layout.v1,
 		.verbose = settings->verbose,
 	};
 
@@ -362,7 +363,7 @@ struct error *sampler_finish(struct sampler *sampler, struct profile *profile)
 
 bool sampler_targets_remain(const struct sampler *sampler)
 {
-	return targets_remain(&sampler->targets);
+	return !sampler->targets_ended;
 }
 
 const struct sampler_stats *sampler_stats(const struct sampler *sampler)

@@ -22,8 +22,7 @@ struct sampler_settings {
 
 enum loss {
 	LOSS_RING_FULL,
-	LOSS_UNEXPLAINED, /* what the kernel counted and userspace never saw; always 0 but for a bug
-			   */
+	LOSS_UNEXPLAINED, /* counted by the kernel and never seen here: a bug */
 	LOSS_COUNT,
 };
 
@@ -51,7 +50,7 @@ struct error *sampler_open(struct sampler_settings *settings, struct sampler **o
 struct error *sampler_start(struct sampler *sampler);
 /* Works until @deadline, until @fd is readable, or for a fraction of a second. @fd may be -1. */
 struct error *sampler_run(struct sampler *sampler, int fd, uint64_t deadline);
-/* False once every PID and thread has ended and every cgroup is gone. */
+/* False while every PID, thread and child of theirs has ended and every cgroup is gone. */
 bool sampler_targets_remain(const struct sampler *sampler);
 /* The counters so far; @stops only at the end. */
 const struct sampler_stats *sampler_stats(const struct sampler *sampler);

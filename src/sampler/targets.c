@@ -24,6 +24,7 @@ static bool is_alive(const struct target *target)
 
 static struct error *add(struct targets *targets, struct target target)
 {
+	targets->any = true;
 	if (vec_push(&targets->all, target))
 		return NULL;
 	close_fd(&target.folder);
@@ -51,14 +52,13 @@ static struct error *add_task(struct targets *targets, uint32_t pid, bool thread
 	if (!thread && (pidfd = (int)syscall(SYS_pidfd_open, pid, 0)) < 0)
 		return error_os(errno, "watch process %u", pid);
 	TRY(add(targets, (struct target){ thread ? TARGET_IS_THREAD : TARGET_IS_PROCESS, pid,
-					  take_fd(&folder), pidfd }));
+					  take_fd(&folder), pidfd, NULL }));
 	if (!is_alive(vec_last(&targets->all)))
 		return error_new("%s %u has ended already; choose one that is running", noun, pid);
 	return NULL;
 }
 
-static struct error *add_cgroups(struct targets *targets, const struct cgroup_layout *layout,
-				 const string_vec *names, bool containers)
+static struct error *add_cgroups(struct targets *targets, const string_vec *names, bool containers)
 {
 	vec_each(name, names) {
 		int fd = -1;
@@ -67,26 +67,24 @@ static struct error *add_cgroups(struct targets *targets, const struct cgroup_la
 			return error_usage(
 				"more than %d cgroups and containers; name a cgroup above them",
 				MAX_TARGET_CGROUPS);
-		TRY(containers ? cgroup_open_container(layout, *name, &fd) :
-				 cgroup_open(layout, *name, &fd));
-		TRY(add(targets, (struct target){ TARGET_IS_CGROUP, 0, fd, -1 }));
+		TRY(containers ? cgroup_open_container(&targets->layout, *name, &fd) :
+				 cgroup_open(&targets->layout, *name, &fd));
+		TRY(add(targets,
+			(struct target){ TARGET_IS_CGROUP, 0, fd, -1, containers ? NULL : *name }));
 	}
 	return NULL;
 }
 
 struct error *targets_open(struct targets *targets, const struct sampler_settings *settings)
 {
-	struct cgroup_layout layout;
-
 	*targets = (struct targets){ 0 };
 	vec_each(pid, &settings->pids)
 		TRY(add_task(targets, *pid, false));
 	vec_each(tid, &settings->tids)
 		TRY(add_task(targets, *tid, true));
-	TRY(cgroup_layout(&layout));
-	targets->cgroup_v1 = layout.v1;
-	TRY(add_cgroups(targets, &layout, &settings->cgroups, false));
-	return add_cgroups(targets, &layout, &settings->containers, true);
+	TRY(cgroup_layout(&targets->layout));
+	TRY(add_cgroups(targets, &settings->cgroups, false));
+	return add_cgroups(targets, &settings->containers, true);
 }
 
 void targets_free(struct targets *targets)
@@ -108,6 +106,14 @@ static struct error *global_pid(const struct program *program, int folder, uint3
 	return NULL;
 }
 
+static struct error *install_cgroup(const struct program *program, uint32_t slot, int folder)
+{
+	/* EBADF: it has gone again since it was opened. */
+	if (bpf_map_update_elem(program->target_cgroups, &slot, &folder, BPF_ANY) && errno != EBADF)
+		return error_os(errno, "give the BPF program its cgroup");
+	return NULL;
+}
+
 struct error *targets_install(const struct targets *targets, const struct program *program,
 			      pid_t command)
 {
@@ -118,10 +124,7 @@ struct error *targets_install(const struct targets *targets, const struct progra
 		uint64_t bit = target->kind == TARGET_IS_THREAD ? TARGET_THREAD : TARGET_PROCESS;
 
 		if (target->kind == TARGET_IS_CGROUP) {
-			if (bpf_map_update_elem(program->target_cgroups, &slot, &target->folder,
-						BPF_ANY))
-				return error_os(errno, "give the BPF program its cgroup");
-			slot++;
+			TRY(install_cgroup(program, slot++, target->folder));
 			continue;
 		}
 		TRY(global_pid(program, target->folder, target->pid, &pid));
@@ -142,10 +145,67 @@ struct error *targets_processes(const struct targets *targets, u32_vec *pids)
 	return NULL;
 }
 
+static struct error *adopt_followed(struct targets *targets, const struct program *program)
+{
+	autovec u32_vec pids = { 0 };
+
+	TRY(proc_list(&pids));
+	vec_each(pid, &pids) {
+		autoclose int folder = proc_open(*pid, "");
+		uint32_t global = folder < 0 ? 0 : query_global_pid(program->query, folder);
+		uint64_t word = program->target_pids[global % PID_LIMIT / PIDS_PER_WORD];
+
+		/* One that has ended meanwhile is no fault. One that lives is enough for now. */
+		if (global && (word >> (global % PIDS_PER_WORD * 2) & TARGET_PROCESS))
+			error_free(add_task(targets, *pid, false));
+		if (targets_remain(targets))
+			break;
+	}
+	return NULL;
+}
+
+/* Those that have ended would only hold descriptors. */
+static void drop_tasks(struct targets *targets)
+{
+	size_t kept = 0;
+
+	vec_each(target, &targets->all) {
+		if (target->kind == TARGET_IS_CGROUP) {
+			targets->all.at[kept++] = *target;
+		} else {
+			close_fd(&target->folder);
+			close_fd(&target->pidfd);
+		}
+	}
+	targets->all.len = kept;
+}
+
+struct error *targets_refresh(struct targets *targets, const struct program *program)
+{
+	uint32_t slot = 0;
+
+	vec_each(target, &targets->all) {
+		int folder = -1;
+
+		if (target->path && !is_alive(target))
+			error_free(cgroup_open(&targets->layout, target->path, &folder));
+		if (folder >= 0) {
+			close_fd(&target->folder);
+			target->folder = folder;
+			TRY(install_cgroup(program, slot, folder));
+		}
+		slot += target->kind == TARGET_IS_CGROUP;
+	}
+	if (targets->all.len == targets->cgroups || targets_remain(targets))
+		return NULL;
+	drop_tasks(targets);
+	return adopt_followed(targets, program);
+}
+
 bool targets_remain(const struct targets *targets)
 {
 	vec_each(target, &targets->all)
 		if (is_alive(target))
 			return true;
-	return !targets->all.len;
+	return !targets->any;
 }

@@ -1,6 +1,7 @@
 /* The processes, threads and cgroups that were asked for. */
 #pragma once
 
+#include "host/cgroup.h"
 #include "sampler/program.h"
 #include "sampler/sampler.h"
 
@@ -11,15 +12,16 @@ struct target {
 		TARGET_IS_CGROUP
 	} kind;
 	uint32_t pid;
-	int folder; /* in /proc or the cgroup tree; it stays with the target if its number is reused
-		     */
-	int pidfd;  /* of a process, else -1 */
+	int folder;	  /* in /proc or the cgroup tree; no reuse of a number or name changes it */
+	int pidfd;	  /* of a process, else -1 */
+	const char *path; /* of a cgroup that was given by its path, else NULL */
 };
 
 struct targets {
 	VEC(struct target) all;
 	uint32_t cgroups;
-	bool cgroup_v1; /* the host has such hierarchies */
+	bool any; /* were given */
+	struct cgroup_layout layout;
 };
 
 /* Finds them. Call targets_free() in any case. */
@@ -30,5 +32,10 @@ struct error *targets_install(const struct targets *targets, const struct progra
 			      pid_t command);
 /* Appends the processes that they have now. */
 struct error *targets_processes(const struct targets *targets, u32_vec *pids);
+/*
+ * Takes up a cgroup that was made anew at a target's path, as a restarted service's is, and once
+ * no other target is left, the children that the kernel side has been following.
+ */
+struct error *targets_refresh(struct targets *targets, const struct program *program);
 /* Also true if there never were any. */
 bool targets_remain(const struct targets *targets);

@@ -23,7 +23,7 @@ REFUSED = [
     (["-C", "3-1"], 2, "'3-1' for --cpu"),
     (["-f", "xml"], 2, "'xml' for --format"),
     (["-o", "p.fodled"], 2, "p.fodled gives no format"),
-    (["-o", "p.folded", "--stats", "p.folded"], 2, "two outputs"),
+    (["-o", "p.folded", "--stats", "./p.folded"], 2, "two outputs"),
     (["--group-by", "colour"], 2, "'colour' for --group-by"),
     (["--where", "process"], 2, "KEY=GLOB"),
     (["--focus", "("], 2, "bad pattern"),
@@ -68,6 +68,7 @@ def test_refused(tmp_path, args, status, cause):
         (NO_PRIVILEGES, "no privileges"),
         (["unshare", "--user", "--map-root-user"], "user namespace"),
         (NO_BTF, "no BTF"),
+        (["prlimit", "--nofile=20:20"], "only 20 files may be open"),
         (["unshare", "--pid", "--fork"], "/proc does not show this PID namespace"),
     ],
 )
@@ -109,6 +110,12 @@ def test_cycles_with_or_without_a_pmu(program):
 def test_low_descriptor_limit(program, limit):
     run = record("--", program("inlined.c", "-g"), 0.3, prefix=["prlimit", f"--nofile={limit}"])
     assert run.folded.share("main", "outer", "middle", "inner") > 0.95
+
+
+def test_highest_rate_and_perfs_modifiers():
+    limit = int(Path("/proc/sys/kernel/perf_event_max_sample_rate").read_text())
+    run = record("-e", "cycles:upp", "--", "true", rate=("-F", "max"))
+    assert run.stats["frequency"] == min(limit, 100_000)
 
 
 def test_fewest_capabilities(program):

@@ -30,6 +30,37 @@ def test_callgrind_totals_equal_folded(program, tmp_path, shape):
         assert own.get(name, 0) + own.get(f"{name}'2", 0) == leaves.total
 
 
+def test_private_functions_keep_their_scope_and_identity(program, tmp_path):
+    path = tmp_path / "callgrind.out"
+    folded = record("-o", path, "--", program("private.cpp", "-g", compiler="g++"), 0.3).folded
+    (turn,) = {frame for frame in folded.frames if "operator()" in frame}
+    assert re.fullmatch(r"main::\{lambda( at line \d+)?\}::operator\(\)", turn)
+    assert folded.share("main", turn, "(anonymous namespace)::Mill::run") > 0.4
+    assert re.search(r"::grind \[private.cpp, line \d+\]", path.read_text())
+
+
+def test_replaced_file_keeps_its_owner_and_mode(tmp_path):
+    path = tmp_path / "p.folded"
+    path.touch(0o600)
+    os.chown(path, 1234, 1234)
+    assert stacktally("record", "-o", path, "--", "true").returncode == 0
+    assert (path.stat().st_uid, path.stat().st_mode & 0o777) == (1234, 0o600)
+
+
+def test_repeated_signal_gives_up_on_a_stalled_reader(program):
+    reader, writer = os.pipe()
+    os.write(writer, bytes(65536))
+    with running(STACKTALLY, "record", "--", program("split.c"), 600, stdout=writer) as recorder:
+        for _ in range(100):
+            time.sleep(0.6)
+            recorder.terminate()
+            if recorder.poll() is not None:
+                break
+        assert recorder.returncode == -signal.SIGTERM
+    os.close(reader)
+    os.close(writer)
+
+
 def test_profile_on_standard_output_is_sorted_and_unmixed(program):
     done = stacktally(
         "record", "-F", 999, "--", "sh", "-c", f"echo noise; {program('split.c')} 0.3; exit 7"

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -81,6 +82,22 @@ def test_run_ends_with_its_cgroup(program, cgroup):
         sh(*cgroup.enter(), program("split.c"), 0.2)
         cgroup.path.rmdir()
         assert recorder.finish().folded.through("main", "heavy")
+
+
+def test_timed_run_survives_the_restart_of_its_cgroup(program, cgroup):
+    with Recorder("-d", "1h", "--cgroup", cgroup.path) as recorder:
+        cgroup.path.rmdir()
+        time.sleep(0.3)
+        sh(*cgroup.enter(), program("split.c"), 1)
+        assert recorder.finish(signal.SIGINT).folded.through("main").total > 500
+
+
+def test_run_lasts_while_a_followed_child_does(program):
+    script = f"read go; {program('split.c')} 1 &"
+    with running("sh", "-c", script, stdin=subprocess.PIPE) as parent:
+        run = record_family(parent, "-p", parent.pid)
+    assert_each_burnt(run.folded, ["main"], 1)
+    assert "every target has ended" in run.stderr
 
 
 def test_cpu_list(program):
