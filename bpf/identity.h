@@ -4,6 +4,11 @@
 
 #include "state.h"
 
+INLINE __u64 with_change_time(__u64 hash, __u64 time)
+{
+	return hash ^ (hash_mix(hash, time) & FILE_CHANGE_BITS);
+}
+
 INLINE __u64 hash_times(__u64 hash, struct inode *inode)
 {
 	struct inode___timespec *old = (void *)inode;
@@ -14,7 +19,8 @@ INLINE __u64 hash_times(__u64 hash, struct inode *inode)
 
 		hash = hash_mix(hash, BPF_CORE_READ(inode, i_mtime_sec) << 32 ^
 					      BPF_CORE_READ(inode, i_mtime_nsec));
-		return hash_mix(hash, BPF_CORE_READ(inode, i_ctime_sec) << 32 ^ nanoseconds);
+		return with_change_time(hash,
+					BPF_CORE_READ(inode, i_ctime_sec) << 32 ^ nanoseconds);
 	}
 	if (bpf_core_field_exists(old->i_mtime))
 		mtime = __builtin_preserve_access_index(&old->i_mtime);
@@ -25,7 +31,8 @@ INLINE __u64 hash_times(__u64 hash, struct inode *inode)
 	else
 		ctime = __builtin_preserve_access_index(&old->__i_ctime);
 	hash = hash_mix(hash, BPF_CORE_READ(mtime, tv_sec) << 32 ^ BPF_CORE_READ(mtime, tv_nsec));
-	return hash_mix(hash, BPF_CORE_READ(ctime, tv_sec) << 32 ^ BPF_CORE_READ(ctime, tv_nsec));
+	return with_change_time(hash,
+				BPF_CORE_READ(ctime, tv_sec) << 32 ^ BPF_CORE_READ(ctime, tv_nsec));
 }
 
 /* Subvolumes repeat inode numbers, and successive images on one loop device repeat everything. */

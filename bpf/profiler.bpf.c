@@ -29,14 +29,15 @@ INLINE bool take_kernel_stack(struct bpf_perf_event_data *context, struct scratc
 }
 
 /*
- * Kernel threads may borrow an address space, io_uring's workers have no user code, and execve
- * replaces the address space before the registers. None of these has a user stack.
+ * Kernel threads may borrow an address space, io_uring's workers have no user code,  execve
+ * replaces the address space before the registers, and an exiting thread's stack may be freed by
+ * the one that joins it. None of these has a user stack.
  */
 INLINE bool find_user_regs(struct task_struct *task, struct pt_regs *regs)
 {
 	if (regs_are_user(regs))
 		return true;
-	if ((BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_IO_WORKER)) ||
+	if ((BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING)) ||
 	    BPF_CORE_READ_BITFIELD_PROBED(task, in_execve) ||
 	    !read_saved_regs(task, user_regs_offset, regs) || !regs_are_user(regs) || !regs->ip)
 		return false;

@@ -7,6 +7,7 @@
 
 #include "uapi.h"
 
+#define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000
 #define VM_EXEC 0x4

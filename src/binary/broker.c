@@ -39,6 +39,8 @@ static bool try_binary(struct broker *broker, int path_fd, bool trusted)
 		return false;
 	if (!trusted)
 		id = query_file_id(broker->query, fd);
+	if (id && wanted && !broker->before.st_nlink && !((id ^ wanted) & ~FILE_CHANGE_BITS))
+		id = wanted;
 	if (!id || (wanted && id != wanted))
 		return false;
 	broker->reply.id = id;

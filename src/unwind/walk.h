@@ -38,6 +38,8 @@ enum {
 };
 
 #define FILE_REAL (1ULL << 63)
+/* The only bits of an id that depend on the file's ctime, which unlinking changes. */
+#define FILE_CHANGE_BITS 0xffffffULL
 
 /* The offset of a caller lies within its call instruction. */
 struct frame {

@@ -419,6 +419,13 @@ static bool is_orphan(const struct analysis *analysis, const struct node *node)
 		node[-1].is.op >= X86_CALL || node->address_taken);
 }
 
+/* A function that never returns gives nothing to work back from, but it begins as others do. */
+static bool opens_frame(const struct analysis *analysis, const struct node *node)
+{
+	return node != analysis->nodes.at && node->is.op == X86_PUSH &&
+	       (ends_block(node - 1) || node[-1].dead_end || node[-1].is.op == X86_PADDING);
+}
+
 static void solve(struct analysis *analysis)
 {
 	vec_each(node, &analysis->nodes)
@@ -432,7 +439,8 @@ static void solve(struct analysis *analysis)
 			if (!is_orphan(analysis, node))
 				continue;
 			state = look_ahead(analysis, node);
-			if (!state.kind && round && node->address_taken)
+			if (!state.kind && round &&
+			    (node->address_taken || opens_frame(analysis, node)))
 				state = at_entry;
 			node->may_start = state.sp == 8;
 			if (state.kind)

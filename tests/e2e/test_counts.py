@@ -53,7 +53,7 @@ def overflow(processes):
 
 
 def test_full_counts_map_loses_nothing():
-    run = overflow(200)
+    run = overflow(300)
     assert run.stats["written"] == run.stats["samples"] > 8192 * 1.2
 
 

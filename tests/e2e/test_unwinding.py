@@ -286,6 +286,7 @@ STOCK = {
     "openssl_chacha": [*SPEED, "-evp", "chacha20-poly1305"],
     "xz": ["sh", "-c", "head -c 4000000 /usr/bin/perl | xz -T2 --block-size=2M | xz -d"],
     "perl": ["perl", "-e", 'for (1..1500000) { $h{$_ % 9973} .= "x" if "a$_" =~ /(\\d)\\1/ }'],
+    "busybox": ["busybox", "dd", "if=/dev/zero", "of=/dev/null", "bs=64k", "count=200000"],
     "sqlite3": ["sqlite3", ":memory:", SQL],
     "rustc": ["sh", "-c", f"for i in 1 2 3; do rustc -O --emit=obj {WORKLOADS}/crab.rs; done"],
 }

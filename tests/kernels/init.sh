@@ -100,7 +100,7 @@ run confidentiality record -d 1
 umount /sys/kernel/security
 run confidentiality_unseen record -d 1
 
-dmesg >dmesg
+dmesg >kernel.log
 stty -F /dev/ttyS1 raw
 tar cz . >/dev/ttyS1
 poweroff -f

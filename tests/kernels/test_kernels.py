@@ -126,5 +126,7 @@ def test_lockdown(guest):
 
 def test_kernel_log_is_clean(guest):
     assert not [
-        line for line in guest.read("dmesg").splitlines() if "WARNING:" in line or "BUG" in line
+        line
+        for line in guest.read("kernel.log").splitlines()
+        if "WARNING:" in line or "BUG" in line
     ]

@@ -11,6 +11,7 @@
 
 static double seconds;
 static volatile int number;
+static void (*volatile no_function)(void);
 static volatile sig_atomic_t handled;
 
 static FRAME void leaf(void)
@@ -118,10 +119,8 @@ static FRAME void last_handler(int signal)
 
 static FRAME void wild_call(void)
 {
-	static void (*volatile nothing)(void);
-
 	signal(SIGSEGV, last_handler);
-	nothing();
+	no_function();
 }
 
 static FRAME void growing(void)
