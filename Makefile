@@ -1,10 +1,13 @@
-# make            builds build/stacktally and installs nothing
+# make            builds build/stacktally and libstacktally, and installs nothing
 # make help       lists the other targets
 
 BUILD ?= build
 CLANG ?= clang
 BPFTOOL ?= $(shell command -v bpftool || echo /usr/sbin/bpftool)
 CFLAGS ?= -O2 -g
+OBJCOPY ?= objcopy
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
 
 # One goal is built on all CPUs. Several run in the order given, as "setup demo" needs.
 ifneq ($(word 2,$(MAKECMDGOALS)),)
@@ -17,25 +20,54 @@ SUBMAKE = --no-print-directory $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(sh
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -Isrc -Ibpf -Iinclude -isystem $(BUILD)/generated
 BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -Ivmlinux -Ibpf -Isrc
-LIBS := -lbpf -ldw -lelf -llzma -lzstd -lz -liberty -ldl -pthread
+LIBS := -lbpf -ldw -lelf -llzma -lzstd -lz -liberty -ldl -lm -pthread
 
 SOURCES := $(wildcard src/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 CORE_OBJECTS := $(filter-out $(BUILD)/src/cli/%,$(OBJECTS))
 SKELETON := $(BUILD)/generated/profiler.skel.h
+VERSION := $(shell sed -n 's/.*STACKTALLY_VERSION "\(.*\)"/\1/p' include/stacktally.h)
+SONAME := libstacktally.so.0
 
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all clean help setup demo
+.PHONY: all clean help setup demo install
 
-all: $(BUILD)/stacktally
+all: $(BUILD)/stacktally $(BUILD)/libstacktally.a $(BUILD)/libstacktally.so $(BUILD)/stacktally.pc
 
-$(BUILD)/stacktally: $(OBJECTS)
+$(BUILD)/stacktally: $(filter-out $(BUILD)/src/api/%,$(OBJECTS))
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+# One object in which only the API is global, so that no inner name meets one of the user's.
+$(BUILD)/libstacktally.a: $(CORE_OBJECTS)
+	$(CC) $(CFLAGS) -nostdlib -r -o $(@:.a=.o) $^
+	$(OBJCOPY) --wildcard --keep-global-symbol='stacktally_*' $(@:.a=.o)
+	$(AR) rcs $@ $(@:.a=.o)
+
+$(BUILD)/libstacktally.so: $(CORE_OBJECTS) src/api/libstacktally.map
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME) -Wl,--version-script,$(lastword $^) \
+		-o $(BUILD)/$(SONAME) $(CORE_OBJECTS) $(LIBS)
+	ln -sf $(SONAME) $@
+
+pkg_config = sed -e 's|@INCLUDEDIR@|$1|; s|@LIBDIR@|$2|; s|@VERSION@|$(VERSION)|; s|@LIBS@|$(LIBS)|' \
+	src/api/stacktally.pc.in
+
+$(BUILD)/stacktally.pc: src/api/stacktally.pc.in include/stacktally.h
+	@mkdir -p $(@D)
+	$(call pkg_config,$(CURDIR)/include,$(abspath $(BUILD))) > $@
+
+install: all
+	install -D -t $(DESTDIR)$(PREFIX)/bin $(BUILD)/stacktally
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include include/stacktally.h
+	install -D -m 644 -t $(DESTDIR)$(LIBDIR) $(BUILD)/libstacktally.a $(BUILD)/$(SONAME)
+	ln -sf $(SONAME) $(DESTDIR)$(LIBDIR)/libstacktally.so
+	install -d $(DESTDIR)$(LIBDIR)/pkgconfig
+	$(call pkg_config,$(PREFIX)/include,$(LIBDIR)) > $(DESTDIR)$(LIBDIR)/pkgconfig/stacktally.pc
 
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fno-semantic-interposition \
+		-MMD -MP -c -o $@ $<
 
 $(BUILD)/src/sampler/program.o: $(SKELETON)
 
@@ -73,6 +105,7 @@ demo:
 
 help:
 	@echo "make                     build $(BUILD)/stacktally"
+	@echo "sudo make install        the program and the library, under PREFIX (/usr/local)"
 	@echo "sudo make setup demo     install the build's packages, build, and show a profile"
 	@echo "sudo make setup-dev      install the tests' packages too"
 	@echo "sudo make check          unit and end-to-end tests (check-unit, check-e2e)"

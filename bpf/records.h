@@ -2,9 +2,8 @@
 /* What the BPF program and userspace exchange. No struct here has implicit padding. */
 #pragma once
 
-#include "unwind/walk.h"
+#include "unwind/sample.h"
 
-#define NAME_SIZE 16
 #define SEEN_SLOTS (1U << 17)
 #define MAX_FILES 16384
 #define MAX_TARGET_CGROUPS 32
@@ -20,22 +19,6 @@
 #define TARGET_THREAD 2
 
 #define CGROUP_V1 (1ULL << 63)
-
-/* PIDs are as the profiler's own namespace numbers them. */
-struct task_key {
-	__u64 cgroup;
-	__u32 pid, tid;
-	char process[NAME_SIZE], thread[NAME_SIZE];
-};
-
-struct sample_key {
-	__u64 stack; /* struct stack's id, or 0 if there is at most a leaf */
-	struct frame leaf;
-	struct task_key task;
-	__u64 stop;
-};
-
-_Static_assert(sizeof(struct sample_key) == 80, "padding would be hashed");
 
 /* Each CPU has its own. ticks = idle + foreign + samples + those of other processes. */
 struct counters {

@@ -1,11 +1,26 @@
 #include "base/sort.h"
 
-#define DIGIT_BITS 11
+#define FEW 96
+#define DIGIT_BITS 9
 #define DIGITS (1U << DIGIT_BITS)
 
 static int compare_keys(const void *a, const void *b)
 {
 	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static void insertion_sort(uint64_t *records, size_t count, size_t words)
+{
+	for (uint64_t *next = records + words; next < records + count * words; next += words) {
+		for (uint64_t *at = next; at > records && *(at - words) > *at; at -= words) {
+			for (size_t i = 0; i < words; i++) {
+				uint64_t word = at[i];
+
+				at[i] = (at - words)[i];
+				(at - words)[i] = word;
+			}
+		}
+	}
 }
 
 /* Records are whole words, since their first member aligns them. */
@@ -38,6 +53,10 @@ void sort_by_key(void *records, size_t count, size_t size)
 	}
 	if (sorted)
 		return;
+	if (count <= FEW) {
+		insertion_sort(records, count, words);
+		return;
+	}
 	to = spare = reallocarray(NULL, count, size);
 	if (!spare) {
 		qsort(records, count, size, compare_keys);

@@ -2,28 +2,67 @@
 
 #include <ctype.h>
 
-/* The length of the printable character at @at, or 0. */
-static size_t printable_length(const unsigned char *at)
+/* The length of the UTF-8 character at @at, or 0. */
+static size_t decode(const unsigned char *at, uint32_t *code)
 {
-	static const uint32_t smallest[] = { 0, 0, 0xa0, 0x800, 0x10000 };
+	static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
 	size_t len = *at >= 0xf0 ? 4 : *at >= 0xe0 ? 3 : 2;
-	uint32_t code = *at & (0x7fU >> len);
 
-	if (*at < 0x80)
-		return *at >= ' ' && *at != 0x7f;
+	*code = *at;
 	if (*at < 0xc0 || *at > 0xf4)
-		return 0;
+		return *at < 0x80;
+	*code &= 0x7fU >> len;
 	for (size_t i = 1; i < len; i++) {
 		if ((at[i] & 0xc0) != 0x80)
 			return 0;
-		code = code << 6 | (at[i] & 0x3f);
+		*code = *code << 6 | (at[i] & 0x3f);
 	}
-	if (code < smallest[len] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
-		return 0;
-	/* Line separators and the controls that reorder text. */
-	if ((code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069))
+	return *code < smallest[len] || *code > 0x10ffff || (*code >= 0xd800 && *code <= 0xdfff) ?
+		       0 :
+		       len;
+}
+
+/* The length of the printable character at @at, or 0. */
+static size_t printable_length(const unsigned char *at)
+{
+	uint32_t code;
+	size_t len = decode(at, &code);
+
+	if (code < 0xa0)
+		return code >= ' ' && code < 0x7f ? len : 0;
+	/* Line separators, the controls that reorder text, the BOM, and what XML forbids. */
+	if ((code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069) ||
+	    code == 0xfeff || code == 0xfffe || code == 0xffff)
 		return 0;
 	return len;
+}
+
+const char *text_mend(struct buffer *out, const char *text, size_t len)
+{
+	uint32_t code;
+
+	out->len = 0;
+	for (const unsigned char *at = (const void *)text, *end = at + len; at < end;) {
+		size_t size = decode(at, &code);
+
+		if (size && size <= (size_t)(end - at)) {
+			for (; size; size--)
+				buffer_byte(out, (char)*at++);
+		} else {
+			buffer_byte(out, (char)(0xc0 | *at >> 6));
+			buffer_byte(out, (char)(*at++ & 0xbf));
+		}
+	}
+	return buffer_string(out);
+}
+
+int text_fit(const char *text, size_t characters)
+{
+	size_t len = 0;
+
+	for (; text[len] && ((text[len] & 0xc0) == 0x80 || characters--); len++)
+		continue;
+	return (int)len;
 }
 
 void text_clean(struct buffer *out, const char *text)
@@ -51,7 +90,10 @@ void text_json(struct buffer *out, const char *text)
 	vec_each(c, &clean) {
 		if (*c == '"' || *c == '\\')
 			buffer_byte(out, '\\');
-		buffer_byte(out, *c);
+		if (*c == '<') /* it could end the script that the JSON is put into */
+			buffer_text(out, "\\u003c");
+		else
+			buffer_byte(out, *c);
 	}
 	buffer_byte(out, '"');
 }
@@ -79,6 +121,15 @@ static bool take_number(const char **text, uint64_t max, uint64_t *value)
 bool parse_number(const char *text, uint64_t max, uint64_t *value)
 {
 	return take_number(&text, max, value) && !*text;
+}
+
+bool parse_percent(const char *text, double *share)
+{
+	size_t len = strspn(text, "0123456789.");
+	char *end;
+
+	*share = strtod(text, &end) / 100;
+	return len && end == text + len && (!*end || !strcmp(end, "%"));
 }
 
 static uint64_t take_unit(const char **text)

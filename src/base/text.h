@@ -10,11 +10,18 @@
 void text_clean(struct buffer *out, const char *text);
 /* Appends cleaned @text as a JSON string, quotes included. */
 void text_json(struct buffer *out, const char *text);
+/* Sets @out to @len bytes of a NUL-terminated @text, taking those that are not UTF-8 for Latin-1.
+ */
+const char *text_mend(struct buffer *out, const char *text, size_t len);
+/* How many bytes the first @characters of clean @text have, for printf's %.*s. */
+int text_fit(const char *text, size_t characters);
 /* Writes @len bytes as lowercase hex, and a NUL. */
 void text_hex(char *out, const void *bytes, size_t len);
 
 /* Digits only, and no more than @max. */
 must_check bool parse_number(const char *text, uint64_t max, uint64_t *value);
+/* "5%", or "5", to 0.05. */
+must_check bool parse_percent(const char *text, double *share);
 /* "30", "1.5s", "500ms", "5m", "1h", "7d", "1h30m", to nanoseconds above zero. */
 must_check bool parse_duration(const char *text, uint64_t *ns);
 /* "0,2-5", with nothing above @max. Appends to @values. */

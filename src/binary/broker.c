@@ -64,7 +64,7 @@ static bool find_binary(struct broker *broker)
 {
 	const struct sighting *sighting = &broker->request->sighting;
 	/* Unlinking changes a file's id, so for naming the parser checks the contents instead. */
-	bool trusted = broker->request->kind == JOB_NAME || sighting->id == FILE_VDSO;
+	bool trusted = broker->request->kind == JOB_NAME || sighting->vouched;
 
 	if (broker->binary >= 0 ||
 	    try_binary(broker, take_fd(&broker->fds[JOB_FD_BINARY]), trusted))

@@ -71,7 +71,7 @@ static bool try_tree(const struct search *search, uint32_t place, const char *to
 	       (*name && try_file(search, place, "%s%.*s%s", top, folder_length(path), path, name));
 }
 
-/* A folder that the user named may also hold the file loose, or be a debuginfod cache. */
+/* A folder that the user named may also hold the file loose, or be debuginfod's cache or perf's. */
 static bool try_debug_dir(const struct search *search, uint32_t place)
 {
 	const char *id = search->link->build_id, *name = search->link->name;
@@ -81,7 +81,8 @@ static bool try_debug_dir(const struct search *search, uint32_t place)
 	       (*id &&
 		(try_file(search, place, "%s.debug", binary) ||
 		 try_file(search, place, "%s", binary) || try_file(search, place, "%s.debug", id) ||
-		 try_file(search, place, "%s/debuginfo", id)));
+		 try_file(search, place, "%s/debuginfo", id) ||
+		 try_file(search, place, ".build-id/%.2s/%s/debug", id, id + 2)));
 }
 
 bool debug_file_find(const struct parser *parser, const struct debug_link *link, bool remote,

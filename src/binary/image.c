@@ -25,9 +25,9 @@ static struct section bytes_at(const struct image *image, uint64_t offset, uint6
 	return (struct section){ cursor_slice(&from, size), address };
 }
 
-static void find_build_id(struct image *image, struct cursor notes, size_t alignment)
+void notes_build_id(struct cursor notes, size_t alignment, char *build_id)
 {
-	while (cursor_left(&notes) && !*image->build_id) {
+	while (cursor_left(&notes) && !*build_id) {
 		uint32_t name_size = cursor_u32(&notes), size = cursor_u32(&notes),
 			 type = cursor_u32(&notes);
 		const char *name = cursor_bytes(&notes, name_size);
@@ -37,7 +37,7 @@ static void find_build_id(struct image *image, struct cursor notes, size_t align
 		id = cursor_bytes(&notes, size);
 		if (!notes.overrun && type == NT_GNU_BUILD_ID && name_size == 4 &&
 		    !memcmp(name, "GNU", 4) && size >= 2 && size <= MAX_BUILD_ID)
-			text_hex(image->build_id, id, size);
+			text_hex(build_id, id, size);
 		cursor_bytes(&notes, -notes.pos % alignment);
 	}
 }
@@ -63,13 +63,12 @@ static bool read_headers(struct image *image)
 
 		image->damaged |= header.sh_type != SHT_NOBITS && contents.overrun;
 		if (header.sh_type == SHT_NOTE)
-			find_build_id(image, contents, header.sh_addralign == 8 ? 8 : 4);
+			notes_build_id(contents, header.sh_addralign == 8 ? 8 : 4, image->build_id);
 	}
 	for (size_t i = 0; segment_at(image, i, &segment); i++) {
 		if (segment.p_type == PT_NOTE)
-			find_build_id(image,
-				      bytes_at(image, segment.p_offset, segment.p_filesz, 0).bytes,
-				      segment.p_align == 8 ? 8 : 4);
+			notes_build_id(bytes_at(image, segment.p_offset, segment.p_filesz, 0).bytes,
+				       segment.p_align == 8 ? 8 : 4, image->build_id);
 		if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) &&
 		    image->code.len < MAX_CODE_SEGMENTS &&
 		    !vec_push(&image->code, (struct segment){ segment.p_vaddr, segment.p_offset,

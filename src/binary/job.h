@@ -37,6 +37,7 @@ struct sighting {
 	uint64_t id;	  /* 0 if the worker is to find it out */
 	uint32_t pids[3]; /* processes under whose root @path may lie, or 0 */
 	uint32_t in_root; /* where in @path the part below the process's own root begins */
+	bool vouched;	  /* the descriptor that comes with it is the file, whatever the id */
 	char path[PATH_MAX];
 };
 

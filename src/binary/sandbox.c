@@ -52,15 +52,19 @@ static bool lower_limit(int resource, rlim_t value)
 	return !setrlimit(resource, &limit);
 }
 
-/* Without CAP_SETUID the user stays; with no capabilities and no open(2), that is worth little. */
+/*
+ * Without CAP_SETUID, or in a namespace that has no such user, the user stays. With no capabilities
+ * and no open(2), that is worth little.
+ */
 static bool drop_privileges(void)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	const struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
 
-	if ((setgroups(0, NULL) || setresgid(NOBODY, NOBODY, NOBODY)) && errno != EPERM)
+	if ((setgroups(0, NULL) || setresgid(NOBODY, NOBODY, NOBODY)) && errno != EPERM &&
+	    errno != EINVAL)
 		return false;
-	if (setresuid(NOBODY, NOBODY, NOBODY) && errno != EPERM)
+	if (setresuid(NOBODY, NOBODY, NOBODY) && errno != EPERM && errno != EINVAL)
 		return false;
 	return !syscall(SYS_capset, &header, none) && !prctl(PR_SET_DUMPABLE, 0) &&
 	       !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);

@@ -9,7 +9,7 @@
 #include "host/probe.h"
 #include "host/proc.h"
 
-enum verdict {
+enum health {
 	FINE,
 	LIMITED,
 	BROKEN
@@ -23,11 +23,11 @@ struct report {
 };
 
 /* Takes @error, whose message is a cause and, after its first semicolon, the remedy. */
-static bool add(struct report *report, const char *name, struct error *error, enum verdict failure,
+static bool add(struct report *report, const char *name, struct error *error, enum health failure,
 		const char *fine)
 {
 	autofree char *detail = strdup(error ? error->message : fine);
-	enum verdict verdict = error ? failure : FINE;
+	enum health verdict = error ? failure : FINE;
 	char *remedy = error && detail ? strstr(detail, "; ") : NULL;
 	struct buffer *text = &report->text;
 

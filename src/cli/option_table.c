@@ -3,12 +3,8 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "cli/labels.h"
 #include "host/cpus.h"
-
-static const char *const label_keys[] = { "process", "pid",	  "thread", "tid",
-					  "cgroup",  "container", "pod",    "host" };
-
-#define LABEL_KEYS "process, pid, thread, tid, cgroup, container, pod or host"
 
 static struct error *bad_value(const struct option_spec *spec, const char *value,
 			       const char *expected)
@@ -62,6 +58,13 @@ static struct error *set_frequency(const struct option_spec *spec, void *field, 
 	return NULL;
 }
 
+static struct error *set_percent(const struct option_spec *spec, void *field, char *value)
+{
+	return parse_percent(value, field) ?
+		       NULL :
+		       bad_value(spec, value, "a percentage such as 5% or 0.5%");
+}
+
 static struct error *set_duration(const struct option_spec *spec, void *field, char *value)
 {
 	return parse_duration(value, field) ?
@@ -109,14 +112,6 @@ static struct error *set_format(const struct option_spec *spec, void *field, cha
 	return bad_value(spec, value, buffer_string(&names));
 }
 
-static bool is_label_key(const char *key)
-{
-	for (size_t i = 0; i < COUNT_OF(label_keys); i++)
-		if (!strcmp(label_keys[i], key))
-			return true;
-	return false;
-}
-
 static struct error *add_groups(const struct option_spec *spec, void *field, char *value)
 {
 	struct options *options = field;
@@ -125,7 +120,7 @@ static struct error *add_groups(const struct option_spec *spec, void *field, cha
 	if (!strcmp(value, "none"))
 		return NULL;
 	for (char *key; (key = strsep(&value, ","));) {
-		if (!is_label_key(key))
+		if (!*key)
 			return bad_value(spec, key, "none, or some of " LABEL_KEYS);
 		TRY(add_text(spec, &options->write.view.group_by, key));
 	}
@@ -136,7 +131,7 @@ static struct error *add_condition(const struct option_spec *spec, void *field, 
 {
 	const char *key = strsep(&value, "=");
 
-	if (!value || !is_label_key(key))
+	if (!value || !*key)
 		return bad_value(spec, key, "KEY=GLOB, where KEY is " LABEL_KEYS);
 	return vec_push(&((struct filter *)field)->where, (struct condition){ key, value }) ?
 		       NULL :
@@ -154,7 +149,9 @@ static struct error *add_pattern(const struct option_spec *spec, void *field, ch
 	{                                           \
 		.commands = (which), .help = (text) \
 	}
-#define WRITERS FOR_RECORD
+#define READERS (FOR_REPORT | FOR_DIFF)
+#define WRITERS (FOR_RECORD | READERS)
+#define OF_ONE (FOR_RECORD | FOR_REPORT)
 #define ALL (~0U)
 
 /* clang-format off */
@@ -184,9 +181,22 @@ const struct option_spec option_table[] = {
 	{ "kernel", 'K', NULL, FOR_RECORD, set_flag, AT(kernel), "keep only kernel frames" },
 	{ "idle", 0, NULL, FOR_RECORD, set_flag, AT(sampler.idle), "count idle time too" },
 
+	HEADING("Input (folded, pprof, perf.data or perf script's text; - is standard input)", READERS),
+	{ "event", 'e', "NAME", READERS, set_text, AT(event),
+	  "the event, or pprof's sample type, where there are several" },
+	{ "frequency", 'F', "HZ", READERS, set_number, AT(frequency),
+	  "the rate of inputs that do not say theirs" },
+
+	HEADING("Comparison", FOR_DIFF),
+	{ "share", 0, NULL, FOR_DIFF, set_flag, AT(by_share),
+	  "compare shares, even where cores are known" },
+	{ "fail-above", 0, "PERCENT", FOR_DIFF, set_percent, AT(fail_above),
+	  "exit with 3 if a function grew by more than this much of\n"
+	  "BEFORE's total, beyond sampling error" },
+
 	HEADING("Names", WRITERS),
 	{ "no-inline", 0, NULL, WRITERS, set_flag, AT(sampler.naming.no_inline),
-	  "read no DWARF: no inlined functions, files or lines" },
+	  "no inlined functions; read no DWARF" },
 	{ "debug-dir", 0, "DIR", WRITERS, add_folder, AT(sampler.naming.debug_dirs),
 	  "also look for debug files here" },
 	{ "debuginfod", 0, NULL, WRITERS, set_flag, AT(sampler.naming.debuginfod),
@@ -202,6 +212,10 @@ const struct option_spec option_table[] = {
 	  "cgroup, container, pod, host; or none" },
 	{ "annotate", 0, NULL, WRITERS, set_flag, AT(write.view.annotate),
 	  "mark frames: _[k] kernel, _[i] inlined, _[j] JIT" },
+	{ "node-threshold", 0, "PERCENT", OF_ONE, set_percent, AT(write.node_threshold),
+	  "dot leaves out smaller functions (0.5%)" },
+	{ "edge-threshold", 0, "PERCENT", OF_ONE, set_percent, AT(write.edge_threshold),
+	  "and smaller calls (0.1%)" },
 	{ "stats", 0, "FILE", FOR_RECORD, set_text, AT(stats), "write the run's counters as JSON" },
 
 	HEADING("Filters", WRITERS),
@@ -210,7 +224,8 @@ const struct option_spec option_table[] = {
 	{ "focus", 0, "RE", WRITERS, add_pattern, AT(filter.focus), "keep stacks with a matching frame" },
 	{ "ignore", 0, "RE", WRITERS, add_pattern, AT(filter.ignore), "drop stacks with a matching frame" },
 	{ "min-count", 0, "N", WRITERS, set_number, AT(filter.min_count), "drop stacks with fewer samples" },
-	{ "top", 0, "N", WRITERS, set_number, AT(filter.top), "keep the N heaviest stacks" },
+	{ "top", 0, "N", OF_ONE, set_number, AT(filter.top), "keep the N heaviest stacks" },
+	{ "top", 0, "N", FOR_DIFF, set_number, AT(write.rows), "list the N functions that changed most" },
 
 	HEADING("General", ALL),
 	{ "pid", 'p', "PID,...", FOR_CHECK, add_pids, AT(sampler.pids), "also check these processes' binaries" },

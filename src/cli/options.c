@@ -2,7 +2,7 @@
 
 #include "cli/option_table.h"
 
-#define HELP_COLUMN 26
+#define HELP_COLUMN 32
 
 /* Long names are never abbreviated, so that a new option cannot change what a script means. */
 static const struct option_spec *find(const struct command *command, const char *name, size_t len,
@@ -67,7 +67,10 @@ struct error *options_parse(struct options *options, const struct command *comma
 	bool ended = false;
 	char **operand = args;
 
-	*options = (struct options){ .operands = args };
+	*options = (struct options){ .operands = args,
+				     .fail_above = -1,
+				     .write = { .node_threshold = DEFAULT_NODE_THRESHOLD,
+						.edge_threshold = DEFAULT_EDGE_THRESHOLD } };
 	for (; *args; args++) {
 		if (!ended && !strcmp(*args, "--")) {
 			ended = true;
@@ -103,7 +106,7 @@ void options_free(struct options *options)
 	filter_free(&options->filter);
 }
 
-static void describe(FILE *out, const struct option_spec *spec)
+static void describe(FILE *out, const struct command *command, const struct option_spec *spec)
 {
 	int width = spec->letter ? fprintf(out, "  -%c, ", spec->letter) : fprintf(out, "      ");
 
@@ -115,8 +118,8 @@ static void describe(FILE *out, const struct option_spec *spec)
 		fprintf(out, "%*s%.*s\n", MAX(HELP_COLUMN - width, 1), "", (int)len, line);
 		line += len + !!line[len];
 	}
-	if (spec->letter == 'f')
-		for (const struct format *format = formats; format->name; format++)
+	for (const struct format *format = formats; spec->letter == 'f' && format->name; format++)
+		if (command->bit != FOR_DIFF || format->write_diff)
 			fprintf(out, "%*s  %-10s %s%s%s\n", HELP_COLUMN, "", format->name,
 				format->patterns[0], format->patterns[1] ? ", " : "",
 				format->patterns[1] ? format->patterns[1] : "");
@@ -130,7 +133,7 @@ void options_help(FILE *out, const struct command *command)
 		if (!(spec->commands & command->bit))
 			continue;
 		if (spec->name)
-			describe(out, spec);
+			describe(out, command, spec);
 		else
 			fprintf(out, "\n%s:\n", spec->help);
 	}

@@ -21,11 +21,16 @@ struct options {
 	bool grouped; /* --group-by was given */
 	struct write_options write;
 	struct filter filter;
+
+	bool by_share;
+	double fail_above; /* negative if it was not given */
 };
 
 enum command_bit {
 	FOR_RECORD = 1,
 	FOR_CHECK = 2,
+	FOR_REPORT = 4,
+	FOR_DIFF = 8,
 };
 
 struct command {
@@ -42,3 +47,5 @@ void options_help(FILE *out, const struct command *command);
 
 int record_run(struct options *options);
 int check_run(struct options *options);
+int report_run(struct options *options);
+int diff_run(struct options *options);

@@ -4,6 +4,12 @@
 
 #include "cli/print.h"
 
+/* A gate's log is read too. */
+static bool is_for_people(const struct options *options)
+{
+	return !options->outputs.len && (isatty(STDOUT_FILENO) || options->fail_above >= 0);
+}
+
 static struct error *choose_format(const struct options *options, const char *path,
 				   const struct format **format)
 {
@@ -16,7 +22,10 @@ static struct error *choose_format(const struct options *options, const char *pa
 				   "that --help lists",
 				   path);
 	if (!*format)
-		*format = format_named("folded");
+		*format = format_named(is_for_people(options) ? "text" : "folded");
+	if ((*format)->binary && !strcmp(path, "-") && isatty(STDOUT_FILENO))
+		return error_usage("%s is not for a terminal; redirect it, or name a file with -o",
+				   (*format)->name);
 	return NULL;
 }
 
@@ -38,6 +47,26 @@ struct error *outputs_check_apart(const struct outputs *outputs, const struct ou
 	return NULL;
 }
 
+/* In the present folder if that can be written, and never over another file. */
+static struct error *add_saved(struct outputs *outputs)
+{
+	const char *temporary = getenv("TMPDIR");
+	const char *folder = !access(".", W_OK) ? "" : temporary ? temporary : "/var/tmp";
+	time_t now = time(NULL);
+	char stamp[32] = "";
+	struct stat status;
+	struct tm parts;
+
+	if (gmtime_r(&now, &parts))
+		strftime(stamp, sizeof(stamp), "%Y%m%dT%H%M%SZ", &parts);
+	for (int i = getpid(); !*outputs->saved || !lstat(outputs->saved, &status); i++)
+		snprintf(outputs->saved, sizeof(outputs->saved), "%.4000s%sstacktally-%s-%d.pb.gz",
+			 folder, *folder ? "/" : "", stamp, i);
+	if (!vec_push(&outputs->all, (struct output){ .format = format_named("pprof") }))
+		return error_nomem();
+	return outfile_open(&vec_last(&outputs->all)->file, outputs->saved);
+}
+
 struct error *outputs_open(struct outputs *outputs, const struct options *options)
 {
 	static const char *const standard[] = { "-" };
@@ -49,13 +78,19 @@ struct error *outputs_open(struct outputs *outputs, const struct options *option
 			return error_nomem();
 
 		TRY(choose_format(options, paths[i], &outputs->all.at[i].format));
+		if (outputs->of_diff && !outputs->all.at[i].format->write_diff)
+			return error_usage(
+				"a diff cannot be written as %s; use text, json or folded",
+				outputs->all.at[i].format->name);
 	}
 	for (size_t i = 0; i < count; i++) {
 		TRY(outfile_open(&outputs->all.at[i].file, paths[i]));
 		TRY(outputs_check_apart(outputs, &outputs->all.at[i].file));
 		outputs->standard |= is_standard_output(&outputs->all.at[i].file);
 	}
-	return NULL;
+	return outputs->precious && !options->format && is_for_people(options) ?
+		       add_saved(outputs) :
+		       NULL;
 }
 
 static struct error *write_one(struct output *output, const struct profile *profile,
@@ -102,19 +137,43 @@ static struct error *rescue(struct error *error, const struct format *format,
 	return error_hint(error, "it could not be saved elsewhere either");
 }
 
+/* A reader such as head has had all that it wanted. */
+static struct error *unless_unwanted(struct error *error)
+{
+	if (error && error->code == EPIPE)
+		error_free(take(&error));
+	return error;
+}
+
 int outputs_write(struct outputs *outputs, const struct profile *profile,
 		  const struct write_options *options)
 {
 	int status = EXIT_DONE;
 
 	vec_each(output, &outputs->all) {
-		struct error *error = write_one(output, profile, options);
+		struct error *error = unless_unwanted(write_one(output, profile, options));
 
-		/* A reader such as head has had all that it wanted. */
-		if (error && error->code == EPIPE)
-			error_free(take(&error));
-		if (error)
-			status = print_error(rescue(error, output->format, profile, options));
+		if (error && outputs->precious)
+			error = rescue(error, output->format, profile, options);
+		if (!error && output->file.path == outputs->saved)
+			print_note("saved as %s; stacktally report turns it into other formats",
+				   outputs->saved);
+		status |= print_error(error);
+	}
+	return status;
+}
+
+int outputs_write_diff(struct outputs *outputs, const struct diff *diff,
+		       const struct write_options *options)
+{
+	int status = EXIT_DONE;
+
+	vec_each(output, &outputs->all) {
+		struct error *error =
+			output->format->write_diff(output->file.stream, diff, options);
+
+		status |=
+			print_error(unless_unwanted(error ? error : outfile_commit(&output->file)));
 	}
 	return status;
 }

@@ -10,6 +10,9 @@ struct output {
 };
 
 struct outputs {
+	/* The caller sets these two. */
+	bool of_diff, precious; /* what is precious cannot be made again, and is saved somehow */
+	char saved[PATH_MAX];	/* the name that was picked for that, or "" */
 	VEC(struct output) all;
 	bool standard; /* one of them is standard output */
 };
@@ -21,4 +24,6 @@ struct error *outputs_check_apart(const struct outputs *outputs, const struct ou
 /* Writes each, whatever becomes of the others, and prints the errors. Gives the exit status. */
 int outputs_write(struct outputs *outputs, const struct profile *profile,
 		  const struct write_options *options);
+int outputs_write_diff(struct outputs *outputs, const struct diff *diff,
+		       const struct write_options *options);
 void outputs_close(struct outputs *outputs);

@@ -7,6 +7,7 @@ enum exit_status {
 	EXIT_DONE,
 	EXIT_FAILED,
 	EXIT_USAGE,
+	EXIT_REGRESSION,
 };
 
 /* Prints and frees @error, and gives the exit status for it. NULL gives EXIT_DONE. */

@@ -5,6 +5,7 @@
 #include <sys/signalfd.h>
 
 #include "cli/child.h"
+#include "cli/labels.h"
 #include "cli/outputs.h"
 #include "cli/print.h"
 #include "cli/summary.h"
@@ -125,6 +126,7 @@ static struct error *prepare(struct run *run)
 	struct options *options = run->options;
 
 	TRY(settle_options(options));
+	TRY(labels_check(options, NULL, 0));
 	TRY(outputs_open(&run->outputs, options));
 	if (options->stats) {
 		TRY(outfile_open(&run->stats, options->stats));
@@ -206,9 +208,9 @@ static struct error *make_profile(struct run *run)
 	summary->event = &run->options->sampler.event;
 	summary->profile = &run->profile;
 	TRY(summary_take(summary));
-	before = profile_count(&run->profile);
+	before = profile_total(&run->profile).count;
 	TRY(filter_apply(&run->options->filter, &run->options->write.view, &run->profile));
-	summary->written = profile_count(&run->profile);
+	summary->written = profile_total(&run->profile).count;
 	summary->filtered = before - summary->written;
 	return NULL;
 }
@@ -245,7 +247,9 @@ static int wait_for_child(struct run *run)
 
 int record_run(struct options *options)
 {
-	scoped(run_free) struct run run = { .options = options, .signals = -1 };
+	scoped(run_free) struct run run = { .options = options,
+					    .outputs.precious = true,
+					    .signals = -1 };
 	struct error *error;
 	int status, own;
 

@@ -15,8 +15,8 @@ static void put_name(struct writer *writer, const char *key, struct table *names
 {
 	uint32_t known = table_count(names), id;
 
-	name += strspn(name,
-		       " "); /* the readers would drop these, and could be left with nothing */
+	/* The readers would drop these, and could be left with nothing. */
+	name += strspn(name, " ");
 	if (!*name)
 		name = "???";
 	id = table_add(names, name, strlen(name));
@@ -37,8 +37,7 @@ static void put_edges(struct writer *writer, const struct graph *graph)
 		if (edge == graph->edges.at || edge[-1].caller != edge->caller) {
 			fputc('\n', writer->out);
 			put_node(writer, &graph->nodes.at[edge->caller], false);
-			/* callgrind_annotate trips over a source file with calls and no cost lines.
-			 */
+			/* callgrind_annotate trips over a file with calls and no costs. */
 			if (edge->callee != GRAPH_ROOT)
 				fprintf(writer->out, "%u 0\n", edge->line);
 		}

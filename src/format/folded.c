@@ -1,69 +1,134 @@
-/* Folded stacks: root;...;leaf COUNT */
+/* Writes folded stacks: root;...;leaf COUNT, or with two counts for a diff. */
 #include <inttypes.h>
 
-#include "base/buffer.h"
 #include "format/format.h"
+#include "profile/order.h"
+
+struct folder {
+	struct table texts;
+	struct spellings spellings;
+	path_vec paths;
+	struct buffer line;
+};
+
+static void folder_free(struct folder *folder)
+{
+	table_free(&folder->texts);
+	vec_free(&folder->spellings.inner);
+	vec_free(&folder->spellings.last);
+	vec_free(&folder->paths);
+	vec_free(&folder->line);
+}
 
 /* flamegraph.pl would take "worker 1 500" for a line of a differential graph. */
-static void guard_leaf(struct buffer *line, size_t leaf)
+static const char *number_at_end(const char *name)
 {
-	size_t at = line->len;
+	const char *space = strrchr(name, ' ');
 
-	while (at > leaf && strchr("0123456789.", line->at[at - 1]))
-		at--;
-	if (at == line->len || at == leaf || line->at[at - 1] != ' ')
-		return;
-	buffer_byte(line, '\0');
-	if (!line->failed) {
-		memmove(line->at + at + 1, line->at + at, line->len - 1 - at);
-		line->at[at] = '#';
-	}
+	return space && space[1] && !space[1 + strspn(space + 1, "0123456789.")] ? space + 1 : NULL;
 }
 
-static void spell(const struct view *view, uint32_t id, struct buffer *line)
+/* Readers take # for a comment, and trim blanks. */
+static bool spell(struct folder *folder, const char *name, bool last, string_vec *spellings)
 {
-	size_t depth, start = 0;
-	const struct view_step *path = view_path(view, id, &depth);
+	const char *number = last ? number_at_end(name) : NULL;
+	struct buffer *text = &folder->line;
+	uint32_t id;
 
-	line->len = 0;
-	for (size_t i = 0; i < depth && !line->failed; i++) {
-		if (i)
-			buffer_byte(line, ';');
-		start = line->len;
-		buffer_text(line, view_frame(view, path[i].frame)->name);
-		for (char *at = line->at + start;
-		     !line->failed && (at = memchr(at, ';', line->at + line->len - at));)
-			*at = ':';
+	text->len = 0;
+	for (const char *at = name; *at; at++) {
+		if (at == number)
+			buffer_byte(text, '#');
+		if ((at == name && *at == '#') || (*at == ' ' && (at == name || !at[1])))
+			buffer_printf(text, "\\x%02x", *at);
+		else
+			buffer_byte(text, (char)(*at == ';' ? ':' : *at));
 	}
-	if (!line->failed)
-		guard_leaf(line, start);
+	if (!last)
+		buffer_byte(text, ';');
+	id = table_add(&folder->texts, text->at, text->len);
+	return id != TABLE_NONE && !text->failed &&
+	       vec_push(spellings, table_key(&folder->texts, id));
 }
 
-static int compare_lines(const void *a, const void *b)
+static struct error *arrange(struct folder *folder, const struct view *view)
 {
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
+	for (uint32_t id = 0; id < table_count(&view->frames); id++)
+		if (!spell(folder, view_frame(view, id)->name, false, &folder->spellings.inner) ||
+		    !spell(folder, view_frame(view, id)->name, true, &folder->spellings.last))
+			return error_nomem();
+	return view_order(view, &folder->spellings, &folder->paths);
+}
+
+static const char *spelling_of(const struct folder *folder, const struct ordered_path *path,
+			       size_t step)
+{
+	return (step + 1 == path->depth ? folder->spellings.last : folder->spellings.inner)
+		.at[path->steps[step].frame];
+}
+
+/* Different names may be spelt alike, and then their paths are neighbours. */
+static bool next_is_the_same(const struct folder *folder, const struct ordered_path *path)
+{
+	if (path == vec_last(&folder->paths) || path[1].depth != path->depth)
+		return false;
+	for (size_t i = path->depth; i--;)
+		if (spelling_of(folder, path, i) != spelling_of(folder, path + 1, i))
+			return false;
+	return true;
+}
+
+static void put_stack(FILE *out, struct folder *folder, const struct ordered_path *path)
+{
+	folder->line.len = 0;
+	for (size_t i = 0; i < path->depth; i++)
+		buffer_text(&folder->line, spelling_of(folder, path, i));
+	fwrite(folder->line.at, 1, folder->line.len, out);
 }
 
 struct error *folded_write(FILE *out, const struct profile *profile,
 			   const struct write_options *options)
 {
-	scoped(table_free) struct table stacks = TABLE_OF(uint64_t);
+	scoped(folder_free) struct folder folder = { 0 };
 	scoped(view_free) struct view view = { 0 };
-	autovec struct buffer line = { 0 };
-	autovec string_vec sorted = { 0 };
+	uint64_t count = 0;
 
 	TRY(view_build(&view, profile, &options->view, VIEW_NAMES));
-	for (uint32_t id = 0; id < table_count(&view.paths); id++) {
-		spell(&view, id, &line);
-		table_tally(&stacks, line.at, line.len, table_total(&view.paths, id));
+	TRY(arrange(&folder, &view));
+	vec_each(path, &folder.paths) {
+		count += table_total(&view.paths, path->id);
+		if (!count || next_is_the_same(&folder, path))
+			continue;
+		put_stack(out, &folder, path);
+		fprintf(out, " %" PRIu64 "\n", count);
+		count = 0;
 	}
-	if (line.failed || stacks.failed || !vec_reserve(&sorted, table_count(&stacks)))
-		return error_nomem();
-	for (uint32_t id = 0; id < table_count(&stacks); id++)
-		sorted.at[sorted.len++] = table_key(&stacks, id);
-	vec_sort(&sorted, compare_lines);
-	vec_each(stack, &sorted)
-		fprintf(out, "%s %" PRIu64 "\n", *stack,
-			*(const uint64_t *)table_get(&stacks, *stack, strlen(*stack)));
-	return NULL;
+	return folder.line.failed ? error_nomem() : NULL;
+}
+
+struct error *folded_write_diff(FILE *out, const struct diff *diff,
+				const struct write_options *options)
+{
+	scoped(folder_free) struct folder folder = { 0 };
+	uint64_t weights[2] = { 0 };
+
+	(void)options;
+	TRY(arrange(&folder, &diff->view));
+	vec_each(path, &folder.paths) {
+		weights[BEFORE] += diff->weights[path->id][BEFORE];
+		weights[AFTER] += diff->weights[path->id][AFTER];
+		if (next_is_the_same(&folder, path))
+			continue;
+		put_stack(out, &folder, path);
+		/* 0 means absent, so nothing is rounded to it. */
+		for (int i = BEFORE; i <= AFTER; i++) {
+			long double count = (long double)weights[i] / diff->sides[i].period *
+					    (i == BEFORE ? diff->before_factor : 1);
+
+			fprintf(out, " %.0Lf", weights[i] ? MAX(count, 1) : 0);
+			weights[i] = 0;
+		}
+		fputc('\n', out);
+	}
+	return folder.line.failed ? error_nomem() : NULL;
 }

@@ -3,8 +3,13 @@
 #include <fnmatch.h>
 
 const struct format formats[] = {
-	{ "folded", { "*.folded", "*.collapsed" }, folded_write },
-	{ "callgrind", { "*.callgrind", "callgrind.out*" }, callgrind_write },
+	{ "folded", { "*.folded", "*.collapsed" }, folded_write, folded_write_diff, false },
+	{ "callgrind", { "*.callgrind", "callgrind.out*" }, callgrind_write, NULL, false },
+	{ "pprof", { "*.pb.gz", "*.pprof" }, pprof_write, NULL, true },
+	{ "json", { "*.json" }, json_write, diff_write_json, false },
+	{ "dot", { "*.dot" }, dot_write, NULL, false },
+	{ "gprof", { "*.gprof" }, gprof_write, NULL, false },
+	{ "text", { "*.txt" }, text_write, diff_write_text, false },
 	{ 0 },
 };
 

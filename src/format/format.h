@@ -1,22 +1,33 @@
-/* The formats that a profile can be written in. docs/formats.md describes them. */
+/* The formats that a profile can be read from and written in. docs/formats.md describes them. */
 #pragma once
 
 #include <stdio.h>
 
-#include "profile/view.h"
+#include "base/input.h"
+#include "profile/diff.h"
 
 struct write_options {
 	struct view_options view;
+	double node_threshold, edge_threshold; /* the shares below which dot leaves them out */
+	uint64_t rows;			       /* of a diff as text; 0 for a screenful */
+	const struct verdict *verdict;	       /* of a diff, or NULL */
 };
+
+#define DEFAULT_NODE_THRESHOLD 0.005
+#define DEFAULT_EDGE_THRESHOLD 0.001
 
 /* A writer leaves errors of @out itself to the caller, who finds them in ferror(). */
 typedef struct error *write_fn(FILE *out, const struct profile *profile,
 			       const struct write_options *options);
+typedef struct error *write_diff_fn(FILE *out, const struct diff *diff,
+				    const struct write_options *options);
 
 struct format {
 	const char *name;
 	const char *patterns[3]; /* of file names; the first is "*" and the usual ending */
 	write_fn *write;
+	write_diff_fn *write_diff; /* or NULL */
+	bool binary;
 };
 
 extern const struct format formats[]; /* ends with a NULL name */
@@ -25,4 +36,26 @@ extern const struct format formats[]; /* ends with a NULL name */
 const struct format *format_named(const char *name);
 const struct format *format_of_path(const char *path);
 
-write_fn folded_write, callgrind_write;
+write_fn folded_write, callgrind_write, pprof_write, json_write, dot_write, gprof_write, text_write;
+write_diff_fn folded_write_diff, diff_write_json, diff_write_text;
+
+struct read_options {
+	const char *event; /* or pprof's sample type; NULL for the input's first choice */
+	warn_fn *warn;
+};
+
+/* A reader adds to a profile that has just been initialised. */
+typedef struct error *read_fn(struct input *input, const struct read_options *options,
+			      struct profile *profile);
+
+read_fn pprof_read;
+/* Whether an input that begins with @head is pprof's protobuf, and no text. */
+bool pprof_detect(struct cursor head);
+
+/* The text readers go on from @line, the first that is neither blank nor a comment. */
+struct error *folded_read(struct input *input, char *line, const struct read_options *options,
+			  struct profile *profile);
+struct error *perf_script_read(struct input *input, char *line, const struct read_options *options,
+			       struct profile *profile);
+/* Whether @line begins a sample. @ahead is the text after it. */
+bool perf_script_detect(const char *line, struct cursor ahead);

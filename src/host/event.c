@@ -55,6 +55,14 @@ bool event_is_clock(const struct event *event)
 	return event->type == PERF_TYPE_SOFTWARE && event->config <= PERF_COUNT_SW_TASK_CLOCK;
 }
 
+const char *event_name_of(uint32_t type, uint64_t config)
+{
+	for (size_t i = 0; i < COUNT_OF(events); i++)
+		if (events[i].type == type && events[i].config == config)
+			return events[i].name;
+	return type == PERF_TYPE_SOFTWARE && config == PERF_COUNT_SW_DUMMY ? "dummy" : NULL;
+}
+
 static bool identify(struct event *event, const char *name)
 {
 	size_t len = strcspn(name, ":");

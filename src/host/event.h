@@ -26,6 +26,8 @@ struct error *event_settle(struct event *event, uint32_t cpu, warn_fn *warn);
 struct error *event_open(const struct event *event, uint32_t cpu, int *fd);
 /* A clock counts nanoseconds. */
 bool event_is_clock(const struct event *event);
+/* NULL for one that has no name here. */
+const char *event_name_of(uint32_t type, uint64_t config);
 bool event_have_pmu(void);
 /* How many samples the open event @fd should have given, or 0 if that cannot be known. */
 uint64_t event_expected(const struct event *event, int fd);

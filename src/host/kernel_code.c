@@ -92,6 +92,15 @@ bool kernel_watch_look(struct kernel_watch *watch)
 	return !watch->extents.failed && !watch->programs.failed;
 }
 
+bool kernel_watch_add(struct kernel_watch *watch, const struct kernel_extent *extent, bool live)
+{
+	watch->extents.value_size = sizeof(uint64_t);
+	watch->looks = live;
+	note(watch, extent);
+	watch->looks = 1;
+	return !watch->extents.failed;
+}
+
 bool kernel_watch_live(const struct kernel_watch *watch, uint32_t id)
 {
 	return table_total(&watch->extents, id) == watch->looks;

@@ -19,6 +19,9 @@ struct kernel_watch {
 
 /* Notes what is loaded now. What cannot be read is left out. False if memory runs out. */
 must_check bool kernel_watch_look(struct kernel_watch *watch);
+/* Adds what a recording tells of. A watch that takes these takes no looks. */
+must_check bool kernel_watch_add(struct kernel_watch *watch, const struct kernel_extent *extent,
+				 bool live);
 /* Whether extent @id was there at the last look. */
 bool kernel_watch_live(const struct kernel_watch *watch, uint32_t id);
 void kernel_watch_free(struct kernel_watch *watch);

@@ -134,7 +134,7 @@ static bool connect(struct grapher *grapher)
 	    !vec_push(&graph->nodes, (struct graph_node){ "", &root_frame, 0, graph->view.total }))
 		return false;
 	for (uint32_t id = 0; id < table_count(&graph->view.paths); id++)
-		if (!add_path(grapher, id))
+		if (table_total(&graph->view.paths, id) && !add_path(grapher, id))
 			return false;
 	for (uint32_t id = 0; id < table_count(&grapher->edges); id++) {
 		const struct edge_key *key = table_key(&grapher->edges, id);

@@ -1,6 +1,12 @@
 #include "profile/profile.h"
 
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+
 #include "base/buffer.h"
+
+#define MAX_COMMENTS 256
 
 static uint32_t intern(struct profile *profile, struct table *table, const void *key, size_t len)
 {
@@ -13,7 +19,8 @@ static uint32_t intern(struct profile *profile, struct table *table, const void 
 void profile_init(struct profile *profile)
 {
 	*profile = (struct profile){ .samples = TABLE_OF(struct amount), .period = 1 };
-	profile_add_object(profile, "", "");
+	profile_add_object(profile, "", "", false);
+	profile_set_unit(profile, "samples", "samples");
 }
 
 void profile_free(struct profile *profile)
@@ -30,6 +37,9 @@ void profile_free(struct profile *profile)
 
 struct error *profile_check(const struct profile *profile)
 {
+	if (profile->added > INT64_MAX)
+		return error_new(
+			"the counts add up to more than the limit of 2^63; scale them down");
 	return profile->failed ? error_nomem() : NULL;
 }
 
@@ -38,9 +48,10 @@ uint32_t profile_add_string(struct profile *profile, const char *text)
 	return intern(profile, &profile->strings, text, strlen(text));
 }
 
-uint32_t profile_add_object(struct profile *profile, const char *path, const char *build_id)
+uint32_t profile_add_object(struct profile *profile, const char *path, const char *build_id,
+			    bool by_offset)
 {
-	struct profile_object object;
+	struct profile_object object = { .by_offset = by_offset };
 
 	object.path = profile_add_string(profile, path);
 	object.build_id = profile_add_string(profile, build_id);
@@ -104,6 +115,9 @@ void profile_add_sample(struct profile *profile, uint32_t stack, uint32_t labels
 	const struct profile_sample sample = { stack, labels };
 	struct amount *total = table_put(&profile->samples, &sample, sizeof(sample));
 
+	if (__builtin_add_overflow(profile->added, MAX(amount.count, amount.weight),
+				   &profile->added))
+		profile->added = UINT64_MAX;
 	if (total) {
 		total->count += amount.count;
 		total->weight += amount.weight;
@@ -115,7 +129,41 @@ void profile_add_comment(struct profile *profile, const char *text)
 {
 	uint32_t comment = profile_add_string(profile, text);
 
+	if (profile->comments.len == MAX_COMMENTS)
+		return;
+	vec_each(known, &profile->comments)
+		if (*known == comment)
+			return;
 	profile->failed |= !vec_push(&profile->comments, comment);
+}
+
+uint32_t profile_add_placeholder(struct profile *profile, const char *path, uint64_t address,
+				 const char *file)
+{
+	char name[NAME_MAX + 32];
+
+	snprintf(name, sizeof(name), "[%.255s+0x%" PRIx64 "]", *path ? base_name(path) : "unknown",
+		 address);
+	return profile_add_function(profile, name, name, file, 0);
+}
+
+uint32_t profile_add_truncated(struct profile *profile)
+{
+	return profile_add_named(profile, &(struct profile_location){ .kind = FRAME_MARK },
+				 TRUNCATED_NAME);
+}
+
+void profile_set_unit(struct profile *profile, const char *type, const char *unit)
+{
+	profile->type = profile_add_string(profile, type);
+	profile->unit = profile_add_string(profile, unit);
+}
+
+void profile_take_mean_period(struct profile *profile)
+{
+	struct amount total = profile_total(profile);
+
+	profile->period = total.count ? MAX((total.weight + total.count / 2) / total.count, 1) : 1;
 }
 
 const char *profile_label(const struct profile *profile, uint32_t labels, const char *key)
@@ -129,13 +177,63 @@ const char *profile_label(const struct profile *profile, uint32_t labels, const 
 	return NULL;
 }
 
-uint64_t profile_count(const struct profile *profile)
+bool profile_has_label(const struct profile *profile, const char *key)
 {
-	uint64_t count = 0;
+	for (uint32_t id = 0; id < table_count(&profile->label_sets); id++)
+		if (profile_label(profile, id, key))
+			return true;
+	return false;
+}
 
-	for (uint32_t id = 0; id < table_count(&profile->samples); id++)
-		count += profile_amount(profile, id)->count;
-	return count;
+struct amount profile_total(const struct profile *profile)
+{
+	struct amount total = { 0 };
+
+	for (uint32_t id = 0; id < table_count(&profile->samples); id++) {
+		total.count += profile_amount(profile, id)->count;
+		total.weight += profile_amount(profile, id)->weight;
+	}
+	return total;
+}
+
+bool profile_unit_is(const struct profile *profile, const char *unit)
+{
+	return !strcmp(profile_string(profile, profile->unit), unit);
+}
+
+const char *profile_count_unit(const struct profile *profile)
+{
+	if (!profile->unsampled)
+		return "samples";
+	return profile_string(profile,
+			      profile_unit_is(profile, "count") ? profile->type : profile->unit);
+}
+
+double profile_cores(const struct profile *profile, double weight)
+{
+	if (!profile->duration_ns || !profile_unit_is(profile, "nanoseconds") ||
+	    strcmp(profile_string(profile, profile->type), "cpu") != 0)
+		return -1;
+	return weight / (double)profile->duration_ns;
+}
+
+enum frame_kind frame_kind_of(const char *name, const char *path)
+{
+	static const char *const of_user[] = { "[vdso",	 "[vsyscall]", "[unknown]", "[anon",
+					       "[heap]", "[stack",     "[uprobes" };
+	const char *file = base_name(path);
+
+	if (!strcmp(name, TRUNCATED_NAME))
+		return FRAME_MARK;
+	if (!strcmp(path, JIT_OBJECT) || (starts_with(file, "perf-") && ends_with(file, ".map")))
+		return FRAME_JIT;
+	for (size_t i = 0; i < COUNT_OF(of_user); i++)
+		if (starts_with(path, of_user[i]))
+			return FRAME_USER;
+	return *path == '[' || starts_with(file, "vmlinux") || ends_with(file, ".ko") ||
+			       strstr(file, ".ko.") || starts_with(path, "bpf_prog_") ?
+		       FRAME_KERNEL :
+		       FRAME_USER;
 }
 
 bool profile_is_unnamed(const struct profile *profile, uint32_t location)

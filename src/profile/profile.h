@@ -9,6 +9,9 @@
 #include "base/table.h"
 
 #define TRUNCATED_NAME "[truncated]"
+#define KERNEL_OBJECT "[kernel]"
+#define JIT_OBJECT "[jit]"
+#define MAX_DEPTH 65536 /* frames in a stack that is read from a file */
 
 enum frame_kind {
 	FRAME_USER,
@@ -23,6 +26,7 @@ enum frame_kind {
 /* A binary, the kernel or a module. The members, here and below, are ids. */
 struct profile_object {
 	uint32_t path, build_id;
+	uint32_t by_offset; /* a flag: it could not be read, so its addresses are file offsets */
 };
 
 struct profile_function {
@@ -60,9 +64,14 @@ struct profile {
 	struct table samples;	 /* struct profile_sample to struct amount */
 	u32_vec comments;
 
-	uint32_t type, unit;		/* of the weights: "cpu" and "nanoseconds", say */
-	uint64_t period;		/* the weight of one sample */
+	/* Of the weights: "cpu" and "nanoseconds", say. The unit is "samples" if they are counts.
+	 */
+	uint32_t type, unit;
+	uint64_t period; /* the weight that writers count as one */
+	bool unsampled;	 /* the counts are only the weights again, as in a heap profile */
 	uint64_t start_ns, duration_ns; /* on the wall clock; 0 if unknown */
+	uint64_t lost;			/* samples that were taken and are not here */
+	uint64_t added;			/* all weight and counts so far, to notice overflow */
 	bool failed;
 };
 
@@ -71,7 +80,8 @@ void profile_free(struct profile *profile);
 struct error *profile_check(const struct profile *profile);
 
 uint32_t profile_add_string(struct profile *profile, const char *text);
-uint32_t profile_add_object(struct profile *profile, const char *path, const char *build_id);
+uint32_t profile_add_object(struct profile *profile, const char *path, const char *build_id,
+			    bool by_offset);
 uint32_t profile_add_function(struct profile *profile, const char *name, const char *system_name,
 			      const char *file, uint32_t first_line);
 uint32_t profile_add_location(struct profile *profile, const struct profile_location *place,
@@ -85,6 +95,14 @@ uint32_t profile_add_labels(struct profile *profile, const char *const *pairs, s
 void profile_add_sample(struct profile *profile, uint32_t stack, uint32_t labels,
 			struct amount amount);
 void profile_add_comment(struct profile *profile, const char *text);
+/* The function [BINARY+0xADDRESS], for code with no name. */
+uint32_t profile_add_placeholder(struct profile *profile, const char *path, uint64_t address,
+				 const char *file);
+/* A location that stands for no code. */
+uint32_t profile_add_truncated(struct profile *profile);
+void profile_set_unit(struct profile *profile, const char *type, const char *unit);
+/* Where the periods differ from sample to sample, their mean keeps the total a count of samples. */
+void profile_take_mean_period(struct profile *profile);
 
 static inline const char *profile_string(const struct profile *profile, uint32_t id)
 {
@@ -139,6 +157,14 @@ static inline struct amount *profile_amount(const struct profile *profile, uint3
 
 /* The value of the label @key in a set, or NULL. */
 const char *profile_label(const struct profile *profile, uint32_t labels, const char *key);
-uint64_t profile_count(const struct profile *profile);
+bool profile_has_label(const struct profile *profile, const char *key);
+struct amount profile_total(const struct profile *profile);
+bool profile_unit_is(const struct profile *profile, const char *unit);
+/* What writers count in: "samples", or the unit of a profile that has none. */
+const char *profile_count_unit(const struct profile *profile);
+/* How many cores @weight kept busy, or -1 if the profile cannot tell. */
+double profile_cores(const struct profile *profile, double weight);
+/* For formats that record only a frame's name and its object's path. */
+enum frame_kind frame_kind_of(const char *name, const char *path);
 /* Whether no symbol gave the location's function its name. Such names stand in brackets. */
 bool profile_is_unnamed(const struct profile *profile, uint32_t location);

@@ -47,10 +47,11 @@ static void add_step(struct viewer *viewer, struct view_frame raw, uint32_t line
 {
 	bool lines = viewer->detail == VIEW_LINES;
 	const char *file = clean(viewer, lines ? raw.file : "", "");
+	const char *object = clean(viewer, raw.object, "");
 	const uintptr_t key[] = {
 		(uintptr_t)clean(viewer, *raw.name ? raw.name : "[unknown]",
 				 suffix_of(viewer, raw.kind)),
-		(uintptr_t)clean(viewer, lines ? raw.object : "", ""),
+		(uintptr_t)(lines ? object : NULL),
 		lines && raw.kind == FRAME_GROUP,
 		lines ? raw.first_line : 0,
 	};
@@ -58,8 +59,10 @@ static void add_step(struct viewer *viewer, struct view_frame raw, uint32_t line
 	struct view_frame *frame = table_value(&viewer->view->frames, id);
 
 	if (frame && !frame->name)
-		*frame = (struct view_frame){ (const char *)key[0], (const char *)key[1], file,
-					      raw.kind, key[3] };
+		*frame =
+			(struct view_frame){ (const char *)key[0], object, file, raw.kind, key[3] };
+	if (frame && frame->object != object)
+		frame->object = ""; /* it stands for several */
 	if (frame && !*frame->file)
 		frame->file = file;
 	viewer->failed |=
@@ -112,8 +115,12 @@ static void extend(struct viewer *viewer, step_vec *path, struct span *spans, ui
 		span->count = viewer->steps.len - span->first;
 		span->known = true;
 	}
+	if (!vec_reserve(path, span->count)) {
+		viewer->failed = true;
+		return;
+	}
 	for (uint32_t i = 0; i < span->count; i++)
-		viewer->failed |= !vec_push(path, viewer->steps.at[span->first + i]);
+		path->at[path->len++] = viewer->steps.at[span->first + i];
 }
 
 static void add_empty(struct viewer *viewer, uint32_t unused)
@@ -128,15 +135,20 @@ static void add_samples(struct viewer *viewer, struct span *locations, struct sp
 	struct view *view = viewer->view;
 	autovec step_vec path = { 0 };
 	struct span empty = { 0 };
+	uint64_t weight = 0;
 
 	for (uint32_t id = 0; id < table_count(&profile->samples) && !viewer->failed; id++) {
 		const struct profile_sample *sample = profile_sample(profile, id);
-		uint64_t count = profile_amount(profile, id)->count;
+		const struct amount *amount = profile_amount(profile, id);
+		uint64_t count;
 		uint32_t path_id = TABLE_NONE;
 		size_t depth;
 		const uint32_t *stack = profile_stack(profile, sample->stack, &depth);
 
-		if (count) {
+		/* What is left over is carried on, so that rounding has no bias. */
+		weight += amount->weight;
+		count = (weight + profile->period / 2) / profile->period - view->total;
+		if (amount->count) {
 			path.len = 0;
 			extend(viewer, &path, groups, sample->labels, add_groups);
 			while (depth--)

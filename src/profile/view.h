@@ -1,6 +1,7 @@
 /*
  * A profile as the writers see it: distinct paths of frames, root first. The group's frames come
- * first, inlined functions are frames of their own, and every name is clean text.
+ * first, inlined functions are frames of their own, and every name is clean text. A count is a
+ * weight in periods, so a light path of a profile with uneven periods may count 0.
  */
 #pragma once
 

@@ -52,21 +52,21 @@ void binaries_complain(struct binaries *binaries, const struct binary *binary, c
 		warn_with(binaries->warn, "more files cannot be read; they are not listed");
 }
 
-/* "" when memory runs out, which @bytes.failed then shows. */
-static const char *keep(struct binaries *binaries, const void *bytes, size_t len)
+const char *binaries_keep(struct binaries *binaries, const void *bytes, size_t len)
 {
 	uint32_t id = table_add(&binaries->bytes, bytes, len);
 
 	return id == TABLE_NONE ? "" : table_key(&binaries->bytes, id);
 }
 
-static struct binary *enter(struct binaries *binaries, uint64_t id, const struct sighting *sighting)
+struct binary *binaries_enter(struct binaries *binaries, uint64_t id,
+			      const struct sighting *sighting)
 {
 	struct binary *binary = table_put(&binaries->files, &id, sizeof(id));
 
 	if (binary && binary->state == BINARY_UNSEEN) {
 		binary->id = id;
-		binary->path = keep(binaries, sighting->path, strlen(sighting->path));
+		binary->path = binaries_keep(binaries, sighting->path, strlen(sighting->path));
 		binary->in_root = sighting->in_root;
 		binary->build_id = "";
 		binary->fd = binary->root = -1;
@@ -113,8 +113,9 @@ static struct error *take_output(struct binaries *binaries, struct binary *binar
 					     .why = "its parser's answer is cut short" });
 	binary->state = flags & LOADED_ELF ? BINARY_LOADED : BINARY_UNUSABLE;
 	binary->owner = result->reply.owner;
-	binary->build_id = keep(binaries, build_id, strlen(build_id));
-	binary->digest = cursor_over(keep(binaries, digest.data, digest.size), digest.size);
+	binary->build_id = binaries_keep(binaries, build_id, strlen(build_id));
+	binary->digest =
+		cursor_over(binaries_keep(binaries, digest.data, digest.size), digest.size);
 	snprintf(binary->trouble, sizeof(binary->trouble), "%s", complaint);
 	if (binaries->bytes.failed)
 		return error_nomem();
@@ -134,7 +135,7 @@ static struct error *on_loaded(const struct job *job, struct job_result *result)
 
 	if (!done && !sighting->id)
 		return NULL;
-	binary = enter(binaries, sighting->id ? sighting->id : result->reply.id, sighting);
+	binary = binaries_enter(binaries, sighting->id ? sighting->id : result->reply.id, sighting);
 	if (!binary)
 		return error_nomem();
 	/* A guess and a sighting may have raced. */
@@ -159,7 +160,7 @@ struct error *binaries_sight(struct binaries *binaries, const struct sighting *s
 
 	if (!sighting->id)
 		return jobs_add(&binaries->jobs, &job);
-	binary = enter(binaries, sighting->id, sighting);
+	binary = binaries_enter(binaries, sighting->id, sighting);
 	if (binary && binary->state == BINARY_UNSEEN) {
 		binary->state = BINARY_LOADING;
 		return jobs_add(&binaries->jobs, &job);
@@ -169,14 +170,21 @@ struct error *binaries_sight(struct binaries *binaries, const struct sighting *s
 	return binary ? NULL : error_nomem();
 }
 
-struct error *binaries_load_vdso(struct binaries *binaries)
+int binaries_open_vdso(void)
 {
 	size_t size;
 	const void *image = proc_vdso(&size);
-	int fd = memory_file(image, size);
+
+	return memory_file(image, size);
+}
+
+struct error *binaries_load_vdso(struct binaries *binaries)
+{
+	int fd = binaries_open_vdso();
 
 	if (fd < 0)
 		return error_os(errno, "copy the vDSO");
-	return binaries_sight(binaries, &(struct sighting){ .id = FILE_VDSO, .path = VDSO_PATH },
-			      fd, -1);
+	return binaries_sight(
+		binaries, &(struct sighting){ .id = FILE_VDSO, .path = VDSO_PATH, .vouched = true },
+		fd, -1);
 }

@@ -55,6 +55,13 @@ void binaries_free(struct binaries *binaries);
 struct error *binaries_sight(struct binaries *binaries, const struct sighting *sighting, int fd,
 			     int root);
 struct error *binaries_load_vdso(struct binaries *binaries);
+/* A copy of our own vDSO, or -1. */
+int binaries_open_vdso(void);
+/* The entry for @id, made if need be, without loading anything. NULL when memory runs out. */
+struct binary *binaries_enter(struct binaries *binaries, uint64_t id,
+			      const struct sighting *sighting);
+/* A copy that lives as long as @binaries; "" when memory runs out, which @bytes.failed shows. */
+const char *binaries_keep(struct binaries *binaries, const void *bytes, size_t len);
 /* NULL for a file that was never sighted. */
 struct binary *binaries_find(const struct binaries *binaries, uint64_t id);
 /* Warns of a file once, and of only so many files. */

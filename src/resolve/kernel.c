@@ -13,7 +13,7 @@ struct lookup {
 	struct site_run run;
 	u64_vec addresses;
 	struct nearest *nearest;
-	uint64_t text_start, text_end, init_start, init_end;
+	uint64_t shift, text_start, text_end, init_start, init_end;
 };
 
 static const char *owner_of(const struct nearest *nearest)
@@ -40,6 +40,10 @@ static bool offer(struct lookup *lookup, char *line)
 	owner = name + strcspn(name, "\t\n");
 	if (*owner)
 		*owner++ = '\0';
+	/* Another boot has moved the kernel as a whole, and its modules anywhere. */
+	if (lookup->shift && *owner)
+		return true;
+	address -= lookup->shift;
 	if (!strcmp(name, "_stext"))
 		lookup->text_start = address;
 	if (!strcmp(name, "_etext"))
@@ -104,7 +108,7 @@ static uint32_t locate(struct profile *profile, uint64_t address, const char *ow
 	snprintf(object, sizeof(object), "[%.90s]", owner);
 	return profile_add_named(
 		profile,
-		&(struct profile_location){ address, profile_add_object(profile, object, ""),
+		&(struct profile_location){ address, profile_add_object(profile, object, "", false),
 					    FRAME_KERNEL },
 		*name ? name : object);
 }
@@ -142,11 +146,11 @@ static bool read_symbols(struct lookup *lookup, FILE *symbols)
 	return true;
 }
 
-struct error *kernel_resolve_from(FILE *symbols, const struct kernel_watch *watch,
+struct error *kernel_resolve_from(FILE *symbols, const struct kernel_source *source,
 				  struct site_run run, struct profile *profile)
 {
 	autofree struct nearest *nearest = calloc(run.count + 1, sizeof(*nearest));
-	struct lookup lookup = { .run = run, .nearest = nearest };
+	struct lookup lookup = { .run = run, .nearest = nearest, .shift = source->shift };
 	bool done = nearest && read_symbols(&lookup, symbols);
 	const struct nearest *symbol = NULL;
 
@@ -154,7 +158,7 @@ struct error *kernel_resolve_from(FILE *symbols, const struct kernel_watch *watc
 		if (nearest[i].name)
 			symbol = &nearest[i];
 		*run.at[i].location =
-			name_site(&lookup, watch, run.at[i].frame.offset, symbol, profile);
+			name_site(&lookup, source->watch, run.at[i].frame.offset, symbol, profile);
 	}
 	for (size_t i = 0; nearest && i < run.count; i++)
 		free(nearest[i].name);
@@ -162,17 +166,33 @@ struct error *kernel_resolve_from(FILE *symbols, const struct kernel_watch *watc
 	return done ? NULL : error_nomem();
 }
 
-struct error *kernel_resolve(struct kernel_watch *watch, struct site_run run,
+struct error *kernel_resolve(const struct kernel_source *source, struct site_run run,
 			     struct profile *profile)
 {
-	struct error *error;
-	FILE *symbols;
+	FILE *symbols = source->symbols ? fopen(source->symbols, "re") : NULL;
+	struct error *error = kernel_resolve_from(symbols, source, run, profile);
 
-	if (!kernel_watch_look(watch))
-		return error_nomem();
-	symbols = fopen("/proc/kallsyms", "re");
-	error = kernel_resolve_from(symbols, watch, run, profile);
 	if (symbols)
 		fclose(symbols);
 	return error;
+}
+
+uint64_t kernel_symbol_address(const char *path, const char *name)
+{
+	FILE *symbols = fopen(path, "re");
+	char line[1024], *at;
+	uint64_t found = 0;
+
+	while (symbols && fgets(line, sizeof(line), symbols)) {
+		uint64_t address = strtoull(line, &at, 16);
+
+		at[strcspn(at, "\r\n")] = '\0';
+		if (strlen(at) > 3 && !strcmp(at + 3, name)) {
+			found = address;
+			break;
+		}
+	}
+	if (symbols)
+		fclose(symbols);
+	return found;
 }

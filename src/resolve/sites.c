@@ -1,6 +1,5 @@
 #include "resolve/sites.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "resolve/kernel.h"
@@ -16,31 +15,24 @@ struct naming {
 	struct site_run run;
 };
 
-static uint32_t object_of(const struct naming *naming)
+static uint32_t object_of(const struct naming *naming, bool by_offset)
 {
 	const struct binary *binary = naming->binary;
 
-	return profile_add_object(naming->profile, binary->path + binary->in_root,
-				  binary->build_id);
-}
-
-static uint32_t add_placeholder(const struct naming *naming, uint64_t address, const char *file)
-{
-	char name[NAME_MAX + 32];
-
-	snprintf(name, sizeof(name), "[%.255s+0x%" PRIx64 "]", base_name(naming->binary->path),
-		 address);
-	return profile_add_function(naming->profile, name, name, file, 0);
+	return profile_add_object(naming->profile, binary->path + binary->in_root, binary->build_id,
+				  by_offset);
 }
 
 /* Without the file there are no function bounds either, and the offset stands for the address. */
 static void leave_unnamed(const struct naming *naming)
 {
-	uint32_t object = object_of(naming);
+	uint32_t object = object_of(naming, true);
 
 	for (const struct site *site = naming->run.at; site < naming->run.at + naming->run.count;
 	     site++) {
-		const struct profile_line line = { add_placeholder(naming, site->frame.offset, ""),
+		const struct profile_line line = { profile_add_placeholder(naming->profile,
+									   naming->binary->path,
+									   site->frame.offset, ""),
 						   0 };
 
 		*site->location = profile_add_location(
@@ -52,7 +44,7 @@ static void leave_unnamed(const struct naming *naming)
 
 static bool take_names(const struct naming *naming, struct cursor output)
 {
-	struct profile_location place = { .object = object_of(naming), .kind = FRAME_USER };
+	struct profile_location place = { .object = object_of(naming, false), .kind = FRAME_USER };
 	struct profile_line lines[MAX_INLINE_DEPTH];
 	const char *complaint = cursor_string(&output);
 
@@ -78,7 +70,8 @@ static bool take_names(const struct naming *naming, struct cursor output)
 			lines[i].function =
 				*name ? profile_add_function(naming->profile, name, system_name,
 							     file, first_line) :
-					add_placeholder(naming, start, file);
+					profile_add_placeholder(naming->profile,
+								naming->binary->path, start, file);
 			lines[i].line = line;
 		}
 		*site->location = profile_add_location(naming->profile, &place, lines, count);
@@ -136,21 +129,25 @@ static struct error *ask_for_names(struct naming *naming, bool symbols_only)
 static void name_all(struct profile *profile, struct site_run run, enum frame_kind kind,
 		     const char *name)
 {
-	uint32_t location =
-		profile_add_named(profile, &(struct profile_location){ .kind = kind }, name);
+	const struct profile_location place = {
+		.object =
+			profile_add_object(profile, kind == FRAME_JIT ? JIT_OBJECT : "", "", false),
+		.kind = kind
+	};
+	uint32_t location = profile_add_named(profile, &place, name);
 
 	for (size_t i = 0; i < run.count; i++)
 		*run.at[i].location = location;
 }
 
-static struct error *resolve_run(struct naming *naming, struct kernel_watch *watch)
+static struct error *resolve_run(struct naming *naming, const struct kernel_source *kernel)
 {
 	uint64_t file = naming->run.at->frame.file;
 	struct binary *binary = binaries_find(naming->binaries, file);
 
 	naming->binary = binary;
 	if (file == FILE_KERNEL)
-		return kernel_resolve(watch, naming->run, naming->profile);
+		return kernel_resolve(kernel, naming->run, naming->profile);
 	if (!binary) {
 		name_all(naming->profile, naming->run, file == FILE_JIT ? FRAME_JIT : FRAME_USER,
 			 file == FILE_JIT     ? "[jit]" :
@@ -177,7 +174,7 @@ static int compare_sites(const void *left, const void *right)
 	return a->file != b->file ? COMPARE(a->file, b->file) : COMPARE(a->offset, b->offset);
 }
 
-struct error *sites_resolve(struct binaries *binaries, struct kernel_watch *watch,
+struct error *sites_resolve(struct binaries *binaries, const struct kernel_source *kernel,
 			    const struct table *frames, struct profile *profile,
 			    uint32_t *locations)
 {
@@ -198,7 +195,7 @@ struct error *sites_resolve(struct binaries *binaries, struct kernel_watch *watc
 	}
 	/* Backwards, so that the worker has the binaries while the kernel's names are read. */
 	for (size_t i = namings.len; i--;) {
-		TRY(resolve_run(&namings.at[i], watch));
+		TRY(resolve_run(&namings.at[i], kernel));
 		TRY(jobs_step(&binaries->jobs, NULL, 0, 0));
 	}
 	TRY(jobs_finish(&binaries->jobs, UINT64_MAX));

@@ -5,6 +5,15 @@
 #include "profile/profile.h"
 #include "resolve/binaries.h"
 
+#define KALLSYMS "/proc/kallsyms"
+
+/* What names the kernel's frames. */
+struct kernel_source {
+	const struct kernel_watch *watch;
+	const char *symbols; /* a file in kallsyms' format, or NULL */
+	uint64_t shift; /* its addresses less the sampled ones: not 0 if it is of another boot */
+};
+
 /* A distinct frame, and where its location's id is to be put. */
 struct site {
 	struct frame frame;
@@ -20,6 +29,6 @@ struct site_run {
  * Gives each key of @frames, which are struct frame, a location in @profile, and puts its id at
  * the same index of @locations. Waits for the loads that are still under way.
  */
-struct error *sites_resolve(struct binaries *binaries, struct kernel_watch *watch,
+struct error *sites_resolve(struct binaries *binaries, const struct kernel_source *kernel,
 			    const struct table *frames, struct profile *profile,
 			    uint32_t *locations);

@@ -61,7 +61,7 @@ static uint64_t try_walk(struct deferred *deferred, const struct buffer *whole, 
 				   (whole->len - HEAD_SIZE) / sizeof(uint64_t) };
 	struct replay *replay = &deferred->replay;
 	struct stack *stack = &replay->walk.stack;
-	struct sample_key key = { .task = record->task };
+	enum stop stop;
 
 	replay->read = read_copy;
 	replay->map = find_mapping;
@@ -72,22 +72,16 @@ static uint64_t try_walk(struct deferred *deferred, const struct buffer *whole, 
 	stack->id = deferred->tables->program->seed;
 	for (uint32_t i = 0; i < MIN(record->kernel_depth, MAX_KERNEL_FRAMES); i++)
 		stack_push(stack, FILE_KERNEL, record->kernel[i] - (i > 0));
-	key.stop = replay_walk(replay);
+	stop = replay_walk(replay);
 	replay->context = NULL;
-	if (key.stop == STOP_NO_TABLE && may_wait)
+	if (stop == STOP_NO_TABLE && may_wait)
 		return replay->walk.mapping.file;
 	/* The walk went beyond the copy; with a table in time it would not have needed one. */
-	if (key.stop == STOP_UNREADABLE)
-		key.stop = STOP_NO_TABLE;
-	if (key.stop == STOP_COMPLETE && record->kernel_depth >= MAX_KERNEL_FRAMES)
-		key.stop = STOP_KERNEL_STACK;
-	key.leaf = stack->frames[0];
-	if (stack->depth > 1) {
-		key.stack = stack->id;
-		ledger_add_stack(deferred->ledger, stack->id,
-				 cursor_over(stack->frames, stack->depth * sizeof(struct frame)));
-	}
-	ledger_add_count(deferred->ledger, &key, 1);
+	if (stop == STOP_UNREADABLE)
+		stop = STOP_NO_TABLE;
+	if (stop == STOP_COMPLETE && record->kernel_depth >= MAX_KERNEL_FRAMES)
+		stop = STOP_KERNEL_STACK;
+	ledger_add_walk(deferred->ledger, stack, &record->task, stop, (struct amount){ 1, 1 });
 	deferred->finished++;
 	return 0;
 }

@@ -1,7 +1,8 @@
 /* Walks that the kernel could not finish for want of a table, waiting for that table. */
 #pragma once
 
-#include "sampler/ledger.h"
+#include "records.h"
+#include "resolve/ledger.h"
 #include "sampler/tables.h"
 #include "unwind/replay.h"
 

@@ -1,7 +1,7 @@
 /* The kernel's notices of new files and cgroups. */
 #pragma once
 
-#include "sampler/ledger.h"
+#include "resolve/ledger.h"
 
 /* Takes @fd and @root. */
 struct error *notice_file(struct binaries *binaries, struct cursor record, int fd, int root);

@@ -3,10 +3,12 @@
 #include <bpf/bpf.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
+#include <sys/utsname.h>
 
 #include "host/cpus.h"
 #include "host/probe.h"
 #include "host/proc.h"
+#include "profile/events.h"
 #include "sampler/deferred.h"
 #include "sampler/intake.h"
 #include "sampler/notices.h"
@@ -95,7 +97,7 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 		return NULL;
 	case RECORD_SAMPLE:
 		cursor_read(&body, &key, sizeof(key));
-		ledger_add_count(&sampler->ledger, &key, 1);
+		ledger_add_count(&sampler->ledger, &key, (struct amount){ 1, 1 });
 		sampler->overflowed = true;
 		return NULL;
 	default:
@@ -121,7 +123,8 @@ static struct error *empty_counts(struct sampler *sampler, int map)
 		if (!more && errno != ENOENT)
 			return error_os(errno, "drain the BPF counts");
 		for (uint32_t i = 0; i < got; i++)
-			ledger_add_count(&sampler->ledger, &keys[i], counts[i]);
+			ledger_add_count(&sampler->ledger, &keys[i],
+					 (struct amount){ counts[i], counts[i] });
 		sampler->keys_drained += got;
 	}
 	sampler->stats.drains++;
@@ -329,13 +332,14 @@ struct error *sampler_stop(struct sampler *sampler)
 static void describe(const struct sampler *sampler, struct profile *profile)
 {
 	const struct event *event = &sampler->settings->event;
-	bool clock = event_is_clock(event);
+	char type[sizeof(event->name)];
 
+	event_type_name(event->name, type, sizeof(type));
 	/* Where the kernel adapts the period, samples are all that is known. */
-	profile->type = profile_add_string(profile, clock ? "cpu" : event->name);
-	profile->unit = profile_add_string(profile, clock	  ? "nanoseconds" :
-						    event->period ? "count" :
-								    "samples");
+	profile_set_unit(profile, type,
+			 event_is_clock(event) ? "nanoseconds" :
+			 event->period	       ? "count" :
+						 "samples");
 	profile->period = MAX(event->period, 1);
 	profile->start_ns = sampler->start_wall;
 	profile->duration_ns = sampler->stats.duration_ns;
@@ -345,6 +349,7 @@ struct error *sampler_finish(struct sampler *sampler, struct profile *profile)
 {
 	struct sampler_stats *stats = &sampler->stats;
 	uint64_t explained = stats->lost[LOSS_RING_FULL];
+	struct utsname host;
 
 	TRY(intake_collect(&sampler->intake, on_record, sampler));
 	TRY(empty_counts(sampler, sampler->program.counts[*sampler->program.epoch & 1]));
@@ -353,11 +358,17 @@ struct error *sampler_finish(struct sampler *sampler, struct profile *profile)
 	deferred_expire(&sampler->deferred, UINT64_MAX);
 	stats->finished_in_userspace = sampler->deferred.finished;
 	describe(sampler, profile);
-	TRY(ledger_resolve(&sampler->ledger, &sampler->binaries, &sampler->watch, profile,
-			   stats->stops));
+	if (uname(&host))
+		return error_os(errno, "get the host's name");
+	if (sampler->settings->kernel_frames && !kernel_watch_look(&sampler->watch))
+		return error_nomem();
+	TRY(ledger_resolve(&sampler->ledger, &sampler->binaries,
+			   &(struct kernel_source){ &sampler->watch, KALLSYMS, 0 }, host.nodename,
+			   profile, stats->stops));
 	for (size_t i = 0; i < STOP_COUNT; i++)
 		explained += stats->stops[i];
 	stats->lost[LOSS_UNEXPLAINED] = stats->samples - MIN(stats->samples, explained);
+	profile->lost = stats->lost[LOSS_RING_FULL] + stats->lost[LOSS_UNEXPLAINED];
 	return NULL;
 }
 

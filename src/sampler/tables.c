@@ -112,17 +112,14 @@ static bool make_room(struct tables *tables, uint64_t cells)
 	return true;
 }
 
-/* The words are not checked: every read of the pool is, so a bad table spoils only its own walks.
- */
+/* Reads of the pool are checked, not the words, so a bad table spoils only its own walks. */
 static void store(struct tables *tables, struct cursor table, struct unwind_table *place)
 {
 	uint64_t hash = XXH3_64bits_withSeed(table.data, table.size, tables->program->seed), cells;
 	struct unwind_table *known = table_put(&tables->by_content, &hash, sizeof(hash));
 	struct table_header header;
 
-	cursor_read(&table, &header, sizeof(header));
-	if (!known || !header.buckets || header.buckets > header.word_count ||
-	    cursor_left(&table) != header.word_count * sizeof(uint32_t))
+	if (!known || !table_header_read(&table, &header))
 		return;
 	cells = howmany(cursor_left(&table), CELL);
 	if (!known->buckets || !transfer(tables, known->rules, table, false)) {
@@ -132,10 +129,7 @@ static void store(struct tables *tables, struct cursor table, struct unwind_tabl
 		known->buckets = header.buckets;
 		tables->cells_used += cells;
 	}
-	place->rules = known->rules;
-	place->index = 4 * (known->rules + header.rule_count);
-	place->first_bucket = header.first_bucket;
-	place->buckets = header.buckets;
+	*place = table_placed(&header, known->rules);
 }
 
 struct error *tables_install(struct tables *tables, uint64_t file, enum file_state state,

@@ -51,6 +51,21 @@ struct table_header {
 	uint32_t rule_count, first_bucket, buckets, word_count;
 };
 
+/* Reads the header. False unless @table then has just the words that it announces. */
+static inline bool table_header_read(struct cursor *table, struct table_header *header)
+{
+	cursor_read(table, header, sizeof(*header));
+	return header->buckets && header->buckets <= header->word_count &&
+	       cursor_left(table) == header->word_count * sizeof(uint32_t);
+}
+
+/* For a table whose words are in the pool from @cell on. */
+static inline struct unwind_table table_placed(const struct table_header *header, uint32_t cell)
+{
+	return (struct unwind_table){ cell, 4 * (cell + header->rule_count), header->first_bucket,
+				      header->buckets, FILE_READY };
+}
+
 void builder_init(struct unwind_builder *builder, const segment_vec *code);
 void builder_free(struct unwind_builder *builder);
 

@@ -95,8 +95,8 @@ TEST(kernel_addresses_get_their_name_or_none)
 		     true);
 	for (size_t i = 0; i < COUNT_OF(cases); i++)
 		sites[i] = (struct site){ { FILE_KERNEL, cases[i].address }, &locations[i] };
-	assert_ok(kernel_resolve_from(file, &watch, (struct site_run){ sites, COUNT_OF(sites) },
-				      &profile));
+	assert_ok(kernel_resolve_from(file, &(struct kernel_source){ .watch = &watch },
+				      (struct site_run){ sites, COUNT_OF(sites) }, &profile));
 	fclose(file);
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
 		size_t lines;

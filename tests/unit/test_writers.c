@@ -15,11 +15,12 @@ static void add(struct profile *profile, const char *process, const char *frames
 	for (char *rest = copy, *frame; *frames && (frame = strsep(&rest, "|"));) {
 		const char *name = strsep(&frame, "@");
 
-		*--top = profile_add_named(
-			profile,
-			&(struct profile_location){
-				.object = profile_add_object(profile, frame ? frame : "", "") },
-			name);
+		*--top =
+			profile_add_named(profile,
+					  &(struct profile_location){
+						  .object = profile_add_object(
+							  profile, frame ? frame : "", "", false) },
+					  name);
 	}
 	profile_add_sample(profile, profile_add_stack(profile, top, stack + COUNT_OF(stack) - top),
 			   profile_add_labels(profile, (const char *[]){ "process", process }, 2),

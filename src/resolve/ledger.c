@@ -1,7 +1,6 @@
-#include "sampler/ledger.h"
+#include "resolve/ledger.h"
 
 #include <stdio.h>
-#include <sys/utsname.h>
 
 #include "host/container.h"
 
@@ -22,7 +21,7 @@ void ledger_init(struct ledger *ledger)
 {
 	*ledger = (struct ledger){ .callers = TABLE_OF(struct callers),
 				   .cgroups = TABLE_OF(char *),
-				   .counts = TABLE_OF(uint64_t) };
+				   .counts = TABLE_OF(struct amount) };
 }
 
 void ledger_free(struct ledger *ledger)
@@ -68,15 +67,34 @@ void ledger_add_cgroup(struct ledger *ledger, uint64_t id, const char *path)
 	ledger->failed |= !kept || !*kept;
 }
 
-void ledger_add_count(struct ledger *ledger, const struct sample_key *key, uint64_t count)
+void ledger_add_count(struct ledger *ledger, const struct sample_key *key, struct amount amount)
 {
 	uint32_t task = table_add(&ledger->tasks, &key->task, sizeof(key->task));
 	struct entry entry = { key->stack, TABLE_NONE, task, key->stop };
+	struct amount *total;
 
 	if (key->leaf.file != FILE_NONE)
 		entry.leaf = table_add(&ledger->frames, &key->leaf, sizeof(key->leaf));
 	ledger->failed |= entry.task != task;
-	table_tally(&ledger->counts, &entry, sizeof(entry), count);
+	total = table_put(&ledger->counts, &entry, sizeof(entry));
+	if (total)
+		*total = (struct amount){ total->count + amount.count,
+					  total->weight + amount.weight };
+}
+
+void ledger_add_walk(struct ledger *ledger, const struct stack *stack, const struct task_key *task,
+		     enum stop stop, struct amount amount)
+{
+	struct sample_key key = { .task = *task, .stop = stop };
+
+	if (stack->depth)
+		key.leaf = stack->frames[0];
+	if (stack->depth > 1) {
+		key.stack = stack->id;
+		ledger_add_stack(ledger, stack->id,
+				 cursor_over(stack->frames, stack->depth * sizeof(struct frame)));
+	}
+	ledger_add_count(ledger, &key, amount);
 }
 
 static uint32_t label_task(const struct ledger *ledger, const struct task_key *task,
@@ -108,7 +126,7 @@ static void add_samples(const struct ledger *ledger, const uint32_t *locations,
 		const struct entry *entry = table_key(&ledger->counts, id);
 		const struct callers *callers =
 			table_get(&ledger->callers, &entry->stack, sizeof(entry->stack));
-		uint64_t count = table_total(&ledger->counts, id);
+		const struct amount *amount = table_value(&ledger->counts, id);
 		uint32_t stack[MAX_FRAMES + 1];
 		size_t depth = 0;
 
@@ -119,33 +137,27 @@ static void add_samples(const struct ledger *ledger, const uint32_t *locations,
 		for (uint32_t i = 0; callers && i < callers->count && depth < MAX_FRAMES; i++)
 			stack[depth++] = locations[ledger->caller_frames.at[callers->first + i]];
 		if (entry->stop != STOP_COMPLETE)
-			stack[depth++] = profile_add_named(
-				profile, &(struct profile_location){ .kind = FRAME_MARK },
-				TRUNCATED_NAME);
-		profile_add_sample(profile, profile_add_stack(profile, stack, depth),
-				   labels[entry->task],
-				   (struct amount){ count, count * profile->period });
-		stops[entry->stop] += count;
+			stack[depth++] = profile_add_truncated(profile);
+		profile_add_sample(
+			profile, profile_add_stack(profile, stack, depth), labels[entry->task],
+			(struct amount){ amount->count, amount->weight * profile->period });
+		stops[entry->stop] += amount->count;
 	}
 }
 
 struct error *ledger_resolve(struct ledger *ledger, struct binaries *binaries,
-			     struct kernel_watch *watch, struct profile *profile,
-			     uint64_t stops[STOP_COUNT])
+			     const struct kernel_source *kernel, const char *host,
+			     struct profile *profile, uint64_t stops[STOP_COUNT])
 {
 	autofree uint32_t *locations = calloc(table_count(&ledger->frames) + 1, sizeof(*locations));
 	autofree uint32_t *labels = calloc(table_count(&ledger->tasks) + 1, sizeof(*labels));
-	struct utsname host;
 
 	if (!locations || !labels)
 		return error_nomem();
-	if (uname(&host))
-		return error_os(errno, "get the host's name");
 	TRY(ledger_check(ledger));
-	TRY(sites_resolve(binaries, watch, &ledger->frames, profile, locations));
+	TRY(sites_resolve(binaries, kernel, &ledger->frames, profile, locations));
 	for (uint32_t id = 0; id < table_count(&ledger->tasks); id++)
-		labels[id] =
-			label_task(ledger, table_key(&ledger->tasks, id), host.nodename, profile);
+		labels[id] = label_task(ledger, table_key(&ledger->tasks, id), host, profile);
 	add_samples(ledger, locations, labels, profile, stops);
 	return profile_check(profile);
 }

@@ -1,0 +1,10 @@
+/* The label keys that --group-by and --where name. */
+#pragma once
+
+#include "cli/options.h"
+
+#define LABEL_KEYS "process, pid, thread, tid, cgroup, container, pod or host"
+
+/* Each must be one of ours, or one that some of the @count profiles has. */
+struct error *labels_check(const struct options *options, const struct profile *profiles,
+			   size_t count);

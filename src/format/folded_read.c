@@ -1,0 +1,197 @@
+/* Reads folded stacks. The first frame is the process, and FlameGraph's suffixes give kinds. */
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "format/format.h"
+
+#define SUFFIX_LEN 4
+#define DIGITS "0123456789"
+
+struct reader {
+	struct input *input;
+	struct profile *profile;
+	struct table roots, places; /* text to a label set, and to a location; each id plus one */
+	u32_vec stack;
+	VEC(struct profile_line) lines;
+	struct buffer name;
+	uint64_t stacks, two_columns, rounded;
+};
+
+static void reader_free(struct reader *reader)
+{
+	table_free(&reader->roots);
+	table_free(&reader->places);
+	vec_free(&reader->stack);
+	vec_free(&reader->lines);
+	vec_free(&reader->name);
+}
+
+/* The letter of _[k], _[i] or _[j], or 0. */
+static int suffix_of(const char *start, const char *end)
+{
+	return end - start > SUFFIX_LEN && end[-1] == ']' && end[-3] == '[' && end[-4] == '_' &&
+			       strchr("kij", end[-2]) ?
+		       end[-2] :
+		       0;
+}
+
+static const char *frame_start(const char *first, const char *end)
+{
+	const char *separator = memrchr(first, ';', end - first);
+
+	return separator ? separator + 1 : first;
+}
+
+/* One frame, and those that were inlined into it. */
+static uint32_t add_place(struct reader *reader, const char *first, const char *end)
+{
+	struct profile *profile = reader->profile;
+	const char *start, *name, *object;
+	int suffix;
+
+	reader->lines.len = 0;
+	do {
+		start = frame_start(first, end);
+		suffix = suffix_of(start, end);
+		name = text_mend(&reader->name, start, end - start - (suffix ? SUFFIX_LEN : 0));
+		profile->failed |=
+			reader->name.failed ||
+			!vec_push(&reader->lines,
+				  (struct profile_line){
+					  profile_add_function(profile, name, name, "", 0), 0 });
+		end = start - 1;
+	} while (start != first);
+	object = suffix == 'k' ? KERNEL_OBJECT : suffix == 'j' ? JIT_OBJECT : "";
+	return profile_add_location(
+		profile,
+		&(struct profile_location){ .object =
+						    profile_add_object(profile, object, "", false),
+					    .kind = frame_kind_of(name, object) },
+		reader->lines.at, reader->lines.len);
+}
+
+static uint32_t add_root(struct reader *reader, const char *start, const char *end)
+{
+	const char *const pair[] = { "process", text_mend(&reader->name, start, end - start) };
+
+	return profile_add_labels(reader->profile, pair, COUNT_OF(pair));
+}
+
+static uint32_t look_up(struct reader *reader, struct table *known, const char *start,
+			const char *end,
+			uint32_t (*add)(struct reader *, const char *, const char *))
+{
+	uint32_t *id = table_put(known, start, end - start);
+
+	reader->profile->failed |= !id;
+	if (id && !*id)
+		*id = add(reader, start, end) + 1;
+	return id ? *id - 1 : 0;
+}
+
+static struct error *add_stack(struct reader *reader, const char *line, const char *end,
+			       uint64_t count)
+{
+	const char *root_end = memchr(line, ';', end - line), *place_end = end;
+	struct profile *profile = reader->profile;
+	size_t depth = 0;
+	uint32_t labels;
+
+	reader->stack.len = 0;
+	for (const char *start; root_end && end > root_end; end = start - 1) {
+		start = frame_start(root_end + 1, end);
+		if (++depth > MAX_DEPTH)
+			return input_bad_line(
+				reader->input,
+				"the stack is deeper than the limit of %d frames; cut it short",
+				MAX_DEPTH);
+		if (suffix_of(start, end) == 'i' && start > root_end + 1)
+			continue;
+		profile->failed |= !vec_push(&reader->stack, look_up(reader, &reader->places, start,
+								     place_end, add_place));
+		place_end = start - 1;
+	}
+	labels = look_up(reader, &reader->roots, line, end, add_root);
+	profile_add_sample(profile, profile_add_stack(profile, reader->stack.at, reader->stack.len),
+			   labels, (struct amount){ count, count });
+	return profile->failed ? error_nomem() : NULL;
+}
+
+static char *last_word(const char *line, char *end)
+{
+	while (end > line && !isblank((unsigned char)end[-1]))
+		end--;
+	return end;
+}
+
+static char *before_blanks(const char *line, char *end)
+{
+	while (end > line && isblank((unsigned char)end[-1]))
+		end--;
+	return end;
+}
+
+static bool parse_count(struct reader *reader, char *word, uint64_t *count)
+{
+	char *point = word + strspn(word, DIGITS);
+	bool fraction = *point == '.' && !point[1 + strspn(point + 1, DIGITS)], parsed;
+
+	if (!fraction)
+		return parse_number(word, INT64_MAX, count);
+	*point = '\0';
+	parsed = parse_number(word, INT64_MAX, count);
+	*point = '.';
+	*count += point[1] >= '5';
+	reader->rounded += !!point[1 + strspn(point + 1, "0")];
+	return parsed;
+}
+
+static struct error *read_stack(struct reader *reader, char *line, size_t len)
+{
+	char *word = last_word(line, line + len), *end = before_blanks(line, word), *before;
+	uint64_t count;
+
+	if (word == line || !parse_count(reader, word, &count))
+		return input_bad_line(
+			reader->input,
+			"the line ends in '%.40s', and not in a blank and a count from 0 to 2^63; "
+			"%s",
+			word,
+			reader->stacks ?
+				"mend it, or begin it with #" :
+				"give folded stacks, perf script's text, pprof or perf.data");
+	reader->stacks++;
+	if (reader->two_columns + 1 == reader->stacks) {
+		before = last_word(line, end);
+		reader->two_columns += before > line && before + strspn(before, DIGITS) == end;
+	}
+	while (line < end && isblank((unsigned char)*line))
+		line++;
+	return count ? add_stack(reader, line, end, count) : NULL;
+}
+
+struct error *folded_read(struct input *input, char *line, const struct read_options *options,
+			  struct profile *profile)
+{
+	scoped(reader_free) struct reader reader = { .input = input,
+						     .profile = profile,
+						     .roots = TABLE_OF(uint32_t),
+						     .places = TABLE_OF(uint32_t) };
+
+	for (size_t len = strlen(line); line; line = input_line(input, &len))
+		if (len && line[strspn(line, " \t")] != '#')
+			TRY(read_stack(&reader, line, len));
+	TRY(input_check(input));
+	if (reader.rounded)
+		warn_with(options->warn,
+			  "%s: %" PRIu64
+			  " counts with fractions were rounded; scale them up to keep those",
+			  input->name, reader.rounded);
+	if (reader.stacks > 1 && reader.two_columns == reader.stacks)
+		warn_with(options->warn,
+			  "%s: every line ends in two numbers, as a diff's do; the first is taken "
+			  "for part of a name",
+			  input->name);
+	return NULL;
+}

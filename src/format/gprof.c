@@ -1,0 +1,172 @@
+/* gprof's flat profile and call graph. Samples stand in for calls: readers weigh edges by them. */
+#include <inttypes.h>
+
+#include "format/format.h"
+#include "profile/graph.h"
+
+#define RULE "-----------------------------------------------\n"
+
+/* Sorted by @key, which is the inverse of a count or an index above that. */
+struct item {
+	uint64_t key;
+	uint32_t id;
+};
+
+typedef VEC(struct item) item_vec;
+
+struct writer {
+	FILE *out;
+	struct graph graph;
+	double seconds; /* of one sample; 1 if that is unknown */
+	item_vec by_self, by_total, callers, callees;
+	uint32_t *indices; /* each node's place in the call graph, from 1 */
+};
+
+static void writer_free(struct writer *writer)
+{
+	graph_free(&writer->graph);
+	vec_free(&writer->by_self);
+	vec_free(&writer->by_total);
+	vec_free(&writer->callers);
+	vec_free(&writer->callees);
+	free(writer->indices);
+}
+
+/* Heaviest first within each entry, since the sort is stable. */
+static void sort_edges(const struct writer *writer, item_vec *edges, bool by_callee)
+{
+	vec_sort_by_key(edges);
+	vec_each(item, edges) {
+		const struct graph_edge *edge = &writer->graph.edges.at[item->id];
+
+		item->key = writer->indices[by_callee ? edge->callee : edge->caller];
+	}
+	vec_sort_by_key(edges);
+}
+
+static bool arrange(struct writer *writer)
+{
+	const struct graph *graph = &writer->graph;
+
+	writer->indices = calloc(graph->nodes.len, sizeof(*writer->indices));
+	if (!writer->indices)
+		return false;
+	for (uint32_t id = 0; id < graph->nodes.len; id++)
+		if (!vec_push(&writer->by_self, (struct item){ ~graph->nodes.at[id].self, id }) ||
+		    !vec_push(&writer->by_total, (struct item){ ~graph->nodes.at[id].total, id }))
+			return false;
+	vec_sort_by_key(&writer->by_self);
+	vec_sort_by_key(&writer->by_total);
+	for (uint32_t i = 0; i < writer->by_total.len; i++)
+		writer->indices[writer->by_total.at[i].id] = i + 1;
+	for (uint32_t id = 0; id < graph->edges.len; id++) {
+		const struct item item = { ~graph->edges.at[id].count, id };
+
+		if (graph->edges.at[id].callee != GRAPH_ROOT &&
+		    (!vec_push(&writer->callers, item) || !vec_push(&writer->callees, item)))
+			return false;
+	}
+	sort_edges(writer, &writer->callers, true);
+	sort_edges(writer, &writer->callees, false);
+	return true;
+}
+
+static double percent_of(const struct writer *writer, uint64_t count)
+{
+	return 100.0 * (double)count / (double)MAX(writer->graph.view.total, 1);
+}
+
+/* Readers find a name by its first character that is not blank, and take <cycle N> for gprof's. */
+static void put_name(const struct writer *writer, uint32_t id)
+{
+	const char *name = writer->graph.nodes.at[id].name;
+	bool quoted = *name == ' ' || strstr(name, "<cycle ");
+
+	fprintf(writer->out, quoted ? "'%s'" : "%s", name);
+}
+
+static void put_flat(const struct writer *writer)
+{
+	uint64_t sum = 0;
+
+	fprintf(writer->out,
+		"Flat profile:\n\nEach sample counts as %g seconds.\n"
+		"  %%     cumulative         self\n time      seconds      seconds    samples  "
+		"name\n",
+		writer->seconds);
+	vec_each(item, &writer->by_self) {
+		uint64_t self = writer->graph.nodes.at[item->id].self;
+
+		if (!self)
+			break;
+		sum += self;
+		fprintf(writer->out, "%6.2f %11.6f %12.6f %10" PRIu64 "  ",
+			percent_of(writer, self), (double)sum * writer->seconds,
+			(double)self * writer->seconds, self);
+		put_name(writer, item->id);
+		fputc('\n', writer->out);
+	}
+}
+
+/* As in gprof, the edge's time is split into self and children in the callee's own proportion. */
+static void put_edges(const struct writer *writer, const item_vec *edges, size_t *next,
+		      uint32_t index, bool callers)
+{
+	for (; *next < edges->len && edges->at[*next].key == index; ++*next) {
+		const struct graph_edge *edge = &writer->graph.edges.at[edges->at[*next].id];
+		const struct graph_node *callee = &writer->graph.nodes.at[edge->callee];
+		uint32_t other = callers ? edge->caller : edge->callee;
+		double time = (double)edge->count * writer->seconds / (double)callee->total;
+
+		fprintf(writer->out, "%14s %12.6f %12.6f %8" PRIu64 "/%-8" PRIu64 "     ", "",
+			time * (double)callee->self, time * (double)(callee->total - callee->self),
+			edge->count, callee->total);
+		put_name(writer, other);
+		fprintf(writer->out, " [%u]\n", writer->indices[other]);
+	}
+}
+
+static void put_graph(const struct writer *writer)
+{
+	size_t caller = 0, callee = 0;
+
+	fputs("\n\t\t\tCall graph\n\nindex   % time         self     children   called          "
+	      "name\n",
+	      writer->out);
+	vec_each(item, &writer->by_total) {
+		const struct graph_node *node = &writer->graph.nodes.at[item->id];
+		uint32_t index = writer->indices[item->id];
+		char label[16], called[24] = "";
+
+		if (item->id == GRAPH_ROOT)
+			fprintf(writer->out, "%63s<spontaneous>\n", "");
+		else
+			snprintf(called, sizeof(called), "%" PRIu64, node->total);
+		put_edges(writer, &writer->callers, &caller, index, true);
+		snprintf(label, sizeof(label), "[%u]", index);
+		fprintf(writer->out, "%-7s %6.1f %12.6f %12.6f %8s          ", label,
+			percent_of(writer, node->total), (double)node->self * writer->seconds,
+			(double)(node->total - node->self) * writer->seconds, called);
+		put_name(writer, item->id);
+		fprintf(writer->out, " %s\n", label);
+		put_edges(writer, &writer->callees, &callee, index, false);
+		fputs(RULE, writer->out);
+	}
+	fputs("\f\n", writer->out);
+}
+
+struct error *gprof_write(FILE *out, const struct profile *profile,
+			  const struct write_options *options)
+{
+	scoped(writer_free) struct writer writer = { .out = out, .seconds = 1 };
+
+	/* Six decimals would round a finer period away. */
+	if (profile_unit_is(profile, "nanoseconds") && profile->period >= 10000)
+		writer.seconds = (double)profile->period / SECOND;
+	TRY(graph_build(&writer.graph, profile, &options->view, false));
+	if (!arrange(&writer))
+		return error_nomem();
+	put_flat(&writer);
+	put_graph(&writer);
+	return NULL;
+}

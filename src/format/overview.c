@@ -1,0 +1,291 @@
+/* One screen that tells where the time went. */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "format/format.h"
+#include "profile/merge.h"
+
+#define WIDTH 100
+#define NAME_WIDTH 56
+#define GROUP_ROWS 5
+#define SELF_ROWS 10
+#define TOTAL_ROWS 10
+#define PATH_ROWS 5
+#define MANY_CALLEES UINT32_MAX
+
+struct tally {
+	uint64_t self, total;
+	uint32_t visit;	 /* the last path that it was in, plus one */
+	uint32_t callee; /* the only one, plus one; or MANY_CALLEES */
+};
+
+/* The sort puts the lowest first, so the key is the inverse of a count. */
+struct ranked {
+	uint64_t key;
+	uint32_t id;
+};
+
+struct writer {
+	FILE *out;
+	const struct profile *profile;
+	struct view view;
+	size_t group_depth;
+	struct tally *tallies;
+	struct table groups; /* the first steps of paths, to a count */
+	VEC(struct ranked) ranks;
+	struct buffer line;
+};
+
+static void writer_free(struct writer *writer)
+{
+	view_free(&writer->view);
+	free(writer->tallies);
+	table_free(&writer->groups);
+	vec_free(&writer->ranks);
+	vec_free(&writer->line);
+}
+
+static double percent(uint64_t part, uint64_t whole)
+{
+	return 100.0 * (double)part / (double)MAX(whole, 1);
+}
+
+static void count_path(struct writer *writer, uint32_t id)
+{
+	uint64_t count = table_total(&writer->view.paths, id);
+	size_t depth;
+	const struct view_step *path = view_path(&writer->view, id, &depth);
+
+	table_tally(&writer->groups, path, writer->group_depth * sizeof(*path), count);
+	for (size_t i = MIN(writer->group_depth, depth - 1); i < depth; i++) {
+		struct tally *tally = &writer->tallies[path[i].frame];
+		uint32_t callee = i + 1 < depth ? path[i + 1].frame + 1 : MANY_CALLEES;
+
+		tally->self += i + 1 == depth ? count : 0;
+		tally->total += tally->visit != id + 1 ? count : 0;
+		tally->visit = id + 1;
+		tally->callee = !tally->callee || tally->callee == callee ? callee : MANY_CALLEES;
+	}
+}
+
+static void put_scale(struct writer *writer)
+{
+	const struct profile *profile = writer->profile;
+	struct amount total = profile_total(profile);
+	double cores = profile_cores(profile, (double)total.weight);
+	struct buffer *line = &writer->line;
+	time_t start = (time_t)(profile->start_ns / SECOND);
+	struct tm parts;
+	char date[32];
+
+	line->len = 0;
+	buffer_printf(line, "%" PRIu64 " ", total.count);
+	text_clean(line, profile_count_unit(profile));
+	if (!profile_is_bare(profile) &&
+	    !(profile->unsampled && profile_unit_is(profile, "count"))) {
+		buffer_text(line, " of ");
+		text_clean(line, profile_string(profile, profile->type));
+	}
+	if (profile->duration_ns)
+		buffer_printf(line, " in %.1f s", (double)profile->duration_ns / SECOND);
+	if (start && gmtime_r(&start, &parts) && strftime(date, sizeof(date), "%F %T", &parts))
+		buffer_printf(line, " from %s UTC", date);
+	if (cores >= 0)
+		buffer_printf(line, ": %.2f cores busy", cores);
+	buffer_byte(line, '\n');
+	fputs(buffer_string(line), writer->out);
+}
+
+static void put_overview(struct writer *writer)
+{
+	const struct profile *profile = writer->profile;
+	uint64_t all = 0, kernel = 0, truncated = 0, unnamed = 0;
+	/* Plain folded stacks do not say whose a frame is. */
+	bool knows_kernel = table_count(&profile->objects) > 1;
+
+	for (uint32_t id = 0; id < table_count(&profile->samples); id++) {
+		uint64_t weight = profile_amount(profile, id)->weight;
+		size_t depth, lines;
+		const uint32_t *stack =
+			profile_stack(profile, profile_sample(profile, id)->stack, &depth);
+
+		all += weight;
+		if (!depth)
+			continue;
+		kernel += profile_location(profile, *stack, &lines)->kind == FRAME_KERNEL ? weight :
+											    0;
+		truncated +=
+			profile_location(profile, stack[depth - 1], &lines)->kind == FRAME_MARK ?
+				weight :
+				0;
+		unnamed += profile_is_unnamed(profile, *stack) ? weight : 0;
+	}
+	if (knows_kernel && all)
+		fprintf(writer->out, "%.1f%% user, %.1f%% kernel; ", percent(all - kernel, all),
+			percent(kernel, all));
+	fprintf(writer->out, "%.1f%% truncated, %.1f%% unnamed", percent(truncated, all),
+		percent(unnamed, all));
+	if (profile->lost)
+		fprintf(writer->out, "; %" PRIu64 " more samples were lost", profile->lost);
+	fputc('\n', writer->out);
+}
+
+static void rank(struct writer *writer, uint32_t id, uint64_t count)
+{
+	writer->line.failed |= count && !vec_push(&writer->ranks, (struct ranked){ ~count, id });
+}
+
+static void keep_best(struct writer *writer, size_t count)
+{
+	vec_sort_by_key(&writer->ranks);
+	writer->ranks.len = MIN(writer->ranks.len, count);
+}
+
+static void put_fitted(const struct writer *writer, const char *text, size_t width)
+{
+	bool fits = !text[text_fit(text, width)];
+
+	fprintf(writer->out, "%.*s%s", text_fit(text, fits ? width : width - 3), text,
+		fits ? "" : "...");
+}
+
+static void put_share(const struct writer *writer, uint64_t count)
+{
+	fprintf(writer->out, "%6.1f%%", percent(count, writer->view.total));
+}
+
+static void spell_group(struct writer *writer, const struct view_step *path)
+{
+	for (size_t i = 0; i < writer->group_depth; i++) {
+		const char *name = view_frame(&writer->view, path[i].frame)->name;
+
+		buffer_printf(&writer->line, "%s%.*s", i ? " " : "", text_fit(name, NAME_WIDTH + 8),
+			      name);
+	}
+}
+
+static void put_groups(struct writer *writer, const string_vec *keys)
+{
+	bool in_cores = profile_cores(writer->profile, 1) > 0;
+
+	writer->ranks.len = writer->line.len = 0;
+	for (uint32_t id = 0; id < table_count(&writer->groups); id++)
+		rank(writer, id, table_total(&writer->groups, id));
+	keep_best(writer, GROUP_ROWS);
+	vec_each(key, keys) {
+		buffer_byte(&writer->line, ' ');
+		text_clean(&writer->line, *key);
+	}
+	fprintf(writer->out, "\n  share %7s %s\n", in_cores ? "cores" : "count",
+		buffer_string(&writer->line));
+	vec_each(group, &writer->ranks) {
+		put_share(writer, ~group->key);
+		if (in_cores)
+			fprintf(writer->out, " %7.2f  ",
+				profile_cores(writer->profile,
+					      (double)~group->key *
+						      (double)writer->profile->period));
+		else
+			fprintf(writer->out, " %7" PRIu64 "  ", ~group->key);
+		writer->line.len = 0;
+		spell_group(writer, table_key(&writer->groups, group->id));
+		put_fitted(writer, buffer_string(&writer->line), WIDTH - 17);
+		fputc('\n', writer->out);
+	}
+}
+
+static void put_functions(struct writer *writer, const char *title)
+{
+	fprintf(writer->out, "\n   self   total  %s\n", title);
+	vec_each(function, &writer->ranks) {
+		const struct view_frame *frame = view_frame(&writer->view, function->id);
+		const char *object = base_name(frame->object);
+
+		put_share(writer, writer->tallies[function->id].self);
+		fputc(' ', writer->out);
+		put_share(writer, writer->tallies[function->id].total);
+		fputs("  ", writer->out);
+		put_fitted(writer, frame->name, *object ? NAME_WIDTH : WIDTH - 17);
+		if (*object && *frame->name != '[') {
+			fprintf(writer->out, "%*s",
+				(int)MAX(NAME_WIDTH + 2 - (int64_t)strlen(frame->name), 2), "");
+			put_fitted(writer, object, WIDTH - 19 - NAME_WIDTH);
+		}
+		fputc('\n', writer->out);
+	}
+}
+
+/* If not all fit, a function that only passes its samples on to one other is left out. */
+static void put_by_cost(struct writer *writer)
+{
+	uint32_t frames = table_count(&writer->view.frames);
+
+	writer->ranks.len = 0;
+	for (uint32_t id = 0; id < frames; id++)
+		rank(writer, id, writer->tallies[id].self);
+	keep_best(writer, SELF_ROWS);
+	put_functions(writer, "functions by self");
+	writer->ranks.len = 0;
+	for (uint32_t id = 0; id < frames; id++) {
+		const struct tally *tally = &writer->tallies[id];
+
+		if (frames <= TOTAL_ROWS + writer->group_depth || tally->callee == MANY_CALLEES)
+			rank(writer, id, tally->total);
+	}
+	keep_best(writer, TOTAL_ROWS);
+	put_functions(writer, "functions by total");
+}
+
+static void put_paths(struct writer *writer)
+{
+	writer->ranks.len = 0;
+	for (uint32_t id = 0; id < table_count(&writer->view.paths); id++)
+		rank(writer, id, table_total(&writer->view.paths, id));
+	keep_best(writer, PATH_ROWS);
+	fputs("\n  share  hottest paths, leaf first\n", writer->out);
+	vec_each(ranked, &writer->ranks) {
+		size_t depth;
+		const struct view_step *path = view_path(&writer->view, ranked->id, &depth);
+
+		writer->line.len = 0;
+		spell_group(writer, path);
+		for (size_t i = depth; i-- > writer->group_depth && writer->line.len < 4 * WIDTH;) {
+			const char *name = view_frame(&writer->view, path[i].frame)->name;
+
+			buffer_printf(&writer->line, "%s%.*s",
+				      i + 1 < depth	  ? " < " :
+				      writer->group_depth ? ": " :
+							    "",
+				      text_fit(name, WIDTH), name);
+		}
+		put_share(writer, ~ranked->key);
+		fputs("  ", writer->out);
+		put_fitted(writer, buffer_string(&writer->line), WIDTH - 9);
+		fputc('\n', writer->out);
+	}
+}
+
+struct error *text_write(FILE *out, const struct profile *profile,
+			 const struct write_options *options)
+{
+	scoped(writer_free) struct writer writer = { .out = out,
+						     .profile = profile,
+						     .group_depth = options->view.group_by.len,
+						     .groups = TABLE_OF(uint64_t) };
+
+	TRY(view_build(&writer.view, profile, &options->view, VIEW_NAMES));
+	writer.tallies = calloc(table_count(&writer.view.frames) + 1, sizeof(*writer.tallies));
+	if (!writer.tallies)
+		return error_nomem();
+	for (uint32_t id = 0; id < table_count(&writer.view.paths); id++)
+		count_path(&writer, id);
+	put_scale(&writer);
+	put_overview(&writer);
+	if (writer.view.total) {
+		if (writer.group_depth)
+			put_groups(&writer, &options->view.group_by);
+		put_by_cost(&writer);
+		put_paths(&writer);
+	}
+	return writer.groups.failed || writer.line.failed ? error_nomem() : NULL;
+}

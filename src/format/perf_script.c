@@ -1,0 +1,240 @@
+/* Reads the text that perf script prints. */
+#include <ctype.h>
+#include <limits.h>
+
+#include "base/text.h"
+#include "format/format.h"
+#include "format/perf_script_line.h"
+#include "profile/events.h"
+
+/* Its source may follow on the next line, so a frame is settled only at its sample's end. */
+struct pending {
+	uint64_t address;
+	struct profile_line line;
+	uint32_t object;
+	bool inlined;
+};
+
+struct reader {
+	struct input *input;
+	struct profile *profile;
+	struct event_choice choice;
+	struct buffer texts[3];
+	VEC(struct pending) frames;
+	VEC(struct profile_line) lines;
+	u32_vec stack;
+
+	bool in_sample, taken;
+	bool own_frame; /* the only frame so far came from the header's line */
+	uint32_t labels;
+	uint64_t weight;
+};
+
+static void reader_free(struct reader *reader)
+{
+	choice_free(&reader->choice);
+	for (size_t i = 0; i < COUNT_OF(reader->texts); i++)
+		vec_free(&reader->texts[i]);
+	vec_free(&reader->frames);
+	vec_free(&reader->lines);
+	vec_free(&reader->stack);
+}
+
+static const char *text_of(struct reader *reader, size_t slot, struct token token)
+{
+	const char *text = text_mend(&reader->texts[slot], token.at, token.len);
+
+	reader->profile->failed |= reader->texts[slot].failed;
+	return text;
+}
+
+/* perf sometimes calls a frame inlined and then shows none that holds it. */
+static void settle_frames(struct reader *reader)
+{
+	struct profile *profile = reader->profile;
+
+	reader->stack.len = reader->lines.len = 0;
+	vec_each(frame, &reader->frames) {
+		struct profile_location place = { .object = frame->object };
+
+		profile->failed |= !vec_push(&reader->lines, frame->line);
+		if (profile->failed || (frame->inlined && frame != vec_last(&reader->frames) &&
+					frame[1].address == frame->address))
+			continue;
+		place.kind = frame_kind_of(
+			"", profile_string(profile, profile_object(profile, frame->object)->path));
+		profile->failed |= !vec_push(
+			&reader->stack,
+			profile_add_location(profile, &place, reader->lines.at, reader->lines.len));
+		reader->lines.len = 0;
+	}
+}
+
+static void end_sample(struct reader *reader)
+{
+	struct profile *profile = reader->profile;
+
+	if (reader->taken) {
+		settle_frames(reader);
+		profile_add_sample(profile,
+				   profile_add_stack(profile, reader->stack.at, reader->stack.len),
+				   reader->labels, (struct amount){ 1, reader->weight });
+	}
+	reader->in_sample = reader->taken = reader->own_frame = false;
+	reader->frames.len = 0;
+}
+
+static struct error *add_frame(struct reader *reader, const struct script_frame *frame)
+{
+	struct profile *profile = reader->profile;
+	const char *object, *name;
+	char placeholder[NAME_MAX + 3];
+
+	if (reader->own_frame) /* that was a tracepoint's text, or an address of data */
+		reader->frames.len = 0;
+	reader->own_frame = false;
+	if (!reader->taken)
+		return NULL;
+	if (reader->frames.len == MAX_DEPTH)
+		return input_bad_line(reader->input,
+				      "the stack is deeper than the limit of %d frames; pass "
+				      "--max-stack to perf script",
+				      MAX_DEPTH);
+	object = token_is(frame->object, "[unknown]")	      ? "" :
+		 token_is(frame->object, "[kernel.kallsyms]") ? KERNEL_OBJECT :
+								text_of(reader, 0, frame->object);
+	name = text_of(reader, 1, frame->symbol);
+	/* The text does not tell where a function starts, so a binary's unnamed code is one frame.
+	 */
+	if (!*name || !strcmp(name, "[unknown]")) {
+		snprintf(placeholder, sizeof(placeholder), *object == '[' ? "%.255s" : "[%.255s]",
+			 *object ? base_name(object) : "unknown");
+		name = placeholder;
+	}
+	profile->failed |=
+		!vec_push(&reader->frames,
+			  (struct pending){ frame->address,
+					    { profile_add_function(profile, name, name, "", 0), 0 },
+					    profile_add_object(profile, object, "", false),
+					    frame->inlined });
+	return profile->failed ? error_nomem() : NULL;
+}
+
+static void add_source(struct reader *reader, const struct script_source *source)
+{
+	struct profile *profile = reader->profile;
+	struct pending *frame;
+	const char *name;
+
+	if (!reader->frames.len)
+		return;
+	frame = vec_last(&reader->frames);
+	name = profile_string(profile, profile_function(profile, frame->line.function)->name);
+	frame->line =
+		(struct profile_line){ profile_add_function(profile, name, name,
+							    text_of(reader, 0, source->file), 0),
+				       source->line };
+	frame->inlined |= source->inlined;
+}
+
+static uint32_t add_labels(struct reader *reader, const struct script_header *header)
+{
+	const char *comm = text_of(reader, 0, header->comm);
+	const char *const pairs[] = { "process", comm, "pid", text_of(reader, 1, header->pid),
+				      "thread",	 comm, "tid", text_of(reader, 2, header->tid) };
+
+	return profile_add_labels(reader->profile, pairs, COUNT_OF(pairs));
+}
+
+static struct error *begin_sample(struct reader *reader, const struct script_header *header)
+{
+	struct script_frame frame;
+
+	end_sample(reader);
+	reader->in_sample = true;
+	if (starts_with(header->rest, "PERF_RECORD_") ||
+	    starts_with(header->event.at, "PERF_RECORD_"))
+		return NULL; /* from --show-mmap-events and its like: no sample */
+	reader->taken = choice_takes(
+		&reader->choice, choice_add(&reader->choice, header->event.at, header->event.len),
+		header->time, header->period);
+	if (!reader->taken)
+		return NULL;
+	reader->labels = add_labels(reader, header);
+	reader->weight = MAX(header->period, 1);
+	if (script_parse_frame(header->rest, &frame))
+		TRY(add_frame(reader, &frame));
+	reader->own_frame = true;
+	return NULL;
+}
+
+/* A comm may be a hex number, frames may have lost their indent, and samples their blank line. */
+static struct error *read_text(struct reader *reader, const char *line)
+{
+	bool indented = isblank((unsigned char)*line), is_frame, is_header;
+	struct script_header header;
+	struct script_source source;
+	struct script_frame frame;
+
+	is_frame = reader->in_sample && script_parse_frame(line, &frame);
+	if (is_frame && *line == '\t' && frame.object.len && !reader->own_frame)
+		return add_frame(reader, &frame);
+	is_header = script_parse_header(line, &header);
+	if (is_header && (header.anchored || !reader->in_sample || !indented))
+		return begin_sample(reader, &header);
+	if (is_frame)
+		return add_frame(reader, &frame);
+	if (!reader->in_sample || !script_parse_source(line, &source))
+		return input_bad_line(reader->input,
+				      "'%.60s' is no sample, frame or source line of perf script; "
+				      "remove it, or give the perf.data",
+				      line + strspn(line, " \t"));
+	add_source(reader, &source);
+	return NULL;
+}
+
+struct error *perf_script_read(struct input *input, char *line, const struct read_options *options,
+			       struct profile *profile)
+{
+	scoped(reader_free) struct reader reader = { .input = input,
+						     .profile = profile,
+						     .choice.wanted = options->event };
+
+	for (size_t len; line; line = input_line(input, &len)) {
+		if (!*line)
+			end_sample(&reader);
+		else if (*line != '#')
+			TRY(read_text(&reader, line));
+	}
+	TRY(input_check(input));
+	end_sample(&reader);
+	return choice_finish(&reader.choice, input->name, options->warn, profile);
+}
+
+static bool ends_in_count(const char *line)
+{
+	size_t len = strlen(line), at = len;
+
+	while (at && strchr("0123456789.", line[at - 1]))
+		at--;
+	return at && at < len && isblank((unsigned char)line[at - 1]);
+}
+
+bool perf_script_detect(const char *line, struct cursor ahead)
+{
+	struct script_header header;
+	struct script_frame frame;
+	char next[256] = "";
+
+	if (!script_parse_header(line, &header))
+		return false;
+	if (header.anchored &&
+	    (!ends_in_count(line) ||
+	     (header.time && header.event.len && !memchr(header.comm.at, ';', header.comm.len))))
+		return true;
+	/* "name 123" is also a folded stack; a frame under it decides. */
+	cursor_read(&ahead, next, MIN(ahead.size, sizeof(next) - 1));
+	next[strcspn(next, "\r\n")] = '\0';
+	return isblank((unsigned char)*next) && script_parse_frame(next, &frame) &&
+	       !ends_in_count(next);
+}

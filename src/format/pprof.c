@@ -1,0 +1,298 @@
+/* Writes pprof's gzipped protobuf, with only what the samples use. */
+#include "format/pprof.h"
+
+#include <inttypes.h>
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include "base/text.h"
+#include "format/format.h"
+#include "profile/merge.h"
+
+#define FLUSH_AT (256 * KIB)
+#define GZIP_WRAPPED (16 + MAX_WBITS)
+#define ZIP_LEVEL 3
+
+struct mapping_use {
+	uint32_t id;
+	uint32_t locations;
+	bool has_lines;
+};
+
+/* The arrays give the id in the file, or 0 for what is not there yet. */
+struct writer {
+	FILE *out;
+	const struct profile *profile;
+	z_stream zip;
+	struct buffer pending, message, part, text;
+	struct table strings;
+	uint32_t *string_ids, *functions, *locations;
+	struct mapping_use *mappings;
+	uint32_t function_count, location_count, mapping_count;
+};
+
+static void writer_free(struct writer *writer)
+{
+	deflateEnd(&writer->zip);
+	vec_free(&writer->pending);
+	vec_free(&writer->message);
+	vec_free(&writer->part);
+	vec_free(&writer->text);
+	table_free(&writer->strings);
+	free(writer->string_ids);
+	free(writer->functions);
+	free(writer->locations);
+	free(writer->mappings);
+}
+
+static void put_varint(struct buffer *to, uint64_t value)
+{
+	for (; value >= 0x80; value >>= 7)
+		buffer_byte(to, (char)(value | 0x80));
+	buffer_byte(to, (char)value);
+}
+
+static void put_number(struct buffer *to, uint64_t field, uint64_t value)
+{
+	if (value) {
+		put_varint(to, field << 3 | WIRE_VARINT);
+		put_varint(to, value);
+	}
+}
+
+/* Empties @from. */
+static void put_message(struct buffer *to, uint64_t field, struct buffer *from)
+{
+	put_varint(to, field << 3 | WIRE_BYTES);
+	put_varint(to, from->len);
+	buffer_add(to, from->at, from->len);
+	to->failed |= from->failed;
+	from->len = 0;
+}
+
+static void flush(struct writer *writer, int how)
+{
+	uint8_t zipped[64 * KIB];
+
+	writer->zip.next_in = (const uint8_t *)writer->pending.at;
+	writer->zip.avail_in = writer->pending.len;
+	do {
+		writer->zip.next_out = zipped;
+		writer->zip.avail_out = sizeof(zipped);
+		writer->pending.failed |= deflate(&writer->zip, how) == Z_STREAM_ERROR;
+		fwrite(zipped, 1, sizeof(zipped) - writer->zip.avail_out, writer->out);
+	} while (!writer->zip.avail_out);
+	writer->pending.len = 0;
+}
+
+static void end_message(struct writer *writer, uint64_t field)
+{
+	put_message(&writer->pending, field, &writer->message);
+	if (writer->pending.len >= FLUSH_AT)
+		flush(writer, Z_NO_FLUSH);
+}
+
+/* Consumers refuse strings that are not UTF-8. */
+static uint32_t text_id(struct writer *writer, const char *text)
+{
+	writer->text.len = 0;
+	text_clean(&writer->text, text);
+	return table_add(&writer->strings, writer->text.at, writer->text.len);
+}
+
+static uint32_t string_id(struct writer *writer, uint32_t id)
+{
+	if (id && !writer->string_ids[id])
+		writer->string_ids[id] = text_id(writer, profile_string(writer->profile, id));
+	return writer->string_ids[id];
+}
+
+static void put_type(struct writer *writer, uint64_t field, const char *name, const char *unit)
+{
+	put_number(&writer->message, TYPE_NAME, text_id(writer, name));
+	put_number(&writer->message, TYPE_UNIT, text_id(writer, unit));
+	end_message(writer, field);
+}
+
+static void put_header(struct writer *writer)
+{
+	const struct profile *profile = writer->profile;
+	const char *type = profile_string(profile, profile->type),
+		   *unit = profile_string(profile, profile->unit);
+	char lost[sizeof(LOST_COMMENT) + 20];
+
+	text_id(writer, "");
+	if (!profile->unsampled)
+		put_type(writer, PROFILE_SAMPLE_TYPE, "samples", "count");
+	if (!profile_is_bare(profile))
+		put_type(writer, PROFILE_SAMPLE_TYPE, type, unit);
+	put_type(writer, PROFILE_PERIOD_TYPE, type, profile_is_bare(profile) ? "count" : unit);
+	put_number(&writer->pending, PROFILE_PERIOD, profile->period);
+	put_number(&writer->pending, PROFILE_TIME, profile->start_ns);
+	put_number(&writer->pending, PROFILE_DURATION, profile->duration_ns);
+	vec_each(comment, &profile->comments)
+		put_number(&writer->pending, PROFILE_COMMENT, string_id(writer, *comment));
+	snprintf(lost, sizeof(lost), LOST_COMMENT "%" PRIu64, profile->lost);
+	if (profile->lost)
+		put_number(&writer->pending, PROFILE_COMMENT, text_id(writer, lost));
+}
+
+static void put_sample(struct writer *writer, uint32_t id)
+{
+	const struct profile *profile = writer->profile;
+	const struct profile_sample *sample = profile_sample(profile, id);
+	const struct amount *amount = profile_amount(profile, id);
+	size_t depth, count;
+	const uint32_t *stack = profile_stack(profile, sample->stack, &depth);
+	const struct profile_label *label = profile_labels(profile, sample->labels, &count);
+
+	for (; depth--; stack++) {
+		if (!writer->locations[*stack])
+			writer->locations[*stack] = ++writer->location_count;
+		put_varint(&writer->part, writer->locations[*stack]);
+	}
+	put_message(&writer->message, SAMPLE_LOCATION, &writer->part);
+	if (!profile->unsampled)
+		put_varint(&writer->part, amount->count);
+	if (!profile_is_bare(profile))
+		put_varint(&writer->part, amount->weight);
+	put_message(&writer->message, SAMPLE_VALUE, &writer->part);
+	for (; count--; label++) {
+		put_number(&writer->part, LABEL_KEY, string_id(writer, label->key));
+		put_number(&writer->part, LABEL_TEXT, string_id(writer, label->value));
+		put_message(&writer->message, SAMPLE_LABEL, &writer->part);
+	}
+	end_message(writer, PROFILE_SAMPLE);
+}
+
+static void put_mapping(struct writer *writer, uint32_t id)
+{
+	const struct profile_object *object = profile_object(writer->profile, id);
+	struct mapping_use *use = &writer->mappings[id];
+	struct buffer *message = &writer->message;
+
+	if (!id || !use->locations || use->id)
+		return;
+	use->id = ++writer->mapping_count;
+	put_number(message, MAPPING_ID, use->id);
+	put_number(message, MAPPING_LIMIT,
+		   object->by_offset ? LIMIT_OF_OFFSETS : LIMIT_OF_OWN_ADDRESSES);
+	put_number(message, MAPPING_PATH, string_id(writer, object->path));
+	put_number(message, MAPPING_BUILD_ID, string_id(writer, object->build_id));
+	put_number(message, MAPPING_HAS_FUNCTIONS, true);
+	for (int field = MAPPING_HAS_FILES; field <= MAPPING_HAS_INLINE; field++)
+		put_number(message, field, use->has_lines);
+	end_message(writer, PROFILE_MAPPING);
+}
+
+/* The first mapping is taken for the main program: the one with most locations that is no library.
+ */
+static void put_mappings(struct writer *writer)
+{
+	const struct profile *profile = writer->profile;
+	uint32_t first = 0;
+
+	for (uint32_t id = 0; id < table_count(&profile->locations); id++) {
+		size_t count;
+		const struct profile_location *location = profile_location(profile, id, &count);
+
+		writer->mappings[location->object].locations +=
+			writer->locations[id] && location->object;
+		writer->mappings[location->object].has_lines |= !!location->lines->line;
+	}
+	for (uint32_t id = 1; id < table_count(&profile->objects); id++) {
+		const char *path = profile_string(profile, profile_object(profile, id)->path);
+
+		if (*path != '[' && !strstr(base_name(path), ".so") &&
+		    writer->mappings[id].locations > writer->mappings[first].locations)
+			first = id;
+	}
+	put_mapping(writer, first);
+	for (uint32_t id = 1; id < table_count(&profile->objects); id++)
+		put_mapping(writer, id);
+}
+
+static void put_function(struct writer *writer, uint32_t id)
+{
+	const struct profile_function *function = profile_function(writer->profile, id);
+	struct buffer *message = &writer->message;
+
+	if (writer->functions[id])
+		return;
+	writer->functions[id] = ++writer->function_count;
+	put_number(message, FUNCTION_ID, writer->functions[id]);
+	put_number(message, FUNCTION_NAME, string_id(writer, function->name));
+	/* Where the two are equal, pprof cuts templates and parameters from the name. */
+	if (function->system_name != function->name)
+		put_number(message, FUNCTION_SYSTEM_NAME, string_id(writer, function->system_name));
+	put_number(message, FUNCTION_FILE, string_id(writer, function->file));
+	put_number(message, FUNCTION_FIRST_LINE, function->first_line);
+	end_message(writer, PROFILE_FUNCTION);
+}
+
+static void put_location(struct writer *writer, uint32_t id)
+{
+	size_t count;
+	const struct profile_location *location = profile_location(writer->profile, id, &count);
+
+	for (size_t i = 0; i < count; i++)
+		put_function(writer, location->lines[i].function);
+	put_number(&writer->message, LOCATION_ID, writer->locations[id]);
+	put_number(&writer->message, LOCATION_MAPPING, writer->mappings[location->object].id);
+	put_number(&writer->message, LOCATION_ADDRESS, location->address);
+	for (size_t i = 0; i < count; i++) {
+		put_number(&writer->part, LINE_FUNCTION,
+			   writer->functions[location->lines[i].function]);
+		put_number(&writer->part, LINE_NUMBER, location->lines[i].line);
+		put_message(&writer->message, LOCATION_LINE, &writer->part);
+	}
+	end_message(writer, PROFILE_LOCATION);
+}
+
+/* Parca wants ids to run from 1 in the order of the file. */
+static bool put_locations(struct writer *writer)
+{
+	autofree uint32_t *order = calloc(writer->location_count + 1, sizeof(*order));
+
+	for (uint32_t id = 0; order && id < table_count(&writer->profile->locations); id++)
+		order[writer->locations[id]] = id;
+	for (uint32_t i = 1; order && i <= writer->location_count; i++)
+		put_location(writer, order[i]);
+	return order;
+}
+
+struct error *pprof_write(FILE *out, const struct profile *profile,
+			  const struct write_options *options)
+{
+	scoped(writer_free) struct writer writer = {
+		.out = out,
+		.profile = profile,
+		.string_ids = calloc(table_count(&profile->strings) + 1, sizeof(uint32_t)),
+		.functions = calloc(table_count(&profile->functions) + 1, sizeof(uint32_t)),
+		.locations = calloc(table_count(&profile->locations) + 1, sizeof(uint32_t)),
+		.mappings = calloc(table_count(&profile->objects) + 1, sizeof(struct mapping_use)),
+	};
+
+	(void)options;
+	if (!writer.string_ids || !writer.functions || !writer.locations || !writer.mappings ||
+	    deflateInit2(&writer.zip, ZIP_LEVEL, Z_DEFLATED, GZIP_WRAPPED, 8, Z_DEFAULT_STRATEGY) !=
+		    Z_OK)
+		return error_nomem();
+	put_header(&writer);
+	for (uint32_t id = 0; id < table_count(&profile->samples); id++)
+		if (profile_amount(profile, id)->count)
+			put_sample(&writer, id);
+	put_mappings(&writer);
+	if (!put_locations(&writer))
+		return error_nomem();
+	for (uint32_t id = 0; id < table_count(&writer.strings); id++) {
+		buffer_add(&writer.message, table_key(&writer.strings, id),
+			   table_key_len(&writer.strings, id));
+		end_message(&writer, PROFILE_STRING);
+	}
+	flush(&writer, Z_FINISH);
+	return writer.pending.failed || writer.text.failed || writer.strings.failed ?
+		       error_nomem() :
+		       NULL;
+}

@@ -1,0 +1,17 @@
+/* Files of any readable format to a profile. */
+#pragma once
+
+#include "binary/job.h"
+#include "profile/profile.h"
+
+struct load_options {
+	const char *event;  /* NULL for each input's first */
+	uint64_t frequency; /* of inputs that do not know theirs, or 0 */
+	const struct naming_options *naming;
+	warn_fn *warn;
+};
+
+/* Replaces @profile, which is zeroed or initialised, with the inputs' sum. "-" is standard input.
+ */
+struct error *load_profiles(const char *const *paths, size_t count,
+			    const struct load_options *options, struct profile *profile);

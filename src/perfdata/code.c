@@ -1,0 +1,248 @@
+#include "perfdata/code.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/utsname.h>
+
+#include "base/io.h"
+#include "resolve/kernel.h"
+#include "resolve/recorded.h"
+
+#define KERNEL_PATH "[kernel.kallsyms]"
+
+struct code_file {
+	struct unwind_table table;
+	bool tried, tried_as_one_of_several;
+};
+
+static struct code_file *file_of(const struct code *code, uint64_t id)
+{
+	return table_value(&code->files, (uint32_t)id);
+}
+
+static struct error *on_table(void *context, uint64_t id, enum file_state state,
+			      struct cursor table)
+{
+	struct code *code = context;
+	struct table_header header;
+	size_t cells;
+
+	file_of(code, id)->table = (struct unwind_table){ .state = state };
+	if (!table_header_read(&table, &header))
+		return NULL;
+	cells = howmany(cursor_left(&table), sizeof(union pool_cell));
+	if (code->pool.len + cells > UINT32_MAX / 4 || !vec_reserve(&code->pool, cells))
+		return error_nomem();
+	code->pool.at[code->pool.len + cells - 1] = (union pool_cell){ 0 };
+	cursor_read(&table, code->pool.at + code->pool.len, cursor_left(&table));
+	file_of(code, id)->table = table_placed(&header, code->pool.len);
+	code->pool.len += cells;
+	return NULL;
+}
+
+struct error *code_init(struct code *code, const struct perf_header *header,
+			const struct naming_options *options, warn_fn *warn)
+{
+	const char *named = getenv("PERF_BUILDID_DIR"), *home = getenv("HOME");
+
+	*code = (struct code){ .header = header,
+			       .options = *options,
+			       .files = TABLE_OF(struct code_file),
+			       .paths = TABLE_OF(uint64_t) };
+	code->options.debug_dirs = (string_vec){ 0 };
+	snprintf(code->cache, sizeof(code->cache), "%s%s",
+		 named ? named :
+		 home  ? home :
+			 "",
+		 named ? "" : "/.debug");
+	vec_each(folder, &options->debug_dirs)
+		if (!vec_push(&code->options.debug_dirs, *folder))
+			return error_nomem();
+	if ((named || home) && !vec_push(&code->options.debug_dirs, code->cache))
+		return error_nomem();
+	TRY(binaries_init(&code->binaries, &code->options, warn));
+	code->binaries.listener = (struct binary_listener){ .loaded = on_table, .context = code };
+	return NULL;
+}
+
+void code_free(struct code *code)
+{
+	binaries_free(&code->binaries);
+	vec_free(&code->options.debug_dirs);
+	table_free(&code->files);
+	table_free(&code->paths);
+	vec_free(&code->pool);
+	vec_free(&code->extents);
+	kernel_watch_free(&code->watch);
+}
+
+uint64_t code_add_file(struct code *code, const struct file_key *key)
+{
+	uint32_t known = table_count(&code->files);
+	uint32_t id =
+		table_add(&code->files, key, offsetof(struct file_key, path) + strlen(key->path));
+	uint64_t *last = id == known && key->inode ?
+				 table_put(&code->paths, key->path, strlen(key->path)) :
+				 NULL;
+
+	/* Mappings that perf found in /proc have no generation, so only two that have can differ by
+	 * it. */
+	if (last) {
+		const struct file_key *other =
+			*last && *last != UINT64_MAX ? table_key(&code->files, *last - 1) : NULL;
+
+		if (*last == UINT64_MAX || (other && (other->inode != key->inode ||
+						      (other->generation && key->generation))))
+			*last = UINT64_MAX;
+		else
+			*last = id + 1;
+	}
+	return id == TABLE_NONE || code->paths.failed ? FILE_NONE : FILE_REAL | id;
+}
+
+bool code_add_kernel(struct code *code, const struct file_key *key, uint64_t start, uint64_t size,
+		     uint64_t offset)
+{
+	struct kernel_extent extent = { .start = start, .size = MIN(size, UINT32_MAX) };
+	const char *name = base_name(key->path);
+
+	if (starts_with(key->path, KERNEL_PATH)) {
+		snprintf(code->anchor, sizeof(code->anchor), "%.31s",
+			 key->path + strlen(KERNEL_PATH));
+		memcpy(code->kernel_id, key->build_id, sizeof(code->kernel_id));
+		code->anchor_address = offset;
+		return true;
+	}
+	name += *name == '[';
+	for (size_t i = 0; i + 1 < sizeof(extent.owner) && name[i] && !strchr(".]", name[i]); i++)
+		extent.owner[i] = (char)(name[i] == '-' ? '_' : name[i]);
+	return vec_push(&code->extents, extent);
+}
+
+bool code_add_kernel_symbol(struct code *code, const char *name, uint64_t start, uint32_t size)
+{
+	struct kernel_extent extent = { .start = start, .size = size };
+
+	snprintf(extent.owner, sizeof(extent.owner), starts_with(name, "bpf_") ? "bpf" : "kernel");
+	snprintf(extent.name, sizeof(extent.name), "%s", name);
+	return vec_push(&code->extents, extent);
+}
+
+static bool is_our_release(const struct code *code)
+{
+	struct utsname host;
+
+	return !uname(&host) &&
+	       (!*code->header->release || !strcmp(host.release, code->header->release));
+}
+
+static const char *listed_build_id(const struct code *code, const char *path)
+{
+	const char *id = table_get(&code->header->build_ids, path, strlen(path));
+
+	return id ? id : "";
+}
+
+/* The header has one build id for a path, which tells nothing if several files were there. */
+static struct error *load(struct code *code, uint64_t id)
+{
+	const struct file_key *key = table_key(&code->files, (uint32_t)id);
+	const uint64_t *last = table_get(&code->paths, key->path, strlen(key->path));
+	bool several = last && *last == UINT64_MAX;
+	struct code_file *file = file_of(code, id);
+	const struct recorded_file recorded = {
+		id,
+		key->path,
+		*key->build_id || several ? key->build_id : listed_build_id(code, key->path),
+		key->inode,
+		key->generation,
+		code->header->written,
+		*code->header->release && is_our_release(code),
+	};
+
+	if (file->tried && file->tried_as_one_of_several == several)
+		return NULL;
+	file->tried = true;
+	file->tried_as_one_of_several = several;
+	file->table = (struct unwind_table){ .state = FILE_PENDING };
+	TRY(recorded_load(&code->binaries, &recorded));
+	if (binaries_find(&code->binaries, id)->state != BINARY_LOADED &&
+	    file->table.state != FILE_NOT_ELF)
+		file->table = (struct unwind_table){ .state = FILE_PENDING };
+	return NULL;
+}
+
+struct error *code_table(struct code *code, uint64_t file, struct unwind_table *table)
+{
+	if (!file_of(code, file)->tried)
+		TRY(load(code, file));
+	*table = file_of(code, file)->table;
+	return NULL;
+}
+
+static bool is_running_kernel(const char *id)
+{
+	autoclose int fd = open("/sys/kernel/notes", O_RDONLY | O_CLOEXEC);
+	autovec struct buffer notes = { 0 };
+	build_id_text running = "";
+
+	if (fd >= 0 && read_all(fd, MIB, &notes))
+		notes_build_id(buffer_cursor(&notes), 4, running);
+	return build_id_matches(id, running);
+}
+
+static bool try_symbols(const struct code *code, const char *path, bool may_have_moved,
+			struct kernel_source *kernel)
+{
+	uint64_t address = code->anchor_address ? kernel_symbol_address(path, code->anchor) : 0;
+
+	if (!address || (address != code->anchor_address && !may_have_moved))
+		return false;
+	kernel->symbols = path;
+	kernel->shift = address - code->anchor_address;
+	return true;
+}
+
+/* Without a build id, only the very boot that was recorded is trusted. */
+static bool find_symbols(struct code *code, struct kernel_source *kernel)
+{
+	const char *id = *code->kernel_id ? code->kernel_id : listed_build_id(code, KERNEL_PATH);
+
+	if (!*id)
+		return is_our_release(code) && try_symbols(code, KALLSYMS, false, kernel);
+	if (is_running_kernel(id) && try_symbols(code, KALLSYMS, true, kernel))
+		return true;
+	vec_each(folder, &code->options.debug_dirs) {
+		snprintf(code->kallsyms, sizeof(code->kallsyms),
+			 "%.4000s/" KERNEL_PATH "/%.48s/kallsyms", *folder, id);
+		if (try_symbols(code, code->kallsyms, true, kernel))
+			return true;
+	}
+	return false;
+}
+
+struct error *code_prepare_names(struct code *code, const struct table *frames,
+				 struct kernel_source *kernel)
+{
+	bool in_kernel = false;
+
+	*kernel = (struct kernel_source){ .watch = &code->watch };
+	for (uint32_t id = 0; id < table_count(frames); id++) {
+		const struct frame *frame = table_key(frames, id);
+
+		in_kernel |= frame->file == FILE_KERNEL;
+		if (frame->file & FILE_REAL)
+			TRY(load(code, frame->file));
+	}
+	if (in_kernel && !find_symbols(code, kernel))
+		warn_with(code->binaries.warn,
+			  "the recorded kernel's symbols are not here or are hidden, so its frames "
+			  "have no names; report as root on that host, or bring perf's cache (perf "
+			  "archive)");
+	/* What the recording itself names is never looked up, and so counts as gone. */
+	vec_each(extent, &code->extents)
+		if (!kernel_watch_add(&code->watch, extent,
+				      !*extent->name && kernel->symbols && !kernel->shift))
+			return error_nomem();
+	return NULL;
+}

@@ -1,0 +1,54 @@
+/* What a perf.data says of itself: its events, its host, and the build ids of its binaries. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "base/input.h"
+#include "base/table.h"
+#include "binary/image.h"
+
+#define PERF_MAGIC "PERFILE2"
+#define PERF_MAGIC_SWAPPED "2ELIFREP"
+#define MAX_EVENTS 4096
+
+/* The records that perf adds to the kernel's. */
+enum {
+	RECORD_HEADER_ATTR = 64,
+	RECORD_TRACING_DATA = 66,
+	RECORD_BUILD_ID,
+	RECORD_FINISHED_ROUND,
+	RECORD_AUXTRACE = 71,
+	RECORD_EVENT_UPDATE = 78,
+	RECORD_FEATURE = 80,
+	RECORD_COMPRESSED,
+	RECORD_COMPRESSED_PADDED = 83,
+};
+
+struct perf_record {
+	uint32_t type;
+	uint16_t misc;
+	struct cursor body;
+};
+
+struct recorded_event {
+	struct perf_event_attr attr;
+	char name[128];
+};
+
+struct perf_header {
+	VEC(struct recorded_event) events;
+	struct table ids;	/* a sample's id to an index into @events */
+	struct table build_ids; /* a path to a build_id_text */
+	char host[65], release[65], machine[65];
+	uint64_t data_end; /* in the stream; UINT64_MAX if the records go on to its end */
+	time_t written;	   /* 0 if unknown */
+	bool cut;	   /* something is missing at the end */
+};
+
+/* Leaves @input at the first record. Call perf_header_free() in any case. */
+struct error *perf_header_read(struct perf_header *header, struct input *input);
+/* In a pipe the header comes as records. False if this one is malformed; others are ignored. */
+must_check bool perf_header_take(struct perf_header *header, struct perf_record record);
+void perf_header_free(struct perf_header *header);
+/* False if @from has no whole record, or one too small for its own header. */
+must_check bool perf_record_next(struct cursor *from, struct perf_record *record);

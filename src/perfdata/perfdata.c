@@ -1,0 +1,273 @@
+#include "perfdata/perfdata.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "base/text.h"
+#include "perfdata/frames.h"
+#include "perfdata/stream.h"
+#include "profile/events.h"
+#include "resolve/ledger.h"
+
+#define MISC_HAS_BUILD_ID (1 << 14)
+
+struct reader {
+	struct input *input;
+	struct perf_header header;
+	struct code code;
+	struct tasks tasks;
+	struct ledger ledger;
+	struct event_choice choice;
+	u32_vec choices;       /* each event's id in @choice */
+	struct table counters; /* an id to the last value that was read of it */
+	uint64_t lost, lost_by_event;
+	struct replay replay;
+};
+
+static void reader_free(struct reader **closing)
+{
+	struct reader *reader = *closing;
+
+	if (!reader)
+		return;
+	code_free(&reader->code);
+	perf_header_free(&reader->header);
+	tasks_free(&reader->tasks);
+	ledger_free(&reader->ledger);
+	choice_free(&reader->choice);
+	vec_free(&reader->choices);
+	table_free(&reader->counters);
+	free(reader);
+}
+
+static bool offer_events(struct reader *reader)
+{
+	while (reader->choices.len < reader->header.events.len) {
+		const char *name = reader->header.events.at[reader->choices.len].name;
+		uint32_t id = choice_add(&reader->choice, name, strlen(name));
+
+		if (!vec_push(&reader->choices, id))
+			return false;
+	}
+	return true;
+}
+
+static struct error *count_sample(struct reader *reader, const struct perf_sample *sample,
+				  unsigned int mode, uint32_t event, uint64_t period)
+{
+	struct task_key task = { .cgroup = sample->cgroup, .pid = sample->pid, .tid = sample->tid };
+	enum stop stop;
+
+	if (!choice_takes(&reader->choice, reader->choices.at[event], sample->time, period))
+		return NULL;
+	tasks_label(&reader->tasks, &task);
+	TRY(perf_frames(&reader->code,
+			tasks_space(&reader->tasks, sample->pid, mode == PERF_RECORD_MISC_USER),
+			sample, mode, &reader->replay, &stop));
+	ledger_add_walk(&reader->ledger, &reader->replay.walk.stack, &task, stop,
+			(struct amount){ 1, MAX(period, 1) });
+	return NULL;
+}
+
+/* A leader's sample is one of each member of its group too, by how far that has counted since. */
+static struct error *take_sample(struct reader *reader, struct perf_sample *sample,
+				 unsigned int mode)
+{
+	uint64_t id, value;
+
+	if (!offer_events(reader))
+		return error_nomem();
+	if (!sample->counters.size)
+		return count_sample(reader, sample, mode, sample->event, sample->period);
+	while (perf_next_counter(&reader->header, sample, &id, &value)) {
+		const uint32_t *event = table_get(&reader->header.ids, &id, sizeof(id));
+		uint64_t *last = table_put(&reader->counters, &id, sizeof(id));
+
+		if (!last)
+			return error_nomem();
+		if (event && value > *last)
+			TRY(count_sample(reader, sample, mode, *event, value - *last));
+		*last = value;
+	}
+	return NULL;
+}
+
+static bool is_anonymous(const char *path)
+{
+	static const char *const starts[] = { "//anon", "/dev/zero", "/memfd:", "/anon_hugepage",
+					      "/SYSV" };
+
+	for (size_t i = 0; i < COUNT_OF(starts); i++)
+		if (starts_with(path, starts[i]))
+			return true;
+	return *path != '/' && strcmp(path, VDSO_PATH) != 0;
+}
+
+static void read_identity(struct cursor *body, bool has_build_id, struct file_key *key)
+{
+	struct cursor identity = cursor_slice(body, 24);
+	uint8_t size = cursor_u8(&identity), id[20];
+
+	cursor_bytes(&identity, 3);
+	if (has_build_id) {
+		cursor_read(&identity, id, sizeof(id));
+		text_hex(key->build_id, id, MIN(size, sizeof(id)));
+	} else {
+		cursor_u32(&identity);
+		key->inode = cursor_u64(&identity);
+		key->generation = cursor_u64(&identity);
+	}
+}
+
+static bool take_mapping(struct reader *reader, struct perf_record *record)
+{
+	struct cursor *body = &record->body;
+	uint32_t pid = (uint32_t)cursor_u64(body),
+		 mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+	uint64_t start = cursor_u64(body), size = cursor_u64(body), offset = cursor_u64(body);
+	struct region region = { .start = start, .end = start + size, .file = FILE_NONE };
+	bool is_code = !(record->misc & PERF_RECORD_MISC_MMAP_DATA);
+	struct file_key key = { 0 };
+
+	if (record->type == PERF_RECORD_MMAP2) {
+		read_identity(body, record->misc & MISC_HAS_BUILD_ID, &key);
+		is_code = cursor_u64(body) & PROT_EXEC;
+	}
+	snprintf(key.path, sizeof(key.path), "%s", cursor_string(body));
+	if (mode == PERF_RECORD_MISC_KERNEL)
+		return code_add_kernel(&reader->code, &key, start, size, offset);
+	if (mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER)
+		return true;
+	if (is_code) {
+		region.file =
+			is_anonymous(key.path) ? FILE_JIT : code_add_file(&reader->code, &key);
+		region.bias = region.file == FILE_JIT ? 0 : start - offset;
+	}
+	tasks_map(&reader->tasks, pid, region);
+	return !is_code || region.file != FILE_NONE;
+}
+
+/* False when memory runs out. */
+static bool take_change(struct reader *reader, struct perf_record *record)
+{
+	struct cursor *body = &record->body;
+	struct task_ids ids;
+	uint64_t first;
+	uint32_t size;
+
+	switch (record->type) {
+	case PERF_RECORD_MMAP:
+	case PERF_RECORD_MMAP2:
+		return take_mapping(reader, record);
+	case PERF_RECORD_COMM:
+		first = cursor_u64(body);
+		tasks_rename(&reader->tasks, (uint32_t)first, first >> 32, cursor_string(body),
+			     record->misc & PERF_RECORD_MISC_COMM_EXEC);
+		return true;
+	case PERF_RECORD_FORK:
+		cursor_read(body, &ids, sizeof(ids));
+		tasks_fork(&reader->tasks, ids, record->misc & PERF_RECORD_MISC_FORK_EXEC);
+		return true;
+	case PERF_RECORD_EXIT:
+		cursor_read(body, &ids, sizeof(ids));
+		tasks_exit(&reader->tasks, ids);
+		return true;
+	case PERF_RECORD_LOST:
+		cursor_u64(body);
+		reader->lost += cursor_u64(body);
+		return true;
+	case PERF_RECORD_LOST_SAMPLES:
+		reader->lost_by_event += cursor_u64(body);
+		return true;
+	case PERF_RECORD_CGROUP:
+		first = cursor_u64(body);
+		ledger_add_cgroup(&reader->ledger, first, cursor_string(body));
+		return true;
+	case PERF_RECORD_KSYMBOL:
+		first = cursor_u64(body);
+		size = (uint32_t)cursor_u64(body);
+		return code_add_kernel_symbol(&reader->code, cursor_string(body), first, size);
+	default:
+		return true;
+	}
+}
+
+static struct error *on_record(void *context, const struct perf_record *given, uint64_t offset)
+{
+	struct reader *reader = context;
+	struct perf_record record = *given;
+	struct perf_sample sample;
+
+	if (record.type == PERF_RECORD_SAMPLE) {
+		if (!perf_sample_read(&reader->header, record.body, &sample))
+			return perf_corrupt(reader->input, offset,
+					    "a sample is malformed, or of no known event");
+		return take_sample(reader, &sample, record.misc & PERF_RECORD_MISC_CPUMODE_MASK);
+	}
+	if (!take_change(reader, &record) || reader->tasks.failed)
+		return error_nomem();
+	return record.body.overrun ?
+		       perf_corrupt(reader->input, offset, "a record is too short for its type") :
+		       NULL;
+}
+
+static void tell(const struct reader *reader, const uint64_t stops[STOP_COUNT], warn_fn *warn,
+		 const struct profile *profile)
+{
+	const char *name = reader->input->name;
+
+	if (reader->header.cut)
+		warn_with(warn,
+			  "%s is cut short or damaged at its end; taking the %" PRIu64
+			  " samples before byte %" PRIu64,
+			  name, profile_total(profile).count, reader->input->offset);
+	if (profile->lost)
+		warn_with(warn,
+			  "%s: perf lost %" PRIu64
+			  " records; give perf record a larger -m, or a lower -F",
+			  name, profile->lost);
+	if (stops[STOP_UNREADABLE] > stops[STOP_COMPLETE] / 20)
+		warn_with(warn,
+			  "%s: %" PRIu64 " stacks are truncated where perf's copy of them ends; "
+			  "record with --call-graph dwarf,65528, or with stacktally",
+			  name, stops[STOP_UNREADABLE]);
+}
+
+struct error *perfdata_read(struct input *input, const char *event,
+			    const struct naming_options *options, warn_fn *warn,
+			    struct profile *profile)
+{
+	scoped(reader_free) struct reader *reader = calloc(1, sizeof(*reader));
+	uint64_t stops[STOP_COUNT] = { 0 };
+	struct kernel_source kernel;
+
+	if (!reader)
+		return error_nomem();
+	reader->input = input;
+	reader->choice.wanted = event;
+	reader->counters = TABLE_OF(uint64_t);
+	tasks_init(&reader->tasks);
+	ledger_init(&reader->ledger);
+	TRY(perf_header_read(&reader->header, input));
+	TRY(code_init(&reader->code, &reader->header, options, warn));
+	TRY(perf_stream_read(input, &reader->header, on_record, reader));
+	if (!offer_events(reader))
+		return error_nomem();
+	TRY(code_prepare_names(&reader->code, &reader->ledger.frames, &kernel));
+	TRY(ledger_resolve(&reader->ledger, &reader->code.binaries, &kernel, reader->header.host,
+			   profile, stops));
+	TRY(choice_finish(&reader->choice, input->name, warn, profile));
+	/* At its end, perf counts the same losses once more for each event. */
+	profile->lost = MAX(reader->lost, reader->lost_by_event);
+	tell(reader, stops, warn, profile);
+	return NULL;
+}
+
+bool perfdata_detect(struct cursor head)
+{
+	const char *magic = cursor_bytes(&head, strlen(PERF_MAGIC));
+
+	return magic && (!memcmp(magic, PERF_MAGIC, strlen(PERF_MAGIC)) ||
+			 !memcmp(magic, PERF_MAGIC_SWAPPED, strlen(PERF_MAGIC)));
+}

@@ -1,0 +1,188 @@
+#include "profile/diff.h"
+
+#include <math.h>
+
+#include "profile/merge.h"
+
+#define SIDE_KEY "stacktally.side"
+#define FALSE_ALARMS 0.001 /* the chance of one in a whole comparison */
+
+/*
+ * Samples are counted as independent. Where their weights differ, the heavy ones weigh more in the
+ * error too, so one sample's worth is the mean weight as weighted by weight.
+ */
+static void measure_side(struct diff *diff, enum side which, uint32_t first, uint32_t end,
+			 const struct profile *profile)
+{
+	struct diff_side *side = &diff->sides[which];
+	double weight = 0, squares = 0;
+
+	for (uint32_t id = first; id < end; id++) {
+		const struct amount *amount = profile_amount(&diff->both, id);
+
+		if (!amount->count)
+			continue;
+		diff->weights[diff->view.sample_paths.at[id]][which] += amount->weight;
+		side->samples += amount->count;
+		weight += (double)amount->weight;
+		squares += (double)amount->weight * (double)amount->weight / (double)amount->count;
+	}
+	side->duration_ns = profile->duration_ns;
+	side->period = profile->period;
+	side->scale = diff->in_cores ? profile_cores(profile, 1) : 1 / MAX(weight, 1);
+	side->total = weight * side->scale;
+	side->sample = (weight > 0 ? squares / weight : (double)profile->period) * side->scale;
+}
+
+/* Counts are Poisson in cores, binomial by share. One is added, for none seen proves little. */
+static void settle(const struct diff *diff, struct change *change)
+{
+	double variance = 0;
+
+	for (int i = BEFORE; i <= AFTER; i++) {
+		const struct diff_side *side = &diff->sides[i];
+		double value = change->of[i] *= side->scale;
+
+		variance += (value * (diff->in_cores ? 1 : MAX(1 - value, 0)) + side->sample) *
+			    side->sample;
+	}
+	change->error = sqrt(variance);
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct diff_row *a = left, *b = right;
+	int order = COMPARE(fabs(change_of(&b->self)), fabs(change_of(&a->self)));
+
+	if (!order)
+		order = COMPARE(fabs(change_of(&b->total)), fabs(change_of(&a->total)));
+	return order ? order : strcmp(a->frame->name, b->frame->name);
+}
+
+static struct error *add_rows(struct diff *diff)
+{
+	const struct view *view = &diff->view;
+	autofree uint32_t *visits = calloc(table_count(&view->frames) + 1, sizeof(*visits));
+
+	if (!visits || !vec_reserve(&diff->rows, table_count(&view->frames) + 1))
+		return error_nomem();
+	for (uint32_t id = 0; id < table_count(&view->frames); id++)
+		diff->rows.at[diff->rows.len++] =
+			(struct diff_row){ .frame = view_frame(view, id) };
+	for (uint32_t id = 0; id < table_count(&view->paths); id++) {
+		size_t depth;
+		const struct view_step *path = view_path(view, id, &depth);
+
+		for (size_t i = 0; i < depth; i++) {
+			struct diff_row *row = &diff->rows.at[path[i].frame];
+
+			for (int side = BEFORE; side <= AFTER; side++) {
+				double weight = (double)diff->weights[id][side];
+
+				row->self.of[side] += i + 1 == depth ? weight : 0;
+				row->total.of[side] += visits[path[i].frame] != id + 1 ? weight : 0;
+			}
+			visits[path[i].frame] = id + 1;
+		}
+	}
+	vec_each(row, &diff->rows) {
+		settle(diff, &row->self);
+		settle(diff, &row->total);
+	}
+	vec_sort(&diff->rows, compare_rows);
+	return NULL;
+}
+
+/* The more functions are compared, the further one of them strays by chance (Bonferroni). */
+static double sigmas_for(size_t comparisons)
+{
+	int hundredths = 300;
+
+	while (erfc(hundredths / 100.0 / M_SQRT2) / 2 * (double)comparisons > FALSE_ALARMS)
+		hundredths++;
+	return hundredths / 100.0;
+}
+
+static double before_factor(const struct diff *diff, enum diff_scale scale)
+{
+	const struct diff_side *before = &diff->sides[BEFORE], *after = &diff->sides[AFTER];
+
+	if (!diff->in_cores && scale != DIFF_SHARE)
+		return 1;
+	return before->scale * (double)before->period / (after->scale * (double)after->period);
+}
+
+struct error *diff_build(struct diff *diff, const struct profile profiles[2],
+			 const char *const names[2], const struct diff_options *options)
+{
+	uint32_t ends[2];
+
+	*diff = (struct diff){ .sides = { { names[BEFORE] }, { names[AFTER] } } };
+	profile_init(&diff->both);
+	if (!profile_is_bare(&profiles[BEFORE]) && !profile_is_bare(&profiles[AFTER]))
+		TRY(profiles_agree(&profiles[BEFORE], names[BEFORE], &profiles[AFTER],
+				   names[AFTER]));
+	diff->in_cores = options->scale == DIFF_BEST && profile_cores(&profiles[BEFORE], 1) > 0 &&
+			 profile_cores(&profiles[AFTER], 1) > 0;
+	/* Filters see both together, so that none makes a stack seem to vanish. */
+	diff->both.period = MIN(profiles[BEFORE].period, profiles[AFTER].period);
+	for (int i = BEFORE; i <= AFTER; i++) {
+		TRY(profile_copy_samples(
+			&diff->both, &profiles[i],
+			&(struct copy_options){ .key = SIDE_KEY,
+						.value = i ? "after" : "before" }));
+		ends[i] = table_count(&diff->both.samples);
+	}
+	TRY(filter_apply(options->filter, options->view, &diff->both));
+	TRY(view_build(&diff->view, &diff->both, options->view, VIEW_NAMES));
+	diff->weights = calloc(table_count(&diff->view.paths) + 1, sizeof(*diff->weights));
+	if (!diff->weights)
+		return error_nomem();
+	for (int i = BEFORE; i <= AFTER; i++) {
+		measure_side(diff, i, i ? ends[BEFORE] : 0, ends[i], &profiles[i]);
+		if (!diff->in_cores && !diff->sides[i].samples)
+			return error_new("%s has no samples to take shares of; record for longer, "
+					 "or filter less",
+					 names[i]);
+	}
+	diff->before_factor = before_factor(diff, options->scale);
+	TRY(add_rows(diff));
+	diff->sigmas = sigmas_for(2 * diff->rows.len);
+	return NULL;
+}
+
+void diff_free(struct diff *diff)
+{
+	profile_free(&diff->both);
+	view_free(&diff->view);
+	free(diff->weights);
+	vec_free(&diff->rows);
+}
+
+static void judge_change(const struct diff *diff, const struct diff_row *row,
+			 const struct change *change, double limit, struct verdict *worst)
+{
+	double whole = MAX(diff->sides[BEFORE].total, diff->sides[BEFORE].sample);
+	struct verdict verdict = { VERDICT_PASSED, row, change_of(change) / whole,
+				   diff->sigmas * change->error / whole };
+
+	if (verdict.growth + verdict.margin > limit)
+		verdict.kind = verdict.growth - verdict.margin > limit ? VERDICT_REGRESSED :
+									 VERDICT_UNSURE;
+	/* Callers grow with their callees, so the first to be told of is a function's own cost. */
+	if (!worst->row || verdict.kind > worst->kind ||
+	    (verdict.kind == worst->kind && verdict.growth > worst->growth &&
+	     (change == &row->self || verdict.kind != VERDICT_REGRESSED)))
+		*worst = verdict;
+}
+
+struct verdict diff_judge(const struct diff *diff, double limit)
+{
+	struct verdict worst = { .kind = diff->rows.len ? VERDICT_PASSED : VERDICT_UNSURE };
+
+	vec_each(row, &diff->rows)
+		judge_change(diff, row, &row->self, limit, &worst);
+	vec_each(row, &diff->rows)
+		judge_change(diff, row, &row->total, limit, &worst);
+	return worst;
+}

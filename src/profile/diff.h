@@ -1,0 +1,82 @@
+/* Two profiles compared, function by function, with the error that sampling leaves. */
+#pragma once
+
+#include "profile/filter.h"
+
+enum side {
+	BEFORE,
+	AFTER,
+};
+
+enum diff_scale {
+	DIFF_BEST, /* in cores if both know their duration, else by share */
+	DIFF_SHARE,
+};
+
+/* In cores, or as a share of 1. */
+struct change {
+	double of[2];
+	double error; /* the standard deviation of the difference */
+};
+
+struct diff_row {
+	const struct view_frame *frame;
+	struct change self, total;
+};
+
+struct diff_side {
+	const char *name;
+	uint64_t samples, duration_ns;
+	double total;  /* in cores, or 1 */
+	double scale;  /* from a weight to that */
+	double sample; /* what one sample is worth of it */
+	uint64_t period;
+};
+
+struct diff {
+	struct profile both;
+	struct view view;
+	struct diff_side sides[2];
+	bool in_cores;
+	double before_factor;	   /* makes BEFORE's counts comparable with AFTER's */
+	uint64_t (*weights)[2];	   /* for each path of @view */
+	VEC(struct diff_row) rows; /* the largest change of self first */
+	double sigmas;		   /* a change of more errors than this is no chance */
+};
+
+struct diff_options {
+	enum diff_scale scale;
+	const struct view_options *view;
+	const struct filter *filter;
+};
+
+/* Call diff_free() in any case. */
+struct error *diff_build(struct diff *diff, const struct profile profiles[2],
+			 const char *const names[2], const struct diff_options *options);
+void diff_free(struct diff *diff);
+
+enum verdict_kind {
+	VERDICT_PASSED,
+	VERDICT_UNSURE, /* growth above the limit is neither shown nor ruled out */
+	VERDICT_REGRESSED,
+};
+
+/* @growth and @margin are shares of BEFORE's total. @row is NULL if there are no rows. */
+struct verdict {
+	enum verdict_kind kind;
+	const struct diff_row *row;
+	double growth, margin;
+};
+
+/* Whether any function's self or total grew by more than @limit of BEFORE's total. */
+struct verdict diff_judge(const struct diff *diff, double limit);
+
+static inline double change_of(const struct change *change)
+{
+	return change->of[AFTER] - change->of[BEFORE];
+}
+
+static inline bool diff_is_real(const struct diff *diff, const struct change *change)
+{
+	return __builtin_fabs(change_of(change)) > diff->sigmas * change->error;
+}

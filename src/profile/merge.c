@@ -1,0 +1,233 @@
+#include "profile/merge.h"
+
+/* Each array maps an id of the source to that of the copy, plus one. */
+struct copier {
+	struct profile *to;
+	const struct profile *from;
+	const struct copy_options *options;
+	uint32_t *locations, *labels;
+	u32_vec stack;
+};
+
+static uint32_t copy_function(const struct copier *copier, uint32_t id)
+{
+	const struct profile *from = copier->from;
+	const struct profile_function *function = profile_function(from, id);
+
+	return profile_add_function(copier->to, profile_string(from, function->name),
+				    profile_string(from, function->system_name),
+				    profile_string(from, function->file), function->first_line);
+}
+
+static uint32_t copy_location(const struct copier *copier, uint32_t id)
+{
+	const struct profile *from = copier->from;
+	const uint32_t *replaced = copier->options->locations;
+	size_t count;
+	const struct profile_location *location =
+		profile_location(from, replaced ? replaced[id] : id, &count);
+	const struct profile_object *object = profile_object(from, location->object);
+	autofree struct profile_line *lines = calloc(count, sizeof(*lines));
+	struct profile_location place = *location;
+
+	if (!lines) {
+		copier->to->failed = true;
+		return 0;
+	}
+	for (size_t i = 0; i < count; i++)
+		lines[i] =
+			(struct profile_line){ copy_function(copier, location->lines[i].function),
+					       location->lines[i].line };
+	place.object =
+		profile_add_object(copier->to, profile_string(from, object->path),
+				   profile_string(from, object->build_id), object->by_offset);
+	return profile_add_location(copier->to, &place, lines, count);
+}
+
+static uint32_t copy_labels(const struct copier *copier, uint32_t id)
+{
+	size_t count, used = 0;
+	const struct profile_label *label = profile_labels(copier->from, id, &count);
+	autofree const char **pairs = calloc(2 * count + 2, sizeof(*pairs));
+
+	if (!pairs) {
+		copier->to->failed = true;
+		return 0;
+	}
+	if (copier->options->key) {
+		pairs[used++] = copier->options->key;
+		pairs[used++] = copier->options->value;
+	}
+	for (; count--; label++) {
+		pairs[used++] = profile_string(copier->from, label->key);
+		pairs[used++] = profile_string(copier->from, label->value);
+	}
+	return profile_add_labels(copier->to, pairs, used);
+}
+
+static void copy_sample(struct copier *copier, uint32_t id)
+{
+	const struct profile_sample *sample = profile_sample(copier->from, id);
+	size_t depth;
+	const uint32_t *stack = profile_stack(copier->from, sample->stack, &depth);
+
+	for (copier->stack.len = 0; depth--; stack++) {
+		if (!copier->locations[*stack])
+			copier->locations[*stack] = copy_location(copier, *stack) + 1;
+		copier->to->failed |= !vec_push(&copier->stack, copier->locations[*stack] - 1);
+	}
+	if (!copier->labels[sample->labels])
+		copier->labels[sample->labels] = copy_labels(copier, sample->labels) + 1;
+	profile_add_sample(copier->to,
+			   profile_add_stack(copier->to, copier->stack.at, copier->stack.len),
+			   copier->labels[sample->labels] - 1, *profile_amount(copier->from, id));
+}
+
+struct error *profile_copy_samples(struct profile *to, const struct profile *from,
+				   const struct copy_options *options)
+{
+	autofree uint32_t *locations =
+		calloc(table_count(&from->locations) + 1, sizeof(*locations));
+	autofree uint32_t *labels = calloc(table_count(&from->label_sets) + 1, sizeof(*labels));
+	struct copier copier = { to, from, options, locations, labels, { 0 } };
+
+	if (!locations || !labels)
+		return error_nomem();
+	for (uint32_t id = 0; id < table_count(&from->samples) && !to->failed; id++)
+		if (profile_amount(from, id)->count)
+			copy_sample(&copier, id);
+	vec_free(&copier.stack);
+	vec_each(comment, &from->comments)
+		profile_add_comment(to, profile_string(from, *comment));
+	return profile_check(to);
+}
+
+struct error *profile_replace_locations(struct profile *profile, const uint32_t *locations)
+{
+	scoped(profile_free) struct profile old = *profile;
+
+	profile_init(profile);
+	profile_set_unit(profile, profile_string(&old, old.type), profile_string(&old, old.unit));
+	profile->period = old.period;
+	profile->unsampled = old.unsampled;
+	profile->start_ns = old.start_ns;
+	profile->duration_ns = old.duration_ns;
+	profile->lost = old.lost;
+	return profile_copy_samples(profile, &old,
+				    &(struct copy_options){ .locations = locations });
+}
+
+struct error *profile_drop_inlined(struct profile *profile)
+{
+	uint32_t count = table_count(&profile->locations);
+	autofree uint32_t *outermost = calloc(count + 1, sizeof(*outermost));
+
+	if (!outermost)
+		return error_nomem();
+	for (uint32_t id = 0; id < count; id++) {
+		size_t lines;
+		const struct profile_location *location = profile_location(profile, id, &lines);
+
+		outermost[id] =
+			profile_add_location(profile, location, &location->lines[lines - 1], 1);
+	}
+	TRY(profile_check(profile));
+	return profile_replace_locations(profile, outermost);
+}
+
+bool profile_is_bare(const struct profile *profile)
+{
+	return profile->type == profile->unit && profile_unit_is(profile, "samples");
+}
+
+struct error *profile_set_rate(struct profile *profile, uint64_t period)
+{
+	if (__builtin_mul_overflow(profile->added, period, &profile->added))
+		profile->added = UINT64_MAX;
+	for (uint32_t id = 0; id < table_count(&profile->samples); id++)
+		profile_amount(profile, id)->weight *= period;
+	profile->period = period;
+	profile_set_unit(profile, "cpu", "nanoseconds");
+	return profile_check(profile);
+}
+
+struct error *profiles_agree(const struct profile *a, const char *name_a, const struct profile *b,
+			     const char *name_b)
+{
+	const char *type_a = profile_string(a, a->type), *unit_a = profile_string(a, a->unit);
+	const char *type_b = profile_string(b, b->type), *unit_b = profile_string(b, b->unit);
+	bool time_and_bare = (profile_is_bare(a) && !strcmp(type_b, "cpu")) ||
+			     (profile_is_bare(b) && !strcmp(type_a, "cpu"));
+
+	if (!strcmp(type_a, type_b) && !strcmp(unit_a, unit_b))
+		return NULL;
+	return error_new("%s and %s have different units, %.40s/%.40s and %.40s/%.40s; %s", name_a,
+			 name_b, type_a, unit_a, type_b, unit_b,
+			 time_and_bare ? "give the rate of the one that has none with -F" :
+					 "take them one at a time");
+}
+
+static bool note_time(struct merger *merger, const struct profile *profile)
+{
+	merger->timeless |= !profile->duration_ns;
+	if (!profile->start_ns) {
+		merger->undated += profile->duration_ns;
+		return true;
+	}
+	return vec_push(&merger->spans,
+			(struct span_of_time){ profile->start_ns,
+					       profile->start_ns + profile->duration_ns });
+}
+
+/* An empty text file says nothing of its unit or time. */
+static bool says_nothing(const struct profile *profile)
+{
+	return profile_is_bare(profile) && !table_count(&profile->samples);
+}
+
+struct error *merger_add(struct merger *merger, struct profile *profile, const char *name)
+{
+	struct profile *sum = &merger->sum;
+
+	if (merger->first && says_nothing(profile))
+		return NULL;
+	if (!says_nothing(profile) && !note_time(merger, profile))
+		return error_nomem();
+	if (!merger->first || says_nothing(sum)) {
+		profile_free(sum);
+		*sum = *profile;
+		*profile = (struct profile){ 0 };
+		merger->first = name;
+		return NULL;
+	}
+	TRY(profiles_agree(sum, merger->first, profile, name));
+	/* The finest period, so that no sample is rounded away. */
+	if (!table_count(&sum->samples) ||
+	    (table_count(&profile->samples) && profile->period < sum->period))
+		sum->period = profile->period;
+	sum->unsampled |= profile->unsampled;
+	sum->lost += profile->lost;
+	return profile_copy_samples(sum, profile, &(struct copy_options){ 0 });
+}
+
+void merger_finish(struct merger *merger, struct profile *profile)
+{
+	uint64_t covered = merger->undated, until = 0;
+
+	vec_sort_by_key(&merger->spans);
+	vec_each(span, &merger->spans) {
+		covered += span->end - MIN(MAX(span->start, until), span->end);
+		until = MAX(until, span->end);
+	}
+	profile_free(profile);
+	*profile = merger->sum;
+	merger->sum = (struct profile){ 0 };
+	profile->start_ns = merger->spans.len ? merger->spans.at->start : 0;
+	profile->duration_ns = merger->timeless ? 0 : covered;
+}
+
+void merger_free(struct merger *merger)
+{
+	profile_free(&merger->sum);
+	vec_free(&merger->spans);
+}

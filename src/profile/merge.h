@@ -1,0 +1,44 @@
+/* Several profiles made one. */
+#pragma once
+
+#include "profile/profile.h"
+
+struct copy_options {
+	const uint32_t *locations; /* for each location of the source, the one to take; or NULL */
+	const char *key, *value;   /* a label to add to every sample, or NULL */
+};
+
+/* Adds the samples of @from that no filter has dropped, and its comments. Nothing else. */
+struct error *profile_copy_samples(struct profile *to, const struct profile *from,
+				   const struct copy_options *options);
+/* Makes @profile anew, with @locations as struct copy_options has them. */
+struct error *profile_replace_locations(struct profile *profile, const uint32_t *locations);
+/* Leaves each location only the function that was really called. */
+struct error *profile_drop_inlined(struct profile *profile);
+
+/* Whether its samples could be of anything at any rate, as those of folded stacks could. */
+bool profile_is_bare(const struct profile *profile);
+/* Makes a profile whose weights are counts one of CPU time, with @period nanoseconds a sample. */
+struct error *profile_set_rate(struct profile *profile, uint64_t period);
+/* Fails unless the two measure the same. The names are for the message. */
+struct error *profiles_agree(const struct profile *a, const char *name_a, const struct profile *b,
+			     const char *name_b);
+
+struct span_of_time {
+	uint64_t start, end;
+};
+
+/* All zeroes has merged nothing. */
+struct merger {
+	struct profile sum;
+	const char *first; /* the name of the input that set the unit */
+	VEC(struct span_of_time) spans;
+	uint64_t undated; /* the durations of inputs that have no start */
+	bool timeless;	  /* some input has no duration */
+};
+
+/* May take what @profile holds; the caller still frees it. @name is borrowed. */
+struct error *merger_add(struct merger *merger, struct profile *profile, const char *name);
+/* Moves the sum to @profile. Time that inputs share, as those of two hosts do, counts once. */
+void merger_finish(struct merger *merger, struct profile *profile);
+void merger_free(struct merger *merger);
