@@ -1,15 +1,18 @@
 # Tests, lint and benchmarks. Included by the Makefile.
 
 PYTHON ?= /usr/bin/python3
-PYTHON_ENV = BUILD=$(BUILD) PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests
+PYTHON_ENV = BUILD=$(BUILD) GPROF2DOT=$(GPROF2DOT) PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests
 PYTEST = $(PYTHON_ENV) $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
-RUFF ?= $(shell command -v ruff || echo $(BUILD)/tools/bin/ruff)
+tool = $(shell command -v $1 || echo $(abspath $(BUILD))/tools/$1/bin/$1)
+RUFF ?= $(call tool,ruff)
+GPROF2DOT ?= $(call tool,gprof2dot)
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 TEST_PACKAGES := libcmocka-dev python3-pytest valgrind \
 	redis-server nginx-light postgresql wrk openssl perl sqlite3 xz-utils \
 	g++ gcc-multilib musl-tools lld mold llvm dwz golang-go rustc nodejs \
 	libgmp-dev libfuse3-dev libc6-dbg libdebuginfod1 libgcrypt20 \
+	linux-perf graphviz libdevel-nytprof-perl pkgconf python3-venv \
 	qemu-system-x86 busybox-static cpio squashfs-tools
 LINT_PACKAGES := clang-format clang-tidy shellcheck
 
@@ -20,16 +23,21 @@ C_FILES := $(wildcard bpf/*.[ch] vmlinux/*.h include/*.h src/*/*.[ch] tests/*/*.
 .PHONY: setup-dev setup-lint check check-unit check-e2e check-kernels run-unit-tests bench \
 	lint lint-format lint-scripts lint-warnings format
 
+# For the Python programs that Debian 12 does not have.
+define install_tool
+@if [ -x $2 ]; then :; \
+elif command -v micromamba >/dev/null; then \
+	micromamba create -q -y -p $(abspath $(BUILD))/tools/$1 -c conda-forge $1; \
+else $(PYTHON) -m venv $(BUILD)/tools/$1 && $(BUILD)/tools/$1/bin/pip install -q $1; fi
+endef
+
 setup-dev:
 	$(call apt_install,$(BUILD_PACKAGES) $(TEST_PACKAGES))
+	$(call install_tool,gprof2dot,$(GPROF2DOT))
 
-# Debian 12 has no ruff.
 setup-lint:
 	$(call apt_install,$(LINT_PACKAGES) python3-venv)
-	@if [ -x $(RUFF) ]; then :; \
-	elif command -v micromamba >/dev/null; then \
-		micromamba create -q -y -p $(abspath $(BUILD))/tools -c conda-forge ruff; \
-	else $(PYTHON) -m venv $(BUILD)/tools && $(BUILD)/tools/bin/pip install -q ruff; fi
+	$(call install_tool,ruff,$(RUFF))
 
 # One after the other: the end-to-end tests count on having the CPUs.
 check:
@@ -54,8 +62,10 @@ $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(CORE_OBJECTS)
 $(BUILD)/tests/bench/stackid: $(BUILD)/tests/bench/stackid.o $(CORE_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
+BENCHMARKS ?= sample_cost reports
+
 bench: all $(BENCH_PROGRAMS)
-	$(PYTHON_ENV) $(PYTHON) tests/bench/sample_cost.py
+	for name in $(BENCHMARKS); do $(PYTHON_ENV) $(PYTHON) tests/bench/$$name.py || exit; done
 
 lint: lint-format lint-scripts lint-warnings \
 	$(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c %.cpp,$(C_FILES)))
@@ -80,5 +90,5 @@ $(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) .clang-tidy $(SKELETON)
 	@touch $@
 
 format:
-	clang-format -i $(C_FILES)
+	@clang-format -i $(C_FILES)
 	$(RUFF) format -q tests

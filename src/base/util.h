@@ -56,12 +56,17 @@ static inline int take_fd(int *fd)
 	return taken;
 }
 
+static inline uint64_t timespec_ns(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
 static inline uint64_t clock_ns(clockid_t clock)
 {
 	struct timespec now = { 0 };
 
 	clock_gettime(clock, &now); /* fails only for an unknown clock */
-	return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+	return timespec_ns(now);
 }
 
 static inline uint64_t now_ns(void)

@@ -23,8 +23,11 @@ struct error *inputs_prepare(const struct options *options, struct outputs *outp
 struct error *inputs_load(const struct options *options, char *const *paths, size_t count,
 			  struct profile *profile)
 {
-	const struct load_options loading = { options->event, options->frequency,
-					      &options->sampler.naming, print_warning };
+	const struct load_options loading = {
+		options->event, options->frequency, &options->sampler.naming, print_warning,
+		(options->sampler.naming.no_inline ? TRIM_INLINED : 0) |
+			(options->user ? TRIM_KERNEL : 0) | (options->kernel ? TRIM_USER : 0)
+	};
 
 	return load_profiles((const char *const *)paths, count, &loading, profile);
 }

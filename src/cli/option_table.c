@@ -177,8 +177,6 @@ const struct option_spec option_table[] = {
 	  "cpu-clock (default), cycles, page-faults, rNNN, ..." },
 	{ "count", 'c', "N", FOR_RECORD, set_number, AT(count),
 	  "sample every Nth event, in place of -F" },
-	{ "user", 'U', NULL, FOR_RECORD, set_flag, AT(user), "keep only user frames" },
-	{ "kernel", 'K', NULL, FOR_RECORD, set_flag, AT(kernel), "keep only kernel frames" },
 	{ "idle", 0, NULL, FOR_RECORD, set_flag, AT(sampler.idle), "count idle time too" },
 
 	HEADING("Input (folded, pprof, perf.data or perf script's text; - is standard input)", READERS),
@@ -219,6 +217,8 @@ const struct option_spec option_table[] = {
 	{ "stats", 0, "FILE", FOR_RECORD, set_text, AT(stats), "write the run's counters as JSON" },
 
 	HEADING("Filters", WRITERS),
+	{ "user", 'U', NULL, WRITERS, set_flag, AT(user), "keep only user frames" },
+	{ "kernel", 'K', NULL, WRITERS, set_flag, AT(kernel), "keep only kernel frames" },
 	{ "where", 0, "KEY=GLOB", WRITERS, add_condition, AT(filter),
 	  "keep samples whose label matches; the keys of --group-by" },
 	{ "focus", 0, "RE", WRITERS, add_pattern, AT(filter.focus), "keep stacks with a matching frame" },

@@ -88,6 +88,9 @@ struct error *options_parse(struct options *options, const struct command *comma
 	if (*options->operands && !*command->operands)
 		return error_usage("unexpected argument '%.60s'; see stacktally %s --help",
 				   *options->operands, command->name);
+	if (options->user && options->kernel)
+		return error_usage(
+			"-U and -K together would keep no frames; give one, or neither for both");
 	if (!options->grouped && !vec_push(&options->write.view.group_by, "process"))
 		return error_nomem();
 	return NULL;

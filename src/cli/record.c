@@ -41,9 +41,6 @@ static struct error *settle_options(struct options *options)
 	bool targeted = settings->pids.len || settings->tids.len || settings->cgroups.len ||
 			settings->containers.len || *options->operands;
 
-	if (options->user && options->kernel)
-		return error_usage(
-			"-U and -K together would keep no frames; give one, or neither for both");
 	if (options->frequency && options->count)
 		return error_usage("-F and -c both set the rate; give one of them");
 	if (settings->idle && targeted)

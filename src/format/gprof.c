@@ -90,10 +90,10 @@ static void put_flat(const struct writer *writer)
 	uint64_t sum = 0;
 
 	fprintf(writer->out,
-		"Flat profile:\n\nEach sample counts as %g seconds.\n"
+		"Flat profile:\n\nEach sample counts as %g seconds%s.\n"
 		"  %%     cumulative         self\n time      seconds      seconds    samples  "
 		"name\n",
-		writer->seconds);
+		writer->seconds, writer->seconds == 1 ? ": the times below are really counts" : "");
 	vec_each(item, &writer->by_self) {
 		uint64_t self = writer->graph.nodes.at[item->id].self;
 

@@ -72,7 +72,7 @@ static void put_scale(struct writer *writer)
 {
 	const struct profile *profile = writer->profile;
 	struct amount total = profile_total(profile);
-	double cores = profile_cores(profile, (double)total.weight);
+	double cores = profile_cores(profile, (double)profile_busy_weight(profile));
 	struct buffer *line = &writer->line;
 	time_t start = (time_t)(profile->start_ns / SECOND);
 	struct tm parts;

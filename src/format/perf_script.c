@@ -7,6 +7,8 @@
 #include "format/perf_script_line.h"
 #include "profile/events.h"
 
+#define LOOK_AHEAD 256
+
 /* Its source may follow on the next line, so a frame is settled only at its sample's end. */
 struct pending {
 	uint64_t address;
@@ -25,7 +27,8 @@ struct reader {
 	u32_vec stack;
 
 	bool in_sample, taken;
-	bool own_frame; /* the only frame so far came from the header's line */
+	bool own_frame;			/* the only frame so far came from the header's line */
+	bool has_objects, last_is_bare; /* some frame has its binary; the last line has not */
 	uint32_t labels;
 	uint64_t weight;
 };
@@ -93,6 +96,8 @@ static struct error *add_frame(struct reader *reader, const struct script_frame 
 	if (reader->own_frame) /* that was a tracepoint's text, or an address of data */
 		reader->frames.len = 0;
 	reader->own_frame = false;
+	reader->has_objects |= frame->object.len > 0;
+	reader->last_is_bare = !frame->object.len && !frame->inlined;
 	if (!reader->taken)
 		return NULL;
 	if (reader->frames.len == MAX_DEPTH)
@@ -126,6 +131,7 @@ static void add_source(struct reader *reader, const struct script_source *source
 	struct pending *frame;
 	const char *name;
 
+	reader->last_is_bare = false;
 	if (!reader->frames.len)
 		return;
 	frame = vec_last(&reader->frames);
@@ -157,7 +163,7 @@ static struct error *begin_sample(struct reader *reader, const struct script_hea
 		return NULL; /* from --show-mmap-events and its like: no sample */
 	reader->taken = choice_takes(
 		&reader->choice, choice_add(&reader->choice, header->event.at, header->event.len),
-		header->time, header->period);
+		header->period);
 	if (!reader->taken)
 		return NULL;
 	reader->labels = add_labels(reader, header);
@@ -168,6 +174,40 @@ static struct error *begin_sample(struct reader *reader, const struct script_hea
 	return NULL;
 }
 
+static bool ends_in_count(const char *line)
+{
+	size_t len = strlen(line), at = len;
+
+	while (at && strchr("0123456789.", line[at - 1]))
+		at--;
+	return at && at < len && isblank((unsigned char)line[at - 1]);
+}
+
+static bool is_indented_frame(const char *line)
+{
+	struct script_frame frame;
+
+	return isblank((unsigned char)*line) && script_parse_frame(line, &frame) &&
+	       !ends_in_count(line);
+}
+
+static bool begins_with_frame(struct cursor text)
+{
+	char line[LOOK_AHEAD] = "";
+
+	cursor_read(&text, line, MIN(text.size, sizeof(line) - 1));
+	line[strcspn(line, "\r\n")] = '\0';
+	return is_indented_frame(line);
+}
+
+static struct error *bad_line(const struct reader *reader, const char *line)
+{
+	return input_bad_line(reader->input,
+			      "'%.60s' is no sample, frame or source line of perf script; remove "
+			      "it, or give the perf.data",
+			      line + strspn(line, " \t"));
+}
+
 /* A comm may be a hex number, frames may have lost their indent, and samples their blank line. */
 static struct error *read_text(struct reader *reader, const char *line)
 {
@@ -176,19 +216,31 @@ static struct error *read_text(struct reader *reader, const char *line)
 	struct script_source source;
 	struct script_frame frame;
 
+	/* -F ip,sym prints a header with nothing in it. */
+	if (!reader->in_sample && *line == '\t' && !script_parse_header("", &header))
+		TRY(begin_sample(reader, &header));
 	is_frame = reader->in_sample && script_parse_frame(line, &frame);
 	if (is_frame && *line == '\t' && frame.object.len && !reader->own_frame)
 		return add_frame(reader, &frame);
 	is_header = script_parse_header(line, &header);
+	if (*line == '#' && !(header.time && header.tid.len && !isblank((unsigned char)line[1])))
+		return NULL;
 	if (is_header && (header.anchored || !reader->in_sample || !indented))
 		return begin_sample(reader, &header);
+	if (!reader->in_sample) {
+		autofree char *kept = strdup(line); /* a look ahead may move the line */
+
+		if (!kept)
+			return error_nomem();
+		if (begins_with_frame(input_peek(reader->input, LOOK_AHEAD)) &&
+		    !script_parse_header(kept, &header))
+			return begin_sample(reader, &header);
+		return bad_line(reader, kept);
+	}
 	if (is_frame)
 		return add_frame(reader, &frame);
-	if (!reader->in_sample || !script_parse_source(line, &source))
-		return input_bad_line(reader->input,
-				      "'%.60s' is no sample, frame or source line of perf script; "
-				      "remove it, or give the perf.data",
-				      line + strspn(line, " \t"));
+	if (!script_parse_source(line, &source))
+		return bad_line(reader, line);
 	add_source(reader, &source);
 	return NULL;
 }
@@ -203,38 +255,28 @@ struct error *perf_script_read(struct input *input, char *line, const struct rea
 	for (size_t len; line; line = input_line(input, &len)) {
 		if (!*line)
 			end_sample(&reader);
-		else if (*line != '#')
+		else
 			TRY(read_text(&reader, line));
 	}
 	TRY(input_check(input));
+	if (reader.taken && reader.has_objects && reader.last_is_bare) {
+		warn_with(options->warn,
+			  "%s is cut short within a frame; its last sample is left out",
+			  input->name);
+		reader.taken = false;
+	}
 	end_sample(&reader);
 	return choice_finish(&reader.choice, input->name, options->warn, profile);
-}
-
-static bool ends_in_count(const char *line)
-{
-	size_t len = strlen(line), at = len;
-
-	while (at && strchr("0123456789.", line[at - 1]))
-		at--;
-	return at && at < len && isblank((unsigned char)line[at - 1]);
 }
 
 bool perf_script_detect(const char *line, struct cursor ahead)
 {
 	struct script_header header;
-	struct script_frame frame;
-	char next[256] = "";
 
-	if (!script_parse_header(line, &header))
-		return false;
-	if (header.anchored &&
-	    (!ends_in_count(line) ||
-	     (header.time && header.event.len && !memchr(header.comm.at, ';', header.comm.len))))
-		return true;
 	/* "name 123" is also a folded stack; a frame under it decides. */
-	cursor_read(&ahead, next, MIN(ahead.size, sizeof(next) - 1));
-	next[strcspn(next, "\r\n")] = '\0';
-	return isblank((unsigned char)*next) && script_parse_frame(next, &frame) &&
-	       !ends_in_count(next);
+	if (begins_with_frame(ahead) || (*line == '\t' && is_indented_frame(line)))
+		return true;
+	return script_parse_header(line, &header) && header.anchored &&
+	       (!ends_in_count(line) ||
+		(header.time && header.event.len && !memchr(header.comm.at, ';', header.comm.len)));
 }

@@ -66,6 +66,9 @@ static bool take_task(const struct token *words, size_t count, struct script_hea
 {
 	bool has_id;
 
+	/* -F +misc adds the CPU's mode. */
+	count -= count > 1 && strspn(words[count - 1].at, "KUHGg") == words[count - 1].len &&
+		 (is_cpu(words[count - 2]) || (count > 2 && is_id(words[count - 2])));
 	count -= count && is_cpu(words[count - 1]);
 	has_id = count && is_id(words[count - 1]);
 	if (has_id) {
@@ -114,9 +117,9 @@ bool script_parse_header(const char *line, struct script_header *header)
 		    (at + 1 == count || is_event(words[at + 1])))
 			header->period = strtoull(words[at++].at, NULL, 10);
 	} else {
-		for (at = MIN(count, 1);
-		     at < count &&
-		     !(is_event(words[at]) && (is_id(words[at - 1]) || is_cpu(words[at - 1])));)
+		for (at = MIN(count, 1); at < count && !(is_event(words[at]) &&
+							 (at + 1 == count || is_id(words[at - 1]) ||
+							  is_cpu(words[at - 1])));)
 			at++;
 		has_id = take_task(words, take_period_before(words, at, header), header);
 	}

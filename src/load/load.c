@@ -2,7 +2,6 @@
 
 #include "format/format.h"
 #include "perfdata/perfdata.h"
-#include "profile/merge.h"
 #include "resolve/rename.h"
 
 #define HEAD_BYTES 4096
@@ -42,6 +41,9 @@ static struct error *read_text(struct input *input, const struct read_options *o
 		return error_nomem();
 	if (perf_script_detect(first, input_peek(input, HEAD_BYTES)))
 		return perf_script_read(input, first, options, profile);
+	if (options->event)
+		warn_with(options->warn, "%s has folded stacks, which name no event; all are taken",
+			  input->name);
 	return folded_read(input, first, options, profile);
 }
 
@@ -132,5 +134,5 @@ struct error *load_profiles(const char *const *paths, size_t count,
 	merger_finish(&loader.rated, profile);
 	if (!loader.all_named && (naming->debug_dirs.len || naming->debuginfod))
 		TRY(profile_rename(profile, naming, options->warn));
-	return naming->no_inline && !loader.all_named ? profile_drop_inlined(profile) : NULL;
+	return options->trim ? profile_trim(profile, options->trim) : NULL;
 }

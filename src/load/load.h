@@ -2,13 +2,14 @@
 #pragma once
 
 #include "binary/job.h"
-#include "profile/profile.h"
+#include "profile/merge.h"
 
 struct load_options {
 	const char *event;  /* NULL for each input's first */
 	uint64_t frequency; /* of inputs that do not know theirs, or 0 */
 	const struct naming_options *naming;
 	warn_fn *warn;
+	enum trim trim;
 };
 
 /* Replaces @profile, which is zeroed or initialised, with the inputs' sum. "-" is standard input.

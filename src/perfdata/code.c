@@ -9,6 +9,7 @@
 #include "resolve/recorded.h"
 
 #define KERNEL_PATH "[kernel.kallsyms]"
+#define DRIFT 10000 /* one part in so many */
 
 struct code_file {
 	struct unwind_table table;
@@ -143,6 +144,20 @@ static const char *listed_build_id(const struct code *code, const char *path)
 	return id ? id : "";
 }
 
+/*
+ * The latest that the present record can have been made. perf's clock starts at boot and drifts a
+ * little from ours; if it was another boot's, the result is only later than it need be.
+ */
+static uint64_t latest_wall_time(const struct perf_header *header)
+{
+	uint64_t uptime = now_ns(), at = header->last_time + header->last_time / DRIFT + SECOND;
+	uint64_t by_clock = header->last_time && at < uptime ?
+				    clock_ns(CLOCK_REALTIME) - (uptime - at) :
+				    UINT64_MAX;
+
+	return header->written ? MIN(header->written, by_clock) : by_clock;
+}
+
 /* The header has one build id for a path, which tells nothing if several files were there. */
 static struct error *load(struct code *code, uint64_t id)
 {
@@ -156,7 +171,7 @@ static struct error *load(struct code *code, uint64_t id)
 		*key->build_id || several ? key->build_id : listed_build_id(code, key->path),
 		key->inode,
 		key->generation,
-		code->header->written,
+		latest_wall_time(code->header),
 		*code->header->release && is_our_release(code),
 	};
 
@@ -166,8 +181,9 @@ static struct error *load(struct code *code, uint64_t id)
 	file->tried_as_one_of_several = several;
 	file->table = (struct unwind_table){ .state = FILE_PENDING };
 	TRY(recorded_load(&code->binaries, &recorded));
-	if (binaries_find(&code->binaries, id)->state != BINARY_LOADED &&
-	    file->table.state != FILE_NOT_ELF)
+	if (binaries_find(&code->binaries, id)->state == BINARY_LOADED)
+		code->unverified += !*recorded.build_id && *key->path == '/';
+	else if (file->table.state != FILE_NOT_ELF)
 		file->table = (struct unwind_table){ .state = FILE_PENDING };
 	return NULL;
 }
@@ -234,6 +250,11 @@ struct error *code_prepare_names(struct code *code, const struct table *frames,
 		if (frame->file & FILE_REAL)
 			TRY(load(code, frame->file));
 	}
+	if (code->unverified)
+		warn_with(code->binaries.warn,
+			  "the recording has no build id for %zu binaries, so they are trusted by "
+			  "inode and age; perf record --buildid-mmap makes sure",
+			  code->unverified);
 	if (in_kernel && !find_symbols(code, kernel))
 		warn_with(code->binaries.warn,
 			  "the recorded kernel's symbols are not here or are hidden, so its frames "

@@ -20,6 +20,7 @@ struct code {
 	struct table files; /* struct file_key, cut after its path, to a struct code_file */
 	struct table paths; /* to how many different files were there */
 	VEC(union pool_cell) pool;
+	size_t unverified; /* files that were taken without a build id */
 
 	VEC(struct kernel_extent) extents;
 	struct kernel_watch watch;

@@ -246,7 +246,7 @@ static struct error *read_file_header(struct perf_header *header, struct input *
 			": its list of events is corrupt or cut short; copy the file again",
 			input->name, attrs.offset);
 	if (!fstat(input->fd, &status))
-		header->written = status.st_mtime;
+		header->written = timespec_ns(status.st_mtim);
 	/* perf writes the size last, so a run that was killed has none. */
 	header->cut = !data.size;
 	if (data.size) {

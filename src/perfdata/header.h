@@ -41,8 +41,9 @@ struct perf_header {
 	struct table build_ids; /* a path to a build_id_text */
 	char host[65], release[65], machine[65];
 	uint64_t data_end; /* in the stream; UINT64_MAX if the records go on to its end */
-	time_t written;	   /* 0 if unknown */
-	bool cut;	   /* something is missing at the end */
+	uint64_t written;  /* the file's mtime, or 0 */
+	uint64_t first_time, last_time; /* of the records so far, on perf's clock */
+	bool cut;			/* something is missing at the end */
 };
 
 /* Leaves @input at the first record. Call perf_header_free() in any case. */

@@ -22,6 +22,7 @@ struct reader {
 	u32_vec choices;       /* each event's id in @choice */
 	struct table counters; /* an id to the last value that was read of it */
 	uint64_t lost, lost_by_event;
+	bool saw_idle;
 	struct replay replay;
 };
 
@@ -45,8 +46,13 @@ static bool offer_events(struct reader *reader)
 {
 	while (reader->choices.len < reader->header.events.len) {
 		const char *name = reader->header.events.at[reader->choices.len].name;
-		uint32_t id = choice_add(&reader->choice, name, strlen(name));
+		char unique[sizeof(reader->header.events.at->name) + 24];
+		bool repeated = table_find(&reader->choice.seen, name, strlen(name)) != TABLE_NONE;
+		uint32_t id;
 
+		snprintf(unique, sizeof(unique), repeated ? "%s#%zu" : "%s", name,
+			 reader->choices.len + 1);
+		id = choice_add(&reader->choice, unique, strlen(unique));
 		if (!vec_push(&reader->choices, id))
 			return false;
 	}
@@ -59,8 +65,9 @@ static struct error *count_sample(struct reader *reader, const struct perf_sampl
 	struct task_key task = { .cgroup = sample->cgroup, .pid = sample->pid, .tid = sample->tid };
 	enum stop stop;
 
-	if (!choice_takes(&reader->choice, reader->choices.at[event], sample->time, period))
+	if (!choice_takes(&reader->choice, reader->choices.at[event], period))
 		return NULL;
+	reader->saw_idle |= !sample->tid;
 	tasks_label(&reader->tasks, &task);
 	TRY(perf_frames(&reader->code,
 			tasks_space(&reader->tasks, sample->pid, mode == PERF_RECORD_MISC_USER),
@@ -212,6 +219,15 @@ static struct error *on_record(void *context, const struct perf_record *given, u
 		       NULL;
 }
 
+/* A process that perf attached to may have been idle before its first record and after its last. */
+static uint64_t duration_of(const struct reader *reader)
+{
+	const struct perf_header *header = &reader->header;
+	bool from_start = header->events.len && header->events.at->attr.enable_on_exec;
+
+	return from_start || reader->saw_idle ? header->last_time - header->first_time : 0;
+}
+
 static void tell(const struct reader *reader, const uint64_t stops[STOP_COUNT], warn_fn *warn,
 		 const struct profile *profile)
 {
@@ -258,6 +274,7 @@ struct error *perfdata_read(struct input *input, const char *event,
 	TRY(ledger_resolve(&reader->ledger, &reader->code.binaries, &kernel, reader->header.host,
 			   profile, stops));
 	TRY(choice_finish(&reader->choice, input->name, warn, profile));
+	profile->duration_ns = duration_of(reader);
 	/* At its end, perf counts the same losses once more for each event. */
 	profile->lost = MAX(reader->lost, reader->lost_by_event);
 	tell(reader, stops, warn, profile);

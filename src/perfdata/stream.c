@@ -27,7 +27,7 @@ struct stream {
 
 	struct buffer bytes, spare;
 	VEC(struct queued) queue;
-	uint64_t newest, safe;
+	uint64_t safe;
 
 	ZSTD_DCtx *decoder;
 	struct buffer expanded; /* a record may begin in one compressed block and end in the next */
@@ -82,7 +82,7 @@ static struct error *take_record(struct stream *stream, const struct perf_record
 
 	if (record->type == RECORD_FINISHED_ROUND) {
 		time = stream->safe;
-		stream->safe = stream->newest;
+		stream->safe = stream->header->last_time;
 		return flush(stream, time);
 	}
 	if (record->type >= RECORD_HEADER_ATTR)
@@ -93,7 +93,9 @@ static struct error *take_record(struct stream *stream, const struct perf_record
 	time = perf_record_time(stream->header, record);
 	if (!time || time == UINT64_MAX)
 		return stream->deliver(stream->context, record, offset);
-	stream->newest = MAX(stream->newest, time);
+	stream->header->last_time = MAX(stream->header->last_time, time);
+	if (!stream->header->first_time || time < stream->header->first_time)
+		stream->header->first_time = time;
 	if (!vec_push(&stream->queue,
 		      (struct queued){ time, offset, stream->bytes.len, head + record->body.size }))
 		return error_nomem();

@@ -7,6 +7,8 @@
 #define SIDE_KEY "stacktally.side"
 #define FALSE_ALARMS 0.001 /* the chance of one in a whole comparison */
 
+static const struct view_frame all_frame = { "[all]", "", "", FRAME_MARK, 0 };
+
 /*
  * Samples are counted as independent. Where their weights differ, the heavy ones weigh more in the
  * error too, so one sample's worth is the mean weight as weighted by weight.
@@ -17,15 +19,18 @@ static void measure_side(struct diff *diff, enum side which, uint32_t first, uin
 	struct diff_side *side = &diff->sides[which];
 	double weight = 0, squares = 0;
 
-	for (uint32_t id = first; id < end; id++) {
-		const struct amount *amount = profile_amount(&diff->both, id);
+	for (uint32_t id = first; id < end; id++)
+		if (profile_amount(&diff->both, id)->count)
+			diff->weights[diff->view.sample_paths.at[id]][which] +=
+				profile_amount(&diff->both, id)->weight;
+	/* Totals are those before the filters, or a focused function would always have 100%. */
+	for (uint32_t id = 0; id < table_count(&profile->samples); id++) {
+		const struct amount *amount = profile_amount(profile, id);
 
-		if (!amount->count)
-			continue;
-		diff->weights[diff->view.sample_paths.at[id]][which] += amount->weight;
 		side->samples += amount->count;
 		weight += (double)amount->weight;
-		squares += (double)amount->weight * (double)amount->weight / (double)amount->count;
+		squares += (double)amount->weight * (double)amount->weight /
+			   (double)MAX(amount->count, 1);
 	}
 	side->duration_ns = profile->duration_ns;
 	side->period = profile->period;
@@ -79,6 +84,7 @@ static struct error *add_rows(struct diff *diff)
 			for (int side = BEFORE; side <= AFTER; side++) {
 				double weight = (double)diff->weights[id][side];
 
+				diff->all.total.of[side] += i ? 0 : weight;
 				row->self.of[side] += i + 1 == depth ? weight : 0;
 				row->total.of[side] += visits[path[i].frame] != id + 1 ? weight : 0;
 			}
@@ -89,6 +95,8 @@ static struct error *add_rows(struct diff *diff)
 		settle(diff, &row->self);
 		settle(diff, &row->total);
 	}
+	diff->all.frame = &all_frame;
+	settle(diff, &diff->all.total);
 	vec_sort(&diff->rows, compare_rows);
 	return NULL;
 }
@@ -141,8 +149,7 @@ struct error *diff_build(struct diff *diff, const struct profile profiles[2],
 	for (int i = BEFORE; i <= AFTER; i++) {
 		measure_side(diff, i, i ? ends[BEFORE] : 0, ends[i], &profiles[i]);
 		if (!diff->in_cores && !diff->sides[i].samples)
-			return error_new("%s has no samples to take shares of; record for longer, "
-					 "or filter less",
+			return error_new("%s has no samples to take shares of; record for longer",
 					 names[i]);
 	}
 	diff->before_factor = before_factor(diff, options->scale);
@@ -178,11 +185,17 @@ static void judge_change(const struct diff *diff, const struct diff_row *row,
 
 struct verdict diff_judge(const struct diff *diff, double limit)
 {
-	struct verdict worst = { .kind = diff->rows.len ? VERDICT_PASSED : VERDICT_UNSURE };
+	struct verdict worst = { .kind = VERDICT_UNSURE };
 
+	/* A run that never got going must not pass. */
+	if (!diff->rows.len || !diff->sides[AFTER].samples)
+		return worst;
 	vec_each(row, &diff->rows)
 		judge_change(diff, row, &row->self, limit, &worst);
+	/* A process that has only been renamed is no regression. */
 	vec_each(row, &diff->rows)
-		judge_change(diff, row, &row->total, limit, &worst);
+		if (row->frame->kind != FRAME_GROUP)
+			judge_change(diff, row, &row->total, limit, &worst);
+	judge_change(diff, &diff->all, &diff->all.total, limit, &worst);
 	return worst;
 }

@@ -38,8 +38,9 @@ struct diff {
 	struct view view;
 	struct diff_side sides[2];
 	bool in_cores;
-	double before_factor;	   /* makes BEFORE's counts comparable with AFTER's */
-	uint64_t (*weights)[2];	   /* for each path of @view */
+	double before_factor;	/* makes BEFORE's counts comparable with AFTER's */
+	uint64_t (*weights)[2]; /* for each path of @view */
+	struct diff_row all;
 	VEC(struct diff_row) rows; /* the largest change of self first */
 	double sigmas;		   /* a change of more errors than this is no chance */
 };
@@ -61,7 +62,7 @@ enum verdict_kind {
 	VERDICT_REGRESSED,
 };
 
-/* @growth and @margin are shares of BEFORE's total. @row is NULL if there are no rows. */
+/* @growth and @margin are shares of BEFORE's total. @row is NULL if there is nothing to judge. */
 struct verdict {
 	enum verdict_kind kind;
 	const struct diff_row *row;

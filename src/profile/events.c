@@ -32,10 +32,11 @@ void event_type_name(const char *name, char *type, size_t size)
 
 bool event_is_named(const char *name, const char *wanted)
 {
-	char bare[MAX_EVENT_NAME];
+	char bare[MAX_EVENT_NAME], type[MAX_EVENT_NAME];
 
 	bare_name(name, bare, sizeof(bare));
-	return !strcmp(name, wanted) || !strcmp(bare, wanted);
+	event_type_name(name, type, sizeof(type));
+	return !strcmp(name, wanted) || !strcmp(bare, wanted) || !strcmp(type, wanted);
 }
 
 uint32_t choice_add(struct event_choice *choice, const char *name, size_t len)
@@ -52,14 +53,11 @@ uint32_t choice_add(struct event_choice *choice, const char *name, size_t len)
 	return id;
 }
 
-bool choice_takes(struct event_choice *choice, uint32_t id, uint64_t time, uint64_t period)
+bool choice_takes(struct event_choice *choice, uint32_t id, uint64_t period)
 {
 	if (id == TABLE_NONE)
 		return false;
 	++*(uint64_t *)table_value(&choice->seen, id);
-	if (time && (!choice->first_time || time < choice->first_time))
-		choice->first_time = time;
-	choice->last_time = MAX(choice->last_time, time);
 	choice->weighed |= period && id + 1 == choice->chosen;
 	return id + 1 == choice->chosen;
 }
@@ -80,6 +78,15 @@ static const char *list_others(const struct event_choice *choice, struct buffer 
 	return buffer_string(list);
 }
 
+static bool is_ambiguous(const struct event_choice *choice)
+{
+	size_t matches = 0;
+
+	for (uint32_t id = 0; id < table_count(&choice->seen); id++)
+		matches += event_is_named(table_key(&choice->seen, id), choice->wanted);
+	return matches > 1;
+}
+
 struct error *choice_finish(const struct event_choice *choice, const char *input, warn_fn *warn,
 			    struct profile *profile)
 {
@@ -94,7 +101,7 @@ struct error *choice_finish(const struct event_choice *choice, const char *input
 	if (!choice->chosen && choice->wanted)
 		return error_new("%s has no event '%.60s'; choose from its samples: %s", input,
 				 choice->wanted, *others ? others : "none");
-	if (*others && !choice->wanted)
+	if (*others && (!choice->wanted || is_ambiguous(choice)))
 		warn_with(warn,
 			  "%s: taking the %" PRIu64 " samples of %.60s, and not %s; -e chooses",
 			  input, profile_total(profile).count, name, others);
@@ -107,9 +114,6 @@ struct error *choice_finish(const struct event_choice *choice, const char *input
 				 clock		  ? "nanoseconds" :
 						    "count");
 	profile_take_mean_period(profile);
-	if (choice->last_time > choice->first_time)
-		profile->duration_ns =
-			choice->last_time - choice->first_time + (clock ? profile->period : 0);
 	return NULL;
 }
 

@@ -8,15 +8,15 @@ struct event_choice {
 	const char *wanted; /* NULL for the first */
 	struct table seen;  /* names to their counts of samples */
 	uint32_t chosen;    /* an id in @seen, plus one */
-	uint64_t first_time, last_time;
+
 	bool weighed; /* the chosen one's samples have periods */
 };
 
 /* Makes an event known, in order of preference, and gives its id. */
 uint32_t choice_add(struct event_choice *choice, const char *name, size_t len);
-/* Counts a sample, and says whether it is of the chosen event. @time and @period may be 0. */
-bool choice_takes(struct event_choice *choice, uint32_t id, uint64_t time, uint64_t period);
-/* Gives @profile its unit, period and duration, and tells of the events that were left out. */
+/* Counts a sample, and says whether it is of the chosen event. @period may be 0. */
+bool choice_takes(struct event_choice *choice, uint32_t id, uint64_t period);
+/* Gives @profile its unit and period, and tells of the events that were left out. */
 struct error *choice_finish(const struct event_choice *choice, const char *input, warn_fn *warn,
 			    struct profile *profile);
 void choice_free(struct event_choice *choice);

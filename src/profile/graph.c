@@ -89,7 +89,8 @@ static bool name_node(struct graph *graph, struct graph_node *node, struct buffe
 		else if (attempt)
 			buffer_printf(name, " [%s",
 				      frame->kind == FRAME_GROUP ? "group" :
-								   base_name(frame->object));
+				      *frame->object		 ? base_name(frame->object) :
+								   "function");
 		if (attempt > 1)
 			buffer_printf(name, " #%u", known + attempt);
 		if (attempt)

@@ -72,6 +72,8 @@ static void copy_sample(struct copier *copier, uint32_t id)
 	const uint32_t *stack = profile_stack(copier->from, sample->stack, &depth);
 
 	for (copier->stack.len = 0; depth--; stack++) {
+		if (copier->options->locations && copier->options->locations[*stack] == TABLE_NONE)
+			continue;
 		if (!copier->locations[*stack])
 			copier->locations[*stack] = copy_location(copier, *stack) + 1;
 		copier->to->failed |= !vec_push(&copier->stack, copier->locations[*stack] - 1);
@@ -117,22 +119,27 @@ struct error *profile_replace_locations(struct profile *profile, const uint32_t 
 				    &(struct copy_options){ .locations = locations });
 }
 
-struct error *profile_drop_inlined(struct profile *profile)
+struct error *profile_trim(struct profile *profile, enum trim what)
 {
 	uint32_t count = table_count(&profile->locations);
-	autofree uint32_t *outermost = calloc(count + 1, sizeof(*outermost));
+	autofree uint32_t *kept = calloc(count + 1, sizeof(*kept));
 
-	if (!outermost)
+	if (!kept)
 		return error_nomem();
 	for (uint32_t id = 0; id < count; id++) {
 		size_t lines;
 		const struct profile_location *location = profile_location(profile, id, &lines);
 
-		outermost[id] =
-			profile_add_location(profile, location, &location->lines[lines - 1], 1);
+		if (what & (location->kind == FRAME_KERNEL ? TRIM_KERNEL : TRIM_USER))
+			kept[id] = TABLE_NONE;
+		else
+			kept[id] = what & TRIM_INLINED ?
+					   profile_add_location(profile, location,
+								&location->lines[lines - 1], 1) :
+					   id;
 	}
 	TRY(profile_check(profile));
-	return profile_replace_locations(profile, outermost);
+	return profile_replace_locations(profile, kept);
 }
 
 bool profile_is_bare(const struct profile *profile)
@@ -169,11 +176,10 @@ struct error *profiles_agree(const struct profile *a, const char *name_a, const 
 
 static bool note_time(struct merger *merger, const struct profile *profile)
 {
-	merger->timeless |= !profile->duration_ns;
-	if (!profile->start_ns) {
-		merger->undated += profile->duration_ns;
+	merger->timeless |= !profile->duration_ns || !profile->start_ns;
+	merger->inputs++;
+	if (!profile->start_ns)
 		return true;
-	}
 	return vec_push(&merger->spans,
 			(struct span_of_time){ profile->start_ns,
 					       profile->start_ns + profile->duration_ns });
@@ -212,7 +218,7 @@ struct error *merger_add(struct merger *merger, struct profile *profile, const c
 
 void merger_finish(struct merger *merger, struct profile *profile)
 {
-	uint64_t covered = merger->undated, until = 0;
+	uint64_t covered = 0, until = 0;
 
 	vec_sort_by_key(&merger->spans);
 	vec_each(span, &merger->spans) {
@@ -223,7 +229,8 @@ void merger_finish(struct merger *merger, struct profile *profile)
 	*profile = merger->sum;
 	merger->sum = (struct profile){ 0 };
 	profile->start_ns = merger->spans.len ? merger->spans.at->start : 0;
-	profile->duration_ns = merger->timeless ? 0 : covered;
+	if (merger->inputs > 1)
+		profile->duration_ns = merger->timeless ? 0 : covered;
 }
 
 void merger_free(struct merger *merger)

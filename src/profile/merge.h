@@ -4,8 +4,9 @@
 #include "profile/profile.h"
 
 struct copy_options {
-	const uint32_t *locations; /* for each location of the source, the one to take; or NULL */
-	const char *key, *value;   /* a label to add to every sample, or NULL */
+	const uint32_t *
+		locations; /* for each location of the source, one to take or TABLE_NONE; or NULL */
+	const char *key, *value; /* a label to add to every sample, or NULL */
 };
 
 /* Adds the samples of @from that no filter has dropped, and its comments. Nothing else. */
@@ -13,8 +14,15 @@ struct error *profile_copy_samples(struct profile *to, const struct profile *fro
 				   const struct copy_options *options);
 /* Makes @profile anew, with @locations as struct copy_options has them. */
 struct error *profile_replace_locations(struct profile *profile, const uint32_t *locations);
-/* Leaves each location only the function that was really called. */
-struct error *profile_drop_inlined(struct profile *profile);
+
+enum trim {
+	TRIM_INLINED = 1,
+	TRIM_USER = 2,
+	TRIM_KERNEL = 4,
+};
+
+/* Takes those kinds of frame out of every stack. */
+struct error *profile_trim(struct profile *profile, enum trim what);
 
 /* Whether its samples could be of anything at any rate, as those of folded stacks could. */
 bool profile_is_bare(const struct profile *profile);
@@ -33,8 +41,8 @@ struct merger {
 	struct profile sum;
 	const char *first; /* the name of the input that set the unit */
 	VEC(struct span_of_time) spans;
-	uint64_t undated; /* the durations of inputs that have no start */
-	bool timeless;	  /* some input has no duration */
+	size_t inputs;
+	bool timeless; /* some input has no start or no duration */
 };
 
 /* May take what @profile holds; the caller still frees it. @name is borrowed. */

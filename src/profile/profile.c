@@ -196,6 +196,20 @@ struct amount profile_total(const struct profile *profile)
 	return total;
 }
 
+uint64_t profile_busy_weight(const struct profile *profile)
+{
+	uint64_t weight = 0;
+
+	for (uint32_t id = 0; id < table_count(&profile->samples); id++) {
+		const char *process =
+			profile_label(profile, profile_sample(profile, id)->labels, "process");
+
+		if (!process || strcmp(process, "swapper") != 0)
+			weight += profile_amount(profile, id)->weight;
+	}
+	return weight;
+}
+
 bool profile_unit_is(const struct profile *profile, const char *unit)
 {
 	return !strcmp(profile_string(profile, profile->unit), unit);

@@ -159,6 +159,8 @@ static inline struct amount *profile_amount(const struct profile *profile, uint3
 const char *profile_label(const struct profile *profile, uint32_t labels, const char *key);
 bool profile_has_label(const struct profile *profile, const char *key);
 struct amount profile_total(const struct profile *profile);
+/* All weight but that of idle CPUs. */
+uint64_t profile_busy_weight(const struct profile *profile);
 bool profile_unit_is(const struct profile *profile, const char *unit);
 /* What writers count in: "samples", or the unit of a profile that has none. */
 const char *profile_count_unit(const struct profile *profile);

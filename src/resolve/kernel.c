@@ -23,6 +23,9 @@ static const char *owner_of(const struct nearest *nearest)
 
 static bool is_better_alias(const char *name, const char *held)
 {
+	/* A call without arguments has one body for both ABIs. */
+	if (starts_with(name, "__x64_") != starts_with(held, "__x64_"))
+		return starts_with(name, "__x64_");
 	return strspn(name, "_") < strspn(held, "_");
 }
 

@@ -26,7 +26,7 @@ static bool is_same_inode(int path_fd, const struct recorded_file *file)
 	struct stat status;
 
 	if (fd < 0 || fstat(fd, &status) || (file->inode && status.st_ino != file->inode) ||
-	    (file->recorded && status.st_mtime > file->recorded))
+	    (file->recorded && timespec_ns(status.st_ctim) > file->recorded))
 		return false;
 	return !file->generation || ioctl(fd, FS_IOC_GETVERSION, &generation) ||
 	       generation == file->generation;
@@ -99,7 +99,7 @@ struct error *recorded_load(struct binaries *binaries, const struct recorded_fil
 	close_fd(&binary->root);
 	snprintf(binary->trouble, sizeof(binary->trouble),
 		 *file->build_id ?
-			 "it is not here, nor in perf's cache" :
+			 "the binary itself is not here, nor in perf's cache" :
 			 "it is gone or changed, and the recording has no build id for it");
 	if (*file->build_id)
 		TRY(try_by_build_id(binaries, binary, file, vdso));

@@ -8,7 +8,7 @@ struct recorded_file {
 	uint64_t id; /* any that has FILE_REAL set */
 	const char *path, *build_id;
 	uint64_t inode, generation; /* 0 if unknown */
-	time_t recorded;	    /* it was not written after this; 0 if unknown */
+	uint64_t recorded;	    /* it was not changed after this; 0 if unknown */
 	bool same_kernel;	    /* without a build id, our own vDSO will do */
 };
 

@@ -96,6 +96,21 @@ def record(*args, **options):
         return recorder.finish()
 
 
+def report(*args, **options):
+    """What a `report` that must succeed writes to standard output."""
+    done = stacktally("report", *args, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def refusal(*args, status=1, **options):
+    """The one line with which a command fails."""
+    done = stacktally(*args, **options)
+    (line,) = done.stderr.splitlines()
+    assert (done.returncode, done.stdout) == (status, "") and "; " in line
+    return line
+
+
 class Cgroup:
     """A cgroup (v2) that is emptied and removed afterwards, with its descendants."""
 

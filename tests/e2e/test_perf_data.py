@@ -1,0 +1,209 @@
+"""Fresh recordings by perf itself, held against what perf script makes of them."""
+
+import collections
+import gzip
+import random
+import re
+import shutil
+import subprocess
+import time
+
+import pytest
+
+from harness.folded import Folded
+from harness.programs import sh
+from harness.run import refusal, report, stacktally
+
+FRAMED = "-fno-omit-frame-pointer"
+DWARF = ["--call-graph", "dwarf"]
+OURS = {"main", "heavy", "light", "deep", "recurse", "leaf"}
+KINDS = {
+    "flat": [],
+    "chains": ["-g"],
+    "dwarf": DWARF,
+    "compressed": ["-z", *DWARF],
+    "pipe": ["-o", "-", "-g"],
+    "pipe_compressed": ["-o", "-", "-z", *DWARF],
+    "ids_in_mappings": ["-g", "--buildid-mmap", "--all-cgroups", "--sample-cpu", "-d"],
+}
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """perf keeps its cache there."""
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+
+
+def perf(*args, events=("-e", "cpu-clock", "-F", 1999)):
+    command = list(map(str, ["perf", "record", "-q", "-o", "perf.data", *events, *args]))
+    done = subprocess.run(command, capture_output=True, check=True)
+    if "-" in command:
+        with open("perf.data", "wb") as file:
+            file.write(done.stdout)
+
+
+def by_perf(*options):
+    """The samples in perf script's text, read here and not by the program under test."""
+    text = sh(
+        "perf", "script", "-i", "perf.data", "--no-inline", "-F", "comm,event,ip,sym", *options
+    )
+    stacks = collections.defaultdict(collections.Counter)
+    for comm, event, frames in re.findall(r"^ *(\S+) +(\S+): (.*(?:\n\t.*)*)", text, re.M):
+        stacks[event][(comm, *reversed(re.findall(r"[0-9a-f]+ (\S+)", frames)))] += 1
+    return {event: Folded(counts) for event, counts in stacks.items()}
+
+
+def in_our_functions(folded):
+    counts = collections.Counter()
+    for stack, count in folded.stacks.items():
+        counts[(stack[0], *(frame for frame in stack if frame in OURS))] += count
+    return counts
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_counts_and_stacks_are_perf_scripts(program, kind):
+    flags = [] if "dwarf" in KINDS[kind] else [FRAMED]
+    script = f"{program('split.c', *flags)} 0.2 & {program('shapes.c', *flags)} deep 0.2 9; wait"
+    # perf's own unwinder loses its way in a shell's children.
+    alone = [program("shapes.c"), "deep", 0.4, 9]
+    perf(*KINDS[kind], "--", *(["sh", "-c", script] if flags else alone))
+    ours, theirs = Folded.parse(report("perf.data", "--no-inline")), by_perf()["cpu-clock"]
+    assert ours.total == theirs.total > 400
+    mine = in_our_functions(ours)
+    burning = theirs.where(
+        lambda stack: stack[-1] in OURS and ("dwarf" not in KINDS[kind] or stack[1] == "_start")
+    )
+    assert burning.total > 400
+    assert in_our_functions(ours.where(lambda stack: stack[-1] in OURS)) >= in_our_functions(
+        burning
+    )
+    if "dwarf" in KINDS[kind]:
+        assert ours.whole > 0.98 and mine["shapes", "main", "deep", *["recurse"] * 9, "leaf"] > 200
+    with open("perf.data", "rb") as file:
+        packed = gzip.compress(file.read(), 1)
+    with open("packed", "wb") as file:
+        file.write(packed)
+    with open("packed") as file:
+        assert Folded.parse(report("--no-inline", stdin=file)).stacks == ours.stacks
+    text = sh("perf", "script", "-i", "perf.data")
+    assert Folded.parse(report(input=text, stdin=None)).total == ours.total
+
+
+def test_kernel_frames():
+    perf("-g", "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=64k", "count=100000")
+    ours, theirs = Folded.parse(report("perf.data")), by_perf()["cpu-clock"]
+    assert (
+        ours.through("vfs_read", "read_zero").total
+        == theirs.through("vfs_read", "read_zero").total
+        > 50
+    )
+
+
+@pytest.mark.parametrize("mode", [[], ["-o", "-"]])
+@pytest.mark.parametrize(
+    "events", ["cpu-clock/period=500000/,page-faults/period=1/", "{cpu-clock,page-faults}:S"]
+)
+def test_several_events(program, mode, events):
+    perf(*mode, "--", "sh", "-c", f"exec {program('split.c')} 0.2", events=["-e", events])
+    theirs = by_perf()
+    assert len(theirs) == 2
+    for event, folded in theirs.items():
+        assert Folded.parse(report("perf.data", "-e", event.split("/")[0])).total == folded.total
+    assert "-e chooses" in stacktally("report", "perf.data").stderr
+    assert "page-faults" in refusal("report", "perf.data", "-e", "cycles")
+
+
+def test_exec_at_the_same_addresses_and_threads(program):
+    first, second = (
+        program("relay.c", "-no-pie", f"-Drelay_work={n}", name=n) for n in ("one", "two")
+    )
+    perf(
+        *DWARF, "--", "sh", "-c", f"{first} 0.2 {second} 0.2; {program('family.c')} 0.1 < /dev/null"
+    )
+    folded = Folded.parse(report("perf.data"))
+    assert folded.through("one").roots == {"one"} and folded.through("two").roots == {"two"}
+    assert folded.through("second_thread", "late_child").total > 50
+
+
+def test_stack_deeper_than_perfs_copy_is_marked(program):
+    perf(*DWARF, "--", program("shapes.c"), "big_frame", 0.2)
+    done = stacktally("report", "perf.data")
+    assert Folded.parse(done.stdout).share("[truncated]", "big_frame", "leaf") > 0.9
+    assert "where perf's copy of them ends" in done.stderr
+
+
+@pytest.mark.parametrize("options", [[], ["-N"], ["-z"], ["-z", "--buildid-mmap"]])
+def test_replaced_binary_is_named_from_the_cache_or_not_at_all(program, tmp_path, options):
+    shutil.copy(program("relay.c", "-Drelay_work=old"), "app")
+    perf(*options, "--", "./app", 0.2)
+    (tmp_path / "app").unlink()
+    shutil.copy(program("relay.c", "-Drelay_work=new", "-O1"), "app")
+    done = stacktally("report", "perf.data")
+    frames = Folded.parse(done.stdout).frames
+    assert "new" not in frames and ("old" in frames) == (not options)
+    assert not options or "its frames have no names" in done.stderr
+
+
+def test_binary_overwritten_in_place_after_a_recording_without_ids(program):
+    shutil.copy(program("relay.c", "-Drelay_work=old"), "app")
+    perf("-o", "-", "--", "./app", 0.2)
+    assert "trusted by inode and age" in stacktally("report", "perf.data").stderr
+    time.sleep(1.5 + time.monotonic() / 10000)  # the slack that is left for the clocks
+    shutil.copy(program("relay.c", "-Drelay_work=new", "-O1"), "app")
+    assert "new" not in Folded.parse(report("perf.data")).frames
+
+
+def test_duration_includes_idle_time(program):
+    perf("--", "sh", "-c", f"{program('split.c')} 0.1; exec sleep 1")
+    assert float(re.search(r" in ([\d.]+) s", report("perf.data", "-f", "text"))[1]) >= 1.1
+
+
+def test_one_event_twice_is_not_summed(program):
+    perf("-e", "cpu-clock", "--", program("split.c"), 0.3)
+    assert Folded.parse(report("perf.data")).total == pytest.approx(
+        by_perf()["cpu-clock"].total / 2, rel=0.1
+    )
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        "ip,sym",
+        "comm,ip,sym,dso",
+        "comm,event,ip,sym",
+        "comm,period,ip,sym",
+        "+misc",
+        "+pid,+srcline",
+    ],
+)
+def test_perf_script_with_other_fields(program, fields):
+    perf("-g", "--", program("split.c", FRAMED), 0.05)
+    text = sh("perf", "script", "-i", "perf.data", "-F", fields)
+    ours, theirs = Folded.parse(report(input=text, stdin=None)), by_perf()["cpu-clock"]
+    assert ours.total == theirs.total
+    assert ours.through("main", "heavy").roots == {"[unknown]" if fields == "ip,sym" else "split"}
+
+
+@pytest.mark.parametrize("kind", ["dwarf", "compressed", "pipe"])
+def test_cut_file_gives_what_is_whole(program, tmp_path, kind):
+    perf("-m", 32, *KINDS[kind], "--", program("split.c"), 1)
+    whole, data = Folded.parse(report("perf.data")), (tmp_path / "perf.data").read_bytes()
+    (tmp_path / "cut").write_bytes(data[: len(data) * 2 // 3 | 1])
+    done = stacktally("report", "cut")
+    part = Folded.parse(done.stdout)
+    assert done.returncode == 0 and "cut short" in done.stderr
+    assert whole.total / 3 < part.through("heavy").total < whole.total
+
+
+def test_damage_is_survived(program, tmp_path):
+    perf("--all-user", "--call-graph", "dwarf,512", "--", program("split.c"), 0.02)
+    data, chance = (tmp_path / "perf.data").read_bytes(), random.Random(5)
+    statuses = set()
+    for _ in range(60):
+        damaged = bytearray(data)
+        for _ in range(chance.randint(1, 12)):
+            damaged[chance.randrange(8, min(len(data), 6000))] = chance.choice([0, 1, 0x40, 0xFF])
+        (tmp_path / "bad").write_bytes(damaged)
+        statuses.add(stacktally("report", "bad", "--no-inline").returncode)
+    assert statuses == {0, 1}
