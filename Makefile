@@ -24,7 +24,7 @@ LIBS := -lbpf -ldw -lelf -llzma -lzstd -lz -liberty -ldl -lm -pthread
 
 SOURCES := $(wildcard src/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
-CORE_OBJECTS := $(filter-out $(BUILD)/src/cli/%,$(OBJECTS))
+CORE_OBJECTS := $(filter-out $(BUILD)/src/cli/% $(BUILD)/src/top/%,$(OBJECTS))
 SKELETON := $(BUILD)/generated/profiler.skel.h
 VERSION := $(shell sed -n 's/.*STACKTALLY_VERSION "\(.*\)"/\1/p' include/stacktally.h)
 SONAME := libstacktally.so.0
@@ -36,7 +36,7 @@ SONAME := libstacktally.so.0
 all: $(BUILD)/stacktally $(BUILD)/libstacktally.a $(BUILD)/libstacktally.so $(BUILD)/stacktally.pc
 
 $(BUILD)/stacktally: $(filter-out $(BUILD)/src/api/%,$(OBJECTS))
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lncursesw -ltinfo
 
 # One object in which only the API is global, so that no inner name meets one of the user's.
 $(BUILD)/libstacktally.a: $(CORE_OBJECTS)
@@ -83,7 +83,7 @@ $(SKELETON): $(BUILD)/bpf/profiler.bpf.o
 	$(BPFTOOL) gen skeleton $< name profiler_bpf > $@
 
 BUILD_PACKAGES := gcc libc6-dev clang bpftool libbpf-dev libelf-dev libdw-dev libiberty-dev \
-	libxxhash-dev liblzma-dev libzstd-dev zlib1g-dev
+	libxxhash-dev liblzma-dev libzstd-dev zlib1g-dev libcurl4-openssl-dev libncurses-dev
 
 define apt_install
 @command -v apt-get >/dev/null || \

@@ -13,6 +13,7 @@ TEST_PACKAGES := libcmocka-dev python3-pytest valgrind \
 	g++ gcc-multilib musl-tools lld mold llvm dwz golang-go rustc nodejs \
 	libgmp-dev libfuse3-dev libc6-dbg libdebuginfod1 libgcrypt20 \
 	linux-perf graphviz libdevel-nytprof-perl pkgconf python3-venv \
+	prometheus systemd python3-yaml tmux openssh-server openssh-client \
 	qemu-system-x86 busybox-static cpio squashfs-tools
 LINT_PACKAGES := clang-format clang-tidy shellcheck
 

@@ -214,6 +214,12 @@ const struct option_spec option_table[] = {
 	  "dot leaves out smaller functions (0.5%)" },
 	{ "edge-threshold", 0, "PERCENT", OF_ONE, set_percent, AT(write.edge_threshold),
 	  "and smaller calls (0.1%)" },
+	{ "source", 0, "RE", FOR_REPORT, set_text, AT(write.listing.source),
+	  "list the source of matching functions, with each line's share" },
+	{ "disasm", 0, "RE", FOR_REPORT, set_text, AT(write.listing.disasm),
+	  "and their instructions" },
+	{ "source-dir", 0, "DIR", WRITERS, add_folder, AT(write.listing.source_dirs),
+	  "also look for source files here" },
 	{ "stats", 0, "FILE", FOR_RECORD, set_text, AT(stats), "write the run's counters as JSON" },
 
 	HEADING("Filters", WRITERS),

@@ -104,6 +104,7 @@ void options_free(struct options *options)
 	vec_free(&options->sampler.cgroups);
 	vec_free(&options->sampler.containers);
 	vec_free(&options->sampler.naming.debug_dirs);
+	vec_free(&options->write.listing.source_dirs);
 	vec_free(&options->outputs);
 	vec_free(&options->write.view.group_by);
 	filter_free(&options->filter);

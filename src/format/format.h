@@ -6,11 +6,18 @@
 #include "base/input.h"
 #include "profile/diff.h"
 
+/* Which functions to show line by line. Each is a regular expression, or NULL. */
+struct listing_options {
+	const char *source, *disasm;
+	string_vec source_dirs;
+};
+
 struct write_options {
 	struct view_options view;
 	double node_threshold, edge_threshold; /* the shares below which dot leaves them out */
 	uint64_t rows;			       /* of a diff as text; 0 for a screenful */
 	const struct verdict *verdict;	       /* of a diff, or NULL */
+	struct listing_options listing;
 };
 
 #define DEFAULT_NODE_THRESHOLD 0.005

@@ -11,13 +11,16 @@
 #define TRUNCATED_NAME "[truncated]"
 #define KERNEL_OBJECT "[kernel]"
 #define JIT_OBJECT "[jit]"
+#define SLICE_LABEL \
+	"slice"		/* the stretch of a dump folder that a sample is from: "START END", in ns */
 #define MAX_DEPTH 65536 /* frames in a stack that is read from a file */
 
 enum frame_kind {
 	FRAME_USER,
 	FRAME_KERNEL,
 	FRAME_JIT,
-	FRAME_MARK, /* no code, as [truncated] is not */
+	FRAME_RUNTIME, /* a function of an interpreted language */
+	FRAME_MARK,    /* no code, as [truncated] is not */
 	/* Only views have these two. */
 	FRAME_INLINED,
 	FRAME_GROUP,
