@@ -20,7 +20,7 @@ SUBMAKE = --no-print-directory $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(sh
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -Isrc -Ibpf -Iinclude -isystem $(BUILD)/generated
 BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -Ivmlinux -Ibpf -Isrc
-LIBS := -lbpf -ldw -lelf -llzma -lzstd -lz -liberty -ldl -lm -pthread
+LIBS := -lbpf -lcapstone -ldw -lelf -llzma -lzstd -lz -liberty -ldl -lm -pthread
 
 SOURCES := $(wildcard src/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
@@ -83,7 +83,8 @@ $(SKELETON): $(BUILD)/bpf/profiler.bpf.o
 	$(BPFTOOL) gen skeleton $< name profiler_bpf > $@
 
 BUILD_PACKAGES := gcc libc6-dev clang bpftool libbpf-dev libelf-dev libdw-dev libiberty-dev \
-	libxxhash-dev liblzma-dev libzstd-dev zlib1g-dev libcurl4-openssl-dev libncurses-dev
+	libxxhash-dev liblzma-dev libzstd-dev zlib1g-dev libcurl4-openssl-dev libncurses-dev \
+	libcapstone-dev
 
 define apt_install
 @command -v apt-get >/dev/null || \

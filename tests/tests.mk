@@ -14,8 +14,9 @@ TEST_PACKAGES := libcmocka-dev python3-pytest valgrind \
 	libgmp-dev libfuse3-dev libc6-dbg libdebuginfod1 libgcrypt20 \
 	linux-perf graphviz libdevel-nytprof-perl pkgconf python3-venv \
 	prometheus systemd python3-yaml tmux openssh-server openssh-client \
+	chromium fonts-dejavu-core libxml2-utils \
 	qemu-system-x86 busybox-static cpio squashfs-tools
-LINT_PACKAGES := clang-format clang-tidy shellcheck
+LINT_PACKAGES := clang-format clang-tidy shellcheck eslint node-typescript
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 BENCH_PROGRAMS := $(BUILD)/tests/bench/stackid $(BUILD)/tests/bench/stackid.bpf.o

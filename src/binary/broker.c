@@ -12,6 +12,7 @@
 #include "binary/debuginfod.h"
 #include "binary/parser.h"
 #include "binary/sandbox.h"
+#include "binary/source_files.h"
 #include "host/open.h"
 #include "host/proc.h"
 #include "host/query.h"
@@ -85,6 +86,21 @@ static bool find_binary(struct broker *broker)
 	return try_root(broker, broker->our_root);
 }
 
+/* Only one file is tried, so that its parser cannot speak for another owner's. */
+static bool open_candidate(struct broker *broker)
+{
+	const struct sighting *sighting = &broker->request->sighting;
+	int *root = &broker->fds[JOB_FD_ROOT], *given = &broker->fds[JOB_FD_BINARY];
+
+	if (sighting->pids[0] && (*root = proc_open(sighting->pids[0], "root")) < 0)
+		return false;
+	return try_binary(
+		broker,
+		*given >= 0 ? take_fd(given) :
+			      open_path_in(*root >= 0 ? *root : broker->our_root, sighting->path),
+		true);
+}
+
 /*
  * Whoever runs a binary can give it any root, so a debug file there counts only if it belongs to
  * the binary's owner or to root: else one user could rename another's frames.
@@ -155,13 +171,27 @@ static bool parse(const struct broker *broker, pid_t parent, int socket, int inp
 	int output = broker->fds[JOB_FD_DATA];
 	autovec struct buffer in = { 0 }, out = { 0 };
 
-	if (!keep_only((int[]){ socket, input, output }, 3) || !sandbox_enter(parent))
+	if (!keep_only((int[]){ socket, input, output }, 3) || !sandbox_enter(parent) ||
+	    (request->kind != JOB_LOAD && !read_all(input, MAX_JOB_OUTPUT, &in)))
 		return false;
 	if (request->kind == JOB_LOAD ? !parser_load(&parser, &out) :
-					!read_all(input, MAX_JOB_OUTPUT, &in) ||
-						!parser_name(&parser, buffer_cursor(&in), &out))
+	    request->kind == JOB_NAME ? !parser_name(&parser, buffer_cursor(&in), &out) :
+					!parser_code(&parser, buffer_cursor(&in), &out))
 		return false;
 	return !out.failed && write_all(output, out.at, out.len);
+}
+
+/* It parses nothing, so it needs no parser's sandbox; it has the owner's rights and no more. */
+static bool read_sources(const struct broker *broker, pid_t parent, int input)
+{
+	int root = broker->fds[JOB_FD_ROOT] >= 0 ? broker->fds[JOB_FD_ROOT] : broker->our_root;
+	int output = broker->fds[JOB_FD_DATA];
+	autovec struct buffer in = { 0 }, out = { 0 };
+
+	return keep_only((int[]){ root, input, output }, 3) &&
+	       read_all(input, MAX_JOB_OUTPUT, &in) &&
+	       source_files_read(broker->request->owner, parent, root, buffer_cursor(&in), &out) &&
+	       !out.failed && write_all(output, out.at, out.len);
 }
 
 static void serve_parser(struct broker *broker, int socket)
@@ -199,17 +229,20 @@ static enum job_status fail(struct broker *broker, enum job_status status, const
 
 static enum job_status run(struct broker *broker, int input)
 {
+	enum job_kind kind = broker->request->kind;
 	pid_t self = getpid(), parser;
 	int pair[2], status;
 
-	if (broker->request->kind == JOB_LOAD && !find_binary(broker))
+	if ((kind == JOB_LOAD && !find_binary(broker)) ||
+	    (kind == JOB_CODE && !open_candidate(broker)))
 		return fail(broker, JOB_NOT_FOUND, "it is gone, changed or unreadable", "");
 	broker->fds[JOB_FD_DATA] = memory_file(NULL, 0);
 	if (broker->fds[JOB_FD_DATA] < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair) ||
 	    (parser = fork()) < 0)
 		return fail(broker, JOB_NOT_FOUND, "its parser did not start", strerror(errno));
 	if (!parser)
-		_exit(!parse(broker, self, pair[1], input));
+		_exit(kind == JOB_SOURCE ? !read_sources(broker, self, input) :
+					   !parse(broker, self, pair[1], input));
 	close(pair[1]);
 	serve_parser(broker, pair[0]);
 	close(pair[0]);

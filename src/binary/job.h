@@ -11,6 +11,20 @@
  *   u64 address, u64 address of the function, u64 count, and that many frames, innermost first:
  *   string name ("" if unknown), string linker's name, string source file, u64 line,
  *   u64 line of the function's declaration
+ *
+ * JOB_CODE opens the sighting's path, under the root of its first PID if it has one. Its input is
+ *   string build id, u64 reach, block of ascending u64 addresses to name, block of those of them
+ *   whose functions to disassemble
+ * and its output is u64 CODE_* flags and, if the build id is the same,
+ *   u64 mtime, u64 ctime, block of functions, and JOB_NAME's output for every address, given or
+ * new. A function is u64 start, u64 size and a block of instructions: u64 address, u64 size, u64
+ * address that it jumps to within the function or 0, string text. Of a function longer than 8 times
+ * reach, only those within reach of a given address are there.
+ *
+ * JOB_SOURCE reads text files with the rights of the request's owner, under JOB_FD_ROOT. Its input
+ * is block of strings, the folders to search, and for each file: u64 SOURCE_* flags, u64 time,
+ * string path and its output for each is u64 enum source_status, string where it was found, block
+ * contents.
  */
 #pragma once
 
@@ -19,11 +33,38 @@
 #include "base/vec.h"
 
 #define MAX_JOB_OUTPUT (512 * MIB)
+#define MAX_SOURCE_FILE (16 * MIB)
+#define NO_OWNER UINT32_MAX /* for JOB_SOURCE: the binary was not found */
 #define VDSO_PATH "[vdso]"
 
 enum job_kind {
 	JOB_LOAD,
 	JOB_NAME,
+	JOB_CODE,
+	JOB_SOURCE,
+};
+
+enum {
+	CODE_SAME_BUILD = 1,
+	CODE_PRESENT = 2, /* which it is not in a debug file */
+	CODE_KNOWN_MACHINE = 4,
+};
+
+enum {
+	/* The binary itself names the file, so it may be taken from its path unless it is newer
+	 * than the time given. Without this only the folders are searched. */
+	SOURCE_OF_BINARY = 1,
+};
+
+enum source_status {
+	SOURCE_READ,
+	SOURCE_MISSING,
+	SOURCE_FORBIDDEN,
+	SOURCE_PRIVATE,
+	SOURCE_NEWER,
+	SOURCE_NOT_TEXT,
+	SOURCE_TOO_LARGE,
+	SOURCE_STATUSES,
 };
 
 enum {

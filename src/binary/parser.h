@@ -27,6 +27,7 @@ struct parser {
 	int broker;
 };
 
-/* Both are false if the job could not be done at all. */
+/* These are false if the job could not be done at all. */
 must_check bool parser_load(const struct parser *parser, struct buffer *out);
 must_check bool parser_name(const struct parser *parser, struct cursor input, struct buffer *out);
+must_check bool parser_code(const struct parser *parser, struct cursor input, struct buffer *out);

@@ -5,6 +5,7 @@
 #include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <pwd.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -52,22 +53,42 @@ static bool lower_limit(int resource, rlim_t value)
 	return !setrlimit(resource, &limit);
 }
 
+static bool drop_capabilities(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	const struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	return !syscall(SYS_capset, &header, none) && !prctl(PR_SET_DUMPABLE, 0) &&
+	       !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+}
+
 /*
  * Without CAP_SETUID, or in a namespace that has no such user, the user stays. With no capabilities
  * and no open(2), that is worth little.
  */
 static bool drop_privileges(void)
 {
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	const struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
-
 	if ((setgroups(0, NULL) || setresgid(NOBODY, NOBODY, NOBODY)) && errno != EPERM &&
 	    errno != EINVAL)
 		return false;
 	if (setresuid(NOBODY, NOBODY, NOBODY) && errno != EPERM && errno != EINVAL)
 		return false;
-	return !syscall(SYS_capset, &header, none) && !prctl(PR_SET_DUMPABLE, 0) &&
-	       !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+	return drop_capabilities();
+}
+
+static bool switch_user(uid_t user)
+{
+	const struct passwd *entry = getpwuid(user);
+	gid_t group = entry ? entry->pw_gid : NOBODY;
+
+	return !(entry ? initgroups(entry->pw_name, group) : setgroups(0, NULL)) &&
+	       !setresgid(group, group, group) && !setresuid(user, user, user);
+}
+
+bool become_user(uint32_t user, pid_t parent)
+{
+	return (geteuid() || !user || switch_user(user == NO_OWNER ? NOBODY : user)) &&
+	       drop_capabilities() && die_with(parent);
 }
 
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))

@@ -2,12 +2,35 @@
 
 #include <sys/stat.h>
 
+#include "cli/listings.h"
 #include "cli/print.h"
 
 /* A gate's log is read too. */
 static bool is_for_people(const struct options *options)
 {
 	return !options->outputs.len && (isatty(STDOUT_FILENO) || options->fail_above >= 0);
+}
+
+static bool is_page(const struct format *format)
+{
+	return !strcmp(format->name, "html");
+}
+
+static bool has_listing(const struct format *format, const struct write_options *options)
+{
+	return is_page(format) ||
+	       (format->write == text_write && listings_asked(&options->listing));
+}
+
+static struct error *check_listings(const struct outputs *outputs,
+				    const struct write_options *options)
+{
+	if (!listings_asked(&options->listing))
+		return NULL;
+	vec_each(output, &outputs->all)
+		if (has_listing(output->format, options))
+			return listings_check(&options->listing);
+	return error_usage("no output can show --source or --disasm; write text or html");
 }
 
 static struct error *choose_format(const struct options *options, const char *path,
@@ -22,7 +45,10 @@ static struct error *choose_format(const struct options *options, const char *pa
 				   "that --help lists",
 				   path);
 	if (!*format)
-		*format = format_named(is_for_people(options) ? "text" : "folded");
+		*format = format_named(is_for_people(options) ||
+						       listings_asked(&options->write.listing) ?
+					       "text" :
+					       "folded");
 	if ((*format)->binary && !strcmp(path, "-") && isatty(STDOUT_FILENO))
 		return error_usage("%s is not for a terminal; redirect it, or name a file with -o",
 				   (*format)->name);
@@ -83,6 +109,8 @@ struct error *outputs_open(struct outputs *outputs, const struct options *option
 				"a diff cannot be written as %s; use text, json or folded",
 				outputs->all.at[i].format->name);
 	}
+	TRY(check_listings(outputs, &options->write));
+	outputs->naming = &options->sampler.naming;
 	for (size_t i = 0; i < count; i++) {
 		TRY(outfile_open(&outputs->all.at[i].file, paths[i]));
 		TRY(outputs_check_apart(outputs, &outputs->all.at[i].file));
@@ -98,6 +126,21 @@ static struct error *write_one(struct output *output, const struct profile *prof
 {
 	TRY(output->format->write(output->file.stream, profile, options));
 	return outfile_commit(&output->file);
+}
+
+static struct error *write_listed(const struct outputs *outputs, struct output *output,
+				  const struct profile *profile,
+				  const struct write_options *options)
+{
+	scoped(listing_free) struct listing listing = { 0 };
+	struct write_options listed = *options;
+
+	if (has_listing(output->format, options)) {
+		TRY(listings_gather(&listing, profile, options, outputs->naming,
+				    is_page(output->format)));
+		listed.listed = &listing;
+	}
+	return write_one(output, profile, &listed);
 }
 
 static bool save_in(const char *folder, const struct format *format, const struct profile *profile,
@@ -151,7 +194,8 @@ int outputs_write(struct outputs *outputs, const struct profile *profile,
 	int status = EXIT_DONE;
 
 	vec_each(output, &outputs->all) {
-		struct error *error = unless_unwanted(write_one(output, profile, options));
+		struct error *error =
+			unless_unwanted(write_listed(outputs, output, profile, options));
 
 		if (error && outputs->precious)
 			error = rescue(error, output->format, profile, options);

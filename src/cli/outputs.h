@@ -14,7 +14,8 @@ struct outputs {
 	bool of_diff, precious; /* what is precious cannot be made again, and is saved somehow */
 	char saved[PATH_MAX];	/* the name that was picked for that, or "" */
 	VEC(struct output) all;
-	bool standard; /* one of them is standard output */
+	const struct naming_options *naming; /* for finding binaries again */
+	bool standard;			     /* one of them is standard output */
 };
 
 /* Opens them all, so that a bad one fails before the work. Call outputs_close() in any case. */

@@ -5,6 +5,7 @@
 
 #include "base/input.h"
 #include "profile/diff.h"
+#include "profile/listing.h"
 
 /* Which functions to show line by line. Each is a regular expression, or NULL. */
 struct listing_options {
@@ -18,6 +19,7 @@ struct write_options {
 	uint64_t rows;			       /* of a diff as text; 0 for a screenful */
 	const struct verdict *verdict;	       /* of a diff, or NULL */
 	struct listing_options listing;
+	const struct listing *listed; /* of the profile, with source and code; or NULL */
 };
 
 #define DEFAULT_NODE_THRESHOLD 0.005
@@ -45,6 +47,9 @@ const struct format *format_of_path(const char *path);
 
 write_fn folded_write, callgrind_write, pprof_write, json_write, dot_write, gprof_write, text_write;
 write_diff_fn folded_write_diff, diff_write_json, diff_write_text;
+
+/* The functions that want source or code, the heaviest first. */
+struct error *listing_write_text(FILE *out, const struct listing *listing);
 
 struct read_options {
 	const char *event; /* or pprof's sample type; NULL for the input's first choice */

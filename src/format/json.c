@@ -29,6 +29,7 @@ static bool add_opening(struct writer *writer, const struct view_frame *frame)
 {
 	const char *library = frame->kind == FRAME_KERNEL  ? "kernel" :
 			      frame->kind == FRAME_JIT	   ? "jit" :
+			      frame->kind == FRAME_RUNTIME ? "runtime" :
 			      frame->kind == FRAME_INLINED ? "inlined" :
 							     NULL;
 	autovec struct buffer text = { 0 };

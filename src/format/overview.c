@@ -273,6 +273,8 @@ struct error *text_write(FILE *out, const struct profile *profile,
 						     .group_depth = options->view.group_by.len,
 						     .groups = TABLE_OF(uint64_t) };
 
+	if (options->listed)
+		return listing_write_text(out, options->listed);
 	TRY(view_build(&writer.view, profile, &options->view, VIEW_NAMES));
 	writer.tallies = calloc(table_count(&writer.view.frames) + 1, sizeof(*writer.tallies));
 	if (!writer.tallies)

@@ -241,6 +241,7 @@ static void put_location(struct writer *writer, uint32_t id)
 	put_number(&writer->message, LOCATION_ID, writer->locations[id]);
 	put_number(&writer->message, LOCATION_MAPPING, writer->mappings[location->object].id);
 	put_number(&writer->message, LOCATION_ADDRESS, location->address);
+	put_number(&writer->message, LOCATION_IS_RUNTIME, location->kind == FRAME_RUNTIME);
 	for (size_t i = 0; i < count; i++) {
 		put_number(&writer->part, LINE_FUNCTION,
 			   writer->functions[location->lines[i].function]);

@@ -26,4 +26,7 @@ enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_SYSTEM_NAME, FUNCTION_FILE, FUNC
 #define LIMIT_OF_OWN_ADDRESSES UINT64_MAX
 #define LIMIT_OF_OFFSETS (UINT64_C(1) << 63)
 
+/* A field of our own, which others skip: the location is a function of an interpreted language. */
+#define LOCATION_IS_RUNTIME 1000
+
 #define LOST_COMMENT "samples lost: "

@@ -202,6 +202,7 @@ static void read_location(struct reader *reader, struct cursor message)
 	struct numbers location = numbers_of(reader, message);
 	uint32_t *known = define(reader, &reader->locations, location.of[LOCATION_ID]);
 	struct profile_location place = { .address = location.of[LOCATION_ADDRESS] };
+	bool runtime = false;
 	const char *path;
 
 	if (location.of[LOCATION_MAPPING]) {
@@ -216,6 +217,7 @@ static void read_location(struct reader *reader, struct cursor message)
 	for (struct field field; next_field(&message, &field) && !reader->trouble;) {
 		struct numbers line;
 
+		runtime |= field.number == LOCATION_IS_RUNTIME && field.value;
 		if (field.number != LOCATION_LINE)
 			continue;
 		line = numbers_of(reader, field.bytes);
@@ -236,6 +238,8 @@ static void read_location(struct reader *reader, struct cursor message)
 		profile_string(profile,
 			       profile_function(profile, vec_last(&reader->lines)->function)->name),
 		path);
+	if (runtime)
+		place.kind = FRAME_RUNTIME;
 	*known = profile_add_location(profile, &place, reader->lines.at, reader->lines.len);
 }
 

@@ -43,9 +43,10 @@ static const char *suffix_of(const struct viewer *viewer, enum frame_kind kind)
 }
 
 /* A frame keeps the first file that it is seen with; a line in another counts as unknown. */
-static void add_step(struct viewer *viewer, struct view_frame raw, uint32_t line)
+static void add_step(struct viewer *viewer, struct view_frame raw, uint32_t line, uint32_t location)
 {
-	bool lines = viewer->detail == VIEW_LINES;
+	bool lines = viewer->detail != VIEW_NAMES, places = viewer->detail == VIEW_PLACES;
+	size_t count;
 	const char *file = clean(viewer, lines ? raw.file : "", "");
 	const char *object = clean(viewer, raw.object, "");
 	const uintptr_t key[] = {
@@ -54,9 +55,14 @@ static void add_step(struct viewer *viewer, struct view_frame raw, uint32_t line
 		(uintptr_t)(lines ? object : NULL),
 		lines && raw.kind == FRAME_GROUP,
 		lines ? raw.first_line : 0,
+		/* Two builds at one path must not share their addresses. */
+		places && location != TABLE_NONE ?
+			profile_location(viewer->profile, location, &count)->object :
+			0,
 	};
 	uint32_t id = table_add(&viewer->view->frames, key, sizeof(key));
 	struct view_frame *frame = table_value(&viewer->view->frames, id);
+	struct view_step step = { .frame = id };
 
 	if (frame && !frame->name)
 		*frame =
@@ -65,10 +71,13 @@ static void add_step(struct viewer *viewer, struct view_frame raw, uint32_t line
 		frame->object = ""; /* it stands for several */
 	if (frame && !*frame->file)
 		frame->file = file;
-	viewer->failed |=
-		!frame ||
-		!vec_push(&viewer->steps,
-			  (struct view_step){ id, lines && frame->file == file ? line : 0 });
+	if (places)
+		step.place = table_add(&viewer->view->places,
+				       &(struct view_place){ file, id, line, location, raw.kind },
+				       sizeof(struct view_place));
+	else if (frame && lines && frame->file == file)
+		step.line = line;
+	viewer->failed |= !frame || viewer->view->places.failed || !vec_push(&viewer->steps, step);
 }
 
 static void add_location(struct viewer *viewer, uint32_t id)
@@ -89,7 +98,7 @@ static void add_location(struct viewer *viewer, uint32_t id)
 			.first_line = function->first_line,
 		};
 
-		add_step(viewer, frame, location->lines[i].line);
+		add_step(viewer, frame, location->lines[i].line, id);
 	}
 }
 
@@ -100,7 +109,8 @@ static void add_groups(struct viewer *viewer, uint32_t labels)
 
 		if (!value)
 			value = !strcmp(*key, "container") || !strcmp(*key, "pod") ? "[host]" : "";
-		add_step(viewer, (struct view_frame){ value, "", "", FRAME_GROUP, 0 }, 0);
+		add_step(viewer, (struct view_frame){ value, "", "", FRAME_GROUP, 0 }, 0,
+			 TABLE_NONE);
 	}
 }
 
@@ -126,7 +136,8 @@ static void extend(struct viewer *viewer, step_vec *path, struct span *spans, ui
 static void add_empty(struct viewer *viewer, uint32_t unused)
 {
 	(void)unused;
-	add_step(viewer, (struct view_frame){ "[no frames]", "", "", FRAME_MARK, 0 }, 0);
+	add_step(viewer, (struct view_frame){ "[no frames]", "", "", FRAME_MARK, 0 }, 0,
+		 TABLE_NONE);
 }
 
 static void add_samples(struct viewer *viewer, struct span *locations, struct span *groups)
@@ -161,6 +172,8 @@ static void add_samples(struct viewer *viewer, struct span *locations, struct sp
 			*(uint64_t *)table_value(&view->paths, path_id) += count;
 		view->total += count;
 		viewer->failed |= view->paths.failed || !vec_push(&view->sample_paths, path_id);
+		if (viewer->detail == VIEW_PLACES)
+			viewer->failed |= !vec_push(&view->sample_counts, count);
 	}
 }
 
@@ -190,4 +203,6 @@ void view_free(struct view *view)
 	table_free(&view->frames);
 	table_free(&view->paths);
 	vec_free(&view->sample_paths);
+	table_free(&view->places);
+	vec_free(&view->sample_counts);
 }

@@ -13,8 +13,9 @@ struct view_options {
 };
 
 enum view_detail {
-	VIEW_NAMES, /* frames with one name are one frame, and all lines are 0 */
-	VIEW_LINES, /* functions of one name are kept apart by object and declaration */
+	VIEW_NAMES,  /* frames with one name are one frame, and all lines are 0 */
+	VIEW_LINES,  /* functions of one name are kept apart by object and declaration */
+	VIEW_PLACES, /* as that, but a step has a place instead of a line */
 };
 
 /* The strings are borrowed from the view, and may be empty. */
@@ -25,7 +26,18 @@ struct view_frame {
 };
 
 struct view_step {
+	uint32_t frame;
+	union {
+		uint32_t line, place;
+	};
+};
+
+/* Where in a frame's function a step is. */
+struct view_place {
+	const char *file;
 	uint32_t frame, line;
+	uint32_t location;    /* the profile's; TABLE_NONE for a frame that has none */
+	enum frame_kind kind; /* a function may be inlined in one place and not in another */
 };
 
 struct view {
@@ -34,6 +46,10 @@ struct view {
 	struct table paths;   /* arrays of struct view_step, to a count */
 	u32_vec sample_paths; /* each sample's path; TABLE_NONE for one that was dropped */
 	uint64_t total;
+
+	/* With VIEW_PLACES only. */
+	struct table places; /* the keys are struct view_place */
+	u64_vec sample_counts;
 };
 
 /* Call view_free() in any case. */
@@ -44,6 +60,11 @@ void view_free(struct view *view);
 static inline const struct view_frame *view_frame(const struct view *view, uint32_t id)
 {
 	return table_value(&view->frames, id);
+}
+
+static inline const struct view_place *view_place(const struct view *view, uint32_t id)
+{
+	return table_key(&view->places, id);
 }
 
 /* A path has at least one step. */

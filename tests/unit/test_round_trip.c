@@ -27,8 +27,9 @@ static const char *random_name(uint64_t *seed, char name[64])
 
 static uint32_t random_location(uint64_t *seed, struct profile *profile)
 {
-	static const char *const paths[] = { "", "/bin/app", "/lib/libc.so.6", KERNEL_OBJECT,
-					     JIT_OBJECT };
+	static const char *const paths[] = {
+		"", "/bin/app", "/lib/libc.so.6", KERNEL_OBJECT, JIT_OBJECT, "/app/main.py"
+	};
 	const char *path = paths[next_random(seed) % COUNT_OF(paths)];
 	size_t count = 1 + next_random(seed) % 3;
 	struct profile_line lines[3];
@@ -42,11 +43,11 @@ static uint32_t random_location(uint64_t *seed, struct profile *profile)
 	}
 	return profile_add_location(
 		profile,
-		&(struct profile_location){ (uint64_t)next_random(seed) << 33,
-					    profile_add_object(profile, path,
-							       *path == '/' ? "abcd" : "",
-							       *path && next_random(seed) % 2),
-					    frame_kind_of("", path) },
+		&(struct profile_location){
+			(uint64_t)next_random(seed) << 33,
+			profile_add_object(profile, path, *path == '/' ? "abcd" : "",
+					   *path && next_random(seed) % 2),
+			ends_with(path, ".py") ? FRAME_RUNTIME : frame_kind_of("", path) },
 		lines, count);
 }
 

@@ -1,0 +1,87 @@
+#include "cli/listings.h"
+
+#include "annotate/annotate.h"
+
+#define PAGE_SOURCES 1000
+#define PAGE_CODES 200
+#define PAGE_REACH 192
+#define FULL_REACH UINT32_MAX
+#define SELF_WEIGHT 8 /* a function's own samples say more of its lines than its callees' do */
+
+struct ranked {
+	uint64_t key;
+	struct listed_function *function;
+};
+
+static struct error *mark_matches(struct listing *listing, const char *option, const char *text,
+				  bool code)
+{
+	scoped(filter_free) struct filter filter = { 0 };
+	bool any = false;
+
+	if (!text)
+		return NULL;
+	TRY(filter_add_pattern(&filter.focus, text));
+	if (!listing)
+		return NULL;
+	for (uint32_t id = 0; id < table_count(&listing->view.frames); id++) {
+		const struct view_frame *frame = view_frame(&listing->view, id);
+		struct listed_function *function = &listing->functions[id];
+
+		if (frame->kind == FRAME_GROUP || regexec(filter.focus.at, frame->name, 0, NULL, 0))
+			continue;
+		*(code ? &function->wants_code : &function->wants_source) = any = true;
+	}
+	return any ? NULL :
+		     error_new("no function with samples matches --%s '%.200s'; report -f text "
+			       "names the heaviest",
+			       option, text);
+}
+
+static struct error *mark_named(struct listing *listing, const struct listing_options *options)
+{
+	TRY(mark_matches(listing, "source", options->source, false));
+	return mark_matches(listing, "disasm", options->disasm, true);
+}
+
+struct error *listings_check(const struct listing_options *options)
+{
+	return mark_named(NULL, options);
+}
+
+static struct error *mark_heaviest(struct listing *listing, bool code, size_t limit)
+{
+	autovec VEC(struct ranked) ranks = { 0 };
+
+	for (uint32_t id = 0; id < table_count(&listing->view.frames); id++) {
+		struct listed_function *function = &listing->functions[id];
+		uint64_t weight =
+			(code ? function->own : function->self) + function->total / SELF_WEIGHT;
+
+		if ((code ? function->has_code && function->object :
+			    listing_next_file(listing, id, &(struct file_run){ 0 })) &&
+		    !vec_push(&ranks, (struct ranked){ ~weight, function }))
+			return error_nomem();
+	}
+	vec_sort_by_key(&ranks);
+	for (size_t i = 0; i < MIN(ranks.len, limit); i++)
+		*(code ? &ranks.at[i].function->wants_code : &ranks.at[i].function->wants_source) =
+			true;
+	return NULL;
+}
+
+struct error *listings_gather(struct listing *listing, const struct profile *profile,
+			      const struct write_options *options,
+			      const struct naming_options *naming, bool for_page)
+{
+	const struct annotate_options annotating = { naming, &options->listing.source_dirs,
+						     for_page ? PAGE_REACH : FULL_REACH };
+
+	TRY(listing_build(listing, profile, &options->view));
+	TRY(mark_named(listing, &options->listing));
+	if (for_page) {
+		TRY(mark_heaviest(listing, false, PAGE_SOURCES));
+		TRY(mark_heaviest(listing, true, PAGE_CODES));
+	}
+	return annotate(listing, &annotating);
+}

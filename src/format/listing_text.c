@@ -1,0 +1,209 @@
+/* Functions line by line and instruction by instruction, for a terminal. */
+#include <inttypes.h>
+
+#include "format/format.h"
+
+#define HOT 0.1 /* of the function's samples */
+
+struct cost {
+	uint64_t self, total;
+	uint32_t visit;
+};
+
+struct ranked {
+	uint64_t key;
+	uint32_t frame;
+};
+
+struct writer {
+	FILE *out;
+	const struct listing *listing;
+	struct table lines;	   /* frame, file and line to struct cost */
+	struct table instructions; /* frame and address to struct cost */
+	u32_vec numbers;
+};
+
+static void writer_free(struct writer *writer)
+{
+	table_free(&writer->lines);
+	table_free(&writer->instructions);
+	vec_free(&writer->numbers);
+}
+
+static void charge(struct cost *cost, uint32_t path, uint64_t count, bool leaf)
+{
+	if (!cost)
+		return;
+	cost->self += leaf ? count : 0;
+	cost->total += cost->visit != path + 1 ? count : 0;
+	cost->visit = path + 1;
+}
+
+static void count_path(struct writer *writer, uint32_t id)
+{
+	const struct listing *listing = writer->listing;
+	uint64_t count = table_total(&listing->view.paths, id);
+	size_t depth;
+	const struct view_step *path = view_path(&listing->view, id, &depth);
+	size_t leaf = listing_leaf(listing, path, depth);
+
+	for (size_t i = 0; i < depth; i++) {
+		const struct view_place *place = view_place(&listing->view, path[i].place);
+		const struct listed_function *function = &listing->functions[place->frame];
+		uint64_t key[] = { place->frame, (uintptr_t)place->file, place->line };
+
+		if (function->wants_source)
+			charge(table_put(&writer->lines, key, sizeof(key)), id, count,
+			       i + 1 == depth);
+		if (function->wants_code && place->kind == FRAME_USER) {
+			key[1] = listing_location(listing, place)->address;
+			charge(table_put(&writer->instructions, key, 2 * sizeof(*key)), id, count,
+			       i == leaf);
+		}
+	}
+}
+
+static void put_share(const struct writer *writer, uint64_t count)
+{
+	if (count)
+		fprintf(writer->out, " %6.2f%%",
+			100.0 * (double)count / (double)writer->listing->view.total);
+	else
+		fprintf(writer->out, "%8s", "");
+}
+
+static void put_cost(const struct writer *writer, uint32_t frame, const struct cost *cost)
+{
+	uint64_t self = cost ? cost->self : 0, total = cost ? cost->total : 0;
+	bool hot = total && (double)total >= HOT * (double)writer->listing->functions[frame].total;
+
+	fputc(hot ? '>' : ' ', writer->out);
+	put_share(writer, self);
+	put_share(writer, total);
+}
+
+static const char *text_of(const struct listing *listing, const struct listed_file *file,
+			   uint32_t line)
+{
+	return file && line && line <= file->count ? listing->lines.at[file->first + line - 1] : "";
+}
+
+static bool put_source(struct writer *writer, uint32_t frame)
+{
+	const struct listing *listing = writer->listing;
+
+	for (struct file_run run = { 0 }; listing_next_file(listing, frame, &run);) {
+		const struct listed_file *file =
+			listing_file(listing, listing->functions[frame].object, run.path);
+
+		if (!listing_excerpt(listing, &run, &writer->numbers))
+			return false;
+		fprintf(writer->out, "\n     self   total    line  %s\n",
+			file && !file->trouble ? file->found : run.path);
+		if (file && file->trouble)
+			fprintf(writer->out, "  no source: %s\n", file->trouble);
+		vec_each(line, &writer->numbers) {
+			const uint64_t key[] = { frame, (uintptr_t)run.path, *line };
+			const char *text = text_of(listing, file, *line);
+
+			if (line != writer->numbers.at && line[-1] + 1 != *line && file &&
+			    !file->trouble)
+				fprintf(writer->out, "%25s\n", "...");
+			put_cost(writer, frame, table_get(&writer->lines, key, sizeof(key)));
+			fprintf(writer->out, " %7" PRIu32 "%s%s\n", *line, *text ? "  " : "", text);
+		}
+	}
+	return true;
+}
+
+/* A caller's address is within its call, not at the start. */
+static struct cost cost_of(const struct writer *writer, uint32_t frame,
+			   const struct listed_instruction *instruction)
+{
+	struct cost sum = { 0 };
+
+	for (uint32_t i = 0; i < MIN(instruction->size, UINT8_MAX); i++) {
+		const uint64_t key[] = { frame, instruction->address + i };
+		const struct cost *cost = table_get(&writer->instructions, key, sizeof(key));
+
+		sum.self += cost ? cost->self : 0;
+		sum.total += cost ? cost->total : 0;
+	}
+	return sum;
+}
+
+static void put_code(const struct writer *writer, const struct listed_code *code)
+{
+	const struct listing *listing = writer->listing;
+	const struct listed_instruction *at = listing->instructions.at + code->first, *last = NULL;
+	uint32_t object = listing->functions[code->frame].object;
+
+	fputs("\n     self   total   address\n", writer->out);
+	for (size_t i = 0; i < code->count; i++, last = at++) {
+		struct cost cost = cost_of(writer, code->frame, at);
+
+		if (at->line && (!last || last->line != at->line || last->file != at->file)) {
+			const char *text =
+				text_of(listing, listing_file(listing, object, at->file), at->line);
+
+			fprintf(writer->out, "%29s; %s:%" PRIu32 "%s%s\n", "", base_name(at->file),
+				at->line, *text ? "  " : "", text + strspn(text, " "));
+		}
+		put_cost(writer, code->frame, &cost);
+		fprintf(writer->out, " %9" PRIx64 "  %s\n", at->address, at->text);
+	}
+}
+
+static bool put_function(struct writer *writer, uint32_t id)
+{
+	const struct listing *listing = writer->listing;
+	const struct view_frame *frame = view_frame(&listing->view, id);
+	const struct listed_function *function = &listing->functions[id];
+	double percent = 100 / (double)MAX(listing->view.total, 1);
+
+	fprintf(writer->out, "%s%s%s: self %.2f%%, total %.2f%% of %" PRIu64 "\n", frame->name,
+		*frame->object ? " in " : "", frame->object, (double)function->self * percent,
+		(double)function->total * percent, listing->view.total);
+	if (function->wants_source && !listing_next_file(listing, id, &(struct file_run){ 0 }))
+		fputs("  no source: the profile has no lines for it; build with -g, or name its "
+		      "debug file's folder with --debug-dir\n",
+		      writer->out);
+	if (function->wants_source && !put_source(writer, id))
+		return false;
+	if (function->wants_code && (function->no_code || !function->has_code))
+		fprintf(writer->out, "  no disassembly: %s\n",
+			function->no_code ? function->no_code :
+			frame->kind == FRAME_INLINED ?
+					    "it is inlined; name the function that calls it" :
+					    "only the code of programs and libraries is read");
+	vec_each(code, &listing->codes)
+		if (code->frame == id)
+			put_code(writer, code);
+	return true;
+}
+
+struct error *listing_write_text(FILE *out, const struct listing *listing)
+{
+	scoped(writer_free) struct writer writer = {
+		out, listing, TABLE_OF(struct cost), TABLE_OF(struct cost), { 0 }
+	};
+	autovec VEC(struct ranked) ranks = { 0 };
+
+	for (uint32_t id = 0; id < table_count(&listing->view.paths); id++)
+		count_path(&writer, id);
+	for (uint32_t id = 0; id < table_count(&listing->view.frames); id++) {
+		const struct listed_function *function = &listing->functions[id];
+
+		if ((function->wants_source || function->wants_code) &&
+		    !vec_push(&ranks, (struct ranked){ ~function->total, id }))
+			return error_nomem();
+	}
+	vec_sort_by_key(&ranks);
+	vec_each(ranked, &ranks) {
+		if (ranked != ranks.at)
+			fputc('\n', out);
+		if (!put_function(&writer, ranked->frame))
+			return error_nomem();
+	}
+	return writer.lines.failed || writer.instructions.failed ? error_nomem() : NULL;
+}

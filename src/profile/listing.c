@@ -1,0 +1,235 @@
+#include "profile/listing.h"
+
+#include <limits.h>
+
+#include "base/text.h"
+
+#define MAX_LINE_SHOWN 400 /* bytes */
+#define TAB_STOP 8
+#define CONTEXT 4      /* lines around those with samples */
+#define LONGEST_GAP 24 /* that is shown rather than skipped */
+
+size_t listing_leaf(const struct listing *listing, const struct view_step *path, size_t depth)
+{
+	while (--depth && view_place(&listing->view, path[depth].place)->kind == FRAME_INLINED)
+		continue;
+	return depth;
+}
+
+static bool count_functions(struct listing *listing)
+{
+	const struct view *view = &listing->view;
+	autofree uint32_t *visits = calloc(table_count(&view->frames) + 1, sizeof(*visits));
+
+	for (uint32_t id = 0; visits && id < table_count(&view->paths); id++) {
+		uint64_t count = table_total(&view->paths, id);
+		size_t depth;
+		const struct view_step *path = view_path(view, id, &depth);
+
+		listing->functions[path[depth - 1].frame].self += count;
+		listing->functions[path[listing_leaf(listing, path, depth)].frame].own += count;
+		for (size_t i = 0; i < depth; i++) {
+			listing->functions[path[i].frame].total +=
+				visits[path[i].frame] != id + 1 ? count : 0;
+			visits[path[i].frame] = id + 1;
+		}
+	}
+	return visits;
+}
+
+static int compare_places(const void *left, const void *right, void *view)
+{
+	const struct view_place *a = view_place(view, *(const uint32_t *)left),
+				*b = view_place(view, *(const uint32_t *)right);
+
+	if (a->frame != b->frame)
+		return COMPARE(a->frame, b->frame);
+	return a->file != b->file ? strcmp(a->file, b->file) : COMPARE(a->line, b->line);
+}
+
+static bool index_places(struct listing *listing)
+{
+	struct view *view = &listing->view;
+
+	if (!vec_reserve(&listing->by_frame, table_count(&view->places) + 1))
+		return false;
+	for (uint32_t id = 0; id < table_count(&view->places); id++) {
+		const struct view_place *place = view_place(view, id);
+		struct listed_function *function = &listing->functions[place->frame];
+
+		listing->by_frame.at[listing->by_frame.len++] = id;
+		listing->frame_starts[place->frame + 1]++;
+		if (place->location != TABLE_NONE)
+			function->object = listing_location(listing, place)->object;
+		function->has_code |= place->kind == FRAME_USER;
+	}
+	for (uint32_t id = 0; id < table_count(&view->frames); id++)
+		listing->frame_starts[id + 1] += listing->frame_starts[id];
+	qsort_r(listing->by_frame.at, listing->by_frame.len, sizeof(uint32_t), compare_places,
+		view);
+	return true;
+}
+
+struct error *listing_build(struct listing *listing, const struct profile *profile,
+			    const struct view_options *options)
+{
+	size_t frames;
+
+	*listing = (struct listing){ .profile = profile, .files = TABLE_OF(struct listed_file) };
+	TRY(view_build(&listing->view, profile, options, VIEW_PLACES));
+	frames = table_count(&listing->view.frames);
+	listing->functions = calloc(frames + 1, sizeof(*listing->functions));
+	listing->frame_starts = calloc(frames + 1, sizeof(*listing->frame_starts));
+	if (!listing->functions || !listing->frame_starts || !count_functions(listing) ||
+	    !index_places(listing))
+		return error_nomem();
+	return NULL;
+}
+
+void listing_free(struct listing *listing)
+{
+	view_free(&listing->view);
+	free(listing->functions);
+	free(listing->frame_starts);
+	vec_free(&listing->by_frame);
+	table_free(&listing->texts);
+	table_free(&listing->files);
+	vec_free(&listing->lines);
+	vec_free(&listing->instructions);
+	vec_free(&listing->codes);
+}
+
+const char *listing_keep(struct listing *listing, const char *text)
+{
+	autovec struct buffer clean = { 0 };
+	uint32_t id;
+
+	text_clean(&clean, text);
+	id = table_add(&listing->texts, buffer_string(&clean), clean.len);
+	listing->failed |= id == TABLE_NONE || clean.failed;
+	return id == TABLE_NONE ? "" : table_key(&listing->texts, id);
+}
+
+struct file_key {
+	uint32_t object;
+	char path[PATH_MAX];
+};
+
+static size_t make_key(struct file_key *key, uint32_t object, const char *path)
+{
+	size_t len = strnlen(path, sizeof(key->path));
+
+	key->object = object;
+	memcpy(key->path, path, len);
+	return sizeof(object) + len;
+}
+
+const struct listed_file *listing_file(const struct listing *listing, uint32_t object,
+				       const char *path)
+{
+	struct file_key key;
+
+	return table_get(&listing->files, &key, make_key(&key, object, path));
+}
+
+struct listed_file *listing_add_file(struct listing *listing, uint32_t object, const char *path)
+{
+	struct file_key key;
+	struct listed_file *file = table_put(&listing->files, &key, make_key(&key, object, path));
+
+	listing->failed |= !file;
+	return file;
+}
+
+/* Takes a line from @text, with its tabs as blanks. */
+static void take_line(struct cursor *text, struct buffer *line)
+{
+	bool cut = false;
+
+	line->len = 0;
+	for (uint8_t byte; cursor_left(text) && (byte = cursor_u8(text)) != '\n';) {
+		cut |= line->len >= MAX_LINE_SHOWN && (byte & 0xc0) != 0x80;
+		if (cut || byte == '\r' || line->len > MAX_LINE_SHOWN + TAB_STOP)
+			continue;
+		if (byte == '\t')
+			buffer_printf(line, "%*s", (int)(TAB_STOP - line->len % TAB_STOP), "");
+		else
+			buffer_byte(line, (char)byte);
+	}
+	if (cut)
+		buffer_text(line, "...");
+}
+
+void listing_set_text(struct listing *listing, struct listed_file *file, struct cursor text)
+{
+	autovec struct buffer line = { 0 };
+
+	file->first = listing->lines.len;
+	while (cursor_left(&text) && !listing->failed) {
+		const char *kept;
+
+		take_line(&text, &line);
+		kept = listing_keep(listing, buffer_string(&line));
+		listing->failed |= line.failed || !vec_push(&listing->lines, kept);
+	}
+	file->count = listing->lines.len - file->first;
+}
+
+static const struct view_place *place_at(const struct listing *listing, uint32_t index)
+{
+	return view_place(&listing->view, listing->by_frame.at[index]);
+}
+
+bool listing_next_file(const struct listing *listing, uint32_t frame, struct file_run *run)
+{
+	uint32_t end = listing->frame_starts[frame + 1];
+
+	run->first = MAX(run->end, listing->frame_starts[frame]);
+	while (run->first < end &&
+	       (!place_at(listing, run->first)->line || !*place_at(listing, run->first)->file))
+		run->first++;
+	if (run->first == end)
+		return false;
+	run->path = place_at(listing, run->first)->file;
+	for (run->end = run->first;
+	     run->end < end && place_at(listing, run->end)->file == run->path;)
+		run->end++;
+	return true;
+}
+
+static bool show_around(u32_vec *numbers, uint32_t line, uint32_t before, uint64_t lines)
+{
+	uint64_t next = numbers->len ? *vec_last(numbers) + 1ULL : 1;
+	uint64_t from = line - MIN(before, line - 1);
+
+	if (from < next || (numbers->len && from - next <= LONGEST_GAP))
+		from = next;
+	for (; from <= MIN((uint64_t)line + CONTEXT, lines); from++)
+		if (!vec_push(numbers, (uint32_t)from))
+			return false;
+	return true;
+}
+
+bool listing_excerpt(const struct listing *listing, const struct file_run *run, u32_vec *numbers)
+{
+	const struct view_place *first = place_at(listing, run->first);
+	const struct view_frame *frame = view_frame(&listing->view, first->frame);
+	const struct listed_file *file =
+		listing_file(listing, listing->functions[first->frame].object, run->path);
+	uint64_t lines = file ? file->count : 0;
+	bool declared = frame->file == run->path && frame->first_line &&
+			frame->first_line <= MIN(first->line, lines);
+
+	numbers->len = 0;
+	if (declared && !show_around(numbers, frame->first_line, 0, lines))
+		return false;
+	for (uint32_t i = run->first; i < run->end; i++) {
+		uint32_t line = place_at(listing, i)->line;
+
+		if (line <= lines ? !show_around(numbers, line, CONTEXT, lines) :
+				    (!numbers->len || *vec_last(numbers) < line) &&
+					    !vec_push(numbers, line))
+			return false;
+	}
+	return true;
+}

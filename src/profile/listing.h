@@ -1,0 +1,84 @@
+/* A view's functions with their source text and instructions, as far as those could be had. */
+#pragma once
+
+#include "base/cursor.h"
+#include "profile/view.h"
+
+/* Every string is clean text that lives as long as the listing. */
+struct listed_instruction {
+	uint64_t address, target; /* @target is where it jumps to within its function, or 0 */
+	uint32_t size, line;
+	const char *text, *file;
+};
+
+/* A run of machine code that a function has samples in. */
+struct listed_code {
+	uint32_t frame;
+	uint64_t start, size;
+	size_t first, count; /* of the instructions; a long function may have gaps */
+};
+
+struct listed_file {
+	const char *found;   /* where it was read from */
+	const char *trouble; /* why it has no lines, and the remedy; or NULL */
+	size_t first, count; /* of the lines */
+};
+
+struct listed_function {
+	uint32_t object; /* the profile's */
+	uint64_t self, total;
+	uint64_t own;  /* self, with the functions that are inlined into it */
+	bool has_code; /* somewhere it is native code and not inlined */
+	bool wants_source, wants_code;
+	const char *no_code; /* why it has no instructions, and the remedy; or NULL */
+};
+
+struct listing {
+	const struct profile *profile;
+	struct view view;		   /* with VIEW_PLACES */
+	struct listed_function *functions; /* for each frame */
+	u32_vec by_frame;		   /* the places, by frame, then file, then line */
+	uint32_t *frame_starts;		   /* in @by_frame, for each frame and one more */
+
+	struct table texts;
+	struct table files; /* object and path to struct listed_file */
+	string_vec lines;
+	VEC(struct listed_instruction) instructions;
+	VEC(struct listed_code) codes;
+	bool failed;
+};
+
+/* With no source or code yet. Borrows @profile. Call listing_free() in any case. */
+struct error *listing_build(struct listing *listing, const struct profile *profile,
+			    const struct view_options *options);
+void listing_free(struct listing *listing);
+
+/* A clean copy of @text. When memory runs out it is "", and @failed is set. */
+const char *listing_keep(struct listing *listing, const char *text);
+/* @path is clean. The first gives NULL for a file not looked for, the second without memory. */
+const struct listed_file *listing_file(const struct listing *listing, uint32_t object,
+				       const char *path);
+struct listed_file *listing_add_file(struct listing *listing, uint32_t object, const char *path);
+void listing_set_text(struct listing *listing, struct listed_file *file, struct cursor text);
+
+static inline const struct profile_location *listing_location(const struct listing *listing,
+							      const struct view_place *place)
+{
+	size_t count;
+
+	return profile_location(listing->profile, place->location, &count);
+}
+
+/* The places of one function in one file, as indexes into @by_frame. */
+struct file_run {
+	uint32_t first, end;
+	const char *path;
+};
+
+/* Steps @run, which starts zeroed, through the files in which @frame has samples on known lines. */
+bool listing_next_file(const struct listing *listing, uint32_t frame, struct file_run *run);
+/* The numbers of the lines worth showing for @run, ascending. */
+must_check bool listing_excerpt(const struct listing *listing, const struct file_run *run,
+				u32_vec *numbers);
+/* The index of the first step of @path that belongs to its last location. */
+size_t listing_leaf(const struct listing *listing, const struct view_step *path, size_t depth);
