@@ -4,18 +4,18 @@
 
 #include "state.h"
 
-INLINE bool send_stack(struct stack *stack)
+INLINE bool send_stack(struct stack *stack, __u32 sample_epoch)
 {
 	__u64 size = offsetof(struct stack, frames) + stack->depth * sizeof(struct frame);
-	__u64 *sent = seen_slot(stack->id);
+	__u64 *sent = seen_slot(stack->id), mark = interval_mark(stack->id, sample_epoch);
 
-	if (!sent || *sent == stack->id)
+	if (!sent || *sent == mark)
 		return true;
 	stack->record_type = RECORD_STACK;
 	opaque(size);
 	if (size > sizeof(*stack) || bpf_ringbuf_output(&ring, stack, size, wake_flag(false)))
 		return false;
-	*sent = stack->id;
+	*sent = mark;
 	return true;
 }
 
@@ -47,7 +47,7 @@ INLINE bool count_in(void *counts, struct scratch *scratch, struct counters *tot
 
 	if (increment(counts, key))
 		return true;
-	if (key->stack && !send_stack(&scratch->walk.stack))
+	if (key->stack && !send_stack(&scratch->walk.stack, scratch->epoch))
 		return false;
 	if (!bpf_map_update_elem(counts, key, &one, BPF_NOEXIST)) {
 		totals->keys++;
@@ -67,7 +67,7 @@ INLINE void count_sample(struct scratch *scratch, struct counters *totals, enum 
 	scratch->key.stop = stop;
 	/* Userspace flips the epoch, waits for running programs to end, and drains the other map.
 	 */
-	if (afresh(epoch) & 1)
+	if (scratch->epoch & EPOCH_MAP)
 		counted = count_in(&counts_odd, scratch, totals);
 	else
 		counted = count_in(&counts_even, scratch, totals);

@@ -5,7 +5,7 @@
 #include "notice.h"
 
 /* Where cgroup v2 says nothing, as on hosts that use only v1, the CPU controller's is taken. */
-INLINE __u64 label_cgroup(struct task_struct *task)
+INLINE __u64 label_cgroup(struct task_struct *task, __u32 sample_epoch)
 {
 	struct css_set *set = BPF_CORE_READ(task, cgroups);
 	struct kernfs_node *node = BPF_CORE_READ(set, dfl_cgrp, kn);
@@ -26,14 +26,16 @@ INLINE __u64 label_cgroup(struct task_struct *task)
 	id |= BPF_CORE_READ(node, id);
 	hash = hash_mix(settings.seed, id);
 	sent = seen_slot(hash);
+	hash = interval_mark(hash, sample_epoch);
 	if (sent && *sent != hash && announce_cgroup(id, (__u64)node))
 		*sent = hash;
 	return id;
 }
 
 /* False if the task is outside our PID namespace. */
-INLINE bool label_task(struct task_key *key, struct task_struct *task, __u64 pid_tgid)
+INLINE bool label_task(struct scratch *scratch, struct task_struct *task, __u64 pid_tgid)
 {
+	struct task_key *key = &scratch->key.task;
 	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
 
 	*key = (struct task_key){ .pid = pid_tgid >> 32, .tid = (__u32)pid_tgid };
@@ -46,6 +48,6 @@ INLINE bool label_task(struct task_key *key, struct task_struct *task, __u64 pid
 	}
 	BPF_CORE_READ_STR_INTO(&key->thread, task, comm);
 	BPF_CORE_READ_STR_INTO(&key->process, leader, comm);
-	key->cgroup = label_cgroup(task);
+	key->cgroup = label_cgroup(task, scratch->epoch);
 	return true;
 }

@@ -92,6 +92,7 @@ int tally_sample(struct bpf_perf_event_data *context)
 	bool kernel_whole = true;
 	struct scratch *scratch;
 	struct pt_regs *regs;
+	__u64 began = 0;
 
 	if (!totals)
 		return 0;
@@ -105,7 +106,10 @@ int tally_sample(struct bpf_perf_event_data *context)
 	scratch = get_scratch();
 	if (!scratch)
 		return 0;
-	if (!label_task(&scratch->key.task, task, pid_tgid)) {
+	if (settings.timed)
+		began = bpf_ktime_get_ns();
+	scratch->epoch = afresh(epoch);
+	if (!label_task(scratch, task, pid_tgid)) {
 		totals->foreign++;
 		return 0;
 	}
@@ -123,6 +127,8 @@ int tally_sample(struct bpf_perf_event_data *context)
 	if (stop != WALK_ON)
 		count_sample(scratch, totals,
 			     stop == STOP_COMPLETE && !kernel_whole ? STOP_KERNEL_STACK : stop);
+	if (settings.timed)
+		totals->nanoseconds += bpf_ktime_get_ns() - began;
 	return 0;
 }
 

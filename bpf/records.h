@@ -20,6 +20,19 @@
 
 #define CGROUP_V1 (1ULL << 63)
 
+/*
+ * The epoch's lowest bit chooses the counts map. The others number the interval: each interval's
+ * stacks and cgroups are sent anew, so that userspace can forget those of the last.
+ */
+#define EPOCH_MAP 1U
+#define EPOCH_INTERVAL 2U
+
+/* What the kernel side knows of a file. */
+struct known_file {
+	struct unwind_table table;
+	__u64 wanted; /* a flag: userspace has let go of the file, and wants to hear of it again */
+};
+
 /* Each CPU has its own. ticks = idle + foreign + samples + those of other processes. */
 struct counters {
 	__u64 ticks;
@@ -27,7 +40,8 @@ struct counters {
 	__u64 foreign; /* outside our PID namespace */
 	__u64 samples;
 	__u64 lost_ring;
-	__u64 keys; /* put into the counts maps */
+	__u64 keys;	   /* put into the counts maps */
+	__u64 nanoseconds; /* spent on samples, if they are timed */
 };
 
 /* What each record in the ring starts with. */

@@ -24,7 +24,7 @@ const volatile struct {
 	__u64 seed;
 	__u32 ring_size;
 	__u32 cgroup_targets;
-	bool pid_targets, user_frames, kernel_frames, idle, cgroup_v1;
+	bool pid_targets, user_frames, kernel_frames, idle, cgroup_v1, timed;
 } settings = { 0 };
 
 /* Written by tally_set_up(). */
@@ -59,6 +59,7 @@ struct scratch {
 	struct pt_regs regs;
 	__u64 window_address; /* the stack is read an aligned window at a time */
 	__u32 kept_count, kernel_depth;
+	__u32 epoch;	  /* as it was when the sample began */
 	__u64 trampoline; /* of uretprobes, or 0 */
 	struct return_instance *hijacked;
 	struct mapping kept[KEPT_MAPPINGS];
@@ -106,7 +107,7 @@ ARRAY_MAP(target_pids, BPF_MAP_TYPE_ARRAY, __u64, 1);
 ARRAY_MAP(target_cgroups, BPF_MAP_TYPE_CGROUP_ARRAY, __u32, MAX_TARGET_CGROUPS);
 /* Ids already sent, each in the slot of its low bits. A collision only causes a repeat. */
 ARRAY_MAP(seen, BPF_MAP_TYPE_ARRAY, __u64, SEEN_SLOTS);
-HASH_MAP(files, __u64, struct unwind_table, MAX_FILES);
+HASH_MAP(files, __u64, struct known_file, MAX_FILES);
 HASH_MAP(counts_even, struct sample_key, __u64, 1);
 HASH_MAP(counts_odd, struct sample_key, __u64, 1);
 
@@ -147,6 +148,12 @@ INLINE struct task_struct *current_task(void)
 INLINE __u64 *seen_slot(__u64 id)
 {
 	return array_at(&seen, id % SEEN_SLOTS);
+}
+
+/* What the slot of @id holds once it has been sent in this interval. */
+INLINE __u64 interval_mark(__u64 id, __u32 sample_epoch)
+{
+	return id + sample_epoch / EPOCH_INTERVAL;
 }
 
 INLINE __u64 ring_used(void)

@@ -48,7 +48,7 @@ STEP const union pool_cell *walk_cell(struct walk *walk, __u32 cell)
 GLOBAL identify_code(void)
 {
 	struct scratch *scratch = get_scratch();
-	const struct unwind_table *table;
+	struct known_file *known;
 	struct vm_area_struct *vma;
 	struct mapping *mapping;
 	struct mm_struct *mm;
@@ -76,14 +76,18 @@ GLOBAL identify_code(void)
 		return true;
 	}
 	mapping->file = id;
-	table = bpf_map_lookup_elem(&files, &id);
-	if (table) {
-		mapping->table = *table;
+	known = bpf_map_lookup_elem(&files, &id);
+	if (known)
+		mapping->table = known->table;
+	if (known && !known->wanted)
 		return true;
-	}
-	sent = seen_slot(id);
-	if (id != FILE_VDSO && sent && *sent != id && announce_file(scratch))
+	sent = known ? NULL : seen_slot(id);
+	if (id == FILE_VDSO || (sent && *sent == id) || !announce_file(scratch))
+		return true;
+	if (sent)
 		*sent = id;
+	if (known)
+		known->wanted = false;
 	return true;
 }
 

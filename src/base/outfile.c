@@ -1,6 +1,7 @@
 #include "base/outfile.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <libgen.h>
 #include <linux/magic.h>
 #include <sys/random.h>
@@ -14,6 +15,8 @@ static struct error *write_error(const struct outfile *file, int code)
 	bool standard = !strcmp(file->path, "-");
 	const char *remedy = "choose another output with -o";
 
+	if (file->exclusive)
+		return error_os(code, "write %s", file->path);
 	if (code == ENOSPC || code == EDQUOT)
 		remedy = "free some space, or choose another output with -o";
 	else if (code == ENOENT)
@@ -114,6 +117,17 @@ static bool inherit(int fd, int dir, const struct stat *old)
 	       !fchmod(fd, old->st_mode & 0777);
 }
 
+/* A file with no name leaves nothing behind, even after kill -9. */
+static int open_nameless(struct outfile *file, mode_t mode)
+{
+	int fd = openat(file->dir, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+
+	if (fd < 0 && errno == EOPNOTSUPP && pick_temporary_name(file))
+		fd = openat(file->dir, file->temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC,
+			    mode);
+	return fd;
+}
+
 static int open_descriptor(struct outfile *file)
 {
 	autoclose int fd = -1;
@@ -132,27 +146,38 @@ static int open_descriptor(struct outfile *file)
 	}
 	if (old.st_mode && faccessat(file->dir, file->name, W_OK, AT_EACCESS))
 		return -1;
-	/* A file with no name leaves nothing behind, even after kill -9. */
-	fd = openat(file->dir, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
-	if (fd < 0 && errno == EOPNOTSUPP && pick_temporary_name(file))
-		fd = openat(file->dir, file->temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC,
-			    0666);
+	fd = open_nameless(file, 0666);
 	if (fd < 0 || (old.st_mode && !inherit(fd, file->dir, &old)))
 		return -1;
 	return take_fd(&fd);
 }
 
+static struct error *open_stream(struct outfile *file, int fd)
+{
+	file->stream = fd < 0 ? NULL : fdopen(fd, "w");
+	if (file->stream)
+		return NULL;
+	close_fd(&fd);
+	return write_error(file, errno);
+}
+
 struct error *outfile_open(struct outfile *file, const char *path)
 {
-	autoclose int fd = -1;
-
 	*file = (struct outfile){ .path = path, .dir = -1 };
-	fd = open_descriptor(file);
-	file->stream = fd < 0 ? NULL : fdopen(fd, "w");
-	if (!file->stream)
-		return write_error(file, errno);
-	take_fd(&fd);
-	return NULL;
+	return open_stream(file, open_descriptor(file));
+}
+
+struct error *outfile_create(struct outfile *file, int dir, const char *name, mode_t mode)
+{
+	*file = (struct outfile){ .path = name,
+				  .dir = fcntl(dir, F_DUPFD_CLOEXEC, 3),
+				  .exclusive = true };
+	return open_stream(file, file->dir < 0 ? -1 : open_nameless(file, mode));
+}
+
+bool outfile_is_temporary(const char *name)
+{
+	return !fnmatch(".stacktally-????????????????.tmp", name, 0);
 }
 
 static bool same_inode(const struct stat *a, const struct stat *b)
@@ -180,6 +205,15 @@ bool outfile_same(const struct outfile *a, const struct outfile *b)
 	       !S_ISCHR(one.st_mode);
 }
 
+/* Some file systems have no links, and others no RENAME_NOREPLACE. */
+static bool name_exclusively(const struct outfile *file, const char *self)
+{
+	if (!*file->temporary)
+		return !linkat(AT_FDCWD, self, file->dir, file->path, AT_SYMLINK_FOLLOW);
+	return !renameat2(file->dir, file->temporary, file->dir, file->path, RENAME_NOREPLACE) ||
+	       (errno == EINVAL && !linkat(file->dir, file->temporary, file->dir, file->path, 0));
+}
+
 struct error *outfile_commit(struct outfile *file)
 {
 	int fd = fileno(file->stream);
@@ -193,6 +227,8 @@ struct error *outfile_commit(struct outfile *file)
 	if (fsync(fd))
 		return write_error(file, errno);
 	snprintf(self, sizeof(self), "/proc/self/fd/%d", fd);
+	if (file->exclusive)
+		return name_exclusively(file, self) ? NULL : write_error(file, errno);
 	if (!*file->temporary &&
 	    (!pick_temporary_name(file) ||
 	     linkat(AT_FDCWD, self, file->dir, file->temporary, AT_SYMLINK_FOLLOW)))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdio.h>
+#include <sys/types.h>
 
 #include "base/error.h"
 
@@ -11,10 +12,16 @@ struct outfile {
 	int dir;	    /* -1 when writing in place: a device, a pipe, standard output */
 	char *name;	    /* within @dir */
 	char temporary[40]; /* empty while the file has no name */
+	bool exclusive;
 };
 
 /* Fails now for whatever can be foreseen. Call outfile_close() in any case. */
 struct error *outfile_open(struct outfile *file, const char *path);
+/* For the new file @name in @dir, which outfile_commit() then puts over no other: that is EEXIST.
+ */
+struct error *outfile_create(struct outfile *file, int dir, const char *name, mode_t mode);
+/* Whether @name is one that a file has while it is written, where it must have one. */
+bool outfile_is_temporary(const char *name);
 /* Whether two open ones would spoil each other. */
 bool outfile_same(const struct outfile *a, const struct outfile *b);
 /* Makes what was written to @stream durable and gives it its name. */

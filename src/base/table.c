@@ -58,6 +58,7 @@ static char *allocate(struct table *table, size_t size)
 			return NULL;
 		}
 		table->block_size = block_size;
+		table->block_bytes += block_size;
 		table->block_used = 0;
 	}
 	table->block_used += size;
@@ -102,4 +103,27 @@ void table_free(struct table *table)
 	vec_free(&table->entries);
 	free(table->slots);
 	*table = (struct table){ .value_size = table->value_size };
+}
+
+size_t table_bytes(const struct table *table)
+{
+	return table->block_bytes + table->entries.cap * sizeof(*table->entries.at) +
+	       table->slot_count * sizeof(*table->slots);
+}
+
+void table_retain(struct table *table, table_keep_fn *keep, void *context)
+{
+	struct table kept = { .value_size = table->value_size, .failed = table->failed };
+
+	for (uint32_t id = 0; id < table_count(table); id++) {
+		void *value;
+
+		if (!keep(context, table_key(table, id), table_value(table, id)))
+			continue;
+		value = table_put(&kept, table_key(table, id), table_key_len(table, id));
+		if (value)
+			memcpy(value, table_value(table, id), table->value_size);
+	}
+	table_free(table);
+	*table = kept;
 }

@@ -21,7 +21,7 @@ struct table {
 	uint32_t *slots; /* id + 1, or 0 */
 	size_t slot_count;
 	VEC(char *) blocks;
-	size_t block_used, block_size;
+	size_t block_used, block_size, block_bytes;
 };
 
 #define TABLE_OF(type) ((struct table){ .value_size = sizeof(type) })
@@ -30,6 +30,15 @@ struct table {
 uint32_t table_add(struct table *table, const void *key, size_t len);
 uint32_t table_find(const struct table *table, const void *key, size_t len);
 void table_free(struct table *table);
+/* About how much memory it holds. */
+size_t table_bytes(const struct table *table);
+
+typedef bool table_keep_fn(void *context, const void *key, void *value);
+/*
+ * Drops the keys that @keep refuses. It is asked once of each. The others move, and are numbered
+ * anew. When memory runs out they are dropped too, and @failed is set.
+ */
+void table_retain(struct table *table, table_keep_fn *keep, void *context);
 
 static inline uint32_t table_count(const struct table *table)
 {

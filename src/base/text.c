@@ -177,6 +177,31 @@ bool parse_duration(const char *text, uint64_t *ns)
 	return *ns > 0;
 }
 
+bool parse_size(const char *text, uint64_t *bytes)
+{
+	static const char units[] = "KMGT";
+	const char *fraction = "", *letter;
+	uint64_t unit = 1;
+
+	if (!take_number(&text, INT64_MAX, bytes))
+		return false;
+	if (*text == '.' && isdigit((unsigned char)text[1])) {
+		fraction = ++text;
+		text += strspn(text, "0123456789");
+	}
+	letter = *text ? strchr(units, toupper((unsigned char)*text)) : NULL;
+	if (letter) {
+		unit <<= 10 * (letter - units + 1);
+		text += starts_with(text + 1, "iB") ? 2 : 1;
+	}
+	if (text[*text == 'B'] || *bytes > INT64_MAX / unit)
+		return false;
+	*bytes *= unit;
+	for (uint64_t scale = 10; isdigit((unsigned char)*fraction) && scale <= unit; scale *= 10)
+		*bytes += (*fraction++ - '0') * unit / scale;
+	return *bytes > 0;
+}
+
 bool parse_ranges(const char *text, uint32_t max, u32_vec *values)
 {
 	do {

@@ -24,5 +24,7 @@ must_check bool parse_number(const char *text, uint64_t max, uint64_t *value);
 must_check bool parse_percent(const char *text, double *share);
 /* "30", "1.5s", "500ms", "5m", "1h", "7d", "1h30m", to nanoseconds above zero. */
 must_check bool parse_duration(const char *text, uint64_t *ns);
+/* "512", "64K", "1.5G", "1GiB", in powers of 1024, to bytes above zero. */
+must_check bool parse_size(const char *text, uint64_t *bytes);
 /* "0,2-5", with nothing above @max. Appends to @values. */
 must_check bool parse_ranges(const char *text, uint32_t max, u32_vec *values);

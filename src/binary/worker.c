@@ -1,8 +1,13 @@
 #include "binary/worker.h"
 
 #include <fcntl.h>
+#include <linux/sockios.h>
+#include <malloc.h>
+#include <poll.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -10,6 +15,34 @@
 #include "binary/broker.h"
 #include "binary/debuginfod.h"
 #include "binary/sandbox.h"
+#include "host/proc.h"
+
+#define STUCK_AFTER (5 * SECOND)
+
+/* Waiting for the brokers, rather than ignoring them, adds their CPU time to ours. */
+static void reap_brokers(int number)
+{
+	int saved = errno;
+
+	(void)number;
+	while (waitpid(-1, NULL, WNOHANG) > 0)
+		continue;
+	errno = saved;
+}
+
+/* What the fork brought along counts against the limit too. A sanitizer's shadow would. */
+static bool limit_heap(uint64_t bytes)
+{
+	struct mallinfo2 heap = mallinfo2();
+	struct rlimit limit;
+
+	if (!bytes || !heap.arena)
+		return true;
+	if (getrlimit(RLIMIT_DATA, &limit))
+		return false;
+	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, bytes + heap.arena + heap.hblkhd);
+	return !setrlimit(RLIMIT_DATA, &limit);
+}
 
 /* A job that hangs in the kernel must not hold the user's pipes open, nor take their Ctrl-C. */
 static bool detach(int *socket)
@@ -24,24 +57,26 @@ static bool detach(int *socket)
 	sigaddset(&blocked, SIGINT);
 	sigaddset(&blocked, SIGTERM);
 	sigaddset(&blocked, SIGHUP);
+	sigaddset(&blocked, SIGUSR1);
 	return keep_only(socket, 1) && setsid() >= 0 && !sigprocmask(SIG_SETMASK, &blocked, NULL) &&
-	       signal(SIGCHLD, SIG_IGN) != SIG_ERR && !prctl(PR_SET_NAME, "stacktally-work");
+	       signal(SIGCHLD, reap_brokers) != SIG_ERR && !prctl(PR_SET_NAME, "stacktally-work");
 }
 
-static _Noreturn void serve(int socket, const struct naming_options *options)
+static _Noreturn void serve(int socket, const struct worker *worker)
 {
 	struct job_request request;
 	int fds[JOB_REQUEST_FDS];
 	pid_t self = getpid();
 
-	if (!detach(&socket))
+	if (!detach(&socket) || !limit_heap(worker->max_heap) ||
+	    (worker->restarts && !proc_unmap_bpf()))
 		_exit(1);
 	while (message_receive(socket, &request, sizeof(request), fds, JOB_REQUEST_FDS)) {
 		/* If the fork fails, the reply's socket closes unanswered, which fails the job. */
 		if (!fork()) {
 			close(socket);
 			if (die_with(self) && signal(SIGCHLD, SIG_DFL) != SIG_ERR)
-				broker_run(&request, fds, options);
+				broker_run(&request, fds, worker->options);
 			_exit(0);
 		}
 		for (int i = 0; i < JOB_REQUEST_FDS; i++)
@@ -50,26 +85,68 @@ static _Noreturn void serve(int socket, const struct naming_options *options)
 	_exit(0);
 }
 
-struct error *worker_start(struct worker *worker, const struct naming_options *options)
+static struct error *spawn(struct worker *worker)
 {
 	int pair[2];
 	pid_t pid;
 
-	if (options->debuginfod)
-		TRY(debuginfod_load());
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
 		return error_os(errno, "create the worker's socket");
 	pid = fork();
 	if (!pid)
-		serve(pair[1], options);
+		serve(pair[1], worker);
 	close_fd(&pair[1]);
 	if (pid < 0) {
 		close_fd(&pair[0]);
 		return error_hint(error_os(errno, "start the worker"),
 				  "raise the limit on processes");
 	}
-	*worker = (struct worker){ pid, pair[0] };
-	return NULL;
+	worker->pid = pid;
+	worker->socket = pair[0];
+	return fcntl(pair[0], F_SETFL, O_NONBLOCK) ? error_os(errno, "set up the worker's socket") :
+						     NULL;
+}
+
+struct error *worker_start(struct worker *worker, const struct naming_options *options,
+			   uint64_t max_heap)
+{
+	*worker = (struct worker){ .socket = -1, .options = options, .max_heap = max_heap };
+	if (options->debuginfod)
+		TRY(debuginfod_load());
+	return spawn(worker);
+}
+
+static bool is_well(const struct worker *worker)
+{
+	struct pollfd polled = { .fd = worker->socket };
+	int unread = 0;
+
+	if (!worker->pid || poll(&polled, 1, 0) > 0)
+		return false;
+	return now_ns() - worker->last_submit < STUCK_AFTER ||
+	       ioctl(worker->socket, SIOCOUTQ, &unread) || !unread;
+}
+
+struct error *worker_revive(struct worker *worker)
+{
+	if (is_well(worker))
+		return NULL;
+	worker->earlier_cpu_ns = worker_cpu_ns(worker);
+	worker_stop(worker);
+	worker->restarts++;
+	return spawn(worker);
+}
+
+uint64_t worker_cpu_ns(struct worker *worker)
+{
+	autoclose int folder = worker->pid ? proc_open(worker->pid, "") : -1;
+	struct process process;
+
+	if (folder >= 0 && proc_stat(folder, &process))
+		worker->cpu_ns =
+			worker->earlier_cpu_ns +
+			(process.cpu_ticks + process.child_ticks) * (SECOND / sysconf(_SC_CLK_TCK));
+	return worker->cpu_ns;
 }
 
 struct error *worker_submit(struct worker *worker, const struct job_request *request,
@@ -88,6 +165,7 @@ struct error *worker_submit(struct worker *worker, const struct job_request *req
 		close_fd(&pair[0]);
 		return error_os(errno, "reach the worker");
 	}
+	worker->last_submit = now_ns();
 	*reply = pair[0];
 	return NULL;
 }

@@ -15,22 +15,46 @@ static void pair_free(struct pair *pair)
 	profile_free(&pair->of[AFTER]);
 }
 
+/* Sets @name to what the side is called. */
+static struct error *load_side(const struct options *options, char *path, int side,
+			       struct profile *profile, char name[PATH_MAX])
+{
+	const char *range = options->ranges[side], *dots = range ? strstr(range, "..") : NULL;
+	autofree char *since = dots ? strndup(range, dots - range) : NULL;
+	scoped(selection_free) selection files = { 0 };
+
+	if (range && !dots)
+		return error_usage(
+			"bad range '%.80s'; give SINCE..UNTIL, as in 02:00..02:15 or 1h..", range);
+	if (dots && !since)
+		return error_nomem();
+	snprintf(name, PATH_MAX, "%s%s%s", path, range ? " " : "", range ? range : "");
+	TRY(inputs_select(&path, 1, since && *since ? since : NULL,
+			  dots && dots[2] ? dots + 2 : NULL, &files));
+	TRY(inputs_load(options, &files, false, profile));
+	inputs_describe(side == BEFORE ? "before: " : "after: ", &files);
+	return NULL;
+}
+
 static struct error *compare(const struct options *options, struct outputs *outputs,
-			     struct diff *diff)
+			     char names[2][PATH_MAX], struct diff *diff)
 {
 	const struct diff_options comparing = { options->by_share ? DIFF_SHARE : DIFF_BEST,
 						&options->write.view, &options->filter };
 	scoped(pair_free) struct pair pair = { 0 };
 	char *const *paths = options->operands;
+	bool one_folder =
+		options->ranges[BEFORE] && options->ranges[AFTER] && paths[0] && !paths[1];
 
-	if (!paths[BEFORE] || !paths[AFTER] || paths[2])
-		return error_usage("diff takes two profiles; give BEFORE and AFTER, and merge "
-				   "several with report first");
+	if (!one_folder && (!paths[BEFORE] || !paths[AFTER] || paths[2]))
+		return error_usage("diff takes two profiles; give BEFORE and AFTER, or a dump "
+				   "folder with --before and --after");
 	TRY(inputs_prepare(options, outputs));
 	for (int i = BEFORE; i <= AFTER; i++)
-		TRY(inputs_load(options, &paths[i], 1, &pair.of[i]));
+		TRY(load_side(options, paths[one_folder ? 0 : i], i, &pair.of[i], names[i]));
 	TRY(labels_check(options, pair.of, COUNT_OF(pair.of)));
-	return diff_build(diff, pair.of, (const char *const *)paths, &comparing);
+	return diff_build(diff, pair.of, (const char *const[]){ names[BEFORE], names[AFTER] },
+			  &comparing);
 }
 
 static void print_verdict(const struct diff *diff, const struct verdict *verdict, double limit)
@@ -56,7 +80,8 @@ int diff_run(struct options *options)
 {
 	scoped(outputs_close) struct outputs outputs = { .of_diff = true };
 	scoped(diff_free) struct diff diff = { 0 };
-	struct error *error = compare(options, &outputs, &diff);
+	char names[2][PATH_MAX];
+	struct error *error = compare(options, &outputs, names, &diff);
 	struct write_options write = options->write;
 	struct verdict verdict;
 	int status;

@@ -4,7 +4,9 @@
 
 #include "cli/print.h"
 #include "host/open.h"
-#include "load/load.h"
+
+#define SHORTEST_GAP (SECOND / 2)
+#define LISTED_GAPS 10
 
 struct error *inputs_prepare(const struct options *options, struct outputs *outputs)
 {
@@ -20,14 +22,85 @@ struct error *inputs_prepare(const struct options *options, struct outputs *outp
 	return outputs_open(outputs, options);
 }
 
-struct error *inputs_load(const struct options *options, char *const *paths, size_t count,
+struct error *inputs_select(char *const *paths, size_t count, const char *since, const char *until,
+			    selection *files)
+{
+	struct time_range range;
+	const char *bad = range_parse(since, until, clock_ns(CLOCK_REALTIME), &range);
+
+	if (bad)
+		return error_usage("bad time '%.80s'; write it as " MOMENT_FORMS, bad);
+	if (since && until && range.since >= range.until)
+		return error_usage(
+			"the range from %.40s to %.40s ends before it begins; swap the two", since,
+			until);
+	return selection_make(files, (const char *const *)paths, count, range);
+}
+
+struct error *inputs_load(const struct options *options, selection *files, bool slices,
 			  struct profile *profile)
 {
 	const struct load_options loading = {
-		options->event, options->frequency, &options->sampler.naming, print_warning,
+		options->event,
+		options->frequency,
+		&options->sampler.naming,
+		print_warning,
 		(options->sampler.naming.no_inline ? TRIM_INLINED : 0) |
-			(options->user ? TRIM_KERNEL : 0) | (options->kernel ? TRIM_USER : 0)
+			(options->user ? TRIM_KERNEL : 0) | (options->kernel ? TRIM_USER : 0),
+		slices
 	};
 
-	return load_profiles((const char *const *)paths, count, &loading, profile);
+	return load_selection(files, &loading, profile);
+}
+
+static bool was_read(const struct selected *file)
+{
+	return file->dump.format && file->end;
+}
+
+static void tell_gaps(const selection *files)
+{
+	char from[MOMENT_SIZE], to[MOMENT_SIZE], length[MOMENT_SIZE];
+	struct table ends = TABLE_OF(uint64_t); /* for each host */
+	size_t gaps = 0;
+
+	vec_each(file, files) {
+		uint64_t *end = was_read(file) ?
+					table_put(&ends, file->dump.host, strlen(file->dump.host)) :
+					NULL;
+
+		if (end && *end && file->start > *end + SHORTEST_GAP && ++gaps <= LISTED_GAPS)
+			print_detail("gap: %s from %s to %s on %s",
+				     duration_print(file->start - *end, length),
+				     moment_print(*end + SECOND / 2, from),
+				     moment_print(file->start, to), file->dump.host);
+		if (end)
+			*end = MAX(*end, file->end);
+	}
+	if (gaps > LISTED_GAPS)
+		print_detail("and %zu more gaps", gaps - LISTED_GAPS);
+	table_free(&ends);
+}
+
+void inputs_describe(const char *what, const selection *files)
+{
+	char from[MOMENT_SIZE], to[MOMENT_SIZE], length[MOMENT_SIZE];
+	uint64_t start = UINT64_MAX, end = 0;
+	bool listed = false;
+	size_t count = 0;
+
+	vec_each(file, files) {
+		if (!was_read(file))
+			continue;
+		count++;
+		listed |= file->listed;
+		start = MIN(start, file->start);
+		end = MAX(end, file->end);
+	}
+	if (!listed && count < 2)
+		return;
+	print_note("%s%zu interval%s from %s to %s (%s)", what, count, count == 1 ? "" : "s",
+		   moment_print(start, from), moment_print(end + SECOND / 2, to),
+		   duration_print(end - start, length));
+	tell_gaps(files);
 }

@@ -72,6 +72,19 @@ static struct error *set_duration(const struct option_spec *spec, void *field, c
 		       bad_value(spec, value, "a duration such as 30, 30s, 500ms, 5m or 1h");
 }
 
+static struct error *set_size(const struct option_spec *spec, void *field, char *value)
+{
+	return parse_size(value, field) ? NULL :
+					  bad_value(spec, value, "a size such as 500M or 1G");
+}
+
+static struct error *set_cpu_share(const struct option_spec *spec, void *field, char *value)
+{
+	return parse_percent(value, field) && *(double *)field > 0 ?
+		       NULL :
+		       bad_value(spec, value, "a share of one CPU above 0, such as 1%");
+}
+
 /* pgrep and pidof separate theirs with newlines and spaces. */
 static struct error *add_pids(const struct option_spec *spec, void *field, char *value)
 {
@@ -96,13 +109,10 @@ static struct error *add_cpus(const struct option_spec *spec, void *field, char 
 						     bad_value(spec, value, "CPUs such as 0,2-5");
 }
 
-static struct error *set_format(const struct option_spec *spec, void *field, char *value)
+static struct error *bad_format(const struct option_spec *spec, const char *value)
 {
 	autovec struct buffer names = { 0 };
 
-	*(const struct format **)field = format_named(value);
-	if (format_named(value))
-		return NULL;
 	for (const struct format *format = formats; format->name; format++)
 		buffer_printf(&names, "%s%s",
 			      format == formats ? "" :
@@ -110,6 +120,24 @@ static struct error *set_format(const struct option_spec *spec, void *field, cha
 						  " or ",
 			      format->name);
 	return bad_value(spec, value, buffer_string(&names));
+}
+
+static struct error *add_formats(const struct option_spec *spec, void *field, char *value)
+{
+	struct options *options = field;
+
+	for (char *name; (name = strsep(&value, ","));) {
+		bool known = false;
+
+		options->format = format_named(name);
+		if (!options->format)
+			return bad_format(spec, name);
+		vec_each(format, &options->agent.formats)
+			known |= *format == options->format;
+		if (!known && !vec_push(&options->agent.formats, options->format))
+			return error_nomem();
+	}
+	return NULL;
 }
 
 static struct error *add_groups(const struct option_spec *spec, void *field, char *value)
@@ -179,11 +207,35 @@ const struct option_spec option_table[] = {
 	  "sample every Nth event, in place of -F" },
 	{ "idle", 0, NULL, FOR_RECORD, set_flag, AT(sampler.idle), "count idle time too" },
 
-	HEADING("Input (folded, pprof, perf.data or perf script's text; - is standard input)", READERS),
+	HEADING("Continuous mode", FOR_RECORD),
+	{ "dir", 0, "DIR", FOR_RECORD, set_text, AT(agent.dir),
+	  "write a dump here for each interval; -f takes a list" },
+	{ "interval", 0, "TIME", FOR_RECORD, set_duration, AT(agent.interval),
+	  "their length, aligned to the clock (60s); SIGUSR1 dumps now" },
+	{ "keep", 0, "TIME", FOR_RECORD, set_duration, AT(agent.keep), "delete this host's older dumps (7d)" },
+	{ "max-size", 0, "SIZE", FOR_RECORD, set_size, AT(agent.max_size), "and the oldest, beyond this size in all (1G)" },
+	{ "max-memory", 0, "SIZE", FOR_RECORD, set_size, AT(agent.max_memory), "for the heap and the BPF maps together (512M)" },
+	{ "max-cpu", 0, "PERCENT", FOR_RECORD, set_cpu_share, AT(agent.max_cpu), "lower the rate to stay within this much of one CPU" },
+	{ "exec", 0, "CMD", FOR_RECORD, set_text, AT(agent.exec), "run CMD FILE for each file written, without a shell" },
+	{ "metrics-file", 0, "FILE", FOR_RECORD, set_text, AT(agent.metrics_file), "keep counters here, in Prometheus's text form" },
+	{ "push", 0, "URL", FOR_RECORD, set_text, AT(agent.push.url), "send each dump to this Pyroscope server" },
+	{ "label", 0, "KEY=VALUE", FOR_RECORD, add_text, AT(agent.push.labels), "repeatable; label what is pushed" },
+	{ "push-credentials", 0, "FILE", FOR_RECORD, set_text, AT(agent.push.credentials), "holds USER:PASSWORD or a bearer token" },
+	{ "push-tenant", 0, "ID", FOR_RECORD, set_text, AT(agent.push.tenant), "for the X-Scope-OrgID header" },
+	{ "push-ca", 0, "FILE", FOR_RECORD, set_text, AT(agent.push.authorities), "trust these certificates in place of the system's" },
+
+	HEADING("Input (folded, pprof, perf.data, perf script's text or a dump folder; - is standard input)", READERS),
 	{ "event", 'e', "NAME", READERS, set_text, AT(event),
 	  "the event, or pprof's sample type, where there are several" },
 	{ "frequency", 'F', "HZ", READERS, set_number, AT(frequency),
 	  "the rate of inputs that do not say theirs" },
+
+	HEADING("Dump folders (a TIME is 02:00, 2h ago as 2h, 2026-12-25 or 2026-12-25T02:00Z)", READERS),
+	{ "since", 0, "TIME", FOR_REPORT, set_text, AT(since), "take the intervals that began at TIME or later" },
+	{ "until", 0, "TIME", FOR_REPORT, set_text, AT(until), "and before TIME" },
+	{ "timeline", 0, NULL, FOR_REPORT, set_flag, AT(timeline), "list each interval's cores, top process and top function" },
+	{ "before", 0, "TIME..TIME", FOR_DIFF, set_text, AT(ranges[BEFORE]), "the first side's range; either end may be left out" },
+	{ "after", 0, "TIME..TIME", FOR_DIFF, set_text, AT(ranges[AFTER]), "the second's; with both, one folder will do" },
 
 	HEADING("Comparison", FOR_DIFF),
 	{ "share", 0, NULL, FOR_DIFF, set_flag, AT(by_share),
@@ -203,7 +255,7 @@ const struct option_spec option_table[] = {
 	HEADING("Output", WRITERS),
 	{ "output", 'o', "FILE", WRITERS, add_text, AT(outputs),
 	  "repeatable; the name gives the format; - is standard output" },
-	{ "format", 'f', "FORMAT", WRITERS, set_format, AT(format),
+	{ "format", 'f', "FORMAT", WRITERS, add_formats, 0,
 	  "for one output, or for those whose name gives none" },
 	{ "group-by", 0, "KEY,...", WRITERS, add_groups, 0,
 	  "the root frames: process (default), pid, thread, tid,\n"
@@ -220,6 +272,7 @@ const struct option_spec option_table[] = {
 	  "and their instructions" },
 	{ "source-dir", 0, "DIR", WRITERS, add_folder, AT(write.listing.source_dirs),
 	  "also look for source files here" },
+	{ "hostname", 0, "NAME", FOR_RECORD, set_text, AT(sampler.host), "the host's name in labels and dumps, if not the kernel's" },
 	{ "stats", 0, "FILE", FOR_RECORD, set_text, AT(stats), "write the run's counters as JSON" },
 
 	HEADING("Filters", WRITERS),
@@ -238,8 +291,12 @@ const struct option_spec option_table[] = {
 	{ "json", 0, NULL, FOR_CHECK, set_flag, AT(json), "answer in JSON" },
 	{ "allow-unsafe-kernel", 0, NULL, FOR_RECORD | FOR_CHECK, set_flag, AT(sampler.allow_unsafe_kernel),
 	  "run on Linux 5.19-6.1.35 and 6.2-6.3.9, which can freeze" },
+	{ "config", 0, "FILE", FOR_RECORD, set_text, AT(config), "take options from lines such as: interval = 60s" },
 	{ "verbose", 'v', NULL, ALL, set_flag, AT(verbose), "say more, the BPF verifier's log included" },
 	{ "help", 'h', NULL, ALL, set_flag, AT(help), "show this text" },
 	{ 0 },
 };
 /* clang-format on */
+
+_Static_assert(COUNT_OF(option_table) <= 8 * sizeof(((struct options *)0)->given),
+	       "a bit for each");

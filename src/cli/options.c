@@ -16,6 +16,16 @@ static const struct option_spec *find(const struct command *command, const char 
 	return NULL;
 }
 
+const struct option_spec *option_named(const struct command *command, const char *name)
+{
+	return find(command, name, strlen(name), true);
+}
+
+bool option_was_given(const struct options *options, const struct option_spec *spec)
+{
+	return options->given[(spec - option_table) / 64] >> (spec - option_table) % 64 & 1;
+}
+
 /* Applies the option at @name. Its value is @attached or else the next argument. */
 static struct error *apply(struct options *options, const struct option_spec *spec, char *attached,
 			   char ***args)
@@ -28,6 +38,7 @@ static struct error *apply(struct options *options, const struct option_spec *sp
 			return error_usage("%s needs a value; add %s", **args, spec->value);
 		++*args;
 	}
+	options->given[(spec - option_table) / 64] |= 1ULL << (spec - option_table) % 64;
 	return spec->apply(spec, (char *)options + spec->offset, attached);
 }
 
@@ -88,6 +99,11 @@ struct error *options_parse(struct options *options, const struct command *comma
 	if (*options->operands && !*command->operands)
 		return error_usage("unexpected argument '%.60s'; see stacktally %s --help",
 				   *options->operands, command->name);
+	if (options->config)
+		TRY(config_read(options, command));
+	if (options->agent.formats.len > 1 && !options->agent.dir)
+		return error_usage(
+			"-f takes several formats only with --dir; give each its own -o FILE");
 	if (options->user && options->kernel)
 		return error_usage(
 			"-U and -K together would keep no frames; give one, or neither for both");
@@ -107,6 +123,11 @@ void options_free(struct options *options)
 	vec_free(&options->write.listing.source_dirs);
 	vec_free(&options->outputs);
 	vec_free(&options->write.view.group_by);
+	vec_free(&options->agent.formats);
+	vec_free(&options->agent.push.labels);
+	vec_each(line, &options->config_lines)
+		free(*line);
+	vec_free(&options->config_lines);
 	filter_free(&options->filter);
 }
 

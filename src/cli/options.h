@@ -1,22 +1,28 @@
 /* Every command's options, from one table that drives both parsing and help. */
 #pragma once
 
-#include "format/format.h"
-#include "profile/filter.h"
-#include "sampler/sampler.h"
+#include "agent/agent.h"
 
-/* The strings are borrowed from the command line. */
+/* The strings are borrowed from the command line, or from @config_lines. */
 struct options {
 	bool help, verbose, json;
-	char **operands; /* ends with NULL */
+	uint64_t given[2]; /* a bit for each row of the table that the command line has used */
+	char **operands;   /* ends with NULL */
 
 	uint64_t duration, frequency, count;
 	const char *event;
 	bool user, kernel;
 	struct sampler_settings sampler;
+	struct agent_settings agent;
+	const char *config;
+	VEC(char *) config_lines;
+
+	const char *since, *until;
+	char *ranges[2]; /* of a diff's two sides, as SINCE..UNTIL */
+	bool timeline;
 
 	string_vec outputs;
-	const struct format *format;
+	const struct format *format; /* the last that was given; all are in @agent */
 	const char *stats;
 	bool grouped; /* --group-by was given */
 	struct write_options write;

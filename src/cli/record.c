@@ -18,21 +18,44 @@ struct run {
 	struct outfile stats;
 	struct child child;
 	struct sampler *sampler;
+	struct agent agent; /* has no settings unless there is a --dir */
+	struct sampler_stats totals;
 	struct profile profile;
 	struct summary summary;
 	int signals;
-	bool interrupted;
+	bool interrupted, dump_now;
 };
 
 static void run_free(struct run *run)
 {
 	sampler_close(&run->sampler);
+	agent_close(&run->agent);
 	child_free(&run->child);
 	outputs_close(&run->outputs);
 	outfile_close(&run->stats);
 	profile_free(&run->profile);
 	vec_free(&run->summary.objects);
 	close_fd(&run->signals);
+}
+
+static struct error *settle_continuous(struct options *options)
+{
+	struct agent_settings *agent = &options->agent;
+
+	if (!agent->dir &&
+	    (agent->interval || agent->keep || agent->max_size || agent->max_memory ||
+	     agent->max_cpu > 0 || agent->exec || agent->metrics_file || agent->push.url ||
+	     agent->push.labels.len || agent->push.tenant || agent->push.credentials ||
+	     agent->push.authorities))
+		return error_usage("the options of continuous mode need a folder for the dumps; "
+				   "add --dir DIR");
+	if (agent->dir && options->outputs.len)
+		return error_usage("--dir writes dumps in place of -o; choose their formats with "
+				   "-f, and merge them with stacktally report");
+	agent->write = &options->write;
+	agent->filter = &options->filter;
+	agent->warn = print_warning;
+	return NULL;
 }
 
 static struct error *settle_options(struct options *options)
@@ -46,6 +69,7 @@ static struct error *settle_options(struct options *options)
 	if (settings->idle && targeted)
 		return error_usage("--idle counts a CPU's time, which belongs to no target; use it "
 				   "for the whole host, or with -C");
+	TRY(settle_continuous(options));
 	settings->user_frames = !options->kernel;
 	settings->kernel_frames = !options->user;
 	settings->warn = print_warning;
@@ -94,6 +118,8 @@ static struct error *catch_signals(struct run *run)
 	sigset_t set = ending_signals();
 
 	sigaddset(&set, SIGCHLD);
+	if (run->options->agent.dir)
+		sigaddset(&set, SIGUSR1);
 	if (sigaction(SIGHUP, NULL, &hangup) || hangup.sa_handler != SIG_IGN) /* as under nohup */
 		sigaddset(&set, SIGHUP);
 	if (sigprocmask(SIG_BLOCK, &set, NULL) || signal(SIGPIPE, SIG_IGN) == SIG_ERR ||
@@ -108,7 +134,8 @@ static void take_signals(struct run *run)
 	struct signalfd_siginfo signal;
 
 	while (read(run->signals, &signal, sizeof(signal)) == sizeof(signal)) {
-		if (signal.ssi_signo == SIGCHLD)
+		run->dump_now |= signal.ssi_signo == SIGUSR1;
+		if (signal.ssi_signo == SIGCHLD || signal.ssi_signo == SIGUSR1)
 			continue;
 		run->interrupted = true;
 		first_signal_time = now_ns();
@@ -124,7 +151,8 @@ static struct error *prepare(struct run *run)
 
 	TRY(settle_options(options));
 	TRY(labels_check(options, NULL, 0));
-	TRY(outputs_open(&run->outputs, options));
+	if (!options->agent.dir)
+		TRY(outputs_open(&run->outputs, options));
 	if (options->stats) {
 		TRY(outfile_open(&run->stats, options->stats));
 		TRY(outputs_check_apart(&run->outputs, &run->stats));
@@ -138,6 +166,8 @@ static struct error *prepare(struct run *run)
 		options->sampler.command_path = run->child.path;
 	}
 	TRY(catch_signals(run));
+	if (options->agent.dir)
+		TRY(agent_open(&run->agent, &options->agent, &options->sampler));
 	return sampler_open(&options->sampler, &run->sampler);
 }
 
@@ -163,10 +193,19 @@ static bool should_go_on(struct run *run, uint64_t deadline)
 		return !child_poll(&run->child);
 	/* A cgroup comes back when its service is restarted. */
 	if (sampler_targets_remain(run->sampler) ||
-	    (run->options->duration && run->options->sampler.cgroups.len))
+	    ((run->options->duration || run->agent.settings) && run->options->sampler.cgroups.len))
 		return true;
 	print_note("the run ends here, as every target has ended");
 	return false;
+}
+
+static struct error *work(struct run *run, uint64_t deadline)
+{
+	if (!run->agent.settings)
+		return sampler_run(run->sampler, run->signals, deadline);
+	TRY(agent_step(&run->agent, run->dump_now));
+	run->dump_now = false;
+	return sampler_run(run->sampler, run->signals, MIN(deadline, agent_deadline(&run->agent)));
 }
 
 static struct error *sample(struct run *run)
@@ -175,6 +214,8 @@ static struct error *sample(struct run *run)
 
 	TRY(sampler_start(run->sampler));
 	deadline = run->options->duration ? now_ns() + run->options->duration : UINT64_MAX;
+	if (run->agent.settings)
+		agent_start(&run->agent, run->sampler);
 	if (run->options->verbose)
 		print_note("sampling %s on %u CPUs", run->options->sampler.event.name,
 			   sampler_stats(run->sampler)->cpus);
@@ -186,9 +227,31 @@ static struct error *sample(struct run *run)
 			show_progress(run);
 			next_progress = now_ns() + PROGRESS_INTERVAL;
 		}
-		TRY(sampler_run(run->sampler, run->signals, deadline));
+		TRY(work(run, deadline));
 	}
 	return sampler_stop(run->sampler);
+}
+
+static struct error *finish_dumps(struct run *run)
+{
+	struct agent *agent = &run->agent;
+
+	TRY(agent_finish(agent, &run->profile));
+	run->totals = agent_stats(agent);
+	run->summary.stats = &run->totals;
+	run->summary.written = agent->kept - agent->store.dropped_samples;
+	run->summary.filtered = agent->filtered;
+	run->summary.unnamed = agent->unnamed;
+	return NULL;
+}
+
+static struct error *check_dumps(const struct agent *agent)
+{
+	if (!agent->store.failing)
+		return NULL;
+	return error_new("%s cannot be written, so %" PRIu64
+			 " dumps were dropped; see the warning above",
+			 agent->settings->dir, agent->store.dropped_dumps);
 }
 
 static struct error *make_profile(struct run *run)
@@ -204,6 +267,8 @@ static struct error *make_profile(struct run *run)
 	summary->stats = sampler_stats(run->sampler);
 	summary->event = &run->options->sampler.event;
 	summary->profile = &run->profile;
+	if (run->agent.settings)
+		return finish_dumps(run);
 	TRY(summary_take(summary));
 	before = profile_total(&run->profile).count;
 	TRY(filter_apply(&run->options->filter, &run->options->write.view, &run->profile));
@@ -263,6 +328,7 @@ int record_run(struct options *options)
 	status = outputs_write(&run.outputs, &run.profile, &options->write);
 	status |= print_error(write_stats(&run));
 	summary_print(&run.summary);
+	status |= print_error(check_dumps(&run.agent));
 	sampler_close(&run.sampler);
 	status |= print_error(allow_giving_up(false));
 	own = wait_for_child(&run);

@@ -2,20 +2,33 @@
 #include "cli/inputs.h"
 #include "cli/labels.h"
 #include "cli/print.h"
+#include "format/timeline.h"
 
-static struct error *prepare(const struct options *options, struct outputs *outputs,
-			     struct profile *profile)
+static struct error *select_inputs(const struct options *options, selection *files)
 {
 	char *standard[] = { "-" };
 	size_t count = 0;
-	bool had_samples;
 
 	while (options->operands[count])
 		count++;
 	if (!count && isatty(STDIN_FILENO))
 		return error_usage("nothing to report on; name a profile's file, or pipe one in");
+	return inputs_select(count ? options->operands : standard, MAX(count, 1), options->since,
+			     options->until, files);
+}
+
+static struct error *prepare(const struct options *options, struct outputs *outputs,
+			     struct profile *profile)
+{
+	scoped(selection_free) selection files = { 0 };
+	bool had_samples, slices = false;
+
 	TRY(inputs_prepare(options, outputs));
-	TRY(inputs_load(options, count ? options->operands : standard, MAX(count, 1), profile));
+	TRY(select_inputs(options, &files));
+	vec_each(output, &outputs->all)
+		slices |= !strcmp(output->format->name, "html");
+	TRY(inputs_load(options, &files, slices, profile));
+	inputs_describe("", &files);
 	TRY(labels_check(options, profile, 1));
 	had_samples = table_count(&profile->samples);
 	TRY(filter_apply(&options->filter, &options->write.view, profile));
@@ -25,11 +38,60 @@ static struct error *prepare(const struct options *options, struct outputs *outp
 	return NULL;
 }
 
+static struct error *add_row(const struct options *options, struct selected *file, int host_width,
+			     FILE *out)
+{
+	scoped(profile_free) struct profile profile = { 0 };
+	struct error *error = inputs_load(options, &(selection){ file, 1, 1 }, false, &profile);
+
+	if (error && !file->end) {
+		error_free(error); /* it has been warned of */
+		return NULL;
+	}
+	TRY(error);
+	TRY(filter_apply(&options->filter, &options->write.view, &profile));
+	return timeline_row(out, &profile, file->start, file->dump.host, host_width);
+}
+
+static struct error *write_timeline(const struct options *options)
+{
+	scoped(outfile_close) struct outfile out = { 0 };
+	scoped(selection_free) selection files = { 0 };
+	const char *path = options->outputs.len ? *options->outputs.at : "-";
+	const struct format *format = options->format ? options->format : format_of_path(path);
+	size_t widest = strlen("Host");
+	bool several = false;
+
+	if (options->outputs.len > 1 || (format && format != format_named("text")))
+		return error_usage("--timeline is one table of text; for a timeline to look at, "
+				   "use -o FILE.html without it");
+	TRY(labels_check(options, NULL, 0));
+	TRY(select_inputs(options, &files));
+	vec_each(file, &files) {
+		if (!file->dump.format)
+			return error_usage(
+				"%s is no dump; give --timeline the --dir of stacktally record",
+				file->path);
+		several |= strcmp(file->dump.host, files.at->dump.host) != 0;
+		widest = MAX(widest, strlen(file->dump.host));
+	}
+	TRY(outfile_open(&out, path));
+	timeline_head(out.stream, files.at->start, several ? (int)widest : 0);
+	vec_each(file, &files)
+		TRY(add_row(options, file, several ? (int)widest : 0, out.stream));
+	TRY(outfile_commit(&out));
+	inputs_describe("", &files);
+	return NULL;
+}
+
 int report_run(struct options *options)
 {
 	scoped(outputs_close) struct outputs outputs = { 0 };
 	scoped(profile_free) struct profile profile = { 0 };
-	struct error *error = prepare(options, &outputs, &profile);
+	struct error *error;
 
+	if (options->timeline)
+		return print_error(write_timeline(options));
+	error = prepare(options, &outputs, &profile);
 	return error ? print_error(error) : outputs_write(&outputs, &profile, &options->write);
 }

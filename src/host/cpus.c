@@ -53,7 +53,8 @@ struct error *cpus_select(const u32_vec *wanted, warn_fn *warn, u32_vec *cpus)
 	if (!cpus->len)
 		return error_new("every CPU given to -C is offline; choose some of %s", online);
 	if (offline)
-		warn_with(warn, "%zu offline CPU%s will not be sampled; online: %s", offline,
-			  offline == 1 ? "" : "s", online);
+		warn_with(warn,
+			  "%zu offline CPU%s will be sampled only when online; online now: %s",
+			  offline, offline == 1 ? "" : "s", online);
 	return NULL;
 }

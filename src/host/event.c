@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <linux/perf_event.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "base/io.h"
@@ -140,6 +142,33 @@ bool event_have_pmu(void)
 	return fd >= 0;
 }
 
+/* Only a record tells that time, and taking our own name again makes one. It ends with the time. */
+uint64_t event_clock_now(void)
+{
+	struct perf_event_attr attr = { .size = sizeof(attr),
+					.type = PERF_TYPE_SOFTWARE,
+					.config = PERF_COUNT_SW_DUMMY,
+					.sample_type = PERF_SAMPLE_TIME,
+					.sample_id_all = true,
+					.comm = true,
+					.exclude_kernel = true };
+	autoclose int fd =
+		(int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	size_t page = sysconf(_SC_PAGESIZE);
+	struct perf_event_mmap_page *ring =
+		fd < 0 ? MAP_FAILED : mmap(NULL, 2 * page, PROT_READ, MAP_SHARED, fd, 0);
+	uint64_t time = now_ns();
+	char name[16];
+
+	if (ring == MAP_FAILED)
+		return time;
+	if (!prctl(PR_GET_NAME, name) && !prctl(PR_SET_NAME, name) && ring->data_head &&
+	    ring->data_head <= page)
+		memcpy(&time, (char *)ring + page + ring->data_head - sizeof(time), sizeof(time));
+	munmap(ring, 2 * page);
+	return time;
+}
+
 static struct error *check_rate(struct event *event)
 {
 	const char *source = "kernel.perf_event_max_sample_rate";
@@ -209,17 +238,23 @@ struct error *event_open(const struct event *event, uint32_t cpu, int *fd)
 	return error_hint(error, "stacktally check tells what works here");
 }
 
-uint64_t event_expected(const struct event *event, int fd)
+struct event_reading event_read(int fd)
 {
-	struct {
-		uint64_t count, enabled_ns;
-	} reading;
+	struct event_reading reading;
 
-	if (!event->period || read(fd, &reading, sizeof(reading)) != sizeof(reading))
+	return read(fd, &reading, sizeof(reading)) == sizeof(reading) ? reading :
+									(struct event_reading){ 0 };
+}
+
+uint64_t event_expected(const struct event *event, struct event_reading from,
+			struct event_reading to)
+{
+	if (!event->period || to.enabled_ns < from.enabled_ns)
 		return 0;
+	if (!event_is_clock(event))
+		return to.count / event->period - from.count / event->period;
 	/* A clock stops counting while it is throttled, and ticks in the mode that is left out. */
-	if (event_is_clock(event))
-		return event->user_only || event->kernel_only ? 0 :
-								reading.enabled_ns / event->period;
-	return reading.count / event->period;
+	if (event->user_only || event->kernel_only)
+		return 0;
+	return to.enabled_ns / event->period - from.enabled_ns / event->period;
 }

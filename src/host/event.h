@@ -29,5 +29,15 @@ bool event_is_clock(const struct event *event);
 /* NULL for one that has no name here. */
 const char *event_name_of(uint32_t type, uint64_t config);
 bool event_have_pmu(void);
-/* How many samples the open event @fd should have given, or 0 if that cannot be known. */
-uint64_t event_expected(const struct event *event, int fd);
+/* Now, on the clock that stamps perf's records; on the monotonic one where that cannot be read. */
+uint64_t event_clock_now(void);
+
+struct event_reading {
+	uint64_t count, enabled_ns;
+};
+
+/* Zeroes if the open event @fd cannot be read. */
+struct event_reading event_read(int fd);
+/* How many samples fall between two readings, or 0 if that cannot be known. */
+uint64_t event_expected(const struct event *event, struct event_reading from,
+			struct event_reading to);

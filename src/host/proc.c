@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 
 #include "base/io.h"
 #include "base/text.h"
@@ -67,6 +68,7 @@ bool proc_stat(int folder, struct process *process)
 	process->pid = strtoul(text.at, NULL, 10);
 	process->kernel_thread = fields[9] & PF_KTHREAD;
 	process->cpu_ticks = fields[14] + fields[15];
+	process->child_ticks = fields[16] + fields[17];
 	process->start_ticks = fields[22];
 	return true;
 }
@@ -136,4 +138,33 @@ const void *proc_vdso(size_t *size)
 	/* The section headers come last in the image. */
 	*size = header ? header->e_shoff + (size_t)header->e_shnum * header->e_shentsize : 0;
 	return header;
+}
+
+uint64_t proc_locked_bytes(int fd)
+{
+	autovec struct buffer text = { 0 };
+	const char *line;
+	char path[48];
+
+	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", fd);
+	line = read_entry(AT_FDCWD, path, 4 * KIB, &text) ? strstr(text.at, "\nmemlock:") : NULL;
+	return line ? strtoull(line + strlen("\nmemlock:"), NULL, 10) : 0;
+}
+
+bool proc_unmap_bpf(void)
+{
+	autovec struct buffer text = { 0 };
+
+	if (!read_entry(AT_FDCWD, "/proc/self/maps", MAX_MAPS_BYTES, &text))
+		return false;
+	for (char *rest = text.at, *line; (line = strsep(&rest, "\n"));) {
+		uint64_t start;
+
+		if (!ends_with(line, " anon_inode:bpf-map"))
+			continue;
+		start = strtoull(line, &line, 16);
+		if (munmap((void *)start, strtoull(line + 1, NULL, 16) - start))
+			return false;
+	}
+	return true;
 }

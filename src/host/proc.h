@@ -9,6 +9,7 @@ struct process {
 	char state;
 	bool kernel_thread;
 	uint64_t cpu_ticks, start_ticks;
+	uint64_t child_ticks; /* of those that it has waited for */
 };
 
 struct code_mapping {
@@ -35,3 +36,7 @@ typedef struct error *code_mapping_fn(void *context, uint32_t pid,
 struct error *proc_each_code(uint32_t pid, code_mapping_fn *visit, void *context);
 /* Our own vDSO, which is every 64-bit process's. NULL if there is none. */
 const void *proc_vdso(size_t *size);
+/* The memory that the kernel charges for our BPF map @fd, or 0. */
+uint64_t proc_locked_bytes(int fd);
+/* Unmaps every BPF map, as a child that is not to be trusted with them must. */
+must_check bool proc_unmap_bpf(void);

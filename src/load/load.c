@@ -1,10 +1,13 @@
 #include "load/load.h"
 
+#include <inttypes.h>
+
 #include "format/format.h"
 #include "perfdata/perfdata.h"
 #include "resolve/rename.h"
 
 #define HEAD_BYTES 4096
+#define MAX_SLICES 240
 
 /* What people mistake for an input, so that they are told more than of a bad first line. */
 static const struct {
@@ -72,6 +75,8 @@ struct loader {
 	struct merger rated, bare;
 	uint64_t period; /* of all inputs in @rated; 0 if they differ */
 	bool all_named;
+	uint64_t first,
+		slice_length; /* of the dumps; @slice_length is 0 if there are to be no slices */
 };
 
 static void loader_free(struct loader *loader)
@@ -80,24 +85,71 @@ static void loader_free(struct loader *loader)
 	merger_free(&loader->bare);
 }
 
-static struct error *load_one(struct loader *loader, const char *path)
+static struct error *read_file(const char *path, const struct load_options *options,
+			       struct profile *profile, bool *named)
 {
-	scoped(profile_free) struct profile profile;
 	scoped(input_close) struct input input = { 0 };
-	bool named;
+
+	TRY(input_open(&input, path));
+	TRY(read_one(&input, options, profile, named));
+	return profile_check(profile);
+}
+
+static void plan_slices(struct loader *loader, const selection *files)
+{
+	uint64_t step = MAX(files->at->end - files->at->start, SECOND);
+
+	if (!loader->options->slices || files->len < 2 || !files->at->dump.format)
+		return;
+	loader->first = files->at->start / step * step;
+	loader->slice_length =
+		step * howmany(vec_last(files)->start - loader->first + 1, step * MAX_SLICES);
+}
+
+static struct error *put_in_slice(const struct loader *loader, uint64_t time,
+				  struct profile *profile)
+{
+	uint64_t start = time - (time - loader->first) % loader->slice_length;
+	scoped(profile_free) struct profile whole = *profile;
+	char slice[48];
+
+	snprintf(slice, sizeof(slice), "%" PRIu64 " %" PRIu64, start, start + loader->slice_length);
+	profile_init_like(profile, &whole);
+	return profile_copy_samples(profile, &whole,
+				    &(struct copy_options){ .key = SLICE_LABEL, .value = slice });
+}
+
+static struct error *load_one(struct loader *loader, struct selected *file)
+{
+	const char *name = strcmp(file->path, "-") ? file->path : "standard input";
+	scoped(profile_free) struct profile profile;
+	struct error *error;
+	bool named = false;
 
 	profile_init(&profile);
-	TRY(input_open(&input, path));
-	TRY(read_one(&input, loader->options, &profile, &named));
-	TRY(profile_check(&profile));
+	error = read_file(file->path, loader->options, &profile, &named);
+	/* One bad dump, or one that has just expired, leaves a gap; it must not hide the night. */
+	if (error && file->listed && error->code != EACCES && error->code != ENOMEM) {
+		warn_with(loader->options->warn, "%s; it is left out", error->message);
+		error_free(error);
+		file->end = 0;
+		return NULL;
+	}
+	TRY(error);
+	if (loader->slice_length)
+		TRY(put_in_slice(loader, file->start, &profile));
+	if (profile.start_ns && profile.duration_ns) {
+		file->start = profile.start_ns;
+		file->end = profile.start_ns + profile.duration_ns;
+	}
 	loader->all_named &= named;
 	if (profile_is_bare(&profile) && loader->options->frequency)
 		TRY(profile_set_rate(&profile, MAX(SECOND / loader->options->frequency, 1)));
 	if (profile_is_bare(&profile))
-		return merger_add(&loader->bare, &profile, input.name);
+		return merger_add(&loader->bare, &profile, name);
 	loader->period =
 		!loader->rated.first || loader->period == profile.period ? profile.period : 0;
-	return merger_add(&loader->rated, &profile, input.name);
+	return merger_add(&loader->rated, &profile, name);
 }
 
 /* Where all other inputs are of CPU time at one rate, that is the best guess for those with none.
@@ -121,18 +173,31 @@ static struct error *join_bare(struct loader *loader)
 	return merger_add(&loader->rated, &bare, loader->bare.first);
 }
 
-struct error *load_profiles(const char *const *paths, size_t count,
-			    const struct load_options *options, struct profile *profile)
+struct error *load_selection(selection *files, const struct load_options *options,
+			     struct profile *profile)
 {
 	scoped(loader_free) struct loader loader = { .options = options, .all_named = true };
 	const struct naming_options *naming = options->naming;
 
-	for (size_t i = 0; i < count; i++)
-		TRY(load_one(&loader, paths[i]));
+	if (files->len)
+		plan_slices(&loader, files);
+	vec_each(file, files)
+		TRY(load_one(&loader, file));
+	if (files->len && !loader.bare.first && !loader.rated.first)
+		return error_new("none of the dumps can be read; see the warnings above");
 	if (loader.bare.first)
 		TRY(join_bare(&loader));
 	merger_finish(&loader.rated, profile);
 	if (!loader.all_named && (naming->debug_dirs.len || naming->debuginfod))
 		TRY(profile_rename(profile, naming, options->warn));
 	return options->trim ? profile_trim(profile, options->trim) : NULL;
+}
+
+struct error *load_profiles(const char *const *paths, size_t count,
+			    const struct load_options *options, struct profile *profile)
+{
+	scoped(selection_free) selection files = { 0 };
+
+	TRY(selection_make(&files, paths, count, ALL_TIME));
+	return load_selection(&files, options, profile);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "binary/job.h"
+#include "load/selection.h"
 #include "profile/merge.h"
 
 struct load_options {
@@ -10,9 +11,13 @@ struct load_options {
 	const struct naming_options *naming;
 	warn_fn *warn;
 	enum trim trim;
+	bool slices; /* give the samples of dumps SLICE_LABEL */
 };
 
 /* Replaces @profile, which is zeroed or initialised, with the inputs' sum. "-" is standard input.
  */
 struct error *load_profiles(const char *const *paths, size_t count,
 			    const struct load_options *options, struct profile *profile);
+/* The same for files that are chosen already. It notes in each dump the time that it covers. */
+struct error *load_selection(selection *files, const struct load_options *options,
+			     struct profile *profile);

@@ -5,6 +5,7 @@
 #include <sys/utsname.h>
 
 #include "base/io.h"
+#include "host/event.h"
 #include "resolve/kernel.h"
 #include "resolve/recorded.h"
 
@@ -150,7 +151,8 @@ static const char *listed_build_id(const struct code *code, const char *path)
  */
 static uint64_t latest_wall_time(const struct perf_header *header)
 {
-	uint64_t uptime = now_ns(), at = header->last_time + header->last_time / DRIFT + SECOND;
+	uint64_t uptime = event_clock_now(),
+		 at = header->last_time + header->last_time / DRIFT + SECOND;
 	uint64_t by_clock = header->last_time && at < uptime ?
 				    clock_ns(CLOCK_REALTIME) - (uptime - at) :
 				    UINT64_MAX;

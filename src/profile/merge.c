@@ -44,6 +44,14 @@ static uint32_t copy_location(const struct copier *copier, uint32_t id)
 	return profile_add_location(copier->to, &place, lines, count);
 }
 
+static bool is_kept(const struct copy_options *options, const char *key)
+{
+	for (size_t i = 0; options->keys && i < options->keys->len; i++)
+		if (!strcmp(options->keys->at[i], key))
+			return true;
+	return !options->keys && (!options->key || strcmp(options->key, key) != 0);
+}
+
 static uint32_t copy_labels(const struct copier *copier, uint32_t id)
 {
 	size_t count, used = 0;
@@ -59,6 +67,8 @@ static uint32_t copy_labels(const struct copier *copier, uint32_t id)
 		pairs[used++] = copier->options->value;
 	}
 	for (; count--; label++) {
+		if (!is_kept(copier->options, profile_string(copier->from, label->key)))
+			continue;
 		pairs[used++] = profile_string(copier->from, label->key);
 		pairs[used++] = profile_string(copier->from, label->value);
 	}
@@ -92,10 +102,11 @@ struct error *profile_copy_samples(struct profile *to, const struct profile *fro
 		calloc(table_count(&from->locations) + 1, sizeof(*locations));
 	autofree uint32_t *labels = calloc(table_count(&from->label_sets) + 1, sizeof(*labels));
 	struct copier copier = { to, from, options, locations, labels, { 0 } };
+	uint32_t end = options->end ? options->end : table_count(&from->samples);
 
 	if (!locations || !labels)
 		return error_nomem();
-	for (uint32_t id = 0; id < table_count(&from->samples) && !to->failed; id++)
+	for (uint32_t id = options->first; id < end && !to->failed; id++)
 		if (profile_amount(from, id)->count)
 			copy_sample(&copier, id);
 	vec_free(&copier.stack);
@@ -104,17 +115,22 @@ struct error *profile_copy_samples(struct profile *to, const struct profile *fro
 	return profile_check(to);
 }
 
+void profile_init_like(struct profile *to, const struct profile *from)
+{
+	profile_init(to);
+	profile_set_unit(to, profile_string(from, from->type), profile_string(from, from->unit));
+	to->period = from->period;
+	to->unsampled = from->unsampled;
+	to->start_ns = from->start_ns;
+	to->duration_ns = from->duration_ns;
+	to->lost = from->lost;
+}
+
 struct error *profile_replace_locations(struct profile *profile, const uint32_t *locations)
 {
 	scoped(profile_free) struct profile old = *profile;
 
-	profile_init(profile);
-	profile_set_unit(profile, profile_string(&old, old.type), profile_string(&old, old.unit));
-	profile->period = old.period;
-	profile->unsampled = old.unsampled;
-	profile->start_ns = old.start_ns;
-	profile->duration_ns = old.duration_ns;
-	profile->lost = old.lost;
+	profile_init_like(profile, &old);
 	return profile_copy_samples(profile, &old,
 				    &(struct copy_options){ .locations = locations });
 }

@@ -7,8 +7,12 @@ struct copy_options {
 	const uint32_t *
 		locations; /* for each location of the source, one to take or TABLE_NONE; or NULL */
 	const char *key, *value; /* a label to add to every sample, or NULL */
+	const string_vec *keys;	 /* the only labels to keep, or NULL for all */
+	uint32_t first, end;	 /* the ids of the samples to take; an @end of 0 takes all */
 };
 
+/* Initialises @to as a profile of the same unit and time as @from, with no samples. */
+void profile_init_like(struct profile *to, const struct profile *from);
 /* Adds the samples of @from that no filter has dropped, and its comments. Nothing else. */
 struct error *profile_copy_samples(struct profile *to, const struct profile *from,
 				   const struct copy_options *options);

@@ -10,13 +10,20 @@
 #define MAX_ATTEMPTS 8
 #define MAX_COMPLAINTS 10
 
-struct error *binaries_init(struct binaries *binaries, const struct naming_options *options,
-			    warn_fn *warn)
+struct error *binaries_init_within(struct binaries *binaries, const struct naming_options *options,
+				   warn_fn *warn, uint64_t max_heap)
 {
 	*binaries = (struct binaries){ .options = options,
 				       .warn = warn,
-				       .files = TABLE_OF(struct binary) };
-	return jobs_init(&binaries->jobs, options);
+				       .files = TABLE_OF(struct binary),
+				       .max_bytes = UINT64_MAX };
+	return jobs_init_within(&binaries->jobs, options, max_heap);
+}
+
+struct error *binaries_init(struct binaries *binaries, const struct naming_options *options,
+			    warn_fn *warn)
+{
+	return binaries_init_within(binaries, options, warn, 0);
 }
 
 void binaries_free(struct binaries *binaries)
@@ -29,7 +36,7 @@ void binaries_free(struct binaries *binaries)
 		close_fd(&binary->root);
 	}
 	table_free(&binaries->files);
-	table_free(&binaries->bytes);
+	blobs_free(&binaries->bytes);
 	table_free(&binaries->complained);
 }
 
@@ -52,11 +59,27 @@ void binaries_complain(struct binaries *binaries, const struct binary *binary, c
 		warn_with(binaries->warn, "more files cannot be read; they are not listed");
 }
 
-const char *binaries_keep(struct binaries *binaries, const void *bytes, size_t len)
+struct error *binaries_use(struct binaries *binaries, struct binary *binary)
 {
-	uint32_t id = table_add(&binaries->bytes, bytes, len);
+	binary->last_used = now_ns();
+	if (!binary->retired || binary->starved)
+		return NULL;
+	binary->retired = false;
+	return binaries->listener.revived(binaries->listener.context, binary->id);
+}
 
-	return id == TABLE_NONE ? "" : table_key(&binaries->bytes, id);
+/* Takes the descriptors that naming will want, in place of older ones. */
+static void hold(struct binary *binary, int *fd, int *root)
+{
+	if ((binary->keep & LOADED_KEEP_BINARY) && *fd >= 0) {
+		close_fd(&binary->fd);
+		binary->fd = descriptor_if_spare(take_fd(fd));
+	}
+	if ((binary->keep & LOADED_KEEP_ROOT) && *root >= 0) {
+		close_fd(&binary->root);
+		binary->root = descriptor_if_spare(take_fd(root));
+	}
+	binary->held_since = binary->keep ? now_ns() : 0;
 }
 
 struct binary *binaries_enter(struct binaries *binaries, uint64_t id,
@@ -66,10 +89,11 @@ struct binary *binaries_enter(struct binaries *binaries, uint64_t id,
 
 	if (binary && binary->state == BINARY_UNSEEN) {
 		binary->id = id;
-		binary->path = binaries_keep(binaries, sighting->path, strlen(sighting->path));
+		binary->path = blobs_keep(&binaries->bytes, sighting->path, strlen(sighting->path));
 		binary->in_root = sighting->in_root;
 		binary->build_id = "";
 		binary->fd = binary->root = -1;
+		binary->last_used = now_ns();
 		memcpy(binary->pids, sighting->pids, sizeof(binary->pids));
 	}
 	return binaries->bytes.failed ? NULL : binary;
@@ -112,17 +136,21 @@ static struct error *take_output(struct binaries *binaries, struct binary *binar
 			&(struct job_reply){ .status = JOB_FAILED,
 					     .why = "its parser's answer is cut short" });
 	binary->state = flags & LOADED_ELF ? BINARY_LOADED : BINARY_UNUSABLE;
+	if (binaries->bytes.bytes + digest.size > binaries->max_bytes) {
+		binary->starved = binaries->crowded = true;
+		binary->state = BINARY_UNUSABLE;
+		complaint = "its symbols do not fit in a quarter of --max-memory";
+		digest.size = 0;
+	}
 	binary->owner = result->reply.owner;
-	binary->build_id = binaries_keep(binaries, build_id, strlen(build_id));
+	binary->build_id = blobs_keep(&binaries->bytes, build_id, strlen(build_id));
 	binary->digest =
-		cursor_over(binaries_keep(binaries, digest.data, digest.size), digest.size);
+		cursor_over(blobs_keep(&binaries->bytes, digest.data, digest.size), digest.size);
 	snprintf(binary->trouble, sizeof(binary->trouble), "%s", complaint);
 	if (binaries->bytes.failed)
 		return error_nomem();
-	if (flags & LOADED_KEEP_BINARY)
-		binary->fd = descriptor_if_spare(take_fd(&result->fds[JOB_FD_BINARY]));
-	if (flags & LOADED_KEEP_ROOT)
-		binary->root = descriptor_if_spare(take_fd(&result->fds[JOB_FD_ROOT]));
+	binary->keep = flags & (LOADED_KEEP_BINARY | LOADED_KEEP_ROOT);
+	hold(binary, &result->fds[JOB_FD_BINARY], &result->fds[JOB_FD_ROOT]);
 	return announce(binaries, binary, flags & LOADED_ELF ? FILE_READY : FILE_NOT_ELF, table);
 }
 
@@ -165,9 +193,13 @@ struct error *binaries_sight(struct binaries *binaries, const struct sighting *s
 		binary->state = BINARY_LOADING;
 		return jobs_add(&binaries->jobs, &job);
 	}
+	if (binary && binary->state == BINARY_LOADED) {
+		memcpy(binary->pids, sighting->pids, sizeof(binary->pids));
+		hold(binary, &fd, &root);
+	}
 	close_fd(&fd);
 	close_fd(&root);
-	return binary ? NULL : error_nomem();
+	return binary ? binaries_use(binaries, binary) : error_nomem();
 }
 
 int binaries_open_vdso(void)

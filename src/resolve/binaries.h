@@ -1,7 +1,7 @@
 /* The binaries that samples have been seen in, by file id, each with what naming it will need. */
 #pragma once
 
-#include "base/table.h"
+#include "base/blobs.h"
 #include "resolve/jobs.h"
 #include "unwind/walk.h"
 
@@ -19,7 +19,13 @@ struct binary {
 	uint32_t pids[3], in_root, owner; /* as in struct sighting and struct job_reply */
 	const char *path, *build_id;	  /* never NULL */
 	struct cursor digest;
-	int fd, root; /* kept only if naming will read through them, else -1 */
+	int fd, root;	   /* kept only if naming will read through them, else -1 */
+	uint32_t keep;	   /* which of the two those are, as LOADED_KEEP_* */
+	bool symbols_only; /* reading more of it has crashed or hung once */
+	bool starved;	   /* its table or its symbols found no room */
+	bool retired; /* the kernel side has forgotten it, and we will unless it is seen again */
+	uint64_t last_used,
+		held_since; /* @held_since is 0 unless a descriptor is or was just held */
 	char trouble[sizeof(((struct job_reply *)0)->why)];
 };
 
@@ -30,6 +36,8 @@ struct binary_listener {
 				struct cursor table);
 	/* The file was not found: its next sighting should be reported again. */
 	void (*missed)(void *context, uint64_t id);
+	/* A retired file is in use again. */
+	struct error *(*revived)(void *context, uint64_t id);
 	void *context;
 };
 
@@ -39,11 +47,18 @@ struct binaries {
 	struct binary_listener listener;
 	warn_fn *warn;
 	struct table files;	 /* id to struct binary */
-	struct table bytes;	 /* paths, build ids and digests, each once */
+	struct blobs bytes;	 /* paths, build ids and digests, each once */
 	struct table complained; /* the paths that were warned of */
+	uint64_t max_bytes;	 /* of digests */
+	bool crowded;		 /* one has not fitted */
 };
 
-/* Forks the worker, so call it before any thread is made. Call binaries_free() in any case. */
+/*
+ * Forks the worker, so call it before any thread is made. @max_heap bounds each parser, or is 0.
+ * Call binaries_free() in any case.
+ */
+struct error *binaries_init_within(struct binaries *binaries, const struct naming_options *options,
+				   warn_fn *warn, uint64_t max_heap);
 struct error *binaries_init(struct binaries *binaries, const struct naming_options *options,
 			    warn_fn *warn);
 void binaries_free(struct binaries *binaries);
@@ -60,10 +75,10 @@ int binaries_open_vdso(void);
 /* The entry for @id, made if need be, without loading anything. NULL when memory runs out. */
 struct binary *binaries_enter(struct binaries *binaries, uint64_t id,
 			      const struct sighting *sighting);
-/* A copy that lives as long as @binaries; "" when memory runs out, which @bytes.failed shows. */
-const char *binaries_keep(struct binaries *binaries, const void *bytes, size_t len);
 /* NULL for a file that was never sighted. */
 struct binary *binaries_find(const struct binaries *binaries, uint64_t id);
+/* Notes that samples lie in it. */
+struct error *binaries_use(struct binaries *binaries, struct binary *binary);
 /* Warns of a file once, and of only so many files. */
 void binaries_complain(struct binaries *binaries, const struct binary *binary, const char *cost,
 		       const char *why);

@@ -22,10 +22,16 @@ static void job_free(struct job *job)
 	free(job);
 }
 
-struct error *jobs_init(struct jobs *jobs, const struct naming_options *options)
+struct error *jobs_init_within(struct jobs *jobs, const struct naming_options *options,
+			       uint64_t max_heap)
 {
 	*jobs = (struct jobs){ .query = -1 };
-	return worker_start(&jobs->worker, options);
+	return worker_start(&jobs->worker, options, max_heap);
+}
+
+struct error *jobs_init(struct jobs *jobs, const struct naming_options *options)
+{
+	return jobs_init_within(jobs, options, 0);
 }
 
 static void drop_waiting(struct jobs *jobs, bool optional)
@@ -71,9 +77,17 @@ struct error *jobs_add(struct jobs *jobs, const struct job *job)
 static struct job *next_waiting(struct jobs *jobs)
 {
 	for (int optional = 0; optional < 2; optional++) {
-		if (jobs->first_waiting[optional] < jobs->waiting[optional].len)
-			return jobs->waiting[optional].at[jobs->first_waiting[optional]++];
-		jobs->first_waiting[optional] = jobs->waiting[optional].len = 0;
+		job_vec *queue = &jobs->waiting[optional];
+		size_t *first = &jobs->first_waiting[optional];
+
+		/* A queue that is never empty must not grow for ever. */
+		if (*first && *first >= queue->len / 2) {
+			queue->len -= *first;
+			memmove(queue->at, queue->at + *first, queue->len * sizeof(struct job *));
+			*first = 0;
+		}
+		if (*first < queue->len)
+			return queue->at[(*first)++];
 	}
 	return NULL;
 }
@@ -88,9 +102,9 @@ static bool has_room(const struct jobs *jobs, uint64_t now)
 }
 
 /* Ends @job, which is in no queue any more, without a reply. */
-static struct error *give_up(struct job *job, const char *why)
+static struct error *give_up(struct job *job, enum job_status status, const char *why)
 {
-	struct job_result result = { .reply.status = JOB_FAILED, .fds = { -1, -1, -1 } };
+	struct job_result result = { .reply.status = status, .fds = { -1, -1, -1 } };
 	struct error *error;
 
 	snprintf(result.reply.why, sizeof(result.reply.why), "%s", why);
@@ -116,7 +130,7 @@ static struct error *start(struct jobs *jobs, struct job *job)
 		job_free(job);
 		return error_nomem();
 	}
-	error = give_up(job, trouble->message);
+	error = give_up(job, JOB_NOT_FOUND, trouble->message);
 	error_free(trouble);
 	return error;
 }
@@ -130,7 +144,8 @@ static struct error *collect(struct job *job)
 
 	if (!message_receive(job->socket, &result.reply, sizeof(result.reply), result.fds,
 			     JOB_REPLY_FDS))
-		return give_up(job, errno == EMFILE ? strerror(errno) : "its reader was killed");
+		return give_up(job, JOB_NOT_FOUND,
+			       errno == EMFILE ? strerror(errno) : "its reader was killed");
 	if (result.reply.status == JOB_DONE && !fstat(result.fds[JOB_FD_DATA], &status) &&
 	    status.st_size)
 		output = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, result.fds[JOB_FD_DATA],
@@ -165,9 +180,15 @@ static struct error *reap(struct jobs *jobs, const struct pollfd *polled)
 		jobs->running.at[i] = jobs->running.at[--jobs->running.len];
 		snprintf(why, sizeof(why), "no answer within %" PRIu64 " s",
 			 (now - job->started) / SECOND);
-		TRY(polled[i].revents ? collect(job) : give_up(job, why));
+		TRY(polled[i].revents ? collect(job) : give_up(job, JOB_FAILED, why));
 	}
 	return NULL;
+}
+
+static bool is_idle(const struct jobs *jobs)
+{
+	return !jobs->running.len && jobs->first_waiting[0] == jobs->waiting[0].len &&
+	       jobs->first_waiting[1] == jobs->waiting[1].len;
 }
 
 struct error *jobs_step(struct jobs *jobs, const int *fds, size_t count, uint64_t deadline)
@@ -176,6 +197,9 @@ struct error *jobs_step(struct jobs *jobs, const int *fds, size_t count, uint64_
 	uint64_t now = now_ns();
 	size_t used = 0;
 
+	/* If no new worker can be had either, each job fails with the reason. */
+	if (!is_idle(jobs))
+		error_free(worker_revive(&jobs->worker));
 	for (struct job *job; has_room(jobs, now_ns()) && (job = next_waiting(jobs));)
 		TRY(start(jobs, job));
 	vec_each(job, &jobs->running) {
@@ -194,15 +218,14 @@ struct error *jobs_step(struct jobs *jobs, const int *fds, size_t count, uint64_
 	return reap(jobs, polled);
 }
 
-static bool is_idle(const struct jobs *jobs)
-{
-	return !jobs->running.len && jobs->first_waiting[0] == jobs->waiting[0].len &&
-	       jobs->first_waiting[1] == jobs->waiting[1].len;
-}
-
 struct error *jobs_finish(struct jobs *jobs, uint64_t deadline)
 {
 	while (!is_idle(jobs) && now_ns() < deadline)
 		TRY(jobs_step(jobs, NULL, 0, deadline));
 	return NULL;
+}
+
+struct error *jobs_wait(struct jobs *jobs)
+{
+	return jobs->step ? jobs->step(jobs->step_context) : jobs_step(jobs, NULL, 0, UINT64_MAX);
 }

@@ -35,10 +35,16 @@ struct jobs {
 	job_vec waiting[2], running; /* the required, then the optional */
 	size_t first_waiting[2];
 	bool hurry; /* the user is waiting, so loads get less time */
+	/* If set, jobs_wait() calls it in place of jobs_step(), so that other work goes on. */
+	struct error *(*step)(void *context);
+	void *step_context;
 };
 
 /* Forks the worker, so call it before any thread is made. */
 struct error *jobs_init(struct jobs *jobs, const struct naming_options *options);
+/* The same, with a bound on each parser's memory. */
+struct error *jobs_init_within(struct jobs *jobs, const struct naming_options *options,
+			       uint64_t max_heap);
 void jobs_free(struct jobs *jobs);
 
 /* Takes what @job owns, also on failure. */
@@ -50,4 +56,6 @@ struct error *jobs_add(struct jobs *jobs, const struct job *job);
 struct error *jobs_step(struct jobs *jobs, const int *fds, size_t count, uint64_t deadline);
 /* Steps until no job is left or @deadline passes. */
 struct error *jobs_finish(struct jobs *jobs, uint64_t deadline);
+/* One step, for a caller who has nothing to do until some job ends. */
+struct error *jobs_wait(struct jobs *jobs);
 void jobs_drop_optional(struct jobs *jobs);

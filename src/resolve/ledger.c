@@ -42,6 +42,13 @@ struct error *ledger_check(const struct ledger *ledger)
 										  NULL;
 }
 
+size_t ledger_bytes(const struct ledger *ledger)
+{
+	return table_bytes(&ledger->frames) + table_bytes(&ledger->callers) +
+	       ledger->caller_frames.cap * sizeof(uint32_t) + table_bytes(&ledger->tasks) +
+	       table_bytes(&ledger->cgroups) + table_bytes(&ledger->counts);
+}
+
 void ledger_add_stack(struct ledger *ledger, uint64_t id, struct cursor frames)
 {
 	struct callers *callers = table_put(&ledger->callers, &id, sizeof(id));
@@ -76,6 +83,7 @@ void ledger_add_count(struct ledger *ledger, const struct sample_key *key, struc
 	if (key->leaf.file != FILE_NONE)
 		entry.leaf = table_add(&ledger->frames, &key->leaf, sizeof(key->leaf));
 	ledger->failed |= entry.task != task;
+	ledger->samples += amount.count;
 	total = table_put(&ledger->counts, &entry, sizeof(entry));
 	if (total)
 		*total = (struct amount){ total->count + amount.count,

@@ -1,4 +1,4 @@
-/* A run's samples while their frames are still raw. Names are given once, at the end. */
+/* An interval's samples while their frames are still raw. Names are given once, at the end. */
 #pragma once
 
 #include "resolve/sites.h"
@@ -11,6 +11,7 @@ struct ledger {
 	struct table tasks;   /* struct task_key */
 	struct table cgroups; /* a cgroup's id to its path, which is owned */
 	struct table counts;  /* struct entry to a struct amount, with the weight in periods */
+	uint64_t samples;
 	bool failed;
 };
 
@@ -25,6 +26,7 @@ void ledger_add_count(struct ledger *ledger, const struct sample_key *key, struc
 void ledger_add_walk(struct ledger *ledger, const struct stack *stack, const struct task_key *task,
 		     enum stop stop, struct amount amount);
 struct error *ledger_check(const struct ledger *ledger);
+size_t ledger_bytes(const struct ledger *ledger);
 
 /* Adds the samples to @profile, and to @stops by the end of their walk. */
 struct error *ledger_resolve(struct ledger *ledger, struct binaries *binaries,

@@ -109,6 +109,7 @@ struct error *recorded_load(struct binaries *binaries, const struct recorded_fil
 		 is_same_inode(fd, file))
 		TRY(try_file(binaries, binary, file, take_fd(&fd)));
 	if (binary->state != BINARY_LOADED)
-		binary->build_id = binaries_keep(binaries, file->build_id, strlen(file->build_id));
+		binary->build_id =
+			blobs_keep(&binaries->bytes, file->build_id, strlen(file->build_id));
 	return binaries->bytes.failed ? error_nomem() : NULL;
 }

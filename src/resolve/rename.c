@@ -27,7 +27,7 @@ static struct error *enter_object(struct binaries *binaries, const struct profil
 		return error_nomem();
 	binary->state = BINARY_LOADED;
 	binary->build_id = build_id;
-	binary->digest = cursor_over(binaries_keep(binaries, bytes.at, bytes.len), bytes.len);
+	binary->digest = cursor_over(blobs_keep(&binaries->bytes, bytes.at, bytes.len), bytes.len);
 	return binaries->bytes.failed ? error_nomem() : NULL;
 }
 

@@ -13,6 +13,7 @@ struct naming {
 	struct profile *profile;
 	struct binary *binary;
 	struct site_run run;
+	bool pending;
 };
 
 static uint32_t object_of(const struct naming *naming, bool by_offset)
@@ -87,12 +88,14 @@ static struct error *on_named(const struct job *job, struct job_result *result)
 	bool done = result->reply.status == JOB_DONE;
 	const char *why = done ? "its parser's answer makes no sense" : result->reply.why;
 
+	naming->pending = false;
 	if (done && take_names(naming, result->output))
 		return NULL;
 	/* The symbols are safe in the digest, whatever has become of the file. */
 	if (!job->request.symbols_only) {
 		binaries_complain(naming->binaries, naming->binary,
 				  "its frames have no inlined functions or lines", why);
+		naming->binary->symbols_only = result->reply.status != JOB_NOT_FOUND;
 		return ask_for_names(naming, true);
 	}
 	binaries_complain(naming->binaries, naming->binary, "its frames have no names", why);
@@ -117,6 +120,7 @@ static struct error *ask_for_names(struct naming *naming, bool symbols_only)
 		.context = naming,
 	};
 
+	naming->pending = true;
 	memcpy(job.request.sighting.pids, binary->pids, sizeof(binary->pids));
 	snprintf(job.request.sighting.path, PATH_MAX, "%s", binary->path);
 	buffer_block(&job.input, binary->digest.data, binary->digest.size);
@@ -155,6 +159,7 @@ static struct error *resolve_run(struct naming *naming, const struct kernel_sour
 						"[unknown]");
 		return NULL;
 	}
+	TRY(binaries_use(naming->binaries, binary));
 	if (*binary->trouble)
 		binaries_complain(naming->binaries, binary,
 				  binary->state == BINARY_LOADED ?
@@ -162,7 +167,7 @@ static struct error *resolve_run(struct naming *naming, const struct kernel_sour
 					  "its frames have no names",
 				  binary->trouble);
 	if (binary->state == BINARY_LOADED)
-		return ask_for_names(naming, false);
+		return ask_for_names(naming, binary->symbols_only);
 	leave_unnamed(naming);
 	return NULL;
 }
@@ -181,7 +186,6 @@ struct error *sites_resolve(struct binaries *binaries, const struct kernel_sourc
 	autovec VEC(struct site) sites = { 0 };
 	autovec VEC(struct naming) namings = { 0 };
 
-	TRY(jobs_finish(&binaries->jobs, UINT64_MAX));
 	for (uint32_t id = 0; id < table_count(frames); id++)
 		if (!vec_push(&sites, (struct site){ *(const struct frame *)table_key(frames, id),
 						     &locations[id] }))
@@ -189,15 +193,24 @@ struct error *sites_resolve(struct binaries *binaries, const struct kernel_sourc
 	vec_sort(&sites, compare_sites);
 	vec_each(site, &sites) {
 		if ((site == sites.at || site[-1].frame.file != site->frame.file) &&
-		    !vec_push(&namings, (struct naming){ binaries, profile, NULL, { site, 0 } }))
+		    !vec_push(&namings,
+			      (struct naming){ binaries, profile, NULL, { site, 0 }, false }))
 			return error_nomem();
 		vec_last(&namings)->run.count++;
+	}
+	vec_each(naming, &namings) {
+		const struct binary *binary = binaries_find(binaries, naming->run.at->frame.file);
+
+		while (binary && binary->state == BINARY_LOADING)
+			TRY(jobs_wait(&binaries->jobs));
 	}
 	/* Backwards, so that the worker has the binaries while the kernel's names are read. */
 	for (size_t i = namings.len; i--;) {
 		TRY(resolve_run(&namings.at[i], kernel));
 		TRY(jobs_step(&binaries->jobs, NULL, 0, 0));
 	}
-	TRY(jobs_finish(&binaries->jobs, UINT64_MAX));
+	vec_each(naming, &namings)
+		while (naming->pending)
+			TRY(jobs_wait(&binaries->jobs));
 	return profile_check(profile);
 }

@@ -2,8 +2,6 @@
 
 #include "host/cpus.h"
 
-#define MAX_WAITING_BYTES (64 * MIB)
-
 #define HEAD_SIZE offsetof(struct deferred_record, words)
 #define VALUE_MASK ((1ULL << COPY_VALUE_BITS) - 1)
 #define NO_POINTER 1
@@ -54,7 +52,8 @@ static const union pool_cell *find_cell(struct replay *replay, __u32 cell)
 }
 
 /* Counts the sample and gives 0, or gives the file that it must still wait for. */
-static uint64_t try_walk(struct deferred *deferred, const struct buffer *whole, bool may_wait)
+static uint64_t try_walk(struct deferred *deferred, const struct buffer *whole,
+			 struct ledger *ledger, bool may_wait)
 {
 	const struct deferred_record *record = (const void *)whole->at;
 	struct attempt attempt = { deferred->tables, record, (const void *)(whole->at + HEAD_SIZE),
@@ -81,15 +80,15 @@ static uint64_t try_walk(struct deferred *deferred, const struct buffer *whole, 
 		stop = STOP_NO_TABLE;
 	if (stop == STOP_COMPLETE && record->kernel_depth >= MAX_KERNEL_FRAMES)
 		stop = STOP_KERNEL_STACK;
-	ledger_add_walk(deferred->ledger, stack, &record->task, stop, (struct amount){ 1, 1 });
+	ledger_add_walk(ledger, stack, &record->task, stop, (struct amount){ 1, 1 });
 	deferred->finished++;
 	return 0;
 }
 
-struct error *deferred_add(struct deferred *deferred, struct cursor record)
+struct error *deferred_add(struct deferred *deferred, struct cursor record, struct ledger *ledger)
 {
 	const struct deferred_record *head = cursor_bytes(&record, HEAD_SIZE);
-	struct waiting_walk walk = { .since = now_ns() };
+	struct waiting_walk walk = { .since = now_ns(), .ledger = ledger };
 	struct buffer *whole;
 
 	if (!head || head->cpu > MAX_CPU)
@@ -109,7 +108,7 @@ struct error *deferred_add(struct deferred *deferred, struct cursor record)
 	if (!head->last)
 		return NULL;
 	memcpy(whole->at, head, HEAD_SIZE);
-	walk.file = try_walk(deferred, whole, deferred->bytes < MAX_WAITING_BYTES);
+	walk.file = try_walk(deferred, whole, ledger, deferred->bytes < deferred->max_bytes);
 	if (!walk.file)
 		return NULL;
 	if (!vec_reserve(&deferred->waiting, 1))
@@ -129,7 +128,7 @@ static void revisit(struct deferred *deferred, uint64_t file, uint64_t expired_b
 		bool expired = walk->since < expired_before;
 
 		if (expired || walk->file == file)
-			walk->file = try_walk(deferred, &walk->record, !expired);
+			walk->file = try_walk(deferred, &walk->record, walk->ledger, !expired);
 		if (walk->file) {
 			deferred->waiting.at[kept++] = *walk;
 		} else {
@@ -148,6 +147,12 @@ void deferred_resume(struct deferred *deferred, uint64_t file)
 void deferred_expire(struct deferred *deferred, uint64_t time)
 {
 	revisit(deferred, FILE_NONE, time);
+}
+
+/* They are kept in order of arrival. */
+bool deferred_waits_for(const struct deferred *deferred, const struct ledger *ledger)
+{
+	return deferred->waiting.len && deferred->waiting.at->ledger == ledger;
 }
 
 void deferred_free(struct deferred *deferred)

@@ -9,22 +9,23 @@
 struct waiting_walk {
 	struct buffer record; /* a struct deferred_record with the words of all its parts */
 	uint64_t file, since;
+	struct ledger *ledger; /* of the interval that it was sampled in */
 };
 
 struct deferred {
 	const struct tables *tables;
-	struct ledger *ledger;
 	VEC(struct waiting_walk) waiting;
 	VEC(struct buffer) parts; /* for each CPU, the record that is being put together */
-	size_t bytes;
+	size_t bytes, max_bytes;
 	uint64_t finished;
 	struct replay replay;
 };
 
 /* Finishes the walk now if it can, and else keeps a copy. */
-struct error *deferred_add(struct deferred *deferred, struct cursor record);
+struct error *deferred_add(struct deferred *deferred, struct cursor record, struct ledger *ledger);
 /* Goes on with the walks that wait for @file. */
 void deferred_resume(struct deferred *deferred, uint64_t file);
 /* Counts the walks that have waited since before @time as truncated. */
 void deferred_expire(struct deferred *deferred, uint64_t time);
+bool deferred_waits_for(const struct deferred *deferred, const struct ledger *ledger);
 void deferred_free(struct deferred *deferred);

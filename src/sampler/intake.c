@@ -9,9 +9,6 @@
 #include "host/proc.h"
 #include "records.h"
 
-/* Past this the ring is left to fill, and the kernel side counts what it then loses. */
-#define MAX_QUEUED (64 * MIB)
-
 struct envelope {
 	int fd, root;
 	uint64_t size;
@@ -58,8 +55,8 @@ static void *serve(void *context)
 		bool full;
 
 		pthread_mutex_lock(&intake->lock);
-		consume(intake, MAX_QUEUED);
-		full = intake->queue.len >= MAX_QUEUED;
+		consume(intake, intake->max_queued);
+		full = intake->queue.len >= intake->max_queued;
 		pthread_mutex_unlock(&intake->lock);
 		if (eventfd_write(intake->ready, 1) || (full && poll(polled, 1, 10) > 0))
 			break;
@@ -67,12 +64,14 @@ static void *serve(void *context)
 	return NULL;
 }
 
-struct error *intake_start(struct intake *intake, int ring)
+struct error *intake_start(struct intake *intake, int ring, size_t max_queued)
 {
 	sigset_t all, before;
 	int code;
 
-	*intake = (struct intake){ .ready = -1, .stop = -1, .lock = PTHREAD_MUTEX_INITIALIZER };
+	*intake = (struct intake){
+		.ready = -1, .stop = -1, .lock = PTHREAD_MUTEX_INITIALIZER, .max_queued = max_queued
+	};
 	intake->ring = ring_buffer__new(ring, on_record, intake, NULL);
 	if (!intake->ring)
 		return error_os(errno, "map the BPF ring");
@@ -118,7 +117,8 @@ struct error *intake_collect(struct intake *intake, record_fn *handle, void *con
 	if (eventfd_read(intake->ready, &signals) && errno != EAGAIN)
 		return error_os(errno, "read an eventfd");
 	pthread_mutex_lock(&intake->lock);
-	consume(intake, 3 * MAX_QUEUED); /* room for a full queue and the largest ring */
+	consume(intake, 4 * MAX(intake->max_queued,
+				4 * MIB)); /* room for a full queue and the largest ring */
 	queue = intake->queue;
 	intake->queue = (struct buffer){ 0 };
 	pthread_mutex_unlock(&intake->lock);

@@ -17,13 +17,15 @@ struct intake {
 	pthread_mutex_t lock; /* guards the ring's consumer and what follows */
 	struct buffer queue;
 	size_t turn_limit;
+	size_t max_queued; /* past this the ring is left to fill, and the kernel side counts the
+			      loss */
 };
 
 /* The handler owns @fd and @root, which are O_PATH or -1. @record is aligned to 8 bytes. */
 typedef struct error *record_fn(void *context, struct cursor record, int fd, int root);
 
 /* Call intake_free() in any case. */
-struct error *intake_start(struct intake *intake, int ring);
+struct error *intake_start(struct intake *intake, int ring, size_t max_queued);
 /* Hands over every record that the kernel has committed so far. */
 struct error *intake_collect(struct intake *intake, record_fn *handle, void *context);
 void intake_free(struct intake *intake);

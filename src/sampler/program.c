@@ -7,6 +7,7 @@
 #include <sys/random.h>
 
 #include "host/probe.h"
+#include "host/proc.h"
 #include "profiler.skel.h"
 
 #define SEEN_BYTES (SEEN_SLOTS * sizeof(__u64))
@@ -38,9 +39,11 @@ static bool configure(struct program *program, const struct program_settings *se
 {
 	struct profiler_bpf *skeleton = program->skeleton;
 	/* Each holds about a second of samples in which no stack repeats. */
-	uint32_t ring_size = power_of_two(settings->rate * KIB, 4 * MIB, 64 * MIB);
+	uint32_t ring_size =
+		power_of_two(MIN(settings->rate * KIB, settings->max_ring), 4 * MIB, 64 * MIB);
 
-	program->counts_capacity = power_of_two(settings->rate, 8192, 131072);
+	program->counts_capacity =
+		power_of_two(MIN(settings->rate, settings->max_ring / 256), 8192, 131072);
 	skeleton->rodata->settings.seed = program->seed;
 	skeleton->rodata->settings.ring_size = ring_size;
 	skeleton->rodata->settings.cgroup_targets = settings->cgroup_targets;
@@ -49,6 +52,7 @@ static bool configure(struct program *program, const struct program_settings *se
 	skeleton->rodata->settings.kernel_frames = settings->kernel_frames;
 	skeleton->rodata->settings.idle = settings->idle;
 	skeleton->rodata->settings.cgroup_v1 = settings->cgroup_v1;
+	skeleton->rodata->settings.timed = settings->timed;
 	return !bpf_map__set_max_entries(skeleton->maps.ring, ring_size) &&
 	       !bpf_map__set_max_entries(skeleton->maps.counts_even, program->counts_capacity) &&
 	       !bpf_map__set_max_entries(skeleton->maps.counts_odd, program->counts_capacity) &&
@@ -85,10 +89,24 @@ static struct error *map_array(const struct bpf_map *map, size_t size, __u64 **w
 	return NULL;
 }
 
+/* Older kernels give only an estimate, and none for a ring. */
+static uint64_t bytes_of(const struct bpf_map *map)
+{
+	uint64_t entries = bpf_map__max_entries(map), bytes = proc_locked_bytes(bpf_map__fd(map));
+
+	if (bpf_map__type(map) == BPF_MAP_TYPE_RINGBUF)
+		return MAX(bytes, entries);
+	if (bpf_map__type(map) == BPF_MAP_TYPE_PERCPU_ARRAY)
+		entries *= MAX(libbpf_num_possible_cpus(), 1);
+	return MAX(bytes, entries * bpf_map__value_size(map));
+}
+
 static struct error *connect_maps(struct program *program, bool pid_targets)
 {
 	struct profiler_bpf *skeleton = program->skeleton;
+	struct bpf_map *map;
 
+	bpf_object__for_each_map(map, skeleton->obj) program->map_bytes += bytes_of(map);
 	program->sample = bpf_program__fd(skeleton->progs.tally_sample);
 	program->query = bpf_program__fd(skeleton->progs.tally_query);
 	program->counts[0] = bpf_map__fd(skeleton->maps.counts_even);
@@ -173,6 +191,7 @@ struct error *program_counters(const struct program *program, struct counters *s
 		sum->samples += cpu->samples;
 		sum->lost_ring += cpu->lost_ring;
 		sum->keys += cpu->keys;
+		sum->nanoseconds += cpu->nanoseconds;
 	}
 	return NULL;
 }

@@ -7,7 +7,8 @@
 struct program_settings {
 	uint64_t rate; /* samples a second on all CPUs together, at a guess */
 	uint32_t cgroup_targets;
-	bool pid_targets, user_frames, kernel_frames, idle, cgroup_v1;
+	bool pid_targets, user_frames, kernel_frames, idle, cgroup_v1, timed;
+	uint64_t max_ring;
 	warn_fn *verbose;
 };
 
@@ -20,6 +21,7 @@ struct program {
 	int counts[2], files, pool, ring, target_cgroups;
 	uint32_t counts_capacity;
 	uint64_t seed;
+	uint64_t map_bytes; /* all but the pool's chunks */
 	__u64 *seen, *target_pids;
 	__u32 *epoch, *command_pid;
 	__s64 *copy_budget;

@@ -1,4 +1,5 @@
-/* One run of the profiler: open, start, run until told otherwise, finish. */
+/* One run of the profiler: open, start, run until told otherwise, finish. A cut ends an interval on
+ * the way. */
 #pragma once
 
 #include "binary/job.h"
@@ -15,14 +16,24 @@ struct sampler_settings {
 	struct event event;
 	bool user_frames, kernel_frames, idle;
 	bool allow_unsafe_kernel;
+	const char *host; /* the label, or NULL for the kernel's name */
 	struct naming_options naming;
 	warn_fn *warn;
 	warn_fn *verbose; /* takes libbpf's log, or is NULL */
+
+	/* For a run that is cut into intervals. */
+	uint64_t max_memory;   /* of the heap and the BPF maps together, or 0 */
+	uint64_t forget_after; /* a binary that has had no sample for this long; 0 for never */
+	bool timed;	       /* measure the time that the kernel side takes */
+	void (*heartbeat)(
+		void *context); /* called about once a second, during a cut too; or NULL */
+	void *context;
 };
 
 enum loss {
 	LOSS_RING_FULL,
-	LOSS_UNEXPLAINED, /* counted by the kernel and never seen here: a bug */
+	LOSS_DUMP_DROPPED, /* the sampler's caller counts this one */
+	LOSS_UNEXPLAINED,  /* counted by the kernel and never seen here: a bug */
 	LOSS_COUNT,
 };
 
@@ -36,6 +47,13 @@ struct sampler_stats {
 	uint64_t idle, other_tasks, outside_namespace, skipped_estimate;
 	uint64_t duration_ns;
 	uint32_t cpus, drains;
+};
+
+/* What the run costs. */
+struct sampler_usage {
+	uint64_t heap_bytes, map_bytes;
+	uint64_t cpu_ns; /* ours, the workers' and, if it is timed, the kernel side's */
+	uint64_t binaries, evicted, worker_restarts;
 };
 
 extern const char *const loss_names[LOSS_COUNT], *const stop_names[STOP_COUNT];
@@ -52,11 +70,19 @@ struct error *sampler_start(struct sampler *sampler);
 struct error *sampler_run(struct sampler *sampler, int fd, uint64_t deadline);
 /* False while every PID, thread and child of theirs has ended and every cgroup is gone. */
 bool sampler_targets_remain(const struct sampler *sampler);
-/* The counters so far; @stops only at the end. */
+/* The counters so far; @stops only of the intervals that have ended. */
 const struct sampler_stats *sampler_stats(const struct sampler *sampler);
+struct sampler_usage sampler_usage(struct sampler *sampler);
+/* Whether the interval must end early for the run to stay within its memory. */
+bool sampler_needs_cut(const struct sampler *sampler);
+/*
+ * Ends the interval and begins the next, at @frequency unless that is 0. Sampling goes on while the
+ * frames are named and the interval's samples are added to @profile.
+ */
+struct error *sampler_cut(struct sampler *sampler, uint64_t frequency, struct profile *profile);
 /* Stops sampling at once. */
 struct error *sampler_stop(struct sampler *sampler);
-/* After sampler_stop(): names the frames and adds all samples to @profile. */
+/* After sampler_stop(): does for the last interval what sampler_cut() does. */
 struct error *sampler_finish(struct sampler *sampler, struct profile *profile);
 void sampler_close(struct sampler **closing);
 

@@ -11,6 +11,35 @@
 #define CELL sizeof(union pool_cell)
 #define CHUNK_BYTES (POOL_CHUNK_CELLS * CELL)
 
+struct placed {
+	struct unwind_table table;
+	uint64_t content; /* its key in @by_content */
+};
+
+struct stored {
+	struct cells cells;
+	uint32_t users;
+};
+
+static bool add_hole(struct tables *tables, struct cells freed)
+{
+	size_t kept = 0;
+
+	if (!vec_push(&tables->holes, freed))
+		return false;
+	vec_sort_by_key(&tables->holes);
+	vec_each(hole, &tables->holes) {
+		struct cells *last = kept ? &tables->holes.at[kept - 1] : NULL;
+
+		if (last && last->first + last->count == hole->first)
+			last->count += hole->count;
+		else if (hole->count)
+			tables->holes.at[kept++] = *hole;
+	}
+	tables->holes.len = kept;
+	return true;
+}
+
 static struct error *add_chunk(struct tables *tables)
 {
 	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE);
@@ -29,16 +58,21 @@ static struct error *add_chunk(struct tables *tables)
 	}
 	if (!tables->chunk_count)
 		tables->first_chunk = take_fd(&fd);
-	tables->chunks[tables->chunk_count++] = mapped;
-	return NULL;
+	tables->chunks[tables->chunk_count] = mapped;
+	return add_hole(tables, (struct cells){ (uint64_t)tables->chunk_count++ * POOL_CHUNK_CELLS,
+						POOL_CHUNK_CELLS }) ?
+		       NULL :
+		       error_nomem();
 }
 
-struct error *tables_init(struct tables *tables, const struct program *program, warn_fn *warn)
+struct error *tables_init(struct tables *tables, const struct program *program, uint64_t max_bytes,
+			  warn_fn *warn)
 {
 	*tables = (struct tables){ .program = program,
 				   .warn = warn,
-				   .by_file = TABLE_OF(struct unwind_table),
-				   .by_content = TABLE_OF(struct unwind_table) };
+				   .max_chunks = MIN(max_bytes / CHUNK_BYTES, POOL_CHUNKS),
+				   .by_file = TABLE_OF(struct placed),
+				   .by_content = TABLE_OF(struct stored) };
 	return add_chunk(tables);
 }
 
@@ -50,6 +84,7 @@ void tables_free(struct tables *tables)
 		munmap(tables->chunks[--tables->chunk_count], CHUNK_BYTES);
 	table_free(&tables->by_file);
 	table_free(&tables->by_content);
+	vec_free(&tables->holes);
 }
 
 struct error *tables_wait_for_programs(const struct tables *tables)
@@ -92,59 +127,66 @@ static void warn_once(struct tables *tables, const char *what)
 	if (!tables->warned)
 		warn_with(tables->warn,
 			  "%s; stacks through binaries not seen so far may be truncated", what);
-	tables->warned = true;
+	tables->warned = tables->crowded = true;
 }
 
-static bool make_room(struct tables *tables, uint64_t cells)
+static bool allocate(struct tables *tables, uint64_t count, struct cells *cells)
 {
-	while (tables->cells_used + cells > (uint64_t)tables->chunk_count * POOL_CHUNK_CELLS) {
-		struct error *error =
-			tables->cells_used + cells > (uint64_t)POOL_CHUNKS * POOL_CHUNK_CELLS ?
-				error_new("the unwind tables have reached their limit of 512 MiB") :
-				add_chunk(tables);
+	struct error *error = NULL;
 
-		if (error) {
-			warn_once(tables, error->message);
-			error_free(error);
-			return false;
+	while (!error) {
+		vec_each(hole, &tables->holes) {
+			if (hole->count < count)
+				continue;
+			*cells = (struct cells){ hole->first, count };
+			*hole = (struct cells){ hole->first + count, hole->count - count };
+			return true;
 		}
+		if (tables->chunk_count < tables->max_chunks &&
+		    count <= (uint64_t)tables->max_chunks * POOL_CHUNK_CELLS)
+			error = add_chunk(tables);
+		else
+			error = error_new("the unwind tables have reached their limit of %u MiB%s",
+					  (unsigned int)(tables->max_chunks * CHUNK_BYTES / MIB),
+					  tables->max_chunks < POOL_CHUNKS ?
+						  ", a quarter of --max-memory" :
+						  "");
 	}
-	return true;
+	warn_once(tables, error->message);
+	error_free(error);
+	return false;
 }
 
 /* Reads of the pool are checked, not the words, so a bad table spoils only its own walks. */
-static void store(struct tables *tables, struct cursor table, struct unwind_table *place)
+static bool store(struct tables *tables, struct cursor table, struct placed *place)
 {
-	uint64_t hash = XXH3_64bits_withSeed(table.data, table.size, tables->program->seed), cells;
-	struct unwind_table *known = table_put(&tables->by_content, &hash, sizeof(hash));
+	uint64_t hash = XXH3_64bits_withSeed(table.data, table.size, tables->program->seed);
 	struct table_header header;
+	struct stored *stored;
 
-	if (!known || !table_header_read(&table, &header))
-		return;
-	cells = howmany(cursor_left(&table), CELL);
-	if (!known->buckets || !transfer(tables, known->rules, table, false)) {
-		if (!make_room(tables, cells) || !transfer(tables, tables->cells_used, table, true))
-			return;
-		known->rules = tables->cells_used;
-		known->buckets = header.buckets;
-		tables->cells_used += cells;
-	}
-	*place = table_placed(&header, known->rules);
+	if (!table_header_read(&table, &header))
+		return true;
+	do
+		stored = table_put(&tables->by_content, &(uint64_t){ ++hash }, sizeof(hash));
+	while (stored && stored->users && !transfer(tables, stored->cells.first, table, false));
+	if (!stored)
+		return false;
+	if (!stored->users &&
+	    (!allocate(tables, howmany(cursor_left(&table), CELL), &stored->cells) ||
+	     !transfer(tables, stored->cells.first, table, true)))
+		return false;
+	stored->users++;
+	*place = (struct placed){ table_placed(&header, stored->cells.first), hash };
+	return true;
 }
 
-struct error *tables_install(struct tables *tables, uint64_t file, enum file_state state,
-			     struct cursor table)
+struct error *tables_publish(struct tables *tables, uint64_t file, bool wanted)
 {
-	struct unwind_table *place = table_put(&tables->by_file, &file, sizeof(file));
+	const struct known_file known = { tables_find(tables, file), wanted };
 
-	if (!place)
-		return error_nomem();
-	*place = (struct unwind_table){ .state = state };
-	store(tables, table, place);
-	if (tables->by_content.failed)
-		return error_nomem();
 	/* If the map is full, this file's walks go on being finished in userspace. */
-	if (!bpf_map_update_elem(tables->program->files, &file, place, BPF_ANY))
+	if (known.table.state == FILE_PENDING ||
+	    !bpf_map_update_elem(tables->program->files, &file, &known, BPF_ANY))
 		return NULL;
 	if (errno != E2BIG)
 		return error_os(errno, "give the BPF program an unwind table");
@@ -152,9 +194,70 @@ struct error *tables_install(struct tables *tables, uint64_t file, enum file_sta
 	return NULL;
 }
 
+struct error *tables_install(struct tables *tables, uint64_t file, enum file_state state,
+			     struct cursor table, bool *fitted)
+{
+	struct placed *place = table_put(&tables->by_file, &file, sizeof(file));
+
+	if (!place)
+		return error_nomem();
+	*place = (struct placed){ .table.state = state };
+	*fitted = store(tables, table, place);
+	return tables->by_content.failed ? error_nomem() : tables_publish(tables, file, false);
+}
+
+void tables_withdraw(struct tables *tables, uint64_t file)
+{
+	bpf_map_delete_elem(tables->program->files, &file); /* fails only if it is not there */
+	program_forget(tables->program, file);
+}
+
 struct unwind_table tables_find(const struct tables *tables, uint64_t file)
 {
-	const struct unwind_table *place = table_get(&tables->by_file, &file, sizeof(file));
+	const struct placed *place = table_get(&tables->by_file, &file, sizeof(file));
 
-	return place ? *place : (struct unwind_table){ .state = FILE_PENDING };
+	return place ? place->table : (struct unwind_table){ .state = FILE_PENDING };
+}
+
+struct sweep {
+	struct tables *tables;
+	bool (*keep)(void *context, uint64_t file);
+	void *context;
+	bool failed;
+};
+
+static bool keep_file(void *context, const void *key, void *value)
+{
+	const struct placed *place = value;
+	struct sweep *sweep = context;
+	struct stored *stored;
+
+	if (sweep->keep(sweep->context, *(const uint64_t *)key))
+		return true;
+	stored = table_get(&sweep->tables->by_content, &place->content, sizeof(place->content));
+	if (stored && !--stored->users)
+		sweep->failed |= !add_hole(sweep->tables, stored->cells);
+	return false;
+}
+
+static bool keep_content(void *context, const void *key, void *value)
+{
+	(void)context, (void)key;
+	return ((const struct stored *)value)->users;
+}
+
+struct error *tables_sweep(struct tables *tables, bool (*keep)(void *context, uint64_t file),
+			   void *context)
+{
+	struct sweep sweep = { tables, keep, context, false };
+
+	table_retain(&tables->by_file, keep_file, &sweep);
+	table_retain(&tables->by_content, keep_content, NULL);
+	return sweep.failed || tables->by_file.failed || tables->by_content.failed ? error_nomem() :
+										     NULL;
+}
+
+uint64_t tables_bytes(const struct tables *tables)
+{
+	return tables->chunk_count * CHUNK_BYTES;
 }

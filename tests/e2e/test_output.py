@@ -96,7 +96,11 @@ def test_duration_ends_the_command(program):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_signal_ends_the_run_and_writes(program, number):
-    with running(program("split.c"), 600) as load, Recorder("-p", load.pid) as recorder:
+    heeding = ["env", "--default-signal"]  # the tests may run under nohup
+    with (
+        running(program("split.c"), 600) as load,
+        Recorder("-p", load.pid, prefix=heeding) as recorder,
+    ):
         time.sleep(0.3)
         os.killpg(recorder.process.pid, number)
         run = recorder.finish(number)  # twice, as timeout(1) sends it

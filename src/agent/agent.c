@@ -1,0 +1,294 @@
+#include "agent/agent.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/utsname.h>
+
+#include "base/outfile.h"
+
+#define SHARE_WAITING 16  /* of the memory limit, for dumps that cannot be written */
+#define IDLE_INTERVALS 10 /* before a binary is forgotten */
+#define RETRY_WRITING (5 * SECOND)
+#define METRICS_INTERVAL (15 * SECOND)
+#define TIME_TO_FINISH (5 * SECOND)
+
+static void on_coming(void *context, const struct dump_name *name)
+{
+	struct agent *agent = context;
+
+	pusher_mark(&agent->pusher, agent->store.folder.fd, name);
+}
+
+static void on_written(void *context, const struct dump_name *name)
+{
+	struct agent *agent = context;
+	char text[NAME_MAX + 1];
+
+	pusher_wake(&agent->pusher);
+	hook_add(&agent->hook, agent->settings->dir, dump_name_print(name, text));
+}
+
+static void on_heartbeat(void *context)
+{
+	notify(&((struct agent *)context)->notifier, "WATCHDOG=1");
+}
+
+/* Only pprof records the rate, and only pprof is pushed. It goes first, as report prefers it. */
+static bool settle_formats(struct agent_settings *settings)
+{
+	const struct format *pprof = format_named("pprof");
+	autovec format_vec given = settings->formats;
+	bool with_pprof = !given.len || settings->push.url || settings->max_cpu > 0;
+
+	settings->formats = (format_vec){ 0 };
+	vec_each(format, &given)
+		with_pprof |= *format == pprof;
+	if (with_pprof && !vec_push(&settings->formats, pprof))
+		return false;
+	vec_each(format, &given)
+		if (*format != pprof && !vec_push(&settings->formats, *format))
+			return false;
+	return given.len || vec_push(&settings->formats, format_named("folded"));
+}
+
+struct error *agent_check(const struct agent_settings *settings)
+{
+	struct hook hook;
+	struct error *error;
+
+	if (settings->interval % SECOND)
+		return error_usage(
+			"dumps are named to the second; give --interval whole seconds, 1s or more");
+	if (settings->max_memory && settings->max_memory < LEAST_MEMORY)
+		return error_usage("the BPF maps and one table need more than --max-memory allows; "
+				   "give 32M or more");
+	TRY(pyroscope_check(&settings->push));
+	error = hook_init(&hook, settings->exec, NULL);
+	hook_free(&hook);
+	return error;
+}
+
+static struct error *settle(struct agent_settings *settings, const struct event *event)
+{
+	settings->interval = settings->interval ? settings->interval : DEFAULT_INTERVAL;
+	settings->keep = settings->keep ? settings->keep : DEFAULT_KEEP;
+	settings->max_size = settings->max_size ? settings->max_size : DEFAULT_MAX_SIZE;
+	settings->max_memory = settings->max_memory ? settings->max_memory : DEFAULT_MAX_MEMORY;
+	TRY(agent_check(settings));
+	if (settings->max_cpu > 0 && !event->frequency)
+		return error_usage("--max-cpu lowers a frequency, and -c gives none; use -F");
+	if (settings->push.url && settings->interval > PYROSCOPE_MAX_AGE / 2)
+		return error_usage("Pyroscope refuses what began over an hour ago; with --push, "
+				   "give an --interval of 30m or less");
+	if (!settings->push.url && (settings->push.labels.len || settings->push.tenant ||
+				    settings->push.credentials || settings->push.authorities))
+		return error_usage(
+			"--label and the --push-* options are for what is pushed; add --push URL");
+	return settle_formats(settings) ? NULL : error_nomem();
+}
+
+static struct error *check_metrics_file(const char *path)
+{
+	scoped(outfile_close) struct outfile file = { 0 };
+	struct error *error = path ? outfile_open(&file, path) : NULL;
+	int code = error ? error->code : 0;
+
+	error_free(error);
+	return code ? error_hint(error_os(code, "write %s", path),
+				 "give --metrics-file a path in a folder that can be written") :
+		      NULL;
+}
+
+struct error *agent_open(struct agent *agent, struct agent_settings *settings,
+			 struct sampler_settings *sampler)
+{
+	struct utsname host;
+
+	*agent = (struct agent){ .settings = settings,
+				 .event = &sampler->event,
+				 .store.folder.fd = -1 };
+	TRY(settle(settings, &sampler->event));
+	if (uname(&host))
+		return error_os(errno, "get the host's name");
+	/* The kernel would hand the unit's capabilities on to --exec's program. */
+	if (prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0))
+		return error_os(errno, "keep capabilities from other programs");
+	notifier_init(&agent->notifier);
+	TRY(hook_init(&agent->hook, settings->exec, settings->warn));
+	agent->store = (struct store){
+		.folder = { .path = settings->dir,
+			    .keep = settings->keep,
+			    .max_bytes = settings->max_size,
+			    .fd = -1 },
+		.listener = { on_coming, on_written, agent },
+		.max_waiting_bytes = settings->max_memory / SHARE_WAITING,
+		.warn = settings->warn,
+	};
+	dump_host(sampler->host ? sampler->host : host.nodename, agent->store.folder.host);
+	TRY(folder_open(&agent->store.folder));
+	TRY(check_metrics_file(settings->metrics_file));
+	sampler->max_memory = settings->max_memory;
+	sampler->forget_after = IDLE_INTERVALS * MIN(settings->interval, 3600 * SECOND);
+	sampler->timed = settings->max_cpu > 0 || settings->metrics_file;
+	sampler->heartbeat = on_heartbeat;
+	sampler->context = agent;
+	agent->pusher = (struct pusher){ .settings = &settings->push,
+					 .group_by = &settings->write->view.group_by,
+					 .folder = settings->dir,
+					 .warn = settings->warn };
+	return pusher_start(&agent->pusher);
+}
+
+static uint64_t slot_now(const struct agent *agent)
+{
+	return clock_ns(CLOCK_REALTIME) / agent->settings->interval;
+}
+
+static void update_metrics(struct agent *agent)
+{
+	struct error *error = agent->settings->metrics_file ? metrics_write(agent) : NULL;
+
+	/* If the dumps fail too, that warning has said it. */
+	if (error && !agent->metrics_fail && !agent->store.failing)
+		warn_with(agent->settings->warn, "cannot write %s: %s; the metrics stand still",
+			  agent->settings->metrics_file,
+			  error->code ? strerror(error->code) : error->message);
+	agent->metrics_fail = error;
+	agent->last_metrics = now_ns();
+	error_free(error);
+}
+
+void agent_start(struct agent *agent, struct sampler *sampler)
+{
+	uint64_t frequency = agent->event->frequency;
+
+	agent->sampler = sampler;
+	agent->slot = slot_now(agent);
+	agent->pace = (struct pace){ agent->settings->max_cpu, frequency, frequency, now_ns(),
+				     sampler_usage(sampler).cpu_ns };
+	update_metrics(agent);
+	notify(&agent->notifier, "READY=1");
+}
+
+uint64_t agent_deadline(const struct agent *agent)
+{
+	uint64_t wall = clock_ns(CLOCK_REALTIME),
+		 end = (agent->slot + 1) * agent->settings->interval;
+
+	return now_ns() + (end - MIN(end, wall));
+}
+
+static void flush(struct agent *agent)
+{
+	store_flush(&agent->store);
+	agent->last_flush = now_ns();
+	hook_poll(&agent->hook);
+}
+
+static struct error *keep(struct agent *agent, struct profile *profile, uint64_t frequency)
+{
+	const struct agent_settings *settings = agent->settings;
+	uint64_t before = profile_total(profile).count, after;
+	char comment[80];
+
+	if (frequency != agent->pace.highest) {
+		snprintf(comment, sizeof(comment), "--max-cpu lowered the rate to %" PRIu64 " Hz",
+			 frequency);
+		profile_add_comment(profile, comment);
+	}
+	for (uint32_t id = 0; id < table_count(&profile->samples); id++) {
+		size_t depth;
+		const uint32_t *stack =
+			profile_stack(profile, profile_sample(profile, id)->stack, &depth);
+
+		if (depth && profile_is_unnamed(profile, *stack))
+			agent->unnamed += profile_amount(profile, id)->count;
+	}
+	TRY(filter_apply(settings->filter, &settings->write->view, profile));
+	after = profile_total(profile).count;
+	agent->kept += after;
+	agent->filtered += before - after;
+	TRY(store_add(&agent->store, profile, &settings->formats, settings->write));
+	flush(agent);
+	return NULL;
+}
+
+static struct error *dump(struct agent *agent)
+{
+	scoped(profile_free) struct profile profile;
+	uint64_t frequency = agent->pace.frequency;
+
+	profile_init(&profile);
+	pace_adjust(&agent->pace, now_ns(), sampler_usage(agent->sampler).cpu_ns);
+	if (agent->pace.frequency < frequency && !agent->slowed)
+		warn_with(agent->settings->warn,
+			  "--max-cpu lowers the rate to %" PRIu64
+			  " Hz; it will follow the load, and each .pb.gz records its own",
+			  agent->pace.frequency);
+	agent->slowed |= agent->pace.frequency < frequency;
+	agent->slot = slot_now(agent);
+	TRY(sampler_cut(agent->sampler, agent->pace.frequency, &profile));
+	return keep(agent, &profile, frequency);
+}
+
+static bool must_end_early(struct agent *agent, uint64_t now)
+{
+	if (sampler_needs_cut(agent->sampler))
+		return true;
+	if (agent->pace.limit <= 0 || now - agent->last_look < SECOND)
+		return false;
+	agent->last_look = now;
+	return pace_is_urgent(&agent->pace, now, sampler_usage(agent->sampler).cpu_ns);
+}
+
+struct error *agent_step(struct agent *agent, bool asked)
+{
+	/* Whichever way the clock has been set, another slot is another interval. */
+	bool due = asked || slot_now(agent) != agent->slot;
+	uint64_t now = now_ns();
+	bool early = !due && must_end_early(agent, now);
+
+	hook_poll(&agent->hook);
+	agent->early_dumps += early;
+	if (due || early)
+		TRY(dump(agent));
+	else if (agent->store.waiting.len && now - agent->last_flush >= RETRY_WRITING)
+		flush(agent);
+	if (due || early || now - agent->last_metrics >= METRICS_INTERVAL)
+		update_metrics(agent);
+	return NULL;
+}
+
+struct error *agent_finish(struct agent *agent, struct profile *last)
+{
+	uint64_t deadline;
+
+	notify(&agent->notifier, "STOPPING=1");
+	TRY(keep(agent, last, agent->pace.frequency));
+	store_give_up(&agent->store);
+	deadline = now_ns() + TIME_TO_FINISH;
+	while (hook_poll(&agent->hook) && now_ns() < deadline)
+		poll(NULL, 0, 10);
+	hook_free(&agent->hook);
+	pusher_stop(&agent->pusher, deadline);
+	update_metrics(agent);
+	return NULL;
+}
+
+struct sampler_stats agent_stats(const struct agent *agent)
+{
+	struct sampler_stats stats = *sampler_stats(agent->sampler);
+
+	stats.lost[LOSS_DUMP_DROPPED] = agent->store.dropped_samples;
+	return stats;
+}
+
+void agent_close(struct agent *agent)
+{
+	if (!agent->settings)
+		return;
+	pusher_free(&agent->pusher);
+	hook_free(&agent->hook);
+	store_free(&agent->store);
+}

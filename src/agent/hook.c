@@ -1,0 +1,165 @@
+#include "agent/hook.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#define MAX_WAITING 256
+#define TIME_LIMIT (300 * SECOND)
+
+static bool is_program(const char *path)
+{
+	struct stat status;
+
+	return !stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK);
+}
+
+static bool is_on_path(const char *name)
+{
+	const char *folder = getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin";
+	char path[PATH_MAX];
+
+	for (size_t len; *folder; folder += len + !!folder[len]) {
+		len = strcspn(folder, ":");
+		if (snprintf(path, sizeof(path), "%.*s/%s", (int)len, folder, name) < PATH_MAX &&
+		    is_program(path))
+			return true;
+	}
+	return false;
+}
+
+struct error *hook_init(struct hook *hook, const char *command, warn_fn *warn)
+{
+	const char *blanks = command && is_program(command) ? "" : " \t";
+	const char *program;
+
+	*hook = (struct hook){ .warn = warn };
+	if (!command)
+		return NULL;
+	hook->words = strdup(command);
+	for (char *rest = hook->words, *word; (word = strsep(&rest, blanks));)
+		if (*word && !vec_push(&hook->argv, word))
+			return error_nomem();
+	if (!hook->words || !vec_reserve(&hook->argv, 2))
+		return error_nomem();
+	program = hook->argv.len ? *hook->argv.at : "";
+	if (!(strchr(program, '/') ? is_program(program) : is_on_path(program)))
+		return error_usage("--exec finds no program '%.200s'; give its path, and put what "
+				   "needs a shell in a script",
+				   program);
+	return NULL;
+}
+
+static void fail(struct hook *hook, const char *how, const char *detail)
+{
+	if (!hook->failing)
+		warn_with(hook->warn, "%s, run by --exec, %s%s; further failures are only counted",
+			  *hook->argv.at, how, detail);
+	hook->failing = true;
+	hook->failures++;
+}
+
+void hook_add(struct hook *hook, const char *folder, const char *name)
+{
+	char *path;
+
+	if (!hook->words)
+		return;
+	if (hook->waiting.len >= MAX_WAITING)
+		fail(hook, "does not keep up, and has missed ", name);
+	/* It must not look like an option. */
+	else if (!vec_reserve(&hook->waiting, 1) ||
+		 asprintf(&path, "%s%s/%s", *folder == '-' ? "./" : "", folder, name) < 0)
+		fail(hook, "found no memory for ", name);
+	else
+		hook->waiting.at[hook->waiting.len++] = path;
+}
+
+/* In a group of its own, so that all that it starts can be ended with it. Gives an errno value. */
+static int spawn(struct hook *hook, posix_spawnattr_t *attributes,
+		 posix_spawn_file_actions_t *actions)
+{
+	sigset_t none, all;
+
+	sigemptyset(&none);
+	sigfillset(&all);
+	if (posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+							 POSIX_SPAWN_SETPGROUP) ||
+	    posix_spawnattr_setsigmask(attributes, &none) ||
+	    posix_spawnattr_setsigdefault(attributes, &all) ||
+	    posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0))
+		return ENOMEM;
+	return posix_spawnp(&hook->pid, *hook->argv.at, actions, attributes, hook->argv.at,
+			    environ);
+}
+
+static void start_next(struct hook *hook)
+{
+	autofree char *path = *hook->waiting.at;
+	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+	int code = ENOMEM;
+
+	memmove(hook->waiting.at, hook->waiting.at + 1, --hook->waiting.len * sizeof(char *));
+	hook->argv.at[hook->argv.len] = path;
+	hook->argv.at[hook->argv.len + 1] = NULL;
+	hook->started = now_ns();
+	if (!posix_spawnattr_init(&attributes)) {
+		if (!posix_spawn_file_actions_init(&actions)) {
+			code = spawn(hook, &attributes, &actions);
+			posix_spawn_file_actions_destroy(&actions);
+		}
+		posix_spawnattr_destroy(&attributes);
+	}
+	if (code) {
+		hook->pid = 0;
+		fail(hook, "did not start: ", strerror(code));
+	}
+}
+
+static void reap(struct hook *hook)
+{
+	bool overdue = now_ns() - hook->started > TIME_LIMIT;
+	char number[16];
+	int status = 0;
+
+	if (overdue)
+		kill(-hook->pid, SIGKILL); /* if this fails, it has ended */
+	if (!waitpid(hook->pid, &status, WNOHANG))
+		return;
+	hook->pid = 0;
+	snprintf(number, sizeof(number), "%d", WEXITSTATUS(status));
+	if (WIFSIGNALED(status))
+		fail(hook, "was ended: ",
+		     overdue ? "it took over 5 minutes" : strsignal(WTERMSIG(status)));
+	else if (status)
+		fail(hook, "exited with ", number);
+}
+
+bool hook_poll(struct hook *hook)
+{
+	if (hook->pid)
+		reap(hook);
+	while (!hook->pid && hook->waiting.len)
+		start_next(hook);
+	return hook->pid;
+}
+
+void hook_free(struct hook *hook)
+{
+	if (hook->pid) {
+		kill(-hook->pid, SIGTERM);
+		hook->failures += hook->waiting.len + 1;
+		warn_with(hook->warn, "%s, run by --exec, was ended with %zu files still to do",
+			  *hook->argv.at, hook->waiting.len + 1);
+	}
+	vec_each(path, &hook->waiting)
+		free(*path);
+	vec_free(&hook->waiting);
+	vec_free(&hook->argv);
+	free(take(&hook->words));
+	hook->pid = 0;
+}

@@ -1,0 +1,109 @@
+/* The agent's counters in Prometheus's text form, as node_exporter's textfile collector takes. */
+#include <inttypes.h>
+
+#include "agent/agent.h"
+#include "base/outfile.h"
+
+static void head(FILE *out, const char *name, const char *help)
+{
+	fprintf(out, "# HELP stacktally_%s %s.\n# TYPE stacktally_%s %s\n", name, help, name,
+		ends_with(name, "_total") ? "counter" : "gauge");
+}
+
+static void number(FILE *out, const char *name, uint64_t value, const char *help)
+{
+	head(out, name, help);
+	fprintf(out, "stacktally_%s %" PRIu64 "\n", name, value);
+}
+
+static void seconds(FILE *out, const char *name, uint64_t ns, const char *help)
+{
+	head(out, name, help);
+	fprintf(out, "stacktally_%s %" PRIu64 ".%03" PRIu64 "\n", name, ns / SECOND,
+		ns % SECOND / MILLISECOND);
+}
+
+static void causes(FILE *out, const char *name, const uint64_t *counts, const char *const *names,
+		   size_t len, const char *help)
+{
+	head(out, name, help);
+	for (size_t i = 0; i < len; i++)
+		if (names[i])
+			fprintf(out, "stacktally_%s{cause=\"%s\"} %" PRIu64 "\n", name, names[i],
+				counts[i]);
+}
+
+static void of_samples(FILE *out, const struct agent *agent)
+{
+	const struct sampler_stats stats = agent_stats(agent);
+
+	number(out, "samples_total", stats.samples, "Samples taken of the targets");
+	causes(out, "samples_lost_total", stats.lost, loss_names, LOSS_COUNT,
+	       "Samples that are in no dump");
+	number(out, "samples_complete_total", stats.stops[STOP_COMPLETE],
+	       "Samples with a whole stack");
+	causes(out, "samples_truncated_total", stats.stops, stop_names, STOP_COUNT,
+	       "Samples with part of a stack");
+	number(out, "samples_unnamed_total", agent->unnamed,
+	       "Samples whose innermost function has no name");
+	number(out, "samples_filtered_total", agent->filtered, "Samples that filters dropped");
+	number(out, "frequency_hertz", agent->pace.frequency, "Samples a second on each CPU");
+	number(out, "drains_total", stats.drains, "Times that the kernel's counts were collected");
+}
+
+static void of_dumps(FILE *out, const struct agent *agent)
+{
+	const struct push_counters *pushes = agent->pusher.counters;
+	const struct store *store = &agent->store;
+
+	number(out, "dumps_total", store->dumps, "Intervals written");
+	number(out, "dumps_early_total", agent->early_dumps,
+	       "Intervals ended early for the limit on memory or CPU");
+	number(out, "dumps_waiting", store->waiting.len,
+	       "Intervals in memory that could not be written yet");
+	number(out, "dumps_dropped_total", store->dropped_dumps,
+	       "Intervals that could never be written");
+	number(out, "dump_failures_total", store->failures, "Attempts to write that failed");
+	seconds(out, "last_dump_timestamp_seconds", store->last_written,
+		"When an interval was last written");
+	number(out, "folder_bytes", store->folder.bytes, "Size of this host's dumps");
+	number(out, "files_deleted_total", store->folder.deleted,
+	       "Files deleted for their age or size");
+	number(out, "exec_failures_total", agent->hook.failures,
+	       "Files for which --exec failed or was not run");
+	if (!pushes)
+		return;
+	number(out, "pushes_total", pushes->sent, "Dumps that the server took");
+	number(out, "push_failures_total", pushes->failures,
+	       "Attempts to push that are to be repeated");
+	number(out, "pushes_dropped_total", pushes->dropped,
+	       "Dumps that were refused, or expired unsent");
+	number(out, "pushes_waiting", pushes->waiting,
+	       "Dumps to be pushed, as of the last attempt");
+}
+
+static void of_costs(FILE *out, const struct agent *agent)
+{
+	const struct sampler_usage usage = sampler_usage(agent->sampler);
+
+	seconds(out, "cpu_seconds_total", usage.cpu_ns,
+		"CPU time of the agent, its workers and its BPF program");
+	number(out, "heap_bytes", usage.heap_bytes, "Memory that the agent has allocated");
+	number(out, "bpf_map_bytes", usage.map_bytes, "Memory of its BPF maps");
+	number(out, "memory_limit_bytes", agent->settings->max_memory,
+	       "The limit on those two together");
+	number(out, "binaries", usage.binaries, "Binaries whose tables and symbols are held");
+	number(out, "binaries_evicted_total", usage.evicted, "Binaries that were forgotten");
+	number(out, "worker_restarts_total", usage.worker_restarts, "Workers that died or hung");
+}
+
+struct error *metrics_write(const struct agent *agent)
+{
+	scoped(outfile_close) struct outfile file = { 0 };
+
+	TRY(outfile_open(&file, agent->settings->metrics_file));
+	of_samples(file.stream, agent);
+	of_dumps(file.stream, agent);
+	of_costs(file.stream, agent);
+	return outfile_commit(&file);
+}

@@ -1,0 +1,138 @@
+#include "agent/push.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/io.h"
+#include "binary/sandbox.h"
+#include "host/proc.h"
+
+#define GREETING_SIZE 200
+
+static bool drop_capabilities(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3];
+	const uint32_t for_files = CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_DAC_READ_SEARCH);
+
+	if (syscall(SYS_capget, &header, held))
+		return false;
+	/* Root may have been given a folder, or credentials, of another user. */
+	held[0].effective = held[0].permitted = geteuid() ? 0 : held[0].effective & for_files;
+	held[0].inheritable = 0;
+	held[1] = (struct __user_cap_data_struct){ 0 };
+	return !syscall(SYS_capset, &header, held) && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+}
+
+/* It first says what keeps it from working, or "". */
+static _Noreturn void run(const struct pusher *pusher, int socket, pid_t parent)
+{
+	char greeting[GREETING_SIZE] = "";
+	struct error *error;
+
+	if (!keep_only(&socket, 1) || !proc_unmap_bpf() || !drop_capabilities() ||
+	    !die_with(parent) || prctl(PR_SET_NAME, "stacktally-push"))
+		error = error_os(errno, "confine the process for --push");
+	else
+		error = http_load();
+	snprintf(greeting, sizeof(greeting), "%s", error ? error->message : "");
+	if (message_send(socket, greeting, sizeof(greeting), NULL, 0) && !error)
+		push_queue_serve(pusher, socket);
+	_exit(0);
+}
+
+static struct error *spawn(struct pusher *pusher)
+{
+	char greeting[GREETING_SIZE];
+	pid_t self = getpid(), pid;
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
+		return error_os(errno, "create a socket for --push");
+	pid = fork();
+	if (!pid)
+		run(pusher, pair[1], self);
+	close_fd(&pair[1]);
+	if (pid < 0) {
+		close_fd(&pair[0]);
+		return error_hint(error_os(errno, "start the process for --push"),
+				  "raise the limit on processes");
+	}
+	pusher->pid = pid;
+	pusher->socket = pair[0];
+	if (!message_receive(pusher->socket, greeting, sizeof(greeting), NULL, 0))
+		return error_os(errno, "hear from the process for --push");
+	return *greeting ? error_new("%.*s", GREETING_SIZE, greeting) : NULL;
+}
+
+struct error *pusher_start(struct pusher *pusher)
+{
+	void *shared;
+
+	if (!pusher->settings->url)
+		return NULL;
+	shared = mmap(NULL, sizeof(*pusher->counters), PROT_READ | PROT_WRITE,
+		      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (shared == MAP_FAILED)
+		return error_nomem();
+	pusher->counters = shared;
+	return spawn(pusher);
+}
+
+void pusher_mark(struct pusher *pusher, int dir, const struct dump_name *name)
+{
+	autoclose int queue = -1, marker = -1;
+	char text[NAME_MAX + 1];
+
+	if (!pusher->counters || name->format != format_named("pprof"))
+		return;
+	queue = push_queue_open(dir);
+	marker = openat(queue, dump_name_print(name, text),
+			O_CREAT | O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+	if (marker >= 0)
+		fsync(queue); /* at worst a crash of the host costs this one push */
+	pusher->unmarked = marker < 0;
+}
+
+void pusher_wake(struct pusher *pusher)
+{
+	if (!pusher->counters)
+		return;
+	__atomic_fetch_add(&pusher->counters->dropped, pusher->unmarked, __ATOMIC_RELAXED);
+	pusher->unmarked = false;
+	if (pusher->pid &&
+	    (send(pusher->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) > 0 || errno == EAGAIN))
+		return;
+	pusher_stop(pusher, 0);
+	__atomic_fetch_add(&pusher->counters->failures, 1, __ATOMIC_RELAXED);
+	error_free(spawn(pusher)); /* the next dump tries again */
+}
+
+void pusher_stop(struct pusher *pusher, uint64_t deadline)
+{
+	struct pollfd ended = { .fd = pusher->socket, .events = POLLIN };
+	uint64_t now = now_ns();
+
+	if (!pusher->pid)
+		return;
+	if (!shutdown(pusher->socket, SHUT_WR) && deadline > now)
+		poll(&ended, 1, (int)((deadline - now) / MILLISECOND));
+	close_fd(&pusher->socket);
+	if (!kill(pusher->pid, SIGKILL))
+		TEMP_FAILURE_RETRY(waitpid(pusher->pid, NULL, 0));
+	pusher->pid = 0;
+}
+
+void pusher_free(struct pusher *pusher)
+{
+	pusher_stop(pusher, 0);
+	if (pusher->counters)
+		munmap(take(&pusher->counters), sizeof(*pusher->counters));
+}

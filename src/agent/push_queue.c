@@ -1,0 +1,195 @@
+#include <fcntl.h>
+#include <malloc.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "agent/push.h"
+
+#define QUEUE_NAME ".push"
+#define FIRST_PAUSE SECOND
+#define LONGEST_PAUSE (300 * SECOND)
+#define MAX_WRITING_TIME (60 * SECOND) /* from a marker to its dump */
+
+enum outcome {
+	PUSH_SENT,
+	PUSH_DROPPED,
+	PUSH_FAILED,
+	PUSH_NOT_YET,
+};
+
+struct sender {
+	const struct pusher *pusher;
+	uint64_t pause, retry_after;
+	size_t turn; /* where a pass begins, so that a dump that always fails holds up no other */
+	bool warned[PUSH_NOT_YET];
+};
+
+int push_queue_open(int dir)
+{
+	if (mkdirat(dir, QUEUE_NAME, 0700) && errno != EEXIST)
+		return -1;
+	return openat(dir, QUEUE_NAME, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+/* One warning for each outage, and one for all dumps that are dropped. */
+static enum outcome complain(struct sender *sender, enum outcome outcome, const char *name,
+			     const char *why)
+{
+	if (!sender->warned[outcome])
+		warn_with(sender->pusher->warn, "cannot push %s to %s: %s; %s", name,
+			  sender->pusher->settings->url, why,
+			  outcome == PUSH_FAILED ? "it is tried again for an hour" :
+						   "it is not sent");
+	sender->warned[outcome] = true;
+	return outcome;
+}
+
+static enum outcome complain_of(struct sender *sender, enum outcome outcome, const char *name,
+				struct error *error)
+{
+	complain(sender, outcome, name, error->message);
+	error_free(error);
+	return outcome;
+}
+
+static struct error *read_dump(const char *path, struct profile *profile)
+{
+	scoped(input_close) struct input input = { 0 };
+
+	TRY(input_open(&input, path));
+	TRY(pprof_read(&input, &(struct read_options){ 0 }, profile));
+	return profile_check(profile);
+}
+
+static void bodies_free(body_vec *bodies)
+{
+	vec_each(body, bodies)
+		vec_free(body);
+	vec_free(bodies);
+}
+
+static enum outcome send_parts(struct sender *sender, const struct dump_name *dump,
+			       const struct profile *profile, int marker, size_t sent)
+{
+	const struct pusher *pusher = sender->pusher;
+	scoped(bodies_free) body_vec bodies = { 0 };
+	struct error *error = pyroscope_split(profile, pusher->group_by, &bodies);
+	char name[NAME_MAX + 1], why[320];
+	struct http_answer answer;
+
+	dump_name_print(dump, name);
+	for (; !error && sent < bodies.len; sent++) {
+		error = pyroscope_send(pusher->settings, dump->host, profile,
+				       buffer_cursor(&bodies.at[sent]), &answer);
+		if (error)
+			break;
+		if (answer.status / 100 != 2) {
+			snprintf(why, sizeof(why), "HTTP %ld %s", answer.status, answer.text);
+			sender->retry_after = answer.retry_after;
+			return complain(sender,
+					pyroscope_refused(&answer) ? PUSH_DROPPED : PUSH_FAILED,
+					name, answer.status ? why : answer.text);
+		}
+		if (ftruncate(marker, (off_t)sent + 1))
+			error = error_os(errno, "note its progress");
+	}
+	return error ? complain_of(sender, PUSH_FAILED, name, error) : PUSH_SENT;
+}
+
+static enum outcome push_one(struct sender *sender, int queue, const struct dump_name *dump)
+{
+	scoped(profile_free) struct profile profile;
+	uint64_t now = clock_ns(CLOCK_REALTIME);
+	char name[NAME_MAX + 1], path[PATH_MAX];
+	autoclose int marker = openat(queue, dump_name_print(dump, name),
+				      O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	struct stat marked, file;
+	struct error *error;
+
+	profile_init(&profile);
+	snprintf(path, sizeof(path), "%s/%s", sender->pusher->folder, name);
+	if (marker < 0 || fstat(marker, &marked))
+		return complain(sender, PUSH_DROPPED, name, strerror(errno));
+	if (dump->start + PYROSCOPE_MAX_AGE < now)
+		return complain(sender, PUSH_DROPPED, name, "it is over an hour old");
+	if (lstat(path, &file) || !S_ISREG(file.st_mode))
+		return now - timespec_ns(marked.st_mtim) < MAX_WRITING_TIME ?
+			       PUSH_NOT_YET :
+			       complain(sender, PUSH_DROPPED, name, "it is gone");
+	error = read_dump(path, &profile);
+	return error ? complain_of(sender, PUSH_DROPPED, name, error) :
+		       send_parts(sender, dump, &profile, marker, marked.st_size);
+}
+
+static void count(uint64_t *counter)
+{
+	__atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
+}
+
+/* False after a failure that calls for a pause. */
+static bool push_all(struct sender *sender)
+{
+	struct push_counters *counters = sender->pusher->counters;
+	autoclose int dir = open(sender->pusher->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	autoclose int queue = dir < 0 ? -1 : push_queue_open(dir);
+	autovec dump_vec dumps = { 0 };
+	char name[NAME_MAX + 1];
+
+	if (queue < 0 || !dumps_list(queue, &dumps))
+		return true; /* the agent tells of trouble with the folder */
+	counters->waiting = dumps.len;
+	for (size_t i = 0; i < dumps.len; i++) {
+		const struct dump_name *dump = &dumps.at[(i + sender->turn) % dumps.len];
+		enum outcome outcome = push_one(sender, queue, dump);
+
+		if (outcome == PUSH_NOT_YET)
+			continue;
+		/* A marker that stays has its parts' count, and sends nothing twice. */
+		if (outcome == PUSH_FAILED || unlinkat(queue, dump_name_print(dump, name), 0)) {
+			count(&counters->failures);
+			sender->turn += !i;
+			return false;
+		}
+		count(outcome == PUSH_SENT ? &counters->sent : &counters->dropped);
+		counters->waiting--;
+		if (outcome == PUSH_SENT)
+			sender->warned[PUSH_FAILED] = false;
+	}
+	sender->turn = 0;
+	return true;
+}
+
+/* With some spread, so that a fleet does not come back all at once. */
+static uint64_t next_pause(struct sender *sender)
+{
+	uint64_t asked = MIN(sender->retry_after, PYROSCOPE_MAX_AGE / 4);
+
+	sender->retry_after = 0;
+	sender->pause = MIN(MAX(sender->pause * 2, FIRST_PAUSE), LONGEST_PAUSE);
+	return MAX(asked,
+		   sender->pause - now_ns() % MILLISECOND * (sender->pause / 4 / MILLISECOND));
+}
+
+void push_queue_serve(const struct pusher *pusher, int socket)
+{
+	struct pollfd polled = { .fd = socket, .events = POLLIN };
+	struct sender sender = { .pusher = pusher };
+	uint64_t not_before = 0;
+	char byte;
+
+	for (bool open = true; open;) {
+		uint64_t now = now_ns();
+
+		if (now >= not_before) {
+			not_before = push_all(&sender) ? (sender.pause = 0) :
+							 now_ns() + next_pause(&sender);
+			malloc_trim(0);
+			now = now_ns();
+		}
+		if (poll(&polled, 1,
+			 not_before ? (int)((not_before - MIN(now, not_before)) / MILLISECOND) + 1 :
+				      -1) > 0)
+			open = recv(socket, &byte, 1, 0) > 0;
+	}
+}

@@ -1,0 +1,185 @@
+#include "load/selection.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <sys/stat.h>
+
+struct chooser {
+	selection *files;
+	struct table folders; /* device and inode */
+};
+
+/* pprof has all that the others have, and the time and rate besides. 0 for what cannot be read. */
+static int worth(const struct dump_name *dump)
+{
+	return dump->format == format_named("pprof") ? 2 : dump->format == format_named("folded");
+}
+
+static uint32_t folder_number(struct chooser *chooser, const struct stat *status)
+{
+	const uint64_t key[] = { status->st_dev, status->st_ino };
+
+	return table_add(&chooser->folders, key, sizeof(key));
+}
+
+static struct error *add(struct chooser *chooser, struct selected file)
+{
+	if (file.path && vec_push(chooser->files, file))
+		return NULL;
+	free(file.path);
+	return error_nomem();
+}
+
+static struct error *add_folder(struct chooser *chooser, const char *path,
+				const struct stat *status)
+{
+	autoclose int dir = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	size_t before = chooser->files->len;
+	autovec dump_vec dumps = { 0 };
+	char name[NAME_MAX + 1];
+
+	if (dir < 0 || !dumps_list(dir, &dumps))
+		return error_hint(
+			error_os(errno, "list %s", path),
+			"dumps are for their owner and group, so use sudo or join the group");
+	vec_each(dump, &dumps) {
+		struct selected file = { .dump = *dump,
+					 .folder = folder_number(chooser, status),
+					 .listed = true };
+
+		if (!worth(dump))
+			continue;
+		if (asprintf(&file.path, "%s%s%s", path, ends_with(path, "/") ? "" : "/",
+			     dump_name_print(dump, name)) < 0)
+			file.path = NULL;
+		TRY(add(chooser, file));
+	}
+	if (chooser->files->len == before)
+		return error_new("the folder %s has no dumps named HOST-TIME.pb.gz or .folded; "
+				 "give the --dir of stacktally record, or name the files",
+				 path);
+	return NULL;
+}
+
+static struct error *add_path(struct chooser *chooser, const char *path, bool ranged)
+{
+	autofree char *copy = strdup(path);
+	struct selected file = { 0 };
+	struct stat status;
+
+	if (!copy)
+		return error_nomem();
+	if (strcmp(path, "-") != 0 && !stat(path, &status) && S_ISDIR(status.st_mode))
+		return add_folder(chooser, path, &status);
+	if (dump_name_parse(base_name(path), &file.dump) && !stat(dirname(copy), &status))
+		file.folder = folder_number(chooser, &status);
+	else if (!ranged)
+		file.dump.format = NULL;
+	else if (strcmp(path, "-") != 0 && access(path, F_OK))
+		return error_hint(error_os(errno, "read %s", path),
+				  "give the --dir of stacktally record");
+	else
+		return error_usage("%s is no dump or dump folder, and a range of time chooses "
+				   "among those; leave out the range",
+				   path);
+	file.path = strdup(path);
+	return add(chooser, file);
+}
+
+/* Other files keep their order, which @start holds for now, and come first. */
+static int compare_files(const void *left, const void *right)
+{
+	const struct selected *a = left, *b = right;
+	int order = dump_compare(&a->dump, &b->dump);
+
+	if (!a->dump.format || !b->dump.format)
+		return a->dump.format || b->dump.format ? !b->dump.format - !a->dump.format :
+							  COMPARE(a->start, b->start);
+	if (order)
+		return order;
+	return a->folder != b->folder ? COMPARE(a->folder, b->folder) :
+					worth(&b->dump) - worth(&a->dump);
+}
+
+/* Folded stacks do not say how long they took. A host's usual step is the best guess. */
+static bool guess_times(selection *files)
+{
+	struct table last = TABLE_OF(uint64_t);
+	autovec u64_vec steps = { 0 };
+	bool room = true;
+
+	vec_each(file, files) {
+		uint64_t *before = table_put(&last, file->dump.host, strlen(file->dump.host));
+
+		file->start = file->dump.format ? file->dump.start : 0;
+		room = room && before &&
+		       (!*before || *before == file->start ||
+			vec_push(&steps, file->start - *before));
+		if (before)
+			*before = file->start;
+	}
+	table_free(&last);
+	vec_sort_by_key(&steps);
+	vec_each(file, files)
+		file->end = file->start + (steps.len ? steps.at[steps.len / 2] : SECOND);
+	return room;
+}
+
+static struct error *empty_range(const char *path, struct time_range range, uint64_t first,
+				 uint64_t last)
+{
+	char since[MOMENT_SIZE], until[MOMENT_SIZE], from[MOMENT_SIZE], to[MOMENT_SIZE];
+
+	return error_new("no interval in %s began%s%s%s%s; choose a range that holds one of those "
+			 "from %s to %s",
+			 path, range.since ? " from " : "",
+			 range.since ? moment_print(range.since, since) : "",
+			 range.until < UINT64_MAX ? " before " : "",
+			 range.until < UINT64_MAX ? moment_print(range.until, until) : "",
+			 moment_print(first, from), moment_print(last, to));
+}
+
+struct error *selection_make(selection *files, const char *const *paths, size_t count,
+			     struct time_range range)
+{
+	struct chooser chooser = { .files = files };
+	struct error *error = NULL;
+	uint64_t first, last;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < count && !error; i++)
+		error = add_path(&chooser, paths[i], range.since || range.until < UINT64_MAX);
+	if (!error && chooser.folders.failed)
+		error = error_nomem();
+	table_free(&chooser.folders);
+	if (error || !files->len)
+		return error;
+	for (size_t i = 0; i < files->len; i++)
+		files->at[i].start = i;
+	vec_sort(files, compare_files);
+	if (!guess_times(files))
+		return error_nomem();
+	first = files->at->start;
+	last = vec_last(files)->start;
+	vec_each(file, files) {
+		const struct selected *before = kept ? &files->at[kept - 1] : NULL;
+		bool repeat = before && file->dump.format && before->dump.format &&
+			      before->folder == file->folder &&
+			      !dump_compare(&before->dump, &file->dump);
+
+		if (repeat || file->start < range.since / SECOND * SECOND ||
+		    file->start >= range.until / SECOND * SECOND)
+			free(file->path);
+		else
+			files->at[kept++] = *file;
+	}
+	files->len = kept;
+	return kept ? NULL : empty_range(*paths, range, first, last);
+}
+
+void selection_free(selection *files)
+{
+	vec_each(file, files)
+		free(file->path);
+	vec_free(files);
+}

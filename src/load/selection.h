@@ -1,0 +1,25 @@
+/* The files that a command's inputs stand for: a dump folder is one file for each interval. */
+#pragma once
+
+#include "base/moment.h"
+#include "format/dumps.h"
+
+struct selected {
+	char *path;
+	struct dump_name dump; /* has no format unless the file is a dump */
+	uint32_t folder;       /* the same number for dumps that lie together */
+	bool listed;	       /* found in a folder, not named by the user */
+	/* On the wall clock. Guessed from the names until it is read; @end is 0 if it could not be.
+	 */
+	uint64_t start, end;
+};
+
+typedef VEC(struct selected) selection;
+
+/*
+ * Takes the dumps that began within @range, and other files only if that is ALL_TIME. Fails if that
+ * leaves none. Call selection_free() in any case.
+ */
+struct error *selection_make(selection *files, const char *const *paths, size_t count,
+			     struct time_range range);
+void selection_free(selection *files);

@@ -1,0 +1,98 @@
+#include <bpf/bpf.h>
+
+#include "sampler/notices.h"
+#include "sampler/state.h"
+
+#define DRAIN_BATCH 1024
+
+/* During a change of interval, a stack or a cgroup may be meant for either. */
+static struct error *on_record(void *context, struct cursor record, int fd, int root)
+{
+	struct sampler *sampler = context;
+	struct ledger *ledger = &sampler->current->ledger;
+	struct cursor body = record;
+	uint32_t type = cursor_u32(&body);
+	struct sample_key key;
+	uint64_t id;
+
+	cursor_u32(&body);
+	switch (type) {
+	case RECORD_FILE:
+		return notice_file(&sampler->binaries, record, fd, root);
+	case RECORD_DEFERRED:
+		return deferred_add(&sampler->deferred, record, ledger);
+	case RECORD_CGROUP:
+		notice_cgroup(ledger, record);
+		if (sampler->next)
+			notice_cgroup(&sampler->next->ledger, record);
+		return NULL;
+	case RECORD_STACK:
+		id = cursor_u64(&body);
+		ledger_add_stack(ledger, id, body);
+		if (sampler->next)
+			ledger_add_stack(&sampler->next->ledger, id, body);
+		return NULL;
+	case RECORD_SAMPLE:
+		cursor_read(&body, &key, sizeof(key));
+		ledger_add_count(ledger, &key, (struct amount){ 1, 1 });
+		sampler->overflowed = true;
+		return NULL;
+	default:
+		return error_new(
+			"the BPF program sent a record of unknown type %u; please report this",
+			type);
+	}
+}
+
+struct error *drain_ring(struct sampler *sampler)
+{
+	return intake_collect(&sampler->intake, on_record, sampler);
+}
+
+struct error *drain_counts(struct sampler *sampler, uint32_t epoch)
+{
+	int map = sampler->program.counts[epoch & EPOCH_MAP];
+	autofree struct sample_key *keys = calloc(DRAIN_BATCH, sizeof(*keys));
+	uint64_t counts[DRAIN_BATCH];
+	uint32_t position, *from = NULL;
+
+	if (!keys)
+		return error_nomem();
+	for (bool more = true; more; from = &position) {
+		uint32_t got = DRAIN_BATCH;
+
+		more = !bpf_map_lookup_and_delete_batch(map, from, &position, keys, counts, &got,
+							NULL);
+		if (!more && errno != ENOENT)
+			return error_os(errno, "drain the BPF counts");
+		for (uint32_t i = 0; i < got; i++)
+			ledger_add_count(&sampler->current->ledger, &keys[i],
+					 (struct amount){ counts[i], counts[i] });
+		sampler->keys_drained += got;
+	}
+	sampler->stats.drains++;
+	return ledger_check(&sampler->current->ledger);
+}
+
+struct error *drain_switch(struct sampler *sampler, uint32_t step)
+{
+	uint32_t before = *sampler->program.epoch;
+
+	__atomic_store_n(sampler->program.epoch, (before ^ EPOCH_MAP) + step, __ATOMIC_SEQ_CST);
+	TRY(tables_wait_for_programs(&sampler->tables));
+	sampler->last_drain = now_ns();
+	sampler->overflowed = false;
+	return drain_counts(sampler, before);
+}
+
+struct error *drain_counters(struct sampler *sampler)
+{
+	TRY(program_counters(&sampler->program, &sampler->counters));
+	sampler->stats.samples = sampler->counters.samples;
+	sampler->stats.lost[LOSS_RING_FULL] = sampler->counters.lost_ring;
+	sampler->stats.idle = sampler->counters.idle;
+	sampler->stats.other_tasks = sampler->counters.ticks - sampler->counters.samples -
+				     sampler->counters.idle - sampler->counters.foreign;
+	sampler->stats.outside_namespace = sampler->counters.foreign;
+	return NULL;
+}

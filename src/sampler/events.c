@@ -1,0 +1,112 @@
+#include "sampler/events.h"
+
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+
+#include "host/cpus.h"
+
+static struct error *add(struct events *events, uint32_t cpu)
+{
+	struct cpu_event added = { .cpu = cpu };
+
+	if (!vec_reserve(&events->all, 1))
+		return error_nomem();
+	TRY(event_open(events->event, cpu, &added.fd));
+	events->all.at[events->all.len++] = added;
+	return NULL;
+}
+
+struct error *events_open(struct events *events, struct event *event, const u32_vec *wanted,
+			  const u32_vec *cpus)
+{
+	*events = (struct events){ .event = event, .wanted = wanted };
+	vec_each(cpu, cpus)
+		TRY(add(events, *cpu));
+	return NULL;
+}
+
+struct error *events_attach(struct events *events, int program)
+{
+	events->program = program;
+	vec_each(each, &events->all)
+		if (ioctl(each->fd, PERF_EVENT_IOC_SET_BPF, program))
+			return error_os(errno, "attach the BPF program to %s", events->event->name);
+	return NULL;
+}
+
+/* False if its time has stood still: the kernel ends an event for good when its CPU goes. */
+static bool take_reading(struct events *events, struct cpu_event *each)
+{
+	struct event_reading now = event_read(each->fd);
+
+	if (now.enabled_ns <= each->reading.enabled_ns)
+		return false;
+	events->expected += event_expected(events->event, each->reading, now);
+	each->reading = now;
+	return true;
+}
+
+struct error *events_switch(struct events *events, bool on)
+{
+	vec_each(each, &events->all)
+		if (ioctl(each->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0))
+			return error_os(errno, "%s the event %s", on ? "start" : "stop",
+					events->event->name);
+	for (size_t i = 0; !on && i < events->all.len; i++)
+		take_reading(events, &events->all.at[i]);
+	return NULL;
+}
+
+/* The CPU may have gone again by now. The next refresh tries once more. */
+static void take_up(struct events *events, uint32_t cpu)
+{
+	struct error *error = add(events, cpu);
+
+	if (!error && (ioctl(vec_last(&events->all)->fd, PERF_EVENT_IOC_SET_BPF, events->program) ||
+		       ioctl(vec_last(&events->all)->fd, PERF_EVENT_IOC_ENABLE, 0)))
+		close_fd(&events->all.at[--events->all.len].fd);
+	error_free(error);
+}
+
+void events_refresh(struct events *events)
+{
+	bool covered[MAX_CPU + 1] = { 0 };
+	autovec u32_vec online = { 0 };
+	size_t kept = 0;
+
+	vec_each(each, &events->all) {
+		covered[each->cpu] = take_reading(events, each);
+		if (covered[each->cpu])
+			events->all.at[kept++] = *each;
+		else
+			close_fd(&each->fd);
+	}
+	events->all.len = kept;
+	/* That all the wanted CPUs are offline is no fault during a run. */
+	error_free(cpus_select(events->wanted, NULL, &online));
+	vec_each(cpu, &online)
+		if (!covered[*cpu])
+			take_up(events, *cpu);
+}
+
+struct error *events_set_frequency(struct events *events, uint64_t frequency)
+{
+	struct event *event = events->event;
+	uint64_t period = event->period ? SECOND / frequency : 0;
+
+	vec_each(each, &events->all) {
+		take_reading(events, each);
+		if (ioctl(each->fd, PERF_EVENT_IOC_PERIOD, period ? &period : &frequency))
+			return error_os(errno, "change the rate of %s", event->name);
+	}
+	event->frequency = frequency;
+	event->period = period;
+	return NULL;
+}
+
+void events_free(struct events *events)
+{
+	vec_each(each, &events->all)
+		close_fd(&each->fd);
+	vec_free(&events->all);
+}

@@ -1,0 +1,101 @@
+/*
+ * A binary goes in two steps, an interval apart. First the kernel side forgets it. If no sample has
+ * lain in it by the end of the next interval, no walk can still be using its table.
+ */
+#include <malloc.h>
+
+#include "sampler/state.h"
+
+/* Crowding that an early dump cannot cure must not bring one every second. */
+#define SHORTEST_CROWDED_INTERVAL (10 * SECOND)
+
+struct error *evict_descriptors(struct sampler *sampler, uint64_t time)
+{
+	for (uint32_t i = 0; i < table_count(&sampler->binaries.files); i++) {
+		struct binary *binary = table_value(&sampler->binaries.files, i);
+		bool spent = binary->fd < 0 && binary->root < 0;
+
+		if (!binary->held_since || (binary->held_since >= time && !spent))
+			continue;
+		close_fd(&binary->fd);
+		close_fd(&binary->root);
+		binary->held_since = 0;
+		if (!binary->retired)
+			TRY(tables_publish(&sampler->tables, binary->id, true));
+	}
+	return NULL;
+}
+
+static bool is_crowded(const struct sampler *sampler)
+{
+	return sampler->tables.crowded || sampler->binaries.crowded ||
+	       table_count(&sampler->binaries.files) > MAX_FILES * 3 / 4;
+}
+
+bool evict_is_needed(const struct sampler *sampler)
+{
+	return is_crowded(sampler) &&
+	       now_ns() - sampler->current->started >= SHORTEST_CROWDED_INTERVAL;
+}
+
+static bool keep_binary(void *context, const void *key, void *value)
+{
+	struct sampler *sampler = context;
+	struct binary *binary = value;
+
+	(void)key;
+	if (binary->retired && binary->state != BINARY_LOADING) {
+		close_fd(&binary->fd);
+		close_fd(&binary->root);
+		program_forget(&sampler->program, binary->id);
+		sampler->evicted++;
+		return false;
+	}
+	blobs_mark(binary->path, strlen(binary->path));
+	blobs_mark(binary->build_id, strlen(binary->build_id));
+	blobs_mark(binary->digest.data, binary->digest.size);
+	return true;
+}
+
+static bool keep_table(void *binaries, uint64_t file)
+{
+	return binaries_find(binaries, file);
+}
+
+static struct error *sweep(struct sampler *sampler)
+{
+	struct binaries *binaries = &sampler->binaries;
+
+	table_retain(&binaries->files, keep_binary, sampler);
+	blobs_sweep(&binaries->bytes);
+	if (binaries->files.failed || binaries->bytes.failed)
+		return error_nomem();
+	return tables_sweep(&sampler->tables, keep_table, binaries);
+}
+
+struct error *evict_binaries(struct sampler *sampler, uint64_t since)
+{
+	uint64_t now = now_ns(), before = sampler->evicted;
+	uint64_t unused_since =
+		is_crowded(sampler) ? since : now - MIN(now, sampler->settings->forget_after);
+	bool any = false;
+
+	for (uint32_t i = 0; i < table_count(&sampler->binaries.files); i++)
+		any |= ((const struct binary *)table_value(&sampler->binaries.files, i))->retired;
+	if (any)
+		TRY(sweep(sampler));
+	sampler->tables.crowded = sampler->binaries.crowded = false;
+	for (uint32_t i = 0; i < table_count(&sampler->binaries.files); i++) {
+		struct binary *binary = table_value(&sampler->binaries.files, i);
+		/* One that found no room is loaded anew, once others have made some. */
+		bool worth_retrying = binary->starved && sampler->evicted > before;
+
+		if (binary->id == FILE_VDSO || binary->state == BINARY_LOADING ||
+		    (binary->last_used >= unused_since && !worth_retrying))
+			continue;
+		binary->retired = true;
+		tables_withdraw(&sampler->tables, binary->id);
+	}
+	malloc_trim(0);
+	return NULL;
+}

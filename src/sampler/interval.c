@@ -1,0 +1,183 @@
+#include <sys/utsname.h>
+
+#include "profile/events.h"
+#include "sampler/state.h"
+
+#define MAX_WAIT_AT_CUT (5 * SECOND) /* for the tables of the interval's last samples */
+#define SHORTEST_EARLY_INTERVAL SECOND
+
+static struct error *look_at_kernel(const struct sampler *sampler, struct interval *interval)
+{
+	return !sampler->settings->kernel_frames || kernel_watch_look(&interval->watch) ?
+		       NULL :
+		       error_nomem();
+}
+
+struct error *interval_begin(struct sampler *sampler, struct interval *interval)
+{
+	*interval = (struct interval){ 0 };
+	ledger_init(&interval->ledger);
+	return look_at_kernel(sampler, interval);
+}
+
+void interval_free(struct interval *interval)
+{
+	ledger_free(&interval->ledger);
+	kernel_watch_free(&interval->watch);
+}
+
+static void start_clocks(const struct sampler *sampler, struct interval *interval)
+{
+	interval->start_wall = clock_ns(CLOCK_REALTIME);
+	interval->started = now_ns();
+	interval->period = sampler->settings->event.period;
+}
+
+static void describe(const struct event *event, const struct interval *interval,
+		     struct profile *profile)
+{
+	char type[sizeof(event->name)];
+
+	event_type_name(event->name, type, sizeof(type));
+	/* Where the kernel adapts the period, samples are all that is known. */
+	profile_set_unit(profile, type,
+			 event_is_clock(event) ? "nanoseconds" :
+			 event->period	       ? "count" :
+						 "samples");
+	profile->period = MAX(interval->period, 1);
+	profile->start_ns = interval->start_wall;
+	profile->duration_ns = interval->duration;
+}
+
+static uint64_t counted(const struct sampler_stats *stats)
+{
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < STOP_COUNT; i++)
+		total += stats->stops[i];
+	return total;
+}
+
+static struct error *name_interval(struct sampler *sampler, struct interval *interval,
+				   struct profile *profile)
+{
+	struct sampler_stats *stats = &sampler->stats;
+	uint64_t before = counted(stats), missing;
+	struct utsname host;
+
+	stats->finished_in_userspace = sampler->deferred.finished;
+	describe(&sampler->settings->event, interval, profile);
+	if (uname(&host))
+		return error_os(errno, "get the host's name");
+	TRY(look_at_kernel(sampler, interval));
+	TRY(ledger_resolve(&interval->ledger, &sampler->binaries,
+			   &(struct kernel_source){ &interval->watch, KALLSYMS, 0 },
+			   sampler->settings->host ? sampler->settings->host : host.nodename,
+			   profile, stats->stops));
+	missing = interval->ledger.samples - (counted(stats) - before);
+	stats->lost[LOSS_UNEXPLAINED] += missing;
+	profile->lost = interval->lost + missing;
+	return NULL;
+}
+
+static void take_losses(struct sampler *sampler)
+{
+	sampler->current->lost = sampler->counters.lost_ring - sampler->lost_before;
+	sampler->lost_before = sampler->counters.lost_ring;
+}
+
+/* A sample belongs to the interval whose epoch it began in, so none falls between or into both. */
+static struct error *change_over(struct sampler *sampler, uint64_t frequency)
+{
+	struct interval *next = &sampler->intervals[sampler->current == sampler->intervals];
+
+	TRY(drain_ring(sampler));
+	TRY(interval_begin(sampler, next));
+	sampler->next = next;
+	if (frequency && frequency != sampler->settings->event.frequency)
+		TRY(events_set_frequency(&sampler->events, frequency));
+	start_clocks(sampler, next);
+	sampler->current->duration = next->started - sampler->current->started;
+	TRY(drain_switch(sampler, EPOCH_INTERVAL));
+	TRY(drain_ring(sampler));
+	TRY(drain_counters(sampler));
+	take_losses(sampler);
+	sampler->current = take(&sampler->next);
+	return NULL;
+}
+
+static struct error *go_on_sampling(void *sampler)
+{
+	return sampler_run(sampler, -1, UINT64_MAX);
+}
+
+struct error *sampler_cut(struct sampler *sampler, uint64_t frequency, struct profile *profile)
+{
+	struct interval *ended = sampler->current;
+	uint64_t handed_over;
+
+	TRY(change_over(sampler, frequency));
+	handed_over = now_ns();
+	sampler->binaries.jobs.step = go_on_sampling;
+	sampler->binaries.jobs.step_context = sampler;
+	while (deferred_waits_for(&sampler->deferred, &ended->ledger) &&
+	       now_ns() < handed_over + MAX_WAIT_AT_CUT)
+		TRY(go_on_sampling(sampler));
+	deferred_expire(&sampler->deferred, handed_over);
+	TRY(name_interval(sampler, ended, profile));
+	sampler->binaries.jobs.step = NULL;
+	interval_free(ended);
+	TRY(evict_descriptors(sampler, sampler->current->started));
+	return evict_binaries(sampler, ended->started);
+}
+
+bool sampler_needs_cut(const struct sampler *sampler)
+{
+	uint64_t limit = sampler->settings->max_memory;
+
+	return limit && now_ns() - sampler->current->started >= SHORTEST_EARLY_INTERVAL &&
+	       (ledger_bytes(&sampler->current->ledger) > limit / SHARE_LEDGER ||
+		evict_is_needed(sampler));
+}
+
+struct error *sampler_start(struct sampler *sampler)
+{
+	start_clocks(sampler, sampler->current);
+	sampler->started = sampler->last_tick = sampler->last_look = sampler->last_drain =
+		sampler->current->started;
+	return events_switch(&sampler->events, true);
+}
+
+struct error *sampler_stop(struct sampler *sampler)
+{
+	uint64_t now;
+
+	TRY(events_switch(&sampler->events, false));
+	now = now_ns();
+	sampler->stats.duration_ns = now - sampler->started;
+	sampler->current->duration = now - sampler->current->started;
+	TRY(drain_counters(sampler));
+	take_losses(sampler);
+	sampler->stats.skipped_estimate =
+		sampler->events.expected - MIN(sampler->events.expected, sampler->counters.ticks);
+	return NULL;
+}
+
+struct error *sampler_finish(struct sampler *sampler, struct profile *profile)
+{
+	struct sampler_stats *stats = &sampler->stats;
+	uint64_t explained, missing;
+
+	TRY(drain_ring(sampler));
+	TRY(drain_counts(sampler, *sampler->program.epoch));
+	sampler->binaries.jobs.hurry = true;
+	TRY(jobs_finish(&sampler->binaries.jobs, UINT64_MAX));
+	deferred_expire(&sampler->deferred, UINT64_MAX);
+	TRY(name_interval(sampler, sampler->current, profile));
+	/* Only now do the kernel's counters stand still, so that the books can be closed. */
+	explained = counted(stats) + stats->lost[LOSS_RING_FULL] + stats->lost[LOSS_UNEXPLAINED];
+	missing = stats->samples - MIN(stats->samples, explained);
+	stats->lost[LOSS_UNEXPLAINED] += missing;
+	profile->lost += missing;
+	return NULL;
+}

@@ -1,0 +1,68 @@
+/* A sampler's insides, for the files that make it up. */
+#pragma once
+
+#include "sampler/deferred.h"
+#include "sampler/events.h"
+#include "sampler/intake.h"
+#include "sampler/targets.h"
+
+#define TICK (100 * MILLISECOND)
+/* Bytes of stack that may be scanned at once for walks without a table. */
+#define COPY_BURST (256 * MIB)
+
+/* The parts of the memory limit. The rest is for the fixed maps, and for making a dump. */
+enum memory_share {
+	SHARE_TABLES = 4,
+	SHARE_SYMBOLS = 4,
+	SHARE_LEDGER = 32,
+	SHARE_RING = 32,
+	SHARE_BACKLOG = 32, /* each of the two: records, and walks that wait */
+};
+
+struct interval {
+	struct ledger ledger;
+	struct kernel_watch watch;
+	uint64_t started, start_wall, duration, period;
+	uint64_t lost;
+};
+
+struct sampler {
+	struct sampler_settings *settings;
+	struct events events;
+	struct targets targets;
+	struct binaries binaries;
+	struct program program;
+	struct tables tables;
+	struct intake intake;
+	struct deferred deferred;
+
+	struct interval intervals[2];
+	struct interval *current; /* takes the samples */
+	struct interval *next;	  /* only while the kernel side changes over to it, else NULL */
+
+	struct sampler_stats stats;
+	struct counters counters;
+	uint64_t started, last_tick, last_look, last_drain, keys_drained;
+	uint64_t lost_before; /* in the intervals that have ended */
+	uint64_t evicted;
+	bool overflowed, targets_ended;
+};
+
+/* drain.c: from the kernel side to the ledger. */
+struct error *drain_ring(struct sampler *sampler);
+/* Empties the counts map that @epoch uses. No program may be using it. */
+struct error *drain_counts(struct sampler *sampler, uint32_t epoch);
+/* Adds @step to the epoch, changes maps, and empties the one that was in use. */
+struct error *drain_switch(struct sampler *sampler, uint32_t step);
+struct error *drain_counters(struct sampler *sampler);
+
+/* interval.c */
+struct error *interval_begin(struct sampler *sampler, struct interval *interval);
+void interval_free(struct interval *interval);
+
+/* evict.c: letting go of binaries. */
+/* Closes the descriptors that were taken before @time. They are taken again at the next sample. */
+struct error *evict_descriptors(struct sampler *sampler, uint64_t time);
+/* After an interval that began at @since has been named. */
+struct error *evict_binaries(struct sampler *sampler, uint64_t since);
+bool evict_is_needed(const struct sampler *sampler);
