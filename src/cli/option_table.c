@@ -206,6 +206,9 @@ const struct option_spec option_table[] = {
 	{ "count", 'c', "N", FOR_RECORD, set_number, AT(count),
 	  "sample every Nth event, in place of -F" },
 	{ "idle", 0, NULL, FOR_RECORD, set_flag, AT(sampler.idle), "count idle time too" },
+	{ "off-cpu", 0, NULL, FOR_RECORD, set_flag, AT(sampler.off_cpu), "time spent blocked, in microseconds, in place of CPU time" },
+	{ "wall", 0, NULL, FOR_RECORD, set_flag, AT(sampler.wall), "both, in one profile" },
+	{ "min-block", 0, "TIME", FOR_RECORD, set_duration, AT(sampler.min_block), "leave out shorter waits" },
 
 	HEADING("Continuous mode", FOR_RECORD),
 	{ "dir", 0, "DIR", FOR_RECORD, set_text, AT(agent.dir),
@@ -247,6 +250,8 @@ const struct option_spec option_table[] = {
 	HEADING("Names", WRITERS),
 	{ "no-inline", 0, NULL, WRITERS, set_flag, AT(sampler.naming.no_inline),
 	  "no inlined functions; read no DWARF" },
+	{ "jvm-attach", 0, NULL, FOR_RECORD, set_flag, AT(sampler.jvm_attach), "ask each running JVM for the names of its compiled code" },
+	{ "runtime-internals", 0, NULL, FOR_RECORD, set_flag, AT(sampler.runtime_internals), "keep an interpreter's own functions among those it runs" },
 	{ "debug-dir", 0, "DIR", WRITERS, add_folder, AT(sampler.naming.debug_dirs),
 	  "also look for debug files here" },
 	{ "debuginfod", 0, NULL, WRITERS, set_flag, AT(sampler.naming.debuginfod),

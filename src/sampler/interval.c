@@ -62,6 +62,7 @@ static struct error *name_interval(struct sampler *sampler, struct interval *int
 				   struct profile *profile)
 {
 	struct sampler_stats *stats = &sampler->stats;
+	const struct sampler_settings *settings = sampler->settings;
 	uint64_t before = counted(stats), missing;
 	struct utsname host;
 
@@ -71,9 +72,11 @@ static struct error *name_interval(struct sampler *sampler, struct interval *int
 		return error_os(errno, "get the host's name");
 	TRY(look_at_kernel(sampler, interval));
 	TRY(ledger_resolve(&interval->ledger, &sampler->binaries,
-			   &(struct kernel_source){ &interval->watch, KALLSYMS, 0 },
-			   sampler->settings->host ? sampler->settings->host : host.nodename,
-			   profile, stats->stops));
+			   &(struct kernel_source){
+				   &interval->watch,
+				   settings->kernel_symbols ? settings->kernel_symbols : KALLSYMS,
+				   settings->kernel_shift },
+			   settings->host ? settings->host : host.nodename, profile, stats->stops));
 	missing = interval->ledger.samples - (counted(stats) - before);
 	stats->lost[LOSS_UNEXPLAINED] += missing;
 	profile->lost = interval->lost + missing;

@@ -15,6 +15,11 @@ struct sampler_settings {
 	const char *command_path; /* what it will run, if that is known */
 	struct event event;
 	bool user_frames, kernel_frames, idle;
+	bool off_cpu, wall; /* blocked time in place of CPU time; both together */
+	uint64_t min_block; /* shorter waits are left out */
+	bool jvm_attach, runtime_internals;
+	const char *kernel_symbols; /* in place of /proc/kallsyms, or NULL */
+	uint64_t kernel_shift;	    /* its addresses less the running kernel's */
 	bool allow_unsafe_kernel;
 	const char *host; /* the label, or NULL for the kernel's name */
 	struct naming_options naming;
