@@ -70,6 +70,7 @@ $(BUILD)/%.o: %.c
 		-MMD -MP -c -o $@ $<
 
 $(BUILD)/src/sampler/program.o: $(SKELETON)
+$(BUILD)/src/page/assets.o: $(wildcard src/page/*.js src/page/page.*)
 
 # Linking through bpftool drops the DWARF and keeps the BTF.
 $(BUILD)/%.bpf.o: %.bpf.c
@@ -98,16 +99,18 @@ setup:
 
 demo:
 	@$(MAKE) $(SUBMAKE) -s all
-	@echo "Profiling the compiler, which has no frame pointers, at work on stacktally's sources:"
-	$(BUILD)/stacktally record -F 499 -o $(BUILD)/demo.folded -o $(BUILD)/callgrind.out.demo -- \
-		$(CC) $(SOURCE_FLAGS) -O2 -nostdlib -r -o /dev/null $(wildcard src/unwind/*.c)
+	@echo "Profiling the compiler and then the program that it builds. Neither has frame pointers:"
+	$(BUILD)/stacktally record -F 999 -o $(BUILD)/demo.folded -o $(BUILD)/callgrind.out.demo \
+		-o $(BUILD)/demo.html -- \
+		sh -c '$(CC) -O2 -g -o $(BUILD)/words tests/workloads/words.c && $(BUILD)/words 2'
 	@echo "The heaviest stacks in $(BUILD)/demo.folded:"
 	@awk '{ print $$NF, $$0 }' $(BUILD)/demo.folded | sort -nr | awk 'NR <= 5' | cut -d ' ' -f 2-
+	@echo "Open the report in a browser: file://$(abspath $(BUILD))/demo.html"
 
 help:
 	@echo "make                     build $(BUILD)/stacktally"
 	@echo "sudo make install        the program and the library, under PREFIX (/usr/local)"
-	@echo "sudo make setup demo     install the build's packages, build, and show a profile"
+	@echo "sudo make setup demo     install the build's packages, build, and write a report"
 	@echo "sudo make setup-dev      install the tests' packages too"
 	@echo "sudo make check          unit and end-to-end tests (check-unit, check-e2e)"
 	@echo "sudo make check-kernels  profile inside Debian's kernels, under QEMU"

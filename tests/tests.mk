@@ -1,11 +1,16 @@
 # Tests, lint and benchmarks. Included by the Makefile.
 
 PYTHON ?= /usr/bin/python3
-PYTHON_ENV = BUILD=$(BUILD) GPROF2DOT=$(GPROF2DOT) PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests
+PYTHON_ENV = BUILD=$(BUILD) GPROF2DOT=$(GPROF2DOT) NODE_PATH=$(NODE_MODULES) \
+	PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests
 PYTEST = $(PYTHON_ENV) $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
 tool = $(shell command -v $1 || echo $(abspath $(BUILD))/tools/$1/bin/$1)
 RUFF ?= $(call tool,ruff)
 GPROF2DOT ?= $(call tool,gprof2dot)
+NODE_MODULES ?= $(abspath $(BUILD))/tools/node/node_modules
+# Newer ones need a later Node.js than Debian 12 has.
+PLAYWRIGHT := playwright-core@1.55.1
+PRETTIER = $(BUILD)/tools/prettier/node_modules/.bin/prettier --print-width 110 --log-level warn
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 TEST_PACKAGES := libcmocka-dev python3-pytest valgrind \
@@ -14,16 +19,17 @@ TEST_PACKAGES := libcmocka-dev python3-pytest valgrind \
 	libgmp-dev libfuse3-dev libc6-dbg libdebuginfod1 libgcrypt20 \
 	linux-perf graphviz libdevel-nytprof-perl pkgconf python3-venv \
 	prometheus systemd python3-yaml tmux openssh-server openssh-client \
-	chromium fonts-dejavu-core libxml2-utils \
+	chromium fonts-dejavu-core \
 	qemu-system-x86 busybox-static cpio squashfs-tools
 LINT_PACKAGES := clang-format clang-tidy shellcheck eslint node-typescript
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 BENCH_PROGRAMS := $(BUILD)/tests/bench/stackid $(BUILD)/tests/bench/stackid.bpf.o
 C_FILES := $(wildcard bpf/*.[ch] vmlinux/*.h include/*.h src/*/*.[ch] tests/*/*.[ch] tests/*/*.cpp)
+JS_FILES := $(wildcard src/page/*.js tests/*/*.js)
 
 .PHONY: setup-dev setup-lint check check-unit check-e2e check-kernels run-unit-tests bench \
-	lint lint-format lint-scripts lint-warnings format
+	lint lint-format lint-scripts lint-page lint-warnings format
 
 # For the Python programs that Debian 12 does not have.
 define install_tool
@@ -33,13 +39,20 @@ elif command -v micromamba >/dev/null; then \
 else $(PYTHON) -m venv $(BUILD)/tools/$1 && $(BUILD)/tools/$1/bin/pip install -q $1; fi
 endef
 
+define npm_install
+$(if $(shell command -v npm),,$(call apt_install,npm))
+npm install --silent --no-save --ignore-scripts --prefix $1 $2
+endef
+
 setup-dev:
 	$(call apt_install,$(BUILD_PACKAGES) $(TEST_PACKAGES))
+	$(call npm_install,$(dir $(NODE_MODULES)),$(PLAYWRIGHT))
 	$(call install_tool,gprof2dot,$(GPROF2DOT))
 
 setup-lint:
 	$(call apt_install,$(LINT_PACKAGES) python3-venv)
 	$(call install_tool,ruff,$(RUFF))
+	$(call npm_install,$(BUILD)/tools/prettier,prettier@3.3.3)
 
 # One after the other: the end-to-end tests count on having the CPUs.
 check:
@@ -64,12 +77,12 @@ $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(CORE_OBJECTS)
 $(BUILD)/tests/bench/stackid: $(BUILD)/tests/bench/stackid.o $(CORE_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-BENCHMARKS ?= sample_cost reports
+BENCHMARKS ?= sample_cost reports page
 
 bench: all $(BENCH_PROGRAMS)
 	for name in $(BENCHMARKS); do $(PYTHON_ENV) $(PYTHON) tests/bench/$$name.py || exit; done
 
-lint: lint-format lint-scripts lint-warnings \
+lint: lint-format lint-scripts lint-page lint-warnings \
 	$(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c %.cpp,$(C_FILES)))
 
 lint-format:
@@ -79,6 +92,12 @@ lint-scripts:
 	$(RUFF) check -q tests
 	$(RUFF) format -q --check tests
 	shellcheck .ci/run $(wildcard tests/*/*.sh)
+
+# Only Debian's own Node.js looks for eslint's modules where Debian puts them.
+lint-page:
+	NODE_PATH=/usr/share/nodejs eslint -f unix --no-eslintrc -c src/page/eslint.json $(JS_FILES)
+	$(PRETTIER) --check $(JS_FILES)
+	tsc -p src/page
 
 lint-warnings:
 	@$(MAKE) $(SUBMAKE) -s BUILD=$(BUILD)/gcc CC=gcc WERROR=-Werror all
@@ -94,3 +113,4 @@ $(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) .clang-tidy $(SKELETON)
 format:
 	@clang-format -i $(C_FILES)
 	$(RUFF) format -q tests
+	$(if $(wildcard $(firstword $(PRETTIER))),$(PRETTIER) --write $(JS_FILES))

@@ -27,6 +27,26 @@ static const char *trouble_of(const struct subject *subject, uint64_t status, ui
 	return troubles[status < SOURCE_STATUSES ? status : SOURCE_MISSING];
 }
 
+/* A file that only has the right name, as one in a folder may, is often too short. */
+static void drop_short_files(const struct subject *subject)
+{
+	struct listing *listing = subject->listing;
+
+	vec_each(frame, &subject->frames) {
+		for (struct file_run run = { 0 }; listing_next_file(listing, *frame, &run);) {
+			struct listed_file *file =
+				listing_add_file(listing, subject->object, run.path);
+
+			if (!file || file->trouble ||
+			    subject_place(subject, run.end - 1)->line <= file->count)
+				continue;
+			file->count = 0;
+			file->trouble =
+				"the file of that name lacks lines that were sampled" NAME_IT;
+		}
+	}
+}
+
 static struct error *on_sources(const struct job *job, struct job_result *result)
 {
 	const struct subject *subject = job->context;
@@ -49,6 +69,7 @@ static struct error *on_sources(const struct job *job, struct job_result *result
 		if (!file->trouble)
 			listing_set_text(listing, file, text);
 	}
+	drop_short_files(subject);
 	return NULL;
 }
 

@@ -87,7 +87,9 @@ static bool switch_user(uid_t user)
 
 bool become_user(uint32_t user, pid_t parent)
 {
-	return (geteuid() || !user || switch_user(user == NO_OWNER ? NOBODY : user)) &&
+	if (!geteuid() && !user)
+		return die_with(parent);
+	return (geteuid() || switch_user(user == NO_OWNER ? NOBODY : user)) &&
 	       drop_capabilities() && die_with(parent);
 }
 

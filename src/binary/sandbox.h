@@ -9,5 +9,6 @@ must_check bool keep_only(const int *fds, size_t count);
 must_check bool die_with(pid_t parent);
 /* Leaves the process no privileges, bounded memory, and no system calls but on what it has open. */
 must_check bool sandbox_enter(pid_t parent);
-/* Drops every capability and, if we are root, takes the id and groups of @user, or nobody's. */
+/* Root takes the rights of @user, or of nobody for NO_OWNER. Anyone else only drops capabilities.
+ */
 must_check bool become_user(uint32_t user, pid_t parent);

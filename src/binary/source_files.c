@@ -85,16 +85,18 @@ static enum source_status search_folders(struct reader *reader, const char *path
 static enum source_status find(struct reader *reader, uint64_t flags, uint64_t built,
 			       const char *path)
 {
-	enum source_status status, own;
+	enum source_status own = SOURCE_MISSING, searched;
 
 	if (strlen(path) >= PATH_MAX)
 		return SOURCE_MISSING;
-	status = search_folders(reader, path);
-	if (status == SOURCE_READ || !(flags & SOURCE_OF_BINARY) || *path != '/')
-		return status;
-	buffer_text(&reader->found, path);
-	own = read_file(reader, reader->root, path, MAX(built, 1));
-	return own == SOURCE_MISSING ? status : own;
+	if ((flags & SOURCE_OF_BINARY) && *path == '/')
+		own = read_file(reader, reader->root, path, MAX(built, 1));
+	if (own == SOURCE_READ) {
+		buffer_text(&reader->found, path);
+		return own;
+	}
+	searched = search_folders(reader, path);
+	return searched == SOURCE_MISSING ? own : searched;
 }
 
 static bool open_folders(struct reader *reader, struct cursor names)

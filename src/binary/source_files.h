@@ -3,6 +3,6 @@
 
 #include "base/buffer.h"
 
-/* Gives up this process's privileges for good. @root is where the binary's own paths start. */
+/* Becomes @owner for good. @root is where the binary's own paths start. */
 must_check bool source_files_read(uint32_t owner, pid_t parent, int root, struct cursor input,
 				  struct buffer *out);

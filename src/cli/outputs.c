@@ -13,7 +13,7 @@ static bool is_for_people(const struct options *options)
 
 static bool is_page(const struct format *format)
 {
-	return !strcmp(format->name, "html");
+	return format->write == html_write;
 }
 
 static bool has_listing(const struct format *format, const struct write_options *options)
@@ -105,9 +105,9 @@ struct error *outputs_open(struct outputs *outputs, const struct options *option
 
 		TRY(choose_format(options, paths[i], &outputs->all.at[i].format));
 		if (outputs->of_diff && !outputs->all.at[i].format->write_diff)
-			return error_usage(
-				"a diff cannot be written as %s; use text, json or folded",
-				outputs->all.at[i].format->name);
+			return error_usage("a diff cannot be written as %s; use text, html, svg, "
+					   "json or folded",
+					   outputs->all.at[i].format->name);
 	}
 	TRY(check_listings(outputs, &options->write));
 	outputs->naming = &options->sampler.naming;

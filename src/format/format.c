@@ -10,6 +10,8 @@ const struct format formats[] = {
 	{ "dot", { "*.dot" }, dot_write, NULL, false },
 	{ "gprof", { "*.gprof" }, gprof_write, NULL, false },
 	{ "text", { "*.txt" }, text_write, diff_write_text, false },
+	{ "svg", { "*.svg" }, svg_write, svg_write_diff, false },
+	{ "html", { "*.html", "*.htm" }, html_write, html_write_diff, false },
 	{ 0 },
 };
 

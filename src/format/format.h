@@ -46,7 +46,8 @@ const struct format *format_named(const char *name);
 const struct format *format_of_path(const char *path);
 
 write_fn folded_write, callgrind_write, pprof_write, json_write, dot_write, gprof_write, text_write;
-write_diff_fn folded_write_diff, diff_write_json, diff_write_text;
+write_fn svg_write, html_write;
+write_diff_fn folded_write_diff, diff_write_json, diff_write_text, svg_write_diff, html_write_diff;
 
 /* The functions that want source or code, the heaviest first. */
 struct error *listing_write_text(FILE *out, const struct listing *listing);

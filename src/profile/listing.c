@@ -5,7 +5,7 @@
 #include "base/text.h"
 
 #define MAX_LINE_SHOWN 400 /* bytes */
-#define TAB_STOP 8
+#define TAB_STOP 4
 #define CONTEXT 4      /* lines around those with samples */
 #define LONGEST_GAP 24 /* that is shown rather than skipped */
 

@@ -1,0 +1,181 @@
+/* The page's JSON: the run, its functions and binaries, and the contexts of its samples. */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "format/html.h"
+#include "profile/merge.h"
+
+_Static_assert(FRAME_GROUP == 6 && FRAME_INLINED == 5, "src/page/data.js has these numbers");
+
+static void put_text(struct buffer *json, const char *key, const char *text)
+{
+	buffer_printf(json, "\"%s\":", key);
+	text_json(json, text);
+	buffer_byte(json, ',');
+}
+
+static void put_item(struct buffer *json, const char *text)
+{
+	json_next(json);
+	text_json(json, text ? text : "");
+}
+
+static void put_run(struct buffer *json, const struct profile *profile)
+{
+	buffer_byte(json, '{');
+	put_text(json, "unit", profile_count_unit(profile));
+	put_text(json, "event",
+		 profile_is_bare(profile) ? "" : profile_string(profile, profile->type));
+	put_text(json, "periodUnit", profile_string(profile, profile->unit));
+	buffer_printf(json,
+		      "\"period\":%" PRIu64 ",\"start\":%" PRIu64 ",\"duration\":%" PRIu64
+		      ",\"lost\":%" PRIu64 ",\"isCpuTime\":%s,\"comments\":[",
+		      profile->period, profile->start_ns, profile->duration_ns, profile->lost,
+		      profile_cores(profile, 1) > 0 ? "true" : "false");
+	vec_each(comment, &profile->comments)
+		put_item(json, profile_string(profile, *comment));
+	buffer_text(json, "],");
+}
+
+/* Without @listing a binary has only its path. */
+static void put_functions(struct buffer *json, const struct view *view,
+			  const struct listing *listing)
+{
+	scoped(table_free) struct table binaries = { 0 };
+	autovec struct buffer binary = { 0 };
+
+	buffer_text(json, "\"functions\":[");
+	for (uint32_t id = 0; id < table_count(&view->frames); id++) {
+		const struct view_frame *frame = view_frame(view, id);
+		const struct profile *profile = listing ? listing->profile : NULL;
+
+		binary.len = 0;
+		put_item(&binary, frame->object);
+		put_item(&binary,
+			 listing ? profile_string(
+					   profile,
+					   profile_object(profile, listing->functions[id].object)
+						   ->build_id) :
+				   "");
+		json_next(json);
+		buffer_byte(json, '[');
+		put_item(json, frame->name);
+		buffer_printf(json, ",%" PRIu32 ",%d]", table_add(&binaries, binary.at, binary.len),
+			      frame->kind);
+	}
+	buffer_text(json, "],\"binaries\":[");
+	for (uint32_t id = 0; id < table_count(&binaries); id++)
+		buffer_printf(json, "%s[%s]", id ? "," : "",
+			      (const char *)table_key(&binaries, id));
+	buffer_text(json, "],");
+	json->failed |= binaries.failed || binary.failed;
+}
+
+static void put_contexts(struct html_data *data, const struct listing *listing)
+{
+	static const char *const keys[] = { "process", "container", "host", SLICE_LABEL };
+	const struct profile *profile = listing->profile;
+	const struct view *view = &listing->view;
+	scoped(table_free) struct table contexts = { 0 };
+	struct buffer *json = &data->json;
+
+	buffer_text(json, "\"contexts\":[");
+	for (uint32_t id = 0; id < view->sample_paths.len; id++) {
+		struct html_sample sample = { view->sample_paths.at[id], 0,
+					      view->sample_counts.at[id] };
+		uint32_t known = table_count(&contexts);
+		const char *values[COUNT_OF(keys)];
+
+		if (!sample.count)
+			continue;
+		/* Strings are interned, so their addresses tell them apart. */
+		for (size_t i = 0; i < COUNT_OF(keys); i++)
+			values[i] = profile_label(profile, profile_sample(profile, id)->labels,
+						  keys[i]);
+		sample.context = table_add(&contexts, values, sizeof(values));
+		json->failed |= contexts.failed || !vec_push(&data->samples, sample);
+		if (sample.context != known)
+			continue;
+		json_next(json);
+		buffer_byte(json, '[');
+		for (size_t i = 0; i < COUNT_OF(keys); i++)
+			put_item(json, values[i]);
+		buffer_byte(json, ']');
+	}
+	buffer_text(json, "],");
+}
+
+struct error *html_describe(struct html_data *data, const struct listing *listing)
+{
+	struct buffer *json = &data->json;
+
+	put_run(json, listing->profile);
+	put_functions(json, &listing->view, listing);
+	put_contexts(data, listing);
+	html_describe_places(json, listing);
+	buffer_text(json, "\"diff\":null}");
+	return json->failed ? error_nomem() : NULL;
+}
+
+static void put_sides(struct buffer *json, const struct diff *diff)
+{
+	buffer_text(json, "\"sides\":[");
+	for (const struct diff_side *side = diff->sides; side <= &diff->sides[AFTER]; side++) {
+		json_next(json);
+		buffer_byte(json, '{');
+		put_text(json, "name", side->name);
+		buffer_printf(json,
+			      "\"samples\":%" PRIu64 ",\"duration\":%" PRIu64
+			      ",\"total\":%.17g,\"scale\":%.17g,\"sample\":%.17g}",
+			      side->samples, side->duration_ns, side->total, side->scale,
+			      side->sample);
+	}
+	buffer_text(json, "],");
+}
+
+/* For each function: 1 if the change of its self is beyond chance, plus 2 if that of its total is.
+ */
+static void put_significance(struct buffer *json, const struct diff *diff)
+{
+	scoped(table_free) struct table real = TABLE_OF(uint64_t);
+
+	vec_each(row, &diff->rows)
+		table_tally(&real, &row->frame, sizeof(row->frame),
+			    diff_is_real(diff, &row->self) + 2 * diff_is_real(diff, &row->total));
+	buffer_text(json, "\"significant\":[");
+	for (uint32_t id = 0; id < table_count(&diff->view.frames); id++) {
+		const struct view_frame *frame = view_frame(&diff->view, id);
+		const uint64_t *flags = table_get(&real, &frame, sizeof(frame));
+
+		buffer_printf(json, "%s%" PRIu64, id ? "," : "", flags ? *flags : 0);
+	}
+	buffer_byte(json, ']');
+	json->failed |= real.failed;
+}
+
+struct error *html_describe_diff(struct html_data *data, const struct diff *diff)
+{
+	const struct view *view = &diff->view;
+	struct buffer *json = &data->json;
+
+	put_run(json, &diff->both);
+	put_functions(json, view, NULL);
+	buffer_text(json, "\"places\":[");
+	for (uint32_t id = 0; id < table_count(&view->frames); id++)
+		buffer_printf(json, "%s[%" PRIu32 ",%d,-1,0,-1]", id ? "," : "", id,
+			      view_frame(view, id)->kind);
+	buffer_printf(json,
+		      "],\"contexts\":[],\"files\":[],\"lines\":[],"
+		      "\"listings\":[],\"diff\":{\"inCores\":%s,",
+		      diff->in_cores ? "true" : "false");
+	put_sides(json, diff);
+	put_significance(json, diff);
+	buffer_text(json, "}}");
+	for (uint32_t id = 0; id < table_count(&view->paths); id++)
+		for (uint32_t side = BEFORE; side <= AFTER; side++)
+			json->failed |= diff->weights[id][side] &&
+					!vec_push(&data->samples,
+						  (struct html_sample){ id, side,
+									diff->weights[id][side] });
+	return json->failed ? error_nomem() : NULL;
+}

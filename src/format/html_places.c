@@ -1,0 +1,228 @@
+/* The page's JSON: places, and the source lines and instructions that they are at. */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "format/html.h"
+
+struct file_id {
+	uint64_t object;
+	const char *path; /* interned by the describer */
+};
+
+struct describer {
+	struct buffer *json;
+	const struct listing *listing;
+	struct table paths, files; /* the keys of @files are struct file_id */
+	struct table lines;	   /* a file's number and a line's: the text that is shown */
+	uint32_t *first_codes;	   /* for each frame, plus one */
+	u32_vec numbers;
+};
+
+static void describer_free(struct describer *describer)
+{
+	table_free(&describer->paths);
+	table_free(&describer->files);
+	table_free(&describer->lines);
+	free(describer->first_codes);
+	vec_free(&describer->numbers);
+}
+
+/* -1 for none. */
+static int32_t file_number(struct describer *describer, uint32_t frame, const char *path)
+{
+	uint32_t kept = *path ? table_add(&describer->paths, path, strlen(path)) : TABLE_NONE;
+	struct file_id id = { describer->listing->functions[frame].object, NULL };
+
+	if (kept == TABLE_NONE)
+		return -1;
+	id.path = table_key(&describer->paths, kept);
+	return (int32_t)table_add(&describer->files, &id, sizeof(id));
+}
+
+static void show_line(struct describer *describer, int32_t file, uint32_t line)
+{
+	const uint32_t key[] = { file, line };
+
+	if (file >= 0 && line)
+		table_add(&describer->lines, key, sizeof(key));
+}
+
+/* The codes of a frame are next to each other. */
+static const struct listed_code *next_code(const struct describer *describer, uint32_t frame,
+					   const struct listed_code *code)
+{
+	const struct listing *listing = describer->listing;
+
+	if (!describer->first_codes[frame])
+		return NULL;
+	code = code ? code + 1 : &listing->codes.at[describer->first_codes[frame] - 1];
+	return code <= vec_last(&listing->codes) && code->frame == frame ? code : NULL;
+}
+
+/* The index within @code of the instruction that covers @address, or -1. */
+static int64_t instruction_at(const struct listing *listing, const struct listed_code *code,
+			      uint64_t address)
+{
+	const struct listed_instruction *at = listing->instructions.at + code->first;
+	size_t count = count_up_to(at, code->count, sizeof(*at), address);
+
+	return count && address - at[count - 1].address < at[count - 1].size ? (int64_t)count - 1 :
+									       -1;
+}
+
+/* A function's instructions are numbered through all of its codes. */
+static int64_t instruction_of(const struct describer *describer, const struct view_place *place)
+{
+	const struct listed_code *code = NULL;
+	int64_t before = 0;
+
+	while (place->kind == FRAME_USER && (code = next_code(describer, place->frame, code))) {
+		int64_t index =
+			instruction_at(describer->listing, code,
+				       listing_location(describer->listing, place)->address);
+
+		if (index >= 0)
+			return before + index;
+		before += (int64_t)code->count;
+	}
+	return -1;
+}
+
+static void put_places(struct describer *describer)
+{
+	const struct view *view = &describer->listing->view;
+
+	buffer_text(describer->json, "\"places\":[");
+	for (uint32_t id = 0; id < table_count(&view->places); id++) {
+		const struct view_place *place = view_place(view, id);
+
+		buffer_printf(describer->json,
+			      "%s[%" PRIu32 ",%d,%" PRId32 ",%" PRIu32 ",%" PRId64 "]",
+			      id ? "," : "", place->frame, place->kind,
+			      file_number(describer, place->frame, place->file), place->line,
+			      instruction_of(describer, place));
+	}
+	buffer_text(describer->json, "],");
+}
+
+static void put_excerpts(struct describer *describer, uint32_t frame)
+{
+	struct buffer *json = describer->json;
+
+	for (struct file_run run = { 0 }; listing_next_file(describer->listing, frame, &run);) {
+		int32_t file = file_number(describer, frame, run.path);
+
+		json->failed |= !listing_excerpt(describer->listing, &run, &describer->numbers);
+		json_next(json);
+		buffer_printf(json, "[%" PRId32, file);
+		vec_each(line, &describer->numbers) {
+			buffer_printf(json, ",%" PRIu32, *line);
+			show_line(describer, file, *line);
+		}
+		buffer_byte(json, ']');
+	}
+}
+
+static void put_instructions(struct describer *describer, const struct listed_code *code,
+			     int64_t before)
+{
+	const struct listed_instruction *at = describer->listing->instructions.at + code->first;
+	struct buffer *json = describer->json;
+	uint64_t expected = before ? 0 : code->start;
+
+	for (size_t i = 0; i < code->count; i++, at++) {
+		int64_t target =
+			at->target ? instruction_at(describer->listing, code, at->target) : -1;
+		int32_t file = file_number(describer, code->frame, at->file);
+
+		json_next(json);
+		buffer_printf(json, "[\"%" PRIx64 "\",", at->address);
+		text_json(json, at->text);
+		buffer_printf(json, ",%" PRId32 ",%" PRIu32 ",%" PRId64 ",%d]", file, at->line,
+			      target < 0 ? target : before + target, at->address != expected);
+		show_line(describer, file, at->line);
+		expected = at->address + at->size;
+	}
+}
+
+static void put_listing(struct describer *describer, uint32_t frame)
+{
+	const struct listed_function *function = &describer->listing->functions[frame];
+	struct buffer *json = describer->json;
+	int64_t before = 0;
+
+	json_next(json);
+	buffer_printf(json, "{\"fn\":%" PRIu32 ",\"noCode\":", frame);
+	text_json(json, function->no_code ? function->no_code : "");
+	buffer_text(json, ",\"excerpts\":[");
+	if (function->wants_source)
+		put_excerpts(describer, frame);
+	buffer_text(json, "],\"code\":[");
+	for (const struct listed_code *code = NULL; (code = next_code(describer, frame, code));) {
+		put_instructions(describer, code, before);
+		before += (int64_t)code->count;
+	}
+	buffer_text(json, "]}");
+}
+
+static const struct listed_file *listed(const struct describer *describer, uint32_t number)
+{
+	const struct file_id *id = table_key(&describer->files, number);
+
+	return listing_file(describer->listing, id->object, id->path);
+}
+
+/* Only the lines that are shown leave the machine, not whole files. */
+static void put_files(struct describer *describer)
+{
+	struct buffer *json = describer->json;
+
+	buffer_text(json, "\"files\":[");
+	for (uint32_t number = 0; number < table_count(&describer->files); number++) {
+		const struct file_id *id = table_key(&describer->files, number);
+		const struct listed_file *file = listed(describer, number);
+
+		buffer_text(json, number ? ",[" : "[");
+		text_json(json, file && !file->trouble ? file->found : id->path);
+		buffer_byte(json, ',');
+		text_json(json, file && file->trouble ? file->trouble : "");
+		buffer_byte(json, ']');
+	}
+	buffer_text(json, "],\"lines\":[");
+	for (uint32_t id = 0; id < table_count(&describer->lines); id++) {
+		const uint32_t *key = table_key(&describer->lines, id);
+		const struct listed_file *file = listed(describer, key[0]);
+
+		if (!file || key[1] > file->count)
+			continue;
+		json_next(json);
+		buffer_printf(json, "[%" PRIu32 ",%" PRIu32 ",", key[0], key[1]);
+		text_json(json, describer->listing->lines.at[file->first + key[1] - 1]);
+		buffer_byte(json, ']');
+	}
+	buffer_text(json, "],");
+}
+
+void html_describe_places(struct buffer *json, const struct listing *listing)
+{
+	uint32_t frames = table_count(&listing->view.frames);
+	scoped(describer_free) struct describer describer = {
+		.json = json,
+		.listing = listing,
+		.first_codes = calloc(frames + 1, sizeof(uint32_t))
+	};
+
+	json->failed |= !describer.first_codes;
+	if (!describer.first_codes)
+		return;
+	for (size_t i = listing->codes.len; i; i--)
+		describer.first_codes[listing->codes.at[i - 1].frame] = i;
+	put_places(&describer);
+	buffer_text(json, "\"listings\":[");
+	for (uint32_t frame = 0; frame < frames; frame++)
+		if (listing->functions[frame].wants_source || listing->functions[frame].wants_code)
+			put_listing(&describer, frame);
+	buffer_text(json, "],");
+	put_files(&describer);
+	json->failed |= describer.paths.failed || describer.files.failed || describer.lines.failed;
+}

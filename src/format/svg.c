@@ -1,0 +1,278 @@
+/* A flame graph that stands alone. It is whole without its script, which adds zoom and search. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/text.h"
+#include "format/format.h"
+#include "page/assets.h"
+#include "profile/order.h"
+
+/* src/page/svg.js has the first three too. */
+#define WIDTH 1200
+#define MARGIN 10
+#define LETTER 7.3
+#define ROW 17
+#define ABOVE 62
+#define BELOW 32
+#define MAX_BOXES 20000 /* beyond which a browser grows slow; the narrowest are left out */
+#define MAX_TITLE 1000
+
+struct box {
+	uint64_t key; /* the inverse of the width, to sort the widest first */
+	uint32_t frame, depth;
+	double start, of[2]; /* a plain profile has only AFTER */
+};
+
+struct writer {
+	FILE *out;
+	const struct view *view;
+	const struct diff *diff; /* or NULL */
+	const char *unit;
+	VEC(struct box) boxes, open;
+	double all[2];
+	uint64_t narrowest; /* the key from which boxes are left out; 0 if none is */
+	bool failed;
+};
+
+static void writer_free(struct writer *writer)
+{
+	vec_free(&writer->boxes);
+	vec_free(&writer->open);
+}
+
+static double width_of(const double of[2])
+{
+	return of[BEFORE] + of[AFTER];
+}
+
+/* A box is no wider than its parent, so none of those that stay hangs in the air. */
+static void drop_narrowest(struct writer *writer)
+{
+	if (writer->boxes.len <= MAX_BOXES)
+		return;
+	vec_sort_by_key(&writer->boxes);
+	writer->narrowest = writer->boxes.at[MAX_BOXES].key;
+	writer->boxes.len = vec_count_up_to(&writer->boxes, writer->narrowest - 1);
+}
+
+static void close_down_to(struct writer *writer, size_t depth)
+{
+	while (writer->open.len > depth) {
+		struct box box = writer->open.at[--writer->open.len];
+		double width = width_of(box.of);
+
+		/* Positive doubles are ordered as their bits are. */
+		memcpy(&box.key, &width, sizeof(width));
+		box.key = ~box.key;
+		if (!writer->narrowest || box.key < writer->narrowest)
+			writer->failed |= !vec_push(&writer->boxes, box);
+		if (writer->boxes.len > 8 * MAX_BOXES)
+			drop_narrowest(writer);
+	}
+}
+
+static void add_path(struct writer *writer, const struct ordered_path *path)
+{
+	const struct diff *diff = writer->diff;
+	double of[2] = { 0, (double)table_total(&writer->view->paths, path->id) };
+	uint32_t depth = 0;
+
+	for (int side = BEFORE; diff && side <= AFTER; side++)
+		of[side] = (double)diff->weights[path->id][side] * diff->sides[side].scale;
+	if (width_of(of) <= 0)
+		return;
+	while (depth < MIN(path->depth, writer->open.len) &&
+	       writer->open.at[depth].frame == path->steps[depth].frame)
+		depth++;
+	close_down_to(writer, depth);
+	for (; depth < path->depth; depth++)
+		writer->failed |=
+			!vec_push(&writer->open, (struct box){ .frame = path->steps[depth].frame,
+							       .depth = depth + 1,
+							       .start = width_of(writer->all) });
+	for (int side = BEFORE; side <= AFTER; side++) {
+		vec_each(box, &writer->open)
+			box->of[side] += of[side];
+		writer->all[side] += of[side];
+	}
+}
+
+static struct error *lay_out(struct writer *writer)
+{
+	scoped(table_free) struct table spelt = { 0 };
+	autovec struct buffer text = { 0 };
+	autovec string_vec names = { 0 };
+	autovec path_vec paths = { 0 };
+
+	/* Functions of one name must not be mixed up with each other. */
+	for (uint32_t id = 0; id < table_count(&writer->view->frames); id++) {
+		text.len = 0;
+		buffer_printf(&text, "%s\t%" PRIu32, view_frame(writer->view, id)->name, id);
+		if (table_add(&spelt, text.at, text.len) != id || text.failed ||
+		    !vec_push(&names, table_key(&spelt, id)))
+			return error_nomem();
+	}
+	TRY(view_order(writer->view, &(struct spellings){ names, names }, &paths));
+	vec_each(path, &paths)
+		add_path(writer, path);
+	close_down_to(writer, 0);
+	drop_narrowest(writer);
+	return writer->failed ? error_nomem() : NULL;
+}
+
+/* @text is clean. If it has more than @characters, it ends in an ellipsis. */
+static void put_text(FILE *out, const char *text, size_t characters)
+{
+	bool fits = !text[text_fit(text, characters)];
+	int len = text_fit(text, fits ? characters : characters - 1);
+
+	for (int i = 0; i < len; i++) {
+		if (strchr("<>&\"'", text[i]))
+			fprintf(out, "&#%d;", text[i]);
+		else
+			fputc(text[i], out);
+	}
+	fputs(fits ? "" : "\u2026", out);
+}
+
+static void put_colour(const struct writer *writer, const struct view_frame *frame,
+		       const double of[2])
+{
+	static const uint8_t colours[][3] = {
+		[FRAME_USER] = { 246, 178, 107 },  [FRAME_KERNEL] = { 140, 186, 240 },
+		[FRAME_JIT] = { 158, 210, 130 },   [FRAME_RUNTIME] = { 198, 168, 238 },
+		[FRAME_MARK] = { 226, 160, 160 },  [FRAME_INLINED] = { 238, 216, 130 },
+		[FRAME_GROUP] = { 205, 210, 218 },
+	};
+	const uint8_t *base = colours[frame->kind];
+	uint32_t hash = 0;
+	int shift;
+
+	if (writer->diff) {
+		double change = (of[AFTER] - of[BEFORE]) / MAX(MAX(of[AFTER], of[BEFORE]), 1e-300);
+		int fade = (int)(125 * fabs(change));
+
+		fprintf(writer->out, "#%02x%02x%02x", 228 - (change < 0 ? fade : 0),
+			228 - fade * 3 / 4, 228 - (change > 0 ? fade : 0));
+		return;
+	}
+	for (const char *c = frame->name; *c; c++)
+		hash = hash * 31 + (uint8_t)*c;
+	shift = (int)(hash * 2654435761U >> 27) - 16;
+	fprintf(writer->out, "#%02x%02x%02x", base[0] + shift / 2, base[1] + shift,
+		base[2] + shift / 2);
+}
+
+static void put_figures(const struct writer *writer, const double of[2])
+{
+	if (!writer->diff) {
+		fprintf(writer->out, "%.0f ", of[AFTER]);
+		put_text(writer->out, writer->unit, MAX_TITLE);
+		if (of != writer->all)
+			fprintf(writer->out, ", %.2f%%",
+				100 * of[AFTER] / MAX(writer->all[AFTER], 1));
+	} else if (writer->diff->in_cores) {
+		fprintf(writer->out, "%.3f to %.3f cores", of[BEFORE], of[AFTER]);
+	} else {
+		fprintf(writer->out, "%.2f%% to %.2f%%", 100 * of[BEFORE], 100 * of[AFTER]);
+	}
+}
+
+static void put_box(const struct writer *writer, const struct view_frame *frame,
+		    const struct box *box, uint32_t rows)
+{
+	double whole = width_of(writer->all), span = WIDTH - 2 * MARGIN;
+	double start = whole > 0 ? box->start / whole : 0;
+	double share = whole > 0 ? width_of(box->of) / whole : 1;
+	size_t letters = (size_t)MAX((share * span - 6) / LETTER, 0);
+	uint32_t y = ABOVE + (rows - 1 - box->depth) * ROW;
+	FILE *out = writer->out;
+
+	fprintf(out, "<g data-at=\"%.12g %.12g %" PRIu32 "\"><title>", start, share, box->depth);
+	put_text(out, frame->name, MAX_TITLE);
+	fputs(" (", out);
+	put_figures(writer, box->of);
+	fprintf(out,
+		")</title><rect x=\"%.2f\" y=\"%" PRIu32 "\" width=\"%.2f\" height=\"%d\" fill=\"",
+		MARGIN + start * span, y, share * span, ROW - 1);
+	put_colour(writer, frame, box->of);
+	fprintf(out, "\"/><text x=\"%.2f\" y=\"%" PRIu32 "\">", MARGIN + start * span + 3, y + 12);
+	if (letters >= 3)
+		put_text(out, frame->name, letters);
+	fputs("</text></g>\n", out);
+}
+
+static void put_heading(const struct writer *writer, uint32_t height)
+{
+	FILE *out = writer->out;
+
+	fprintf(out,
+		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+		"<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %d %" PRIu32
+		"\" width=\"%d\" height=\"%" PRIu32
+		"\" font-family=\"monospace\" font-size=\"12\">\n"
+		"<style>#boxes g,.button{cursor:pointer}#boxes text{pointer-events:none}"
+		"#boxes rect{stroke:#fff;stroke-width:.25}#boxes g:hover "
+		"rect{stroke:#222;stroke-width:1}"
+		".match rect{fill:#e879f9}.below{opacity:.55}.button{fill:#1d5fbf}</style>\n"
+		"<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n"
+		"<text x=\"%d\" y=\"24\" font-size=\"16\" font-weight=\"bold\">%s: ",
+		WIDTH, height, WIDTH, height, MARGIN, writer->diff ? "Difference" : "Flame graph");
+	put_figures(writer, writer->all);
+	fprintf(out,
+		"</text>\n<text x=\"%d\" y=\"44\" fill=\"#555\">%s%s</text>\n"
+		"<text id=\"search\" class=\"button\" x=\"%d\" y=\"24\" text-anchor=\"end\"/>\n"
+		"<text id=\"reset\" class=\"button\" x=\"%d\" y=\"24\" text-anchor=\"end\"/>\n"
+		"<text id=\"matched\" x=\"%d\" y=\"44\" text-anchor=\"end\"/>\n"
+		"<text id=\"status\" x=\"%d\" y=\"%" PRIu32 "\"/>\n",
+		MARGIN,
+		writer->diff ?
+			"Width is before plus after. Red grew, blue shrank." :
+			"Orange is user code, yellow inlined, blue kernel, green JIT, violet "
+			"interpreted.",
+		writer->narrowest ? " The narrowest are left out." : "", WIDTH - MARGIN,
+		WIDTH - MARGIN - 100, WIDTH - MARGIN, MARGIN, height - 12);
+}
+
+static struct error *put_graph(struct writer *writer)
+{
+	static const struct view_frame all = { "all", "", "", FRAME_GROUP, 0 };
+	uint32_t rows = 1;
+
+	TRY(lay_out(writer));
+	vec_each(box, &writer->boxes)
+		rows = MAX(rows, box->depth + 1);
+	put_heading(writer, ABOVE + rows * ROW + BELOW);
+	fprintf(writer->out, "<g id=\"boxes\"%s>\n", writer->narrowest ? " data-partial=\"\"" : "");
+	put_box(writer, &all, &(struct box){ .of = { writer->all[BEFORE], writer->all[AFTER] } },
+		rows);
+	vec_each(box, &writer->boxes)
+		put_box(writer, view_frame(writer->view, box->frame), box, rows);
+	fprintf(writer->out, "</g>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", svg_script);
+	return NULL;
+}
+
+struct error *svg_write(FILE *out, const struct profile *profile,
+			const struct write_options *options)
+{
+	scoped(view_free) struct view view = { 0 };
+	scoped(writer_free) struct writer writer = { .out = out, .view = &view };
+	autovec struct buffer unit = { 0 };
+
+	TRY(view_build(&view, profile, &options->view, VIEW_LINES));
+	text_clean(&unit, profile_count_unit(profile));
+	writer.unit = buffer_string(&unit);
+	writer.failed = unit.failed;
+	return put_graph(&writer);
+}
+
+struct error *svg_write_diff(FILE *out, const struct diff *diff,
+			     const struct write_options *options)
+{
+	scoped(writer_free) struct writer writer = { .out = out,
+						     .view = &diff->view,
+						     .diff = diff };
+
+	(void)options;
+	return put_graph(&writer);
+}

@@ -1,0 +1,76 @@
+// The colours of frames.
+
+/** By kind: what the legend calls it, its hue and its saturation.
+ * @type {[string, number, number][]} */
+const KIND_COLOURS = [
+  ["user", 27, 88],
+  ["kernel", 212, 76],
+  ["JIT", 105, 48],
+  ["interpreted", 268, 66],
+  ["", 355, 50],
+  ["inlined", 48, 76],
+  ["", 218, 14],
+];
+
+function isDark() {
+  return state.theme ? state.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+}
+
+/** Dark frames have light text.
+ * @param {number} hue @param {number} saturation @param {number} strength from 0, pale, to 1 */
+function shade(hue, saturation, strength) {
+  return document.documentElement.classList.contains("dark")
+    ? `hsl(${hue} ${saturation * 0.68}% ${23 + 19 * strength}%)`
+    : `hsl(${hue} ${saturation}% ${90 - 26 * strength}%)`;
+}
+
+/** A name always has the same colour, a little apart from its neighbours'.
+ * @param {number} kind @param {string} [name] */
+function kindColour(kind, name) {
+  const [, hue, saturation] = KIND_COLOURS[kind];
+  let hash = 0;
+  for (let i = 0; name && i < Math.min(name.length, 200); i++)
+    hash = Math.imul(hash ^ name.charCodeAt(i), 0x9e3779b1);
+  const spread = name ? (hash >>> 24) / 255 - 0.5 : 0;
+  if (kind === KIND.group) return shade(hue, saturation, 0.25);
+  return shade(hue - (kind === KIND.inlined ? 6 : 16) * spread, saturation, 0.68 + 0.3 * spread);
+}
+
+/** @param {number} growth from -1, gone, to 1, new */
+function growthColour(growth) {
+  const size = Math.abs(growth);
+  return shade(growth > 0 ? 2 : 214, size ? 45 + 45 * size : 8, size ? 0.12 + 0.88 * size : 0.1);
+}
+
+/** A change within twice the sampling error is drawn as none.
+ * @param {Cost} cost @param {Side[]} sides */
+function growthOf({ now, before }, sides) {
+  const error = Math.sqrt(before * sides[0].sample + now * sides[1].sample);
+  return Math.abs(now - before) > 2 * error ? (now - before) / Math.max(now, before) : 0;
+}
+
+/** @param {FlameNode} node */
+function nodeColour(node) {
+  return profile.diff
+    ? growthColour(growthOf(node, profile.diff.sides))
+    : kindColour(node.kind, nameOf(node.fn));
+}
+
+function matchColour() {
+  return shade(300, 80, 0.85);
+}
+
+/** @param {string} colour */
+function makeSwatch(colour) {
+  const swatch = make("span.swatch");
+  swatch.style.background = colour;
+  return swatch;
+}
+
+function showLegend() {
+  const kinds = new Set(profile.places.map((place) => place[1]));
+  const entries = profile.diff
+    ? ["gone", "shrank", "no clear change", "grew", "new"].map((name, i) => [name, growthColour((i - 2) / 2)])
+    : KIND_COLOURS.map(([name], kind) => [kinds.has(kind) ? name : "", kindColour(kind)]);
+  fill("legend", ...entries.map(([name, colour]) => name !== "" && make("span", makeSwatch(colour), name)));
+}

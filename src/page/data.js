@@ -1,0 +1,137 @@
+// Reading the profile that the page holds. src/format/html_stacks.c describes the numbers.
+
+const KIND = { user: 0, kernel: 1, jit: 2, runtime: 3, mark: 4, inlined: 5, group: 6 };
+
+/** @type {Profile} */
+let profile;
+
+/** @param {string} id */
+function unzip(id) {
+  const text = atob(byId(id).textContent || "");
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  const stream = new DecompressionStream("deflate");
+  const writer = stream.writable.getWriter();
+  // A failure shows on the reading side.
+  writer
+    .write(bytes)
+    .then(() => writer.close())
+    .catch(() => null);
+  return new Response(stream.readable);
+}
+
+class Numbers {
+  /** @param {Uint8Array} bytes */
+  constructor(bytes) {
+    this.bytes = bytes;
+    this.at = 0;
+  }
+
+  next() {
+    let byte = this.bytes[this.at++];
+    let value = byte & 127;
+    for (let scale = 128; byte >= 128; scale *= 128) {
+      byte = this.bytes[this.at++];
+      value += (byte & 127) * scale;
+    }
+    return value;
+  }
+}
+
+/** @param {Numbers} numbers @param {Stacks} stacks @param {number} placeCount */
+function readSteps(numbers, { count, starts, places }, placeCount) {
+  const shared = new Uint32Array(count);
+  for (let stack = 0; stack < count; stack++) {
+    shared[stack] = numbers.next();
+    starts[stack + 1] = starts[stack] + shared[stack] + numbers.next();
+  }
+  /** @type {number[][]} */
+  const followers = Array.from({ length: placeCount + 1 }, () => []);
+  for (let stack = 0; stack < count; stack++) {
+    let at = starts[stack];
+    for (let i = 0; i < shared[stack]; i++) places[at++] = places[starts[stack - 1] + i];
+    for (let before = shared[stack] ? places[at - 1] + 1 : 0; at < starts[stack + 1]; at++) {
+      const known = followers[before];
+      const step = numbers.next();
+      const place = step < known.length ? known[step] : step - known.length;
+      if (step >= known.length) known.push(place);
+      places[at] = place;
+      before = place + 1;
+    }
+  }
+}
+
+/** @param {Numbers} numbers @param {number} placeCount @returns {Stacks} */
+function readStacks(numbers, placeCount) {
+  const [count, steps, samples] = [numbers.next(), numbers.next(), numbers.next()];
+  const stacks = {
+    count,
+    starts: new Uint32Array(count + 1),
+    places: new Uint32Array(steps),
+    sampleStarts: new Uint32Array(count + 1),
+    sampleContexts: new Uint32Array(samples),
+    sampleCounts: new Float64Array(samples),
+  };
+  readSteps(numbers, stacks, placeCount);
+  for (let stack = 0, at = 0; stack < count; stack++) {
+    for (let left = numbers.next(); left; left--, at++) {
+      stacks.sampleContexts[at] = numbers.next();
+      stacks.sampleCounts[at] = numbers.next();
+    }
+    stacks.sampleStarts[stack + 1] = at;
+  }
+  return stacks;
+}
+
+/** @param {Description["contexts"]} contexts */
+function readSlices(contexts) {
+  const slices = [...new Set(contexts.map((context) => context[3]))]
+    .filter((label) => /^\d{1,19} \d{1,19}$/.test(label))
+    .map((label) => ({ label, start: Number(label.split(" ")[0]), end: Number(label.split(" ")[1]) }))
+    .filter((slice) => slice.end > slice.start)
+    .sort((a, b) => a.start - b.start || a.end - b.end);
+  const numbers = new Map(slices.map((slice, index) => [slice.label, index + 1]));
+  return { slices, sliceOf: contexts.map((context) => (numbers.get(context[3]) || 0) - 1) };
+}
+
+/** @returns {Promise<Profile>} */
+async function readProfile() {
+  /** @type {[Description, ArrayBuffer]} */
+  const [description, bytes] = await Promise.all([
+    unzip("description").json(),
+    unzip("stacks").arrayBuffer(),
+  ]);
+  return {
+    ...description,
+    ...readSlices(description.contexts),
+    stacks: readStacks(new Numbers(new Uint8Array(bytes)), description.places.length),
+    placeFn: Uint32Array.from(description.places, (place) => place[0]),
+    listingOf: new Map(description.listings.map((listing) => [listing.fn, listing])),
+    textOf: new Map(description.lines.map(([file, line, text]) => [`${file}:${line}`, text])),
+  };
+}
+
+/** @param {number} fn */
+function nameOf(fn) {
+  return fn < 0 ? "all" : profile.functions[fn][0];
+}
+
+/** @param {number} fn */
+function binaryOf(fn) {
+  return fn < 0 ? "" : profile.binaries[profile.functions[fn][1]][0];
+}
+
+/** Whether it is no root frame of --group-by.
+ * @param {number} fn */
+function isFunction(fn) {
+  return fn >= 0 && profile.functions[fn][2] !== KIND.group;
+}
+
+/** The step at which a stack's last machine frame begins; the rest are inlined into it.
+ * @param {number} stack */
+function leafStep(stack) {
+  const { starts, places } = profile.stacks;
+  let at = starts[stack + 1] - 1;
+  while (at > starts[stack] && profile.places[places[at]][1] === KIND.inlined) at--;
+  return at;
+}

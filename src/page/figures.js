@@ -1,0 +1,82 @@
+// Numbers, times and costs as text.
+
+/** Not toLocaleString(), whose first call alone takes longer than drawing.
+ * @param {number} value */
+function spellCount(value) {
+  return value.toFixed(0).replace(/\B(?=(\d{3})+$)/g, ",");
+}
+
+/** @param {number} count @param {string} noun */
+function counted(count, noun) {
+  return `${spellCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** @param {number} count */
+function spellSamples(count) {
+  return profile.unit === "samples" ? counted(count, "sample") : `${spellCount(count)} ${profile.unit}`;
+}
+
+/** @param {number} part @param {number} [whole] */
+function spellShare(part, whole = chosen().all.now) {
+  const percent = whole ? (100 * part) / whole : 0;
+  return percent > 0 && percent < 0.005 ? "<0.01%" : `${percent.toFixed(2)}%`;
+}
+
+/** @param {number} ns */
+function spellDuration(ns) {
+  const seconds = ns / 1e9;
+  if (seconds < 120) return `${seconds.toFixed(seconds < 1 ? 2 : 1)} s`;
+  return seconds < 7200 ? `${(seconds / 60).toFixed(1)} min` : `${(seconds / 3600).toFixed(1)} h`;
+}
+
+/** In UTC, as "2024-05-06 07:08:09".
+ * @param {number} ns */
+function spellTime(ns) {
+  return new Date(Math.round(ns / 1e6)).toISOString().slice(0, 19).replace("T", " ");
+}
+
+/** @param {number} start @param {number} end */
+function spellSpan(start, end) {
+  const [from, to] = [spellTime(start), spellTime(end)];
+  return `${from} to ${from.slice(0, 10) === to.slice(0, 10) ? to.slice(11) : to} UTC`;
+}
+
+/** How many cores it kept busy, or "".
+ * @param {number} count @param {number} [duration] */
+function spellCores(count, duration = chosen().duration) {
+  return profile.isCpuTime && duration ? `${((count * profile.period) / duration).toFixed(2)} cores` : "";
+}
+
+/** One side of a diff.
+ * @param {number} value */
+function spellSide(value) {
+  return profile.diff && profile.diff.inCores ? value.toFixed(3) : `${(100 * value).toFixed(2)}%`;
+}
+
+/** @param {Cost} cost */
+function spellChange({ now, before }) {
+  return `${now < before ? "−" : "+"}${spellSide(Math.abs(now - before))}`;
+}
+
+/** @param {Cost} cost */
+function spellCost(cost) {
+  if (!profile.diff) return `${spellSamples(cost.now)}, ${spellShare(cost.now)}`;
+  const unit = profile.diff.inCores ? " cores" : "";
+  return `${spellSide(cost.before)} → ${spellSide(cost.now)}${unit} (${spellChange(cost)})`;
+}
+
+/** @param {string} path */
+function baseName(path) {
+  return path.slice(path.lastIndexOf("/") + 1);
+}
+
+/** A cell with a bar behind its share.
+ * @param {number} part @param {number} [whole] */
+function shareCell(part, whole = chosen().all.now) {
+  const cell = titled(
+    make(part ? "td.number.share" : "td.number.share.dim", spellShare(part, whole)),
+    spellSamples(part),
+  );
+  cell.style.setProperty("--share", `${whole ? (100 * part) / whole : 0}%`);
+  return cell;
+}

@@ -1,0 +1,214 @@
+// The flame graph. The canvas is only as tall as its window, and draws the rows that are in it.
+
+const ROW = 19;
+const NARROWEST = 1.5; // pixels
+
+const flame = {
+  canvas: /** @type {HTMLCanvasElement} */ (byId("flame-canvas")),
+  scroller: byId("flame-scroll"),
+  /** @type {FlameBox[][]} */
+  rows: [],
+  width: 0,
+  /** @type {FlameNode | null} what the rows were laid out for */
+  zoomed: null,
+  /** @type {FlameNode | null} where the keys are */
+  cursor: null,
+};
+
+/** @param {FlameNode} zoomed @param {number} width */
+function layOut(zoomed, width) {
+  /** @type {FlameBox[][]} */
+  const rows = [treeRoot(), ...ancestry(zoomed)].map((node) => [{ x: 0, width, node, narrow: [] }]);
+  const scale = width / zoomed.width;
+  for (;;) {
+    /** @type {FlameBox[]} */
+    const row = [];
+    for (const parent of rows[rows.length - 1]) {
+      let { x } = parent;
+      /** @type {FlameBox | null} */
+      let run = null;
+      for (const node of parent.node ? childrenOf(parent.node) : []) {
+        const size = node.width * scale;
+        if (size >= NARROWEST) {
+          row.push({ x, width: size, node, narrow: [] });
+          run = null;
+        } else if (run && run.width < NARROWEST) {
+          run.width += size;
+          run.narrow.push(node);
+        } else {
+          run = { x, width: size, node: null, narrow: [node] };
+          row.push(run);
+        }
+        x += size;
+      }
+    }
+    if (!row.length) return rows;
+    rows.push(row);
+  }
+}
+
+/** @param {CanvasRenderingContext2D} pen @param {FlameBox} box @param {number} y @param {number} letter */
+function drawBox(pen, box, y, letter) {
+  const found = matches();
+  const { node } = box;
+  const matched =
+    found && (node ? found.functions[node.fn] : box.narrow.some((each) => leadsToMatch(each, found)));
+  const above = node && node.depth < zoomedNode().depth;
+  pen.globalAlpha = matched ? 1 : (found || above ? 0.5 : 1) * (node ? 1 : 0.6);
+  pen.fillStyle = matched ? matchColour() : nodeColour(node || box.narrow[0]);
+  pen.fillRect(box.x, y, box.width > 3 ? box.width - 1 : Math.max(box.width, matched ? 1 : 0), ROW - 1);
+  const letters = Math.floor((box.width - 8) / letter);
+  if (!node || letters < 3) return null;
+  const name = nameOf(node.fn);
+  return name.length > letters ? `${name.slice(0, letters - 1)}…` : name;
+}
+
+function drawFlame() {
+  const { canvas, scroller, rows, width } = flame;
+  const height = scroller.clientHeight;
+  const top = scroller.scrollTop;
+  const [ink, accent] = [styleOf("--text"), styleOf("--accent")];
+  canvas.style.height = `${height}px`;
+  const pen = prepareCanvas(canvas, width, height);
+  pen.font = `12px ${styleOf("--mono")}`;
+  const letter = pen.measureText("m").width;
+  const shown = state.fn ? chosenFunction() : null;
+  for (let depth = Math.floor(top / ROW); depth < rows.length && depth * ROW < top + height; depth++) {
+    const y = depth * ROW - top;
+    for (const box of rows[depth]) {
+      const label = drawBox(pen, box, y, letter);
+      pen.globalAlpha = 1;
+      pen.fillStyle = ink;
+      if (label) pen.fillText(label, box.x + 4, y + ROW / 2, box.width - 6);
+      if (!box.node || (box.node !== flame.cursor && box.node.fn !== shown)) continue;
+      pen.strokeStyle = box.node === flame.cursor ? ink : accent;
+      pen.lineWidth = 1.5;
+      pen.strokeRect(box.x + 0.75, y + 0.75, Math.max(box.width - 2.5, 1), ROW - 2.5);
+    }
+  }
+  if (!treeRoot().width) pen.fillText("There are no samples here.", 4, 2 * ROW);
+}
+
+/** @param {number} depth @param {number} below how many rows under it should be seen too */
+function scrollToRow(depth, below) {
+  const { scroller } = flame;
+  const lowest = Math.min(depth + 1 + below, flame.rows.length) * ROW - scroller.clientHeight;
+  scroller.scrollTop = Math.min(Math.max(scroller.scrollTop, lowest), Math.max(depth - 2, 0) * ROW);
+}
+
+function showFlame() {
+  const zoomed = zoomedNode();
+  const width = byId("flame-height").clientWidth;
+  const moved = zoomed !== flame.zoomed;
+  if (moved || width !== flame.width) Object.assign(flame, { zoomed, width, rows: layOut(zoomed, width) });
+  byId("flame-height").style.height = `${Math.max(flame.rows.length * ROW, flame.scroller.clientHeight)}px`;
+  if (moved) {
+    flame.cursor = zoomed.parent && zoomed;
+    scrollToRow(zoomed.depth, flame.rows.length);
+  }
+  const told = flame.cursor || zoomed;
+  fill("status", `${nameOf(told.fn).slice(0, 200)}: ${spellCost(told)}`);
+  byId("invert").setAttribute("aria-pressed", String(Boolean(state.inverted)));
+  byId("reset").toggleAttribute("disabled", !zoomed.parent);
+  drawFlame();
+}
+
+/** @param {MouseEvent} event */
+function nodeUnder(event) {
+  const { left, top } = flame.canvas.getBoundingClientRect();
+  const x = event.clientX - left;
+  const row = flame.rows[Math.floor((event.clientY - top + flame.scroller.scrollTop) / ROW)] || [];
+  const box = row.find((each) => x >= each.x && x < each.x + each.width);
+  return box ? box.node || box.narrow.reduce((a, b) => (b.width > a.width ? b : a)) : null;
+}
+
+/** @param {FlameNode} node @returns {Child[]} */
+function describeNode(node) {
+  const zoomed = zoomedNode();
+  const own = node.now - childrenOf(node).reduce((sum, child) => sum + child.now, 0);
+  const where = [KIND_COLOURS[node.kind][0], binaryOf(node.fn)].filter(Boolean).join(", ");
+  const plain = !profile.diff;
+  const cores = plain && spellCores(node.now);
+  return [
+    make("b", nameOf(node.fn).slice(0, 1000)),
+    spellCost(node) + (cores ? `, ${cores}` : ""),
+    plain && !state.inverted && own > 0 && `self: ${spellCost({ now: own, before: 0 })}`,
+    plain &&
+      zoomed.depth > 0 &&
+      node.depth > zoomed.depth &&
+      `${spellShare(node.now, zoomed.now)} of the zoomed frame`,
+    where !== "" && make("span.dim", where),
+  ];
+}
+
+/** @param {FlameNode} node */
+function showing(node) {
+  return isFunction(node.fn) ? { fn: String(node.fn) } : {};
+}
+
+/** @param {FlameNode} node */
+function zoomTo(node) {
+  flame.cursor = node;
+  change({ zoom: pathOf(node), ...showing(node) });
+}
+
+/** @param {FlameNode} node */
+function moveCursor(node) {
+  flame.cursor = node;
+  scrollToRow(node.depth, 2);
+  change(showing(node), true);
+}
+
+/** @param {number} direction 1 or -1 */
+function zoomToMatch(direction) {
+  const nodes = matchingNodes();
+  const at = nodes.indexOf(zoomedNode());
+  if (!nodes.length) return;
+  state.tab = "";
+  zoomTo(nodes[(Math.max(at, -direction, -1) + direction + nodes.length) % nodes.length]);
+}
+
+/** Whether the key was one of the graph's.
+ * @param {string} key */
+function flameKey(key) {
+  const node = flame.cursor || zoomedNode();
+  /** @param {number} depth */
+  const nodesAt = (depth) => (flame.rows[depth] || []).flatMap((box) => box.node || []);
+  const beside = nodesAt(node.depth);
+  const callees = nodesAt(node.depth + 1).filter((each) => each.parent === node);
+  /** @type {Map<string, FlameNode | null | undefined>} */
+  const moves = new Map([
+    ["ArrowUp", node.parent],
+    ["ArrowDown", callees.sort((a, b) => b.width - a.width)[0]],
+    ["ArrowLeft", beside[beside.indexOf(node) - 1]],
+    ["ArrowRight", beside[beside.indexOf(node) + 1]],
+  ]);
+  if (moves.has(key)) moveCursor(moves.get(key) || node);
+  else if (key === "Enter") zoomTo(node);
+  else if (key === "Backspace") zoomTo(zoomedNode().parent || treeRoot());
+  else return false;
+  return true;
+}
+
+function invertFlame() {
+  change({ inverted: state.inverted ? "" : "1", zoom: "" });
+}
+
+function wireFlame() {
+  const { canvas } = flame;
+  canvas.addEventListener("mousemove", (event) => {
+    const node = nodeUnder(event);
+    canvas.style.cursor = node ? "pointer" : "";
+    showTooltip(event, node ? describeNode(node) : []);
+  });
+  canvas.addEventListener("mouseleave", (event) => showTooltip(event, []));
+  canvas.addEventListener("click", (event) => {
+    const node = nodeUnder(event);
+    showTooltip(event, []);
+    if (node) (event.shiftKey ? moveCursor : zoomTo)(node);
+  });
+  flame.scroller.addEventListener("scroll", drawFlame);
+  new ResizeObserver(() => byId("flame").hidden || showFlame()).observe(flame.scroller);
+  byId("invert").addEventListener("click", invertFlame);
+  byId("reset").addEventListener("click", () => change({ zoom: "" }));
+}

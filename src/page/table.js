@@ -1,0 +1,188 @@
+// The table of functions.
+
+const TABLE_ROWS = 200; // at first, and with each "more"
+
+/**
+ * @typedef {object} Column
+ * @property {string} key in the address
+ * @property {string} title
+ * @property {(fn: number) => number | string} value numbers sort downwards, and text upwards
+ * @property {(fn: number) => HTMLElement} cell
+ */
+
+/** @param {number} fn */
+function functionCell(fn) {
+  const name = nameOf(fn).slice(0, 1000);
+  const link = makeButton("button.link", name, () => showFunction(fn));
+  return titled(
+    make("td.name", makeSwatch(kindColour(profile.functions[fn][2])), isFunction(fn) ? link : name),
+    name,
+  );
+}
+
+/** @param {number} fn */
+function showFunction(fn) {
+  change({ fn: String(fn), detail: "", tab: state.tab === "overview" ? "functions" : state.tab });
+}
+
+/** @param {Cost} cost @param {boolean} significant */
+function changeCell(cost, significant) {
+  if (!significant) return make("td.number.dim", spellChange(cost));
+  return titled(
+    make(`td.number.${cost.now > cost.before ? "grew" : "shrank"}`, spellChange(cost)),
+    "beyond sampling error",
+  );
+}
+
+/** @param {"self" | "total"} which @returns {Column[]} */
+function costColumns(which) {
+  const { now, before } = chosen()[which];
+  const title = which === "self" ? "Self" : "Total";
+  const { diff } = profile;
+  /** @param {string} key @param {string} heading @param {Float64Array} values @param {(value: number) => string} spell */
+  const plain = (key, heading, values, spell) => ({
+    key: `${which}-${key}`,
+    title: heading,
+    value: (/** @type {number} */ fn) => values[fn],
+    cell: (/** @type {number} */ fn) => make(diff ? "td.number" : "td.number.dim", spell(values[fn])),
+  });
+  if (!diff) {
+    return [
+      { key: which, title, value: (fn) => now[fn], cell: (fn) => shareCell(now[fn]) },
+      plain("count", profile.unit, now, spellCount),
+    ];
+  }
+  return [
+    plain("before", `${title} before`, before, spellSide),
+    plain("after", "after", now, spellSide),
+    {
+      key: which,
+      title: "change",
+      value: (fn) => Math.abs(now[fn] - before[fn]),
+      cell: (fn) =>
+        changeCell(costAt(chosen()[which], fn), Boolean(diff.significant[fn] & (which === "self" ? 1 : 2))),
+    },
+  ];
+}
+
+/** @param {number} fn */
+function fateOf(fn) {
+  const { now, before } = costAt(chosen().total, fn);
+  return now && before ? "" : now ? "new" : "gone";
+}
+
+/** @returns {Column[]} */
+function tableColumns() {
+  /** @type {Column} */
+  const fate = {
+    key: "fate",
+    title: "Status",
+    value: (fn) => fateOf(fn) || "~",
+    cell: (fn) => make("td.number", fateOf(fn)),
+  };
+  return [
+    ...costColumns("self"),
+    ...costColumns("total"),
+    ...(profile.diff ? [fate] : []),
+    { key: "name", title: "Function", value: nameOf, cell: functionCell },
+    {
+      key: "binary",
+      title: "Binary",
+      value: (fn) => baseName(binaryOf(fn)),
+      cell: (fn) => titled(make("td.name.binary.dim", baseName(binaryOf(fn))), binaryOf(fn)),
+    },
+  ];
+}
+
+/** Each binary with the samples that were running in it, the heaviest first. */
+const binaryShares = derived(FILTERS, () => {
+  const { self, total } = chosen();
+  /** @type {Map<number, number>} */
+  const shares = new Map();
+  profile.functions.forEach(([, binary], fn) => {
+    if (isFunction(fn) && total.now[fn] + total.before[fn])
+      shares.set(binary, (shares.get(binary) || 0) + self.now[fn]);
+  });
+  return [...shares].sort((a, b) => b[1] - a[1]);
+});
+
+function showBinaryChoice() {
+  const select = /** @type {HTMLSelectElement} */ (byId("binary"));
+  select.replaceChildren(new Option("all", ""));
+  for (const [binary] of binaryShares())
+    select.append(new Option(profile.binaries[binary][0] || "[no file]", String(binary)));
+  select.value = state.binary;
+}
+
+/** @param {Column} column @param {Column} sorted @param {boolean} reversed */
+function sortHeading(column, sorted, reversed) {
+  const upwards = ["name", "binary", "fate"].includes(column.key) !== reversed;
+  const title = column.title + (column !== sorted ? "" : upwards ? " ▴" : " ▾");
+  const sort = (column === sorted && !reversed ? "-" : "") + column.key;
+  const heading = make(
+    ["name", "binary"].includes(column.key) ? "th" : "th.number",
+    makeButton("button.link", title, () => change({ sort }, true)),
+  );
+  heading.dataset.key = column.key;
+  if (column === sorted) heading.setAttribute("aria-sort", upwards ? "ascending" : "descending");
+  return heading;
+}
+
+/** @param {Column} column @param {boolean} reversed */
+function listedFunctions(column, reversed) {
+  const { total } = chosen();
+  const found = matches();
+  const binary = indexFrom(state.binary, profile.binaries.length);
+  const values = profile.functions.map((_, fn) => column.value(fn));
+  /** @param {number} a @param {number} b */
+  const compare = (a, b) => {
+    const [x, y] = [values[a], values[b]];
+    return typeof x === "string" ? compareText(x, String(y)) : Number(y) - x;
+  };
+  return [...profile.functions.keys()]
+    .filter((fn) => isFunction(fn) && total.now[fn] + total.before[fn] > 0)
+    .filter((fn) => (!found || found.functions[fn]) && (binary < 0 || profile.functions[fn][1] === binary))
+    .sort((a, b) => (reversed ? compare(b, a) : compare(a, b)) || total.now[b] - total.now[a]);
+}
+
+/** @param {number} limit */
+function fillTable(limit) {
+  const columns = tableColumns();
+  const reversed = state.sort.startsWith("-");
+  const key = state.sort.slice(Number(reversed));
+  const sorted =
+    columns.find((column) => column.key === key) || columns.filter((column) => column.key === "self")[0];
+  const functions = listedFunctions(sorted, reversed);
+  const rows = functions.slice(0, limit).map((fn) => {
+    const row = make("tr", ...columns.map((column) => column.cell(fn)));
+    row.dataset.fn = String(fn);
+    row.addEventListener("click", () => showFunction(fn));
+    return row;
+  });
+  const more = makeButton("button", `Show more of the ${spellCount(functions.length)}`, () =>
+    fillTable(limit + 5 * TABLE_ROWS),
+  );
+  const headings = columns.map((column) => sortHeading(column, sorted, reversed));
+  const unit = profile.diff
+    ? `, ${profile.diff.inCores ? "in cores" : "by share"}. A change in colour is beyond sampling error.`
+    : "";
+  fill("table", makeTable("table", headings, rows), functions.length > limit && make("p.note", more));
+  fill("table-note", counted(functions.length, "function") + unit);
+  markChosenRow();
+}
+
+function markChosenRow() {
+  for (const row of byId("table").querySelectorAll("tr"))
+    row.classList.toggle("chosen", row.dataset.fn === String(chosenFunction()));
+}
+
+const refillTable = derived([...FILTERS, "search", "binary", "sort", "theme"], () => {
+  showBinaryChoice();
+  fillTable(TABLE_ROWS);
+  byId("table").scrollTop = 0;
+});
+
+function showTable() {
+  refillTable();
+  markChosenRow();
+}

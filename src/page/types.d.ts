@@ -1,0 +1,123 @@
+// What src/format/html*.c write, and what the page makes of it. For tsc alone.
+
+/** Address, text, file, line, the index that it jumps to or -1, and whether a gap precedes it. */
+type Instruction = [string, string, number, number, number, number];
+
+interface Listing {
+  fn: number;
+  noCode: string;
+  /** Each is a file and the numbers of its lines to show. */
+  excerpts: number[][];
+  code: Instruction[];
+}
+
+interface Side {
+  name: string;
+  samples: number;
+  duration: number;
+  total: number;
+  /** From a weight to cores, or to a share of 1. */
+  scale: number;
+  /** What one sample is worth of that. */
+  sample: number;
+}
+
+/** Times are in nanoseconds, and 0 if unknown. A file or an instruction of -1 is none. */
+interface Description {
+  unit: string;
+  event: string;
+  period: number;
+  periodUnit: string;
+  start: number;
+  duration: number;
+  lost: number;
+  isCpuTime: boolean;
+  comments: string[];
+  functions: [name: string, binary: number, kind: number][];
+  binaries: [path: string, buildId: string][];
+  places: [fn: number, kind: number, file: number, line: number, instruction: number][];
+  contexts: [process: string, container: string, host: string, slice: string][];
+  files: [path: string, trouble: string][];
+  lines: [file: number, line: number, text: string][];
+  listings: Listing[];
+  diff: { inCores: boolean; sides: Side[]; significant: number[] } | null;
+}
+
+/** Stack s has the steps from starts[s] to starts[s + 1], root first; and so for its samples. */
+interface Stacks {
+  count: number;
+  starts: Uint32Array;
+  places: Uint32Array;
+  sampleStarts: Uint32Array;
+  sampleContexts: Uint32Array;
+  sampleCounts: Float64Array;
+}
+
+interface Slice {
+  start: number;
+  end: number;
+}
+
+interface Profile extends Description {
+  stacks: Stacks;
+  placeFn: Uint32Array;
+  slices: Slice[];
+  /** For each context, or -1. */
+  sliceOf: number[];
+  listingOf: Map<number, Listing>;
+  /** By "FILE:LINE". */
+  textOf: Map<string, string>;
+}
+
+/** A plain profile has only `now`. In a diff `now` is after. */
+interface Cost {
+  now: number;
+  before: number;
+}
+
+interface Costs {
+  now: Float64Array;
+  before: Float64Array;
+}
+
+/** The samples that the filters and the timeline leave. */
+interface Chosen {
+  ofStack: Costs;
+  all: Cost;
+  self: Costs;
+  total: Costs;
+  ofContext: Float64Array;
+  duration: number;
+}
+
+interface Matches {
+  functions: Uint8Array;
+  stacks: Uint8Array;
+  count: number;
+  cost: Cost;
+}
+
+interface FlameNode extends Cost {
+  /** -1 for the root. */
+  fn: number;
+  kind: number;
+  depth: number;
+  width: number;
+  parent: FlameNode | null;
+  stacks: Uint32Array;
+  children: FlameNode[] | null;
+}
+
+/** Without a node it stands for `narrow` ones that are too thin to draw. */
+interface FlameBox {
+  x: number;
+  width: number;
+  node: FlameNode | null;
+  narrow: FlameNode[];
+}
+
+type Child = Node | string | false | null;
+
+declare class DecompressionStream extends TransformStream<Uint8Array, Uint8Array> {
+  constructor(format: string);
+}

@@ -1,0 +1,80 @@
+"""Debian's Chromium, headless. Anything that a page logs, throws or fetches fails the test."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from harness import BUILD
+from harness.run import TIMEOUT, running
+
+MODULES = os.environ.get("NODE_PATH", str(BUILD / "tools/node/node_modules"))
+ROW = 19
+
+
+class Page:
+    def __init__(self, driver):
+        self.driver = driver
+
+    def __call__(self, method, *args):
+        """Calls a method of playwright's page, such as "click" or "mouse.move"."""
+        print(json.dumps([method, *args]), file=self.driver.stdin, flush=True)
+        line = self.driver.stdout.readline()
+        assert line, "Chromium did not start; run make setup-dev"
+        result, troubles = json.loads(line)
+        assert not troubles, troubles
+        return result
+
+    def open(self, path, fragment=""):
+        self("goto", "about:blank")
+        self("goto", Path(path).as_uri() + fragment)
+        if Path(path).suffix == ".html":
+            self("waitForSelector", "body[data-ready]")
+
+    def each(self, selector, what):
+        """`what` is an expression of `e`, for each element that the selector finds."""
+        return self(
+            "evaluate", f"[...document.querySelectorAll({json.dumps(selector)})].map(e => {what})"
+        )
+
+    def text(self, selector):
+        return self("textContent", selector)
+
+    def rows(self, selector):
+        return self.each(selector, "[...e.children].map(cell => cell.textContent)")
+
+    def press(self, *keys):
+        for key in keys:
+            self("keyboard.press", key)
+
+    def point(self, selector, across, down):
+        """`across` is a share of the element's width, and `down` is in pixels."""
+        (box,) = self.each(selector, "e.getBoundingClientRect().toJSON()")
+        return box["x"] + across * box["width"], box["y"] + down
+
+    def frame_at(self, across, depth):
+        (scrolled,) = self.each("#flame-scroll", "e.scrollTop")
+        return self.point("#flame-canvas", across, (depth + 0.5) * ROW - scrolled)
+
+    def hover_frame(self, across, depth):
+        """The lines of the tooltip there."""
+        self("mouse.move", *self.frame_at(across, depth))
+        return self.each("#tooltip:not([hidden]) > div", "e.textContent")
+
+    def click_frame(self, across, depth):
+        self("mouse.click", *self.frame_at(across, depth))
+
+
+@contextlib.contextmanager
+def browser(scale=1):
+    command = ["node", Path(__file__).with_suffix(".js"), shutil.which("chromium"), scale]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with running(*command, env={**os.environ, "NODE_PATH": MODULES}, **pipes) as driver:
+        try:
+            yield Page(driver)
+        finally:
+            # Chromium is in a process group of its own, which only the driver ends.
+            driver.stdin.close()
+            driver.wait(TIMEOUT)
