@@ -86,6 +86,19 @@ echo 0 >/sys/devices/system/cpu/cpu1/online
 record offline -- burner 0.3
 echo 1 >/sys/devices/system/cpu/cpu1/online
 
+# The second CPU is away at the start, comes, goes and comes back.
+echo 0 >/sys/devices/system/cpu/cpu1/online
+# shellcheck disable=SC2016
+record hotplug -- sh -c 'for program in burner outsider; do
+	echo 1 >/sys/devices/system/cpu/cpu1/online && sleep 2 && taskset 2 $program 1
+	echo 0 >/sys/devices/system/cpu/cpu1/online; done'
+echo 1 >/sys/devices/system/cpu/cpu1/online
+
+# shellcheck disable=SC2016
+record clock --dir dumps --interval 1s -- sh -c 'burner 600 & start=$(date +%s)
+	for step in 0 0 3600; do sleep 2; date -s @$((start + step)) >/dev/null; done; sleep 2; kill $!'
+run clock_report report dumps
+
 echo 2 >/proc/sys/kernel/kptr_restrict
 record hidden -- dd if=/dev/zero of=/dev/null bs=1M count=300
 echo 0 >/proc/sys/kernel/kptr_restrict

@@ -5,7 +5,8 @@ import json
 import pytest
 from guest import KERNELS, boot
 
-from harness.folded import margin
+from harness.agent import sum_of
+from harness.folded import Folded, margin
 from harness.run import Recording
 
 
@@ -106,6 +107,18 @@ def test_offline_cpu(guest):
     run = guest.recording("offline")
     assert len(run.warnings) == 1 and "1 offline CPU" in run.warnings[0]
     assert run.folded.through("main", "heavy")
+
+
+def test_cpu_that_comes_and_returns(guest):
+    folded = guest.recording("hotplug").folded
+    assert all(folded.of(name).through("main").total > 100 for name in ("burner", "outsider"))
+
+
+def test_stepped_clock(guest):
+    stats, dumps = json.loads(guest.read("clock.json")), list(guest.folder.glob("dumps/*.folded"))
+    assert guest.read("clock.status") == "0\n" and any(".1." in path.name for path in dumps)
+    assert sum_of(dumps).total == stats["samples"] == stats["written"] > 500
+    assert Folded.parse(guest.read("clock_report.out")).stacks == sum_of(dumps).stacks
 
 
 def test_hidden_kernel_addresses(guest):

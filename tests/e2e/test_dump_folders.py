@@ -1,0 +1,129 @@
+"""report and diff on dump folders with known contents."""
+
+import calendar
+import json
+import os
+import time
+
+import pytest
+
+from harness import pprof
+from harness.folded import Folded
+from harness.run import refusal, report, stacktally
+
+NIGHT = calendar.timegm((2024, 3, 5, 2, 0, 0))
+PARIS = {**os.environ, "TZ": "CET-1"}
+UTC = {**os.environ, "TZ": "UTC"}
+
+
+def write_dump(folder, start, stacks, host="web1"):
+    stem = folder / time.strftime(f"{host}-%Y%m%dT%H%M%SZ", time.gmtime(start))
+    stem.with_suffix(".folded").write_text("".join(f"{s} {n}\n" for s, n in stacks.items()))
+    return pprof.write(stem.with_suffix(".pb.gz"), stacks, start=start, seconds=60)
+
+
+@pytest.fixture
+def night(tmp_path):
+    """A dump a minute from 02:00 to 02:20 UTC, but for 02:05 and 02:06. At 02:10 cron is busy."""
+    for minute in set(range(20)) - {5, 6}:
+        stacks = {f"app;main;minute{minute}": 600, "cron;backup;crc": 12000 * (minute == 10)}
+        write_dump(tmp_path, NIGHT + 60 * minute, {s: n for s, n in stacks.items() if n})
+    (tmp_path / "notes.txt").write_text("no dump")
+    return tmp_path
+
+
+def minutes(text):
+    folded = Folded.parse(text).of("app")
+    assert set(folded.stacks.values()) == {600}
+    return sorted(int(stack[-1].removeprefix("minute")) for stack in folded.stacks)
+
+
+@pytest.mark.parametrize(
+    ("since", "until"),
+    [
+        ("2024-03-05T03:09", "2024-03-05 03:12:00"),
+        ("2024-03-05T02:09Z", "20240305T021200Z"),
+        ("2024-03-04T21:09-05:00", "2024-03-05T07:42+0530"),
+        ("2024-03-05T03:08:01", "03:11:59"),
+        (f"@{NIGHT + 540}", "02:12Z"),
+    ],
+)
+def test_range(night, since, until):
+    done = stacktally("report", night, "--since", since, "--until", until, env=PARIS)
+    assert minutes(done.stdout) == [9, 10, 11]
+    assert done.stderr == (
+        "stacktally: 3 intervals from 2024-03-05 03:09:00 CET to 2024-03-05 03:12:00 CET (3m)\n"
+    )
+
+
+def test_adjacent_ranges_share_no_interval(night):
+    cut = "2024-03-05T02:03:30Z"
+    both = minutes(report(night, "--until", cut)) + minutes(report(night, "--since", cut))
+    assert both == minutes(report(night, night, *night.glob("*Z.*"))) and len(both) == 18
+
+
+def test_times_before_now(tmp_path):
+    now = int(time.time()) // 60 * 60
+    for hours in (1, 3, 23, 25):
+        write_dump(tmp_path, now - 3600 * hours, {f"app;minute{hours}": 600})
+
+    def clock(hours_ago):
+        return time.strftime("%H:%M", time.gmtime(now - 3600 * hours_ago))
+
+    assert minutes(report(tmp_path, "--since", "2h")) == [1]
+    assert minutes(report(tmp_path, "--since", "1d", "--until", "2h")) == [3, 23]
+    assert minutes(report(tmp_path, "--since", clock(23), "--until", clock(2), env=UTC)) == [3, 23]
+    assert minutes(report(tmp_path, "--since", clock(2), "--until", clock(-1), env=UTC)) == [1]
+
+
+@pytest.mark.parametrize("spare", ["*.pb.gz", "*.folded"])
+def test_gaps_are_told_in_either_format(night, spare):
+    for path in night.glob(spare):
+        path.unlink()
+    (_, gap) = stacktally("report", night, env=UTC).stderr.splitlines()
+    assert gap == "  gap: 2m from 2024-03-05 02:05:00 UTC to 2024-03-05 02:07:00 UTC on web1"
+
+
+def test_damaged_dump_is_a_gap(night):
+    damaged = night / "web1-20240305T021500Z.pb.gz"
+    damaged.write_bytes(damaged.read_bytes()[:40])
+    done = stacktally("report", night, env=UTC)
+    assert 15 not in minutes(done.stdout) and len(minutes(done.stdout)) == 17
+    assert damaged.name in done.stderr and "gap: 1m from 2024-03-05 02:15:00" in done.stderr
+    assert len(report(night, "--timeline").splitlines()) == 1 + 17
+
+
+def test_timeline(night):
+    head, *rows = report(night, "--timeline", "--since", "2024-03-05T02:09Z", env=UTC).splitlines()
+    assert "Cores" in head and len(rows) == 11
+    assert rows[0].split()[1:] == "02:09:00 UTC 60.0 600 0.10 100.0% app 100.0% minute9".split()
+    assert rows[1].split()[1:] == "02:10:00 UTC 60.0 12600 2.10 95.2% cron 95.2% crc".split()
+    write_dump(night, NIGHT, {"db;\x1b[2J": 6}, host="db-1")
+    assert "db-1" in report(night, "--timeline") and "\x1b" not in report(night, "--timeline")
+
+
+def test_diff_of_two_ranges(night):
+    ranges = ["--before", "..2024-03-05T02:05Z", "--after", "2024-03-05T02:10Z..02:11Z"]
+    done = stacktally("diff", night, *ranges, "--fail-above", "50%", "-f", "json")
+    assert done.returncode == 3 and "before: 5 intervals" in done.stderr
+    assert "after: 1 interval " in done.stderr and "crc" in json.dumps(json.loads(done.stdout))
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "cause"),
+    [
+        (["--since", "2024-03-06"], 1, "from 2024-03-05 02:00:00 UTC to 2024-03-05 02:19:00 UTC"),
+        (["--since", "2024-03-05T02:05", "--until", "02:07"], 1, "no interval"),
+        (["--since", "2024-02-30"], 2, "bad time"),
+        (["--since", "25:00"], 2, "bad time"),
+        (["--since", "2"], 2, "bad time"),
+        (["--since", "1h", "--until", "2h"], 2, "ends before it begins"),
+        (["--timeline", "-f", "json"], 2, "table of text"),
+    ],
+)
+def test_refusals(night, options, status, cause):
+    assert cause in refusal("report", night, *options, status=status, env=UTC)
+
+
+def test_folder_without_dumps(tmp_path):
+    assert "has no dumps" in refusal("report", tmp_path)
