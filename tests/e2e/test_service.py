@@ -116,9 +116,10 @@ def test_unit_under_systemd(home, cgroup):
         mkdir -p /run/systemd/system /run/manager
         export XDG_RUNTIME_DIR=/run/manager XDG_CONFIG_HOME={home}/config HOME={home}
         {start_loads(home)}
-        /lib/systemd/systemd --user --unit=basic.target &
+        /lib/systemd/systemd --user --unit=basic.target --log-target=console &
         until systemctl --user show-environment >/dev/null 2>&1; do sleep 0.1; done
-        systemctl --user start stacktally
+        chmod 777 /run/manager/systemd/notify  # as that of the system's manager is
+        systemctl --user start stacktally || {{ cat {home}/log >&2; exit 1; }}
         sleep 3
         systemctl --user show -p ActiveState -p WatchdogTimestampMonotonic stacktally
         systemctl --user stop stacktally
