@@ -99,7 +99,9 @@ const chosen = derived(FILTERS, () => {
     now: sumByFunction(ofStack.now, self.now, total.now),
     before: sumByFunction(ofStack.before, self.before, total.before),
   };
-  const duration = range ? timeCovered(profile.slices.slice(range[0], range[1] + 1)) : profile.duration;
+  const duration = range
+    ? Math.min(timeCovered(profile.slices.slice(range[0], range[1] + 1)), profile.duration || Infinity)
+    : profile.duration;
   return { ofStack, all, self, total, ofContext, duration };
 });
 

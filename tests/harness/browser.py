@@ -63,6 +63,16 @@ class Page:
         self("mouse.move", *self.frame_at(across, depth))
         return self.each("#tooltip:not([hidden]) > div", "e.textContent")
 
+    def frame_colour(self, across, depth):
+        """Red, green and blue. It is read from a copy, as Chromium warns of reading a canvas often."""
+        spot = f"-Math.round(e.width * {across}), -{depth * ROW + 2}"
+        (colour,) = self.each(
+            "#flame-canvas",
+            f"""{{ const pen = new OffscreenCanvas(1, 1).getContext("2d"); pen.drawImage(e, {spot});
+                return [...pen.getImageData(0, 0, 1, 1).data.slice(0, 3)]; }}""",
+        )
+        return colour
+
     def click_frame(self, across, depth):
         self("mouse.click", *self.frame_at(across, depth))
 

@@ -1,0 +1,162 @@
+"""report --source and --disasm: the right lines and code, and none that must not be shown."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import labelled
+from harness.folded import margin
+from harness.programs import WORKLOADS, build_id, compile_to, sh
+from harness.run import record, refusal, report, running
+
+USER = 54321
+HOT = "the hot line"
+ROW = re.compile(r"^([> ])(.{8})(.{8}) +([0-9a-f]+)(?:  (.*))?$", re.M)
+
+
+@pytest.fixture
+def folder():
+    """One that every user can enter, with the workload's source."""
+    with tempfile.TemporaryDirectory() as name:
+        os.chmod(name, 0o755)
+        for file in ("hotline.c", "burn.h"):
+            shutil.copyfile(WORKLOADS / file, Path(name, file))
+        yield Path(name)
+
+
+def profiled(folder, *flags, seconds=0.2):
+    binary = compile_to(folder / "bin/hotline", folder / "hotline.c", "-g", *flags)
+    record("-o", folder / "p.pb.gz", "--", binary, seconds)
+    return binary
+
+
+def listing(folder, *args):
+    return report(folder / "p.pb.gz", "--source", "^work$", "--disasm", "^work$", *args)
+
+
+def rows(text):
+    """Whether it is marked, its own share, its line or address, and its text."""
+    return [
+        (mark == ">", float(own.strip(" %") or 0), place, words)
+        for mark, own, _, place, words in ROW.findall(text)
+    ]
+
+
+def has_code(text):
+    return bool(re.search(r"^>.* (mov|add|cmp|j\w+) ", text, re.M))
+
+
+@pytest.mark.parametrize("flags", [(), ("-no-pie",), ("-Wl,--build-id=none",)])
+def test_hot_line_and_instructions(folder, flags):
+    binary = profiled(folder, *flags, seconds=1)
+    lines = rows(report(folder / "p.pb.gz", "--source", "^work$"))
+    marked, share, hot_line, text = max(lines, key=lambda row: row[1])
+    assert marked and HOT in text
+    assert share / 100 == pytest.approx(0.9, abs=margin(0.9, 900) + 0.05)
+
+    code = rows(report(folder / "p.pb.gz", "--disasm", "^work$"))
+    theirs = sh("objdump", "-M", "intel", "--no-show-raw-insn", "--disassemble=work", binary)
+    assert [row[2] for row in code] == re.findall(r"^ +([0-9a-f]+):\t", theirs, re.M)
+    places = sh("addr2line", "-e", binary, *(row[2] for row in code)).splitlines()
+    in_line = [
+        row for row, place in zip(code, places, strict=True) if re.search(rf"c:{hot_line}\b", place)
+    ]
+    assert max(code, key=lambda row: row[1]) in in_line
+    assert sum(row[1] for row in in_line) == pytest.approx(share, abs=0.1)
+    assert any("<clock_gettime@plt>" in row[3] for row in code)
+
+
+@pytest.mark.parametrize("flags", [(), ("-Wl,--build-id=none",)])
+def test_another_build_shows_nothing(folder, flags):
+    binary = profiled(folder, *flags)
+    (folder / "kept").mkdir()
+    shutil.copy2(binary, folder / "kept")
+    compile_to(binary, folder / "hotline.c", "-g", "-O1", *flags)
+    text = listing(folder)
+    assert HOT not in text and not has_code(text)
+    assert ("no build id" if flags else "another build") in text
+    if not flags:
+        text = listing(folder, "--debug-dir", folder / "kept")
+        assert HOT in text and has_code(text)
+
+
+def test_debug_file_gives_source_but_no_code(folder):
+    binary = profiled(folder)
+    sh("objcopy", "--only-keep-debug", binary, folder / "hotline.debug")
+    binary.unlink()
+    text = listing(folder, "--debug-dir", folder)
+    assert HOT in text and not has_code(text) and "only its debug file" in text
+
+
+def test_moved_and_changed_source(folder):
+    binary = profiled(folder)
+    (folder / "old").mkdir()
+    shutil.copy(folder / "hotline.c", folder / "old")
+    (folder / "hotline.c").write_text("edited\n" * 50)
+    os.utime(folder / "hotline.c", (0, binary.stat().st_mtime + 1))
+    assert "edited" not in listing(folder) and "has changed since" in listing(folder)
+    assert HOT in listing(folder, "--source-dir", folder / "old")
+    (folder / "old/hotline.c").write_text("another file of that name\n")
+    assert "another file" not in listing(folder, "--source-dir", folder / "old")
+    (folder / "hotline.c").unlink()
+    os.mkfifo(folder / "hotline.c")
+    assert "--source-dir" in listing(folder) and has_code(listing(folder))
+
+
+def test_source_is_read_as_the_binary_s_owner(folder):
+    binary, source = profiled(folder), folder / "hotline.c"
+    os.chown(binary, USER, USER)
+    assert HOT in listing(folder)
+    source.chmod(0o640)
+    for args in [(), ("--source-dir", folder)]:
+        assert HOT not in listing(folder, *args) and "may not read" in listing(folder, *args)
+    os.chown(source, USER, 0)
+    assert HOT in listing(folder)
+    folder.chmod(0o700)
+    assert HOT not in listing(folder) and has_code(listing(folder))
+
+
+def test_root_s_private_files_need_a_source_dir(folder):
+    profiled(folder)
+    (folder / "hotline.c").chmod(0o600)
+    assert HOT not in listing(folder)
+    assert HOT in listing(folder, "--source-dir", folder)
+
+
+def test_paths_of_a_made_up_profile_are_not_followed(folder):
+    (folder / "notes").write_text("private words\n")
+    (folder / "src").mkdir()
+    (folder / "src/link").symlink_to(folder / "notes")
+    binary = compile_to(folder / "hotline", folder / "hotline.c", "-g")
+    address = int(re.search(r"(\w+) t work", sh("nm", binary))[1], 16)
+    for path in (folder / "notes", "../notes", "link"):
+        for named in [(binary, build_id(binary)), ("/nowhere", "abcd")]:
+            labelled.write(folder / "p.pb.gz", [(["work"], 1, {})], (), named, (path, 1), address)
+            for args in [(), ("--source-dir", folder / "src")]:
+                text = listing(folder, *args)
+                assert "private words" not in text and "no source" in text
+    labelled.write(folder / "p.pb.gz", [(["work"], 1, {})], source=("/elsewhere/notes", 1))
+    assert "private words" in listing(folder, "--source-dir", folder)
+
+
+def test_binary_and_source_under_a_process_s_own_root(folder):
+    flags = ["-g", "-static", f"-fdebug-prefix-map={folder}=/"]
+    compile_to(folder / "only-here", folder / "hotline.c", *flags)
+    with running("chroot", folder, "/only-here", 600, stderr=subprocess.DEVNULL) as process:
+        record("-d", "0.5", "-p", process.pid, "-o", folder / "p.pb.gz")
+        assert HOT in listing(folder) and has_code(listing(folder))
+
+
+def test_refusals(folder):
+    (folder / "in").write_text("app;work 1\n")
+    assert "no lines for it" in report(folder / "in", "--source", "work")
+    assert "no function" in refusal("report", folder / "in", "--disasm", "other")
+    assert "(" in refusal("report", folder / "in", "--source", "(", status=2)
+    assert "write text or html" in refusal(
+        "report", folder / "in", "--source", "w", "-f", "dot", status=2
+    )
