@@ -5,6 +5,7 @@
 #include "annotate/subject.h"
 
 #define SOURCE_TIME_LIMIT (10 * SECOND)
+#define MAX_LINES 4000000 /* no further file is taken once there are this many */
 #define NAME_IT "; name a folder that has it with --source-dir"
 
 static const char *const troubles[SOURCE_STATUSES] = {
@@ -65,6 +66,9 @@ static struct error *on_sources(const struct job *job, struct job_result *result
 		if (!file || output->overrun)
 			break;
 		file->trouble = trouble_of(subject, status, flags);
+		if (!file->trouble && listing->lines.len >= MAX_LINES)
+			file->trouble = "the listing is past its limit of 4 million lines; narrow "
+					"it with --focus";
 		file->found = listing_keep(listing, found);
 		if (!file->trouble)
 			listing_set_text(listing, file, text);

@@ -3,23 +3,23 @@
  * stack how many steps it shares with the one before and how many follow; those steps; and for each
  * stack how many samples it has, each a context and a count.
  *
- * Few places ever follow a given one, so a step is its index among those that have followed the
- * step before it so far, or, the first time, their number plus the place.
+ * Few places ever follow a given one, so a step is its index among the first FOLLOWERS that have
+ * followed the step before it, or else FOLLOWERS plus the place.
  */
 #include "format/html.h"
+
+#define FOLLOWERS 16
 
 struct packer {
 	const struct view *view;
 	bool has_places;
-	struct table followers; /* a place plus one and the next, to the index plus one */
-	uint32_t *follower_counts;
+	uint32_t (*followers)[FOLLOWERS]; /* places count from 1 here, and 0 is the root */
 	struct buffer shapes, steps, samples;
 };
 
 static void packer_free(struct packer *packer)
 {
-	table_free(&packer->followers);
-	free(packer->follower_counts);
+	free(packer->followers);
 	vec_free(&packer->shapes);
 	vec_free(&packer->steps);
 	vec_free(&packer->samples);
@@ -71,15 +71,14 @@ static void merge_samples(html_sample_vec *samples, const struct view *view)
 
 static void put_step(struct packer *packer, uint32_t before, uint32_t place)
 {
-	const uint32_t key[] = { before, place };
-	uint32_t *index = table_put(&packer->followers, key, sizeof(key));
+	uint32_t *known = packer->followers[before], index = 0;
 
-	if (!index)
-		return;
+	while (index < FOLLOWERS && known[index] && known[index] != place + 1)
+		index++;
 	put_number(&packer->steps,
-		   *index ? *index - 1 : (uint64_t)packer->follower_counts[before] + place);
-	if (!*index)
-		*index = ++packer->follower_counts[before];
+		   index < FOLLOWERS && known[index] ? index : (uint64_t)FOLLOWERS + place);
+	if (index < FOLLOWERS)
+		known[index] = place + 1;
 }
 
 /* Gives the depth. */
@@ -107,13 +106,12 @@ struct error *html_pack_stacks(struct html_data *data, const struct view *view)
 	scoped(packer_free) struct packer packer = {
 		.view = view,
 		.has_places = table_count(&view->places),
-		.followers = TABLE_OF(uint32_t),
-		.follower_counts = calloc(places + 1, sizeof(uint32_t)),
+		.followers = calloc(places + 1, sizeof(*packer.followers)),
 	};
 	const struct html_sample *at = data->samples.at;
 	uint64_t stacks = 0, steps = 0;
 
-	if (!packer.follower_counts)
+	if (!packer.followers)
 		return error_nomem();
 	merge_samples(&data->samples, view);
 	for (size_t i = 0, end; i < data->samples.len; stacks++) {
@@ -132,8 +130,7 @@ struct error *html_pack_stacks(struct html_data *data, const struct view *view)
 	buffer_add(&data->stacks, packer.shapes.at, packer.shapes.len);
 	buffer_add(&data->stacks, packer.steps.at, packer.steps.len);
 	buffer_add(&data->stacks, packer.samples.at, packer.samples.len);
-	return packer.followers.failed || packer.shapes.failed || packer.steps.failed ||
-			       packer.samples.failed ?
+	return packer.shapes.failed || packer.steps.failed || packer.samples.failed ?
 		       error_nomem() :
 		       NULL;
 }

@@ -109,7 +109,7 @@ static bool put_source(struct writer *writer, uint32_t frame)
 			if (line != writer->numbers.at && line[-1] + 1 != *line && file &&
 			    !file->trouble)
 				fprintf(writer->out, "%25s\n", "...");
-			put_cost(writer, frame, table_get(&writer->lines, key, sizeof(key)));
+			put_cost(writer, frame, table_put(&writer->lines, key, sizeof(key)));
 			fprintf(writer->out, " %7" PRIu32 "%s%s\n", *line, *text ? "  " : "", text);
 		}
 	}
@@ -122,7 +122,8 @@ static struct cost cost_of(const struct writer *writer, uint32_t frame,
 {
 	struct cost sum = { 0 };
 
-	for (uint32_t i = 0; i < MIN(instruction->size, UINT8_MAX); i++) {
+	for (uint32_t i = 0;
+	     writer->instructions.entries.at && i < MIN(instruction->size, UINT8_MAX); i++) {
 		const uint64_t key[] = { frame, instruction->address + i };
 		const struct cost *cost = table_get(&writer->instructions, key, sizeof(key));
 

@@ -49,11 +49,16 @@ function growthOf({ now, before }, sides) {
   return Math.abs(now - before) > 2 * error ? (now - before) / Math.max(now, before) : 0;
 }
 
+const knownColours = derived(["theme"], () => /** @type {Map<number, string>} */ (new Map()));
+
 /** @param {FlameNode} node */
 function nodeColour(node) {
-  return profile.diff
-    ? growthColour(growthOf(node, profile.diff.sides))
-    : kindColour(node.kind, nameOf(node.fn));
+  if (profile.diff) return growthColour(growthOf(node, profile.diff.sides));
+  const known = knownColours();
+  const key = node.fn * KIND_COLOURS.length + node.kind;
+  const colour = known.get(key) || kindColour(node.kind, nameOf(node.fn));
+  known.set(key, colour);
+  return colour;
 }
 
 function matchColour() {

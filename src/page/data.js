@@ -1,15 +1,23 @@
 // Reading the profile that the page holds. src/format/html_stacks.c describes the numbers.
 
 const KIND = { user: 0, kernel: 1, jit: 2, runtime: 3, mark: 4, inlined: 5, group: 6 };
+const FOLLOWERS = 16;
 
 /** @type {Profile} */
 let profile;
 
+/** @param {string} text */
+function fromBase64(text) {
+  if (Uint8Array.fromBase64) return Uint8Array.fromBase64(text);
+  const plain = atob(text);
+  const bytes = new Uint8Array(plain.length);
+  for (let i = 0; i < plain.length; i++) bytes[i] = plain.charCodeAt(i);
+  return bytes;
+}
+
 /** @param {string} id */
 function unzip(id) {
-  const text = atob(byId(id).textContent || "");
-  const bytes = new Uint8Array(text.length);
-  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  const bytes = fromBase64(byId(id).textContent || "");
   const stream = new DecompressionStream("deflate");
   const writer = stream.writable.getWriter();
   // A failure shows on the reading side.
@@ -45,16 +53,16 @@ function readSteps(numbers, { count, starts, places }, placeCount) {
     shared[stack] = numbers.next();
     starts[stack + 1] = starts[stack] + shared[stack] + numbers.next();
   }
-  /** @type {number[][]} */
-  const followers = Array.from({ length: placeCount + 1 }, () => []);
+  const followers = new Uint32Array((placeCount + 1) * FOLLOWERS);
+  const known = new Uint8Array(placeCount + 1);
   for (let stack = 0; stack < count; stack++) {
     let at = starts[stack];
     for (let i = 0; i < shared[stack]; i++) places[at++] = places[starts[stack - 1] + i];
     for (let before = shared[stack] ? places[at - 1] + 1 : 0; at < starts[stack + 1]; at++) {
-      const known = followers[before];
       const step = numbers.next();
-      const place = step < known.length ? known[step] : step - known.length;
-      if (step >= known.length) known.push(place);
+      const place = step < FOLLOWERS ? followers[before * FOLLOWERS + step] : step - FOLLOWERS;
+      if (step >= FOLLOWERS && known[before] < FOLLOWERS)
+        followers[before * FOLLOWERS + known[before]++] = place;
       places[at] = place;
       before = place + 1;
     }

@@ -1,6 +1,7 @@
 // The lower half: one function, with its callers and callees, its source and its instructions.
 
 const MOST_CALLS = 50;
+const MANY_STEPS = 200000;
 const SHALLOW = 12; // frames in the mean stack
 
 /** @typedef {Cost & {visit: number}} CallCost */
@@ -24,9 +25,24 @@ function chargeLine(costs, key, stack, count, own) {
   cost.visit = stack;
 }
 
+/** The stacks that have the function. This runs over every step, so it does nothing else.
+ * @param {number} fn */
+function stacksThrough(fn) {
+  const { count, starts, places } = profile.stacks;
+  const { placeFn } = profile;
+  const stacks = [];
+  for (let stack = 0; stack < count; stack++) {
+    const end = starts[stack + 1];
+    let at = starts[stack];
+    while (at < end && placeFn[places[at]] !== fn) at++;
+    if (at < end) stacks.push(stack);
+  }
+  return stacks;
+}
+
 /** @param {number} fn */
 function examine(fn) {
-  const { count, starts, places } = profile.stacks;
+  const { starts, places } = profile.stacks;
   const { placeFn } = profile;
   const { ofStack } = chosen();
   const found = {
@@ -39,8 +55,9 @@ function examine(fn) {
   const lineKeys = profile.places.map(([owner, , file, line]) =>
     owner === fn && line && file >= 0 ? `${file}:${line}` : "",
   );
-  for (let stack = 0; stack < count; stack++) {
-    const [first, last] = [starts[stack], starts[stack + 1] - 1];
+  for (const stack of stacksThrough(fn)) {
+    const first = starts[stack];
+    const last = starts[stack + 1] - 1;
     if (!ofStack.now[stack] && !ofStack.before[stack]) continue;
     for (let at = first; at <= last; at++) {
       if (placeFn[places[at]] !== fn) continue;
@@ -101,7 +118,7 @@ function showDetailHeading(fn) {
   );
 }
 
-const showDetail = derived([...FILTERS, "fn", "theme"], () => {
+const fillDetail = derived([...FILTERS, "fn", "theme", "tab", "detail"], () => {
   const fn = chosenFunction();
   const { callers, callees, lines, instructions, hosts } = examine(fn);
   showDetailHeading(fn);
@@ -115,6 +132,12 @@ const showDetail = derived([...FILTERS, "fn", "theme"], () => {
   for (const pane of panes) pane.classList.toggle("empty", !pane.querySelector(".listing"));
   for (const pane of panes) centreHottest(pane, ".warm");
 });
+
+/** With a large profile the graph is drawn first, so that a click is answered at once. */
+function showDetail() {
+  if (profile.stacks.places.length < MANY_STEPS) fillDetail();
+  else requestAnimationFrame(() => setTimeout(() => byId("detail").hidden || fillDetail()));
+}
 
 const isShallow = derived([], () => {
   const { count, places } = profile.stacks;

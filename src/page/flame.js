@@ -1,7 +1,7 @@
 // The flame graph. The canvas is only as tall as its window, and draws the rows that are in it.
 
 const ROW = 19;
-const NARROWEST = 1.5; // pixels
+const NARROWEST = 1; // pixel
 
 const flame = {
   canvas: /** @type {HTMLCanvasElement} */ (byId("flame-canvas")),
@@ -9,6 +9,8 @@ const flame = {
   /** @type {FlameBox[][]} */
   rows: [],
   width: 0,
+  height: 0,
+  top: 0,
   /** @type {FlameNode | null} what the rows were laid out for */
   zoomed: null,
   /** @type {FlameNode | null} where the keys are */
@@ -68,6 +70,7 @@ function drawFlame() {
   const height = scroller.clientHeight;
   const top = scroller.scrollTop;
   const [ink, accent] = [styleOf("--text"), styleOf("--accent")];
+  Object.assign(flame, { height, top });
   canvas.style.height = `${height}px`;
   const pen = prepareCanvas(canvas, width, height);
   pen.font = `12px ${styleOf("--mono")}`;
@@ -78,22 +81,26 @@ function drawFlame() {
     for (const box of rows[depth]) {
       const label = drawBox(pen, box, y, letter);
       pen.globalAlpha = 1;
-      pen.fillStyle = ink;
-      if (label) pen.fillText(label, box.x + 4, y + ROW / 2, box.width - 6);
+      if (label) {
+        pen.fillStyle = ink;
+        pen.fillText(label, box.x + 4, y + ROW / 2, box.width - 6);
+      }
       if (!box.node || (box.node !== flame.cursor && box.node.fn !== shown)) continue;
       pen.strokeStyle = box.node === flame.cursor ? ink : accent;
       pen.lineWidth = 1.5;
       pen.strokeRect(box.x + 0.75, y + 0.75, Math.max(box.width - 2.5, 1), ROW - 2.5);
     }
   }
+  pen.fillStyle = ink;
   if (!treeRoot().width) pen.fillText("There are no samples here.", 4, 2 * ROW);
 }
 
 /** @param {number} depth @param {number} below how many rows under it should be seen too */
 function scrollToRow(depth, below) {
   const { scroller } = flame;
+  const above = Math.floor(scroller.clientHeight / ROW / 3);
   const lowest = Math.min(depth + 1 + below, flame.rows.length) * ROW - scroller.clientHeight;
-  scroller.scrollTop = Math.min(Math.max(scroller.scrollTop, lowest), Math.max(depth - 2, 0) * ROW);
+  scroller.scrollTop = Math.min(Math.max(scroller.scrollTop, lowest), Math.max(depth - above, 0) * ROW);
 }
 
 function showFlame() {
@@ -155,8 +162,8 @@ function zoomTo(node) {
 /** @param {FlameNode} node */
 function moveCursor(node) {
   flame.cursor = node;
-  scrollToRow(node.depth, 2);
   change(showing(node), true);
+  scrollToRow(node.depth, 2);
 }
 
 /** @param {number} direction 1 or -1 */
@@ -207,8 +214,12 @@ function wireFlame() {
     showTooltip(event, []);
     if (node) (event.shiftKey ? moveCursor : zoomTo)(node);
   });
-  flame.scroller.addEventListener("scroll", drawFlame);
-  new ResizeObserver(() => byId("flame").hidden || showFlame()).observe(flame.scroller);
+  flame.scroller.addEventListener("scroll", () => flame.scroller.scrollTop === flame.top || drawFlame());
+  new ResizeObserver(() => {
+    const same =
+      flame.width === byId("flame-height").clientWidth && flame.height === flame.scroller.clientHeight;
+    if (!same && !byId("flame").hidden) showFlame();
+  }).observe(flame.scroller);
   byId("invert").addEventListener("click", invertFlame);
   byId("reset").addEventListener("click", () => change({ zoom: "" }));
 }

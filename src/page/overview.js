@@ -44,13 +44,18 @@ const quality = derived(FILTERS, () => {
   profile.functions.forEach(([name], fn) => {
     if (name === "[truncated]") sums.truncated += chosen().total.now[fn];
   });
+  const innermost = new Float64Array(profile.places.length);
+  const running = new Float64Array(profile.places.length);
   for (let stack = 0; stack < count; stack++) {
-    const [fn, kind] = profile.places[places[leafStep(stack)]];
-    if (kind === KIND.kernel) sums.kernel += now[stack];
-    if (kind === KIND.user && !profile.places[places[starts[stack + 1] - 1]][3]) sums.lineless += now[stack];
-    if (kind !== KIND.mark && kind !== KIND.group && nameOf(fn)[0] === "[" && nameOf(fn).endsWith("]"))
-      sums.unnamed += now[stack];
+    innermost[places[starts[stack + 1] - 1]] += now[stack];
+    running[places[leafStep(stack)]] += now[stack];
   }
+  profile.places.forEach(([fn, kind, , line], place) => {
+    if (kind === KIND.kernel) sums.kernel += running[place];
+    if (kind === KIND.user && !line) sums.lineless += innermost[place];
+    if (running[place] && kind !== KIND.mark && kind !== KIND.group && /^\[.*\]$/.test(nameOf(fn)))
+      sums.unnamed += running[place];
+  });
   return sums;
 });
 

@@ -55,13 +55,15 @@ function indexFrom(text, limit) {
  * @param {StateKey[]} keys @param {() => T} work @returns {() => T}
  */
 function derived(keys, work) {
-  let known = "";
+  /** @type {string[] | null} */
+  let known = null;
   /** @type {T} */
   let result;
   return () => {
-    const now = JSON.stringify(keys.map((key) => state[key]));
-    if (now !== known) result = work();
-    known = now;
+    if (!known || known.some((value, i) => value !== state[keys[i]])) {
+      result = work();
+      known = keys.map((key) => state[key]);
+    }
     return result;
   };
 }

@@ -46,7 +46,7 @@ function makeNode(fn, kind, parent, stacks, cost) {
 /** For each function, its index among the children being gathered, plus one. All 0 in between. */
 const childSlots = derived([], () => new Uint32Array(profile.functions.length));
 
-/** In the order of their names.
+/** In the order of their names; when inverted, the widest first.
  * @param {FlameNode} node @returns {FlameNode[]} */
 function childrenOf(node) {
   if (node.children) return node.children;
@@ -85,7 +85,9 @@ function childrenOf(node) {
   }
   node.children = children
     .filter((child) => child.width > 0)
-    .sort((a, b) => compareText(nameOf(a.fn), nameOf(b.fn)) || a.fn - b.fn);
+    .sort(
+      (a, b) => (inverted && b.width - a.width) || compareText(nameOf(a.fn), nameOf(b.fn)) || a.fn - b.fn,
+    );
   return node.children;
 }
 

@@ -121,3 +121,7 @@ type Child = Node | string | false | null;
 declare class DecompressionStream extends TransformStream<Uint8Array, Uint8Array> {
   constructor(format: string);
 }
+
+interface Uint8ArrayConstructor {
+  fromBase64?(text: string): Uint8Array;
+}

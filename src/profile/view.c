@@ -129,7 +129,7 @@ static void extend(struct viewer *viewer, step_vec *path, struct span *spans, ui
 		viewer->failed = true;
 		return;
 	}
-	for (uint32_t i = 0; i < span->count; i++)
+	for (uint32_t i = 0; viewer->steps.at && i < span->count; i++)
 		path->at[path->len++] = viewer->steps.at[span->first + i];
 }
 

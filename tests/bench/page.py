@@ -21,8 +21,8 @@ PAINTED = (
 )
 WATCH_LOAD = f"""window.drawn = new Promise(done => new MutationObserver(() => done({PAINTED}))
     .observe(document, {{subtree: true, attributeFilter: ["data-ready"]}}))"""
-WATCH_CLICK = f"""void addEventListener("click", event =>
-    window.zoomed = {PAINTED}.then(now => now - event.timeStamp), true)"""
+WATCH_CLICK = f"""void addEventListener("click", event => window.zoomed = {PAINTED}.then(async graph =>
+    [graph - event.timeStamp, await {PAINTED} - event.timeStamp]), true)"""
 
 
 def write_random(path, count):
@@ -36,37 +36,35 @@ def write_random(path, count):
 
 
 def visit(path):
-    """In a new browser: the time to draw, and that of the slowest of some zooms in and out."""
+    """In a new browser: the time to draw; of the slowest zoom; and until its lower half is there too."""
     with browser() as page:
         page("addInitScript", WATCH_LOAD)
+        page("waitForTimeout", 3000)  # Chromium is busy with its own start for a while
         page.open(path)
         drawn, zooms = page("evaluate", "drawn"), []
         page("evaluate", WATCH_CLICK)
-        for across, depth in [(0.5, 2), (0.3, 3), (0.6, 5), (0.5, 1), (0.8, 3), (0.5, 0)]:
+        for across, depth in [(0.5, 2), (0.3, 3), (0.6, 4), (0.5, 1), (0.8, 3), (0.5, 0)]:
             before = page("url")
             page.click_frame(across, depth)
             zooms.append(page("evaluate", "zoomed"))
             assert page("url") != before
-        return drawn, max(zooms)
+        return drawn, *map(max, zip(*zooms, strict=True))
 
 
 def main():
     missed = False
+    limited = [f"{name} ({limit})" for name, limit in LIMITS.items()]
     print(f"\n{STACKS:,} stacks as HTML; medians of {ROUNDS}, limits in brackets")
-    print(f"{'':12}{'write s':>9}" + "".join(f"{f'{k} ({v})':>17}" for k, v in LIMITS.items()))
+    print(" " * 12 + "".join(f"{name:>16}" for name in [*limited, "details ms", "write s"]))
     with tempfile.TemporaryDirectory() as folder:
         for name, write in [("call graph", write_stacks), ("random", write_random)]:
-            path = Path(folder, "p.html")
-            seconds, _ = measure(
-                STACKTALLY, "report", write(Path(folder, "in"), STACKS), "-o", path
-            )
+            stacks, path = write(Path(folder, "in"), STACKS), Path(folder, "p.html")
+            seconds, _ = measure(STACKTALLY, "report", stacks, "-o", path)
             visits = zip(*(visit(path) for _ in range(ROUNDS)), strict=True)
-            figures = [path.stat().st_size / 1e6, *map(statistics.median, visits)]
-            missed |= any(got >= limit for got, limit in zip(figures, LIMITS.values(), strict=True))
-            print(
-                f"{name:12}{seconds:9.2f}{figures[0]:17.2f}{figures[1]:17.0f}{figures[2]:17.0f}",
-                flush=True,
-            )
+            size, times = path.stat().st_size / 1e6, list(map(statistics.median, visits))
+            missed |= any(a >= b for a, b in zip([size, *times[:2]], LIMITS.values(), strict=True))
+            shown = "".join(f"{time:16.0f}" for time in times)
+            print(f"{name:12}{size:16.2f}{shown}{seconds:16.2f}", flush=True)
     sys.exit("a limit was missed" if missed else 0)
 
 

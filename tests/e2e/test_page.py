@@ -109,8 +109,8 @@ def test_keys_inversion_and_theme(page, known):
     page.press("Backspace")
     assert page.text("#status") == f"main: {cost(800, 1000)}"
     page.press("i")
-    assert page.hover_frame(0.5, 1)[:2] == ["lex", cost(400, 1000)]
-    assert page.hover_frame(0.75, 2)[:2] == ["render", cost(100, 1000)]
+    assert page.hover_frame(0.1, 1)[:2] == ["lex", cost(400, 1000)]
+    assert page.hover_frame(0.35, 2)[:2] == ["render", cost(100, 1000)]
     light = max(page.frame_colour(0.5, 0))
     page.press("t")
     assert max(page.frame_colour(0.5, 0)) < 128 < light and "theme=dark" in page("url")
