@@ -31,14 +31,14 @@ function kindColour(kind, name) {
   let hash = 0;
   for (let i = 0; name && i < Math.min(name.length, 200); i++)
     hash = Math.imul(hash ^ name.charCodeAt(i), 0x9e3779b1);
-  const spread = name ? (hash >>> 24) / 255 - 0.5 : 0;
+  const spread = name ? (hash >>> 29) / 7 - 0.5 : 0;
   if (kind === KIND.group) return shade(hue, saturation, 0.25);
   return shade(hue - (kind === KIND.inlined ? 6 : 16) * spread, saturation, 0.68 + 0.3 * spread);
 }
 
 /** @param {number} growth from -1, gone, to 1, new */
 function growthColour(growth) {
-  const size = Math.abs(growth);
+  const size = Math.ceil(Math.abs(growth) * 20) / 20;
   return shade(growth > 0 ? 2 : 214, size ? 45 + 45 * size : 8, size ? 0.12 + 0.88 * size : 0.1);
 }
 

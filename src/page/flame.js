@@ -20,7 +20,9 @@ const flame = {
 /** @param {FlameNode} zoomed @param {number} width */
 function layOut(zoomed, width) {
   /** @type {FlameBox[][]} */
-  const rows = [treeRoot(), ...ancestry(zoomed)].map((node) => [{ x: 0, width, node, narrow: [] }]);
+  const rows = [treeRoot(), ...ancestry(zoomed)].map((node) => [
+    { x: 0, width, depth: node.depth, node, narrow: [] },
+  ]);
   const scale = width / zoomed.width;
   for (;;) {
     /** @type {FlameBox[]} */
@@ -32,13 +34,13 @@ function layOut(zoomed, width) {
       for (const node of parent.node ? childrenOf(parent.node) : []) {
         const size = node.width * scale;
         if (size >= NARROWEST) {
-          row.push({ x, width: size, node, narrow: [] });
+          row.push({ x, width: size, depth: node.depth, node, narrow: [] });
           run = null;
         } else if (run && run.width < NARROWEST) {
           run.width += size;
           run.narrow.push(node);
         } else {
-          run = { x, width: size, node: null, narrow: [node] };
+          run = { x, width: size, depth: node.depth, node: null, narrow: [node] };
           row.push(run);
         }
         x += size;
@@ -49,50 +51,86 @@ function layOut(zoomed, width) {
   }
 }
 
-/** @param {CanvasRenderingContext2D} pen @param {FlameBox} box @param {number} y @param {number} letter */
-function drawBox(pen, box, y, letter) {
+/** Boxes are filled colour by colour, as changing the pen costs more than a rectangle.
+ * @param {CanvasRenderingContext2D} pen @param {FlameBox[]} boxes */
+function fillBoxes(pen, boxes) {
   const found = matches();
-  const { node } = box;
-  const matched =
-    found && (node ? found.functions[node.fn] : box.narrow.some((each) => leadsToMatch(each, found)));
-  const above = node && node.depth < zoomedNode().depth;
-  pen.globalAlpha = matched ? 1 : (found || above ? 0.5 : 1) * (node ? 1 : 0.6);
-  pen.fillStyle = matched ? matchColour() : nodeColour(node || box.narrow[0]);
-  pen.fillRect(box.x, y, box.width > 3 ? box.width - 1 : Math.max(box.width, matched ? 1 : 0), ROW - 1);
-  const letters = Math.floor((box.width - 8) / letter);
-  if (!node || letters < 3) return null;
-  const name = nameOf(node.fn);
-  return name.length > letters ? `${name.slice(0, letters - 1)}…` : name;
+  const zoomedDepth = zoomedNode().depth;
+  const matched = matchColour();
+  const pixel = 1 / devicePixelRatio;
+  /** @type {Map<string, FlameBox[]>[]} the strong, then the faint */
+  const batches = [new Map(), new Map()];
+  for (const box of boxes) {
+    const { node } = box;
+    const hit =
+      found && (node ? found.functions[node.fn] : box.narrow.some((each) => leadsToMatch(each, found)));
+    const colour = hit ? matched : nodeColour(node || box.narrow[0]);
+    const batch = batches[!hit && (found || !node || node.depth < zoomedDepth) ? 1 : 0];
+    const same = batch.get(colour);
+    if (same) same.push(box);
+    else batch.set(colour, [box]);
+  }
+  for (const faint of [1, 0]) {
+    pen.globalAlpha = faint ? 0.5 : 1;
+    for (const [colour, same] of batches[faint]) {
+      pen.fillStyle = colour;
+      for (const { x, width, depth } of same) {
+        const left = snap(x);
+        const size = snap(x + width - (width > 3 ? 1 : 0)) - left;
+        pen.fillRect(
+          left,
+          snap(depth * ROW - flame.top),
+          faint ? size : Math.max(size, pixel),
+          snap(ROW - 1),
+        );
+      }
+    }
+  }
+}
+
+/** To the screen's pixels, so that edges are sharp.
+ * @param {number} position */
+function snap(position) {
+  return Math.round(position * devicePixelRatio) / devicePixelRatio;
+}
+
+/** @param {CanvasRenderingContext2D} pen @param {FlameBox[]} boxes */
+function labelBoxes(pen, boxes) {
+  const [ink, accent] = [styleOf("--text"), styleOf("--accent")];
+  const shown = state.fn ? chosenFunction() : null;
+  pen.font = `12px ${styleOf("--mono")}`;
+  pen.fillStyle = ink;
+  pen.lineWidth = 1.5;
+  const letter = pen.measureText("m").width;
+  for (const { node, x, width, depth } of boxes) {
+    if (!node) continue;
+    const y = depth * ROW - flame.top;
+    const letters = Math.floor((width - 8) / letter);
+    const name = nameOf(node.fn);
+    if (letters >= 3)
+      pen.fillText(
+        name.length > letters ? `${name.slice(0, letters - 1)}…` : name,
+        x + 4,
+        y + ROW / 2,
+        width - 6,
+      );
+    if (node !== flame.cursor && node.fn !== shown) continue;
+    pen.strokeStyle = node === flame.cursor ? ink : accent;
+    pen.strokeRect(x + 0.75, y + 0.75, Math.max(width - 2.5, 1), ROW - 2.5);
+  }
+  if (!treeRoot().width) pen.fillText("There are no samples here.", 4, 2 * ROW);
 }
 
 function drawFlame() {
   const { canvas, scroller, rows, width } = flame;
   const height = scroller.clientHeight;
   const top = scroller.scrollTop;
-  const [ink, accent] = [styleOf("--text"), styleOf("--accent")];
+  const boxes = rows.slice(Math.floor(top / ROW), Math.ceil((top + height) / ROW)).flat();
   Object.assign(flame, { height, top });
   canvas.style.height = `${height}px`;
   const pen = prepareCanvas(canvas, width, height);
-  pen.font = `12px ${styleOf("--mono")}`;
-  const letter = pen.measureText("m").width;
-  const shown = state.fn ? chosenFunction() : null;
-  for (let depth = Math.floor(top / ROW); depth < rows.length && depth * ROW < top + height; depth++) {
-    const y = depth * ROW - top;
-    for (const box of rows[depth]) {
-      const label = drawBox(pen, box, y, letter);
-      pen.globalAlpha = 1;
-      if (label) {
-        pen.fillStyle = ink;
-        pen.fillText(label, box.x + 4, y + ROW / 2, box.width - 6);
-      }
-      if (!box.node || (box.node !== flame.cursor && box.node.fn !== shown)) continue;
-      pen.strokeStyle = box.node === flame.cursor ? ink : accent;
-      pen.lineWidth = 1.5;
-      pen.strokeRect(box.x + 0.75, y + 0.75, Math.max(box.width - 2.5, 1), ROW - 2.5);
-    }
-  }
-  pen.fillStyle = ink;
-  if (!treeRoot().width) pen.fillText("There are no samples here.", 4, 2 * ROW);
+  fillBoxes(pen, boxes);
+  labelBoxes(pen, boxes);
 }
 
 /** @param {number} depth @param {number} below how many rows under it should be seen too */

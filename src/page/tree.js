@@ -13,82 +13,89 @@ function widthOf({ now, before }) {
   return state.width === "before" ? before : now + before;
 }
 
+/** Each node owns a stretch of `order`, which is regrouped in place for its children. The rest is
+ * scratch, made once: an array for each node would cost more than the work on it. */
+const treeSpace = derived([], () => {
+  const stacks = () => new Uint32Array(profile.stacks.count);
+  const functions = () => new Uint32Array(profile.functions.length + 1);
+  return { order: stacks(), copy: stacks(), keys: stacks(), seen: functions(), sizes: functions() };
+});
+
 /** @type {() => FlameNode} */
 const treeRoot = derived(TREE_KEYS, () => {
-  const { ofStack, all } = chosen();
-  const stacks = new Uint32Array(profile.stacks.count);
+  const { ofStack } = chosen();
+  const { order } = treeSpace();
   let used = 0;
-  for (let stack = 0; stack < stacks.length; stack++) {
-    if (ofStack.now[stack] || ofStack.before[stack]) stacks[used++] = stack;
+  for (let stack = 0; stack < order.length; stack++) {
+    if (ofStack.now[stack] || ofStack.before[stack]) order[used++] = stack;
   }
-  return makeNode(-1, KIND.group, null, stacks.subarray(0, used), all);
+  return makeNode(-1, KIND.group, null, 0, used);
 });
 
 /**
  * @param {number} fn @param {number} kind @param {FlameNode | null} parent
- * @param {Uint32Array} stacks @param {Cost} cost @returns {FlameNode}
+ * @param {number} from @param {number} to @returns {FlameNode}
  */
-function makeNode(fn, kind, parent, stacks, cost) {
+function makeNode(fn, kind, parent, from, to) {
+  const { ofStack } = chosen();
+  const { order } = treeSpace();
   const depth = parent ? parent.depth + 1 : 0;
-  return {
-    fn,
-    kind,
-    depth,
-    parent,
-    stacks,
-    now: cost.now,
-    before: cost.before,
-    width: widthOf(cost),
-    children: null,
-  };
+  const node = { fn, kind, depth, parent, from, to, now: 0, before: 0, width: 0, children: null };
+  for (let i = from; i < to; i++) addCost(node, ofStack, order[i]);
+  node.width = widthOf(node);
+  return node;
 }
 
-/** For each function, its index among the children being gathered, plus one. All 0 in between. */
-const childSlots = derived([], () => new Uint32Array(profile.functions.length));
+/** The place that a stack has below a node of that depth, or -1.
+ * @param {number} stack @param {number} depth @param {boolean} inverted */
+function placeBelow(stack, depth, inverted) {
+  const { starts, places } = profile.stacks;
+  if (starts[stack + 1] - starts[stack] <= depth) return -1;
+  return places[inverted ? starts[stack + 1] - 1 - depth : starts[stack] + depth];
+}
+
+/** Groups a node's stacks by their next function, and gives where each group ends.
+ * @param {FlameNode} node @param {boolean} inverted */
+function regroup({ from, to, depth }, inverted) {
+  const { order, copy, keys, seen, sizes } = treeSpace();
+  const { placeFn } = profile;
+  let groups = 0;
+  for (let i = from; i < to; i++) {
+    const place = placeBelow(order[i], depth, inverted);
+    const key = place < 0 ? 0 : placeFn[place] + 1;
+    if (!sizes[key]++) seen[groups++] = key;
+    keys[i] = key;
+    copy[i] = order[i];
+  }
+  const ends = [];
+  for (let group = 0, end = from; group < groups; group++) {
+    const size = sizes[seen[group]];
+    sizes[seen[group]] = end;
+    ends.push((end += size));
+  }
+  for (let i = from; i < to; i++) order[sizes[keys[i]]++] = copy[i];
+  for (let group = 0; group < groups; group++) sizes[seen[group]] = 0;
+  return ends;
+}
 
 /** In the order of their names; when inverted, the widest first.
  * @param {FlameNode} node @returns {FlameNode[]} */
 function childrenOf(node) {
   if (node.children) return node.children;
-  const { starts, places } = profile.stacks;
-  const { placeFn } = profile;
-  const { ofStack } = chosen();
-  const { stacks, depth } = node;
   const inverted = Boolean(state.inverted);
-  const slots = childSlots();
-  const groupOf = new Uint32Array(stacks.length);
-  /** @type {(Cost & {place: number, size: number, next: number})[]} */
-  const groups = [];
-  for (let i = 0; i < stacks.length; i++) {
-    const stack = stacks[i];
-    if (starts[stack + 1] - starts[stack] <= depth) continue;
-    const place = places[inverted ? starts[stack + 1] - 1 - depth : starts[stack] + depth];
-    const fn = placeFn[place];
-    if (!slots[fn]) slots[fn] = groups.push({ place, size: 0, next: 0, now: 0, before: 0 });
-    groupOf[i] = slots[fn];
-    groups[slots[fn] - 1].size++;
-    addCost(groups[slots[fn] - 1], ofStack, stack);
+  const children = [];
+  let { from } = node;
+  for (const to of regroup(node, inverted)) {
+    const place = placeBelow(treeSpace().order[from], node.depth, inverted);
+    const child = place >= 0 && makeNode(profile.placeFn[place], profile.places[place][1], node, from, to);
+    if (child && child.width > 0) children.push(child);
+    from = to;
   }
-  // A chain of only children shares one array.
-  const whole = groups.length === 1 && groups[0].size === stacks.length;
-  const sorted = whole ? stacks : new Uint32Array(stacks.length);
-  let used = 0;
-  const children = groups.map((group) => {
-    const [fn, kind] = profile.places[group.place];
-    slots[fn] = 0;
-    group.next = used;
-    used += group.size;
-    return makeNode(fn, kind, node, whole ? stacks : sorted.subarray(group.next, used), group);
-  });
-  for (let i = 0; !whole && i < stacks.length; i++) {
-    if (groupOf[i]) sorted[groups[groupOf[i] - 1].next++] = stacks[i];
-  }
-  node.children = children
-    .filter((child) => child.width > 0)
-    .sort(
-      (a, b) => (inverted && b.width - a.width) || compareText(nameOf(a.fn), nameOf(b.fn)) || a.fn - b.fn,
-    );
-  return node.children;
+  children.sort(
+    (a, b) => (inverted && b.width - a.width) || compareText(nameOf(a.fn), nameOf(b.fn)) || a.fn - b.fn,
+  );
+  node.children = children;
+  return children;
 }
 
 /** @param {string} a @param {string} b */
@@ -125,7 +132,9 @@ const zoomedNode = derived([...TREE_KEYS, "zoom"], () => {
 
 /** @param {FlameNode} node @param {Matches} found */
 function leadsToMatch(node, found) {
-  return node.stacks.some((stack) => found.stacks[stack]);
+  const { order } = treeSpace();
+  for (let i = node.from; i < node.to; i++) if (found.stacks[order[i]]) return true;
+  return false;
 }
 
 /** The outermost frames that match the search, the widest first. */

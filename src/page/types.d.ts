@@ -104,7 +104,9 @@ interface FlameNode extends Cost {
   depth: number;
   width: number;
   parent: FlameNode | null;
-  stacks: Uint32Array;
+  /** Its stacks, in the tree's order. */
+  from: number;
+  to: number;
   children: FlameNode[] | null;
 }
 
@@ -112,6 +114,7 @@ interface FlameNode extends Cost {
 interface FlameBox {
   x: number;
   width: number;
+  depth: number;
   node: FlameNode | null;
   narrow: FlameNode[];
 }
