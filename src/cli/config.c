@@ -36,7 +36,7 @@ static struct error *apply_flag(struct options *options, const struct option_spe
 	if (*value && strcmp(value, "true") != 0 && strcmp(value, "yes") != 0)
 		return error_usage("bad value '%.40s' for %s; give true or false", value,
 				   spec->name);
-	return spec->apply(spec, (char *)options + spec->offset, NULL);
+	return option_apply(options, spec, NULL);
 }
 
 /* Else these would be checked later, and told without their line. */
@@ -73,7 +73,7 @@ static struct error *apply_line(struct options *options, const struct command *c
 		return apply_flag(options, spec, value);
 	if (!*value)
 		return error_usage("%s needs a value; add = %s", spec->name, spec->value);
-	TRY(spec->apply(spec, (char *)options + spec->offset, value));
+	TRY(option_apply(options, spec, value));
 	return check_values(options);
 }
 

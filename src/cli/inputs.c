@@ -37,6 +37,14 @@ struct error *inputs_select(char *const *paths, size_t count, const char *since,
 	return selection_make(files, (const char *const *)paths, count, range);
 }
 
+bool inputs_want_slices(const struct outputs *outputs)
+{
+	vec_each(output, &outputs->all)
+		if (output->format == format_named("html"))
+			return true;
+	return false;
+}
+
 struct error *inputs_load(const struct options *options, selection *files, bool slices,
 			  struct profile *profile)
 {

@@ -9,6 +9,8 @@ struct error *inputs_prepare(const struct options *options, struct outputs *outp
 /* Chooses among the dumps by @since and @until, which may be NULL. Free @files in any case. */
 struct error *inputs_select(char *const *paths, size_t count, const char *since, const char *until,
 			    selection *files);
+/* Whether one of them draws a timeline. */
+bool inputs_want_slices(const struct outputs *outputs);
 /* Sets @profile to their sum. With @slices, samples of dumps are labelled with their time. */
 struct error *inputs_load(const struct options *options, selection *files, bool slices,
 			  struct profile *profile);

@@ -11,8 +11,15 @@ static const struct command commands[] = {
 	  "  stacktally record -d 30s -p 1234 -o callgrind.out.1234\n"
 	  "  stacktally record -d 10s --group-by container\n"
 	  "  stacktally record -F 999 -o build.folded -- make -j8\n"
-	  "  stacktally record --interval 60s --dir /var/lib/stacktally --keep 7d\n",
+	  "  stacktally record --interval 60s --dir /var/lib/stacktally --keep 7d\n"
+	  "  stacktally record -d 30s --host admin@web1 --sudo -o web1.html\n",
 	  FOR_RECORD, true, record_run },
+	{ "top", "[-- COMMAND [ARG]...]", "Show the busiest functions, live.",
+	  "  stacktally top\n"
+	  "  stacktally top -p 1234 --sort total\n"
+	  "  stacktally top -K --batch -d 10s\n"
+	  "  stacktally top --host admin@web1 --sudo\n",
+	  FOR_TOP, true, top_run },
 	{ "report", "INPUT...", "Merge, filter and convert profiles, ours or perf's.",
 	  "  stacktally report p.pb.gz\n"
 	  "  stacktally report perf.data -o callgrind.out.perf -o calls.dot\n"
@@ -32,7 +39,7 @@ static const struct command commands[] = {
 	  FOR_CHECK, false, check_run },
 };
 
-static const struct command *find_command(const char *name)
+const struct command *command_named(const char *name)
 {
 	for (size_t i = 0; i < COUNT_OF(commands); i++)
 		if (!strcmp(commands[i].name, name))
@@ -64,11 +71,13 @@ static int dispatch(char **args)
 		puts("stacktally " STACKTALLY_VERSION);
 		return EXIT_DONE;
 	}
+	if (!strcmp(*args, "serve"))
+		return serve_run();
 	if (help && !*++args) {
 		overview(stdout);
 		return EXIT_DONE;
 	}
-	command = find_command(*args);
+	command = command_named(*args);
 	if (!command)
 		return print_error(
 			error_usage("unknown command '%.60s'; see stacktally --help", *args));

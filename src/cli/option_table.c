@@ -72,6 +72,23 @@ static struct error *set_duration(const struct option_spec *spec, void *field, c
 		       bad_value(spec, value, "a duration such as 30, 30s, 500ms, 5m or 1h");
 }
 
+static struct error *set_refresh(const struct option_spec *spec, void *field, char *value)
+{
+	return parse_duration(value, field) && *(uint64_t *)field >= 100 * MILLISECOND ?
+		       NULL :
+		       bad_value(spec, value, "a duration of 100ms or more");
+}
+
+static struct error *set_sort(const struct option_spec *spec, void *field, char *value)
+{
+	for (enum row_order order = 0; order < ORDER_COUNT; order++) {
+		*(enum row_order *)field = order;
+		if (!strcmp(value, order_names[order]))
+			return NULL;
+	}
+	return bad_value(spec, value, "self, total, address or none");
+}
+
 static struct error *set_size(const struct option_spec *spec, void *field, char *value)
 {
 	return parse_size(value, field) ? NULL :
@@ -180,35 +197,44 @@ static struct error *add_pattern(const struct option_spec *spec, void *field, ch
 #define READERS (FOR_REPORT | FOR_DIFF)
 #define WRITERS (FOR_RECORD | READERS)
 #define OF_ONE (FOR_RECORD | FOR_REPORT)
-#define ALL (~0U)
+#define SAMPLERS (FOR_RECORD | FOR_TOP)
+#define PROFILERS (WRITERS | FOR_TOP)
+#define ALL (PROFILERS | FOR_CHECK)
 
 /* clang-format off */
 const struct option_spec option_table[] = {
-	HEADING("Targets (without any, the whole host)", FOR_RECORD),
-	{ "pid", 'p', "PID,...", FOR_RECORD, add_pids, AT(sampler.pids),
+	HEADING("Targets (without any, the whole host)", SAMPLERS),
+	{ "pid", 'p', "PID,...", SAMPLERS | ON_SERVER, add_pids, AT(sampler.pids),
 	  "processes, with their threads and new children" },
-	{ "tid", 't', "TID,...", FOR_RECORD, add_pids, AT(sampler.tids),
+	{ "tid", 't', "TID,...", SAMPLERS | ON_SERVER, add_pids, AT(sampler.tids),
 	  "threads, with the threads and children that they start" },
-	{ "cgroup", 0, "PATH", FOR_RECORD, add_text, AT(sampler.cgroups),
+	{ "cgroup", 0, "PATH", SAMPLERS | ON_SERVER, add_text, AT(sampler.cgroups),
 	  "a cgroup (v2) and its descendants" },
-	{ "container", 0, "ID", FOR_RECORD, add_text, AT(sampler.containers),
+	{ "container", 0, "ID", SAMPLERS | ON_SERVER, add_text, AT(sampler.containers),
 	  "a container, by the start of its id" },
-	{ "cpu", 'C', "LIST", FOR_RECORD, add_cpus, AT(sampler.cpus),
+	{ "cpu", 'C', "LIST", SAMPLERS | ON_SERVER, add_cpus, AT(sampler.cpus),
 	  "only on these CPUs, as in 0,2-5" },
 
-	HEADING("Sampling", FOR_RECORD),
-	{ "duration", 'd', "TIME", FOR_RECORD, set_duration, AT(duration),
+	HEADING("Sampling", SAMPLERS),
+	{ "duration", 'd', "TIME", SAMPLERS | ON_SERVER, set_duration, AT(duration),
 	  "30s, 500ms, 5m, 1h; else until a signal or the target's end" },
-	{ "frequency", 'F', "HZ", FOR_RECORD, set_frequency, AT(frequency),
+	{ "frequency", 'F', "HZ", SAMPLERS | ON_SERVER, set_frequency, AT(frequency),
 	  "samples a second on each CPU (99), or max" },
-	{ "event", 'e', "NAME", FOR_RECORD, set_text, AT(event),
+	{ "event", 'e', "NAME", SAMPLERS | ON_SERVER, set_text, AT(event),
 	  "cpu-clock (default), cycles, page-faults, rNNN, ..." },
-	{ "count", 'c', "N", FOR_RECORD, set_number, AT(count),
+	{ "count", 'c', "N", SAMPLERS | ON_SERVER, set_number, AT(count),
 	  "sample every Nth event, in place of -F" },
-	{ "idle", 0, NULL, FOR_RECORD, set_flag, AT(sampler.idle), "count idle time too" },
-	{ "off-cpu", 0, NULL, FOR_RECORD, set_flag, AT(sampler.off_cpu), "time spent blocked, in microseconds, in place of CPU time" },
-	{ "wall", 0, NULL, FOR_RECORD, set_flag, AT(sampler.wall), "both, in one profile" },
-	{ "min-block", 0, "TIME", FOR_RECORD, set_duration, AT(sampler.min_block), "leave out shorter waits" },
+	{ "idle", 0, NULL, SAMPLERS | ON_SERVER, set_flag, AT(sampler.idle), "count idle time too" },
+	{ "off-cpu", 0, NULL, SAMPLERS | ON_SERVER, set_flag, AT(sampler.off_cpu), "time spent blocked, in microseconds, in place of CPU time" },
+	{ "wall", 0, NULL, SAMPLERS | ON_SERVER, set_flag, AT(sampler.wall), "both, in one profile" },
+	{ "min-block", 0, "TIME", SAMPLERS | ON_SERVER, set_duration, AT(sampler.min_block), "leave out shorter waits" },
+
+	HEADING("The table", FOR_TOP),
+	{ "interval", 0, "TIME", FOR_TOP | ON_SERVER, set_refresh, AT(live), "between two tables (1s)" },
+	{ "sort", 0, "KEY", FOR_TOP, set_sort, AT(top.sort), "self (default), total, address or none" },
+	{ "top", 0, "N", FOR_TOP, set_number, AT(top.rows), "show at most N rows (20 in plain tables)" },
+	{ "min-count", 0, "N", FOR_TOP, set_number, AT(top.min_count), "leave out rows with fewer samples" },
+	{ "batch", 0, NULL, FOR_TOP, set_flag, AT(top.batch), "plain tables, as in a pipe" },
 
 	HEADING("Continuous mode", FOR_RECORD),
 	{ "dir", 0, "DIR", FOR_RECORD, set_text, AT(agent.dir),
@@ -228,15 +254,15 @@ const struct option_spec option_table[] = {
 	{ "push-ca", 0, "FILE", FOR_RECORD, set_text, AT(agent.push.authorities), "trust these certificates in place of the system's" },
 
 	HEADING("Input (folded, pprof, perf.data, perf script's text or a dump folder; - is standard input)", READERS),
-	{ "event", 'e', "NAME", READERS, set_text, AT(event),
+	{ "event", 'e', "NAME", READERS | ON_SERVER, set_text, AT(event),
 	  "the event, or pprof's sample type, where there are several" },
-	{ "frequency", 'F', "HZ", READERS, set_number, AT(frequency),
+	{ "frequency", 'F', "HZ", READERS | ON_SERVER, set_number, AT(frequency),
 	  "the rate of inputs that do not say theirs" },
 
 	HEADING("Dump folders (a TIME is 02:00, 2h ago as 2h, 2026-12-25 or 2026-12-25T02:00Z)", READERS),
-	{ "since", 0, "TIME", FOR_REPORT, set_text, AT(since), "take the intervals that began at TIME or later" },
-	{ "until", 0, "TIME", FOR_REPORT, set_text, AT(until), "and before TIME" },
-	{ "timeline", 0, NULL, FOR_REPORT, set_flag, AT(timeline), "list each interval's cores, top process and top function" },
+	{ "since", 0, "TIME", FOR_REPORT | ON_SERVER, set_text, AT(since), "take the intervals that began at TIME or later" },
+	{ "until", 0, "TIME", FOR_REPORT | ON_SERVER, set_text, AT(until), "and before TIME" },
+	{ "timeline", 0, NULL, FOR_REPORT | ON_SERVER, set_flag, AT(timeline), "list each interval's cores, top process and top function" },
 	{ "before", 0, "TIME..TIME", FOR_DIFF, set_text, AT(ranges[BEFORE]), "the first side's range; either end may be left out" },
 	{ "after", 0, "TIME..TIME", FOR_DIFF, set_text, AT(ranges[AFTER]), "the second's; with both, one folder will do" },
 
@@ -247,14 +273,15 @@ const struct option_spec option_table[] = {
 	  "exit with 3 if a function grew by more than this much of\n"
 	  "BEFORE's total, beyond sampling error" },
 
-	HEADING("Names", WRITERS),
-	{ "no-inline", 0, NULL, WRITERS, set_flag, AT(sampler.naming.no_inline),
+	HEADING("Names", PROFILERS),
+	{ "no-inline", 0, NULL, WRITERS | ON_SERVER, set_flag, AT(sampler.naming.no_inline),
 	  "no inlined functions; read no DWARF" },
-	{ "jvm-attach", 0, NULL, FOR_RECORD, set_flag, AT(sampler.jvm_attach), "ask each running JVM for the names of its compiled code" },
-	{ "runtime-internals", 0, NULL, FOR_RECORD, set_flag, AT(sampler.runtime_internals), "keep an interpreter's own functions among those it runs" },
-	{ "debug-dir", 0, "DIR", WRITERS, add_folder, AT(sampler.naming.debug_dirs),
+	{ "jvm-attach", 0, NULL, SAMPLERS | ON_SERVER, set_flag, AT(sampler.jvm_attach), "ask each running JVM for the names of its compiled code" },
+	{ "runtime-internals", 0, NULL, SAMPLERS | ON_SERVER, set_flag, AT(sampler.runtime_internals), "keep an interpreter's own functions among those it runs" },
+	{ "inline", 0, NULL, FOR_TOP | ON_SERVER, set_flag, AT(top.inlined), "inlined functions too, at the cost of reading DWARF" },
+	{ "debug-dir", 0, "DIR", PROFILERS, add_folder, AT(sampler.naming.debug_dirs),
 	  "also look for debug files here" },
-	{ "debuginfod", 0, NULL, WRITERS, set_flag, AT(sampler.naming.debuginfod),
+	{ "debuginfod", 0, NULL, PROFILERS, set_flag, AT(sampler.naming.debuginfod),
 	  "fetch debug files from the servers in DEBUGINFOD_URLS" },
 
 	HEADING("Output", WRITERS),
@@ -277,27 +304,32 @@ const struct option_spec option_table[] = {
 	  "and their instructions" },
 	{ "source-dir", 0, "DIR", WRITERS, add_folder, AT(write.listing.source_dirs),
 	  "also look for source files here" },
-	{ "hostname", 0, "NAME", FOR_RECORD, set_text, AT(sampler.host), "the host's name in labels and dumps, if not the kernel's" },
+	{ "hostname", 0, "NAME", FOR_RECORD | ON_SERVER, set_text, AT(sampler.host), "the host's name in labels and dumps, if not the kernel's" },
 	{ "stats", 0, "FILE", FOR_RECORD, set_text, AT(stats), "write the run's counters as JSON" },
 
-	HEADING("Filters", WRITERS),
-	{ "user", 'U', NULL, WRITERS, set_flag, AT(user), "keep only user frames" },
-	{ "kernel", 'K', NULL, WRITERS, set_flag, AT(kernel), "keep only kernel frames" },
-	{ "where", 0, "KEY=GLOB", WRITERS, add_condition, AT(filter),
+	HEADING("Filters", PROFILERS),
+	{ "user", 'U', NULL, PROFILERS | ON_SERVER, set_flag, AT(user), "keep only user frames" },
+	{ "kernel", 'K', NULL, PROFILERS | ON_SERVER, set_flag, AT(kernel), "keep only kernel frames" },
+	{ "where", 0, "KEY=GLOB", PROFILERS | IS_FILTER, add_condition, AT(filter),
 	  "keep samples whose label matches; the keys of --group-by" },
-	{ "focus", 0, "RE", WRITERS, add_pattern, AT(filter.focus), "keep stacks with a matching frame" },
-	{ "ignore", 0, "RE", WRITERS, add_pattern, AT(filter.ignore), "drop stacks with a matching frame" },
+	{ "focus", 0, "RE", PROFILERS | IS_FILTER, add_pattern, AT(filter.focus), "keep stacks with a matching frame" },
+	{ "ignore", 0, "RE", PROFILERS | IS_FILTER, add_pattern, AT(filter.ignore), "drop stacks with a matching frame" },
 	{ "min-count", 0, "N", WRITERS, set_number, AT(filter.min_count), "drop stacks with fewer samples" },
 	{ "top", 0, "N", OF_ONE, set_number, AT(filter.top), "keep the N heaviest stacks" },
 	{ "top", 0, "N", FOR_DIFF, set_number, AT(write.rows), "list the N functions that changed most" },
 
+	HEADING("Another host", OF_ONE | FOR_TOP),
+	{ "host", 0, "USER@SERVER", OF_ONE | FOR_TOP, set_text, AT(remote.host), "sample or read there, through ssh, and show here" },
+	{ "sudo", 0, NULL, OF_ONE | FOR_TOP, set_flag, AT(remote.sudo), "run it there with sudo, which must ask no password" },
+	{ "remote-path", 0, "PATH", OF_ONE | FOR_TOP, set_text, AT(remote.path), "stacktally there, if it is not on the PATH" },
+
 	HEADING("General", ALL),
 	{ "pid", 'p', "PID,...", FOR_CHECK, add_pids, AT(sampler.pids), "also check these processes' binaries" },
 	{ "json", 0, NULL, FOR_CHECK, set_flag, AT(json), "answer in JSON" },
-	{ "allow-unsafe-kernel", 0, NULL, FOR_RECORD | FOR_CHECK, set_flag, AT(sampler.allow_unsafe_kernel),
+	{ "allow-unsafe-kernel", 0, NULL, SAMPLERS | FOR_CHECK | ON_SERVER, set_flag, AT(sampler.allow_unsafe_kernel),
 	  "run on Linux 5.19-6.1.35 and 6.2-6.3.9, which can freeze" },
 	{ "config", 0, "FILE", FOR_RECORD, set_text, AT(config), "take options from lines such as: interval = 60s" },
-	{ "verbose", 'v', NULL, ALL, set_flag, AT(verbose), "say more, the BPF verifier's log included" },
+	{ "verbose", 'v', NULL, ALL | ON_SERVER, set_flag, AT(verbose), "say more, the BPF verifier's log included" },
 	{ "help", 'h', NULL, ALL, set_flag, AT(help), "show this text" },
 	{ 0 },
 };

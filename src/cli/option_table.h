@@ -22,6 +22,8 @@ extern const struct option_spec option_table[]; /* ends with a NULL @help */
 
 /* In options.c. The option of @command with that long name, or NULL. */
 const struct option_spec *option_named(const struct command *command, const char *name);
+/* @value is NULL for a flag, and may be changed. */
+struct error *option_apply(struct options *options, const struct option_spec *spec, char *value);
 bool option_was_given(const struct options *options, const struct option_spec *spec);
 /* In config.c. Applies the lines of the file that the command line has not overruled. */
 struct error *config_read(struct options *options, const struct command *command);

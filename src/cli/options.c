@@ -26,6 +26,17 @@ bool option_was_given(const struct options *options, const struct option_spec *s
 	return options->given[(spec - option_table) / 64] >> (spec - option_table) % 64 & 1;
 }
 
+struct error *option_apply(struct options *options, const struct option_spec *spec, char *value)
+{
+	struct buffer *kept =
+		spec->commands & ON_SERVER ? &options->for_server : &options->filters_given;
+
+	if (spec->commands & (ON_SERVER | IS_FILTER))
+		buffer_printf(kept, "--%s%s%s%c", spec->name, value ? "=" : "", value ? value : "",
+			      '\0');
+	return spec->apply(spec, (char *)options + spec->offset, value);
+}
+
 /* Applies the option at @name. Its value is @attached or else the next argument. */
 static struct error *apply(struct options *options, const struct option_spec *spec, char *attached,
 			   char ***args)
@@ -39,7 +50,7 @@ static struct error *apply(struct options *options, const struct option_spec *sp
 		++*args;
 	}
 	options->given[(spec - option_table) / 64] |= 1ULL << (spec - option_table) % 64;
-	return spec->apply(spec, (char *)options + spec->offset, attached);
+	return option_apply(options, spec, attached);
 }
 
 static struct error *unknown(const struct command *command, const char *dashes, const char *name,
@@ -80,6 +91,7 @@ struct error *options_parse(struct options *options, const struct command *comma
 
 	*options = (struct options){ .operands = args,
 				     .fail_above = -1,
+				     .live = command->bit == FOR_TOP ? SECOND : 0,
 				     .write = { .node_threshold = DEFAULT_NODE_THRESHOLD,
 						.edge_threshold = DEFAULT_EDGE_THRESHOLD } };
 	for (; *args; args++) {
@@ -104,6 +116,9 @@ struct error *options_parse(struct options *options, const struct command *comma
 	if (options->agent.formats.len > 1 && !options->agent.dir)
 		return error_usage(
 			"-f takes several formats only with --dir; give each its own -o FILE");
+	if (!options->remote.host && (options->remote.sudo || options->remote.path))
+		return error_usage(
+			"--sudo and --remote-path are for another host; add --host USER@SERVER");
 	if (options->user && options->kernel)
 		return error_usage(
 			"-U and -K together would keep no frames; give one, or neither for both");
@@ -128,6 +143,8 @@ void options_free(struct options *options)
 	vec_each(line, &options->config_lines)
 		free(*line);
 	vec_free(&options->config_lines);
+	vec_free(&options->for_server);
+	vec_free(&options->filters_given);
 	filter_free(&options->filter);
 }
 

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "agent/agent.h"
+#include "remote/link.h"
+#include "top/rows.h"
 
 /* The strings are borrowed from the command line, or from @config_lines. */
 struct options {
@@ -28,6 +30,14 @@ struct options {
 	struct write_options write;
 	struct filter filter;
 
+	struct top_settings top;
+	uint64_t live; /* top's interval, or 0 for another command */
+
+	struct remote_settings remote;
+	struct buffer for_server, filters_given; /* options, each as "--NAME=VALUE" and a NUL */
+	int wire; /* where a command that is served sends its results, or 0 */
+	bool slices;
+
 	bool by_share;
 	double fail_above; /* negative if it was not given */
 };
@@ -37,6 +47,10 @@ enum command_bit {
 	FOR_CHECK = 2,
 	FOR_REPORT = 4,
 	FOR_DIFF = 8,
+	FOR_TOP = 16,
+	/* Marks of an option, beside its commands. */
+	ON_SERVER = 256, /* with --host it is applied there */
+	IS_FILTER = 512,
 };
 
 struct command {
@@ -55,3 +69,9 @@ int record_run(struct options *options);
 int check_run(struct options *options);
 int report_run(struct options *options);
 int diff_run(struct options *options);
+int top_run(struct options *options);
+/* In serve.c: the command "serve", and top's sampling on this host. */
+int serve_run(void);
+int serve_locally(void *options);
+/* In main.c. NULL if there is none. */
+const struct command *command_named(const char *name);

@@ -8,9 +8,11 @@
 #include "cli/labels.h"
 #include "cli/outputs.h"
 #include "cli/print.h"
+#include "cli/remote.h"
 #include "cli/summary.h"
 
 #define PROGRESS_INTERVAL (250 * MILLISECOND)
+#define LIVE_FORGET_AFTER (300 * SECOND)
 
 struct run {
 	struct options *options;
@@ -22,6 +24,7 @@ struct run {
 	struct sampler_stats totals;
 	struct profile profile;
 	struct summary summary;
+	uint64_t next_live; /* when top is to get its next interval */
 	int signals;
 	bool interrupted, dump_now;
 };
@@ -72,6 +75,10 @@ static struct error *settle_options(struct options *options)
 	TRY(settle_continuous(options));
 	settings->user_frames = !options->kernel;
 	settings->kernel_frames = !options->user;
+	if (options->live) {
+		settings->naming.no_inline = !options->top.inlined;
+		settings->forget_after = LIVE_FORGET_AFTER;
+	}
 	settings->warn = print_warning;
 	settings->verbose = options->verbose ? print_verbose : NULL;
 	return event_parse(&settings->event, options->event ? options->event : DEFAULT_EVENT,
@@ -151,7 +158,7 @@ static struct error *prepare(struct run *run)
 
 	TRY(settle_options(options));
 	TRY(labels_check(options, NULL, 0));
-	if (!options->agent.dir)
+	if (!options->agent.dir && !options->wire)
 		TRY(outputs_open(&run->outputs, options));
 	if (options->stats) {
 		TRY(outfile_open(&run->stats, options->stats));
@@ -193,14 +200,33 @@ static bool should_go_on(struct run *run, uint64_t deadline)
 		return !child_poll(&run->child);
 	/* A cgroup comes back when its service is restarted. */
 	if (sampler_targets_remain(run->sampler) ||
-	    ((run->options->duration || run->agent.settings) && run->options->sampler.cgroups.len))
+	    ((run->options->duration || run->agent.settings || run->options->live) &&
+	     run->options->sampler.cgroups.len))
 		return true;
 	print_note("the run ends here, as every target has ended");
 	return false;
 }
 
+static struct error *work_live(struct run *run, uint64_t deadline)
+{
+	scoped(profile_free) struct profile profile = { 0 };
+
+	/* What is left at the end is not worth a table of its own. */
+	if (now_ns() < run->next_live || run->next_live + run->options->live / 10 > deadline)
+		return sampler_run(run->sampler, run->signals,
+				   now_ns() < run->next_live ? MIN(deadline, run->next_live) :
+							       deadline);
+	profile_init(&profile);
+	TRY(sampler_cut(run->sampler, 0, &profile));
+	while (run->next_live <= now_ns())
+		run->next_live += run->options->live;
+	return wire_send_profile(run->options->wire, &profile);
+}
+
 static struct error *work(struct run *run, uint64_t deadline)
 {
+	if (run->options->live)
+		return work_live(run, deadline);
 	if (!run->agent.settings)
 		return sampler_run(run->sampler, run->signals, deadline);
 	TRY(agent_step(&run->agent, run->dump_now));
@@ -216,6 +242,9 @@ static struct error *sample(struct run *run)
 	deadline = run->options->duration ? now_ns() + run->options->duration : UINT64_MAX;
 	if (run->agent.settings)
 		agent_start(&run->agent, run->sampler);
+	run->next_live = now_ns() + run->options->live;
+	if (run->options->wire)
+		TRY(wire_send(run->options->wire, WIRE_STARTED, NULL, 0));
 	if (run->options->verbose)
 		print_note("sampling %s on %u CPUs", run->options->sampler.event.name,
 			   sampler_stats(run->sampler)->cpus);
@@ -271,6 +300,9 @@ static struct error *make_profile(struct run *run)
 		return finish_dumps(run);
 	TRY(summary_take(summary));
 	before = profile_total(&run->profile).count;
+	summary->written = before;
+	if (run->options->wire) /* the other side has the filters */
+		return NULL;
 	TRY(filter_apply(&run->options->filter, &run->options->write.view, &run->profile));
 	summary->written = profile_total(&run->profile).count;
 	summary->filtered = before - summary->written;
@@ -283,6 +315,19 @@ static struct error *write_stats(struct run *run)
 		return NULL;
 	TRY(summary_write_json(&run->summary, run->stats.stream));
 	return outfile_commit(&run->stats);
+}
+
+static struct error *write_summary(FILE *out, const void *summary)
+{
+	return summary_write_json(summary, out);
+}
+
+static struct error *send_home(struct run *run)
+{
+	if (!run->options->wire)
+		return NULL;
+	TRY(wire_send_profile(run->options->wire, &run->profile));
+	return wire_send_written(run->options->wire, WIRE_STATS, write_summary, &run->summary);
 }
 
 /* A command that outlasts the run is asked to end, as under timeout(1). */
@@ -315,6 +360,8 @@ int record_run(struct options *options)
 	struct error *error;
 	int status, own;
 
+	if (options->remote.host)
+		return remote_run(options, "record");
 	profile_init(&run.profile);
 	error = prepare(&run);
 	if (error)
@@ -327,7 +374,9 @@ int record_run(struct options *options)
 		return print_error(error);
 	status = outputs_write(&run.outputs, &run.profile, &options->write);
 	status |= print_error(write_stats(&run));
-	summary_print(&run.summary);
+	status |= print_error(send_home(&run));
+	if (!options->live)
+		summary_print(&run.summary);
 	status |= print_error(check_dumps(&run.agent));
 	sampler_close(&run.sampler);
 	status |= print_error(allow_giving_up(false));

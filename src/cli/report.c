@@ -2,6 +2,7 @@
 #include "cli/inputs.h"
 #include "cli/labels.h"
 #include "cli/print.h"
+#include "cli/remote.h"
 #include "format/timeline.h"
 
 static struct error *select_inputs(const struct options *options, selection *files)
@@ -21,14 +22,15 @@ static struct error *prepare(const struct options *options, struct outputs *outp
 			     struct profile *profile)
 {
 	scoped(selection_free) selection files = { 0 };
-	bool had_samples, slices = false;
+	bool had_samples;
 
-	TRY(inputs_prepare(options, outputs));
+	if (!options->wire)
+		TRY(inputs_prepare(options, outputs));
 	TRY(select_inputs(options, &files));
-	vec_each(output, &outputs->all)
-		slices |= !strcmp(output->format->name, "html");
-	TRY(inputs_load(options, &files, slices, profile));
+	TRY(inputs_load(options, &files, options->slices || inputs_want_slices(outputs), profile));
 	inputs_describe("", &files);
+	if (options->wire)
+		return wire_send_profile(options->wire, profile);
 	TRY(labels_check(options, profile, 1));
 	had_samples = table_count(&profile->samples);
 	TRY(filter_apply(&options->filter, &options->write.view, profile));
@@ -53,18 +55,13 @@ static struct error *add_row(const struct options *options, struct selected *fil
 	return timeline_row(out, &profile, file->start, file->dump.host, host_width);
 }
 
-static struct error *write_timeline(const struct options *options)
+static struct error *write_timeline(FILE *out, const void *context)
 {
-	scoped(outfile_close) struct outfile out = { 0 };
 	scoped(selection_free) selection files = { 0 };
-	const char *path = options->outputs.len ? *options->outputs.at : "-";
-	const struct format *format = options->format ? options->format : format_of_path(path);
+	const struct options *options = context;
 	size_t widest = strlen("Host");
 	bool several = false;
 
-	if (options->outputs.len > 1 || (format && format != format_named("text")))
-		return error_usage("--timeline is one table of text; for a timeline to look at, "
-				   "use -o FILE.html without it");
 	TRY(labels_check(options, NULL, 0));
 	TRY(select_inputs(options, &files));
 	vec_each(file, &files) {
@@ -75,23 +72,49 @@ static struct error *write_timeline(const struct options *options)
 		several |= strcmp(file->dump.host, files.at->dump.host) != 0;
 		widest = MAX(widest, strlen(file->dump.host));
 	}
-	TRY(outfile_open(&out, path));
-	timeline_head(out.stream, files.at->start, several ? (int)widest : 0);
+	timeline_head(out, files.at->start, several ? (int)widest : 0);
 	vec_each(file, &files)
-		TRY(add_row(options, file, several ? (int)widest : 0, out.stream));
-	TRY(outfile_commit(&out));
+		TRY(add_row(options, file, several ? (int)widest : 0, out));
+	fflush(out); /* the caller finds a failure in ferror() */
 	inputs_describe("", &files);
 	return NULL;
+}
+
+static struct error *check_timeline(const struct options *options, const char *path)
+{
+	const struct format *format = options->format ? options->format : format_of_path(path);
+
+	if (options->timeline &&
+	    (options->outputs.len > 1 || (format && format != format_named("text"))))
+		return error_usage("--timeline is one table of text; for a timeline to look at, "
+				   "use -o FILE.html without it");
+	return NULL;
+}
+
+static struct error *deliver_timeline(const struct options *options, const char *path)
+{
+	scoped(outfile_close) struct outfile out = { 0 };
+
+	if (options->wire)
+		return wire_send_written(options->wire, WIRE_TEXT, write_timeline, options);
+	TRY(outfile_open(&out, path));
+	TRY(write_timeline(out.stream, options));
+	return outfile_commit(&out);
 }
 
 int report_run(struct options *options)
 {
 	scoped(outputs_close) struct outputs outputs = { 0 };
 	scoped(profile_free) struct profile profile = { 0 };
-	struct error *error;
+	const char *path = options->outputs.len ? *options->outputs.at : "-";
+	struct error *error = check_timeline(options, path);
 
+	if (error)
+		return print_error(error);
+	if (options->remote.host)
+		return remote_run(options, "report");
 	if (options->timeline)
-		return print_error(write_timeline(options));
+		return print_error(deliver_timeline(options, path));
 	error = prepare(options, &outputs, &profile);
 	return error ? print_error(error) : outputs_write(&outputs, &profile, &options->write);
 }

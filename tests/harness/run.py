@@ -61,6 +61,8 @@ class Recording:
 class Recorder:
     """A run of `record` that has begun to sample when it is entered."""
 
+    READY = "stacktally: sampling "
+
     def __init__(self, *args, prefix=(), rate=("-F", 999), **options):
         self.args, self.prefix, self.options = [*rate, *args], prefix, options
         self.said = ""
@@ -72,7 +74,7 @@ class Recorder:
             command = [*self.prefix, STACKTALLY, "record", "-v", *files, *self.args]
             options = {"stderr": subprocess.PIPE, "stdout": subprocess.DEVNULL, **self.options}
             self.process = stack.enter_context(running(*command, bufsize=0, **options))
-            while "stacktally: sampling " not in self.said:
+            while self.READY not in self.said:
                 line = self.process.stderr.readline().decode()
                 assert line, self.said
                 self.said += line

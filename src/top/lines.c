@@ -1,0 +1,146 @@
+#include "top/lines.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <wchar.h>
+
+#include "base/moment.h"
+#include "base/text.h"
+
+#define NUMBERS_WIDTH 26
+#define ADDRESS_WIDTH 18
+#define PLAIN_ROWS 20
+#define PLAIN_COLUMNS 110
+#define MAX_DETAIL_WIDTH 36
+
+int line_append(struct buffer *line, const char *text, int columns)
+{
+	autovec struct buffer clean = { 0 };
+	int used = 0;
+
+	text_clean(&clean, text);
+	for (text = buffer_string(&clean); *text;) {
+		size_t len = text_fit(text, 1);
+		wchar_t character;
+		int width = mbrtowc(&character, text, len, &(mbstate_t){ 0 }) == len ?
+				    wcwidth(character) :
+				    -1;
+		/* What the terminal's character set lacks. In a pipe the bytes can stay as they
+		 * are. */
+		bool replaced = width < 0 && columns < INT_MAX;
+
+		if (abs(width) > columns - used)
+			break;
+		buffer_add(line, replaced ? "?" : text, replaced ? 1 : len);
+		used += abs(width);
+		text += len;
+	}
+	line->failed |= clean.failed;
+	return used;
+}
+
+const char *line_status(struct buffer *line, const struct profile *profile, const struct rows *rows)
+{
+	uint64_t samples = profile_total(profile).count;
+	char time[MOMENT_SIZE];
+
+	line->len = 0;
+	buffer_printf(line, "%s  %" PRIu64 " sample%s",
+		      moment_print(profile->start_ns + profile->duration_ns, time),
+		      rows->whole.count, rows->whole.count == 1 ? "" : "s");
+	/* -K and -U leave the others with no frames. */
+	if (samples != rows->whole.count)
+		buffer_printf(line, " of %" PRIu64, samples);
+	buffer_printf(line, " in %.1f s", (double)profile->duration_ns / SECOND);
+	if (profile_cores(profile, 0) >= 0)
+		buffer_printf(line, ", %.2f cores",
+			      profile_cores(profile, (double)MIN(rows->whole.weight,
+								 profile_busy_weight(profile))));
+	buffer_printf(line, ", %" PRIu64 " lost", profile->lost);
+	return buffer_string(line);
+}
+
+static const char *add_names(struct buffer *line, const struct line_layout *layout,
+			     const char *name, const char *detail)
+{
+	size_t start = line->len;
+	int width = line_append(line, name, INT_MAX);
+
+	if (layout->cut) {
+		bool fits = width <= layout->name_width;
+
+		line->len = start;
+		width = line_append(line, name, layout->name_width - (fits ? 0 : 2));
+		width += line_append(line, fits ? "" : "..", 2);
+	}
+	if (*detail)
+		buffer_printf(line, "%*s", MAX(layout->name_width - width, 0) + 2, "");
+	line_append(line, detail, layout->cut ? MAX_DETAIL_WIDTH : INT_MAX);
+	return buffer_string(line);
+}
+
+const char *line_heading(struct buffer *line, const struct line_layout *layout)
+{
+	static const char *const titles[][2] = { [ROWS_FUNCTIONS] = { "Function", "Binary" },
+						 [ROWS_PROCESSES] = { "Process", "PID" },
+						 [ROWS_CONTAINERS] = { "Container", "Pod" },
+						 [ROWS_CALLERS] = { "Caller", "Binary" } };
+
+	line->len = 0;
+	buffer_printf(line, "%7s %7s %8s  %-*s", "Self", "Total", "Samples",
+		      layout->addresses ? ADDRESS_WIDTH : 0, layout->addresses ? "Address" : "");
+	return add_names(line, layout, titles[layout->kind][0], titles[layout->kind][1]);
+}
+
+const char *line_row(struct buffer *line, const struct line_layout *layout, const struct rows *rows,
+		     const struct row *row)
+{
+	double percent = 100.0 / (double)MAX(rows->whole.weight, 1);
+
+	line->len = 0;
+	buffer_printf(line, "%6.1f%% %6.1f%% %8" PRIu64 "  ", (double)row->self.weight * percent,
+		      (double)row->total.weight * percent,
+		      (layout->kind == ROWS_CALLERS ? row->total : row->self).count);
+	if (layout->addresses)
+		buffer_printf(line, "%016" PRIx64 "  ", row->address);
+	return add_names(line, layout, row->name, row->detail);
+}
+
+int line_name_width(const struct line_layout *layout, const struct rows *rows, int columns)
+{
+	int room = columns - NUMBERS_WIDTH - (layout->addresses ? ADDRESS_WIDTH : 0) - 2;
+	size_t name = strlen("Container"), detail = strlen("Binary");
+
+	vec_each(row, &rows->all) {
+		name = MAX(name, strlen(row->name));
+		detail = MAX(detail, strlen(row->detail));
+	}
+	/* On the screen the columns stand still from one interval to the next. */
+	if (layout->cut)
+		return MAX(room - MIN(room / 3, MAX_DETAIL_WIDTH), 10);
+	return MAX((int)MIN(name, (size_t)MAX(room - (int)MIN(detail, MAX_DETAIL_WIDTH), 0)), 10);
+}
+
+struct error *lines_print(FILE *out, const struct profile *profile,
+			  const struct top_settings *settings)
+{
+	struct line_layout layout = { ROWS_FUNCTIONS, settings->sort == ORDER_ADDRESS, 0, false };
+	struct top_settings limited = *settings;
+	autovec struct buffer line = { 0 };
+	autovec struct rows rows = { 0 };
+
+	if (!limited.rows && settings->sort <= ORDER_TOTAL)
+		limited.rows = PLAIN_ROWS;
+	TRY(rows_build(&rows, profile, &(struct row_query){ .kind = ROWS_FUNCTIONS }, &limited,
+		       ""));
+	layout.name_width = line_name_width(&layout, &rows, PLAIN_COLUMNS);
+	fprintf(out, "%s\n", line_status(&line, profile, &rows));
+	fprintf(out, "%s\n", line_heading(&line, &layout));
+	vec_each(row, &rows.all)
+		fprintf(out, "%s\n", line_row(&line, &layout, &rows, row));
+	fprintf(out, "%6.1f%% %7s %8" PRIu64 "  [total]\n\n", rows.whole.count ? 100.0 : 0.0, "",
+		rows.whole.count);
+	if (line.failed)
+		return error_nomem();
+	return fflush(out) || ferror(out) ? error_os(errno, "write standard output") : NULL;
+}

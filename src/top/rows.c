@@ -1,0 +1,185 @@
+#include "top/rows.h"
+
+#define HOST_CONTAINER "[host]"
+#define NO_CALLER "[no caller]"
+
+const char *const order_names[ORDER_COUNT] = { "self", "total", "address", "none" };
+
+struct counter {
+	const struct profile *profile;
+	const struct row_query *query;
+	struct table rows; /* the addresses of a name and a detail, which are interned, to a struct
+			      row */
+	uint32_t sample;
+	struct amount amount;
+};
+
+static void add(struct amount *to, struct amount amount)
+{
+	to->count += amount.count;
+	to->weight += amount.weight;
+}
+
+/* A sample counts once towards a total, however often it recurses. */
+static void count(struct counter *counter, const struct row *seen, bool self)
+{
+	const char *const key[] = { seen->name, seen->detail };
+	struct row *row = table_put(&counter->rows, key, sizeof(key));
+
+	if (!row)
+		return;
+	if (!row->name) {
+		*row = *seen;
+		row->arrival = table_count(&counter->rows);
+	}
+	row->address = MIN(row->address, seen->address);
+	if (self)
+		add(&row->self, counter->amount);
+	if (row->last_sample != counter->sample + 1)
+		add(&row->total, counter->amount);
+	row->last_sample = counter->sample + 1;
+}
+
+static struct row row_of(const struct profile *profile, const struct profile_location *location,
+			 size_t line)
+{
+	return (struct row){
+		.name = profile_string(
+			profile, profile_function(profile, location->lines[line].function)->name),
+		.detail = base_name(
+			profile_string(profile, profile_object(profile, location->object)->path)),
+		.address = location->address,
+		.kernel = location->kind == FRAME_KERNEL
+	};
+}
+
+/* For callers, a row's self is the time in which the function that it called was the innermost. */
+static bool count_frames(struct counter *counter, const uint32_t *stack, size_t depth)
+{
+	const struct row_query *query = counter->query;
+	bool after_match = false, matched = query->kind != ROWS_CALLERS;
+	size_t position = 0, lines;
+
+	for (size_t i = 0; i < depth; i++) {
+		const struct profile_location *location =
+			profile_location(counter->profile, stack[i], &lines);
+
+		for (size_t line = 0; line < lines; line++, position++) {
+			struct row row = row_of(counter->profile, location, line);
+
+			if (query->kind == ROWS_FUNCTIONS || after_match)
+				count(counter, &row, position == after_match);
+			after_match = query->kind == ROWS_CALLERS &&
+				      !strcmp(row.name, query->function) &&
+				      !strcmp(row.detail, query->binary);
+			matched |= after_match;
+		}
+	}
+	if (after_match)
+		count(counter, &(struct row){ .name = NO_CALLER, .detail = "" }, position == 1);
+	return matched;
+}
+
+static const char *label_or(const struct counter *counter, const char *key, const char *otherwise)
+{
+	const char *value = profile_label(
+		counter->profile, profile_sample(counter->profile, counter->sample)->labels, key);
+
+	return value ? value : otherwise;
+}
+
+static bool differs(const char *wanted, const char *value)
+{
+	return wanted && strcmp(wanted, value) != 0;
+}
+
+static bool count_sample(struct counter *counter, const uint32_t *stack, size_t depth)
+{
+	const char *process = label_or(counter, "process", "?"),
+		   *pid = label_or(counter, "pid", "");
+	const char *container = label_or(counter, "container", HOST_CONTAINER);
+	const struct row_query *query = counter->query;
+
+	if (differs(query->pid, pid) || differs(query->process, process) ||
+	    differs(query->container, container))
+		return false;
+	if (query->kind == ROWS_PROCESSES)
+		count(counter,
+		      &(struct row){ .name = process,
+				     .detail = pid,
+				     .address = strtoull(pid, NULL, 10),
+				     .numbered = true },
+		      true);
+	else if (query->kind == ROWS_CONTAINERS)
+		count(counter,
+		      &(struct row){ .name = container, .detail = label_or(counter, "pod", "") },
+		      true);
+	else
+		return count_frames(counter, stack, depth);
+	return true;
+}
+
+static int compare_rows(const void *left, const void *right, void *context)
+{
+	enum row_order order = *(const enum row_order *)context;
+	const struct row *a = left, *b = right;
+	int by_self = COMPARE(b->self.weight, a->self.weight),
+	    by_total = COMPARE(b->total.weight, a->total.weight);
+	int by_detail = strcmp(a->detail, b->detail), result;
+
+	if (order == ORDER_NONE)
+		return COMPARE(a->arrival, b->arrival);
+	/* Each binary has addresses of its own. The kernel shares its with the modules. */
+	if (order == ORDER_ADDRESS && a->kernel != b->kernel)
+		result = a->kernel - b->kernel;
+	else if (order == ORDER_ADDRESS)
+		result = by_detail && !a->kernel && !a->numbered ? by_detail :
+								   COMPARE(a->address, b->address);
+	else if (order == ORDER_SELF)
+		result = by_self ? by_self : by_total;
+	else
+		result = by_total ? by_total : by_self;
+	if (!result)
+		result = strcmp(a->name, b->name);
+	return result ? result : by_detail;
+}
+
+struct error *rows_build(struct rows *rows, const struct profile *profile,
+			 const struct row_query *query, const struct top_settings *settings,
+			 const char *filter)
+{
+	struct counter counter = { profile, query, TABLE_OF(struct row), 0, { 0 } };
+	enum row_order order = query->kind == ROWS_CALLERS && settings->sort == ORDER_SELF ?
+				       ORDER_TOTAL :
+				       settings->sort;
+	bool room;
+
+	rows->all.len = 0;
+	rows->whole = rows->shown = (struct amount){ 0 };
+	for (; counter.sample < table_count(&profile->samples); counter.sample++) {
+		size_t depth;
+		const uint32_t *stack = profile_stack(
+			profile, profile_sample(profile, counter.sample)->stack, &depth);
+
+		counter.amount = *profile_amount(profile, counter.sample);
+		if (!depth || !counter.amount.count)
+			continue;
+		add(&rows->whole, counter.amount);
+		if (count_sample(&counter, stack, depth))
+			add(&rows->shown, counter.amount);
+	}
+	room = !counter.rows.failed;
+	for (uint32_t id = 0; room && id < table_count(&counter.rows); id++) {
+		const struct row *row = table_value(&counter.rows, id);
+
+		if ((order == ORDER_TOTAL ? row->total : row->self).count >= settings->min_count &&
+		    (strcasestr(row->name, filter) || strcasestr(row->detail, filter)))
+			room = vec_push(&rows->all, *row);
+	}
+	table_free(&counter.rows);
+	if (rows->all.len > 1)
+		qsort_r(rows->all.at, rows->all.len, sizeof(struct row), compare_rows, &order);
+	if (settings->rows)
+		rows->all.len = MIN(rows->all.len, settings->rows);
+	return room ? NULL : error_nomem();
+}

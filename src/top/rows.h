@@ -1,0 +1,55 @@
+/* top's table: a profile's samples by function, process, container or caller. */
+#pragma once
+
+#include "profile/profile.h"
+
+enum row_order {
+	ORDER_SELF,
+	ORDER_TOTAL,
+	ORDER_ADDRESS,
+	ORDER_NONE, /* as they were first seen */
+	ORDER_COUNT,
+};
+
+extern const char *const order_names[ORDER_COUNT];
+
+struct top_settings {
+	enum row_order sort;
+	uint64_t rows, min_count; /* 0 is no limit */
+	bool batch, inlined;
+};
+
+enum row_kind {
+	ROWS_FUNCTIONS,
+	ROWS_PROCESSES,
+	ROWS_CONTAINERS,
+	ROWS_CALLERS,
+};
+
+/* The strings may be NULL, and are as the profile has them: not yet clean. */
+struct row_query {
+	enum row_kind kind;
+	char *function, *binary;	 /* whose callers */
+	char *pid, *process, *container; /* only their samples */
+};
+
+/* The strings are borrowed from the profile. */
+struct row {
+	const char *name, *detail; /* a function and its binary, a process and its PID, a container
+				      and its pod */
+	struct amount self, total;
+	uint64_t address;
+	uint32_t arrival, last_sample;
+	bool kernel, numbered; /* with @numbered, the address is a PID */
+};
+
+struct rows {
+	VEC(struct row) all;
+	struct amount whole; /* of all samples that have frames, and so 100% */
+	struct amount shown; /* of those that the query takes */
+};
+
+/* Keeps the rows whose name or detail holds @filter, in any case of letters. Free @rows->all. */
+struct error *rows_build(struct rows *rows, const struct profile *profile,
+			 const struct row_query *query, const struct top_settings *settings,
+			 const char *filter);
