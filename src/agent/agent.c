@@ -100,6 +100,24 @@ static struct error *check_metrics_file(const char *path)
 		      NULL;
 }
 
+static void warn_of_settings(const struct agent *agent)
+{
+	const struct agent_settings *settings = agent->settings;
+	const struct folder *folder = &agent->store.folder;
+	bool readable = false;
+
+	vec_each(format, &settings->formats)
+		readable |= *format == format_named("pprof") || *format == format_named("folded");
+	if (!readable)
+		warn_with(settings->warn,
+			  "stacktally report will not read these dumps; add pprof to -f for that");
+	if (*folder->other_host)
+		warn_with(settings->warn,
+			  "%s also has dumps of the host %s, which are never deleted; if this "
+			  "host's name changes, fix it with --hostname",
+			  folder->path, folder->other_host);
+}
+
 struct error *agent_open(struct agent *agent, struct agent_settings *settings,
 			 struct sampler_settings *sampler)
 {
@@ -122,12 +140,15 @@ struct error *agent_open(struct agent *agent, struct agent_settings *settings,
 			    .max_bytes = settings->max_size,
 			    .fd = -1 },
 		.listener = { on_coming, on_written, agent },
+		.formats = &settings->formats,
+		.options = settings->write,
 		.max_waiting_bytes = settings->max_memory / SHARE_WAITING,
 		.warn = settings->warn,
 	};
 	dump_host(sampler->host ? sampler->host : host.nodename, agent->store.folder.host);
 	TRY(folder_open(&agent->store.folder));
 	TRY(check_metrics_file(settings->metrics_file));
+	warn_of_settings(agent);
 	sampler->max_memory = settings->max_memory;
 	sampler->forget_after = IDLE_INTERVALS * MIN(settings->interval, 3600 * SECOND);
 	sampler->timed = settings->max_cpu > 0 || settings->metrics_file;
@@ -209,8 +230,9 @@ static struct error *keep(struct agent *agent, struct profile *profile, uint64_t
 	after = profile_total(profile).count;
 	agent->kept += after;
 	agent->filtered += before - after;
-	TRY(store_add(&agent->store, profile, &settings->formats, settings->write));
-	flush(agent);
+	TRY(store_add(&agent->store, profile));
+	agent->last_flush = now_ns();
+	hook_poll(&agent->hook);
 	return NULL;
 }
 
@@ -253,8 +275,9 @@ struct error *agent_step(struct agent *agent, bool asked)
 	agent->early_dumps += early;
 	if (due || early)
 		TRY(dump(agent));
-	else if (agent->store.waiting.len && now - agent->last_flush >= RETRY_WRITING)
-		flush(agent);
+	else if (agent->store.waiting.len ? now - agent->last_flush >= RETRY_WRITING :
+					    now - agent->last_metrics >= METRICS_INTERVAL)
+		flush(agent); /* also makes the folder again, in which the metrics may be */
 	if (due || early || now - agent->last_metrics >= METRICS_INTERVAL)
 		update_metrics(agent);
 	return NULL;

@@ -59,9 +59,12 @@ static struct error *list_files(struct folder *folder)
 	folder->last_listed = now_ns();
 	if (!dumps_list(folder->fd, &dumps))
 		return error_os(errno, "list %s", folder->path);
-	vec_each(dump, &dumps)
-		if (!strcmp(dump->host, folder->host) && !note_file(folder, dump))
+	vec_each(dump, &dumps) {
+		if (strcmp(dump->host, folder->host) != 0)
+			memcpy(folder->other_host, dump->host, sizeof(dump->host));
+		else if (!note_file(folder, dump))
 			return error_nomem();
+	}
 	return NULL;
 }
 
@@ -119,14 +122,14 @@ void folder_pick_serial(const struct folder *folder, struct dump_name *name)
 	name->format = formats;
 }
 
-struct error *folder_write(struct folder *folder, const struct dump_name *name, struct cursor bytes)
+struct error *folder_write(struct folder *folder, const struct dump_name *name,
+			   const struct profile *profile, const struct write_options *options)
 {
 	scoped(outfile_close) struct outfile file = { 0 };
 	char text[NAME_MAX + 1];
 
 	TRY(outfile_create(&file, folder->fd, dump_name_print(name, text), DUMP_MODE));
-	if (bytes.size)
-		fwrite(bytes.data, 1, bytes.size, file.stream);
+	TRY(name->format->write(file.stream, profile, options));
 	TRY(outfile_commit(&file));
 	/* The file has its name by now, so nothing may have it written a second time. */
 	fsync(folder->fd);
@@ -135,19 +138,21 @@ struct error *folder_write(struct folder *folder, const struct dump_name *name, 
 	return NULL;
 }
 
-struct error *folder_prune(struct folder *folder, const struct dump_name *newest)
+struct error *folder_prune(struct folder *folder)
 {
 	uint64_t now = clock_ns(CLOCK_REALTIME), oldest = now - MIN(now, folder->keep);
-	struct dump_name doomed = { 0 };
+	struct dump_name doomed = { 0 }, newest = { 0 };
 	char text[NAME_MAX + 1];
 	size_t kept = 0;
 	int code = 0;
 
 	if (!folder->last_listed || now_ns() - folder->last_listed > LIST_AGAIN_AFTER)
 		TRY(list_files(folder));
+	if (folder->files.len)
+		newest = vec_last(&folder->files)->name;
 	vec_each(file, &folder->files) {
 		/* An interval goes in all its formats at once. */
-		if (dump_compare(&file->name, newest) &&
+		if (dump_compare(&file->name, &newest) &&
 		    (file->name.start < oldest || folder->bytes > folder->max_bytes))
 			doomed = file->name;
 		if (dump_compare(&file->name, &doomed)) {

@@ -20,6 +20,7 @@ struct folder {
 	int fd;			     /* holds the lock; -1 while there is no folder */
 	VEC(struct kept_file) files; /* our own, oldest first */
 	uint64_t bytes, deleted, last_listed;
+	char other_host[MAX_HOST + 1]; /* one that has dumps here too, or "" */
 };
 
 /*
@@ -34,6 +35,6 @@ bool folder_is_gone(const struct folder *folder);
 void folder_pick_serial(const struct folder *folder, struct dump_name *name);
 /* The file appears whole or not at all, and never over another. */
 struct error *folder_write(struct folder *folder, const struct dump_name *name,
-			   struct cursor bytes);
-/* Deletes our own dumps that are too old or too many, but never that of @newest. */
-struct error *folder_prune(struct folder *folder, const struct dump_name *newest);
+			   const struct profile *profile, const struct write_options *options);
+/* Deletes our own dumps that are too old or too many, but never the newest. */
+struct error *folder_prune(struct folder *folder);

@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "binary/sandbox.h"
+
 #define MAX_WAITING 256
+#define NOT_STARTED 127
 #define TIME_LIMIT (300 * SECOND)
 
 static bool is_program(const char *path)
@@ -78,45 +80,36 @@ void hook_add(struct hook *hook, const char *folder, const char *name)
 		hook->waiting.at[hook->waiting.len++] = path;
 }
 
-/* In a group of its own, so that all that it starts can be ended with it. Gives an errno value. */
-static int spawn(struct hook *hook, posix_spawnattr_t *attributes,
-		 posix_spawn_file_actions_t *actions)
+/* In a group of its own, so that all that it starts can be ended with it. */
+static _Noreturn void become(char **argv, pid_t parent)
 {
-	sigset_t none, all;
+	int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
+	sigset_t none;
 
 	sigemptyset(&none);
-	sigfillset(&all);
-	if (posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
-							 POSIX_SPAWN_SETPGROUP) ||
-	    posix_spawnattr_setsigmask(attributes, &none) ||
-	    posix_spawnattr_setsigdefault(attributes, &all) ||
-	    posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0))
-		return ENOMEM;
-	return posix_spawnp(&hook->pid, *hook->argv.at, actions, attributes, hook->argv.at,
-			    environ);
+	for (int number = 1; number < SIGRTMIN; number++)
+		signal(number, SIG_DFL); /* refused only for those that are never caught */
+	if (null >= 0 && dup2(null, STDIN_FILENO) >= 0 && !setpgid(0, 0) && die_with(parent) &&
+	    !sigprocmask(SIG_SETMASK, &none, NULL))
+		execvp(*argv, argv);
+	_exit(NOT_STARTED);
 }
 
 static void start_next(struct hook *hook)
 {
 	autofree char *path = *hook->waiting.at;
-	posix_spawn_file_actions_t actions;
-	posix_spawnattr_t attributes;
-	int code = ENOMEM;
+	pid_t self = getpid();
 
 	memmove(hook->waiting.at, hook->waiting.at + 1, --hook->waiting.len * sizeof(char *));
 	hook->argv.at[hook->argv.len] = path;
 	hook->argv.at[hook->argv.len + 1] = NULL;
 	hook->started = now_ns();
-	if (!posix_spawnattr_init(&attributes)) {
-		if (!posix_spawn_file_actions_init(&actions)) {
-			code = spawn(hook, &attributes, &actions);
-			posix_spawn_file_actions_destroy(&actions);
-		}
-		posix_spawnattr_destroy(&attributes);
-	}
-	if (code) {
+	hook->pid = fork();
+	if (!hook->pid)
+		become(hook->argv.at, self);
+	if (hook->pid < 0) {
 		hook->pid = 0;
-		fail(hook, "did not start: ", strerror(code));
+		fail(hook, "did not start: ", strerror(errno));
 	}
 }
 

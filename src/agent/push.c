@@ -14,7 +14,7 @@
 #include "binary/sandbox.h"
 #include "host/proc.h"
 
-#define GREETING_SIZE 200
+#define GREETING_SIZE 1024
 
 static bool drop_capabilities(void)
 {
@@ -42,6 +42,10 @@ static _Noreturn void run(const struct pusher *pusher, int socket, pid_t parent)
 		error = error_os(errno, "confine the process for --push");
 	else
 		error = http_load();
+	if (!error && (error = pyroscope_check(pusher->settings)))
+		error = error_hint(
+			error,
+			"pushing has no capabilities, so this user must be allowed to read it");
 	snprintf(greeting, sizeof(greeting), "%s", error ? error->message : "");
 	if (message_send(socket, greeting, sizeof(greeting), NULL, 0) && !error)
 		push_queue_serve(pusher, socket);

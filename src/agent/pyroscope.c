@@ -6,7 +6,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "format/format.h"
+#include "format/in_memory.h"
 #include "profile/merge.h"
 
 #define MAX_SAMPLES 16000
@@ -134,19 +134,13 @@ static struct error *encode(const struct profile *whole, uint32_t first, uint32_
 			    struct buffer *body)
 {
 	scoped(profile_free) struct profile profile;
-	struct error *error;
-	FILE *stream;
 
 	profile_init_like(&profile, whole);
 	/* Queries take profiles of one series and time for replicas, and keep only one. */
 	profile.start_ns += part * MILLISECOND;
 	TRY(profile_copy_samples(&profile, whole,
 				 &(struct copy_options){ .first = first, .end = end }));
-	stream = open_memstream(&body->at, &body->len);
-	if (!stream)
-		return error_nomem();
-	error = pprof_write(stream, &profile, &(struct write_options){ 0 });
-	return fclose(stream) && !error ? error_nomem() : error;
+	return pprof_to_memory(&profile, body);
 }
 
 /* gzip ends with the length of what it holds. */

@@ -1,22 +1,16 @@
 #include "agent/store.h"
 
-static uint64_t bytes_of(const struct waiting_dump *dump)
-{
-	uint64_t bytes = sizeof(*dump);
+#include "format/in_memory.h"
 
-	vec_each(file, &dump->files)
-		bytes += file->len;
-	return bytes;
-}
+/* A disk that is nearly full fails again and again. */
+#define WARN_AGAIN_AFTER (3600 * SECOND)
 
 static void remove_oldest(struct store *store)
 {
 	struct waiting_dump *dump = store->waiting.at;
 
-	store->waiting_bytes -= bytes_of(dump);
-	vec_each(file, &dump->files)
-		free(file->bytes);
-	vec_free(&dump->files);
+	store->waiting_bytes -= sizeof(*dump) + dump->pprof.len;
+	vec_free(&dump->pprof);
 	memmove(dump, dump + 1, --store->waiting.len * sizeof(*dump));
 }
 
@@ -29,55 +23,19 @@ static void drop_oldest(struct store *store)
 	remove_oldest(store);
 }
 
-static struct error *render(struct rendering *file, const struct profile *profile,
-			    const struct write_options *options)
-{
-	FILE *stream = open_memstream(&file->bytes, &file->len);
-	struct error *error;
-	bool failed;
-
-	if (!stream)
-		return error_nomem();
-	error = file->format->write(stream, profile, options);
-	failed = ferror(stream);
-	failed |= fclose(stream) != 0;
-	return failed && !error ? error_nomem() : error;
-}
-
-struct error *store_add(struct store *store, const struct profile *profile,
-			const format_vec *wanted, const struct write_options *options)
-{
-	struct waiting_dump *dump;
-	struct error *error = NULL;
-
-	if (!vec_push(&store->waiting,
-		      (struct waiting_dump){ .name.start = profile->start_ns / SECOND * SECOND,
-					     .samples = profile_total(profile).count }))
-		return error_nomem();
-	dump = vec_last(&store->waiting);
-	memcpy(dump->name.host, store->folder.host, sizeof(dump->name.host));
-	for (size_t i = 0; i < wanted->len && !error; i++)
-		error = vec_push(&dump->files, (struct rendering){ .format = wanted->at[i] }) ?
-				render(vec_last(&dump->files), profile, options) :
-				error_nomem();
-	store->waiting_bytes += bytes_of(dump);
-	return error;
-}
-
-static struct error *write_dump(struct store *store, struct waiting_dump *dump)
+static struct error *write_dump(struct store *store, struct waiting_dump *dump,
+				const struct profile *profile)
 {
 	const struct store_listener *listener = &store->listener;
 
 	if (!dump->written)
 		folder_pick_serial(&store->folder, &dump->name);
-	for (; dump->written < dump->files.len; dump->written++) {
-		const struct rendering *file = &dump->files.at[dump->written];
+	for (; dump->written < store->formats->len; dump->written++) {
 		struct error *error;
 
-		dump->name.format = file->format;
+		dump->name.format = store->formats->at[dump->written];
 		listener->coming(listener->context, &dump->name);
-		error = folder_write(&store->folder, &dump->name,
-				     cursor_over(file->bytes, file->len));
+		error = folder_write(&store->folder, &dump->name, profile, store->options);
 		/* Somebody has taken the name since. The interval is there in another format. */
 		if (error && error->code == EEXIST && dump->written)
 			error_free(error);
@@ -91,9 +49,9 @@ static struct error *write_dump(struct store *store, struct waiting_dump *dump)
 	return NULL;
 }
 
-static void prune(struct store *store, const struct dump_name *newest)
+static void prune(struct store *store)
 {
-	struct error *error = folder_prune(&store->folder, newest);
+	struct error *error = folder_prune(&store->folder);
 
 	if (error && !store->pruning_fails)
 		warn_with(store->warn, "%s", error->message);
@@ -101,7 +59,17 @@ static void prune(struct store *store, const struct dump_name *newest)
 	error_free(error);
 }
 
-static struct error *write_all_waiting(struct store *store)
+static struct error *write_waiting(struct store *store, struct waiting_dump *dump)
+{
+	scoped(profile_free) struct profile profile;
+
+	profile_init(&profile);
+	TRY(pprof_from_memory(buffer_cursor(&dump->pprof), "memory", &profile));
+	return write_dump(store, dump, &profile);
+}
+
+/* @newest is the profile of the last that waits, or NULL. */
+static struct error *write_all_waiting(struct store *store, const struct profile *newest)
 {
 	bool vanished = store->folder.fd >= 0 && folder_is_gone(&store->folder);
 
@@ -111,10 +79,12 @@ static struct error *write_all_waiting(struct store *store)
 			  "%s was removed or replaced; dumps go to a folder of that name again",
 			  store->folder.path);
 	while (store->waiting.len) {
-		struct error *error = write_dump(store, store->waiting.at);
+		struct error *error = newest && store->waiting.len == 1 ?
+					      write_dump(store, store->waiting.at, newest) :
+					      write_waiting(store, store->waiting.at);
 
 		/* Also after a failure: what has expired may be all the room that is needed. */
-		prune(store, &store->waiting.at->name);
+		prune(store);
 		if (error)
 			return error_hint(error, "see to %s", store->folder.path);
 		remove_oldest(store);
@@ -122,18 +92,44 @@ static struct error *write_all_waiting(struct store *store)
 	return NULL;
 }
 
-void store_flush(struct store *store)
+static void flush(struct store *store, const struct profile *newest)
 {
-	struct error *error = write_all_waiting(store);
+	struct error *error = write_all_waiting(store, newest);
 
-	if (error && !store->failing)
+	if (error && (!store->failures || now_ns() - store->last_failure > WARN_AGAIN_AFTER))
 		warn_with(store->warn, "%s; sampling goes on, and the newest dumps wait in memory",
 			  error->message);
 	store->failing = error;
-	store->failures += store->failing;
+	if (error) {
+		store->failures++;
+		store->last_failure = now_ns();
+	}
 	error_free(error);
+}
+
+void store_flush(struct store *store)
+{
+	flush(store, NULL);
+}
+
+struct error *store_add(struct store *store, const struct profile *profile)
+{
+	struct waiting_dump dump = { .name.start = profile->start_ns / SECOND * SECOND,
+				     .samples = profile_total(profile).count };
+	struct error *error;
+
+	memcpy(dump.name.host, store->folder.host, sizeof(dump.name.host));
+	if (!vec_push(&store->waiting, dump))
+		return error_nomem();
+	store->waiting_bytes += sizeof(dump);
+	flush(store, profile);
+	if (!store->waiting.len)
+		return NULL;
+	error = pprof_to_memory(profile, &vec_last(&store->waiting)->pprof);
+	store->waiting_bytes += vec_last(&store->waiting)->pprof.len;
 	while (store->waiting_bytes > store->max_waiting_bytes)
 		drop_oldest(store);
+	return error;
 }
 
 void store_give_up(struct store *store)

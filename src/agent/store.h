@@ -5,17 +5,11 @@
 
 typedef VEC(const struct format *) format_vec;
 
-struct rendering {
-	const struct format *format;
-	char *bytes;
-	size_t len;
-};
-
 struct waiting_dump {
 	struct dump_name name;
 	uint64_t samples;
-	VEC(struct rendering) files;
-	size_t written; /* how many of them are in the folder */
+	struct buffer pprof; /* the smallest form, from which the others can be made again */
+	size_t written;	     /* how many of the formats are in the folder */
 };
 
 /* Called just before a file is written, and after it has been. */
@@ -29,6 +23,8 @@ struct store {
 	/* The caller sets these, and opens the folder. */
 	struct folder folder;
 	struct store_listener listener;
+	const format_vec *formats;
+	const struct write_options *options;
 	uint64_t max_waiting_bytes;
 	warn_fn *warn;
 
@@ -36,12 +32,12 @@ struct store {
 	uint64_t waiting_bytes;
 	uint64_t dumps, dropped_dumps, dropped_samples, failures;
 	uint64_t last_written; /* on the wall clock */
+	uint64_t last_failure; /* on the monotonic one */
 	bool failing, pruning_fails;
 };
 
-/* Fails only if the profile cannot be put into one of @wanted. */
-struct error *store_add(struct store *store, const struct profile *profile,
-			const format_vec *wanted, const struct write_options *options);
+/* Writes it after those that wait, or has it wait too. Fails only for lack of memory. */
+struct error *store_add(struct store *store, const struct profile *profile);
 /* Writes what waits, if it can. Warns when it first cannot. */
 void store_flush(struct store *store);
 /* Counts all that still waits as dropped. */

@@ -58,6 +58,8 @@ static bool settle(struct tm parts, const char *text, uint64_t *moment)
 	int sign, hours = 0, minutes = 0;
 	time_t seconds;
 
+	if (*text == '.' && isdigit((unsigned char)text[1])) /* dumps begin at whole seconds */
+		text += 1 + strspn(text + 1, "0123456789");
 	skip(&text, ' ');
 	sign = skip(&text, '+') ? 1 : -skip(&text, '-');
 	if (sign &&

@@ -48,6 +48,16 @@ static struct error *check_values(const struct options *options)
 	return agent_check(&options->agent);
 }
 
+/* -F and -c both set the rate. */
+static bool is_overruled(const struct options *options, const struct command *command,
+			 const struct option_spec *spec)
+{
+	if (spec->letter == 'F' || spec->letter == 'c')
+		return option_was_given(options, option_named(command, "frequency")) ||
+		       option_was_given(options, option_named(command, "count"));
+	return option_was_given(options, spec);
+}
+
 static struct error *apply_line(struct options *options, const struct command *command, char *line)
 {
 	scoped(options_free) struct options overruled = { 0 };
@@ -67,7 +77,7 @@ static struct error *apply_line(struct options *options, const struct command *c
 		return error_usage("%s is for the command line; remove this line", spec->name);
 	TRY(bare_value(&value));
 	/* Such a line is checked all the same. */
-	if (option_was_given(options, spec))
+	if (is_overruled(options, command, spec))
 		options = &overruled;
 	if (!spec->value)
 		return apply_flag(options, spec, value);

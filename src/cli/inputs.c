@@ -31,9 +31,9 @@ struct error *inputs_select(char *const *paths, size_t count, const char *since,
 	if (bad)
 		return error_usage("bad time '%.80s'; write it as " MOMENT_FORMS, bad);
 	if (since && until && range.since >= range.until)
-		return error_usage(
-			"the range from %.40s to %.40s ends before it begins; swap the two", since,
-			until);
+		return error_usage("the range from %.40s to %.40s is empty; give an end that is "
+				   "after its start",
+				   since, until);
 	return selection_make(files, (const char *const *)paths, count, range);
 }
 
@@ -93,7 +93,7 @@ static void tell_gaps(const selection *files)
 void inputs_describe(const char *what, const selection *files)
 {
 	char from[MOMENT_SIZE], to[MOMENT_SIZE], length[MOMENT_SIZE];
-	uint64_t start = UINT64_MAX, end = 0;
+	uint64_t start = UINT64_MAX, end = 0, longest = 0, until;
 	bool listed = false;
 	size_t count = 0;
 
@@ -101,6 +101,7 @@ void inputs_describe(const char *what, const selection *files)
 		if (!was_read(file))
 			continue;
 		count++;
+		longest = MAX(longest, file->end - file->start);
 		listed |= file->listed;
 		start = MIN(start, file->start);
 		end = MAX(end, file->end);
@@ -110,5 +111,14 @@ void inputs_describe(const char *what, const selection *files)
 	print_note("%s%zu interval%s from %s to %s (%s)", what, count, count == 1 ? "" : "s",
 		   moment_print(start, from), moment_print(end + SECOND / 2, to),
 		   duration_print(end - start, length));
+	/* An interval that began before the range is not in it, nor is one still under way. */
+	until = MIN(files->range.until, clock_ns(CLOCK_REALTIME));
+	if (files->range.since && start > files->range.since + longest)
+		print_detail("gap: %s from the range's start at %s",
+			     duration_print(start - files->range.since, length),
+			     moment_print(files->range.since, from));
 	tell_gaps(files);
+	if ((files->range.since || files->range.until < UINT64_MAX) && until > end + 2 * longest)
+		print_detail("gap: %s up to the range's end at %s",
+			     duration_print(until - end, length), moment_print(until, to));
 }

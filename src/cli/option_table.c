@@ -89,10 +89,21 @@ static struct error *set_sort(const struct option_spec *spec, void *field, char 
 	return bad_value(spec, value, "self, total, address or none");
 }
 
+/* Taken for seconds, "--keep 7" would delete a week of dumps. */
+static struct error *set_age(const struct option_spec *spec, void *field, char *value)
+{
+	return value[strspn(value, "0123456789.")] && parse_duration(value, field) ?
+		       NULL :
+		       bad_value(spec, value, "a duration with its unit, such as 90m, 12h or 7d");
+}
+
+/* A small bare number is most likely meant as megabytes. */
 static struct error *set_size(const struct option_spec *spec, void *field, char *value)
 {
-	return parse_size(value, field) ? NULL :
-					  bad_value(spec, value, "a size such as 500M or 1G");
+	return parse_size(value, field) && (value[strspn(value, "0123456789.")] ||
+					    *(uint64_t *)field > 4 * KIB) ?
+		       NULL :
+		       bad_value(spec, value, "a size with its unit, such as 500M or 1G");
 }
 
 static struct error *set_cpu_share(const struct option_spec *spec, void *field, char *value)
@@ -199,7 +210,7 @@ static struct error *add_pattern(const struct option_spec *spec, void *field, ch
 #define OF_ONE (FOR_RECORD | FOR_REPORT)
 #define SAMPLERS (FOR_RECORD | FOR_TOP)
 #define PROFILERS (WRITERS | FOR_TOP)
-#define ALL (PROFILERS | FOR_CHECK)
+#define ALL (PROFILERS | FOR_CHECK | FOR_HELPERS)
 
 /* clang-format off */
 const struct option_spec option_table[] = {
@@ -241,7 +252,7 @@ const struct option_spec option_table[] = {
 	  "write a dump here for each interval; -f takes a list" },
 	{ "interval", 0, "TIME", FOR_RECORD, set_duration, AT(agent.interval),
 	  "their length, aligned to the clock (60s); SIGUSR1 dumps now" },
-	{ "keep", 0, "TIME", FOR_RECORD, set_duration, AT(agent.keep), "delete this host's older dumps (7d)" },
+	{ "keep", 0, "TIME", FOR_RECORD, set_age, AT(agent.keep), "delete this host's older dumps (7d)" },
 	{ "max-size", 0, "SIZE", FOR_RECORD, set_size, AT(agent.max_size), "and the oldest, beyond this size in all (1G)" },
 	{ "max-memory", 0, "SIZE", FOR_RECORD, set_size, AT(agent.max_memory), "for the heap and the BPF maps together (512M)" },
 	{ "max-cpu", 0, "PERCENT", FOR_RECORD, set_cpu_share, AT(agent.max_cpu), "lower the rate to stay within this much of one CPU" },
@@ -329,7 +340,7 @@ const struct option_spec option_table[] = {
 	{ "allow-unsafe-kernel", 0, NULL, SAMPLERS | FOR_CHECK | ON_SERVER, set_flag, AT(sampler.allow_unsafe_kernel),
 	  "run on Linux 5.19-6.1.35 and 6.2-6.3.9, which can freeze" },
 	{ "config", 0, "FILE", FOR_RECORD, set_text, AT(config), "take options from lines such as: interval = 60s" },
-	{ "verbose", 'v', NULL, ALL | ON_SERVER, set_flag, AT(verbose), "say more, the BPF verifier's log included" },
+	{ "verbose", 'v', NULL, PROFILERS | FOR_CHECK | ON_SERVER, set_flag, AT(verbose), "say more, the BPF verifier's log included" },
 	{ "help", 'h', NULL, ALL, set_flag, AT(help), "show this text" },
 	{ 0 },
 };

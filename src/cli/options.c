@@ -116,6 +116,11 @@ struct error *options_parse(struct options *options, const struct command *comma
 	if (options->agent.formats.len > 1 && !options->agent.dir)
 		return error_usage(
 			"-f takes several formats only with --dir; give each its own -o FILE");
+#ifdef STATIC_BUILD
+	if (options->agent.push.url || options->sampler.naming.debuginfod)
+		return error_usage("--push and --debuginfod load libraries, which this static "
+				   "build cannot; use the packaged stacktally");
+#endif
 	if (!options->remote.host && (options->remote.sudo || options->remote.path))
 		return error_usage(
 			"--sudo and --remote-path are for another host; add --host USER@SERVER");

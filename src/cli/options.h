@@ -48,6 +48,7 @@ enum command_bit {
 	FOR_REPORT = 4,
 	FOR_DIFF = 8,
 	FOR_TOP = 16,
+	FOR_HELPERS = 32,
 	/* Marks of an option, beside its commands. */
 	ON_SERVER = 256, /* with --host it is applied there */
 	IS_FILTER = 512,
@@ -73,5 +74,9 @@ int top_run(struct options *options);
 /* In serve.c: the command "serve", and top's sampling on this host. */
 int serve_run(void);
 int serve_locally(void *options);
-/* In main.c. NULL if there is none. */
+int manual_run(struct options *options);
+int completion_run(struct options *options);
+
+extern const struct command commands[]; /* ends with a NULL name */
+/* NULL if there is none. */
 const struct command *command_named(const char *name);

@@ -139,7 +139,7 @@ static struct error *take_frame(struct fetch *fetch, const struct wire_frame *fr
 	if (frame->type != WIRE_PROFILE || fetch->has_profile)
 		return NULL;
 	print_progress(NULL);
-	TRY(wire_read_profile(frame->bytes, host, &fetch->profile));
+	TRY(pprof_from_memory(frame->bytes, host, &fetch->profile));
 	fetch->has_profile = true;
 	return NULL;
 }

@@ -44,7 +44,8 @@ static struct error *add_row(const struct options *options, struct selected *fil
 			     FILE *out)
 {
 	scoped(profile_free) struct profile profile = { 0 };
-	struct error *error = inputs_load(options, &(selection){ file, 1, 1 }, false, &profile);
+	struct error *error =
+		inputs_load(options, &(selection){ file, 1, 1, ALL_TIME }, false, &profile);
 
 	if (error && !file->end) {
 		error_free(error); /* it has been warned of */

@@ -72,7 +72,7 @@ static struct error *take_frame(struct top *top, const struct wire_frame *frame)
 	if (frame->type != WIRE_PROFILE)
 		return NULL;
 	profile_init(&profile);
-	TRY(wire_read_profile(frame->bytes,
+	TRY(pprof_from_memory(frame->bytes,
 			      options->remote.host ? options->remote.host : "the sampler",
 			      &profile));
 	TRY(filter_apply(&options->filter, &options->write.view, &profile));

@@ -95,6 +95,29 @@ static struct error *read_file(const char *path, const struct load_options *opti
 	return profile_check(profile);
 }
 
+/* If a dump's pprof is damaged, its folded stacks still have the samples. */
+static struct error *read_twin(const struct selected *file, const struct load_options *options,
+			       struct profile *profile, struct error *error)
+{
+	struct dump_name twin = file->dump;
+	char name[NAME_MAX + 1], path[PATH_MAX];
+	struct error *second;
+	bool named;
+
+	twin.format = format_named("folded");
+	snprintf(path, sizeof(path), "%.*s%s", (int)(base_name(file->path) - file->path),
+		 file->path, dump_name_print(&twin, name));
+	profile_free(profile);
+	profile_init(profile);
+	second = read_file(path, options, profile, &named);
+	if (!second) {
+		warn_with(options->warn, "%s; %s is taken instead", error->message, name);
+		error_free(take(&error));
+	}
+	error_free(second);
+	return error;
+}
+
 static void plan_slices(struct loader *loader, const selection *files)
 {
 	uint64_t step = MAX(files->at->end - files->at->start, SECOND);
@@ -128,6 +151,8 @@ static struct error *load_one(struct loader *loader, struct selected *file)
 
 	profile_init(&profile);
 	error = read_file(file->path, loader->options, &profile, &named);
+	if (error && file->listed && file->dump.format->binary)
+		error = read_twin(file, loader->options, &profile, error);
 	/* One bad dump, or one that has just expired, leaves a gap; it must not hide the night. */
 	if (error && file->listed && error->code != EACCES && error->code != ENOMEM) {
 		warn_with(loader->options->warn, "%s; it is left out", error->message);

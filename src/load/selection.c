@@ -147,6 +147,7 @@ struct error *selection_make(selection *files, const char *const *paths, size_t 
 	uint64_t first, last;
 	size_t kept = 0;
 
+	files->range = range;
 	for (size_t i = 0; i < count && !error; i++)
 		error = add_path(&chooser, paths[i], range.since || range.until < UINT64_MAX);
 	if (!error && chooser.folders.failed)

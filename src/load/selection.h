@@ -14,7 +14,11 @@ struct selected {
 	uint64_t start, end;
 };
 
-typedef VEC(struct selected) selection;
+typedef struct {
+	struct selected *at;
+	size_t len, cap;
+	struct time_range range; /* that was asked for */
+} selection;
 
 /*
  * Takes the dumps that began within @range, and other files only if that is ALL_TIME. Fails if that

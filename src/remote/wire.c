@@ -1,7 +1,6 @@
 #include "remote/wire.h"
 
 #include "base/io.h"
-#include "format/format.h"
 
 #define READ_SIZE (256 * KIB)
 
@@ -19,47 +18,20 @@ struct error *wire_send(int fd, enum frame_type type, const void *bytes, size_t 
 		       error_os(errno, "write to the other stacktally");
 }
 
-struct error *wire_send_written(int fd, enum frame_type type,
-				struct error *(*write)(FILE *out, const void *what),
-				const void *what)
+struct error *wire_send_written(int fd, enum frame_type type, stream_fn *write, const void *what)
 {
 	autovec struct buffer bytes = { 0 };
-	FILE *stream = open_memstream(&bytes.at, &bytes.len);
-	struct error *error;
-	bool failed;
 
-	if (!stream)
-		return error_nomem();
-	error = write(stream, what);
-	failed = ferror(stream);
-	if ((fclose(stream) || failed) && !error)
-		error = error_nomem();
-	return error ? error : wire_send(fd, type, bytes.at, bytes.len);
-}
-
-static struct error *write_pprof(FILE *out, const void *profile)
-{
-	return pprof_write(out, profile, &(struct write_options){ 0 });
+	TRY(write_to_memory(write, what, &bytes));
+	return wire_send(fd, type, bytes.at, bytes.len);
 }
 
 struct error *wire_send_profile(int fd, const struct profile *profile)
 {
-	return wire_send_written(fd, WIRE_PROFILE, write_pprof, profile);
-}
+	autovec struct buffer bytes = { 0 };
 
-struct error *wire_read_profile(struct cursor bytes, const char *name, struct profile *profile)
-{
-	scoped(input_close) struct input input = { 0 };
-	autoclose int fd = memory_file(bytes.data, bytes.size);
-	char path[32];
-
-	if (fd < 0)
-		return error_os(errno, "keep the profile from %s", name);
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	TRY(input_open(&input, path));
-	input.name = name;
-	TRY(pprof_read(&input, &(struct read_options){ 0 }, profile));
-	return profile_check(profile);
+	TRY(pprof_to_memory(profile, &bytes));
+	return wire_send(fd, WIRE_PROFILE, bytes.at, bytes.len);
 }
 
 bool wire_fill(struct wire_reader *reader, int fd)

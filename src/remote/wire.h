@@ -8,10 +8,7 @@
  */
 #pragma once
 
-#include <stdio.h>
-
-#include "base/buffer.h"
-#include "profile/profile.h"
+#include "format/in_memory.h"
 
 #define WIRE_GREETING_START "stacktally wire "
 #define WIRE_GREETING WIRE_GREETING_START "1\n"
@@ -46,12 +43,8 @@ struct wire_reader {
 
 struct error *wire_send(int fd, enum frame_type type, const void *bytes, size_t len);
 /* Sends what @write puts into a stream. */
-struct error *wire_send_written(int fd, enum frame_type type,
-				struct error *(*write)(FILE *out, const void *what),
-				const void *what);
+struct error *wire_send_written(int fd, enum frame_type type, stream_fn *write, const void *what);
 struct error *wire_send_profile(int fd, const struct profile *profile);
-/* Adds to a profile that has just been initialised. @name is for messages. */
-struct error *wire_read_profile(struct cursor bytes, const char *name, struct profile *profile);
 
 /* Reads once. False at the end of the stream, on an error, and past MAX_FRAME. */
 bool wire_fill(struct wire_reader *reader, int fd);

@@ -130,7 +130,7 @@ def test_retention_deletes_only_its_own(load, tmp_path):
 
 @pytest.mark.parametrize("limit", [1, 6000])
 def test_size_limit_spares_the_newest(load, tmp_path, limit):
-    with Agent(tmp_path, "-p", load, "--max-size", limit) as agent:
+    with Agent(tmp_path, "-p", load, "--max-size", f"{limit}B") as agent:
         agent.wait_for("files_deleted_total", 4)
         agent.finish()
     size = sum(path.stat().st_size for path in agent.dumps.iterdir())
@@ -211,15 +211,55 @@ def test_full_disk_delays_dumps(load, tmp_path):
 def test_full_disk_drops_and_counts_what_does_not_fit_in_memory(program, tmp_path):
     with (
         small_disk(tmp_path / "disk", "4k") as disk,
-        running(program("maze.c"), 600, 16) as busy,
-        Agent(tmp_path, "-p", busy.pid, "--max-memory", "32M", dumps=disk, hertz=4999) as agent,
+        running(program("maze.c"), 600, 60) as busy,
+        Agent(tmp_path, "-p", busy.pid, "--max-memory", "32M", dumps=disk, hertz=9999) as agent,
     ):
         (disk / "filler").write_bytes(bytes(4096))
-        agent.wait_for("dumps_dropped_total", 3)
+        agent.wait_for("dumps_dropped_total", 2)
         metrics = agent.metrics
         stats = agent.finish(status=1)
         assert stats["lost"]["dump_dropped"] == stats["samples"] - sum_of(agent.files()).total > 0
     assert metrics["heap_bytes"] + metrics["bpf_map_bytes"] < 32 << 20 and len(agent.warnings) == 1
+
+
+def test_disk_that_stays_full_keeps_the_newest_and_warns_once(load, tmp_path):
+    options = ["-p", load, "--keep", "3s", "-U", "-f", "pprof"]
+    with (
+        small_disk(tmp_path / "disk", "16k") as disk,
+        Agent(tmp_path, *options, dumps=disk) as agent,
+    ):
+        agent.wait_for("dumps_total")
+        (disk / "filler").write_bytes(bytes(4096))
+        until(lambda: agent.metrics["files_deleted_total"] > 2)
+        while agent.metrics["dumps_waiting"] < 5:
+            subprocess.run(
+                ["dd", "if=/dev/zero", f"of={disk}/filler", "oflag=append", "conv=notrunc"],
+                capture_output=True,
+            )
+        assert agent.files("pb.gz") and len(agent.warnings) == 1
+
+
+def test_large_dump_is_not_held_in_memory(program, tmp_path):
+    long_names = [f"-D{name}={name * 100}" for name in ("left", "right", "turn")]
+    options = [
+        "--max-memory",
+        "32M",
+        "--no-inline",
+        "-U",
+        "--",
+        program("maze.c", *long_names),
+        3,
+        50,
+    ]
+    with Agent(tmp_path, *options, interval="1h", hertz=1999) as agent:
+        agent.wait_for("dumps_total")
+        status = Path(f"/proc/{agent.process.pid}/status").read_text()
+        agent.finish(None)
+    assert (
+        int(status.split("VmHWM:")[1].split()[0]) * 1024
+        < 32 << 20
+        < agent.files()[0].stat().st_size
+    )
 
 
 def test_removed_folder_comes_back(load, tmp_path):
@@ -343,6 +383,13 @@ def test_bad_hook_costs_a_warning(load, tmp_path, hook):
     until(lambda: not any(map(is_alive, children)))
 
 
+def test_hook_dies_with_the_agent(load, tmp_path):
+    with Agent(tmp_path, "-p", load, "--exec", "tail -f") as agent:
+        (hook,) = until(lambda: agent.children("tail"))
+        agent.process.kill()
+        until(lambda: not is_alive(hook))
+
+
 def test_systemd_hears_of_readiness_and_life(load, tmp_path):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
         listener.bind(str(tmp_path / "notify"))
@@ -378,6 +425,8 @@ def test_config_file(load, tmp_path):
     [
         ("intervall = 1s", "unknown option 'intervall'"),
         ("keep = soon", "bad value 'soon'"),
+        ("keep = 7", "with its unit"),
+        ("max-size = 500", "with its unit"),
         ("keep", "needs a value"),
         ("idle = maybe", "true or false"),
         ('dir = "open', "quotes"),

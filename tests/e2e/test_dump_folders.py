@@ -42,7 +42,7 @@ def minutes(text):
     ("since", "until"),
     [
         ("2024-03-05T03:09", "2024-03-05 03:12:00"),
-        ("2024-03-05T02:09Z", "20240305T021200Z"),
+        ("2024-03-05T02:09:00.250Z", "20240305T021200Z"),
         ("2024-03-04T21:09-05:00", "2024-03-05T07:42+0530"),
         ("2024-03-05T03:08:01", "03:11:59"),
         (f"@{NIGHT + 540}", "02:12Z"),
@@ -84,9 +84,18 @@ def test_gaps_are_told_in_either_format(night, spare):
     assert gap == "  gap: 2m from 2024-03-05 02:05:00 UTC to 2024-03-05 02:07:00 UTC on web1"
 
 
+def test_gaps_at_the_ends_of_a_range(night):
+    said = stacktally(
+        "report", night, "--since", "2024-03-05T01:00Z", "--until", "03:00", env=UTC
+    ).stderr
+    assert "gap: 1h from the range's start" in said and "gap: 40m up to the range's end" in said
+
+
 def test_damaged_dump_is_a_gap(night):
     damaged = night / "web1-20240305T021500Z.pb.gz"
     damaged.write_bytes(damaged.read_bytes()[:40])
+    assert 15 in minutes(report(night))
+    (night / "web1-20240305T021500Z.folded").unlink()
     done = stacktally("report", night, env=UTC)
     assert 15 not in minutes(done.stdout) and len(minutes(done.stdout)) == 17
     assert damaged.name in done.stderr and "gap: 1m from 2024-03-05 02:15:00" in done.stderr
@@ -117,7 +126,7 @@ def test_diff_of_two_ranges(night):
         (["--since", "2024-02-30"], 2, "bad time"),
         (["--since", "25:00"], 2, "bad time"),
         (["--since", "2"], 2, "bad time"),
-        (["--since", "1h", "--until", "2h"], 2, "ends before it begins"),
+        (["--since", "1h", "--until", "2h"], 2, "is empty"),
         (["--timeline", "-f", "json"], 2, "table of text"),
     ],
 )

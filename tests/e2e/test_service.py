@@ -11,6 +11,7 @@ import yaml
 
 from harness import ROOT, STACKTALLY
 from harness.agent import sum_of
+from harness.ingest import Ingest
 from harness.programs import sh
 from harness.run import OWN_PID_NAMESPACE
 
@@ -92,6 +93,27 @@ def test_capabilities(home, missing):
     else:
         assert works and "warning" not in done.stderr, done.stderr
         assert set(re.findall(r"CapEff:\s+(\w+)", done.stdout)) == {"0" * 16}
+
+
+def test_credentials_that_only_a_capability_opens_are_refused(home):
+    (home / "secret").write_text("token")
+    (home / "secret").chmod(0o600)
+    limits = [f"--{kind}=+dac_read_search" for kind in ("inh-caps", "ambient-caps")]
+    with Ingest() as server:
+        options = [
+            "--dir",
+            home / "dumps",
+            "--push",
+            server.url,
+            "--push-credentials",
+            home / "secret",
+        ]
+        done = subprocess.run(
+            [*become(AGENT_USER), *limits, home / "stacktally", "record", *options, "--", "true"],
+            capture_output=True,
+            text=True,
+        )
+    assert done.returncode == 1 and "pushing has no capabilities" in done.stderr
 
 
 def test_unit_under_systemd(home, cgroup):
