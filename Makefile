@@ -6,8 +6,6 @@ CLANG ?= clang
 BPFTOOL ?= $(shell command -v bpftool || echo /usr/sbin/bpftool)
 CFLAGS ?= -O2 -g
 OBJCOPY ?= objcopy
-PREFIX ?= /usr/local
-LIBDIR ?= $(PREFIX)/lib
 
 # One goal is built on all CPUs. Several run in the order given, as "setup demo" needs.
 ifneq ($(word 2,$(MAKECMDGOALS)),)
@@ -24,14 +22,14 @@ LIBS := -lbpf -lcapstone -ldw -lelf -llzma -lzstd -lz -liberty -ldl -lm -pthread
 
 SOURCES := $(wildcard src/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
-CORE_OBJECTS := $(filter-out $(BUILD)/src/cli/% $(BUILD)/src/top/%,$(OBJECTS))
+CORE_OBJECTS := $(filter-out $(BUILD)/src/cli/% $(BUILD)/src/top/% $(BUILD)/src/agent/% $(BUILD)/src/remote/%,$(OBJECTS))
 SKELETON := $(BUILD)/generated/profiler.skel.h
 VERSION := $(shell sed -n 's/.*STACKTALLY_VERSION "\(.*\)"/\1/p' include/stacktally.h)
 SONAME := libstacktally.so.0
 
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all clean help setup demo install
+.PHONY: all clean help setup demo
 
 all: $(BUILD)/stacktally $(BUILD)/libstacktally.a $(BUILD)/libstacktally.so $(BUILD)/stacktally.pc
 
@@ -56,14 +54,6 @@ $(BUILD)/stacktally.pc: src/api/stacktally.pc.in include/stacktally.h
 	@mkdir -p $(@D)
 	$(call pkg_config,$(CURDIR)/include,$(abspath $(BUILD))) > $@
 
-install: all
-	install -D -t $(DESTDIR)$(PREFIX)/bin $(BUILD)/stacktally
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include include/stacktally.h
-	install -D -m 644 -t $(DESTDIR)$(LIBDIR) $(BUILD)/libstacktally.a $(BUILD)/$(SONAME)
-	ln -sf $(SONAME) $(DESTDIR)$(LIBDIR)/libstacktally.so
-	install -d $(DESTDIR)$(LIBDIR)/pkgconfig
-	$(call pkg_config,$(PREFIX)/include,$(LIBDIR)) > $(DESTDIR)$(LIBDIR)/pkgconfig/stacktally.pc
-
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fno-semantic-interposition \
@@ -85,7 +75,7 @@ $(SKELETON): $(BUILD)/bpf/profiler.bpf.o
 
 BUILD_PACKAGES := gcc libc6-dev clang bpftool libbpf-dev libelf-dev libdw-dev libiberty-dev \
 	libxxhash-dev liblzma-dev libzstd-dev zlib1g-dev libcurl4-openssl-dev libncurses-dev \
-	libcapstone-dev
+	libcapstone-dev libbz2-dev
 
 define apt_install
 @command -v apt-get >/dev/null || \
@@ -109,17 +99,21 @@ demo:
 
 help:
 	@echo "make                     build $(BUILD)/stacktally"
-	@echo "sudo make install        the program and the library, under PREFIX (/usr/local)"
+	@echo "sudo make install        program, library, service and manual, under PREFIX; also uninstall"
+	@echo "make deb, static, dist   packages, one file to copy to a server, a source archive"
 	@echo "sudo make setup demo     install the build's packages, build, and write a report"
 	@echo "sudo make setup-dev      install the tests' packages too"
 	@echo "sudo make check          unit and end-to-end tests (check-unit, check-e2e)"
 	@echo "sudo make check-kernels  profile inside Debian's kernels, under QEMU"
+	@echo "sudo make check-packages install each package in a fresh root, and profile there"
+	@echo "sudo make soak           20 minutes of continuous mode"
 	@echo "make lint                format, lint and warnings (after setup-lint); make format mends"
 	@echo "sudo make bench          measure the overhead"
 
 clean:
 	rm -rf $(BUILD)
 
+include src/packaging/packaging.mk
 include tests/tests.mk
 
 -include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

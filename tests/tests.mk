@@ -18,7 +18,8 @@ TEST_PACKAGES := libcmocka-dev python3-pytest valgrind \
 	g++ gcc-multilib musl-tools lld mold llvm dwz golang-go rustc nodejs \
 	libgmp-dev libfuse3-dev libc6-dbg libdebuginfod1 libgcrypt20 \
 	linux-perf graphviz libdevel-nytprof-perl pkgconf python3-venv \
-	prometheus systemd python3-yaml tmux openssh-server openssh-client \
+	prometheus systemd python3-yaml tmux openssh-server openssh-client sudo \
+	man-db zsh fish git debhelper lintian debootstrap \
 	chromium fonts-dejavu-core \
 	qemu-system-x86 busybox-static cpio squashfs-tools
 LINT_PACKAGES := clang-format clang-tidy shellcheck eslint node-typescript
@@ -28,7 +29,7 @@ BENCH_PROGRAMS := $(BUILD)/tests/bench/stackid $(BUILD)/tests/bench/stackid.bpf.
 C_FILES := $(wildcard bpf/*.[ch] vmlinux/*.h include/*.h src/*/*.[ch] tests/*/*.[ch] tests/*/*.cpp)
 JS_FILES := $(wildcard src/page/*.js tests/*/*.js)
 
-.PHONY: setup-dev setup-lint check check-unit check-e2e check-kernels run-unit-tests bench \
+.PHONY: setup-dev setup-lint check check-unit check-e2e check-kernels check-packages soak run-unit-tests bench \
 	lint lint-format lint-scripts lint-page lint-warnings format
 
 # For the Python programs that Debian 12 does not have.
@@ -71,6 +72,12 @@ check-e2e: all
 check-kernels: all
 	$(PYTEST) tests/kernels
 
+check-packages: all
+	$(PYTEST) tests/packages
+
+soak: all
+	SOAK_SECONDS=1200 SOAK_BINARIES=5000 $(PYTEST) -s tests/e2e/test_soak.py
+
 $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(CORE_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
 
@@ -91,7 +98,7 @@ lint-format:
 lint-scripts:
 	$(RUFF) check -q tests
 	$(RUFF) format -q --check tests
-	shellcheck .ci/run $(wildcard tests/*/*.sh)
+	shellcheck .ci/run $(wildcard src/*/*.sh tests/*/*.sh)
 
 # Only Debian's own Node.js looks for eslint's modules where Debian puts them.
 lint-page:

@@ -6,6 +6,7 @@
 #include <sys/utsname.h>
 
 #include "base/outfile.h"
+#include "profile/provenance.h"
 
 #define SHARE_WAITING 16  /* of the memory limit, for dumps that cannot be written */
 #define IDLE_INTERVALS 10 /* before a binary is forgotten */
@@ -213,6 +214,7 @@ static struct error *keep(struct agent *agent, struct profile *profile, uint64_t
 	uint64_t before = profile_total(profile).count, after;
 	char comment[80];
 
+	provenance_note(profile, (char *[]){ NULL });
 	if (frequency != agent->pace.highest) {
 		snprintf(comment, sizeof(comment), "--max-cpu lowered the rate to %" PRIu64 " Hz",
 			 frequency);

@@ -10,6 +10,7 @@
 #include "cli/print.h"
 #include "cli/remote.h"
 #include "cli/summary.h"
+#include "profile/provenance.h"
 
 #define PROGRESS_INTERVAL (250 * MILLISECOND)
 #define LIVE_FORGET_AFTER (300 * SECOND)
@@ -218,6 +219,7 @@ static struct error *work_live(struct run *run, uint64_t deadline)
 							       deadline);
 	profile_init(&profile);
 	TRY(sampler_cut(run->sampler, 0, &profile));
+	provenance_note(&profile, run->options->operands);
 	while (run->next_live <= now_ns())
 		run->next_live += run->options->live;
 	return wire_send_profile(run->options->wire, &profile);
@@ -298,6 +300,7 @@ static struct error *make_profile(struct run *run)
 	summary->profile = &run->profile;
 	if (run->agent.settings)
 		return finish_dumps(run);
+	provenance_note(&run->profile, run->options->operands);
 	TRY(summary_take(summary));
 	before = profile_total(&run->profile).count;
 	summary->written = before;

@@ -1,4 +1,4 @@
-#include "cli/provenance.h"
+#include "profile/provenance.h"
 
 #include <sys/utsname.h>
 

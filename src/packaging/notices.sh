@@ -1,0 +1,38 @@
+#!/bin/sh
+# notices.sh VERSION: prints what must go with the static program, from the libraries that built it.
+set -eu
+
+cat <<END
+stacktally $1, statically linked
+
+It holds the libraries below. glibc, elfutils and parts of libiberty are under the GNU LGPL, which
+entitles you to their source and to link the program with changed versions of them. Whoever passes
+this file on must offer that source, in the versions named here, and stacktally-$1.tar.gz, from which
+"make static" links the program again. libbpf and zstd are used under their BSD licences.
+
+END
+cat LICENSE
+
+for file in libc.a libgcc.a libbpf.a libelf.a libdw.a libiberty.a libcapstone.a libncursesw.a \
+	libz.a libzstd.a liblzma.a libbz2.a xxhash.h; do
+	case $file in
+	*.h) path=/usr/include/$file ;;
+	*) path=$(realpath "$($CC -print-file-name=$file)") ;;
+	esac
+	if ! owner=$(dpkg-query --search "$path" 2>/dev/null); then
+		echo "notices.sh: no Debian package owns $path; add its licence to the notices yourself" >&2
+		printf '\n==== %s: its licence is missing here\n' "$file"
+		continue
+	fi
+	package=${owner%%: *}
+	# shellcheck disable=SC2016 # the fields are dpkg's
+	printf '\n==== %s, from %s\n\n' "$file" "$(dpkg-query --show -f '${source:Package} ${source:Version}' "$package")"
+	cat "/usr/share/doc/${package%%:*}/copyright"
+done
+
+for licence in LGPL-2.1 LGPL-3 GPL-2 GPL-3; do
+	if [ -f /usr/share/common-licenses/$licence ]; then
+		printf '\n==== %s\n\n' $licence
+		cat /usr/share/common-licenses/$licence
+	fi
+done
