@@ -57,14 +57,20 @@ INLINE bool count_in(void *counts, struct scratch *scratch, struct counters *tot
 	return increment(counts, key) || send_sample(key);
 }
 
-INLINE void count_sample(struct scratch *scratch, struct counters *totals, enum stop stop)
+INLINE void fill_key(struct scratch *scratch, enum stop stop)
 {
 	const struct stack *stack = &scratch->walk.stack;
-	bool counted;
 
 	scratch->key.stack = stack->depth > 1 ? stack->id : 0;
 	scratch->key.leaf = stack->depth ? stack->frames[0] : (struct frame){ FILE_NONE, 0 };
 	scratch->key.stop = stop;
+}
+
+INLINE void count_sample(struct scratch *scratch, struct counters *totals, enum stop stop)
+{
+	bool counted;
+
+	fill_key(scratch, stop);
 	/* Userspace flips the epoch, waits for running programs to end, and drains the other map.
 	 */
 	if (scratch->epoch & EPOCH_MAP)

@@ -143,12 +143,13 @@ INLINE __u64 find_stack_end(struct scratch *scratch, __u64 sp)
 }
 
 /* Expects the sample's first registers back in the walk. False if the sample stays ours. */
-INLINE bool defer_walk(struct scratch *scratch)
+GLOBAL scan_stack(void)
 {
 	struct deferred_record *copy = get_copy();
+	struct scratch *scratch = get_scratch();
 	__u64 sp, end;
 
-	if (!copy || copy_budget <= 0 || !ring_takes_copies())
+	if (!scratch || !copy || copy_budget <= 0 || !ring_takes_copies())
 		return false;
 	sp = scratch->walk.regs.at[REG_SP];
 	end = find_stack_end(scratch, sp);
@@ -163,7 +164,6 @@ INLINE bool defer_walk(struct scratch *scratch)
 	copy->word_count = copy->mapping_count = 0;
 	copy->kernel_depth = scratch->kernel_depth;
 	/* The helper is a shorter memcpy than clang's, and cannot fail on a map's memory. */
-	bpf_probe_read_kernel(&copy->task, sizeof(copy->task), &scratch->key.task);
 	bpf_probe_read_kernel(&copy->regs, sizeof(copy->regs), &scratch->walk.regs);
 	bpf_probe_read_kernel(copy->kernel, sizeof(copy->kernel), scratch->kernel);
 
@@ -176,6 +176,16 @@ INLINE bool defer_walk(struct scratch *scratch)
 		continue;
 	__sync_fetch_and_add(&copy_budget, -(__s64)(copy->end - copy->start +
 						    offsetof(struct deferred_record, words)));
+	return true;
+}
 
+INLINE bool send_scan(struct scratch *scratch, bool interpreted)
+{
+	struct deferred_record *copy = get_copy();
+
+	if (!copy)
+		return false;
+	bpf_probe_read_kernel(&copy->key, sizeof(copy->key), &scratch->key);
+	copy->interpreted = interpreted;
 	return send_part(copy, true);
 }

@@ -38,6 +38,7 @@ INLINE bool label_task(struct scratch *scratch, struct task_struct *task, __u64 
 	struct task_key *key = &scratch->key.task;
 	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
 
+	scratch->task = task;
 	*key = (struct task_key){ .pid = pid_tgid >> 32, .tid = (__u32)pid_tgid };
 	if (own_level && pid_tgid) {
 		key->pid = visible_pid(leader);
@@ -50,4 +51,16 @@ INLINE bool label_task(struct scratch *scratch, struct task_struct *task, __u64 
 	BPF_CORE_READ_STR_INTO(&key->process, leader, comm);
 	key->cgroup = label_cgroup(task, scratch->epoch);
 	return true;
+}
+
+/* What label_task() would answer, for less. */
+INLINE bool is_ours(struct task_struct *task)
+{
+	return !own_level || settings.pid_targets || settings.cgroup_targets || visible_pid(task);
+}
+
+INLINE bool label_other_task(struct scratch *scratch, struct task_struct *task)
+{
+	return label_task(scratch, task,
+			  (__u64)BPF_CORE_READ(task, tgid) << 32 | (__u32)BPF_CORE_READ(task, pid));
 }

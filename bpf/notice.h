@@ -77,7 +77,7 @@ INLINE struct path *visible_path(struct file *file)
 /* Announces the file of the mapping that was last found. */
 INLINE bool announce_file(struct scratch *scratch)
 {
-	struct task_struct *task = current_task();
+	struct task_struct *task = scratch->task;
 	struct pid_namespace *namespace = namespace_of(task);
 	enum path_step step = PATH_MORE;
 	struct notice *notice = &scratch->notice;

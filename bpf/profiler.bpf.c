@@ -1,78 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /* The kernel side's entry points. docs/design.md tells how the parts fit. */
-#include "count.h"
-#include "defer.h"
-#include "labels.h"
-#include "regs.h"
+#include "sleepers.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
-
-GLOBAL push_kernel_frames(void)
-{
-	struct scratch *scratch = get_scratch();
-
-	for (__u32 i = 0; scratch && i < MAX_KERNEL_FRAMES && i < afresh(scratch->kernel_depth);
-	     i++)
-		push_frame(&scratch->walk.stack, FILE_KERNEL, scratch->kernel[i] - (i > 0));
-	return 0;
-}
-
-INLINE bool take_kernel_stack(struct bpf_perf_event_data *context, struct scratch *scratch)
-{
-	long size = bpf_get_stack(context, scratch->kernel, sizeof(scratch->kernel), 0);
-
-	if (size <= 0)
-		return false;
-	scratch->kernel_depth = (__u64)size / 8;
-	push_kernel_frames();
-	return size < (long)sizeof(scratch->kernel);
-}
-
-/*
- * Kernel threads may borrow an address space, io_uring's workers have no user code,  execve
- * replaces the address space before the registers, and an exiting thread's stack may be freed by
- * the one that joins it. None of these has a user stack.
- */
-INLINE bool find_user_regs(struct task_struct *task, struct pt_regs *regs)
-{
-	if (regs_are_user(regs))
-		return true;
-	if ((BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING)) ||
-	    BPF_CORE_READ_BITFIELD_PROBED(task, in_execve) ||
-	    !read_saved_regs(task, user_regs_offset, regs) || !regs_are_user(regs) || !regs->ip)
-		return false;
-	mend_saved_regs(regs);
-	return true;
-}
-
-/* WALK_ON means that userspace will finish the walk. */
-INLINE enum stop take_user_stack(struct scratch *scratch, struct task_struct *task,
-				 struct pt_regs *regs)
-{
-	struct walk *walk = &scratch->walk;
-	enum stop stop;
-
-	scratch->found.mm = BPF_CORE_READ(task, mm);
-	if (!scratch->found.mm || !find_user_regs(task, regs))
-		return STOP_COMPLETE;
-	scratch->kept_count = 0;
-	scratch->window_address = NO_WINDOW;
-	walk_start(walk);
-	if (regs_are_32_bit(regs)) {
-		__u64 pc = regs->ip, file = enter_mapping(pc) ? FILE_UNKNOWN : walk->mapping.file;
-
-		push_frame(&walk->stack, file == FILE_VDSO ? FILE_VDSO_32 : file,
-			   file & FILE_REAL ? pc - walk->mapping.bias : 0);
-		return STOP_32_BIT;
-	}
-	find_uprobes(scratch, task, regs);
-	number_regs(&walk->regs, regs);
-	stop = walk_user_stack();
-	if (stop != STOP_NO_TABLE)
-		return stop;
-	number_regs(&walk->regs, regs);
-	return defer_walk(scratch) ? WALK_ON : STOP_NO_TABLE;
-}
 
 /* Old verifiers refuse a helper, or a loop, that reads the context. */
 INLINE void copy_regs(struct pt_regs *to, const volatile struct pt_regs *from)
@@ -88,11 +18,10 @@ int tally_sample(struct bpf_perf_event_data *context)
 	struct counters *totals = array_at(&counters, 0);
 	__u64 pid_tgid = bpf_get_current_pid_tgid();
 	struct task_struct *task = current_task();
-	enum stop stop = STOP_COMPLETE;
 	bool kernel_whole = true;
 	struct scratch *scratch;
-	struct pt_regs *regs;
 	__u64 began = 0;
+	enum stop stop;
 
 	if (!totals)
 		return 0;
@@ -115,20 +44,40 @@ int tally_sample(struct bpf_perf_event_data *context)
 	}
 	totals->samples++;
 
-	regs = &scratch->regs;
-	copy_regs(regs, &context->regs);
-	scratch->walk.stack.depth = 0;
-	scratch->walk.stack.id = settings.seed;
+	copy_regs(&scratch->regs, &context->regs);
+	scratch->key.waiting = false;
 	scratch->kernel_depth = 0;
-	if (settings.kernel_frames && !regs_are_user(regs))
-		kernel_whole = take_kernel_stack(context, scratch);
-	if (settings.user_frames)
-		stop = take_user_stack(scratch, task, regs);
+	if (settings.kernel_frames && !regs_are_user(&scratch->regs))
+		kernel_whole =
+			note_kernel_stack(scratch, bpf_get_stack(context, scratch->kernel,
+								 sizeof(scratch->kernel), 0));
+	stop = take_stack(scratch, kernel_whole, true);
 	if (stop != WALK_ON)
-		count_sample(scratch, totals,
-			     stop == STOP_COMPLETE && !kernel_whole ? STOP_KERNEL_STACK : stop);
+		count_sample(scratch, totals, stop);
 	if (settings.timed)
 		totals->nanoseconds += bpf_ktime_get_ns() - began;
+	return 0;
+}
+
+SEC("tp_btf/sched_switch")
+int tally_switch(__u64 *context)
+{
+	__u64 now = 0;
+
+	begin_wait(context, (struct task_struct *)context[1], (bool)context[0], &now);
+	end_wait(context[2], now);
+	return 0;
+}
+
+/* Its output is a byte for each thread that is left to a later scan. */
+SEC("iter.s/task")
+int tally_sleepers(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	const char mark = 0;
+
+	if (task && visit_sleeper(task))
+		bpf_seq_write(context->meta->seq, &mark, sizeof(mark));
 	return 0;
 }
 

@@ -2,11 +2,14 @@
 /* What the BPF program and userspace exchange. No struct here has implicit padding. */
 #pragma once
 
+#include "runtime/layout.h"
 #include "unwind/sample.h"
 
 #define SEEN_SLOTS (1U << 17)
 #define MAX_FILES 16384
+#define MAX_RUNTIMES 512
 #define MAX_TARGET_CGROUPS 32
+#define PAGE_COPIES 256 /* of one sleeping thread's memory */
 
 /* The table pool grows by chunks of 4 MiB. */
 #define POOL_CHUNK_CELLS (1U << 18)
@@ -30,7 +33,8 @@
 /* What the kernel side knows of a file. */
 struct known_file {
 	struct unwind_table table;
-	__u64 wanted; /* a flag: userspace has let go of the file, and wants to hear of it again */
+	__u32 wanted;  /* a flag: userspace has let go of the file, and wants to hear of it again */
+	__u32 runtime; /* a flag: it is in the map of runtimes */
 };
 
 /* Each CPU has its own. ticks = idle + foreign + samples + those of other processes. */
@@ -40,8 +44,12 @@ struct counters {
 	__u64 foreign; /* outside our PID namespace */
 	__u64 samples;
 	__u64 lost_ring;
-	__u64 keys;	   /* put into the counts maps */
-	__u64 nanoseconds; /* spent on samples, if they are timed */
+	__u64 keys;	     /* put into the counts maps */
+	__u64 nanoseconds;   /* spent on samples, if they are timed */
+	__u64 waits, walked; /* a wait that must be walked again does not count as walked */
+	__u64 untracked;     /* waits of threads that the map had no room for */
+	__u64 lost_ends,
+		lost_waiting; /* waits whose end found the ring full, and their microseconds */
 };
 
 /* What each record in the ring starts with. */
@@ -51,6 +59,55 @@ enum record_type {
 	RECORD_FILE,
 	RECORD_CGROUP,
 	RECORD_DEFERRED,
+	RECORD_INTERPRETED, /* struct interpreted, cut to its count, for the CPU's deferred walk */
+	RECORD_FUNCTION,
+	RECORD_JIT,
+	RECORD_WAIT_BEGUN,
+	RECORD_WAIT_ENDED,
+};
+
+/* A process is running generated code. */
+struct jit_record {
+	__u32 type, tid;
+	__u64 id;
+	__u64 started;	    /* on the boot clock */
+	__u32 pid, own_pid; /* in our PID namespace, and in its own */
+	__u32 user, group;
+};
+
+enum wait_state {
+	WAIT_UNWALKED,
+	WAIT_PROVISIONAL, /* userspace has a stack, and a later walk may give a better one */
+	WAIT_WALKED,
+};
+
+/* A thread's present wait. */
+struct waiter {
+	__u64 since;  /* 0 while the thread runs */
+	__u32 weight; /* how many waits it stands for; 0 if it was not chosen */
+	__u32 limit;  /* the nanoseconds for which that holds */
+	__u32 state, tries;
+};
+
+/*
+ * Past its limit every wait stands for itself, chosen or not. So a long sleep after a burst of
+ * short ones is neither missed nor multiplied.
+ */
+static inline __u64 wait_value(const struct waiter *waiter, __u64 until)
+{
+	__u64 length = until > waiter->since ? until - waiter->since : 0;
+	__u64 weighted = length < waiter->limit ? length : waiter->limit;
+
+	return weighted * waiter->weight + length - weighted;
+}
+
+/* A second beginning of one wait replaces its stack. An unwalked wait's end has the labels. */
+struct wait_record {
+	__u32 type, unused;
+	__u64 task;
+	__u64 now; /* of an end */
+	struct waiter waiter;
+	struct sample_key key;
 };
 
 /* A sample that found the counts map full. */
@@ -85,11 +142,12 @@ struct notice {
 struct deferred_record {
 	__u32 type, cpu;
 	__u32 word_count;
-	__u16 part;
+	__u8 part;
+	__u8 interpreted; /* a RECORD_INTERPRETED goes with it */
 	__u8 last;
-	__u8 partial;	  /* some words could not be looked up */
-	__u64 start, end; /* the part of the stack that was scanned */
-	struct task_key task;
+	__u8 partial;	       /* some words could not be looked up */
+	__u64 start, end;      /* the part of the stack that was scanned */
+	struct sample_key key; /* without frames; that of a wait has a ticket for its stack */
 	struct walk_regs regs;
 	__u32 kernel_depth, mapping_count;
 	__u64 kernel[MAX_KERNEL_FRAMES];

@@ -66,3 +66,24 @@ INLINE void number_regs(struct walk_regs *to, const struct pt_regs *from)
 	to->at[REG_8 + 7] = from->r15;
 	to->pc = from->ip;
 }
+
+/* Makes regs_are_user() false, for a thread whose registers are those that the kernel saved. */
+INLINE void forget_regs(struct pt_regs *regs)
+{
+	regs->cs = 0;
+}
+
+/* Much the same for every entry to the kernel from one place, and seldom for two places. */
+INLINE __u64 saved_call_site(const struct pt_regs *saved)
+{
+	__u64 words[4] = { 0 }; /* ip, cs, flags and sp */
+
+	bpf_probe_read_kernel(words, sizeof(words), &saved->ip);
+	return words[0] << 16 ^ words[3];
+}
+
+/* Whether pthread_self() gives @id there. In glibc and in musl it is the thread pointer. */
+INLINE bool is_pthread_of(struct task_struct *task, __u64 id)
+{
+	return id && id == BPF_CORE_READ((struct task_struct___x86 *)task, thread.fsbase);
+}

@@ -25,6 +25,8 @@ const volatile struct {
 	__u32 ring_size;
 	__u32 cgroup_targets;
 	bool pid_targets, user_frames, kernel_frames, idle, cgroup_v1, timed;
+	bool wall;     /* a thread that waits for a CPU is waiting too */
+	bool sleepers; /* this copy of the object walks other tasks than the current one */
 } settings = { 0 };
 
 /* Written by tally_set_up(). */
@@ -56,12 +58,18 @@ struct found_vma {
 
 struct scratch {
 	struct sample_key key;
+	struct task_struct *task;
 	struct pt_regs regs;
 	__u64 window_address; /* the stack is read an aligned window at a time */
 	__u32 kept_count, kernel_depth;
 	__u32 epoch;	  /* as it was when the sample began */
 	__u64 trampoline; /* of uretprobes, or 0 */
 	struct return_instance *hijacked;
+	/* What the walk has passed: the first mapping of a runtime's binary, and generated code. */
+	struct {
+		__u64 file, offset, bias;
+		bool jit;
+	} met;
 	struct mapping kept[KEPT_MAPPINGS];
 	struct found_vma found;
 	__u64 window[WINDOW_SIZE / 8];

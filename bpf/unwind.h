@@ -3,6 +3,7 @@
 #pragma once
 
 #include "identity.h"
+#include "memory.h"
 #include "notice.h"
 #include "uprobes.h"
 #include "vma.h"
@@ -17,7 +18,7 @@ INLINE struct scratch *scratch_of(struct walk *walk)
 /* An aligned window lies within one page, so it is readable whole or not at all. */
 INLINE bool load_window(struct scratch *scratch, __u64 address)
 {
-	bool failed = bpf_probe_read_user(scratch->window, WINDOW_SIZE, (void *)address);
+	bool failed = !read_user(scratch->window, WINDOW_SIZE, address);
 
 	scratch->window_address = failed ? NO_WINDOW : address;
 	return !failed;
@@ -73,12 +74,20 @@ GLOBAL identify_code(void)
 	} else {
 		mapping->file = FILE_JIT;
 		mapping->table.state = FILE_NOT_ELF;
+		scratch->met.jit = true;
 		return true;
 	}
 	mapping->file = id;
 	known = bpf_map_lookup_elem(&files, &id);
-	if (known)
+	if (known) {
 		mapping->table = known->table;
+		scratch->met.jit |= known->table.state == FILE_NOT_ELF;
+	}
+	if (known && known->runtime && !scratch->met.file) {
+		scratch->met.file = id;
+		scratch->met.offset = mapping->start - mapping->bias;
+		scratch->met.bias = mapping->bias;
+	}
 	if (known && !known->wanted)
 		return true;
 	sent = known ? NULL : seen_slot(id);

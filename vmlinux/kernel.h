@@ -10,6 +10,7 @@
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000
+#define TASK_DEAD 0x80
 #define VM_EXEC 0x4
 #define VM_MAYSHARE 0x80
 #define I_CTIME_QUERIED (1U << 31)
@@ -200,7 +201,25 @@ struct fs_struct {
 	struct path root;
 };
 
+typedef struct {
+	__u32 val;
+} kuid_t;
+
+typedef struct {
+	__u32 val;
+} kgid_t;
+
+struct cred {
+	kuid_t euid;
+	kgid_t egid;
+};
+
+struct task_struct___before_5_14 {
+	long state;
+};
+
 struct task_struct {
+	unsigned int __state;
 	void *stack;
 	unsigned int flags;
 	struct mm_struct *mm;
@@ -213,6 +232,17 @@ struct task_struct {
 	struct files_struct *files;
 	struct css_set *cgroups;
 	struct uprobe_task *utask;
+	const struct cred *cred;
+	__u64 start_boottime, self_exec_id;
+};
+
+struct bpf_iter_meta {
+	struct seq_file *seq;
+};
+
+struct bpf_iter__task {
+	struct bpf_iter_meta *meta;
+	struct task_struct *task;
 };
 
 #pragma clang attribute pop

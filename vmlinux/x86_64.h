@@ -13,6 +13,14 @@ struct bpf_perf_event_data {
 	struct pt_regs regs;
 };
 
+struct thread_struct {
+	unsigned long fsbase;
+} __attribute__((preserve_access_index));
+
+struct task_struct___x86 {
+	struct thread_struct thread;
+} __attribute__((preserve_access_index));
+
 #define PAGE_SHIFT 12
 #define USER32_CS 0x23
 #define NR_BPF 321

@@ -137,11 +137,10 @@ static uint64_t take_unit(const char **text)
 	static const struct {
 		const char *name;
 		uint64_t ns;
-	} units[] = { { "ms", MILLISECOND },
-		      { "s", SECOND },
-		      { "m", 60 * SECOND },
-		      { "h", 3600 * SECOND },
-		      { "d", 86400 * SECOND } };
+	} units[] = {
+		{ "us", MILLISECOND / 1000 }, { "ms", MILLISECOND },  { "s", SECOND },
+		{ "m", 60 * SECOND },	      { "h", 3600 * SECOND }, { "d", 86400 * SECOND }
+	};
 
 	for (size_t i = 0; i < COUNT_OF(units); i++) {
 		if (starts_with(*text, units[i].name)) {

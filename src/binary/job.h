@@ -2,7 +2,8 @@
  * What is asked of the worker, and what it answers.
  *
  * JOB_LOAD reads a binary when it is first seen. Its output is
- *   u64 LOADED_* flags, string build id, string complaint, block unwind table, block digest
+ *   u64 LOADED_* flags, string build id, string complaint, block unwind table, block digest,
+ *   block with a struct runtime_info, or empty
  * The digest (digest.h) is for JOB_NAME; only the worker reads it.
  *
  * JOB_NAME names offsets. Its input is
@@ -42,6 +43,7 @@ enum job_kind {
 	JOB_NAME,
 	JOB_CODE,
 	JOB_SOURCE,
+	JOB_JIT, /* see jit_job.h */
 };
 
 enum {

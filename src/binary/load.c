@@ -2,6 +2,7 @@
 #include "binary/digest.h"
 #include "binary/go_image.h"
 #include "binary/parser.h"
+#include "binary/runtime_image.h"
 #include "binary/stubs.h"
 #include "unwind/cfi.h"
 
@@ -12,6 +13,7 @@ struct loader {
 	struct debug_file debug;
 	struct unwind_builder builder;
 	struct digest digest;
+	struct runtime_info runtime;
 	size_t broken_entries;
 };
 
@@ -87,6 +89,7 @@ static bool compile_rules(struct loader *loader)
 		return false;
 	vec_sort_by_key(&starts);
 	x86_infer(builder, &code, &starts, binary->header.e_entry);
+	runtime_of_image(binary, builder, &loader->runtime);
 	return true;
 }
 
@@ -178,5 +181,6 @@ bool parser_load(const struct parser *parser, struct buffer *out)
 	buffer_cstring(out, complaint(&loader));
 	buffer_block(out, table.at, table.len);
 	buffer_block(out, digest.at, digest.len);
+	buffer_block(out, &loader.runtime, loader.runtime.kind ? sizeof(loader.runtime) : 0);
 	return true;
 }

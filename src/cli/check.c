@@ -134,6 +134,21 @@ static struct error *count_binary(void *context, uint32_t pid, const struct code
 	return NULL;
 }
 
+static void check_runtime(struct report *report, uint32_t pid)
+{
+	struct jit_traits traits = jit_inspect(pid);
+	bool lacks = false;
+	char fine[64];
+
+	for (size_t i = 0; i < LACK_COUNT; i++)
+		if (traits.lacks[i])
+			lacks |= !add(report, "runtime",
+				      error_new("PID %u %s", pid, jit_lack_texts[i]), LIMITED, "");
+	snprintf(fine, sizeof(fine), "PID %u is Node, with the flags that it needs", pid);
+	if (traits.node && !lacks)
+		add(report, "runtime", NULL, LIMITED, fine);
+}
+
 static void check_process(struct report *report, uint32_t pid)
 {
 	autoclose int folder = proc_open(pid, "");
@@ -159,6 +174,7 @@ static void check_process(struct report *report, uint32_t pid)
 		error = error_new("the mappings of process %u cannot be read; run as root", pid);
 	snprintf(fine, sizeof(fine), "%u: all its %zu binaries can be opened", pid, count);
 	add(report, "process", error, LIMITED, fine);
+	check_runtime(report, pid);
 }
 
 int check_run(struct options *options)

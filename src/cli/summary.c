@@ -82,18 +82,43 @@ static const char *build_id_of(const struct summary *summary, const struct unnam
 			      profile_object(summary->profile, unnamed->object)->build_id);
 }
 
+static void print_totals(const struct summary *summary, uint64_t counted)
+{
+	const struct sampler_stats *stats = summary->stats;
+	const char *unit = stats->in_microseconds ? "microsecond" : "sample";
+
+	print_note("%" PRIu64 " %s%s in %.1f s, %" PRIu64 " lost, %.1f%% complete, %.1f%% unnamed",
+		   stats->samples, unit, stats->samples == 1 ? "" : "s",
+		   (double)stats->duration_ns / SECOND, sum(stats->lost, LOSS_COUNT),
+		   percent(stats->stops[STOP_COMPLETE], counted),
+		   percent(summary->unnamed, counted));
+	if (stats->waits_walked < stats->waits - stats->waits / 10)
+		print_detail("%" PRIu64 " of %" PRIu64
+			     " waits were walked as they began, and stand for the rest",
+			     stats->waits_walked, stats->waits);
+	if (stats->waits_untracked)
+		print_detail("%" PRIu64 " waits are missing, as too many threads were waiting; "
+			     "choose fewer targets",
+			     stats->waits_untracked);
+}
+
+/* A JVM may have its flags from a file, so that lack is told only if stacks show it. */
+static void print_lacks(const struct sampler_stats *stats)
+{
+	for (size_t i = 0; i < LACK_COUNT; i++)
+		if (stats->lacking[i] &&
+		    (i != LACKS_JVM_FRAME_POINTER || stats->stops[STOP_NO_RULE]))
+			print_detail("PID %u %s", stats->lacking[i], jit_lack_texts[i]);
+}
+
 void summary_print(const struct summary *summary)
 {
 	const struct sampler_stats *stats = summary->stats;
 	uint64_t counted = sum(stats->stops, STOP_COUNT);
 	uint64_t ticks =
-		stats->samples + stats->idle + stats->outside_namespace + stats->other_tasks;
+		stats->cpu_samples + stats->idle + stats->outside_namespace + stats->other_tasks;
 
-	print_note(
-		"%" PRIu64 " sample%s in %.1f s, %" PRIu64 " lost, %.1f%% complete, %.1f%% unnamed",
-		stats->samples, stats->samples == 1 ? "" : "s", (double)stats->duration_ns / SECOND,
-		sum(stats->lost, LOSS_COUNT), percent(stats->stops[STOP_COMPLETE], counted),
-		percent(summary->unnamed, counted));
+	print_totals(summary, counted);
 	print_causes("lost", stats->lost, loss_names, LOSS_COUNT);
 	print_causes("truncated", stats->stops, stop_names, STOP_COUNT);
 	vec_each(unnamed, &summary->objects) {
@@ -104,10 +129,13 @@ void summary_print(const struct summary *summary)
 				     percent(unnamed->samples, counted), path_of(summary, unnamed),
 				     *id ? ", build id " : "", id);
 	}
+	print_lacks(stats);
 	if (summary->filtered)
-		print_detail("filters dropped %" PRIu64 " samples and kept %" PRIu64,
-			     summary->filtered, summary->written);
-	if (!stats->samples)
+		print_detail("filters dropped %" PRIu64 " %s and kept %" PRIu64, summary->filtered,
+			     stats->in_microseconds ? "microseconds" : "samples", summary->written);
+	if (!stats->samples && stats->in_microseconds)
+		print_detail("no target waited; record for longer, or with a lower --min-block");
+	else if (!stats->samples)
 		print_detail("no target was on a CPU when a sample fell; record for longer, or "
 			     "raise -F");
 	if (stats->outside_namespace)
@@ -154,6 +182,8 @@ struct error *summary_write_json(const struct summary *summary, FILE *out)
 	json_count(&json, "period", summary->event->period);
 	json_count(&json, "duration_ns", stats->duration_ns);
 	json_count(&json, "cpus", stats->cpus);
+	buffer_printf(&json, "  \"unit\": \"%s\",\n",
+		      stats->in_microseconds ? "microseconds" : "samples");
 	json_count(&json, "samples", stats->samples);
 	json_count(&json, "written", summary->written);
 	json_count(&json, "filtered", summary->filtered);
@@ -161,6 +191,9 @@ struct error *summary_write_json(const struct summary *summary, FILE *out)
 	json_count(&json, "complete", stats->stops[STOP_COMPLETE]);
 	json_causes(&json, "truncated", stats->stops, stop_names, STOP_COUNT);
 	json_count(&json, "finished_in_userspace", stats->finished_in_userspace);
+	json_count(&json, "waits", stats->waits);
+	json_count(&json, "waits_walked", stats->waits_walked);
+	json_count(&json, "waits_untracked", stats->waits_untracked);
 	json_count(&json, "idle", stats->idle);
 	json_count(&json, "other_tasks", stats->other_tasks);
 	json_count(&json, "outside_namespace", stats->outside_namespace);

@@ -1,8 +1,10 @@
 #include "perfdata/perfdata.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/utsname.h>
 
 #include "base/text.h"
 #include "perfdata/frames.h"
@@ -18,6 +20,7 @@ struct reader {
 	struct code code;
 	struct tasks tasks;
 	struct ledger ledger;
+	struct jits jits;
 	struct event_choice choice;
 	u32_vec choices;       /* each event's id in @choice */
 	struct table counters; /* an id to the last value that was read of it */
@@ -33,6 +36,7 @@ static void reader_free(struct reader **closing)
 	if (!reader)
 		return;
 	code_free(&reader->code);
+	jits_free(&reader->jits);
 	perf_header_free(&reader->header);
 	tasks_free(&reader->tasks);
 	ledger_free(&reader->ledger);
@@ -59,10 +63,39 @@ static bool offer_events(struct reader *reader)
 	return true;
 }
 
+static uint64_t jit_of(const struct stack *stack, uint32_t pid)
+{
+	for (uint32_t i = 0; i < stack->depth; i++)
+		if (stack->frames[i].file == FILE_JIT)
+			return (uint64_t)pid << JIT_SLOT_BITS;
+	return 0;
+}
+
+/* A recording names no map. As perf does, we take the one of that PID in /tmp, on its own host. */
+static struct error *find_maps(struct reader *reader)
+{
+	const struct table *ids = &reader->ledger.jits;
+	struct utsname host;
+
+	if (uname(&host) ||
+	    (*reader->header.host && strcmp(reader->header.host, host.nodename) != 0))
+		return NULL;
+	for (uint32_t i = 0; i < table_count(ids); i++) {
+		uint64_t id = *(const uint64_t *)table_key(ids, i);
+		const struct jit_request who = { .own_pid = id >> JIT_SLOT_BITS,
+						 .user = geteuid() };
+
+		TRY(jits_sight(&reader->jits, id, &who, open("/", O_PATH | O_CLOEXEC)));
+		TRY(jobs_finish(reader->jits.jobs, UINT64_MAX));
+	}
+	return NULL;
+}
+
 static struct error *count_sample(struct reader *reader, const struct perf_sample *sample,
 				  unsigned int mode, uint32_t event, uint64_t period)
 {
 	struct task_key task = { .cgroup = sample->cgroup, .pid = sample->pid, .tid = sample->tid };
+	const struct stack *stack = &reader->replay.walk.stack;
 	enum stop stop;
 
 	if (!choice_takes(&reader->choice, reader->choices.at[event], period))
@@ -72,7 +105,9 @@ static struct error *count_sample(struct reader *reader, const struct perf_sampl
 	TRY(perf_frames(&reader->code,
 			tasks_space(&reader->tasks, sample->pid, mode == PERF_RECORD_MISC_USER),
 			sample, mode, &reader->replay, &stop));
-	ledger_add_walk(&reader->ledger, &reader->replay.walk.stack, &task, stop,
+	ledger_add_walk(&reader->ledger, stack,
+			(struct sample_key){
+				.task = task, .jit = jit_of(stack, sample->pid), .stop = stop },
 			(struct amount){ 1, MAX(period, 1) });
 	return NULL;
 }
@@ -265,13 +300,16 @@ struct error *perfdata_read(struct input *input, const char *event,
 	reader->counters = TABLE_OF(uint64_t);
 	tasks_init(&reader->tasks);
 	ledger_init(&reader->ledger);
+	jits_init(&reader->jits, &reader->code.binaries.jobs, warn);
 	TRY(perf_header_read(&reader->header, input));
 	TRY(code_init(&reader->code, &reader->header, options, warn));
 	TRY(perf_stream_read(input, &reader->header, on_record, reader));
 	if (!offer_events(reader))
 		return error_nomem();
 	TRY(code_prepare_names(&reader->code, &reader->ledger.frames, &kernel));
-	TRY(ledger_resolve(&reader->ledger, &reader->code.binaries, &kernel, reader->header.host,
+	TRY(find_maps(reader));
+	TRY(ledger_resolve(&reader->ledger, &reader->code.binaries, &kernel,
+			   &(struct runtime_source){ .jits = &reader->jits }, reader->header.host,
 			   profile, stops));
 	TRY(choice_finish(&reader->choice, input->name, warn, profile));
 	profile->duration_ns = duration_of(reader);

@@ -237,7 +237,7 @@ enum frame_kind frame_kind_of(const char *name, const char *path)
 					       "[heap]", "[stack",     "[uprobes" };
 	const char *file = base_name(path);
 
-	if (!strcmp(name, TRUNCATED_NAME))
+	if (!strcmp(name, TRUNCATED_NAME) || !strcmp(name, OFF_CPU_NAME))
 		return FRAME_MARK;
 	if (!strcmp(path, JIT_OBJECT) || (starts_with(file, "perf-") && ends_with(file, ".map")))
 		return FRAME_JIT;

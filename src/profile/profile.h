@@ -9,6 +9,7 @@
 #include "base/table.h"
 
 #define TRUNCATED_NAME "[truncated]"
+#define OFF_CPU_NAME "[off-cpu]"
 #define KERNEL_OBJECT "[kernel]"
 #define JIT_OBJECT "[jit]"
 #define SLICE_LABEL \

@@ -129,6 +129,7 @@ static struct error *take_output(struct binaries *binaries, struct binary *binar
 	uint64_t flags = cursor_u64(output);
 	const char *build_id = cursor_string(output), *complaint = cursor_string(output);
 	struct cursor table = cursor_block(output), digest = cursor_block(output);
+	struct cursor runtime = cursor_block(output);
 
 	if (output->overrun)
 		return load_failed(
@@ -142,6 +143,7 @@ static struct error *take_output(struct binaries *binaries, struct binary *binar
 		complaint = "its symbols do not fit in a quarter of --max-memory";
 		digest.size = 0;
 	}
+	cursor_read(&runtime, &binary->runtime, sizeof(binary->runtime));
 	binary->owner = result->reply.owner;
 	binary->build_id = blobs_keep(&binaries->bytes, build_id, strlen(build_id));
 	binary->digest =

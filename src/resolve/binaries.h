@@ -3,7 +3,7 @@
 
 #include "base/blobs.h"
 #include "resolve/jobs.h"
-#include "unwind/walk.h"
+#include "runtime/layout.h"
 
 enum binary_state {
 	BINARY_UNSEEN, /* or not found so far, and worth another try */
@@ -19,6 +19,7 @@ struct binary {
 	uint32_t pids[3], in_root, owner; /* as in struct sighting and struct job_reply */
 	const char *path, *build_id;	  /* never NULL */
 	struct cursor digest;
+	struct runtime_info runtime;
 	int fd, root;	   /* kept only if naming will read through them, else -1 */
 	uint32_t keep;	   /* which of the two those are, as LOADED_KEEP_* */
 	bool symbols_only; /* reading more of it has crashed or hung once */

@@ -7,12 +7,13 @@
 struct callers {
 	size_t first; /* in @caller_frames */
 	uint32_t count;
+	uint32_t stop; /* of a ticket's, which include the leaf */
 };
 
 struct entry {
-	uint64_t stack;
+	uint64_t stack, jit;
 	uint32_t leaf; /* TABLE_NONE if there are no frames */
-	uint32_t task : 27, stop : 5;
+	uint32_t task : 26, stop : 5, waiting : 1;
 };
 
 _Static_assert(STOP_COUNT <= 32, "a stop must fit its field");
@@ -21,6 +22,7 @@ void ledger_init(struct ledger *ledger)
 {
 	*ledger = (struct ledger){ .callers = TABLE_OF(struct callers),
 				   .cgroups = TABLE_OF(char *),
+				   .functions = TABLE_OF(struct buffer),
 				   .counts = TABLE_OF(struct amount) };
 }
 
@@ -28,6 +30,10 @@ void ledger_free(struct ledger *ledger)
 {
 	for (uint32_t id = 0; id < table_count(&ledger->cgroups); id++)
 		free_pointer(table_value(&ledger->cgroups, id));
+	for (uint32_t id = 0; id < table_count(&ledger->functions); id++)
+		free_pointer(table_value(&ledger->functions, id));
+	table_free(&ledger->functions);
+	table_free(&ledger->jits);
 	table_free(&ledger->frames);
 	table_free(&ledger->callers);
 	vec_free(&ledger->caller_frames);
@@ -38,31 +44,73 @@ void ledger_free(struct ledger *ledger)
 
 struct error *ledger_check(const struct ledger *ledger)
 {
-	return ledger->failed || ledger->frames.failed || ledger->counts.failed ? error_nomem() :
-										  NULL;
+	return ledger->failed || ledger->frames.failed || ledger->counts.failed ||
+			       ledger->jits.failed ?
+		       error_nomem() :
+		       NULL;
 }
 
 size_t ledger_bytes(const struct ledger *ledger)
 {
 	return table_bytes(&ledger->frames) + table_bytes(&ledger->callers) +
 	       ledger->caller_frames.cap * sizeof(uint32_t) + table_bytes(&ledger->tasks) +
-	       table_bytes(&ledger->cgroups) + table_bytes(&ledger->counts);
+	       table_bytes(&ledger->cgroups) + table_bytes(&ledger->counts) +
+	       table_bytes(&ledger->functions) + ledger->function_bytes;
+}
+
+/* NULL if they are known already, or memory has run out. */
+static struct callers *new_callers(struct ledger *ledger, uint64_t id)
+{
+	struct callers *callers = table_put(&ledger->callers, &id, sizeof(id));
+
+	ledger->failed |= !callers;
+	if (!callers || callers->count)
+		return NULL;
+	callers->first = ledger->caller_frames.len;
+	return callers;
+}
+
+static void add_caller(struct ledger *ledger, struct callers *callers, const struct frame *frame)
+{
+	if (vec_push(&ledger->caller_frames, table_add(&ledger->frames, frame, sizeof(*frame))))
+		callers->count++;
+	else
+		ledger->failed = true;
 }
 
 void ledger_add_stack(struct ledger *ledger, uint64_t id, struct cursor frames)
 {
-	struct callers *callers = table_put(&ledger->callers, &id, sizeof(id));
+	struct callers *callers = new_callers(ledger, id);
 	const struct frame *frame;
 
-	ledger->failed |= !callers;
-	if (!callers || callers->count)
-		return;
-	callers->first = ledger->caller_frames.len;
 	cursor_bytes(&frames, sizeof(*frame)); /* the leaf is in each sample's key */
-	while ((frame = cursor_bytes(&frames, sizeof(*frame))))
-		ledger->failed |= !vec_push(&ledger->caller_frames,
-					    table_add(&ledger->frames, frame, sizeof(*frame)));
-	callers->count = ledger->caller_frames.len - callers->first;
+	while (callers && (frame = cursor_bytes(&frames, sizeof(*frame))))
+		add_caller(ledger, callers, frame);
+}
+
+void ledger_redeem(struct ledger *ledger, uint64_t ticket, const struct stack *stack,
+		   enum stop stop)
+{
+	struct callers *callers = new_callers(ledger, ticket);
+
+	if (!callers)
+		return;
+	callers->stop = stop;
+	for (uint32_t i = 0; i < stack->depth; i++)
+		add_caller(ledger, callers, &stack->frames[i]);
+}
+
+void ledger_add_function(struct ledger *ledger, struct cursor record)
+{
+	struct cursor at = cursor_at(&record, offsetof(struct function_record, id));
+	uint64_t id = cursor_u64(&at);
+	struct buffer *kept = table_put(&ledger->functions, &id, sizeof(id));
+
+	if (kept && !kept->len) {
+		buffer_add(kept, record.data, record.size);
+		ledger->function_bytes += kept->cap;
+	}
+	ledger->failed |= !kept || kept->failed;
 }
 
 void ledger_add_cgroup(struct ledger *ledger, uint64_t id, const char *path)
@@ -77,11 +125,14 @@ void ledger_add_cgroup(struct ledger *ledger, uint64_t id, const char *path)
 void ledger_add_count(struct ledger *ledger, const struct sample_key *key, struct amount amount)
 {
 	uint32_t task = table_add(&ledger->tasks, &key->task, sizeof(key->task));
-	struct entry entry = { key->stack, TABLE_NONE, task, key->stop };
+	struct entry entry = { key->stack, key->jit, TABLE_NONE, task, key->stop, key->waiting };
 	struct amount *total;
 
 	if (key->leaf.file != FILE_NONE)
 		entry.leaf = table_add(&ledger->frames, &key->leaf, sizeof(key->leaf));
+	if (key->jit)
+		table_add(&ledger->jits, &(uint64_t){ key->jit & ~JIT_SLOT_MASK },
+			  sizeof(uint64_t));
 	ledger->failed |= entry.task != task;
 	ledger->samples += amount.count;
 	total = table_put(&ledger->counts, &entry, sizeof(entry));
@@ -90,11 +141,35 @@ void ledger_add_count(struct ledger *ledger, const struct sample_key *key, struc
 					  total->weight + amount.weight };
 }
 
-void ledger_add_walk(struct ledger *ledger, const struct stack *stack, const struct task_key *task,
-		     enum stop stop, struct amount amount)
+void ledger_carry(struct ledger *to, const struct ledger *from, const struct sample_key *key)
 {
-	struct sample_key key = { .task = *task, .stop = stop };
+	const struct callers *old = table_get(&from->callers, &key->stack, sizeof(key->stack));
+	char *const *cgroup =
+		table_get(&from->cgroups, &key->task.cgroup, sizeof(key->task.cgroup));
+	struct callers *callers = old ? new_callers(to, key->stack) : NULL;
 
+	if (cgroup && *cgroup)
+		ledger_add_cgroup(to, key->task.cgroup, *cgroup);
+	if (!callers)
+		return;
+	callers->stop = old->stop;
+	for (uint32_t i = 0; i < old->count && !from->frames.failed; i++) {
+		const struct frame *frame =
+			table_key(&from->frames, from->caller_frames.at[old->first + i]);
+		const struct buffer *function =
+			table_get(&from->functions, &frame->file, sizeof(frame->file));
+
+		add_caller(to, callers, frame);
+		if (function)
+			ledger_add_function(to, buffer_cursor(function));
+	}
+}
+
+void ledger_add_walk(struct ledger *ledger, const struct stack *stack, struct sample_key key,
+		     struct amount amount)
+{
+	key.leaf = (struct frame){ FILE_NONE, 0 };
+	key.stack = 0;
 	if (stack->depth)
 		key.leaf = stack->frames[0];
 	if (stack->depth > 1) {
@@ -127,45 +202,74 @@ static uint32_t label_task(const struct ledger *ledger, const struct task_key *t
 	return profile_add_labels(profile, pairs, COUNT_OF(pairs));
 }
 
-static void add_samples(const struct ledger *ledger, const uint32_t *locations,
-			const uint32_t *labels, struct profile *profile, uint64_t stops[STOP_COUNT])
+/* Gives the entry's frames and how its walk ended; STOP_COUNT if its stack never came. */
+static enum stop gather(const struct ledger *ledger, const struct entry *entry,
+			uint32_t ids[MAX_FRAMES], size_t *depth)
 {
+	const struct callers *callers =
+		table_get(&ledger->callers, &entry->stack, sizeof(entry->stack));
+
+	*depth = 0;
+	if (entry->stack && !callers)
+		return entry->waiting ? STOP_NOT_WALKED : STOP_COUNT;
+	if (entry->leaf != TABLE_NONE)
+		ids[(*depth)++] = entry->leaf;
+	for (uint32_t i = 0; callers && i < callers->count && *depth < MAX_FRAMES; i++)
+		ids[(*depth)++] = ledger->caller_frames.at[callers->first + i];
+	return entry->stop == WALK_ON && callers ? callers->stop : entry->stop;
+}
+
+static void add_samples(const struct ledger *ledger, struct weaver *weaver, const uint32_t *labels,
+			uint64_t stops[STOP_COUNT])
+{
+	struct profile *profile = weaver->profile;
+
 	for (uint32_t id = 0; id < table_count(&ledger->counts); id++) {
 		const struct entry *entry = table_key(&ledger->counts, id);
-		const struct callers *callers =
-			table_get(&ledger->callers, &entry->stack, sizeof(entry->stack));
 		const struct amount *amount = table_value(&ledger->counts, id);
-		uint32_t stack[MAX_FRAMES + 1];
+		uint32_t ids[MAX_FRAMES], stack[MAX_FRAMES + 2];
+		struct raw_stack raw = { .ids = ids, .jit = entry->jit, .waiting = entry->waiting };
+		enum stop stop = gather(ledger, entry, ids, &raw.depth);
 		size_t depth = 0;
 
-		if ((entry->stack && !callers) || entry->stop >= STOP_COUNT)
+		if (stop >= STOP_COUNT)
 			continue; /* the books will show it */
-		if (entry->leaf != TABLE_NONE)
-			stack[depth++] = locations[entry->leaf];
-		for (uint32_t i = 0; callers && i < callers->count && depth < MAX_FRAMES; i++)
-			stack[depth++] = locations[ledger->caller_frames.at[callers->first + i]];
-		if (entry->stop != STOP_COMPLETE)
+		raw.whole = stop == STOP_COMPLETE;
+		if (entry->waiting && ledger->marks_waits)
+			stack[depth++] = profile_add_named(
+				profile, &(struct profile_location){ .kind = FRAME_MARK },
+				OFF_CPU_NAME);
+		depth += weave(weaver, &raw, stack + depth);
+		if (!raw.whole)
 			stack[depth++] = profile_add_truncated(profile);
 		profile_add_sample(
 			profile, profile_add_stack(profile, stack, depth), labels[entry->task],
 			(struct amount){ amount->count, amount->weight * profile->period });
-		stops[entry->stop] += amount->count;
+		stops[stop] += amount->count;
 	}
 }
 
 struct error *ledger_resolve(struct ledger *ledger, struct binaries *binaries,
-			     const struct kernel_source *kernel, const char *host,
+			     const struct kernel_source *kernel,
+			     const struct runtime_source *runtimes, const char *host,
 			     struct profile *profile, uint64_t stops[STOP_COUNT])
 {
 	autofree uint32_t *locations = calloc(table_count(&ledger->frames) + 1, sizeof(*locations));
 	autofree uint32_t *labels = calloc(table_count(&ledger->tasks) + 1, sizeof(*labels));
+	scoped(weaver_free) struct weaver weaver = { .source = runtimes,
+						     .binaries = binaries,
+						     .profile = profile,
+						     .frames = &ledger->frames,
+						     .locations = locations };
 
 	if (!locations || !labels)
 		return error_nomem();
 	TRY(ledger_check(ledger));
+	TRY(jits_catch_up(runtimes->jits, &ledger->jits));
 	TRY(sites_resolve(binaries, kernel, &ledger->frames, profile, locations));
+	TRY(weaver_prepare(&weaver, &ledger->functions));
 	for (uint32_t id = 0; id < table_count(&ledger->tasks); id++)
 		labels[id] = label_task(ledger, table_key(&ledger->tasks, id), host, profile);
-	add_samples(ledger, locations, labels, profile, stops);
+	add_samples(ledger, &weaver, labels, stops);
 	return profile_check(profile);
 }

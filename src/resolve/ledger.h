@@ -2,16 +2,21 @@
 #pragma once
 
 #include "resolve/sites.h"
+#include "resolve/weave.h"
 #include "unwind/sample.h"
 
 struct ledger {
 	struct table frames;  /* struct frame */
 	struct table callers; /* a stack's id to a struct callers */
 	u32_vec caller_frames;
-	struct table tasks;   /* struct task_key */
-	struct table cgroups; /* a cgroup's id to its path, which is owned */
-	struct table counts;  /* struct entry to a struct amount, with the weight in periods */
+	struct table tasks;	/* struct task_key */
+	struct table cgroups;	/* a cgroup's id to its path, which is owned */
+	struct table counts;	/* struct entry to a struct amount, with the weight in periods */
+	struct table functions; /* an interpreted function's id to a buffer with its record */
+	struct table jits;	/* the ids of the processes that have samples in generated code */
+	size_t function_bytes;
 	uint64_t samples;
+	bool marks_waits; /* with a leaf of their own, as they stand beside time on the CPU */
 	bool failed;
 };
 
@@ -22,13 +27,21 @@ void ledger_free(struct ledger *ledger);
 void ledger_add_stack(struct ledger *ledger, uint64_t id, struct cursor frames);
 void ledger_add_cgroup(struct ledger *ledger, uint64_t id, const char *path);
 void ledger_add_count(struct ledger *ledger, const struct sample_key *key, struct amount amount);
-/* Both of those, for a walk that was made in userspace. */
-void ledger_add_walk(struct ledger *ledger, const struct stack *stack, const struct task_key *task,
-		     enum stop stop, struct amount amount);
+/* @record is a struct function_record. */
+void ledger_add_function(struct ledger *ledger, struct cursor record);
+/* A stack and its count, for a walk that was made in userspace. @key has the rest. */
+void ledger_add_walk(struct ledger *ledger, const struct stack *stack, struct sample_key key,
+		     struct amount amount);
+/* The stack of the keys that have @ticket for theirs, and WALK_ON for their stop. */
+void ledger_redeem(struct ledger *ledger, uint64_t ticket, const struct stack *stack,
+		   enum stop stop);
+/* Copies what @key refers to, for a wait that lasts into the next interval. */
+void ledger_carry(struct ledger *to, const struct ledger *from, const struct sample_key *key);
 struct error *ledger_check(const struct ledger *ledger);
 size_t ledger_bytes(const struct ledger *ledger);
 
 /* Adds the samples to @profile, and to @stops by the end of their walk. */
 struct error *ledger_resolve(struct ledger *ledger, struct binaries *binaries,
-			     const struct kernel_source *kernel, const char *host,
+			     const struct kernel_source *kernel,
+			     const struct runtime_source *runtimes, const char *host,
 			     struct profile *profile, uint64_t stops[STOP_COUNT]);

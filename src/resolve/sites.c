@@ -186,10 +186,13 @@ struct error *sites_resolve(struct binaries *binaries, const struct kernel_sourc
 	autovec VEC(struct site) sites = { 0 };
 	autovec VEC(struct naming) namings = { 0 };
 
-	for (uint32_t id = 0; id < table_count(frames); id++)
-		if (!vec_push(&sites, (struct site){ *(const struct frame *)table_key(frames, id),
-						     &locations[id] }))
+	for (uint32_t id = 0; id < table_count(frames); id++) {
+		const struct frame *frame = table_key(frames, id);
+
+		if (!file_is_interpreted(frame->file) && frame->file != FILE_RUN_END &&
+		    !vec_push(&sites, (struct site){ *frame, &locations[id] }))
 			return error_nomem();
+	}
 	vec_sort(&sites, compare_sites);
 	vec_each(site, &sites) {
 		if ((site == sites.at || site[-1].frame.file != site->frame.file) &&

@@ -52,14 +52,15 @@ static const union pool_cell *find_cell(struct replay *replay, __u32 cell)
 }
 
 /* Counts the sample and gives 0, or gives the file that it must still wait for. */
-static uint64_t try_walk(struct deferred *deferred, const struct buffer *whole,
-			 struct ledger *ledger, bool may_wait)
+static uint64_t try_walk(struct deferred *deferred, const struct waiting_walk *walk, bool may_wait)
 {
+	const struct buffer *whole = &walk->record;
 	const struct deferred_record *record = (const void *)whole->at;
 	struct attempt attempt = { deferred->tables, record, (const void *)(whole->at + HEAD_SIZE),
 				   (whole->len - HEAD_SIZE) / sizeof(uint64_t) };
 	struct replay *replay = &deferred->replay;
 	struct stack *stack = &replay->walk.stack;
+	struct sample_key key = record->key;
 	enum stop stop;
 
 	replay->read = read_copy;
@@ -80,23 +81,63 @@ static uint64_t try_walk(struct deferred *deferred, const struct buffer *whole,
 		stop = STOP_NO_TABLE;
 	if (stop == STOP_COMPLETE && record->kernel_depth >= MAX_KERNEL_FRAMES)
 		stop = STOP_KERNEL_STACK;
-	ledger_add_walk(ledger, stack, &record->task, stop, (struct amount){ 1, 1 });
+	if (record->interpreted && walk->interpreted.len) {
+		memcpy(&deferred->found, walk->interpreted.at, walk->interpreted.len);
+		stop = replay_place(replay, &deferred->found, stop);
+	}
+	key.stop = stop;
+	if (key.waiting)
+		ledger_redeem(walk->ledger, key.stack, stack, stop);
+	else
+		ledger_add_walk(walk->ledger, stack, key, walk->amount);
 	deferred->finished++;
 	return 0;
 }
 
-struct error *deferred_add(struct deferred *deferred, struct cursor record, struct ledger *ledger)
+static size_t bytes_of(const struct waiting_walk *walk)
+{
+	return walk->record.len + walk->interpreted.len;
+}
+
+static void walk_free(struct waiting_walk *walk)
+{
+	vec_free(&walk->record);
+	vec_free(&walk->interpreted);
+}
+
+static struct error *find_part(struct deferred *deferred, const uint32_t *cpu,
+			       struct waiting_walk **walk)
+{
+	if (!cpu || *cpu > MAX_CPU)
+		return error_new("the BPF program sent a malformed stack; please report this");
+	while (deferred->parts.len <= *cpu)
+		if (!vec_push(&deferred->parts, (struct waiting_walk){ 0 }))
+			return error_nomem();
+	*walk = &deferred->parts.at[*cpu];
+	return NULL;
+}
+
+struct error *deferred_add_interpreted(struct deferred *deferred, struct cursor record)
+{
+	const struct interpreted *head =
+		cursor_bytes(&record, offsetof(struct interpreted, frames));
+	struct waiting_walk *walk;
+
+	TRY(find_part(deferred, head && record.size <= sizeof(*head) ? &head->cpu : NULL, &walk));
+	walk->interpreted.len = 0;
+	buffer_add(&walk->interpreted, record.data, record.size);
+	return walk->interpreted.failed ? error_nomem() : NULL;
+}
+
+struct error *deferred_add(struct deferred *deferred, struct cursor record, struct ledger *ledger,
+			   struct amount amount)
 {
 	const struct deferred_record *head = cursor_bytes(&record, HEAD_SIZE);
-	struct waiting_walk walk = { .since = now_ns(), .ledger = ledger };
+	struct waiting_walk *walk;
 	struct buffer *whole;
 
-	if (!head || head->cpu > MAX_CPU)
-		return error_new("the BPF program sent a malformed stack; please report this");
-	while (deferred->parts.len <= head->cpu)
-		if (!vec_push(&deferred->parts, (struct buffer){ 0 }))
-			return error_nomem();
-	whole = &deferred->parts.at[head->cpu];
+	TRY(find_part(deferred, head ? &head->cpu : NULL, &walk));
+	whole = &walk->record;
 	/* If a last part did not fit in the ring, the kernel has counted that sample itself. */
 	if (!head->part || !whole->len) {
 		whole->len = 0;
@@ -108,15 +149,16 @@ struct error *deferred_add(struct deferred *deferred, struct cursor record, stru
 	if (!head->last)
 		return NULL;
 	memcpy(whole->at, head, HEAD_SIZE);
-	walk.file = try_walk(deferred, whole, ledger, deferred->bytes < deferred->max_bytes);
-	if (!walk.file)
+	walk->since = now_ns();
+	walk->ledger = ledger;
+	walk->amount = amount;
+	walk->file = try_walk(deferred, walk, deferred->bytes < deferred->max_bytes);
+	if (!walk->file)
 		return NULL;
-	if (!vec_reserve(&deferred->waiting, 1))
+	if (!vec_push(&deferred->waiting, *walk))
 		return error_nomem();
-	walk.record = *whole;
-	*whole = (struct buffer){ 0 };
-	deferred->waiting.at[deferred->waiting.len++] = walk;
-	deferred->bytes += walk.record.len;
+	deferred->bytes += bytes_of(walk);
+	*walk = (struct waiting_walk){ 0 };
 	return NULL;
 }
 
@@ -128,12 +170,12 @@ static void revisit(struct deferred *deferred, uint64_t file, uint64_t expired_b
 		bool expired = walk->since < expired_before;
 
 		if (expired || walk->file == file)
-			walk->file = try_walk(deferred, &walk->record, walk->ledger, !expired);
+			walk->file = try_walk(deferred, walk, !expired);
 		if (walk->file) {
 			deferred->waiting.at[kept++] = *walk;
 		} else {
-			deferred->bytes -= walk->record.len;
-			vec_free(&walk->record);
+			deferred->bytes -= bytes_of(walk);
+			walk_free(walk);
 		}
 	}
 	deferred->waiting.len = kept;
@@ -158,9 +200,9 @@ bool deferred_waits_for(const struct deferred *deferred, const struct ledger *le
 void deferred_free(struct deferred *deferred)
 {
 	vec_each(walk, &deferred->waiting)
-		vec_free(&walk->record);
+		walk_free(walk);
 	vec_each(part, &deferred->parts)
-		vec_free(part);
+		walk_free(part);
 	vec_free(&deferred->waiting);
 	vec_free(&deferred->parts);
 }

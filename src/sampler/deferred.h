@@ -7,22 +7,28 @@
 #include "unwind/replay.h"
 
 struct waiting_walk {
-	struct buffer record; /* a struct deferred_record with the words of all its parts */
+	struct buffer record;	   /* a struct deferred_record with the words of all its parts */
+	struct buffer interpreted; /* the start of a struct interpreted, or empty */
 	uint64_t file, since;
 	struct ledger *ledger; /* of the interval that it was sampled in */
+	struct amount amount;
 };
 
 struct deferred {
 	const struct tables *tables;
 	VEC(struct waiting_walk) waiting;
-	VEC(struct buffer) parts; /* for each CPU, the record that is being put together */
+	VEC(struct waiting_walk) parts; /* for each CPU, the one that is being put together */
 	size_t bytes, max_bytes;
 	uint64_t finished;
 	struct replay replay;
+	struct interpreted found;
 };
 
 /* Finishes the walk now if it can, and else keeps a copy. */
-struct error *deferred_add(struct deferred *deferred, struct cursor record, struct ledger *ledger);
+struct error *deferred_add(struct deferred *deferred, struct cursor record, struct ledger *ledger,
+			   struct amount amount);
+/* Keeps the interpreted frames of the walk that the same CPU will send next. */
+struct error *deferred_add_interpreted(struct deferred *deferred, struct cursor record);
 /* Goes on with the walks that wait for @file. */
 void deferred_resume(struct deferred *deferred, uint64_t file);
 /* Counts the walks that have waited since before @time as truncated. */

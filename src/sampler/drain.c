@@ -5,7 +5,14 @@
 
 #define DRAIN_BATCH 1024
 
-/* During a change of interval, a stack or a cgroup may be meant for either. */
+static struct amount amount_of(const struct sampler *sampler, uint64_t samples)
+{
+	uint64_t value = samples * sampler->current->sample_value;
+
+	return (struct amount){ value, value };
+}
+
+/* During a change of interval, a stack, a function or a cgroup may be meant for either. */
 static struct error *on_record(void *context, struct cursor record, int fd, int root)
 {
 	struct sampler *sampler = context;
@@ -20,7 +27,19 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 	case RECORD_FILE:
 		return notice_file(&sampler->binaries, record, fd, root);
 	case RECORD_DEFERRED:
-		return deferred_add(&sampler->deferred, record, ledger);
+		return deferred_add(&sampler->deferred, record, ledger, amount_of(sampler, 1));
+	case RECORD_INTERPRETED:
+		return deferred_add_interpreted(&sampler->deferred, record);
+	case RECORD_JIT:
+		return notice_jit(&sampler->jits, record, root);
+	case RECORD_WAIT_BEGUN:
+	case RECORD_WAIT_ENDED:
+		return waits_note(&sampler->waits, record, ledger);
+	case RECORD_FUNCTION:
+		ledger_add_function(ledger, record);
+		if (sampler->next)
+			ledger_add_function(&sampler->next->ledger, record);
+		return NULL;
 	case RECORD_CGROUP:
 		notice_cgroup(ledger, record);
 		if (sampler->next)
@@ -34,7 +53,7 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 		return NULL;
 	case RECORD_SAMPLE:
 		cursor_read(&body, &key, sizeof(key));
-		ledger_add_count(ledger, &key, (struct amount){ 1, 1 });
+		ledger_add_count(ledger, &key, amount_of(sampler, 1));
 		sampler->overflowed = true;
 		return NULL;
 	default:
@@ -67,7 +86,7 @@ struct error *drain_counts(struct sampler *sampler, uint32_t epoch)
 			return error_os(errno, "drain the BPF counts");
 		for (uint32_t i = 0; i < got; i++)
 			ledger_add_count(&sampler->current->ledger, &keys[i],
-					 (struct amount){ counts[i], counts[i] });
+					 amount_of(sampler, counts[i]));
 		sampler->keys_drained += got;
 	}
 	sampler->stats.drains++;
@@ -87,9 +106,22 @@ struct error *drain_switch(struct sampler *sampler, uint32_t step)
 
 struct error *drain_counters(struct sampler *sampler)
 {
+	struct sampler_stats *stats = &sampler->stats;
+	const struct counters before = sampler->counters, *now = &sampler->counters;
+
 	TRY(program_counters(&sampler->program, &sampler->counters));
-	sampler->stats.samples = sampler->counters.samples;
-	sampler->stats.lost[LOSS_RING_FULL] = sampler->counters.lost_ring;
+	stats->lost[LOSS_RING_FULL] += amount_of(sampler, now->lost_ring - before.lost_ring).count +
+				       now->lost_waiting - before.lost_waiting;
+	/* Only userspace knows what the open waits have come to. */
+	stats->samples = !measures_waits(sampler->settings) ?
+				 now->samples :
+				 sampler->ended_samples + sampler->current->ledger.samples +
+					 stats->lost[LOSS_RING_FULL];
+	stats->cpu_samples = now->samples;
+	stats->waits = now->waits;
+	stats->waits_walked = now->walked;
+	stats->waits_untracked = now->untracked;
+	memcpy(stats->lacking, sampler->jits.lacking, sizeof(stats->lacking));
 	sampler->stats.idle = sampler->counters.idle;
 	sampler->stats.other_tasks = sampler->counters.ticks - sampler->counters.samples -
 				     sampler->counters.idle - sampler->counters.foreign;

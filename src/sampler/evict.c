@@ -11,6 +11,7 @@
 
 struct error *evict_descriptors(struct sampler *sampler, uint64_t time)
 {
+	jits_release(&sampler->jits, time);
 	for (uint32_t i = 0; i < table_count(&sampler->binaries.files); i++) {
 		struct binary *binary = table_value(&sampler->binaries.files, i);
 		bool spent = binary->fd < 0 && binary->root < 0;

@@ -29,6 +29,9 @@ static int on_record(void *context, void *data, size_t size)
 			proc_open_mapped(notice->tid, notice->start, notice->end));
 		envelope.root = descriptor_if_spare(proc_open(notice->tid, "root"));
 	}
+	if (size >= sizeof(struct jit_record) && notice->type == RECORD_JIT)
+		envelope.root = descriptor_if_spare(
+			proc_open(((const struct jit_record *)data)->tid, "root"));
 	buffer_add(&intake->queue, &envelope, sizeof(envelope));
 	buffer_add(&intake->queue, data, size);
 	buffer_add(&intake->queue, &(uint64_t){ 0 }, -size % 8);

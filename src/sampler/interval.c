@@ -17,6 +17,7 @@ struct error *interval_begin(struct sampler *sampler, struct interval *interval)
 {
 	*interval = (struct interval){ 0 };
 	ledger_init(&interval->ledger);
+	interval->ledger.marks_waits = sampler->settings->wall;
 	return look_at_kernel(sampler, interval);
 }
 
@@ -31,10 +32,12 @@ static void start_clocks(const struct sampler *sampler, struct interval *interva
 	interval->start_wall = clock_ns(CLOCK_REALTIME);
 	interval->started = now_ns();
 	interval->period = sampler->settings->event.period;
+	interval->sample_value =
+		measures_waits(sampler->settings) ? MAX((interval->period + 500) / 1000, 1) : 1;
 }
 
-static void describe(const struct event *event, const struct interval *interval,
-		     struct profile *profile)
+static void describe_event(const struct event *event, const struct interval *interval,
+			   struct profile *profile)
 {
 	char type[sizeof(event->name)];
 
@@ -45,6 +48,18 @@ static void describe(const struct event *event, const struct interval *interval,
 			 event->period	       ? "count" :
 						 "samples");
 	profile->period = MAX(interval->period, 1);
+}
+
+static void describe(const struct sampler_settings *settings, const struct interval *interval,
+		     struct profile *profile)
+{
+	if (measures_waits(settings)) {
+		profile_set_unit(profile, settings->wall ? "wall" : "off_cpu", "microseconds");
+		profile->period = 1;
+		profile->unsampled = true;
+	} else {
+		describe_event(&settings->event, interval, profile);
+	}
 	profile->start_ns = interval->start_wall;
 	profile->duration_ns = interval->duration;
 }
@@ -67,16 +82,18 @@ static struct error *name_interval(struct sampler *sampler, struct interval *int
 	struct utsname host;
 
 	stats->finished_in_userspace = sampler->deferred.finished;
-	describe(&sampler->settings->event, interval, profile);
+	describe(settings, interval, profile);
 	if (uname(&host))
 		return error_os(errno, "get the host's name");
 	TRY(look_at_kernel(sampler, interval));
-	TRY(ledger_resolve(&interval->ledger, &sampler->binaries,
-			   &(struct kernel_source){
-				   &interval->watch,
-				   settings->kernel_symbols ? settings->kernel_symbols : KALLSYMS,
-				   settings->kernel_shift },
-			   settings->host ? settings->host : host.nodename, profile, stats->stops));
+	TRY(ledger_resolve(
+		&interval->ledger, &sampler->binaries,
+		&(struct kernel_source){ &interval->watch,
+					 settings->kernel_symbols ? settings->kernel_symbols :
+								    KALLSYMS,
+					 settings->kernel_shift },
+		&(struct runtime_source){ &sampler->jits, true, settings->runtime_internals },
+		settings->host ? settings->host : host.nodename, profile, stats->stops));
 	missing = interval->ledger.samples - (counted(stats) - before);
 	stats->lost[LOSS_UNEXPLAINED] += missing;
 	profile->lost = interval->lost + missing;
@@ -85,8 +102,10 @@ static struct error *name_interval(struct sampler *sampler, struct interval *int
 
 static void take_losses(struct sampler *sampler)
 {
-	sampler->current->lost = sampler->counters.lost_ring - sampler->lost_before;
-	sampler->lost_before = sampler->counters.lost_ring;
+	uint64_t lost = sampler->stats.lost[LOSS_RING_FULL];
+
+	sampler->current->lost = lost - sampler->lost_before;
+	sampler->lost_before = lost;
 }
 
 /* A sample belongs to the interval whose epoch it began in, so none falls between or into both. */
@@ -97,14 +116,19 @@ static struct error *change_over(struct sampler *sampler, uint64_t frequency)
 	TRY(drain_ring(sampler));
 	TRY(interval_begin(sampler, next));
 	sampler->next = next;
-	if (frequency && frequency != sampler->settings->event.frequency)
+	if (frequency && frequency != sampler->settings->event.frequency) {
 		TRY(events_set_frequency(&sampler->events, frequency));
+		if (measures_waits(sampler->settings))
+			off_cpu_pace(sampler);
+	}
 	start_clocks(sampler, next);
 	sampler->current->duration = next->started - sampler->current->started;
 	TRY(drain_switch(sampler, EPOCH_INTERVAL));
 	TRY(drain_ring(sampler));
+	TRY(waits_cut(&sampler->waits, next->started, &sampler->current->ledger));
 	TRY(drain_counters(sampler));
 	take_losses(sampler);
+	sampler->ended_samples += sampler->current->ledger.samples;
 	sampler->current = take(&sampler->next);
 	return NULL;
 }
@@ -127,10 +151,14 @@ struct error *sampler_cut(struct sampler *sampler, uint64_t frequency, struct pr
 	       now_ns() < handed_over + MAX_WAIT_AT_CUT)
 		TRY(go_on_sampling(sampler));
 	deferred_expire(&sampler->deferred, handed_over);
+	vec_each(key, &sampler->waits.carried)
+		ledger_carry(&sampler->current->ledger, &ended->ledger, key);
 	TRY(name_interval(sampler, ended, profile));
 	sampler->binaries.jobs.step = NULL;
 	interval_free(ended);
 	TRY(evict_descriptors(sampler, sampler->current->started));
+	TRY(jits_evict(&sampler->jits, sampler->current->started,
+		       ended->started - MIN(ended->started, sampler->settings->forget_after)));
 	return evict_binaries(sampler, ended->started);
 }
 
@@ -148,6 +176,8 @@ struct error *sampler_start(struct sampler *sampler)
 	start_clocks(sampler, sampler->current);
 	sampler->started = sampler->last_tick = sampler->last_look = sampler->last_drain =
 		sampler->current->started;
+	if (measures_waits(sampler->settings))
+		TRY(off_cpu_start(sampler));
 	return events_switch(&sampler->events, true);
 }
 
@@ -157,10 +187,11 @@ struct error *sampler_stop(struct sampler *sampler)
 
 	TRY(events_switch(&sampler->events, false));
 	now = now_ns();
+	if (measures_waits(sampler->settings))
+		off_cpu_stop(sampler, now);
 	sampler->stats.duration_ns = now - sampler->started;
 	sampler->current->duration = now - sampler->current->started;
 	TRY(drain_counters(sampler));
-	take_losses(sampler);
 	sampler->stats.skipped_estimate =
 		sampler->events.expected - MIN(sampler->events.expected, sampler->counters.ticks);
 	return NULL;
@@ -171,12 +202,17 @@ struct error *sampler_finish(struct sampler *sampler, struct profile *profile)
 	struct sampler_stats *stats = &sampler->stats;
 	uint64_t explained, missing;
 
+	if (measures_waits(sampler->settings))
+		TRY(off_cpu_finish(sampler));
 	TRY(drain_ring(sampler));
 	TRY(drain_counts(sampler, *sampler->program.epoch));
 	sampler->binaries.jobs.hurry = true;
 	TRY(jobs_finish(&sampler->binaries.jobs, UINT64_MAX));
 	deferred_expire(&sampler->deferred, UINT64_MAX);
+	TRY(drain_counters(sampler));
+	take_losses(sampler);
 	TRY(name_interval(sampler, sampler->current, profile));
+	memcpy(stats->lacking, sampler->jits.lacking, sizeof(stats->lacking));
 	/* Only now do the kernel's counters stand still, so that the books can be closed. */
 	explained = counted(stats) + stats->lost[LOSS_RING_FULL] + stats->lost[LOSS_UNEXPLAINED];
 	missing = stats->samples - MIN(stats->samples, explained);

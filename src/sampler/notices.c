@@ -48,3 +48,22 @@ void notice_cgroup(struct ledger *ledger, struct cursor record)
 	read_notice(record, &notice, &sighting);
 	ledger_add_cgroup(ledger, notice.id, *sighting.path ? sighting.path : "/");
 }
+
+struct error *notice_jit(struct jits *jits, struct cursor record, int root)
+{
+	struct jit_record told;
+
+	cursor_read(&record, &told, sizeof(told));
+	/* One outside our PID namespace cannot be found. */
+	if (!told.pid) {
+		close_fd(&root);
+		return NULL;
+	}
+	return jits_sight(jits, told.id,
+			  &(struct jit_request){ .pid = told.pid,
+						 .own_pid = told.own_pid,
+						 .user = told.user,
+						 .group = told.group,
+						 .started = told.started },
+			  root);
+}

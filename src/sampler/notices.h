@@ -6,3 +6,4 @@
 /* Takes @fd and @root. */
 struct error *notice_file(struct binaries *binaries, struct cursor record, int fd, int root);
 void notice_cgroup(struct ledger *ledger, struct cursor record);
+struct error *notice_jit(struct jits *jits, struct cursor record, int root);

@@ -35,9 +35,11 @@ static uint32_t power_of_two(uint64_t wanted, uint32_t least, uint32_t most)
 	return least;
 }
 
-static bool configure(struct program *program, const struct program_settings *settings)
+static bool configure(struct program *program, struct profiler_bpf *skeleton,
+		      const struct program_settings *settings)
 {
-	struct profiler_bpf *skeleton = program->skeleton;
+	uint32_t waiters =
+		settings->waits ? power_of_two(settings->max_ring / 128, 8192, 65536) : 1;
 	/* Each holds about a second of samples in which no stack repeats. */
 	uint32_t ring_size =
 		power_of_two(MIN(settings->rate * KIB, settings->max_ring), 4 * MIB, 64 * MIB);
@@ -53,7 +55,13 @@ static bool configure(struct program *program, const struct program_settings *se
 	skeleton->rodata->settings.idle = settings->idle;
 	skeleton->rodata->settings.cgroup_v1 = settings->cgroup_v1;
 	skeleton->rodata->settings.timed = settings->timed;
+	skeleton->rodata->settings.wall = settings->wall;
 	return !bpf_map__set_max_entries(skeleton->maps.ring, ring_size) &&
+	       !bpf_map__set_max_entries(skeleton->maps.waiters, waiters) &&
+	       !bpf_program__set_autoload(skeleton->progs.tally_sample,
+					  !settings->waits || settings->wall) &&
+	       !bpf_program__set_autoload(skeleton->progs.tally_switch, settings->waits) &&
+	       !bpf_program__set_autoload(skeleton->progs.tally_sleepers, false) &&
 	       !bpf_map__set_max_entries(skeleton->maps.counts_even, program->counts_capacity) &&
 	       !bpf_map__set_max_entries(skeleton->maps.counts_odd, program->counts_capacity) &&
 	       !bpf_map__set_max_entries(skeleton->maps.target_pids,
@@ -115,6 +123,10 @@ static struct error *connect_maps(struct program *program, bool pid_targets)
 	program->pool = bpf_map__fd(skeleton->maps.pool);
 	program->ring = bpf_map__fd(skeleton->maps.ring);
 	program->target_cgroups = bpf_map__fd(skeleton->maps.target_cgroups);
+	program->runtimes = bpf_map__fd(skeleton->maps.runtimes);
+	program->waiters = bpf_map__fd(skeleton->maps.waiters);
+	program->walks_per_cpu = &skeleton->bss->walks_per_cpu;
+	program->min_block = &skeleton->bss->min_block;
 	program->epoch = &skeleton->bss->epoch;
 	program->command_pid = &skeleton->bss->command_pid;
 	program->copy_budget = &skeleton->bss->copy_budget;
@@ -148,7 +160,7 @@ struct error *program_load(struct program *program, const struct program_setting
 	    sizeof(program->seed))
 		return error_os(errno, "get random bytes");
 	program->skeleton = profiler_bpf__open();
-	if (!program->skeleton || !configure(program, settings))
+	if (!program->skeleton || !configure(program, program->skeleton, settings))
 		return explain_load(errno);
 	code = profiler_bpf__load(program->skeleton);
 	if (code)
@@ -162,8 +174,67 @@ struct error *program_load(struct program *program, const struct program_setting
 	return settings->pid_targets ? follow_children(program->skeleton) : NULL;
 }
 
+/* The second copy has variables and scratch space of its own, and shares the other maps. */
+static bool share_maps(struct profiler_bpf *second, const struct profiler_bpf *first)
+{
+	struct bpf_map *map;
+
+	bpf_object__for_each_map(map, second->obj)
+	{
+		if (bpf_map__is_internal(map) || map == second->maps.page_copies ||
+		    map == second->maps.scratches || map == second->maps.runtime_scratches)
+			continue;
+		if (bpf_map__reuse_fd(
+			    map, bpf_object__find_map_fd_by_name(first->obj, bpf_map__name(map))))
+			return false;
+	}
+	return !bpf_map__set_max_entries(second->maps.page_copies, PAGE_COPIES);
+}
+
+struct error *program_load_sleepers(struct program *program,
+				    const struct program_settings *settings)
+{
+	struct profiler_bpf *second = program->second = profiler_bpf__open();
+	struct bpf_program *each;
+
+	if (!second || !configure(program, second, settings) ||
+	    !share_maps(second, program->skeleton))
+		return error_os(errno, "prepare the BPF iterator");
+	bpf_object__for_each_program(each, second->obj) if (
+		bpf_program__set_autoload(
+			each,
+			each == second->progs.tally_sleepers)) return error_os(errno,
+									       "prepare the BPF "
+									       "iterator");
+	second->rodata->settings.sleepers = true;
+	*second->bss = *program->skeleton->bss;
+	if (profiler_bpf__load(second) ||
+	    !(second->links.tally_sleepers = bpf_program__attach(second->progs.tally_sleepers)))
+		return error_hint(error_os(errno, "load the BPF iterator"),
+				  "it needs Linux 5.18, and --verbose shows any other reason");
+	program->map_bytes += bytes_of(second->maps.page_copies) +
+			      bytes_of(second->maps.scratches) +
+			      bytes_of(second->maps.runtime_scratches);
+	program->sleepers = bpf_link__fd(second->links.tally_sleepers);
+	program->asleep_since = &second->bss->asleep_since;
+	program->target_cgroup_ids = second->bss->target_cgroup_ids;
+	return NULL;
+}
+
+struct error *program_watch_switches(struct program *program, bool on)
+{
+	struct bpf_link **link = &program->skeleton->links.tally_switch;
+
+	bpf_link__destroy(take(link));
+	if (on && !(*link = bpf_program__attach(program->skeleton->progs.tally_switch)))
+		return error_hint(error_os(errno, "attach to the scheduler's tracepoint"),
+				  "--off-cpu and --wall need a kernel with CONFIG_BPF_EVENTS");
+	return NULL;
+}
+
 void program_free(struct program *program)
 {
+	profiler_bpf__destroy(program->second);
 	if (program->seen)
 		munmap(program->seen, SEEN_BYTES);
 	if (program->target_pids)
@@ -192,6 +263,11 @@ struct error *program_counters(const struct program *program, struct counters *s
 		sum->lost_ring += cpu->lost_ring;
 		sum->keys += cpu->keys;
 		sum->nanoseconds += cpu->nanoseconds;
+		sum->waits += cpu->waits;
+		sum->walked += cpu->walked;
+		sum->untracked += cpu->untracked;
+		sum->lost_ends += cpu->lost_ends;
+		sum->lost_waiting += cpu->lost_waiting;
 	}
 	return NULL;
 }

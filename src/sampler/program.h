@@ -8,6 +8,7 @@ struct program_settings {
 	uint64_t rate; /* samples a second on all CPUs together, at a guess */
 	uint32_t cgroup_targets;
 	bool pid_targets, user_frames, kernel_frames, idle, cgroup_v1, timed;
+	bool waits, wall;
 	uint64_t max_ring;
 	warn_fn *verbose;
 };
@@ -18,17 +19,29 @@ struct profiler_bpf;
 struct program {
 	struct profiler_bpf *skeleton;
 	int sample, query;
-	int counts[2], files, pool, ring, target_cgroups;
+	int counts[2], files, pool, ring, target_cgroups, runtimes, waiters;
 	uint32_t counts_capacity;
 	uint64_t seed;
 	uint64_t map_bytes; /* all but the pool's chunks */
 	__u64 *seen, *target_pids;
 	__u32 *epoch, *command_pid;
 	__s64 *copy_budget;
+	__u32 *walks_per_cpu;
+	__u64 *min_block;
+
+	/* The second copy, which walks sleeping threads; NULL if there is none. */
+	struct profiler_bpf *second;
+	int sleepers; /* its iterator's link */
+	__u64 *asleep_since, *target_cgroup_ids;
 };
 
 /* Call program_free() in any case. */
 struct error *program_load(struct program *program, const struct program_settings *settings);
+/* Needs Linux 5.18. @settings are those of program_load(). */
+struct error *program_load_sleepers(struct program *program,
+				    const struct program_settings *settings);
+/* Attaches to the scheduler's tracepoint, or leaves it. */
+struct error *program_watch_switches(struct program *program, bool on);
 void program_free(struct program *program);
 /* The sum over all CPUs. */
 struct error *program_counters(const struct program *program, struct counters *sum);

@@ -13,6 +13,7 @@
 #define MAX_WAIT_FOR_TABLE (25 * SECOND)
 #define MAX_HOLD (60 * SECOND) /* of a binary's descriptor, where there are intervals */
 #define UNKNOWN_RATE 4000
+#define WAIT_RATE 500
 
 const char *const loss_names[LOSS_COUNT] = {
 	[LOSS_RING_FULL] = "ring_full",
@@ -30,16 +31,19 @@ const char *const stop_names[STOP_COUNT] = {
 	[STOP_MAPPING_RACE] = "mapping_changed",
 	[STOP_32_BIT] = "32_bit",
 	[STOP_KERNEL_STACK] = "kernel_stack",
+	[STOP_INTERPRETER] = "interpreter_state",
+	[STOP_NOT_WALKED] = "not_walked",
 };
 
 static struct error *on_table(void *context, uint64_t id, enum file_state state,
 			      struct cursor table)
 {
 	struct sampler *sampler = context;
+	struct binary *binary = binaries_find(&sampler->binaries, id);
 	bool fitted = true;
 
-	TRY(tables_install(&sampler->tables, id, state, table, &fitted));
-	binaries_find(&sampler->binaries, id)->starved |= !fitted;
+	TRY(tables_install(&sampler->tables, id, state, table, &binary->runtime, &fitted));
+	binary->starved |= !fitted;
 	deferred_resume(&sampler->deferred, id);
 	return NULL;
 }
@@ -67,7 +71,8 @@ static struct error *look_around(struct sampler *sampler, uint64_t now)
 	const struct sampler_settings *settings = sampler->settings;
 
 	sampler->last_look = now;
-	events_refresh(&sampler->events);
+	if (!settings->off_cpu)
+		events_refresh(&sampler->events);
 	sampler->stats.cpus = MAX(sampler->stats.cpus, sampler->events.all.len);
 	if (settings->heartbeat)
 		settings->heartbeat(settings->context);
@@ -89,7 +94,9 @@ static struct error *tick(struct sampler *sampler, uint64_t now)
 	sampler->targets_ended = !targets_remain(&sampler->targets);
 	if (now - sampler->last_look >= SECOND)
 		TRY(look_around(sampler, now));
-	return drain_counters(sampler);
+	TRY(jits_poll(&sampler->jits, now));
+	TRY(drain_counters(sampler));
+	return measures_waits(sampler->settings) ? off_cpu_tick(sampler) : NULL;
 }
 
 static bool drain_is_due(const struct sampler *sampler, uint64_t now)
@@ -134,7 +141,11 @@ static struct error *check_host(struct sampler *sampler)
 	TRY(proc_check());
 	TRY(targets_open(&sampler->targets, settings));
 	TRY(cpus_select(&settings->cpus, settings->warn, &cpus));
-	TRY(event_settle(&settings->event, cpus.at[0], settings->warn));
+	sampler->stats.cpus = cpus.len;
+	if (settings->off_cpu)
+		cpus.len = 0;
+	else
+		TRY(event_settle(&settings->event, cpus.at[0], settings->warn));
 	return events_open(&sampler->events, &settings->event, &settings->cpus, &cpus);
 }
 
@@ -155,7 +166,8 @@ static struct error *load(struct sampler *sampler)
 {
 	const struct sampler_settings *settings = sampler->settings;
 	const struct program_settings program = {
-		.rate = rate_of(&settings->event) * sampler->events.all.len,
+		.rate = (rate_of(&settings->event) + (measures_waits(settings) ? WAIT_RATE : 0)) *
+			sampler->stats.cpus,
 		.max_ring = share(sampler, SHARE_RING, 64 * MIB),
 		.timed = settings->timed,
 		.cgroup_targets = sampler->targets.cgroups,
@@ -163,6 +175,8 @@ static struct error *load(struct sampler *sampler)
 		.user_frames = settings->user_frames,
 		.kernel_frames = settings->kernel_frames,
 		.idle = settings->idle,
+		.waits = measures_waits(settings),
+		.wall = settings->wall,
 		.cgroup_v1 = sampler->targets.layout.v1,
 		.verbose = settings->verbose,
 	};
@@ -175,6 +189,10 @@ static struct error *load(struct sampler *sampler)
 	sampler->binaries.listener =
 		(struct binary_listener){ on_table, on_missed, on_revived, sampler };
 	sampler->binaries.max_bytes = share(sampler, SHARE_SYMBOLS, UINT64_MAX);
+	sampler->jits.max_bytes = share(sampler, SHARE_JIT_MAPS, sampler->jits.max_bytes);
+	sampler->jits.attach = settings->jvm_attach;
+	if (program.waits)
+		TRY(off_cpu_open(sampler, &program));
 	sampler->deferred.max_bytes = share(sampler, SHARE_BACKLOG, 64 * MIB);
 	return tables_init(&sampler->tables, &sampler->program,
 			   share(sampler, SHARE_TABLES, UINT64_MAX), settings->warn);
@@ -184,6 +202,10 @@ static struct error *prepare(struct sampler *sampler)
 {
 	const struct sampler_settings *settings = sampler->settings;
 
+	TRY(off_cpu_check(settings));
+	if (!settings->user_frames && (settings->jvm_attach || settings->runtime_internals))
+		return error_usage("%s is for user frames, which -K leaves out; give one of them",
+				   settings->jvm_attach ? "--jvm-attach" : "--runtime-internals");
 	TRY(check_host(sampler));
 	TRY(binaries_init_within(&sampler->binaries, &settings->naming, settings->warn,
 				 settings->max_memory));
@@ -209,8 +231,9 @@ struct error *sampler_open(struct sampler_settings *settings, struct sampler **o
 	sampler->settings = settings;
 	sampler->deferred.tables = &sampler->tables;
 	sampler->current = sampler->intervals;
+	sampler->stats.in_microseconds = measures_waits(settings);
+	jits_init(&sampler->jits, &sampler->binaries.jobs, settings->warn);
 	TRY(prepare(sampler));
-	sampler->stats.cpus = sampler->events.all.len;
 	*opened = take(&sampler);
 	return NULL;
 }
@@ -223,7 +246,7 @@ struct sampler_usage sampler_usage(struct sampler *sampler)
 		.heap_bytes = heap.uordblks + heap.hblkhd,
 		.map_bytes = sampler->program.map_bytes + tables_bytes(&sampler->tables),
 		.cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) +
-			  worker_cpu_ns(&sampler->binaries.jobs.worker) +
+			  worker_cpu_ns(&sampler->binaries.jobs.worker) + sampler->scanner.cpu_ns +
 			  sampler->counters.nanoseconds,
 		.binaries = table_count(&sampler->binaries.files),
 		.evicted = sampler->evicted,
@@ -251,6 +274,9 @@ void sampler_close(struct sampler **closing)
 	intake_free(&sampler->intake);
 	binaries_free(&sampler->binaries);
 	deferred_free(&sampler->deferred);
+	jits_free(&sampler->jits);
+	scanner_stop(&sampler->scanner);
+	waits_free(&sampler->waits);
 	interval_free(&sampler->intervals[0]);
 	interval_free(&sampler->intervals[1]);
 	tables_free(&sampler->tables);
@@ -267,6 +293,8 @@ struct error *sampler_probe(warn_fn *verbose)
 						     .kernel_frames = true,
 						     .cgroup_v1 = true,
 						     .timed = true,
+						     .waits = true,
+						     .wall = true,
 						     .verbose = verbose };
 	scoped(program_free) struct program program = { 0 };
 

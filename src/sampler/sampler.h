@@ -5,6 +5,7 @@
 #include "binary/job.h"
 #include "host/event.h"
 #include "profile/profile.h"
+#include "runtime/jit_flags.h"
 #include "unwind/walk.h"
 
 /* With no PID, thread, cgroup, container or command, the target is the whole host. */
@@ -42,7 +43,8 @@ enum loss {
 	LOSS_COUNT,
 };
 
-/* samples = the sum of @lost + the sum of @stops */
+/* samples = the sum of @lost + the sum of @stops. Where waits are measured, all are microseconds.
+ */
 struct sampler_stats {
 	uint64_t samples;
 	uint64_t lost[LOSS_COUNT];
@@ -50,6 +52,9 @@ struct sampler_stats {
 	uint64_t finished_in_userspace;
 	/* Outside the equation. */
 	uint64_t idle, other_tasks, outside_namespace, skipped_estimate;
+	uint64_t cpu_samples, waits, waits_walked, waits_untracked;
+	uint32_t lacking[LACK_COUNT]; /* the PID of a process that does, or 0 */
+	bool in_microseconds;
 	uint64_t duration_ns;
 	uint32_t cpus, drains;
 };

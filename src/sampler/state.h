@@ -4,7 +4,9 @@
 #include "sampler/deferred.h"
 #include "sampler/events.h"
 #include "sampler/intake.h"
+#include "sampler/scanner.h"
 #include "sampler/targets.h"
+#include "sampler/waits.h"
 
 #define TICK (100 * MILLISECOND)
 /* Bytes of stack that may be scanned at once for walks without a table. */
@@ -14,6 +16,7 @@
 enum memory_share {
 	SHARE_TABLES = 4,
 	SHARE_SYMBOLS = 4,
+	SHARE_JIT_MAPS = 8,
 	SHARE_LEDGER = 32,
 	SHARE_RING = 32,
 	SHARE_BACKLOG = 32, /* each of the two: records, and walks that wait */
@@ -23,6 +26,7 @@ struct interval {
 	struct ledger ledger;
 	struct kernel_watch watch;
 	uint64_t started, start_wall, duration, period;
+	uint64_t sample_value; /* 1, or its microseconds where waits are measured too */
 	uint64_t lost;
 };
 
@@ -35,6 +39,12 @@ struct sampler {
 	struct tables tables;
 	struct intake intake;
 	struct deferred deferred;
+	struct jits jits;
+
+	struct waits waits;
+	struct scanner scanner;
+	uint64_t full_frequency;
+	uint64_t unwalked, lost_ends; /* the counters, as last acted on */
 
 	struct interval intervals[2];
 	struct interval *current; /* takes the samples */
@@ -43,10 +53,15 @@ struct sampler {
 	struct sampler_stats stats;
 	struct counters counters;
 	uint64_t started, last_tick, last_look, last_drain, keys_drained;
-	uint64_t lost_before; /* in the intervals that have ended */
+	uint64_t lost_before, ended_samples; /* in the intervals that have ended */
 	uint64_t evicted;
 	bool overflowed, targets_ended;
 };
+
+static inline bool measures_waits(const struct sampler_settings *settings)
+{
+	return settings->off_cpu || settings->wall;
+}
 
 /* drain.c: from the kernel side to the ledger. */
 struct error *drain_ring(struct sampler *sampler);
@@ -59,6 +74,19 @@ struct error *drain_counters(struct sampler *sampler);
 /* interval.c */
 struct error *interval_begin(struct sampler *sampler, struct interval *interval);
 void interval_free(struct interval *interval);
+
+/* off_cpu.c. All but the first are only for a run that measures waits. */
+struct error *off_cpu_check(const struct sampler_settings *settings);
+/* It forks, so call it before any thread is made. */
+struct error *off_cpu_open(struct sampler *sampler, const struct program_settings *loaded);
+struct error *off_cpu_start(struct sampler *sampler);
+/* After a change of frequency. */
+void off_cpu_pace(struct sampler *sampler);
+/* After drain_counters(). */
+struct error *off_cpu_tick(struct sampler *sampler);
+void off_cpu_stop(struct sampler *sampler, uint64_t now);
+/* Charges the waits that are still open. */
+struct error *off_cpu_finish(struct sampler *sampler);
 
 /* evict.c: letting go of binaries. */
 /* Closes the descriptors that were taken before @time. They are taken again at the next sample. */

@@ -14,6 +14,7 @@
 struct placed {
 	struct unwind_table table;
 	uint64_t content; /* its key in @by_content */
+	bool runtime;	  /* the kernel side has its layout, until the file is swept away */
 };
 
 struct stored {
@@ -176,13 +177,15 @@ static bool store(struct tables *tables, struct cursor table, struct placed *pla
 	     !transfer(tables, stored->cells.first, table, true)))
 		return false;
 	stored->users++;
-	*place = (struct placed){ table_placed(&header, stored->cells.first), hash };
+	*place = (struct placed){ table_placed(&header, stored->cells.first), hash, false };
 	return true;
 }
 
 struct error *tables_publish(struct tables *tables, uint64_t file, bool wanted)
 {
-	const struct known_file known = { tables_find(tables, file), wanted };
+	const struct placed *place = table_get(&tables->by_file, &file, sizeof(file));
+	const struct known_file known = { tables_find(tables, file), wanted,
+					  place && place->runtime };
 
 	/* If the map is full, this file's walks go on being finished in userspace. */
 	if (known.table.state == FILE_PENDING ||
@@ -195,7 +198,7 @@ struct error *tables_publish(struct tables *tables, uint64_t file, bool wanted)
 }
 
 struct error *tables_install(struct tables *tables, uint64_t file, enum file_state state,
-			     struct cursor table, bool *fitted)
+			     struct cursor table, const struct runtime_info *runtime, bool *fitted)
 {
 	struct placed *place = table_put(&tables->by_file, &file, sizeof(file));
 
@@ -203,6 +206,10 @@ struct error *tables_install(struct tables *tables, uint64_t file, enum file_sta
 		return error_nomem();
 	*place = (struct placed){ .table.state = state };
 	*fitted = store(tables, table, place);
+	place->runtime = runtime->walkable &&
+			 !bpf_map_update_elem(tables->program->runtimes, &file, runtime, BPF_ANY);
+	if (runtime->walkable && !place->runtime)
+		warn_once(tables, "more interpreters have run than the kernel side has room for");
 	return tables->by_content.failed ? error_nomem() : tables_publish(tables, file, false);
 }
 
@@ -234,6 +241,8 @@ static bool keep_file(void *context, const void *key, void *value)
 
 	if (sweep->keep(sweep->context, *(const uint64_t *)key))
 		return true;
+	if (place->runtime)
+		bpf_map_delete_elem(sweep->tables->program->runtimes, key); /* which is there */
 	stored = table_get(&sweep->tables->by_content, &place->content, sizeof(place->content));
 	if (stored && !--stored->users)
 		sweep->failed |= !add_hole(sweep->tables, stored->cells);

@@ -30,7 +30,7 @@ void tables_free(struct tables *tables);
 /* @table is as struct binary_listener has it. Equal tables are stored once. @fitted is false if
  * there was no room. */
 struct error *tables_install(struct tables *tables, uint64_t file, enum file_state state,
-			     struct cursor table, bool *fitted);
+			     struct cursor table, const struct runtime_info *runtime, bool *fitted);
 /* Tells the kernel side of an installed file again. With @wanted it announces the next sight. */
 struct error *tables_publish(struct tables *tables, uint64_t file, bool wanted);
 /* Makes the kernel side forget the file. Its table stays, for the walks that are under way. */

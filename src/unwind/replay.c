@@ -1,6 +1,6 @@
 #include "unwind/replay.h"
 
-#include "unwind/step.h"
+#include "unwind/interpreted.h"
 
 _Static_assert(offsetof(struct replay, walk) == 0, "the walk stands for its replay");
 
@@ -33,6 +33,16 @@ enum stop replay_walk(struct replay *replay)
 	for (int i = 0; i < MAX_USER_FRAMES && !stop; i++)
 		stop = walk_step(&replay->walk);
 	return stop ? stop : STOP_DEPTH;
+}
+
+enum stop replay_place(struct replay *replay, const struct interpreted *found, enum stop stop)
+{
+	struct placing placing;
+
+	stop = place_start(&replay->walk, &placing, found, stop);
+	while (place_step(&replay->walk, &placing, found))
+		continue;
+	return stop;
 }
 
 const struct unwind_rule *replay_rule(struct replay *replay, __u64 offset)

@@ -16,6 +16,8 @@ struct replay {
 
 /* Adds the user frames to @replay->walk.stack. */
 enum stop replay_walk(struct replay *replay);
+/* Adds an interpreter's frames to a walk that ended with @stop, and says how the whole ends. */
+enum stop replay_place(struct replay *replay, const struct interpreted *found, enum stop stop);
 /* The rule for a file offset in @replay->walk.mapping, or NULL. */
 const struct unwind_rule *replay_rule(struct replay *replay, __u64 offset);
 /* Adds a frame, as the kernel side would. */

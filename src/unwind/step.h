@@ -219,8 +219,12 @@ STEP enum stop walk_step(struct walk *walk)
 	/* A return address may lie past the end of the function that made the call. */
 	__u64 address = walk->regs.pc - !walk->interrupted, offset;
 	const struct mapping *mapping = &walk->mapping;
+	__u64 depth = walk->stack.depth;
 	const struct unwind_rule *rule;
 
+	opaque(depth);
+	if (depth < MAX_FRAMES)
+		walk->frame_sp[depth] = walk->regs.at[REG_SP];
 	if (address < mapping->start || address >= mapping->end) {
 		enum stop stop = walk_map(walk, address);
 

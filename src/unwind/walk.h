@@ -7,6 +7,7 @@
 #define MAX_USER_FRAMES 1024
 #define MAX_KERNEL_FRAMES 127
 #define MAX_FRAMES (MAX_USER_FRAMES + MAX_KERNEL_FRAMES)
+#define MAX_INTERPRETED_FRAMES 1024
 #define MAX_GUESSED_FRAME (1U << 20)
 #define ALL_REGS ((1U << REG_COUNT) - 1)
 #define TRACKED_REGS (1U << REG_SP | 1U << REG_FP | 1U << REG_BX)
@@ -24,6 +25,8 @@ enum stop {
 	STOP_MAPPING_RACE,
 	STOP_32_BIT,
 	STOP_KERNEL_STACK,
+	STOP_INTERPRETER,
+	STOP_NOT_WALKED,
 	STOP_COUNT,
 };
 
@@ -35,9 +38,12 @@ enum {
 	FILE_JIT,    /* so is this one */
 	FILE_VDSO,
 	FILE_VDSO_32,
+	FILE_RUN_END, /* of interpreted frames; the offset is their anchor, or its frame's number */
 };
 
 #define FILE_REAL (1ULL << 63)
+/* Without FILE_REAL: the id is an interpreted function's, and the offset is in its bytecode. */
+#define FILE_INTERPRETED (1ULL << 62)
 /* The only bits of an id that depend on the file's ctime, which unlinking changes. */
 #define FILE_CHANGE_BITS 0xffffffULL
 
@@ -46,12 +52,26 @@ struct frame {
 	__u64 file, offset;
 };
 
-/* Leaf first, and so the kernel's frames before the user's. */
+/* Leaf first, and so the kernel's frames before the user's. Interpreted frames follow them all. */
 struct stack {
 	__u32 record_type; /* lets the ring take this as it stands */
 	__u32 depth;
 	__u64 id; /* a hash of all frames but the leaf */
 	struct frame frames[MAX_FRAMES];
+};
+
+/* An interpreter's frames, leaf first, before they are added to a stack. */
+struct interpreted {
+	__u32 record_type, cpu;
+	__u64 file; /* the interpreter's binary */
+	__u32 count, stop;
+	struct frame frames[MAX_INTERPRETED_FRAMES];
+};
+
+/* How far interpreted.h has come in doing that. */
+struct placing {
+	__u32 natives, bounded; /* the outermost frame has no caller to bound it */
+	__u32 native, next;
 };
 
 struct mapping {
@@ -75,7 +95,13 @@ struct walk {
 	bool guessed;	  /* no declared rule led to pc */
 	struct mapping mapping;
 	struct stack stack;
+	__u32 frame_sp[MAX_FRAMES]; /* the low half of each user frame's stack pointer */
 };
+
+static inline bool file_is_interpreted(__u64 file)
+{
+	return (file & (FILE_REAL | FILE_INTERPRETED)) == FILE_INTERPRETED;
+}
 
 static inline __attribute__((always_inline)) __u64 hash_mix(__u64 hash, __u64 value)
 {

@@ -1,9 +1,11 @@
 """Boots one of Debian's kernels under QEMU, with stacktally and the workloads in its initramfs."""
 
 import lzma
+import os
 import re
 import shutil
 import subprocess
+import sys
 import tarfile
 from pathlib import Path
 
@@ -48,9 +50,19 @@ def add_images(root, scratch):
         sh("mksquashfs", app.parent, root / "work" / f"{name}.squashfs", "-all-time", 0, "-quiet")
 
 
+def add_python(root):
+    """This interpreter, with just enough of its library to start."""
+    add_program(root, sys.executable, "work/python3")
+    library = Path(os.__file__).parent
+    inside = root / library.relative_to("/")
+    shutil.copytree(library / "encodings", inside / "encodings")
+    shutil.copy(library / "os.py", inside)
+    (inside / "lib-dynload").mkdir()
+
+
 def make_initramfs(kernel, scratch):
     root = scratch / "root"
-    for folder in ("bin", "work", "modules", "proc", "sys", "dev"):
+    for folder in ("bin", "work", "modules", "proc", "sys", "dev", "tmp"):
         (root / folder).mkdir(parents=True)
     shutil.copy(Path(__file__).with_name("init.sh"), root / "init")
     add_program(root, shutil.which("busybox"), "bin/busybox")
@@ -58,6 +70,9 @@ def make_initramfs(kernel, scratch):
     add_program(root, STACKTALLY, "work/stacktally")
     for name, source in [("burner", "split.c"), ("outsider", "split.c"), ("shapes", "shapes.c")]:
         add_program(root, compile_to(scratch / name, source), f"work/{name}")
+    for name in ("jitter", "sleeper"):
+        add_program(root, compile_to(scratch / name, f"{name}.c"), f"work/{name}")
+    add_python(root)
     add_images(root, scratch)
     for name in MODULES:
         (module,) = kernel.rglob(f"{name}.ko*")

@@ -43,6 +43,22 @@ record deep -- shapes deep 0.5 1000
 record signal -- shapes on_other_stack 0.5
 record vdso -- shapes clock_loop 0.5
 
+record python -- python3 -IS -c 'import time
+def inner():
+    until = time.thread_time() + 1.5
+    while time.thread_time() < until: sum(range(1000))
+def outer(): list(inner() for _ in "x")
+outer()'
+record jit -- jitter 1 map compiled
+record off_cpu --off-cpu -- sleeper naps 10
+record wall --wall -- sleeper mixed 5
+python3 -IS -c 'import time
+def nap(): open("/asleep", "w"); time.sleep(600)
+nap()' &
+until [ -e /asleep ]; do sleep 0.2; done
+record asleep --off-cpu -d 3 -p $!
+kill $!
+
 mkdir -p /cgroup/service/inner
 outsider 600 &
 outsider=$!

@@ -59,6 +59,37 @@ def test_shapes(guest, case, leaf, callers):
     assert not found.without(*callers) and not found.truncated
 
 
+def test_python(guest):
+    folded = guest.recording("python").folded.through("inner")
+    assert folded.total > 50
+    assert folded.share("<module>", "outer", "outer.<locals>.<genexpr>", "inner") > 0.98, folded
+
+
+def test_generated_code(guest):
+    folded = guest.recording("jit").folded.through("callback")
+    assert folded.total > 50 and not folded.without("first_turn", *["compiled"] * 300, "callback")
+
+
+def test_off_cpu(guest):
+    run = guest.recording("off_cpu")
+    measured = int(guest.read("off_cpu.err").split("sampling ")[1].splitlines()[1].split()[1])
+    found = run.folded.through("main", "alternate", "lengthy")
+    assert found.total == pytest.approx(measured, rel=0.05), run.folded
+    assert {stack[-1] for stack in found.stacks} == {"__schedule"}
+
+
+def test_wall(guest):
+    folded = guest.recording("wall").folded
+    assert folded.through("work").without("[off-cpu]")
+    assert folded.through("lengthy").through("[off-cpu]").total >= 5 * 50000 * 0.95
+
+
+def test_thread_that_was_asleep(guest):
+    run = guest.recording("asleep")
+    found = run.folded.through("<module>", "nap")
+    assert found.total == pytest.approx(run.stats["duration_ns"] / 1000, rel=0.01), run.folded
+
+
 @pytest.mark.parametrize("case", ["pid", "cgroup"])
 def test_targets(guest, case):
     run = guest.recording(case)

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What every interpreter's walker works with. runtime.h calls them. */
+#pragma once
+
+#include "memory.h"
+
+#define KNOWN_THREADS 128
+
+struct python_walk {
+	__u64 interpreter, thread; /* the search for the thread's state */
+	__u64 frame, cframe;
+	__u64 last_code, last_id; /* the frame before, which recursion repeats */
+	__u64 last_file, file_hash;
+	__u64 text_hash, text_address; /* what python_read_text() found */
+	__u32 text_size, text_width;
+	__u64 frame_words[PYTHON_STRUCT_BYTES / 8], code_words[PYTHON_STRUCT_BYTES / 8];
+	__u64 text_words[PYTHON_TEXT_BYTES / 8 + 1];
+};
+
+/* It is touched only by samples that have met a runtime's binary. */
+struct runtime_scratch {
+	struct runtime_info info;
+	__u64 base; /* what the loader has added to that binary's addresses */
+	__u64 seed; /* of function ids: forks share it, and other processes do not */
+	__u32 epoch;
+	struct placing placing;
+	union {
+		struct python_walk python;
+	};
+	/* Where each thread's state was last found. It is checked before each use. */
+	struct {
+		__u64 key, state;
+	} threads[KNOWN_THREADS];
+	struct interpreted found;
+	struct function_record function;
+};
+
+ARRAY_MAP(runtime_scratches, BPF_MAP_TYPE_PERCPU_ARRAY, struct runtime_scratch, 1);
+HASH_MAP(runtimes, __u64, struct runtime_info, MAX_RUNTIMES);
+
+INLINE struct runtime_scratch *get_runtime(void)
+{
+	return array_at(&runtime_scratches, 0);
+}
+
+INLINE void add_interpreted(struct runtime_scratch *runtime, __u64 file, __u64 offset)
+{
+	__u64 count = runtime->found.count;
+
+	opaque(count);
+	if (count >= MAX_INTERPRETED_FRAMES) {
+		runtime->found.stop = STOP_DEPTH;
+		return;
+	}
+	runtime->found.frames[count] = (struct frame){ file, offset };
+	runtime->found.count = count + 1;
+}
+
+INLINE __u64 function_id(__u64 hash)
+{
+	return hash >> 2 | FILE_INTERPRETED;
+}
+
+/* Sends @runtime->function, whose data the walker has filled in. */
+INLINE bool send_function(struct runtime_scratch *runtime, __u64 id)
+{
+	struct function_record *record = &runtime->function;
+	__u64 size = offsetof(struct function_record, data) + record->sizes[0] + record->sizes[1] +
+		     record->sizes[2];
+
+	record->type = RECORD_FUNCTION;
+	record->kind = runtime->info.kind;
+	record->id = id;
+	opaque(size);
+	return size <= sizeof(*record) &&
+	       !bpf_ringbuf_output(&ring, record, size, wake_flag(false));
+}

@@ -1,0 +1,336 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * CPython's frames. The thread's state is found in the interpreter's own list, by its pthread id,
+ * which needs no knowledge of TLS or of the C library and works without the GIL and after a fork.
+ * Names are copied here, since the process may be gone when userspace looks.
+ */
+#pragma once
+
+#include "interpreter.h"
+#include "regs.h"
+
+#define PYTHON_LOOP 32
+#define PYTHON_THREAD_LOOPS 128 /* of PYTHON_LOOP thread states each */
+#define PYTHON_ENTRY_OWNER 3	/* and above: a frame on the C stack that only ends a run */
+#define PYTHON_TAG_BITS 3ULL
+#define PYTHON_TEXT_TAIL 64
+#define MAX_PYTHON_TEXT (1 << 20)
+#define MAX_PYTHON_CODE (1 << 26)
+
+enum python_result {
+	PYTHON_MORE,
+	PYTHON_DONE,
+	PYTHON_FAILED,
+};
+
+INLINE __u64 python_word(const __u64 *words, __u64 offset)
+{
+	offset /= 8;
+	opaque(offset);
+	return words[offset % (PYTHON_STRUCT_BYTES / 8)];
+}
+
+/* An aligned member of less than a word, in the low bits. */
+INLINE __u64 python_part(const __u64 *words, __u64 offset)
+{
+	return python_word(words, offset) >> offset % 8 * 8;
+}
+
+INLINE bool python_read(__u64 *words, __u64 size, __u64 address)
+{
+	opaque(size);
+	return size <= PYTHON_STRUCT_BYTES && read_user(words, size, address);
+}
+
+/* Whether @state is the sampled thread's and is running code. If so, the walk starts there. */
+GLOBAL python_try_thread(__u64 state)
+{
+	struct runtime_scratch *runtime = get_runtime();
+	struct scratch *scratch = get_scratch();
+	const struct python_layout *layout;
+	struct python_walk *walk;
+
+	if (!runtime || !scratch)
+		return false;
+	layout = &runtime->info.python;
+	walk = &runtime->python;
+	if (!is_pthread_of(scratch->task, read_user_word(state + layout->thread_id)))
+		return false;
+	walk->cframe = layout->thread_cframe ? read_user_word(state + layout->thread_cframe) : 0;
+	walk->frame = read_user_word(layout->thread_frame ? state + layout->thread_frame :
+							    walk->cframe + layout->cframe_frame);
+	return !!walk->frame;
+}
+
+GLOBAL python_search_step(void)
+{
+	struct runtime_scratch *runtime = get_runtime();
+	const struct python_layout *layout;
+	struct python_walk *walk;
+
+	if (!runtime)
+		return PYTHON_FAILED;
+	layout = &runtime->info.python;
+	walk = &runtime->python;
+	if (walk->thread) {
+		if (python_try_thread(walk->thread))
+			return PYTHON_DONE;
+		walk->thread = read_user_word(walk->thread + layout->thread_next);
+		return PYTHON_MORE;
+	}
+	walk->interpreter = read_user_word(walk->interpreter + layout->interpreter_next);
+	if (!walk->interpreter)
+		return PYTHON_FAILED;
+	walk->thread = read_user_word(walk->interpreter + layout->interpreter_threads);
+	return PYTHON_MORE;
+}
+
+GLOBAL python_search_steps(void)
+{
+	int result = PYTHON_MORE;
+
+	for (int i = 0; i < PYTHON_LOOP && !result; i++)
+		result = python_search_step();
+	return result;
+}
+
+/* The newest interpreter comes first, so a thread inside a subinterpreter shows that one's code. */
+GLOBAL python_find_thread(__u64 tid)
+{
+	struct runtime_scratch *runtime = get_runtime();
+	__u64 newest, key, slot = tid % KNOWN_THREADS;
+	int result = PYTHON_MORE;
+
+	if (!runtime)
+		return false;
+	newest = read_user_word(runtime->base + runtime->info.python.interpreters);
+	key = hash_mix(runtime->seed + newest, tid);
+	if (runtime->threads[slot].key == key && python_try_thread(runtime->threads[slot].state))
+		return true;
+	if (!newest)
+		return false;
+	runtime->python.interpreter = newest;
+	runtime->python.thread = read_user_word(newest + runtime->info.python.interpreter_threads);
+	for (int i = 0; i < PYTHON_THREAD_LOOPS && !result; i++)
+		result = python_search_steps();
+	if (result != PYTHON_DONE)
+		return false;
+	runtime->threads[slot].key = runtime->python.interpreter == newest ? key : 0;
+	runtime->threads[slot].state = runtime->python.thread;
+	return true;
+}
+
+/* Finds a string's characters, and hashes them, or the last of them. False if it is no string. */
+GLOBAL python_read_text(__u64 address)
+{
+	struct runtime_scratch *runtime = get_runtime();
+	__u64 got = PYTHON_TEXT_BYTES, state, length, start, end, hash;
+	const struct python_layout *layout;
+	struct python_walk *walk;
+
+	if (!runtime)
+		return false;
+	layout = &runtime->info.python;
+	walk = &runtime->python;
+	/* One read serves most names, unless the page after a short one is not mapped. */
+	if (!read_user(walk->text_words, PYTHON_TEXT_BYTES, address)) {
+		got = layout->text_ascii;
+		if (!python_read(walk->text_words, got, address))
+			return false;
+	}
+	/* Three bits for the width of a character, one for "compact" and one for ASCII. */
+	state = python_part(walk->text_words, layout->text_state) >> layout->text_kind_bit;
+	length = python_word(walk->text_words, layout->object_size);
+	if (!(state & 8) || length > MAX_PYTHON_TEXT)
+		return false;
+	start = state & 16 ? layout->text_ascii : layout->text_wide;
+	walk->text_width = state & 7;
+	walk->text_size = hash = length * (state & 7);
+	walk->text_address = address + start;
+	end = start + hash;
+	if (end > got) {
+		__u64 tail = hash < PYTHON_TEXT_TAIL ? hash : PYTHON_TEXT_TAIL;
+
+		if (!python_read(walk->text_words, tail, address + end - tail))
+			return false;
+		start = 0;
+		end = tail;
+	}
+	for (__u64 i = 0; i < PYTHON_TEXT_BYTES / 8 && start < end; i++, start += 8) {
+		__u64 word = python_word(walk->text_words, start);
+
+		hash = (hash >> 29 ^ hash ^
+			(end - start < 8 ? word << (64 - (end - start) * 8) : word)) *
+		       0x9e3779b97f4a7c15ULL;
+	}
+	walk->text_hash = hash;
+	return true;
+}
+
+/* Copies the name or, with @second, the file. Of a long one the end says most. */
+INLINE bool python_copy_text(struct runtime_scratch *runtime, bool second, __u64 offset)
+{
+	struct function_record *record = &runtime->function;
+	struct python_walk *walk = &runtime->python;
+	__u64 at = second ? record->sizes[0] : 0, size;
+
+	if (!python_read_text(python_word(walk->code_words, offset)))
+		return false;
+	size = walk->text_size < FUNCTION_TEXT_BYTES ? walk->text_size : FUNCTION_TEXT_BYTES;
+	record->sizes[second] = size;
+	record->widths[second] = walk->text_width;
+	opaque(at);
+	opaque(size);
+	return at <= FUNCTION_TEXT_BYTES && size <= FUNCTION_TEXT_BYTES &&
+	       read_user(record->data + at, size, walk->text_address + walk->text_size - size);
+}
+
+GLOBAL python_copy_lines(__u64 address, __u64 size)
+{
+	struct runtime_scratch *runtime = get_runtime();
+	struct function_record *record;
+	__u64 at;
+
+	if (!runtime)
+		return false;
+	record = &runtime->function;
+	at = record->sizes[0] + record->sizes[1] + record->sizes[2];
+	size = size < PAGE_BYTES ? size : PAGE_BYTES;
+	opaque(at);
+	opaque(size);
+	if (at > sizeof(record->data) - PAGE_BYTES || size > PAGE_BYTES ||
+	    !read_user(record->data + at, size, address))
+		return false;
+	record->sizes[2] += size;
+	return true;
+}
+
+GLOBAL python_send_function(__u64 id)
+{
+	struct runtime_scratch *runtime = get_runtime();
+	const struct python_layout *layout;
+	__u64 lines, size;
+
+	if (!runtime)
+		return false;
+	layout = &runtime->info.python;
+	if (!python_copy_text(runtime, false, layout->code_name) ||
+	    !python_copy_text(runtime, true, layout->code_file))
+		return false;
+	runtime->function.format = layout->minor;
+	runtime->function.first_line =
+		python_part(runtime->python.code_words, layout->code_first_line);
+	runtime->function.sizes[2] = 0;
+	lines = python_word(runtime->python.code_words, layout->code_lines);
+	size = read_user_word(lines + layout->object_size);
+	lines += layout->bytes_data;
+	if (python_copy_lines(lines, size) && size > PAGE_BYTES)
+		python_copy_lines(lines + PAGE_BYTES, size - PAGE_BYTES);
+	return !pages.wanted && send_function(runtime, id);
+}
+
+/*
+ * Sets @last_id for the code object at @code. Freed code is soon followed by other code at the
+ * same address, with its strings at the same addresses too, so the id hashes their characters.
+ */
+INLINE bool python_identify(struct runtime_scratch *runtime, __u64 code)
+{
+	const struct python_layout *layout = &runtime->info.python;
+	struct python_walk *walk = &runtime->python;
+	__u64 file, id, *sent, mark;
+
+	if (!python_read(walk->code_words, layout->code_size, code) ||
+	    python_word(walk->code_words, layout->object_type) != runtime->base + layout->code_type)
+		return false;
+	file = python_word(walk->code_words, layout->code_file);
+	if (file != walk->last_file) {
+		if (!python_read_text(file))
+			return false;
+		walk->last_file = file;
+		walk->file_hash = hash_mix(runtime->seed, walk->text_hash);
+	}
+	if (!python_read_text(python_word(walk->code_words, layout->code_name)))
+		return false;
+	id = hash_mix(walk->file_hash + walk->text_hash,
+		      code ^ python_part(walk->code_words, layout->code_first_line) << 44);
+	id = function_id(hash_mix(id, python_word(walk->code_words, layout->code_lines)));
+	walk->last_code = code;
+	walk->last_id = id;
+	sent = seen_slot(id);
+	mark = interval_mark(id, runtime->epoch);
+	if (sent && *sent != mark && python_send_function(id))
+		*sent = mark;
+	return true;
+}
+
+/* In bytes from the start of the function's bytecode. */
+INLINE __u64 python_instruction(const struct python_layout *layout, struct python_walk *walk)
+{
+	__u64 offset = python_part(walk->frame_words, layout->frame_instruction);
+	__u64 start = walk->last_code + layout->code_instructions;
+	__u32 copy = layout->frame_copy ? python_part(walk->frame_words, layout->frame_copy) : 0;
+
+	if (copy)
+		start = read_user_word(python_word(walk->code_words, layout->code_copies) + 8 +
+				       8ULL * copy);
+	offset = layout->code_instructions ? offset - start :
+					     (__u64)(__u32)offset << (layout->minor >= 10);
+	return offset < MAX_PYTHON_CODE ? offset : 0; /* it is -1 before the first */
+}
+
+GLOBAL python_step(void)
+{
+	struct runtime_scratch *runtime = get_runtime();
+	const struct python_layout *layout;
+	struct python_walk *walk;
+	__u64 code;
+	__u8 entry;
+
+	if (!runtime)
+		return PYTHON_FAILED;
+	layout = &runtime->info.python;
+	walk = &runtime->python;
+	if (!python_read(walk->frame_words, layout->frame_size, walk->frame))
+		return PYTHON_FAILED;
+	entry = layout->frame_entry ? python_part(walk->frame_words, layout->frame_entry) : 1;
+	if (layout->minor >= 12 && entry >= PYTHON_ENTRY_OWNER) {
+		add_interpreted(runtime, FILE_RUN_END, walk->frame);
+	} else {
+		code = python_word(walk->frame_words, layout->frame_code) & ~PYTHON_TAG_BITS;
+		if (!code || (code != walk->last_code && !python_identify(runtime, code)))
+			return PYTHON_FAILED;
+		add_interpreted(runtime, walk->last_id, python_instruction(layout, walk));
+	}
+	if (layout->minor < 12 && entry && walk->cframe) {
+		add_interpreted(runtime, FILE_RUN_END, walk->cframe);
+		walk->cframe = read_user_word(walk->cframe + layout->cframe_previous);
+	}
+	walk->frame = python_word(walk->frame_words, layout->frame_previous);
+	return walk->frame ? PYTHON_MORE : PYTHON_DONE;
+}
+
+GLOBAL python_steps(void)
+{
+	int result = PYTHON_MORE;
+
+	for (int i = 0; i < PYTHON_LOOP && !result; i++)
+		result = python_step();
+	return result;
+}
+
+INLINE void python_collect(struct runtime_scratch *runtime, __u32 tid)
+{
+	int result = PYTHON_MORE;
+
+	if (!python_find_thread(tid))
+		return;
+	runtime->python.last_code = runtime->python.last_file = 0;
+	for (int i = 0; i < MAX_INTERPRETED_FRAMES / PYTHON_LOOP && !result; i++)
+		result = python_steps();
+	if (result == PYTHON_MORE)
+		runtime->found.stop = STOP_DEPTH;
+	if (result == PYTHON_FAILED) {
+		runtime->found.stop = STOP_INTERPRETER;
+		runtime->threads[tid % KNOWN_THREADS].key = 0;
+	}
+}

@@ -1,0 +1,221 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Time off the CPU. A wait's stack is walked as the thread leaves; its beginning and its end go
+ * through the ring, and userspace keeps the open ones. All this runs under the run queue's lock,
+ * so where waits are frequent only one in N is walked, and that one counts N times.
+ *
+ * Interrupts are off here and the sampler is an interrupt, so the two can share their scratch
+ * space.
+ */
+#pragma once
+
+#include "count.h"
+#include "labels.h"
+#include "stack.h"
+
+#define WAIT_WINDOW_SHIFT 27 /* 134 ms */
+#define WALKS_PER_SITE 64    /* in a window */
+#define WAIT_SITES 1024
+#define WHOLE_WALK 1024 /* the unit in which a CPU's demand is counted */
+
+/* What has been counted in this window and in the one before. */
+struct rate {
+	__u32 window, now, before;
+};
+
+struct wait_rates {
+	struct rate cpu, sites[WAIT_SITES];
+};
+
+ARRAY_MAP(wait_rates, BPF_MAP_TYPE_PERCPU_ARRAY, struct wait_rates, 1);
+/* By the task's address, since execve can change its id. */
+HASH_MAP(waiters, __u64, struct waiter, 1);
+
+/* Written by userspace. */
+__u32 walks_per_cpu = 0; /* in a window; at 0 no more waits begin */
+__u64 min_block = 0;
+
+INLINE __u32 task_state(struct task_struct *task)
+{
+	if (bpf_core_field_exists(task->__state))
+		return task->__state;
+	return ((struct task_struct___before_5_14 *)task)->state;
+}
+
+INLINE __u32 add_to_rate(struct rate *rate, __u32 window, __u32 amount)
+{
+	if (rate->window != window)
+		*rate = (struct rate){ window, 0, rate->window + 1 == window ? rate->now : 0 };
+	rate->now += amount;
+	return rate->now > rate->before ? rate->now : rate->before;
+}
+
+/*
+ * N is chosen for the thread and the place of its system call, so that a busy loop does not thin
+ * out the rare waits beside it, and only then for the CPU.
+ */
+INLINE __u32 choose_weight(struct task_struct *task, __u64 now, __u32 budget)
+{
+	struct wait_rates *rates = array_at(&wait_rates, 0);
+	__u32 window = now >> WAIT_WINDOW_SHIFT, weight;
+	__u64 site = hash_mix(task->pid, saved_call_site(task->stack + user_regs_offset));
+
+	if (!rates)
+		return 1;
+	opaque(site);
+	weight = 1 + add_to_rate(&rates->sites[site % WAIT_SITES], window, 1) / WALKS_PER_SITE;
+	return weight *
+	       (1 + add_to_rate(&rates->cpu, window, WHOLE_WALK / weight) / (budget * WHOLE_WALK));
+}
+
+INLINE bool send_wait(__u32 type, __u64 task, const struct waiter *waiter, __u64 now,
+		      const struct sample_key *key)
+{
+	struct wait_record *record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
+
+	if (!record)
+		return false;
+	*record = (struct wait_record){
+		.type = type, .task = task, .now = now, .waiter = *waiter, .key = *key
+	};
+	bpf_ringbuf_submit(record, wake_flag(false));
+	return true;
+}
+
+/* The last quarter of the ring is kept for the ends. */
+INLINE bool ring_takes_waits(void)
+{
+	return ring_used() <= settings.ring_size / 4 * 3;
+}
+
+/* With WALK_ON, the key holds a ticket, under which userspace will file the stack. */
+INLINE bool send_beginning(struct scratch *scratch, const struct waiter *waiter, enum stop stop)
+{
+	if (stop != WALK_ON) {
+		fill_key(scratch, stop);
+		if (scratch->key.stack && !send_stack(&scratch->walk.stack, scratch->epoch))
+			return false;
+	}
+	return send_wait(RECORD_WAIT_BEGUN, (__u64)scratch->task, waiter, 0, &scratch->key);
+}
+
+INLINE void walk_wait(void *context, struct scratch *scratch, struct waiter *waiter)
+{
+	bool kernel_whole = true;
+	enum stop stop;
+
+	scratch->kernel_depth = 0;
+	if (settings.kernel_frames)
+		kernel_whole =
+			note_kernel_stack(scratch, bpf_get_stack(context, scratch->kernel,
+								 sizeof(scratch->kernel), 0));
+	forget_regs(&scratch->regs);
+	scratch->key.stack = hash_mix(waiter->since, (__u64)scratch->task) | 1;
+	scratch->key.leaf = (struct frame){ FILE_NONE, 0 };
+	scratch->key.stop = WALK_ON;
+	scratch->key.waiting = true;
+	stop = take_stack(scratch, kernel_whole, true);
+	if (!send_beginning(scratch, waiter, stop))
+		return;
+	/* A walk without tables may have passed an interpreter unawares. */
+	waiter->state = stop == WALK_ON || stop == STOP_NO_TABLE ? WAIT_PROVISIONAL : WAIT_WALKED;
+}
+
+INLINE struct waiter *find_or_add_waiter(__u64 task)
+{
+	struct waiter *waiter = bpf_map_lookup_elem(&waiters, &task);
+
+	if (waiter)
+		return waiter;
+	bpf_map_update_elem(&waiters, &task, &(struct waiter){ 0 }, BPF_NOEXIST);
+	return bpf_map_lookup_elem(&waiters, &task);
+}
+
+/* @now is 0 until the clock has been read. */
+INLINE void begin_wait(void *context, struct task_struct *task, bool preempted, __u64 *now)
+{
+	__u64 pid_tgid = (__u64)task->tgid << 32 | (__u32)task->pid, address = (__u64)task;
+	__u32 state = task_state(task), budget = afresh(walks_per_cpu), weight;
+	struct counters *totals;
+	struct scratch *scratch;
+	struct waiter *waiter;
+
+	if (!preempted && (state & TASK_DEAD)) {
+		bpf_map_delete_elem(&waiters, &address);
+		return;
+	}
+	if (!pid_tgid || !budget || (!settings.wall && (preempted || !state)) ||
+	    !is_target(pid_tgid) || !is_ours(task))
+		return;
+	totals = array_at(&counters, 0);
+	waiter = find_or_add_waiter(address);
+	if (!totals)
+		return;
+	if (!waiter) {
+		totals->untracked++;
+		return;
+	}
+	*now = bpf_ktime_get_ns();
+	weight = choose_weight(task, *now, budget);
+	*waiter = (struct waiter){ .since = *now, .limit = (1U << WAIT_WINDOW_SHIFT) / weight };
+	totals->waits++;
+	if (weight > 1 && bpf_get_prandom_u32() % weight)
+		return;
+	waiter->weight = weight;
+	scratch = get_scratch();
+	if (scratch && ring_takes_waits()) {
+		scratch->epoch = afresh(epoch);
+		label_task(scratch, current_task(), pid_tgid);
+		walk_wait(context, scratch, waiter);
+	}
+	totals->walked += waiter->state == WAIT_WALKED;
+	if (settings.timed)
+		totals->nanoseconds += bpf_ktime_get_ns() - *now;
+}
+
+/* Of @scratch->task: a global function can be given no pointer. */
+GLOBAL send_end(__u64 since, __u64 now)
+{
+	struct counters *totals = array_at(&counters, 0);
+	struct scratch *scratch = get_scratch();
+	struct waiter *waiter, ended;
+	__u64 address;
+
+	if (!totals || !scratch)
+		return 0;
+	address = (__u64)scratch->task;
+	waiter = bpf_map_lookup_elem(&waiters, &address);
+	if (!waiter)
+		return 0;
+	ended = *waiter;
+	ended.since = since;
+	/* Without a beginning the time still belongs to the thread. */
+	scratch->epoch = afresh(epoch);
+	if (ended.state == WAIT_UNWALKED)
+		label_other_task(scratch, (struct task_struct *)address);
+	if (!send_wait(RECORD_WAIT_ENDED, address, &ended, now, &scratch->key)) {
+		totals->lost_ends++;
+		totals->lost_waiting += wait_value(&ended, now) / 1000;
+	}
+	return 0;
+}
+
+INLINE void end_wait(__u64 address, __u64 now)
+{
+	struct waiter *waiter = bpf_map_lookup_elem(&waiters, &address);
+	__u64 since = waiter ? waiter->since : 0;
+	struct scratch *scratch;
+
+	if (!since)
+		return;
+	afresh(waiter->since) = 0;
+	now = now ? now : bpf_ktime_get_ns();
+	if (afresh(waiter->state) == WAIT_UNWALKED &&
+	    (now - since < min_block || (!waiter->weight && now - since <= waiter->limit)))
+		return;
+	scratch = get_scratch();
+	if (!scratch)
+		return;
+	scratch->task = (struct task_struct *)address;
+	send_end(since, now);
+}

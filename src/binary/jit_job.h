@@ -1,0 +1,29 @@
+/*
+ * JOB_JIT reads on in the file in which a process names its generated code. Its input is a struct
+ * jit_request, and its output a struct jit_answer and the entries of jit_file_read(). The root is
+ * the process's. The binary, given and returned, is that file. A reply's @why may hold a complaint
+ * even if the job was done.
+ */
+#pragma once
+
+#include "binary/job.h"
+#include "runtime/jit_file.h"
+#include "runtime/jit_flags.h"
+
+struct jit_request {
+	uint32_t pid; /* 0 for a process of a recording, whose file may be root's or @user's */
+	uint32_t own_pid, user, group;
+	uint64_t started; /* on the boot clock */
+	struct jit_position position;
+	struct jit_traits traits;
+	bool attach;
+};
+
+struct jit_answer {
+	struct jit_traits traits;
+	bool alive;
+	struct jit_reading reading;
+};
+
+/* The broker's half. It sets @fds[JOB_FD_DATA], and may replace the binary. */
+enum job_status jit_job_run(int input, int fds[JOB_REPLY_FDS], struct job_reply *reply);

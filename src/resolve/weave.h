@@ -1,0 +1,44 @@
+/*
+ * A raw stack to its locations: names generated code, puts interpreted frames among the native
+ * ones, and hides what only serves to run them.
+ */
+#pragma once
+
+#include "profile/profile.h"
+#include "resolve/binaries.h"
+#include "resolve/jits.h"
+
+/* What names the frames of runtimes. */
+struct runtime_source {
+	struct jits *jits;
+	bool walked;	/* the kernel side walked interpreters, as it does not for perf */
+	bool internals; /* hide nothing */
+};
+
+struct weaver {
+	const struct runtime_source *source;
+	struct binaries *binaries;
+	struct profile *profile;
+	const struct table *frames; /* struct frame */
+	uint32_t *locations;	    /* of each of those */
+	uint8_t *traits;
+	struct table jit_locations; /* by name */
+	struct buffer name, file;
+};
+
+/*
+ * Completes @locations, in which sites_resolve() has put the native frames, from @functions: ids
+ * to the struct buffer of a function_record. Call weaver_free() in any case.
+ */
+struct error *weaver_prepare(struct weaver *weaver, const struct table *functions);
+void weaver_free(struct weaver *weaver);
+
+struct raw_stack {
+	const uint32_t *ids; /* in @frames, in the order of struct stack */
+	size_t depth;
+	uint64_t jit;
+	bool whole, waiting;
+};
+
+/* Fills @out, leaf first, and gives its depth, which is at most that of @raw. */
+size_t weave(struct weaver *weaver, const struct raw_stack *raw, uint32_t *out);

@@ -1,0 +1,25 @@
+/* Which JIT runtime a process is, and what it was not started with. */
+#pragma once
+
+#include "base/util.h"
+
+enum jit_lack {
+	LACKS_JVM_FRAME_POINTER,
+	LACKS_JVM_MAP,
+	LACKS_NODE_MAP,
+	LACKS_NODE_FRAMES,
+	LACK_COUNT,
+};
+
+struct jit_traits {
+	bool jvm, node;
+	bool refuses_attach;
+	bool lacks[LACK_COUNT];
+	bool inspected;
+};
+
+/* Each goes after "PID N": what the lack costs and, after a semicolon, the flag that mends it. */
+extern const char *const jit_lack_texts[LACK_COUNT];
+
+/* It reads the process's memory through /proc, which can take as long as the process likes. */
+struct jit_traits jit_inspect(uint32_t pid);

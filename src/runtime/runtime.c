@@ -1,0 +1,64 @@
+#include "runtime/runtime.h"
+
+#define REPLACEMENT 0xfffd
+
+static const struct runtime *const runtimes[RUNTIME_KINDS] = {
+	[RUNTIME_PYTHON] = &python_runtime,
+};
+
+const struct runtime *runtime_of(uint32_t kind)
+{
+	return kind < RUNTIME_KINDS ? runtimes[kind] : NULL;
+}
+
+void runtime_recognise(const struct runtime_binary *binary, struct runtime_info *info)
+{
+	for (uint32_t kind = RUNTIME_NONE + 1; kind < RUNTIME_KINDS && !info->kind; kind++)
+		if (runtimes[kind]->recognise(binary, info))
+			info->kind = kind;
+}
+
+static void add_character(struct buffer *out, uint32_t code)
+{
+	int more;
+
+	if (!code || code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
+		code = REPLACEMENT;
+	more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+	buffer_byte(out, (char)(more ? 0xff80 >> more | code >> 6 * more : code));
+	while (more--)
+		buffer_byte(out, (char)(0x80 | (code >> 6 * more & 0x3f)));
+}
+
+static bool decode(struct buffer *out, struct cursor text, uint8_t width)
+{
+	if (text.overrun || (width != 1 && width != 2 && width != 4))
+		return false;
+	out->len = 0;
+	while (cursor_left(&text) >= width)
+		add_character(out, cursor_uint(&text, width));
+	buffer_string(out);
+	return !out->failed;
+}
+
+bool function_read(struct interpreted_function *function, struct cursor record)
+{
+	const struct function_record *head =
+		cursor_bytes(&record, offsetof(struct function_record, data));
+
+	if (!head ||
+	    !decode(&function->name, cursor_slice(&record, head->sizes[0]), head->widths[0]) ||
+	    !decode(&function->file, cursor_slice(&record, head->sizes[1]), head->widths[1]))
+		return false;
+	function->runtime = runtime_of(head->kind);
+	function->format = head->format;
+	function->first_line = head->first_line <= INT32_MAX ? head->first_line : 0;
+	function->lines = cursor_slice(&record, head->sizes[2]);
+	return function->runtime && function->name.len;
+}
+
+void function_free(struct interpreted_function *function)
+{
+	vec_free(&function->name);
+	vec_free(&function->file);
+}

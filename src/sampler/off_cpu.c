@@ -1,0 +1,143 @@
+/* A run's waits, from the options to the last charge. bpf/waits.h is the kernel's half. */
+#include <sys/stat.h>
+
+#include "sampler/state.h"
+
+#define WALKS_PER_CPU 256 /* in each of the kernel side's windows, at the full rate */
+#define LEAST_WALKS_PER_CPU 8
+#define FIRST_SCANS_WITHIN (2 * SECOND)
+#define LAST_SCANS_WITHIN (2 * SECOND)
+#define MAX_LAST_SCANS 16
+#define SCAN_POLL (2 * MILLISECOND)
+
+struct error *off_cpu_check(const struct sampler_settings *settings)
+{
+	const char *option = settings->wall ? "--wall" : "--off-cpu";
+
+	if (!measures_waits(settings))
+		return settings->min_block ? error_usage("--min-block leaves out short waits; add "
+							 "--off-cpu or --wall") :
+					     NULL;
+	if (settings->off_cpu && settings->wall)
+		return error_usage("--wall includes what --off-cpu measures; give one of them");
+	if (settings->cpus.len || settings->idle)
+		return error_usage("%s measures threads that are on no CPU; leave out %s", option,
+				   settings->idle ? "--idle" : "-C");
+	if (!event_is_clock(&settings->event))
+		return error_usage("%s measures time, which %s does not count; leave out -e",
+				   option, settings->event.name);
+	return NULL;
+}
+
+struct error *off_cpu_open(struct sampler *sampler, const struct program_settings *loaded)
+{
+	struct error *error;
+	size_t slot = 0;
+
+	waits_init(&sampler->waits, sampler->settings->min_block);
+	*sampler->program.min_block = sampler->settings->min_block;
+	sampler->full_frequency = sampler->settings->event.frequency;
+	error = program_load_sleepers(&sampler->program, loaded);
+	if (error) {
+		warn_with(sampler->settings->warn,
+			  "threads that are asleep already will be missed: %s", error->message);
+		error_free(error);
+		return NULL;
+	}
+	vec_each(target, &sampler->targets.all) {
+		struct stat status;
+
+		if (target->kind != TARGET_IS_CGROUP)
+			continue;
+		if (fstat(target->folder, &status))
+			return error_os(errno, "identify a cgroup");
+		sampler->program.target_cgroup_ids[slot++] = status.st_ino;
+	}
+	return scanner_start(&sampler->scanner, sampler->program.sleepers);
+}
+
+/* --max-cpu lowers the frequency, and the walks follow it. */
+void off_cpu_pace(struct sampler *sampler)
+{
+	uint64_t walks = sampler->full_frequency ?
+				 WALKS_PER_CPU * sampler->settings->event.frequency /
+					 sampler->full_frequency :
+				 WALKS_PER_CPU;
+
+	*sampler->program.walks_per_cpu = MAX(walks, LEAST_WALKS_PER_CPU);
+}
+
+struct error *off_cpu_start(struct sampler *sampler)
+{
+	off_cpu_pace(sampler);
+	TRY(program_watch_switches(&sampler->program, true));
+	if (sampler->scanner.pid)
+		*sampler->program.asleep_since = sampler->started;
+	scanner_poll(&sampler->scanner, now_ns());
+	return NULL;
+}
+
+static struct error *drop_lost_waits(struct sampler *sampler)
+{
+	autovec u64_vec ended = { 0 };
+
+	if (sampler->counters.lost_ends == sampler->lost_ends)
+		return NULL;
+	sampler->lost_ends = sampler->counters.lost_ends;
+	TRY(waits_find_ended(&sampler->waits, sampler->program.waiters, &ended));
+	TRY(drain_ring(sampler));
+	waits_drop(&sampler->waits, &ended);
+	return NULL;
+}
+
+struct error *off_cpu_tick(struct sampler *sampler)
+{
+	uint64_t unwalked = sampler->counters.waits - sampler->counters.walked, now = now_ns();
+	struct scanner *scanner = &sampler->scanner;
+
+	scanner->wanted |= unwalked != sampler->unwalked;
+	sampler->unwalked = unwalked;
+	/* The start's sleepers are owed their tables promptly, whatever a scan costs. */
+	if (now < sampler->started + FIRST_SCANS_WITHIN)
+		scanner->not_before = 0;
+	scanner_poll(scanner, now);
+	if (scanner->finished)
+		*sampler->program.asleep_since = 0;
+	return drop_lost_waits(sampler);
+}
+
+/* The tracepoint stays for now, as the last scans must learn of threads that have woken. */
+void off_cpu_stop(struct sampler *sampler, uint64_t now)
+{
+	*sampler->program.walks_per_cpu = 0;
+	sampler->waits.until = now;
+}
+
+static struct error *scan_last(struct sampler *sampler)
+{
+	struct scanner *scanner = &sampler->scanner;
+	uint64_t deadline = now_ns() + LAST_SCANS_WITHIN;
+	uint32_t last = scanner->finished + MAX_LAST_SCANS;
+
+	TRY(off_cpu_tick(sampler));
+	while (scanner->pid && (scanner->busy || scanner->wanted) && scanner->finished < last &&
+	       now_ns() < deadline) {
+		TRY(drain_ring(sampler));
+		TRY(jobs_finish(&sampler->binaries.jobs, deadline));
+		TRY(jobs_step(&sampler->binaries.jobs, &sampler->intake.ready, 1,
+			      now_ns() + SCAN_POLL));
+		scanner->not_before = 0;
+		scanner_poll(scanner, now_ns());
+	}
+	scanner_stop(scanner);
+	return NULL;
+}
+
+struct error *off_cpu_finish(struct sampler *sampler)
+{
+	TRY(scan_last(sampler));
+	TRY(program_watch_switches(&sampler->program, false));
+	TRY(tables_wait_for_programs(&sampler->tables));
+	TRY(drain_ring(sampler));
+	return waits_cut(&sampler->waits, sampler->waits.until, &sampler->current->ledger);
+}

@@ -1,0 +1,109 @@
+#include "sampler/scanner.h"
+
+#include <bpf/bpf.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "binary/sandbox.h"
+
+#define REST_FACTOR 100 /* times a scan's CPU time, before the next */
+#define LONGEST_REST (2 * SECOND)
+#define TIME_TO_END_MS 200
+
+struct scan {
+	uint64_t cpu_ns;
+	uint64_t postponed; /* threads */
+};
+
+static struct scan scan(int iterator)
+{
+	uint64_t before = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+	autoclose int fd = bpf_iter_create(iterator);
+	struct scan result = { 0 };
+	char marks[4096];
+
+	/* EAGAIN: the kernel takes a break after a million tasks. */
+	for (ssize_t got = 1; fd >= 0 && (got > 0 || (got < 0 && errno == EAGAIN));) {
+		got = read(fd, marks, sizeof(marks));
+		result.postponed += MAX(got, 0);
+	}
+	result.cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - before;
+	return result;
+}
+
+/* It must not hold the user's pipes open, nor take their Ctrl-C. */
+static _Noreturn void serve(pid_t parent, int socket, int iterator)
+{
+	char request;
+
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		if (fd != socket && fd != iterator)
+			close(fd);
+	if (!die_with(parent) || !keep_only((int[]){ socket, iterator }, 2) || setsid() < 0 ||
+	    prctl(PR_SET_NAME, "stacktally-scan"))
+		_exit(1);
+	while (TEMP_FAILURE_RETRY(recv(socket, &request, 1, 0)) == 1) {
+		struct scan result = scan(iterator);
+
+		if (send(socket, &result, sizeof(result), MSG_NOSIGNAL) < 0)
+			break;
+	}
+	_exit(0);
+}
+
+struct error *scanner_start(struct scanner *scanner, int iterator)
+{
+	pid_t self = getpid(), pid;
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
+		return error_os(errno, "create the scanner's socket");
+	pid = fork();
+	if (!pid)
+		serve(self, pair[1], iterator);
+	close_fd(&pair[1]);
+	if (pid < 0) {
+		close_fd(&pair[0]);
+		return error_hint(error_os(errno, "start the scanner"),
+				  "raise the limit on processes");
+	}
+	*scanner = (struct scanner){ .pid = pid, .socket = pair[0], .wanted = true };
+	return NULL;
+}
+
+void scanner_poll(struct scanner *scanner, uint64_t now)
+{
+	struct scan result;
+	ssize_t got =
+		scanner->busy ? recv(scanner->socket, &result, sizeof(result), MSG_DONTWAIT) : -1;
+
+	if (!got)
+		scanner_stop(scanner);
+	if (got == sizeof(result)) {
+		scanner->busy = false;
+		scanner->finished++;
+		scanner->cpu_ns += result.cpu_ns;
+		scanner->wanted |= result.postponed > 0;
+		scanner->not_before =
+			scanner->began + MIN(REST_FACTOR * result.cpu_ns, LONGEST_REST);
+	}
+	if (!scanner->pid || scanner->busy || !scanner->wanted || now < scanner->not_before)
+		return;
+	scanner->busy = send(scanner->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+	scanner->wanted = false;
+	scanner->began = now;
+}
+
+void scanner_stop(struct scanner *scanner)
+{
+	/* Its end of the socket closes as it ends. One that is stuck is left to init. */
+	if (scanner->pid && !kill(scanner->pid, SIGKILL) &&
+	    poll(&(struct pollfd){ .fd = scanner->socket }, 1, TIME_TO_END_MS) > 0)
+		TEMP_FAILURE_RETRY(waitpid(scanner->pid, NULL, 0));
+	if (scanner->pid)
+		close_fd(&scanner->socket);
+	*scanner = (struct scanner){ .cpu_ns = scanner->cpu_ns };
+}

@@ -1,0 +1,109 @@
+#include "sampler/waits.h"
+
+#include <bpf/bpf.h>
+
+#define MICROSECOND 1000
+
+struct open_wait {
+	struct waiter waiter; /* its @since is 0 once it has ended */
+	struct sample_key key;
+	uint64_t charged;
+};
+
+void waits_init(struct waits *waits, uint64_t min_block)
+{
+	*waits = (struct waits){ .min_block = min_block,
+				 .until = UINT64_MAX,
+				 .open = TABLE_OF(struct open_wait) };
+}
+
+void waits_free(struct waits *waits)
+{
+	table_free(&waits->open);
+	vec_free(&waits->carried);
+}
+
+static void charge(const struct waits *waits, struct open_wait *wait, uint64_t time,
+		   struct ledger *ledger)
+{
+	uint64_t until = MIN(time, waits->until);
+	uint64_t value = (wait_value(&wait->waiter, until) + MICROSECOND / 2) / MICROSECOND;
+
+	if (until < wait->waiter.since + waits->min_block || value <= wait->charged)
+		return;
+	ledger_add_count(ledger, &wait->key,
+			 (struct amount){ value - wait->charged, value - wait->charged });
+	wait->charged = value;
+}
+
+struct error *waits_note(struct waits *waits, struct cursor record, struct ledger *ledger)
+{
+	struct wait_record told;
+	struct open_wait *wait;
+	bool known;
+
+	cursor_read(&record, &told, sizeof(told));
+	wait = table_put(&waits->open, &told.task, sizeof(told.task));
+	if (!wait)
+		return error_nomem();
+	known = wait->waiter.since == told.waiter.since;
+	if (told.type == RECORD_WAIT_BEGUN && told.waiter.since >= wait->waiter.since) {
+		*wait = (struct open_wait){ told.waiter, told.key, known ? wait->charged : 0 };
+	} else if (told.type == RECORD_WAIT_ENDED && known) {
+		charge(waits, wait, told.now, ledger);
+		wait->waiter.since = 0;
+	} else if (told.type == RECORD_WAIT_ENDED && told.waiter.state == WAIT_UNWALKED) {
+		struct open_wait unwalked = {
+			.waiter = told.waiter,
+			.key = { .task = told.key.task, .stop = STOP_NOT_WALKED, .waiting = true },
+		};
+
+		charge(waits, &unwalked, told.now, ledger);
+	}
+	return NULL;
+}
+
+static bool is_open(void *context, const void *key, void *value)
+{
+	(void)context, (void)key;
+	return ((const struct open_wait *)value)->waiter.since;
+}
+
+struct error *waits_cut(struct waits *waits, uint64_t time, struct ledger *ledger)
+{
+	waits->carried.len = 0;
+	table_retain(&waits->open, is_open, NULL);
+	for (uint32_t i = 0; i < table_count(&waits->open); i++) {
+		struct open_wait *wait = table_value(&waits->open, i);
+
+		charge(waits, wait, time, ledger);
+		if (!vec_push(&waits->carried, wait->key))
+			return error_nomem();
+	}
+	return waits->open.failed ? error_nomem() : NULL;
+}
+
+struct error *waits_find_ended(const struct waits *waits, int waiters, u64_vec *ended)
+{
+	for (uint32_t i = 0; i < table_count(&waits->open); i++) {
+		const struct open_wait *wait = table_value(&waits->open, i);
+		const uint64_t *task = table_key(&waits->open, i);
+		struct waiter now;
+
+		if (wait->waiter.since &&
+		    (bpf_map_lookup_elem(waiters, task, &now) || now.since != wait->waiter.since) &&
+		    (!vec_push(ended, *task) || !vec_push(ended, wait->waiter.since)))
+			return error_nomem();
+	}
+	return NULL;
+}
+
+void waits_drop(struct waits *waits, const u64_vec *ended)
+{
+	for (size_t i = 0; i + 1 < ended->len; i += 2) {
+		struct open_wait *wait = table_get(&waits->open, &ended->at[i], sizeof(uint64_t));
+
+		if (wait && wait->waiter.since == ended->at[i + 1])
+			wait->waiter.since = 0;
+	}
+}

@@ -1,0 +1,26 @@
+/* The waits that have begun and not ended. Their time goes to the ledger in microseconds. */
+#pragma once
+
+#include "records.h"
+#include "resolve/ledger.h"
+
+struct waits {
+	uint64_t min_block;
+	uint64_t until;			/* the run's end, once that has come; else UINT64_MAX */
+	struct table open;		/* a task to its struct open_wait */
+	VEC(struct sample_key) carried; /* of those that were open at the last cut */
+};
+
+void waits_init(struct waits *waits, uint64_t min_block);
+void waits_free(struct waits *waits);
+
+/* Takes a beginning or an end. */
+struct error *waits_note(struct waits *waits, struct cursor record, struct ledger *ledger);
+/* Charges the open waits up to @time, and lists them in @carried. */
+struct error *waits_cut(struct waits *waits, uint64_t time, struct ledger *ledger);
+/*
+ * For when ends were lost: lists the waits that @waiters, the kernel side's map, no longer has.
+ * Those that are still open after the ring has been read are then dropped.
+ */
+struct error *waits_find_ended(const struct waits *waits, int waiters, u64_vec *ended);
+void waits_drop(struct waits *waits, const u64_vec *ended);

@@ -1,0 +1,89 @@
+"""What a Python sample costs beside a native one, and what --off-cpu costs a pipe ping-pong.
+
+The two sides of each comparison take turns, so that a noisy host burdens both.
+"""
+
+import signal
+import statistics
+import struct
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from sample_cost import BPF_ENABLE_STATS, SYS_BPF, program_of, spread, syscall
+
+from harness.programs import WORKLOADS, compile_to, sh
+from harness.run import Cgroup, Recorder, running
+
+ROUNDS, SECONDS, TRIPS, TRIP_ROUNDS = 5, 3, 100_000, 15
+
+
+def sample_cost(command, hertz):
+    """Microseconds a sample, and the mean depth of the stacks as they are shown."""
+    with running(*command) as process:
+        time.sleep(0.5)
+        with (
+            Recorder("-p", process.pid, rate=("-F", hertz)) as recorder,
+            program_of(recorder.process.pid) as spent,
+        ):
+            time.sleep(SECONDS)
+            run = recorder.finish(signal.SIGINT)
+            depth = sum((len(stack) - 1) * n for stack, n in run.folded.stacks.items())
+            return spent() / run.stats["samples"] / 1000, depth / run.folded.total
+
+
+def write_chains(folder, depth):
+    """Every frame is another function, in both languages: recursion would flatter both."""
+    script, source = folder / "chain.py", folder / "chain.c"
+    calls = "".join(f"def function_{n}(): function_{n + 1}()\n" for n in range(depth - 2))
+    script.write_text(f"{calls}def function_{depth - 2}():\n while True: pass\nfunction_0()\n")
+    source.write_text(
+        f'#include "{WORKLOADS}/burn.h"\nFRAME void f{depth - 2}(void) {{ for (;;) SPIN(1000); }}\n'
+        + "".join(f"FRAME void f{n}(void) {{ f{n + 1}(); }}\n" for n in reversed(range(depth - 2)))
+        + "FRAME int main(void) { f0(); }\n"
+    )
+    return [sys.executable, script], [compile_to(folder / "chain", source)]
+
+
+def compare_samples(folder):
+    print(f"Microseconds a sample: median (range) of {ROUNDS} rounds of {SECONDS} s")
+    print(f"{'Hz':6}{'frames':10}{'Python':20}{'native':20}ratio")
+    for hertz, depth in [(99, 10), (99, 30), (99, 100), (999, 30)]:
+        commands = write_chains(folder, depth)
+        rounds = [[sample_cost(command, hertz) for command in commands] for _ in range(ROUNDS)]
+        python, native = ([each[side][0] for each in rounds] for side in (0, 1))
+        ratios = [a / b for a, b in zip(python, native, strict=True)]
+        frames = "/".join(f"{side[1]:.0f}" for side in rounds[0])
+        print(
+            f"{hertz:<6}{frames:10}{spread(python):20}{spread(native):20}{spread(ratios)}",
+            flush=True,
+        )
+
+
+def compare_ping_pong(folder):
+    sleeper = compile_to(folder / "sleeper", "sleeper.c")
+    print(f"Nanoseconds a round trip through two pipes: median (range) of {TRIP_ROUNDS} rounds")
+    print(f"{'CPUs':6}{'alone':28}{'--off-cpu':28}slower by")
+    for name, pinned in [("one", ["taskset", "-c", 0]), ("any", [])]:
+        with Cgroup() as cgroup:
+            command = [*cgroup.enter(), *pinned, sleeper, "ping_pong", TRIPS]
+            alone, watched = [], []
+            for _ in range(TRIP_ROUNDS):
+                alone.append(float(sh(*command)))
+                with Recorder("--off-cpu", "--cgroup", cgroup.path, rate=()) as recorder:
+                    watched.append(float(sh(*command)))
+                    recorder.finish(signal.SIGINT)
+        slower = statistics.median(b / a - 1 for a, b in zip(alone, watched, strict=True))
+        print(f"{name:6}{spread(alone):28}{spread(watched):28}{slower:.1%}", flush=True)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        compare_ping_pong(Path(folder))  # first, as the kernel's statistics cost time themselves
+        syscall(SYS_BPF, BPF_ENABLE_STATS, struct.pack("I", 0), 4)
+        compare_samples(Path(folder))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,149 @@
+"""Blocked time, held against what the workload measures of itself."""
+
+import math
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness.agent import Agent, sum_of, until
+from harness.folded import Folded, margin
+from harness.programs import sh
+from harness.run import OWN_PID_NAMESPACE, Recorder, record, refusal, report, running
+
+
+@pytest.fixture
+def sleeper(program):
+    return program("sleeper.c")
+
+
+def measure(*args, mode="--off-cpu", rate=()):
+    """The recording, and the figures that the workload printed."""
+    with Recorder(mode, *args, rate=rate, stdout=subprocess.PIPE) as recorder:
+        figures = list(map(float, recorder.process.stdout.readline().split()))
+        return recorder.finish(), figures
+
+
+def wait_until_asleep(process):
+    process.stdout.readline()
+    stats = list(Path(f"/proc/{process.pid}/task").glob("*/stat"))
+    until(lambda: all(") S " in path.read_text() for path in stats))
+
+
+def test_twenty_sleeps(sleeper, tmp_path):
+    run, (_, lengthy) = measure("-o", tmp_path / "p.pb.gz", "--", sleeper, "naps", 20)
+    found = run.folded.through("main", "alternate", "lengthy", "usleep")
+    assert found.total >= 2_000_000 * 0.95 and found.total == pytest.approx(lengthy, rel=0.05)
+    assert {(stack[1], stack[-1]) for stack in found.stacks} == {("_start", "__schedule")}
+    assert run.stats["unit"] == "microseconds" and run.folded.whole > 0.999
+    assert Folded.parse(report(tmp_path / "p.pb.gz")).stacks == run.folded.stacks
+    assert "microseconds of off_cpu" in report(tmp_path / "p.pb.gz", "-f", "text")
+
+
+def test_min_block(sleeper):
+    run, (_, lengthy) = measure("--min-block", "90000us", "--", sleeper, "naps", 5)
+    assert run.folded.through("lengthy").total == pytest.approx(lengthy, rel=0.05)
+    assert not run.folded.through("brief")
+
+
+def test_frequent_waits_are_weighted_without_bias(sleeper):
+    """Two callers share one call site, so only the weights tell their times apart."""
+    run, measured = measure("--", sleeper, "frequent", 6000)
+    walked = run.stats["waits_walked"]
+    assert 500 < walked < run.stats["waits"] and run.stats["waits"] >= 11000
+    # A busy host stretches some waits, which widens the spread beyond that of the count.
+    allowed = 2 * 5 * sum(measured) / math.sqrt(walked)
+    for name, time in zip(("brief", "lengthy"), measured, strict=True):
+        assert run.folded.through(name).total == pytest.approx(time, abs=allowed), run.folded
+
+
+def test_long_wait_after_a_burst_counts_once(sleeper):
+    """Its call site is the busy one, where about one wait in a hundred is walked."""
+    run, _ = measure("--", "taskset", "-c", 0, sleeper, "burst", 20000)
+    assert run.stats["waits_walked"] < run.stats["waits"] / 2
+    assert run.folded.through("lengthy").total >= 2_000_000 * 0.95
+    answering = run.folded.through("answer", "read").total
+    assert 2_000_000 * 0.9 <= answering <= run.stats["duration_ns"] / 1000 * 1.3, run.folded
+
+
+@pytest.mark.parametrize("target", ["pid", "tid", "cgroup"])
+def test_threads_that_sleep_throughout(sleeper, cgroup, target):
+    with (
+        running(sleeper, "asleep", 1, stdout=subprocess.PIPE) as outsider,
+        running(*cgroup.enter("inner"), sleeper, "asleep", 300, stdout=subprocess.PIPE) as process,
+    ):
+        wait_until_asleep(outsider)
+        wait_until_asleep(process)
+        which = cgroup.path if target == "cgroup" else process.pid
+        run = record("--off-cpu", "-d", "300ms", f"--{target}", which, rate=())
+    each = run.stats["duration_ns"] / 1000
+    threads = 1 if target == "tid" else 300
+    assert run.folded.through("main", "asleep", "parked").total == pytest.approx(each, abs=1)
+    assert run.folded.through("parked", "pause").total == run.folded.total
+    assert run.folded.total == pytest.approx(threads * each, abs=threads)
+
+
+def test_whole_host_in_a_namespace(sleeper):
+    script = f'{sleeper} asleep 3 | {{ read -r _; "$@"; kill -- -1; }}; true'
+    run = record(
+        "--off-cpu", "-d", 1, prefix=[*OWN_PID_NAMESPACE, "sh", "-c", script, "sh"], rate=()
+    )
+    assert {re.sub("^stacktally.*", "ours", root) for root in run.folded.roots} == {
+        "sleeper",
+        "sh",
+        "ours",
+    }
+    parked = run.folded.through("parked").total
+    assert parked == pytest.approx(3 * run.stats["duration_ns"] / 1000, rel=0.05)
+
+
+def test_first_waits_in_a_new_binary(program, cgroup):
+    """They end before its table has come."""
+    with Recorder("--off-cpu", "--cgroup", cgroup.path, rate=()) as recorder:
+        brief, _ = map(
+            float, sh(*cgroup.enter(), program("sleeper.c", "-static"), "naps", 1).split()
+        )
+        run = recorder.finish(signal.SIGINT)
+    found = run.folded.through("main", "alternate", "brief")
+    assert 2000 * 0.9 <= found.total <= brief * 1.05 and found.whole == 1
+    assert run.stats["finished_in_userspace"] > 0
+
+
+def test_wall_adds_up_to_the_time_that_passed(sleeper):
+    run, (elapsed,) = measure("--", sleeper, "mixed", 20, mode="--wall", rate=("-F", 999))
+    found = run.folded.through("mixed")
+    on_cpu = found.without("[off-cpu]")
+    assert on_cpu.through("work").total == pytest.approx(1e6, rel=2 * margin(0.5, 1000))
+    assert found.through("lengthy").through("[off-cpu]").total >= 1e6 * 0.95
+    assert found.total == pytest.approx(elapsed, rel=margin(0.5, 1000))
+
+
+def test_open_waits_are_charged_in_every_interval(sleeper, tmp_path):
+    with running(sleeper, "asleep", 2, stdout=subprocess.PIPE) as process:
+        wait_until_asleep(process)
+        with Agent(tmp_path, "--off-cpu", "-p", process.pid, "--group-by", "cgroup") as agent:
+            agent.wait_for("dumps_total", 14)  # past the time for which binaries are kept
+            stats = agent.finish()
+    folded = sum_of(agent.files())
+    assert folded.through("parked", "pause").total == folded.total == stats["written"]
+    assert folded.total == pytest.approx(2 * stats["duration_ns"] / 1000, abs=2)
+    assert len(folded.roots) == 1 and all(path.read_text() for path in agent.files()[2:])
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        (["--off-cpu", "--wall"], "one of them"),
+        (["--min-block", "1ms"], "--off-cpu"),
+        (["--off-cpu", "-C", 0], "-C"),
+        (["--wall", "--idle"], "--idle"),
+        (["--wall", "-e", "page-faults"], "-e"),
+    ],
+)
+def test_combinations_that_make_no_sense(options, named):
+    target = [] if "--idle" in options else ["--", "true"]
+    assert named in refusal(
+        "record", "-d", 1, *options, *target, status=2, prefix=OWN_PID_NAMESPACE
+    )

@@ -1,0 +1,203 @@
+"""CPython's frames. PYTHONS lists the interpreters to test; `make check-pythons` sets it."""
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness.agent import Agent, sum_of
+from harness.consumers import go_pprof
+from harness.folded import Folded, margin
+from harness.programs import WORKLOADS, compile_to, sh
+from harness.run import OWN_PID_NAMESPACE, record, running
+
+CHAIN = WORKLOADS / "chain.py"
+PYTHONS = os.environ.get("PYTHONS", sys.executable).split()
+PY_SPY = os.environ.get("PY_SPY") or shutil.which("py-spy")
+
+
+@functools.cache
+def minor_of(python):
+    return int(sh(python, "-c", "import sys; print(sys.version_info.minor)"))
+
+
+KNOWN = [python for python in PYTHONS if minor_of(python) >= 9]
+
+
+@pytest.fixture(params=KNOWN, ids=lambda path: Path(path).parents[1].name)
+def python(request):
+    return request.param
+
+
+def method(python, name):
+    """Code objects have had qualified names since 3.11."""
+    return name if minor_of(python) >= 11 else name.split(".")[-1]
+
+
+def line_of(mark):
+    return next(n for n, line in enumerate(CHAIN.read_text().splitlines(), 1) if mark in line)
+
+
+def assert_chain(folded, *chain, least=200):
+    found = folded.through(chain[-1])
+    assert found.total > least and found.share(*chain) >= 0.98 and found.whole >= 0.98, folded
+    return found
+
+
+def test_chain_shares_and_lines(python, tmp_path):
+    run = record("-o", tmp_path / "p.pb.gz", "--", python, CHAIN, "split", 2)
+    heavy, light = (("split", method(python, f"Shop.{n}"), "spin") for n in ("heavy", "light"))
+    spinning = run.folded.through("spin")
+    assert spinning.total > 0.8 * 2 * 999 and not run.warnings
+    assert sum(spinning.share("<module>", "main", *chain) for chain in (heavy, light)) >= 0.98
+    assert spinning.share(*heavy) == pytest.approx(0.75, abs=margin(0.75, spinning.total))
+    assert {stack[1] for stack in spinning.stacks} == {"_start"}
+    assert not [frame for frame in spinning.frames if re.match(r"_?Py|\[python", frame)]
+
+    lines = go_pprof(tmp_path / "p.pb.gz", "-lines")
+    assert lines[f"split {CHAIN}:{line_of('the heavy call')}"][0] >= spinning.through(*heavy).total
+    hot = [f"spin {CHAIN}:{line_of('the hot line') + n}" for n in (0, 1)]
+    assert sum(lines.get(line, [0])[0] for line in hot) > 0.8 * spinning.total
+
+
+def test_shares_agree_with_py_spy(tmp_path):
+    """On one run, with some 2,500 samples each: 5 points are four standard deviations."""
+    spy = [PY_SPY, "record", "-f", "raw", "-r", 500, "-F", "-o", tmp_path / "spy"]
+    ours = record("--", *spy, "--nonblocking", "--", sys.executable, CHAIN, "split", 5)
+    ours = ours.folded.through("spin")
+    text = re.sub(r" \([^;\n]*\)", "", (tmp_path / "spy").read_text())
+    theirs = [line.rsplit(" ", 1) for line in text.splitlines() if ";spin" in line]
+    for name in ("heavy", "light"):
+        share = sum(int(n) for s, n in theirs if name in s) / sum(int(n) for _, n in theirs)
+        assert ours.share(f"Shop.{name}") == pytest.approx(share, abs=0.05)
+
+
+def test_native_code_without_the_gil(python):
+    folded = record("--", python, CHAIN, "squeeze", 1.5).folded.through("squeeze")
+    deflating = folded.through("deflate")
+    in_order = deflating.where(lambda stack: stack.index("squeeze") < stack.index("deflate"))
+    assert deflating.total > 500 and in_order.total == deflating.total
+    assert in_order.through("<module>", "main", "squeeze").total >= 0.95 * folded.total, folded
+
+
+def test_threads(python):
+    folded = record("--", python, CHAIN, "threads", 2).folded
+    caller = method(python, "Thread.run")
+    for work, leaf in [("squeeze", "deflate"), ("split", "spin")]:
+        found = folded.through(leaf)
+        assert found.total > 500 and found.share(work) >= 0.98, found
+        assert found.share(caller) >= 0.98 and not found.through("main")
+
+
+def test_forked_workers_from_their_first_sample(python):
+    folded = record("--", python, CHAIN, "forks", 1).folded
+    found = assert_chain(folded, "<module>", "main", "forks", "worker", "spin")
+    assert found.total > 0.8 * 999
+
+
+def test_generators_and_coroutines(python):
+    assert_chain(
+        record("--", python, CHAIN, "generators", 0.6).folded, "generators", "produce", "spin"
+    )
+    found = assert_chain(
+        record("--", python, CHAIN, "coroutines", 0.6).folded, "task", "step", "spin"
+    )
+    assert found.share("main", "coroutines", "run") >= 0.98
+
+
+def test_native_frames_between_python_frames(python):
+    found = record("--", python, CHAIN, "callback", 1).folded.through("spin")
+    order = ["callback", "ffi_call", "bsearch", method(python, "callback.<locals>.compare"), "spin"]
+    right = found.where(lambda stack: [frame for frame in stack if frame in order] == order)
+    assert right.total > 500 and right.total >= 0.98 * found.total, found
+
+
+def test_internals_on_request(python):
+    found = record(
+        "--runtime-internals", "--no-inline", "--", python, CHAIN, "generators", 0.6
+    ).folded
+    found = found.through("spin")
+    assert found.share("Py_BytesMain") >= 0.98
+    inside = found.where(lambda s: s[s.index("produce") - 1].startswith(("_PyEval_EvalFrame", "[")))
+    assert inside.total >= 0.98 * found.total, found
+
+
+def test_names_beyond_ascii(python):
+    assert_chain(record("--", python, CHAIN, "wide", 0.4).folded, "wide", "größe_λ", "spin")
+
+
+def test_code_at_reused_addresses_keeps_its_own_name(python):
+    folded = record("--", python, CHAIN, "reuse", 1).folded
+    assert min(folded.through("even", "made_0").total, folded.through("odd", "made_1").total) > 200
+    assert not folded.through("even", "made_1") and not folded.through("odd", "made_0")
+
+
+def test_deep_stacks(python):
+    assert_chain(
+        record("--", python, CHAIN, "deep", 0.4, 100).folded, "deep", *["recurse"] * 101, "spin"
+    )
+    run = record("--", python, CHAIN, "deep", 0.4, 2000)
+    found = run.folded.through("spin")
+    assert found.share(*["recurse"] * 100, "spin") >= 0.98 and found.whole == 0
+    assert run.stats["truncated"]["too_deep"] >= found.total > 200
+
+
+def test_garbage_costs_only_the_frames_behind_it(python):
+    run = record("--", python, CHAIN, "garbage", 0.5)
+    found = run.folded.through("spin")
+    assert found.total > 200 and found.whole == 0 and not found.through("garbage")
+    assert run.stats["truncated"]["interpreter_state"] >= found.total
+
+
+def test_stripped_and_renamed_in_a_namespace(python, tmp_path):
+    """A venv's copy. In its own PID namespace, the thread has another id than the kernel's."""
+    sh(python, "-m", "venv", "--copies", "--without-pip", tmp_path)
+    app = tmp_path / "bin/app"
+    sh("strip", "-o", app, tmp_path / "bin/python3")
+    env = {**os.environ, "LD_LIBRARY_PATH": str(Path(python).parents[1] / "lib")}
+    run = record("--", *OWN_PID_NAMESPACE, app, CHAIN, "generators", 1.5, env=env)
+    assert_chain(run.folded.of("app"), "main", "generators", "produce", "spin")
+
+
+def test_embedded_libpython(tmp_path):
+    version = f"python{sys.version_info.major}.{sys.version_info.minor}"
+    host = compile_to(tmp_path / "host", "embedder.c", f"-l{version}")
+    found = record("--", host, CHAIN, "generators", 1.5).folded
+    assert_chain(found, "main", "host_python", "<module>", "main", "generators", "produce", "spin")
+
+
+def test_unknown_version_gives_native_frames_and_one_warning(program):
+    future = program("split.c", "-rdynamic", WORKLOADS / "future_python.c")
+    cases = [([future, 0.5], "main", "Python 3.99 ")]
+    for old in set(PYTHONS) - set(KNOWN):
+        cases.append(([old, CHAIN, "split", 0.5], "_PyEval_EvalFrameDefault", "3.8 or older"))
+    for command, native, version in cases:
+        run = record("--", *command)
+        assert len(run.warnings) == 1 and version in run.warnings[0]
+        assert run.folded.share(native) > 0.5 and run.folded.whole > 0.98
+
+
+def test_every_interval_has_its_names(python, tmp_path):
+    with (
+        running(python, CHAIN, "wide", 600) as process,
+        Agent(tmp_path, "-p", process.pid) as agent,
+    ):
+        agent.wait_for("dumps_total", 4)
+        agent.finish()
+    for path in agent.files()[2:-1]:
+        assert_chain(Folded.parse(path.read_text()), "main", "wide", "größe_λ", "spin", least=0)
+    assert "[interpreted]" not in sum_of(agent.files()).frames
+
+
+def test_sleeping_threads(python):
+    with running(python, CHAIN, "sleepers", 600, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        run = record("--off-cpu", "-d", 1, "-p", process.pid, rate=())
+    for caller in ("sleepers", method(python, "Thread.run")):
+        found = run.folded.through(caller, "nap")
+        assert found.total == pytest.approx(run.stats["duration_ns"] / 1000, rel=0.05), run.folded

@@ -1,0 +1,26 @@
+# What the tests of runtimes and of off-CPU time need.
+
+TEST_PACKAGES += default-jdk-headless libpython3-dev
+BENCHMARKS += runtime_cost
+PY_SPY ?= $(call tool,py-spy)
+PYTHON_ENV += PY_SPY=$(PY_SPY)
+# A "t" is the free-threaded build. 3.8 stands for the versions that are not known.
+PYTHON_VERSIONS ?= 3.8 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t
+CONDA_PYTHONS = $(PYTHON_VERSIONS:%=$(abspath $(BUILD))/pythons/%/bin/python3)
+
+.PHONY: setup-py-spy check-pythons
+
+setup-dev: setup-py-spy
+
+setup-py-spy:
+	$(if $(shell command -v micromamba),,$(call apt_install,python3-venv))
+	$(call install_tool,py-spy,$(PY_SPY))
+
+$(abspath $(BUILD))/pythons/%/bin/python3:
+	@command -v micromamba >/dev/null || \
+		{ echo "check-pythons takes its Pythons from conda-forge; install micromamba." >&2; exit 1; }
+	micromamba create -q -y -p $(@:/bin/python3=) -c conda-forge \
+		$(if $(filter %t,$*),python-freethreading=$(*:t=),python=$*)
+
+check-pythons: all $(CONDA_PYTHONS)
+	PYTHONS="$(CONDA_PYTHONS)" $(PYTEST) tests/e2e/test_python.py

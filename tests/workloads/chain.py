@@ -1,0 +1,157 @@
+"""chain.py CASE SECONDS: Python programs whose stacks are known."""
+
+import asyncio
+import os
+import sys
+import threading
+import time
+import zlib
+
+
+def spin(seconds):
+    until = time.thread_time() + seconds
+    while time.thread_time() < until:
+        for _ in range(5000):  # the hot line
+            pass
+
+
+class Shop:
+    def heavy(self, seconds):
+        spin(seconds)
+
+    def light(self, seconds):
+        spin(seconds)
+
+
+def split(seconds):
+    for _ in range(10):
+        Shop().heavy(seconds * 0.075)  # the heavy call
+        Shop().light(seconds * 0.025)
+
+
+def squeeze(seconds):
+    data = b" ".join(b"%d" % (n * n) for n in range(50000))
+    until = time.thread_time() + seconds
+    while time.thread_time() < until:
+        zlib.compress(data)
+
+
+def threads(seconds):
+    """The busy ones are the oldest, and so the last in the interpreter's list."""
+    go, done = threading.Event(), threading.Event()
+    busy = [
+        threading.Thread(target=lambda work=work: go.wait() and work(seconds / 2))
+        for work in (squeeze, split)
+    ]
+    for thread in [*busy, *(threading.Thread(target=done.wait) for _ in range(200))]:
+        thread.start()
+    go.set()
+    for thread in busy:
+        thread.join()
+    done.set()
+
+
+def worker():
+    spin(0.01)
+    os._exit(0)
+
+
+def forks(seconds):
+    for _ in range(int(seconds * 100)):
+        os.waitpid(os.fork() or worker(), 0)
+
+
+def produce(seconds):
+    for _ in range(20):
+        yield spin(seconds / 20)
+
+
+def generators(seconds):
+    list(produce(seconds))
+
+
+async def step(seconds):
+    await asyncio.sleep(0)
+    spin(seconds)
+
+
+async def task(seconds):
+    for _ in range(20):
+        await step(seconds / 20)
+
+
+def coroutines(seconds):
+    asyncio.run(task(seconds))
+
+
+def callback(seconds):
+    """Python, then the C library, then Python again."""
+    import ctypes
+
+    def compare(_a, _b):
+        spin(seconds)
+        return 0
+
+    function = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(compare)
+    ctypes.CDLL(None).bsearch(b"", b"", ctypes.c_size_t(1), ctypes.c_size_t(1), function)
+
+
+def recurse(depth, seconds):
+    return recurse(depth - 1, seconds) if depth else spin(seconds)
+
+
+def deep(seconds):
+    sys.setrecursionlimit(5000)
+    recurse(int(sys.argv[3]), seconds)
+
+
+def größe_λ(seconds):
+    spin(seconds)
+
+
+def wide(seconds):
+    größe_λ(seconds)
+
+
+def even(function):
+    function()
+
+
+def odd(function):
+    function()
+
+
+def reuse(seconds):
+    """Each function is freed before the next is made, most often at the same addresses."""
+    for n in range(int(seconds * 200)):
+        names = {"spin": spin}
+        exec(f"def made_{n % 2}(): spin(0.005)", names)
+        (odd if n % 2 else even)(names.pop(f"made_{n % 2}"))
+
+
+def garbage(seconds):
+    """Overwrites the type of a caller's code object while it runs."""
+    import ctypes
+
+    address = id(garbage.__code__) + object.__basicsize__ - 8
+    word = ctypes.c_uint64.from_address(address)
+    before, word.value = word.value, id(int)
+    spin(seconds)
+    word.value = before
+
+
+def nap(seconds):
+    time.sleep(seconds)
+
+
+def sleepers(seconds):
+    threading.Thread(target=nap, args=[seconds], daemon=True).start()
+    print(flush=True)
+    nap(seconds)
+
+
+def main():
+    globals()[sys.argv[1]](float(sys.argv[2]))
+
+
+main()
