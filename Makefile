@@ -115,5 +115,6 @@ clean:
 
 include src/packaging/packaging.mk
 include tests/tests.mk
+include tests/runtimes.mk
 
 -include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
