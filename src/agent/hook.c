@@ -21,7 +21,7 @@ static bool is_program(const char *path)
 
 static bool is_on_path(const char *name)
 {
-	const char *folder = getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin";
+	const char *given = getenv("PATH"), *folder = given ? given : "/bin:/usr/bin";
 	char path[PATH_MAX];
 
 	for (size_t len; *folder; folder += len + !!folder[len]) {

@@ -112,7 +112,10 @@ static struct error *on_code(const struct job *job, struct job_result *result)
 		return subject_find(subject);
 	}
 	subject->found = true;
-	subject->owner = result->reply.owner;
+	/* A copy belongs to whoever made it, which tells nothing of whoever built it. */
+	subject->owner = subject->tried > 1 + COUNT_OF(subject->pids) && !result->reply.owner ?
+				 NO_OWNER :
+				 result->reply.owner;
 	explain_missing_code(subject, !(flags & CODE_PRESENT) ?
 					      "only its debug file is here" GIVE_IT :
 				      !(flags & CODE_KNOWN_MACHINE) ?

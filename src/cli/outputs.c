@@ -207,6 +207,27 @@ int outputs_write(struct outputs *outputs, const struct profile *profile,
 	return status;
 }
 
+struct error *outputs_save(const struct options *options, const struct profile *profile,
+			   const char *path)
+{
+	struct output output = { .format = format_of_path(path) };
+	struct error *error;
+	struct stat status;
+
+	if (!output.format)
+		return error_new(
+			"the name %s gives no format; end it with .pb.gz, .folded, .html or .svg",
+			path);
+	if (!lstat(path, &status))
+		return error_new("%s is there already; choose another name", path);
+	error = outfile_open(&output.file, path);
+	if (!error)
+		error = write_listed(&(struct outputs){ .naming = &options->sampler.naming },
+				     &output, profile, &options->write);
+	outfile_close(&output.file);
+	return error;
+}
+
 int outputs_write_diff(struct outputs *outputs, const struct diff *diff,
 		       const struct write_options *options)
 {

@@ -25,6 +25,9 @@ struct error *outputs_check_apart(const struct outputs *outputs, const struct ou
 /* Writes each, whatever becomes of the others, and prints the errors. Gives the exit status. */
 int outputs_write(struct outputs *outputs, const struct profile *profile,
 		  const struct write_options *options);
+/* Writes the new file @path by itself, and prints nothing. */
+struct error *outputs_save(const struct options *options, const struct profile *profile,
+			   const char *path);
 int outputs_write_diff(struct outputs *outputs, const struct diff *diff,
 		       const struct write_options *options);
 void outputs_close(struct outputs *outputs);

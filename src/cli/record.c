@@ -27,7 +27,7 @@ struct run {
 	struct summary summary;
 	uint64_t next_live; /* when top is to get its next interval */
 	int signals;
-	bool interrupted, dump_now;
+	bool interrupted, dump_now, told_of_namespace;
 };
 
 static void run_free(struct run *run)
@@ -219,6 +219,10 @@ static struct error *work_live(struct run *run, uint64_t deadline)
 							       deadline);
 	profile_init(&profile);
 	TRY(sampler_cut(run->sampler, 0, &profile));
+	if (sampler_stats(run->sampler)->outside_namespace && !run->told_of_namespace)
+		print_note("only this PID namespace's processes are shown; run in the host's to "
+			   "see the others");
+	run->told_of_namespace = sampler_stats(run->sampler)->outside_namespace;
 	provenance_note(&profile, run->options->operands);
 	while (run->next_live <= now_ns())
 		run->next_live += run->options->live;

@@ -96,6 +96,10 @@ static struct error *prepare(struct fetch *fetch, const char *command)
 	else if (!*options->operands)
 		return error_usage("nothing to report on; name a dump folder or a file on %s",
 				   options->remote.host);
+	for (char **operand = options->operands; !fetch->outputs.precious && *operand; operand++)
+		if (!strcmp(*operand, "-"))
+			return error_usage("with --host the inputs are the server's, and it gets "
+					   "no standard input; leave out --host");
 	TRY(options->timeline ?
 		    outfile_open(&fetch->text, options->outputs.len ? *options->outputs.at : "-") :
 		    outputs_open(&fetch->outputs, options));

@@ -73,7 +73,7 @@ static struct error *write_timeline(FILE *out, const void *context)
 		several |= strcmp(file->dump.host, files.at->dump.host) != 0;
 		widest = MAX(widest, strlen(file->dump.host));
 	}
-	timeline_head(out, files.at->start, several ? (int)widest : 0);
+	timeline_head(out, files.len ? files.at->start : 0, several ? (int)widest : 0);
 	vec_each(file, &files)
 		TRY(add_row(options, file, several ? (int)widest : 0, out));
 	fflush(out); /* the caller finds a failure in ferror() */

@@ -5,6 +5,7 @@
 #include <sys/signalfd.h>
 
 #include "cli/labels.h"
+#include "cli/outputs.h"
 #include "cli/print.h"
 #include "cli/remote.h"
 #include "top/lines.h"
@@ -55,6 +56,18 @@ static void on_line(void *context, const char *line)
 	if (top->said.len > MAX_KEPT_TEXT)
 		top->said.len = 0;
 	buffer_cstring(&top->said, line);
+}
+
+static struct error *save(void *options, const struct profile *profile, const char *path)
+{
+	const char *home = starts_with(path, "~/") ? getenv("HOME") : NULL;
+	autofree char *whole = NULL;
+
+	if (home && asprintf(&whole, "%s%s", home, path + 1) < 0) {
+		whole = NULL;
+		return error_nomem();
+	}
+	return outputs_save(options, profile, whole ? whole : path);
 }
 
 static struct error *take_frame(struct top *top, const struct wire_frame *frame)
@@ -130,6 +143,8 @@ int top_run(struct options *options)
 
 	top.link = (struct link){ .say = on_line, .context = &top };
 	board_init(&top.board, &options->top, options->remote.host);
+	top.board.save = save;
+	top.board.context = options;
 	error = run(&top);
 	leave_screen(&top);
 	top.board.quit = true;

@@ -166,8 +166,11 @@ static bool put_function(struct writer *writer, uint32_t id)
 		*frame->object ? " in " : "", frame->object, (double)function->self * percent,
 		(double)function->total * percent, listing->view.total);
 	if (function->wants_source && !listing_next_file(listing, id, &(struct file_run){ 0 }))
-		fputs("  no source: the profile has no lines for it; build with -g, or name its "
-		      "debug file's folder with --debug-dir\n",
+		fputs(*frame->object ? "  no source: the profile has no lines for it; they need -g "
+				       "or a debug file (--debug-dir), and no --no-inline, which "
+				       "is top's default\n" :
+				       "  no source: the profile has no lines for it, only names; "
+				       "a .pb.gz from stacktally record has them\n",
 		      writer->out);
 	if (function->wants_source && !put_source(writer, id))
 		return false;

@@ -75,8 +75,7 @@ struct loader {
 	struct merger rated, bare;
 	uint64_t period; /* of all inputs in @rated; 0 if they differ */
 	bool all_named;
-	uint64_t first,
-		slice_length; /* of the dumps; @slice_length is 0 if there are to be no slices */
+	uint64_t slice_length; /* 0 if there are to be none */
 };
 
 static void loader_free(struct loader *loader)
@@ -120,26 +119,51 @@ static struct error *read_twin(const struct selected *file, const struct load_op
 
 static void plan_slices(struct loader *loader, const selection *files)
 {
-	uint64_t step = MAX(files->at->end - files->at->start, SECOND);
+	uint64_t span = vec_last(files)->start - files->at->start;
 
-	if (!loader->options->slices || files->len < 2 || !files->at->dump.format)
-		return;
-	loader->first = files->at->start / step * step;
-	loader->slice_length =
-		step * howmany(vec_last(files)->start - loader->first + 1, step * MAX_SLICES);
+	if (loader->options->slices && files->len > 1 && files->at->dump.format)
+		loader->slice_length = howmany(span + 1, MAX_SLICES * SECOND) * SECOND;
 }
 
-static struct error *put_in_slice(const struct loader *loader, uint64_t time,
-				  struct profile *profile)
+/* The second in which it begins. */
+static uint64_t slice_of(const struct loader *loader, const struct selected *file)
 {
-	uint64_t start = time - (time - loader->first) % loader->slice_length;
-	scoped(profile_free) struct profile whole = *profile;
-	char slice[48];
+	return file->dump.start / loader->slice_length * loader->slice_length / SECOND;
+}
 
-	snprintf(slice, sizeof(slice), "%" PRIu64 " %" PRIu64, start, start + loader->slice_length);
+static struct error *put_in_slice(uint64_t slice, struct profile *profile)
+{
+	scoped(profile_free) struct profile whole = *profile;
+	char value[24];
+
+	snprintf(value, sizeof(value), "%" PRIu64, slice);
 	profile_init_like(profile, &whole);
 	return profile_copy_samples(profile, &whole,
-				    &(struct copy_options){ .key = SLICE_LABEL, .value = slice });
+				    &(struct copy_options){ .key = SLICE_LABEL, .value = value });
+}
+
+/* A slice lasts as long as its dumps did, whether they have samples or not. */
+static void describe_slices(const struct loader *loader, const selection *files,
+			    struct profile *profile)
+{
+	uint64_t start = 0, end = 0, covered = 0;
+	char comment[128];
+
+	vec_each(file, files) {
+		if (file->end) {
+			start = end ? MIN(start, file->start) : file->start;
+			covered += file->end - MIN(MAX(file->start, end), file->end);
+			end = MAX(end, file->end);
+		}
+		if (!end || (file != vec_last(files) &&
+			     slice_of(loader, file + 1) == slice_of(loader, file)))
+			continue;
+		snprintf(comment, sizeof(comment),
+			 SLICE_LABEL ": %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64,
+			 slice_of(loader, file), start, end, covered);
+		profile_add_comment(profile, comment);
+		end = covered = 0;
+	}
 }
 
 static struct error *load_one(struct loader *loader, struct selected *file)
@@ -162,7 +186,7 @@ static struct error *load_one(struct loader *loader, struct selected *file)
 	}
 	TRY(error);
 	if (loader->slice_length)
-		TRY(put_in_slice(loader, file->start, &profile));
+		TRY(put_in_slice(slice_of(loader, file), &profile));
 	if (profile.start_ns && profile.duration_ns) {
 		file->start = profile.start_ns;
 		file->end = profile.start_ns + profile.duration_ns;
@@ -213,6 +237,8 @@ struct error *load_selection(selection *files, const struct load_options *option
 	if (loader.bare.first)
 		TRY(join_bare(&loader));
 	merger_finish(&loader.rated, profile);
+	if (loader.slice_length)
+		describe_slices(&loader, files, profile);
 	if (!loader.all_named && (naming->debug_dirs.len || naming->debuginfod))
 		TRY(profile_rename(profile, naming, options->warn));
 	return options->trim ? profile_trim(profile, options->trim) : NULL;

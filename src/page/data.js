@@ -91,12 +91,19 @@ function readStacks(numbers, placeCount) {
   return stacks;
 }
 
-/** @param {Description["contexts"]} contexts */
-function readSlices(contexts) {
-  const slices = [...new Set(contexts.map((context) => context[3]))]
-    .filter((label) => /^\d{1,19} \d{1,19}$/.test(label))
-    .map((label) => ({ label, start: Number(label.split(" ")[0]), end: Number(label.split(" ")[1]) }))
-    .filter((slice) => slice.end > slice.start)
+const SLICE_COMMENT = /^slice: (\d{1,19}) (\d{1,19}) (\d{1,19}) (\d{1,19})$/;
+
+/** @param {Description} description */
+function readSlices({ contexts, comments }) {
+  const slices = comments
+    .map((comment) => SLICE_COMMENT.exec(comment) || [])
+    .map(([, label, start, end, covered]) => ({
+      label,
+      start: Number(start),
+      end: Number(end),
+      covered: Number(covered),
+    }))
+    .filter((slice) => slice.end > slice.start && slice.covered > 0)
     .sort((a, b) => a.start - b.start || a.end - b.end);
   const numbers = new Map(slices.map((slice, index) => [slice.label, index + 1]));
   return { slices, sliceOf: contexts.map((context) => (numbers.get(context[3]) || 0) - 1) };
@@ -111,7 +118,7 @@ async function readProfile() {
   ]);
   return {
     ...description,
-    ...readSlices(description.contexts),
+    ...readSlices(description),
     stacks: readStacks(new Numbers(new Uint8Array(bytes)), description.places.length),
     placeFn: Uint32Array.from(description.places, (place) => place[0]),
     listingOf: new Map(description.listings.map((listing) => [listing.fn, listing])),

@@ -80,7 +80,7 @@ function whyNoLines(fn) {
   if (!binaryOf(fn))
     return "the input has only names; a .pb.gz from stacktally record has lines and addresses";
   if (kind === KIND.kernel || kind === KIND.jit) return `${KIND_COLOURS[kind][0]} code has no lines here`;
-  return "its binary has no debug data; build with -g, or install its debug package, or use --debug-dir or --debuginfod";
+  return "the profile has no lines for it; they need -g or a debug file (--debug-dir, --debuginfod), and no --no-inline, which is top's default";
 }
 
 /** @param {number} fn @param {Map<string, LineCost>} costs by "FILE:LINE" @returns {HTMLElement[]} */

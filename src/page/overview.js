@@ -5,9 +5,9 @@ const CARD_ROWS = 12;
 /** The comments of the form "key: value", and the rest under "note".
  * @returns {string[][]} */
 function commentFacts() {
-  return profile.comments.map((comment) =>
-    (/^([a-z]{1,20}): (.*)$/.exec(comment) || ["", "note", comment]).slice(1),
-  );
+  return profile.comments
+    .filter((comment) => !SLICE_COMMENT.test(comment))
+    .map((comment) => (/^([a-z]{1,20}): (.*)$/.exec(comment) || ["", "note", comment]).slice(1));
 }
 
 /** The values of a label with their samples, the heaviest first.
@@ -149,12 +149,13 @@ function qualityCard() {
     unnamed > 0 && "Unnamed code has no symbol. Its debug package, --debug-dir or --debuginfod can name it.",
     hasBinaries &&
       lineless > 0 &&
-      `${spellShare(lineless)} of the samples have no source line. Building with -g, or a debug file, adds them.`,
+      `${spellShare(lineless)} of the samples have no source line. They need -g or a debug file, and no --no-inline.`,
     !hasBinaries &&
+      !profile.duration &&
       "The input has only names. A .pb.gz from stacktally record adds binaries, source lines, disassembly and times.",
   ];
   const facts = factList([
-    ["lost", hasBinaries || profile.lost ? counted(profile.lost, "sample") : "unknown"],
+    ["lost", hasBinaries || profile.duration || profile.lost ? counted(profile.lost, "sample") : "unknown"],
     ["truncated", spell(truncated)],
     ["unnamed", spell(unnamed)],
     ["in the kernel", hasBinaries || kernel ? spell(kernel) : ""],

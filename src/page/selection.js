@@ -27,9 +27,9 @@ function chosenRange() {
 function timeCovered(slices) {
   let covered = 0;
   let until = 0;
-  for (const { start, end } of slices) {
-    covered += Math.max(end - Math.max(start, until), 0);
-    until = Math.max(until, end);
+  for (const slice of slices) {
+    covered += Math.min(slice.covered, Math.max(slice.end - until, 0));
+    until = Math.max(until, slice.end);
   }
   return covered;
 }

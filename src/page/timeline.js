@@ -14,6 +14,7 @@ const timeline = {
 
 /** @type {() => Slice} */
 const wholeSpan = derived([], () => ({
+  covered: timeCovered(profile.slices),
   start: profile.slices[0].start,
   end: profile.slices.reduce((end, slice) => Math.max(end, slice.end), 0),
 }));
@@ -76,10 +77,7 @@ function showTimeline() {
   const pen = prepareCanvas(canvas, width, height + AXIS);
   const { all, matched } = sliceCounts();
   const range = drag ? slicesTouching(drag) : chosenRange();
-  const peak = slices.reduce(
-    (most, slice, index) => Math.max(most, all[index] / (slice.end - slice.start)),
-    0,
-  );
+  const peak = slices.reduce((most, slice, index) => Math.max(most, all[index] / slice.covered), 0);
   /** @param {number} time */
   const xOf = (time) => ((time - start) / (end - start)) * width;
   pen.font = `11px ${styleOf("--mono")}`;
@@ -94,7 +92,7 @@ function showTimeline() {
   }
   slices.forEach((slice, index) => {
     const size = xOf(slice.end) - xOf(slice.start);
-    const scale = (height - 14) / (slice.end - slice.start) / (peak || 1);
+    const scale = (height - 14) / slice.covered / (peak || 1);
     pen.globalAlpha = range && (index < range[0] || index > range[1]) ? 0.35 : 1;
     for (const counts of [all, matched]) {
       pen.fillStyle = counts === all ? kindColour(KIND.user) : matchColour();
@@ -119,11 +117,11 @@ function timeUnder(event) {
 function describeTime(time) {
   const touched = slicesTouching([time]);
   if (!touched) return [];
-  const { start, end } = profile.slices[touched[0]];
+  const { start, end, covered } = profile.slices[touched[0]];
   const count = sliceCounts().all[touched[0]];
   return [
     spellSpan(start, end),
-    [spellSamples(count), spellCores(count, end - start)].filter(Boolean).join(", "),
+    [spellSamples(count), spellCores(count, covered)].filter(Boolean).join(", "),
   ];
 }
 

@@ -54,6 +54,7 @@ interface Stacks {
 }
 
 interface Slice {
+  covered: number; // the time in it for which there are dumps
   start: number;
   end: number;
 }

@@ -125,7 +125,7 @@ struct error *diff_build(struct diff *diff, const struct profile profiles[2],
 {
 	uint32_t ends[2];
 
-	*diff = (struct diff){ .sides = { { names[BEFORE] }, { names[AFTER] } } };
+	*diff = (struct diff){ .sides = { { .name = names[BEFORE] }, { .name = names[AFTER] } } };
 	profile_init(&diff->both);
 	if (!profile_is_bare(&profiles[BEFORE]) && !profile_is_bare(&profiles[AFTER]))
 		TRY(profiles_agree(&profiles[BEFORE], names[BEFORE], &profiles[AFTER],

@@ -12,8 +12,9 @@
 #define OFF_CPU_NAME "[off-cpu]"
 #define KERNEL_OBJECT "[kernel]"
 #define JIT_OBJECT "[jit]"
-#define SLICE_LABEL \
-	"slice"		/* the stretch of a dump folder that a sample is from: "START END", in ns */
+/* Samples of a dump folder have this label, and for each value a comment: "slice: VALUE START END
+ * COVERED", in ns. */
+#define SLICE_LABEL "slice"
 #define MAX_DEPTH 65536 /* frames in a stack that is read from a file */
 
 enum frame_kind {

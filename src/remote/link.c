@@ -54,15 +54,17 @@ struct error *link_open_local(struct link *link, int (*serve)(void *context), vo
 	return spawn(link, serve, context);
 }
 
-/* ssh keeps the terminal, to ask for a password. It leaves alone the signals that it finds ignored.
- */
+/* ssh keeps the terminal, to ask for a password, but the keys that end a run must not end it. */
 static int run_ssh(void *argv)
 {
-	sigset_t none;
+	sigset_t ending;
 
-	sigemptyset(&none);
-	if (signal(SIGINT, SIG_IGN) != SIG_ERR && signal(SIGTERM, SIG_IGN) != SIG_ERR &&
-	    signal(SIGHUP, SIG_IGN) != SIG_ERR && !sigprocmask(SIG_SETMASK, &none, NULL))
+	sigemptyset(&ending);
+	sigaddset(&ending, SIGINT);
+	sigaddset(&ending, SIGQUIT);
+	sigaddset(&ending, SIGTERM);
+	sigaddset(&ending, SIGHUP);
+	if (!sigprocmask(SIG_SETMASK, &ending, NULL))
 		execvp("ssh", argv);
 	dprintf(STDERR_FILENO, NO_SSH "%s\n", strerror(errno));
 	return SSH_FAILED;
@@ -87,14 +89,18 @@ static const char *shell_command(const struct remote_settings *settings, struct 
 
 struct error *link_open_remote(struct link *link, struct cursor command, bool slices)
 {
+	autoclose int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC);
 	const char *host = link->settings->host;
 	autovec struct buffer text = { 0 };
+	/* A master that outlived us would keep those signals blocked. One that is there is used. */
 	const char *argv[] = { "ssh",
 			       "-T",
 			       "-o",
 			       "ServerAliveInterval=15",
 			       "-o",
 			       "RemoteCommand=none",
+			       "-o",
+			       "ControlMaster=no",
 			       "--",
 			       host,
 			       shell_command(link->settings, &text),
@@ -108,7 +114,7 @@ struct error *link_open_remote(struct link *link, struct cursor command, bool sl
 					   host);
 	if (text.failed)
 		return error_nomem();
-	vec_free(&link->request);
+	link->has_modes = terminal >= 0 && !tcgetattr(terminal, &link->modes);
 	if (slices) {
 		buffer_u64(&link->request, WIRE_SLICES);
 		buffer_u64(&link->request, 0);
@@ -274,8 +280,15 @@ void link_stop(struct link *link)
 
 void link_close(struct link *link)
 {
+	/* An ssh that is killed while it asks for a password leaves the echo off. */
+	autoclose int terminal = link->pid && !link->greeted && link->has_modes ?
+					 open("/dev/tty", O_RDONLY | O_CLOEXEC) :
+					 -1;
+
 	if (link->pid)
 		reap(link, link->greeted ? 3 * SECOND : 0);
+	if (terminal >= 0 && tcgetpgrp(terminal) == getpgrp())
+		tcsetattr(terminal, TCSANOW, &link->modes);
 	vec_free(&link->reader.data);
 	vec_free(&link->line);
 	vec_free(&link->request);

@@ -1,6 +1,8 @@
 /* The showing side's end of the wire: a process that serves, or an ssh that leads to one. */
 #pragma once
 
+#include <termios.h>
+
 #include "remote/wire.h"
 
 struct remote_settings {
@@ -22,6 +24,8 @@ struct link {
 	struct buffer request, line;
 	char complaint[300]; /* the last line before the greeting */
 	uint64_t last_ping;
+	struct termios modes; /* of the terminal before ssh, if @has_modes */
+	bool has_modes;
 	bool greeted, ended, stopping;
 	int status; /* the other side's exit status, once it has @ended */
 };

@@ -1,10 +1,8 @@
 #include "top/board.h"
 
-#include <sys/stat.h>
+#include <stdio.h>
 
 #include "base/moment.h"
-#include "base/outfile.h"
-#include "format/format.h"
 #include "profile/merge.h"
 
 #define ESCAPE 27
@@ -152,30 +150,9 @@ static void show(struct board *board, enum row_kind kind)
 	board->views->query.kind = kind;
 }
 
-static struct error *write_profile(const struct board *board, const char *path)
-{
-	const char *root = "process";
-	const struct write_options options = { .view.group_by = { &root, 1, 1 },
-					       .node_threshold = DEFAULT_NODE_THRESHOLD,
-					       .edge_threshold = DEFAULT_EDGE_THRESHOLD };
-	scoped(outfile_close) struct outfile file = { 0 };
-	const struct format *format = format_of_path(path);
-	struct stat status;
-
-	if (!format)
-		return error_new(
-			"the name %s gives no format; end it with .pb.gz, .folded, .html or .svg",
-			path);
-	if (!lstat(path, &status))
-		return error_new("%s is there already; choose another name", path);
-	TRY(outfile_open(&file, path));
-	TRY(format->write(file.stream, board_profile(board), &options));
-	return outfile_commit(&file);
-}
-
 static void save(struct board *board)
 {
-	struct error *error = write_profile(board, board->typed);
+	struct error *error = board->save(board->context, board_profile(board), board->typed);
 
 	if (error && error->code)
 		snprintf(board->message, sizeof(board->message), "Cannot write %s: %s",

@@ -23,6 +23,9 @@ struct board_view {
 struct board {
 	struct top_settings settings;
 	const char *host; /* or NULL */
+	/* Writes a new file in the format that its name gives. */
+	struct error *(*save)(void *context, const struct profile *profile, const char *path);
+	void *context;
 
 	struct profile last, sum; /* @sum is of all intervals */
 	struct profile frozen;	  /* what was shown when it was paused */

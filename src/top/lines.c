@@ -100,7 +100,7 @@ const char *line_row(struct buffer *line, const struct line_layout *layout, cons
 	line->len = 0;
 	buffer_printf(line, "%6.1f%% %6.1f%% %8" PRIu64 "  ", (double)row->self.weight * percent,
 		      (double)row->total.weight * percent,
-		      (layout->kind == ROWS_CALLERS ? row->total : row->self).count);
+		      (rows->order == ORDER_TOTAL ? row->total : row->self).count);
 	if (layout->addresses)
 		buffer_printf(line, "%016" PRIx64 "  ", row->address);
 	return add_names(line, layout, row->name, row->detail);

@@ -154,6 +154,7 @@ struct error *rows_build(struct rows *rows, const struct profile *profile,
 				       settings->sort;
 	bool room;
 
+	rows->order = order;
 	rows->all.len = 0;
 	rows->whole = rows->shown = (struct amount){ 0 };
 	for (; counter.sample < table_count(&profile->samples); counter.sample++) {

@@ -45,8 +45,9 @@ struct row {
 
 struct rows {
 	VEC(struct row) all;
-	struct amount whole; /* of all samples that have frames, and so 100% */
-	struct amount shown; /* of those that the query takes */
+	enum row_order order; /* that they are in */
+	struct amount whole;  /* of all samples that have frames, and so 100% */
+	struct amount shown;  /* of those that the query takes */
 };
 
 /* Keeps the rows whose name or detail holds @filter, in any case of letters. Free @rows->all. */

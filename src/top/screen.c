@@ -38,7 +38,9 @@ static size_t first_row;
 
 static void on_crash(int number)
 {
-	screen_close(); /* not safe in a handler, but nothing is left to spoil */
+	/* Not safe in a handler, but nothing is left to spoil. */
+	if (screen)
+		endwin(); /* NOLINT(bugprone-signal-handler) */
 	if (signal(number, SIG_DFL) != SIG_ERR)
 		raise(number);
 }
@@ -169,7 +171,7 @@ static const char *title(struct buffer *line, const struct board *board)
 	if (*view->filter)
 		buffer_printf(line, ", matching '%s'", view->filter);
 	buffer_printf(line, "; %s; sort: %s", board->cumulative ? "cumulative" : "last interval",
-		      order_names[board->settings.sort]);
+		      order_names[board->rows.order]);
 	if (board->host)
 		buffer_printf(line, "; on %s", board->host);
 	return buffer_string(line);

@@ -103,10 +103,11 @@ def test_damaged_dump_is_a_gap(night):
 
 
 def test_timeline(night):
+    line = str.split
     head, *rows = report(night, "--timeline", "--since", "2024-03-05T02:09Z", env=UTC).splitlines()
     assert "Cores" in head and len(rows) == 11
-    assert rows[0].split()[1:] == "02:09:00 UTC 60.0 600 0.10 100.0% app 100.0% minute9".split()
-    assert rows[1].split()[1:] == "02:10:00 UTC 60.0 12600 2.10 95.2% cron 95.2% crc".split()
+    assert rows[0][11:].split() == line("02:09:00 UTC 60.0 600 0.10 100.0% app 100.0% minute9")
+    assert rows[1][11:].split() == line("02:10:00 UTC 60.0 12600 2.10 95.2% cron 95.2% crc")
     write_dump(night, NIGHT, {"db;\x1b[2J": 6}, host="db-1")
     assert "db-1" in report(night, "--timeline") and "\x1b" not in report(night, "--timeline")
 

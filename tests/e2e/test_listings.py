@@ -128,6 +128,14 @@ def test_root_s_private_files_need_a_source_dir(folder):
     assert HOT in listing(folder, "--source-dir", folder)
 
 
+def test_root_s_copy_of_a_binary_has_not_root_s_rights(folder):
+    (folder / "copies").mkdir()
+    profiled(folder).rename(folder / "copies/hotline")
+    assert HOT in listing(folder, "--debug-dir", folder / "copies")
+    folder.chmod(0o700)
+    assert HOT not in listing(folder, "--debug-dir", folder / "copies")
+
+
 def test_paths_of_a_made_up_profile_are_not_followed(folder):
     (folder / "notes").write_text("private words\n")
     (folder / "src").mkdir()

@@ -202,20 +202,24 @@ def test_without_debug_data_it_says_what_to_add(page, program, tmp_path):
     record("-o", tmp_path / "p.html", "--", program("hotline.c", "-s"), 0.3)
     page.open(tmp_path / "p.html", "#tab=functions")
     assert page.text("#detail h2").startswith("[hotline+0x")
-    assert "build with -g" in page.text("#source") and page.each("#code tr.hot", "1")
+    assert "need -g" in page.text("#source") and page.each("#code tr.hot", "1")
 
 
 def test_dragging_on_the_timeline(page, tmp_path):
     def minute(i):
         return {
             "process": "app",
-            "slice": f"{10**18 + i * 60 * 10**9} {10**18 + (i + 1) * 60 * 10**9}",
+            "slice": str(i),
         }
 
     minutes = [i for i in range(10) if i != 4]
     samples = [(["main", "steady"], 600, minute(i)) for i in minutes]
     samples += [(["main", "spike"], 1200, minute(i)) for i in (3, 5)]
     comments = ["command: app --serve", "kernel: 6.1.0"]
+    comments += [
+        f"slice: {i} {10**18 + i * 60 * 10**9} {10**18 + (i + 1) * 60 * 10**9} {60 * 10**9}"
+        for i in minutes
+    ]
     report(labelled.write(tmp_path / "in", samples, comments), "-o", tmp_path / "p.html")
     page.open(tmp_path / "p.html")
     assert page.text("#title") == "app --serve"
@@ -245,6 +249,27 @@ def test_dump_folder_has_a_timeline(page, program, tmp_path):
     assert page.text("#status") == f"all: {cost(total, total)}"
     page("mouse.click", *page.point("#timeline-canvas", 0.5, 30))
     assert 0 < number(page.text("#status").split()[1]) < total
+
+
+def test_timeline_has_the_real_times_of_partial_and_empty_dumps(page, tmp_path):
+    for name, start, seconds, samples in [
+        ("014655", 15, 5, 500),
+        ("014700", 20, 60, 0),
+        ("014800", 80, 60, 6000),
+    ]:
+        stacks = {"app;main": samples} if samples else {}
+        pprof.write(
+            tmp_path / f"a-20010909T{name}Z.pb.gz", stacks, start=10**9 + start, seconds=seconds
+        )
+    report(tmp_path, "-o", tmp_path / "p.html")
+    page.open(tmp_path / "p.html")
+    page("mouse.click", *page.point("#timeline-canvas", 0.02, 30))
+    assert "01:46:55 to 01:47:00" in page.text("#chips")
+    assert page.hover_frame(0.5, 2)[1].endswith("1.00 cores")
+    page("focus", "#timeline-canvas")
+    page.press("Shift+ArrowRight")
+    assert "01:46:55 to 01:48:00" in page.text("#chips")
+    assert page.hover_frame(0.5, 2)[1].endswith("0.08 cores")
 
 
 def test_diff_shows_what_has_gone(page, tmp_path):

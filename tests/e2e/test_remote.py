@@ -114,11 +114,17 @@ class RemoteRecorder(Recorder):
     READY = "stacktally: server: sampling "
 
 
-def test_interrupt_brings_the_profile_home(load, env):
-    with RemoteRecorder("--host", "server", "-p", load, env=env) as recorder:
-        time.sleep(0.3)
-        os.killpg(recorder.process.pid, signal.SIGINT)
-        assert recorder.finish().folded.through("main", "heavy")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGQUIT])
+@pytest.mark.parametrize("shared", [False, True])
+def test_interrupt_brings_the_profile_home(load, env, tmp_path, number, shared):
+    with (tmp_path / "ssh_config").open("a") as config:
+        config.write(f"ControlPath {tmp_path}/m\n" * shared)
+    with running("ssh", "-M", "-N", "server", env=env):
+        until(lambda: not shared or (tmp_path / "m").exists())
+        with RemoteRecorder("--host", "server", "-p", load, env=env) as recorder:
+            time.sleep(0.3)
+            os.killpg(recorder.process.pid, number)
+            assert recorder.finish().folded.through("main", "heavy")
 
 
 @pytest.mark.parametrize("victim", ["ssh", "stacktally"])
@@ -159,6 +165,7 @@ def test_report_on_a_folder_there(env, tmp_path):
     assert [row.split()[4] for row in report(*options, "--timeline", env=env).splitlines()[1:]] == [
         "60"
     ] * 2
+    assert "no standard input" in refusal("report", "--host", "server", "-", status=2, env=env)
     assert "no interval" in refusal("report", *options, "--since", "2002-01-01", env=env)
 
 

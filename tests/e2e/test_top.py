@@ -61,7 +61,7 @@ def test_orders_and_limits(load):
         "heavy"
     ]
     by_total = table("--sort", "total")
-    assert by_total["main"][:3] == (0, 100, 0) and by_total["main"][4] == "split"
+    assert by_total["main"][:2] == (0, 100) and by_total["main"][4] == "split"
     assert [row[1] for row in by_total.values()] == sorted(
         (r[1] for r in by_total.values()), reverse=True
     )
@@ -128,7 +128,17 @@ def test_keys(program, cgroup, load, tmp_path):
     hostile = shutil.copy(program("split.c", "-DHEAVY=other"), tmp_path / name)
     with (
         running(*cgroup.enter(f"docker-{'ab' * 32}.scope"), hostile, 6000) as second,
-        Terminal(tmp_path, STACKTALLY, "top", "-F", 499, "-U", "-p", f"{load},{second.pid}") as top,
+        Terminal(
+            tmp_path,
+            STACKTALLY,
+            "top",
+            "-F",
+            499,
+            "-U",
+            "-p",
+            f"{load},{second.pid}",
+            env={"HOME": str(tmp_path)},
+        ) as top,
     ):
         found = rows(top.see("heavy", "other", "last interval; sort: self"))
         assert found["heavy"][4] == "split" and found["other"][4] == "b\\x1b[2Jö字"
@@ -160,10 +170,13 @@ def test_keys(program, cgroup, load, tmp_path):
         top.see("Saved")
         top.press("w", "C-u", "saved.pb.gz", "Enter")
         top.see("there already")
+        top.press("w", "C-u", "~/saved.html", "Enter")
+        top.see("Saved", "saved.html")
         top.press("q")
         top.assert_restored()
+    assert (tmp_path / "saved.html").exists()
     saved = Folded.parse(report(tmp_path / "saved.pb.gz"))
-    assert saved.where(lambda stack: stack[-1] == "heavy").total == rows(paused)["heavy"][2]
+    assert saved.through("heavy").total == rows(paused)["heavy"][2]
 
 
 def test_resize(load, tmp_path):
