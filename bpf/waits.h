@@ -14,7 +14,7 @@
 #include "stack.h"
 
 #define WAIT_WINDOW_SHIFT 27 /* 134 ms */
-#define WALKS_PER_SITE 64    /* in a window */
+#define WALKS_PER_SITE 32    /* in a window */
 #define WAIT_SITES 1024
 #define WHOLE_WALK 1024 /* the unit in which a CPU's demand is counted */
 
@@ -159,7 +159,7 @@ INLINE void begin_wait(void *context, struct task_struct *task, bool preempted, 
 	weight = choose_weight(task, *now, budget);
 	*waiter = (struct waiter){ .since = *now, .limit = (1U << WAIT_WINDOW_SHIFT) / weight };
 	totals->waits++;
-	if (weight > 1 && bpf_get_prandom_u32() % weight)
+	if (weight > 1 && (__u32)hash_mix(settings.seed, *now) % weight)
 		return;
 	waiter->weight = weight;
 	scratch = get_scratch();

@@ -56,8 +56,9 @@ static void attach(struct jit_job *job, int pidfd)
 	if (!job->answer.traits.refuses_attach) {
 		child = fork();
 		if (!child)
-			_exit(keep_only((int[]){ pidfd, job->tmp }, 2) ? jvm_ask_for_map(&jvm) :
-									 JVM_OUT_OF_REACH);
+			_exit(keep_only((int[]){ pidfd, job->tmp }, 2) ?
+				      (int)jvm_ask_for_map(&jvm) :
+				      JVM_OUT_OF_REACH);
 		answer = child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status) ?
 				 WEXITSTATUS(status) % JVM_ANSWERS :
 				 JVM_OUT_OF_REACH;
@@ -184,7 +185,8 @@ enum job_status jit_job_run(int input, int fds[JOB_REPLY_FDS], struct job_reply 
 	look_at_process(&job);
 	if (*root < 0 && job.answer.alive)
 		*root = proc_open(job.request.pid, "root");
-	job.tmp = tmp = *root < 0 ? -1 : open_path_in(*root, "/tmp");
+	tmp = *root < 0 ? -1 : open_path_in(*root, "/tmp");
+	job.tmp = tmp;
 	if (pidfd >= 0 && job.answer.alive && job.answer.traits.jvm)
 		attach(&job, pidfd);
 	find_file(&job, &fds[JOB_FD_BINARY]);

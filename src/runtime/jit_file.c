@@ -71,6 +71,7 @@ static void read_perf_map(struct reader *reader, struct cursor *file)
 		struct jit_entry entry = { .start = read_hex(&line) };
 
 		entry.size = read_hex(&line);
+		line.size -= cursor_left(&line) && end[-1] == '\r';
 		add(reader, entry, (const char *)line.data + line.pos, cursor_left(&line));
 		cursor_u8(file);
 	}

@@ -105,16 +105,18 @@ static void walk_free(struct waiting_walk *walk)
 	vec_free(&walk->interpreted);
 }
 
-static struct error *find_part(struct deferred *deferred, const uint32_t *cpu,
-			       struct waiting_walk **walk)
+static struct error *malformed(void)
 {
-	if (!cpu || *cpu > MAX_CPU)
-		return error_new("the BPF program sent a malformed stack; please report this");
-	while (deferred->parts.len <= *cpu)
+	return error_new("the BPF program sent a malformed stack; please report this");
+}
+
+/* NULL when memory runs out. */
+static struct waiting_walk *part_of(struct deferred *deferred, uint32_t cpu)
+{
+	while (deferred->parts.len <= cpu)
 		if (!vec_push(&deferred->parts, (struct waiting_walk){ 0 }))
-			return error_nomem();
-	*walk = &deferred->parts.at[*cpu];
-	return NULL;
+			return NULL;
+	return &deferred->parts.at[cpu];
 }
 
 struct error *deferred_add_interpreted(struct deferred *deferred, struct cursor record)
@@ -123,7 +125,11 @@ struct error *deferred_add_interpreted(struct deferred *deferred, struct cursor 
 		cursor_bytes(&record, offsetof(struct interpreted, frames));
 	struct waiting_walk *walk;
 
-	TRY(find_part(deferred, head && record.size <= sizeof(*head) ? &head->cpu : NULL, &walk));
+	if (!head || head->cpu > MAX_CPU || record.size > sizeof(*head))
+		return malformed();
+	walk = part_of(deferred, head->cpu);
+	if (!walk)
+		return error_nomem();
 	walk->interpreted.len = 0;
 	buffer_add(&walk->interpreted, record.data, record.size);
 	return walk->interpreted.failed ? error_nomem() : NULL;
@@ -136,7 +142,11 @@ struct error *deferred_add(struct deferred *deferred, struct cursor record, stru
 	struct waiting_walk *walk;
 	struct buffer *whole;
 
-	TRY(find_part(deferred, head ? &head->cpu : NULL, &walk));
+	if (!head || head->cpu > MAX_CPU)
+		return malformed();
+	walk = part_of(deferred, head->cpu);
+	if (!walk)
+		return error_nomem();
 	whole = &walk->record;
 	/* If a last part did not fit in the ring, the kernel has counted that sample itself. */
 	if (!head->part || !whole->len) {

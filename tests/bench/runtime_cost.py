@@ -72,6 +72,8 @@ def compare_ping_pong(folder):
             for _ in range(TRIP_ROUNDS):
                 alone.append(float(sh(*command)))
                 with Recorder("--off-cpu", "--cgroup", cgroup.path, rate=()) as recorder:
+                    sh(*command[:-1], TRIPS // 10)  # its binaries are read once, not for each trip
+                    time.sleep(0.3)
                     watched.append(float(sh(*command)))
                     recorder.finish(signal.SIGINT)
         slower = statistics.median(b / a - 1 for a, b in zip(alone, watched, strict=True))

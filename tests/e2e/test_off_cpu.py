@@ -111,6 +111,22 @@ def test_first_waits_in_a_new_binary(program, cgroup):
     assert run.stats["finished_in_userspace"] > 0
 
 
+def test_full_ring_loses_time_and_invents_none(sleeper, cgroup, tmp_path):
+    """While the profiler is stopped, ends are lost. Their waits must not stay open for good."""
+    many = f"for i in $(seq 10); do {sleeper} naps 100 & {sleeper} frequent 15000 & done; wait"
+    with Agent(tmp_path, "--off-cpu", "--cgroup", cgroup.path) as agent:
+        with running(*cgroup.enter(), sleeper, "asleep", 1, stdout=subprocess.PIPE) as outlasting:
+            wait_until_asleep(outlasting)
+            agent.wait_for("dumps_total")
+            agent.process.send_signal(signal.SIGSTOP)
+            sh(*cgroup.enter(), "sh", "-c", many)
+        agent.process.send_signal(signal.SIGCONT)
+        agent.wait_for("dumps_total", 4)
+        stats = agent.finish()
+    assert stats["lost"]["ring_full"] > 0 and stats["truncated"]["not_walked"] > 0
+    assert not sum_of(agent.files()[-2:])
+
+
 def test_wall_adds_up_to_the_time_that_passed(sleeper):
     run, (elapsed,) = measure("--", sleeper, "mixed", 20, mode="--wall", rate=("-F", 999))
     found = run.folded.through("mixed")

@@ -43,7 +43,8 @@ TEST(perf_map_is_read_as_it_grows)
 	assert_false(reading.restarted);
 	assert_int_equal(map.codes.len, 2);
 	assert_string_equal(name_at(&map, 0x201e, at_the_end), "half");
-	read_text(&map, &reading, "2000 1F half\n1000 8 written anew and longer\n", 20, 30);
+	read_text(&map, &reading, "2000 1F half\n1000 8 written anew and longer\r\n", 20, 30);
+	assert_string_equal(name_at(&map, 0x1000, at_the_end), "written anew and longer");
 	assert_true(reading.restarted);
 	assert_int_equal(map.codes.len, 3);
 	assert_int_equal(reading.malformed, 0);
