@@ -9,7 +9,7 @@
 #define READ_TIME_LIMIT (10 * SECOND)
 #define FIRST_PAUSE (125 * MILLISECOND)
 #define LONGEST_PAUSE (16 * SECOND)
-#define LONGEST_BUSY_PAUSE (2 * SECOND)	   /* while a map that is only appended to grows */
+#define LONGEST_BUSY_PAUSE (2 * SECOND)	   /* for a perf map, whose readings date it */
 #define NOTICE_COVERS (1100 * MILLISECOND) /* the samples that may follow one unannounced */
 #define MAX_BYTES (1024 * MIB)
 #define MAX_FAILURES 3
@@ -102,12 +102,17 @@ static struct error *take_entries(struct jits *jits, struct jit_process *process
 	return NULL;
 }
 
+static bool has_new_samples(const struct jit_process *process)
+{
+	return process->last_seen + NOTICE_COVERS > process->last_read;
+}
+
 static struct error *on_read(const struct job *job, struct job_result *result)
 {
 	struct jits *jits = job->context;
 	struct jit_process *process = find(jits, job->request.sighting.id);
 	struct jit_answer answer;
-	bool growing;
+	bool dated;
 
 	process->reading = false;
 	cursor_read(&result->output, &answer, sizeof(answer));
@@ -124,8 +129,9 @@ static struct error *on_read(const struct job *job, struct job_result *result)
 		process->file = descriptor_if_spare(take_fd(&result->fds[JOB_FD_BINARY]));
 	}
 	take_traits(jits, process, &answer);
-	growing = cursor_left(&result->output) && !answer.reading.restarted;
-	process->pause = MIN(2 * process->pause, growing ? LONGEST_BUSY_PAUSE : LONGEST_PAUSE);
+	dated = answer.reading.position.format == JIT_PERF_MAP &&
+		!(jits->attach && answer.traits.jvm) && has_new_samples(process);
+	process->pause = MIN(2 * process->pause, dated ? LONGEST_BUSY_PAUSE : LONGEST_PAUSE);
 	process->request.position = answer.reading.position;
 	process->failures = 0;
 	process->ended = !answer.alive;
@@ -135,11 +141,6 @@ static struct error *on_read(const struct job *job, struct job_result *result)
 	if (process->ended)
 		release(process);
 	return NULL;
-}
-
-static bool has_new_samples(const struct jit_process *process)
-{
-	return process->last_seen + NOTICE_COVERS > process->last_read;
 }
 
 static struct error *read_on(struct jits *jits, uint64_t id, struct jit_process *process)
@@ -179,6 +180,8 @@ struct error *jits_sight(struct jits *jits, uint64_t id, const struct jit_reques
 	process->request.user = who->user;
 	process->request.group = who->group;
 	process->last_seen = process->last_used = now_ns();
+	if (process->request.position.format == JIT_PERF_MAP && !process->request.traits.jvm)
+		process->pause = MIN(process->pause, LONGEST_BUSY_PAUSE);
 	if (given >= 0 && !process->refused && !process->ended) {
 		close_fd(&process->root);
 		process->root = take_fd(&given);
