@@ -218,6 +218,10 @@ struct task_struct___before_5_14 {
 	long state;
 };
 
+struct restart_block {
+	void *fn;
+};
+
 struct task_struct {
 	unsigned int __state;
 	void *stack;
@@ -227,6 +231,7 @@ struct task_struct {
 	int pid, tgid;
 	struct task_struct *real_parent, *group_leader;
 	struct pid *thread_pid;
+	struct restart_block restart_block;
 	char comm[16];
 	struct fs_struct *fs;
 	struct files_struct *files;

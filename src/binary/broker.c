@@ -256,7 +256,10 @@ static enum job_status run(struct broker *broker, int input)
 	if (WIFSIGNALED(status))
 		return fail(broker, JOB_FAILED, "its parser crashed", strsignal(WTERMSIG(status)));
 	if (WEXITSTATUS(status))
-		return fail(broker, JOB_FAILED, "it is corrupt, or too large to read", "");
+		return fail(
+			broker, JOB_FAILED,
+			"it is corrupt, or too large for its parser's memory (see --max-memory)",
+			"");
 	return JOB_DONE;
 }
 

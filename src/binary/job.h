@@ -119,6 +119,7 @@ struct job_reply {
 /* What holds for every job of a run. */
 struct naming_options {
 	string_vec debug_dirs;
+	const char *kallsyms; /* a file with the kernel's symbols, or NULL */
 	bool debuginfod;
 	bool no_inline;
 };

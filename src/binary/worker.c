@@ -22,7 +22,7 @@
 /* Waiting for the brokers, rather than ignoring them, adds their CPU time to ours. */
 static void reap_brokers(int number)
 {
-	int saved = errno;
+	int saved = errno; /* NOLINT(bugprone-signal-handler): errno is safe to use */
 
 	(void)number;
 	while (waitpid(-1, NULL, WNOHANG) > 0)

@@ -292,6 +292,8 @@ const struct option_spec option_table[] = {
 	{ "inline", 0, NULL, FOR_TOP | ON_SERVER, set_flag, AT(top.inlined), "inlined functions too, at the cost of reading DWARF" },
 	{ "debug-dir", 0, "DIR", PROFILERS, add_folder, AT(sampler.naming.debug_dirs),
 	  "also look for debug files here" },
+	{ "kallsyms", 0, "FILE", PROFILERS | ON_SERVER, set_text, AT(sampler.naming.kallsyms),
+	  "the kernel's symbols: a System.map, or a copy of kallsyms" },
 	{ "debuginfod", 0, NULL, PROFILERS, set_flag, AT(sampler.naming.debuginfod),
 	  "fetch debug files from the servers in DEBUGINFOD_URLS" },
 

@@ -187,8 +187,9 @@ static void show_progress(const struct run *run)
 	if (run->options->duration)
 		snprintf(of, sizeof(of), " of %g", (double)run->options->duration / SECOND);
 	snprintf(line, sizeof(line),
-		 "sampling: %" PRIu64 "%s s, %" PRIu64 " samples; Ctrl-C ends and writes",
-		 (uint64_t)(stats->duration_ns / SECOND), of, stats->samples);
+		 "sampling: %" PRIu64 "%s s, %" PRIu64 " %s; Ctrl-C ends and writes",
+		 (uint64_t)(stats->duration_ns / SECOND), of, stats->samples,
+		 stats->in_microseconds ? "microseconds" : "samples");
 	print_progress(line);
 }
 

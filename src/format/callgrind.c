@@ -60,7 +60,8 @@ struct error *callgrind_write(FILE *out, const struct profile *profile,
 	TRY(graph_build(&graph, profile, &options->view, true));
 	fprintf(out,
 		"# callgrind format\nversion: 1\ncreator: stacktally " STACKTALLY_VERSION "\n"
-		"cmd: stacktally\npositions: line\nevents: Samples\nsummary: %" PRIu64 "\n",
+		"cmd: stacktally\npositions: line\nevents: %s\nsummary: %" PRIu64 "\n",
+		profile_unit_is(profile, "microseconds") ? "Microseconds" : "Samples",
 		graph.view.total);
 	put_edges(&writer, &graph);
 	fprintf(out, "\ntotals: %" PRIu64 "\n", graph.view.total);

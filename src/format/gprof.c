@@ -163,6 +163,8 @@ struct error *gprof_write(FILE *out, const struct profile *profile,
 	/* Six decimals would round a finer period away. */
 	if (profile_unit_is(profile, "nanoseconds") && profile->period >= 10000)
 		writer.seconds = (double)profile->period / SECOND;
+	if (profile_unit_is(profile, "microseconds"))
+		writer.seconds = (double)profile->period / 1e6;
 	TRY(graph_build(&writer.graph, profile, &options->view, false));
 	if (!arrange(&writer))
 		return error_nomem();

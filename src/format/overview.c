@@ -112,8 +112,15 @@ static void put_overview(struct writer *writer)
 		all += weight;
 		if (!depth)
 			continue;
-		kernel += profile_location(profile, *stack, &lines)->kind == FRAME_KERNEL ? weight :
-											    0;
+		/* Below [off-cpu] is where the thread waits. */
+		kernel += profile_location(
+				  profile,
+				  stack[depth > 1 && profile_location(profile, *stack, &lines)
+								     ->kind == FRAME_MARK],
+				  &lines)
+						  ->kind == FRAME_KERNEL ?
+				  weight :
+				  0;
 		truncated +=
 			profile_location(profile, stack[depth - 1], &lines)->kind == FRAME_MARK ?
 				weight :

@@ -29,3 +29,11 @@ uint32_t query_global_pid(int program, int folder)
 {
 	return ask(program, QUERY_GLOBAL_PID, folder);
 }
+
+struct kernel_anchors query_anchors(int program)
+{
+	return (struct kernel_anchors){ (uint64_t)ask(program, QUERY_TEXT_ANCHOR, 32) << 32 |
+						ask(program, QUERY_TEXT_ANCHOR, 0),
+					(uint64_t)ask(program, QUERY_DATA_ANCHOR, 32) << 32 |
+						ask(program, QUERY_DATA_ANCHOR, 0) };
+}

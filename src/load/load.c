@@ -5,6 +5,7 @@
 #include "format/format.h"
 #include "perfdata/perfdata.h"
 #include "resolve/rename.h"
+#include "resolve/system_map.h"
 
 #define HEAD_BYTES 4096
 #define MAX_SLICES 240
@@ -185,6 +186,9 @@ static struct error *load_one(struct loader *loader, struct selected *file)
 		return NULL;
 	}
 	TRY(error);
+	if (loader->options->naming->kallsyms && !named)
+		TRY(system_map_rename(&profile, name, loader->options->naming->kallsyms,
+				      loader->options->warn));
 	if (loader->slice_length)
 		TRY(put_in_slice(slice_of(loader, file), &profile));
 	if (profile.start_ns && profile.duration_ns) {

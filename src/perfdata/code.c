@@ -226,6 +226,8 @@ static bool find_symbols(struct code *code, struct kernel_source *kernel)
 {
 	const char *id = *code->kernel_id ? code->kernel_id : listed_build_id(code, KERNEL_PATH);
 
+	if (code->options.kallsyms)
+		return try_symbols(code, code->options.kallsyms, true, kernel);
 	if (!*id)
 		return is_our_release(code) && try_symbols(code, KALLSYMS, false, kernel);
 	if (is_running_kernel(id) && try_symbols(code, KALLSYMS, true, kernel))
@@ -242,7 +244,7 @@ static bool find_symbols(struct code *code, struct kernel_source *kernel)
 struct error *code_prepare_names(struct code *code, const struct table *frames,
 				 struct kernel_source *kernel)
 {
-	bool in_kernel = false;
+	bool in_kernel = false, found;
 
 	*kernel = (struct kernel_source){ .watch = &code->watch };
 	for (uint32_t id = 0; id < table_count(frames); id++) {
@@ -257,7 +259,13 @@ struct error *code_prepare_names(struct code *code, const struct table *frames,
 			  "the recording has no build id for %zu binaries, so they are trusted by "
 			  "inode and age; perf record --buildid-mmap makes sure",
 			  code->unverified);
-	if (in_kernel && !find_symbols(code, kernel))
+	found = !in_kernel || find_symbols(code, kernel);
+	if (!found && code->options.kallsyms)
+		return error_new("%s does not have the symbol by which the recording places its "
+				 "kernel; give --kallsyms a whole System.map, or a copy of "
+				 "/proc/kallsyms made by root",
+				 code->options.kallsyms);
+	if (!found)
 		warn_with(code->binaries.warn,
 			  "the recorded kernel's symbols are not here or are hidden, so its frames "
 			  "have no names; report as root on that host, or bring perf's cache (perf "

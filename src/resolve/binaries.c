@@ -62,7 +62,7 @@ void binaries_complain(struct binaries *binaries, const struct binary *binary, c
 struct error *binaries_use(struct binaries *binaries, struct binary *binary)
 {
 	binary->last_used = now_ns();
-	if (!binary->retired || binary->starved)
+	if (!binary->retired || binary_is_starved(binary))
 		return NULL;
 	binary->retired = false;
 	return binaries->listener.revived(binaries->listener.context, binary->id);
@@ -119,6 +119,7 @@ static struct error *load_failed(struct binaries *binaries, struct binary *binar
 		return NULL;
 	}
 	binary->state = BINARY_UNUSABLE;
+	binary->failed_at = now_ns();
 	return announce(binaries, binary, FILE_READY, cursor_over(NULL, 0));
 }
 
@@ -138,7 +139,8 @@ static struct error *take_output(struct binaries *binaries, struct binary *binar
 					     .why = "its parser's answer is cut short" });
 	binary->state = flags & LOADED_ELF ? BINARY_LOADED : BINARY_UNUSABLE;
 	if (binaries->bytes.bytes + digest.size > binaries->max_bytes) {
-		binary->starved = binaries->crowded = true;
+		binary->lacks_symbols = digest.size;
+		binaries->crowded = true;
 		binary->state = BINARY_UNUSABLE;
 		complaint = "its symbols do not fit in a quarter of --max-memory";
 		digest.size = 0;

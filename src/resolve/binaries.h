@@ -20,15 +20,22 @@ struct binary {
 	const char *path, *build_id;	  /* never NULL */
 	struct cursor digest;
 	struct runtime_info runtime;
-	int fd, root;	   /* kept only if naming will read through them, else -1 */
-	uint32_t keep;	   /* which of the two those are, as LOADED_KEEP_* */
-	bool symbols_only; /* reading more of it has crashed or hung once */
-	bool starved;	   /* its table or its symbols found no room */
+	int fd, root;	    /* kept only if naming will read through them, else -1 */
+	uint32_t keep;	    /* which of the two those are, as LOADED_KEEP_* */
+	bool symbols_only;  /* reading more of it has crashed or hung */
+	uint32_t retries;   /* after failures to load or to name it */
+	uint64_t failed_at; /* the last of those, or 0 */
+	uint64_t lacks_table, lacks_symbols; /* the bytes that found no room, or 0 */
 	bool retired; /* the kernel side has forgotten it, and we will unless it is seen again */
 	uint64_t last_used,
 		held_since; /* @held_since is 0 unless a descriptor is or was just held */
 	char trouble[sizeof(((struct job_reply *)0)->why)];
 };
+
+static inline bool binary_is_starved(const struct binary *binary)
+{
+	return binary->lacks_table || binary->lacks_symbols;
+}
 
 /* Whom to tell of loaded files. */
 struct binary_listener {

@@ -173,6 +173,8 @@ static struct error *reap(struct jobs *jobs, const struct pollfd *polled)
 
 	for (size_t i = jobs->running.len; i--;) {
 		struct job *job = jobs->running.at[i];
+		/* We would have woken on time, had we and our jobs not been stopped or frozen. */
+		bool was_stopped = !jobs->hurry && now > deadline_of(jobs, job) + SECOND;
 		char why[64];
 
 		if (!polled[i].revents && now < deadline_of(jobs, job))
@@ -180,7 +182,9 @@ static struct error *reap(struct jobs *jobs, const struct pollfd *polled)
 		jobs->running.at[i] = jobs->running.at[--jobs->running.len];
 		snprintf(why, sizeof(why), "no answer within %" PRIu64 " s",
 			 (now - job->started) / SECOND);
-		TRY(polled[i].revents ? collect(job) : give_up(job, JOB_FAILED, why));
+		TRY(polled[i].revents ?
+			    collect(job) :
+			    give_up(job, was_stopped ? JOB_NOT_FOUND : JOB_FAILED, why));
 	}
 	return NULL;
 }

@@ -40,9 +40,10 @@ static bool offer(struct lookup *lookup, char *line)
 	if (!address || strnlen(line, 4) < 4)
 		return true;
 	name = line + 3;
-	owner = name + strcspn(name, "\t\n");
+	owner = name + strcspn(name, "\t\r\n");
 	if (*owner)
 		*owner++ = '\0';
+	owner += *owner == '\n';
 	/* Another boot has moved the kernel as a whole, and its modules anywhere. */
 	if (lookup->shift && *owner)
 		return true;

@@ -96,6 +96,8 @@ static struct error *on_named(const struct job *job, struct job_result *result)
 		binaries_complain(naming->binaries, naming->binary,
 				  "its frames have no inlined functions or lines", why);
 		naming->binary->symbols_only = result->reply.status != JOB_NOT_FOUND;
+		if (naming->binary->symbols_only)
+			naming->binary->failed_at = now_ns();
 		return ask_for_names(naming, true);
 	}
 	binaries_complain(naming->binaries, naming->binary, "its frames have no names", why);

@@ -8,6 +8,7 @@
 
 /* Crowding that an early dump cannot cure must not bring one every second. */
 #define SHORTEST_CROWDED_INTERVAL (10 * SECOND)
+#define MAX_RETRIES 3
 
 struct error *evict_descriptors(struct sampler *sampler, uint64_t time)
 {
@@ -74,28 +75,58 @@ static struct error *sweep(struct sampler *sampler)
 	return tables_sweep(&sampler->tables, keep_table, binaries);
 }
 
+/* What failed may have met a passing trouble. Each wait is ten times the last. */
+static void retry_if_due(struct sampler *sampler, struct binary *binary, uint64_t now)
+{
+	uint64_t wait = sampler->settings->forget_after;
+
+	for (uint32_t i = 0; i < binary->retries; i++)
+		wait *= 10;
+	if (!binary->failed_at || binary->retries >= MAX_RETRIES || now - binary->failed_at < wait)
+		return;
+	binary->retries++;
+	binary->failed_at = 0;
+	binary->symbols_only = false;
+	if (binary->state == BINARY_UNUSABLE) {
+		binary->state = BINARY_UNSEEN;
+		tables_withdraw(&sampler->tables, binary->id);
+	}
+}
+
+static bool would_fit(const struct sampler *sampler, const struct binary *binary)
+{
+	return tables_have_room(&sampler->tables, binary->lacks_table) &&
+	       sampler->binaries.bytes.bytes + binary->lacks_symbols <= sampler->binaries.max_bytes;
+}
+
 struct error *evict_binaries(struct sampler *sampler, uint64_t since)
 {
-	uint64_t now = now_ns(), before = sampler->evicted;
-	uint64_t unused_since =
-		is_crowded(sampler) ? since : now - MIN(now, sampler->settings->forget_after);
-	bool any = false;
+	const struct table *files = &sampler->binaries.files;
+	bool any_retired = false, short_of_room = is_crowded(sampler);
+	uint64_t now = now_ns(), unused_since;
 
-	for (uint32_t i = 0; i < table_count(&sampler->binaries.files); i++)
-		any |= ((const struct binary *)table_value(&sampler->binaries.files, i))->retired;
-	if (any)
+	for (uint32_t i = 0; i < table_count(files); i++) {
+		const struct binary *binary = table_value(files, i);
+
+		any_retired |= binary->retired;
+		short_of_room |= binary_is_starved(binary) && binary->last_used >= since;
+	}
+	if (any_retired)
 		TRY(sweep(sampler));
 	sampler->tables.crowded = sampler->binaries.crowded = false;
-	for (uint32_t i = 0; i < table_count(&sampler->binaries.files); i++) {
-		struct binary *binary = table_value(&sampler->binaries.files, i);
-		/* One that found no room is loaded anew, once others have made some. */
-		bool worth_retrying = binary->starved && sampler->evicted > before;
+	unused_since = short_of_room ? since : now - MIN(now, sampler->settings->forget_after);
+	for (uint32_t i = 0; i < table_count(files); i++) {
+		struct binary *binary = table_value(files, i);
 
-		if (binary->id == FILE_VDSO || binary->state == BINARY_LOADING ||
-		    (binary->last_used >= unused_since && !worth_retrying))
+		if (binary->id == FILE_VDSO || binary->state == BINARY_LOADING)
 			continue;
-		binary->retired = true;
-		tables_withdraw(&sampler->tables, binary->id);
+		/* One that found no room is loaded anew, once others have made some. */
+		binary->retired = binary->last_used < unused_since ||
+				  (binary_is_starved(binary) && would_fit(sampler, binary));
+		if (binary->retired)
+			tables_withdraw(&sampler->tables, binary->id);
+		else
+			retry_if_due(sampler, binary, now);
 	}
 	malloc_trim(0);
 	return NULL;

@@ -1,3 +1,4 @@
+#include <stdio.h>
 #include <sys/utsname.h>
 
 #include "profile/events.h"
@@ -79,21 +80,22 @@ static struct error *name_interval(struct sampler *sampler, struct interval *int
 	struct sampler_stats *stats = &sampler->stats;
 	const struct sampler_settings *settings = sampler->settings;
 	uint64_t before = counted(stats), missing;
+	char symbols[32] = KALLSYMS;
 	struct utsname host;
 
 	stats->finished_in_userspace = sampler->deferred.finished;
 	describe(settings, interval, profile);
+	if (sampler->system_map >= 0)
+		snprintf(symbols, sizeof(symbols), "/proc/self/fd/%d", sampler->system_map);
 	if (uname(&host))
 		return error_os(errno, "get the host's name");
 	TRY(look_at_kernel(sampler, interval));
 	TRY(ledger_resolve(
 		&interval->ledger, &sampler->binaries,
-		&(struct kernel_source){ &interval->watch,
-					 settings->kernel_symbols ? settings->kernel_symbols :
-								    KALLSYMS,
-					 settings->kernel_shift },
+		&(struct kernel_source){ &interval->watch, symbols, 0 },
 		&(struct runtime_source){ &sampler->jits, true, settings->runtime_internals },
 		settings->host ? settings->host : host.nodename, profile, stats->stops));
+	system_map_note(profile, &sampler->anchors);
 	missing = interval->ledger.samples - (counted(stats) - before);
 	stats->lost[LOSS_UNEXPLAINED] += missing;
 	profile->lost = interval->lost + missing;

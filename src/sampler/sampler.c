@@ -43,7 +43,7 @@ static struct error *on_table(void *context, uint64_t id, enum file_state state,
 	bool fitted = true;
 
 	TRY(tables_install(&sampler->tables, id, state, table, &binary->runtime, &fitted));
-	binary->starved |= !fitted;
+	binary->lacks_table = fitted ? 0 : table.size;
 	deferred_resume(&sampler->deferred, id);
 	return NULL;
 }
@@ -213,7 +213,11 @@ static struct error *prepare(struct sampler *sampler)
 	TRY(intake_start(&sampler->intake, sampler->program.ring,
 			 share(sampler, SHARE_BACKLOG, 64 * MIB)));
 	TRY(interval_begin(sampler, sampler->current));
-	if (settings->kernel_frames)
+	sampler->anchors = query_anchors(sampler->program.query);
+	if (settings->naming.kallsyms)
+		TRY(system_map_open(settings->naming.kallsyms, &sampler->anchors, true,
+				    &sampler->system_map));
+	else if (settings->kernel_frames)
 		warn_of(settings, probe_kernel_symbols());
 	if (!settings->user_frames)
 		return NULL;
@@ -229,6 +233,7 @@ struct error *sampler_open(struct sampler_settings *settings, struct sampler **o
 	if (!sampler)
 		return error_nomem();
 	sampler->settings = settings;
+	sampler->system_map = -1;
 	sampler->deferred.tables = &sampler->tables;
 	sampler->current = sampler->intervals;
 	sampler->stats.in_microseconds = measures_waits(settings);
@@ -271,6 +276,7 @@ void sampler_close(struct sampler **closing)
 	if (!sampler)
 		return;
 	events_free(&sampler->events);
+	close_fd(&sampler->system_map);
 	intake_free(&sampler->intake);
 	binaries_free(&sampler->binaries);
 	deferred_free(&sampler->deferred);

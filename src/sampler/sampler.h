@@ -19,8 +19,6 @@ struct sampler_settings {
 	bool off_cpu, wall; /* blocked time in place of CPU time; both together */
 	uint64_t min_block; /* shorter waits are left out */
 	bool jvm_attach, runtime_internals;
-	const char *kernel_symbols; /* in place of /proc/kallsyms, or NULL */
-	uint64_t kernel_shift;	    /* its addresses less the running kernel's */
 	bool allow_unsafe_kernel;
 	const char *host; /* the label, or NULL for the kernel's name */
 	struct naming_options naming;

@@ -1,6 +1,7 @@
 /* A sampler's insides, for the files that make it up. */
 #pragma once
 
+#include "resolve/system_map.h"
 #include "sampler/deferred.h"
 #include "sampler/events.h"
 #include "sampler/intake.h"
@@ -39,6 +40,8 @@ struct sampler {
 	struct tables tables;
 	struct intake intake;
 	struct deferred deferred;
+	struct kernel_anchors anchors;
+	int system_map; /* --kallsyms as it applies here, or -1 */
 	struct jits jits;
 
 	struct waits waits;

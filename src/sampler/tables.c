@@ -266,6 +266,18 @@ struct error *tables_sweep(struct tables *tables, bool (*keep)(void *context, ui
 										     NULL;
 }
 
+bool tables_have_room(const struct tables *tables, uint64_t bytes)
+{
+	uint64_t end = (uint64_t)tables->chunk_count * POOL_CHUNK_CELLS;
+	uint64_t to_come = (uint64_t)(tables->max_chunks - tables->chunk_count) * POOL_CHUNK_CELLS,
+		 largest = to_come;
+
+	vec_each(hole, &tables->holes)
+		largest = MAX(largest,
+			      hole->count + (hole->first + hole->count == end ? to_come : 0));
+	return bytes <= largest * CELL;
+}
+
 uint64_t tables_bytes(const struct tables *tables)
 {
 	return tables->chunk_count * CHUNK_BYTES;

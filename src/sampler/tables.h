@@ -38,6 +38,7 @@ void tables_withdraw(struct tables *tables, uint64_t file);
 /* Frees the tables of the files that @keep refuses. No walk may be using them any more. */
 struct error *tables_sweep(struct tables *tables, bool (*keep)(void *context, uint64_t file),
 			   void *context);
+bool tables_have_room(const struct tables *tables, uint64_t bytes);
 uint64_t tables_bytes(const struct tables *tables);
 /* One in the state FILE_PENDING if there is none yet. */
 struct unwind_table tables_find(const struct tables *tables, uint64_t file);

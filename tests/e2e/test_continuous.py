@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import os
 import random
+import resource
 import shutil
 import signal
 import socket
@@ -308,6 +309,41 @@ def test_worker_is_replaced(program, cgroup, tmp_path, fault):
         assert "bpf-map" not in Path(f"/proc/{successor}/maps").read_text()
         agent.finish()
     assert agent.metrics["worker_restarts_total"] == 1 and not is_alive(worker)
+
+
+def test_binary_whose_parser_failed_is_tried_again(program, cgroup, tmp_path):
+    with Agent(tmp_path, "--cgroup", cgroup.path) as agent:
+        (worker,) = agent.children("stacktally-work")
+        resource.prlimit(worker, resource.RLIMIT_FSIZE, (0, 0))
+        with running(*cgroup.enter(), program("split.c"), 600):
+            until(lambda: any("split: " in warning for warning in agent.warnings))
+            os.kill(worker, signal.SIGKILL)
+            assert not sum_of(agent.files()).through("heavy")
+            until(lambda: sum_of(agent.files()).through("_start").through("main", "heavy"))
+        agent.finish()
+
+
+def test_binary_without_room_gets_that_of_one_that_has_ended(program, cgroup, tmp_path):
+    big = program("stamped.c", "-DFILLERS=60000")  # the symbols of two fit, and not those of three
+    names = [stamp(big, tmp_path / f"big{number}", number) for number in range(3)]
+    with Agent(tmp_path, "--cgroup", cgroup.path, "--max-memory", "32M", interval="1h") as agent:
+
+        def next_interval():
+            time.sleep(0.5)
+            dumps = len(agent.files())
+            agent.process.send_signal(signal.SIGUSR1)
+            until(lambda: len(agent.files()) > dumps)
+            return sum_of(agent.files()[-1:])
+
+        with (
+            running(*cgroup.enter(), tmp_path / "big0", 600),
+            running(*cgroup.enter(), tmp_path / "big1", 600),
+        ):
+            until(lambda: set(names[:2]) <= next_interval().frames)
+        with running(*cgroup.enter(), tmp_path / "big2", 600):
+            until(lambda: next_interval().through("main", names[2]))
+        agent.finish()
+    assert any("--max-memory" in warning for warning in agent.warnings)
 
 
 def test_deleted_binary_keeps_its_names_and_is_let_go(program, cgroup, tmp_path):

@@ -115,8 +115,10 @@ record clock --dir dumps --interval 1s -- sh -c 'burner 600 & start=$(date +%s)
 	for step in 0 0 3600; do sleep 2; date -s @$((start + step)) >/dev/null; done; sleep 2; kill $!'
 run clock_report report dumps
 
+cp /proc/kallsyms /symbols
 echo 2 >/proc/sys/kernel/kptr_restrict
 record hidden -- dd if=/dev/zero of=/dev/null bs=1M count=300
+record given --kallsyms /symbols -- dd if=/dev/zero of=/dev/null bs=1M count=300
 echo 0 >/proc/sys/kernel/kptr_restrict
 
 echo 500 >/proc/sys/kernel/perf_event_max_sample_rate

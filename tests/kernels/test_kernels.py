@@ -158,6 +158,11 @@ def test_hidden_kernel_addresses(guest):
     assert run.folded.through("[kernel]") and "vfs_read" not in run.folded.frames
 
 
+def test_symbols_from_a_file_where_addresses_are_hidden(guest):
+    run = guest.recording("given")
+    assert run.folded.through("vfs_read") and not run.warnings
+
+
 def test_rate_limit(guest):
     assert "limit of 500" in guest.refusal("too_fast")
 
