@@ -22,9 +22,9 @@ static const char *const troubles[SOURCE_STATUSES] = {
 static const char *trouble_of(const struct subject *subject, uint64_t status, uint64_t flags)
 {
 	if (status == SOURCE_MISSING && !(flags & SOURCE_OF_BINARY))
-		return subject->found ?
-			       "the binary's debug data does not name the file" NAME_IT :
-			       "the sampled binary is not here to vouch for the file" NAME_IT;
+		return subject->found ? "the binary's debug data does not name the file" NAME_IT :
+					"no binary here vouches for the file, as none can for a "
+					"script" NAME_IT;
 	return troubles[status < SOURCE_STATUSES ? status : SOURCE_MISSING];
 }
 

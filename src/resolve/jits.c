@@ -73,6 +73,9 @@ static void take_traits(struct jits *jits, struct jit_process *process, struct j
 	bool *lacks = answer->traits.lacks;
 
 	lacks[LACKS_JVM_MAP] &= !jits->attach && !answer->reading.position.format;
+	/* A map without its flag: process.title has overwritten the command line. */
+	if (lacks[LACKS_NODE_MAP] && answer->reading.position.format)
+		lacks[LACKS_NODE_MAP] = lacks[LACKS_NODE_FRAMES] = false;
 	process->request.traits = answer->traits;
 	for (size_t i = 0; i < LACK_COUNT; i++)
 		if (lacks[i] || jits->lacking[i] == process->request.pid)

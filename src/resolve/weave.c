@@ -186,6 +186,31 @@ static size_t pair_by_count(const struct weaver *weaver, const struct raw_stack 
 	return count;
 }
 
+static bool has_loop(const struct weaver *weaver, const struct raw_stack *raw, size_t natives)
+{
+	while (natives--)
+		if (weaver->traits[raw->ids[natives]] & IN_LOOP)
+			return true;
+	return false;
+}
+
+/*
+ * A run that was cut short is not the outermost: the native frames from its own loop outwards
+ * called what is missing, and are left out. With @after_run, the loop of the run before comes
+ * first.
+ */
+static size_t next_plumbing(const struct weaver *weaver, const struct raw_stack *raw, size_t native,
+			    size_t natives, bool after_run)
+{
+	size_t first = native;
+
+	while (after_run && native < natives && (weaver->traits[raw->ids[native]] & PLUMBING))
+		native++;
+	while (native < natives && !(weaver->traits[raw->ids[native]] & PLUMBING))
+		native++;
+	return native < natives ? native : first;
+}
+
 /* A run goes just inside the native frame that its end names. One with no end is the outermost. */
 static size_t interleave(const struct weaver *weaver, const struct raw_stack *raw, size_t natives,
 			 uint32_t *out)
@@ -197,8 +222,10 @@ static size_t interleave(const struct weaver *weaver, const struct raw_stack *ra
 
 		if (end && end->file != FILE_RUN_END)
 			continue;
-		if (!end && run == natives)
+		if (!end && run == natives && (raw->whole || has_loop(weaver, raw, natives)))
 			return pair_by_count(weaver, raw, natives, out);
+		if (!end && !raw->whole && run < i)
+			natives = next_plumbing(weaver, raw, native, natives, run > natives);
 		while (native < natives && (!end || native < end->offset))
 			out[count++] = raw->ids[native++];
 		while (run < i)

@@ -55,8 +55,9 @@ struct jit_traits jit_inspect(uint32_t pid)
 		return (struct jit_traits){ .inspected = true };
 	words = buffer_string(&text);
 	traits.refuses_attach = strstr(words, "-XX:+DisableAttachMechanism");
+	/* A flag may be in a file of arguments. */
 	traits.lacks[LACKS_JVM_FRAME_POINTER] =
-		traits.jvm && !strstr(words, "-XX:+PreserveFramePointer");
+		traits.jvm && !strstr(words, "-XX:+PreserveFramePointer") && !strstr(words, " @");
 	traits.lacks[LACKS_JVM_MAP] = traits.jvm;
 	traits.lacks[LACKS_NODE_MAP] =
 		traits.node && !strstr(words, "--perf-basic-prof") && !strstr(words, "--perf-prof");

@@ -42,21 +42,29 @@ static bool has_dispatcher(uint32_t pid)
 	return found;
 }
 
-/* Until a JVM is this far, SIGQUIT would end it. */
-static bool takes_signal(uint32_t pid)
+/* Whether SIGQUIT is in the set that /proc/PID/status calls @name. */
+static bool lists_quit(uint32_t pid, const char *name)
 {
 	autovec struct buffer status = { 0 };
 	autoclose int fd = -1;
-	const char *caught;
+	const char *set;
 	char path[32];
 
 	snprintf(path, sizeof(path), "/proc/%u/status", pid);
 	fd = open(path, O_RDONLY | O_CLOEXEC);
-	caught = fd >= 0 && read_all(fd, MIB, &status) ?
-			 strstr(buffer_string(&status), "\nSigCgt:") :
-			 NULL;
-	return caught && (strtoull(caught + strlen("\nSigCgt:"), NULL, 16) >> (SIGQUIT - 1) & 1) &&
-	       has_dispatcher(pid);
+	set = fd >= 0 && read_all(fd, MIB, &status) ? strstr(buffer_string(&status), name) : NULL;
+	return set && (strtoull(set + strlen(name), NULL, 16) >> (SIGQUIT - 1) & 1);
+}
+
+static bool quit_is_pending(uint32_t pid)
+{
+	return lists_quit(pid, "\nShdPnd:");
+}
+
+/* Until a JVM is this far, SIGQUIT would end it. */
+static bool takes_signal(uint32_t pid)
+{
+	return lists_quit(pid, "\nSigCgt:") && !quit_is_pending(pid) && has_dispatcher(pid);
 }
 
 /* No link is followed, and whoever listens must be the JVM itself. */
@@ -105,6 +113,9 @@ static enum jvm_answer start_listener(const struct jvm *jvm, int *socket)
 	signalled = !syscall(SYS_pidfd_send_signal, jvm->pidfd, SIGQUIT, NULL, 0);
 	while (signalled && *socket < 0 && now_ns() < deadline && !has_ended(jvm, LOOK_EVERY_MS))
 		*socket = connect_to(jvm);
+	/* A JVM that is stopped or frozen must still find the file when it wakes. */
+	if (signalled && *socket < 0 && quit_is_pending(jvm->pid))
+		return JVM_NOT_READY;
 	if (trigger >= 0)
 		unlinkat(jvm->tmp, name, 0);
 	return signalled ? JVM_SILENT : JVM_OUT_OF_REACH;
@@ -118,7 +129,7 @@ static enum jvm_answer converse(int socket)
 
 	if (send(socket, request, sizeof(request), MSG_NOSIGNAL) != sizeof(request) ||
 	    !read_all(socket, MIB, &reply))
-		return JVM_SILENT;
+		return errno == EAGAIN ? JVM_NOT_READY : JVM_SILENT;
 	if (!reply.len)
 		return JVM_NOT_READY;
 	return starts_with(buffer_string(&reply), "0\n") ? JVM_WROTE_MAP : JVM_TOO_OLD;

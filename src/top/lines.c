@@ -45,9 +45,11 @@ const char *line_status(struct buffer *line, const struct profile *profile, cons
 	char time[MOMENT_SIZE];
 
 	line->len = 0;
-	buffer_printf(line, "%s  %" PRIu64 " sample%s",
+	buffer_printf(line, "%s  %" PRIu64 " %s%s",
 		      moment_print(profile->start_ns + profile->duration_ns, time),
-		      rows->whole.count, rows->whole.count == 1 ? "" : "s");
+		      rows->whole.count,
+		      profile_unit_is(profile, "microseconds") ? "microsecond" : "sample",
+		      rows->whole.count == 1 ? "" : "s");
 	/* -K and -U leave the others with no frames. */
 	if (samples != rows->whole.count)
 		buffer_printf(line, " of %" PRIu64, samples);
@@ -87,7 +89,8 @@ const char *line_heading(struct buffer *line, const struct line_layout *layout)
 						 [ROWS_CALLERS] = { "Caller", "Binary" } };
 
 	line->len = 0;
-	buffer_printf(line, "%7s %7s %8s  %-*s", "Self", "Total", "Samples",
+	buffer_printf(line, "%7s %7s %8s  %-*s", "Self", "Total",
+		      layout->microseconds ? "Microsec" : "Samples",
 		      layout->addresses ? ADDRESS_WIDTH : 0, layout->addresses ? "Address" : "");
 	return add_names(line, layout, titles[layout->kind][0], titles[layout->kind][1]);
 }
@@ -124,7 +127,8 @@ int line_name_width(const struct line_layout *layout, const struct rows *rows, i
 struct error *lines_print(FILE *out, const struct profile *profile,
 			  const struct top_settings *settings)
 {
-	struct line_layout layout = { ROWS_FUNCTIONS, settings->sort == ORDER_ADDRESS, 0, false };
+	struct line_layout layout = { ROWS_FUNCTIONS, settings->sort == ORDER_ADDRESS, 0, false,
+				      profile_unit_is(profile, "microseconds") };
 	struct top_settings limited = *settings;
 	autovec struct buffer line = { 0 };
 	autovec struct rows rows = { 0 };

@@ -12,6 +12,7 @@ struct line_layout {
 	bool addresses;
 	int name_width; /* in columns */
 	bool cut;	/* a longer name is cut, and else pushes the rest to the right */
+	bool microseconds;
 };
 
 /* Each replaces the contents of @line, and gives them. */

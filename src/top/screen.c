@@ -183,7 +183,8 @@ static void draw_table(struct buffer *line, const struct board *board)
 	struct line_layout layout = { kind,
 				      board->settings.sort == ORDER_ADDRESS &&
 					      (kind == ROWS_FUNCTIONS || kind == ROWS_CALLERS),
-				      0, true };
+				      0, true,
+				      profile_unit_is(board_profile(board), "microseconds") };
 	const struct rows *rows = &board->rows;
 
 	layout.name_width = line_name_width(&layout, rows, COLS);

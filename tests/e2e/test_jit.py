@@ -4,8 +4,10 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -13,7 +15,7 @@ import pytest
 from harness.agent import Agent, sum_of, until
 from harness.folded import Folded, margin
 from harness.programs import WORKLOADS, sh
-from harness.run import OWN_PID_NAMESPACE, record, refusal, report, running, stacktally
+from harness.run import OWN_PID_NAMESPACE, Recorder, record, refusal, report, running, stacktally
 
 NODE_FLAGS = ["--perf-basic-prof-only-functions", "--interpreted-frames-native-stack"]
 FRAME_POINTER = "-XX:+PreserveFramePointer"
@@ -115,6 +117,20 @@ def test_java_without_its_flags(java):
         for said in (run.stderr, advice(process.pid)):
             assert FRAME_POINTER in said and "--jvm-attach" in said
         assert not Path(f"/tmp/.java_pid{process.pid}").exists()
+
+
+def test_paused_java_is_asked_when_it_wakes(java):
+    with running(*contained(*java(600, FRAME_POINTER)), stdout=subprocess.PIPE) as outer:
+        outer.stdout.readline()
+        pid = int(Path(f"/proc/{outer.pid}/task/{outer.pid}/children").read_text())
+        os.kill(pid, signal.SIGSTOP)
+        with Recorder("--wall", "--jvm-attach", "-d", 10, "-p", pid) as recorder:
+            time.sleep(5)
+            os.kill(pid, signal.SIGCONT)
+            run = recorder.finish()
+        os.set_blocking(outer.stdout.fileno(), False)
+        assert not outer.stdout.read()  # no dump of its threads
+    assert run.folded.through(FIB) and not run.warnings
 
 
 def test_java_that_refuses_to_be_asked(java):

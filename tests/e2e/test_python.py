@@ -145,12 +145,13 @@ def test_deep_stacks(python):
     found = run.folded.through("spin")
     assert found.share(*["recurse"] * 100, "spin") >= 0.98 and found.whole == 0
     assert run.stats["truncated"]["too_deep"] >= found.total > 200
+    assert not found.frames & {"_start", "__libc_start_main"}
 
 
 def test_garbage_costs_only_the_frames_behind_it(python):
     run = record("--", python, CHAIN, "garbage", 0.5)
     found = run.folded.through("spin")
-    assert found.total > 200 and found.whole == 0 and not found.through("garbage")
+    assert found.total > 200 and found.whole == 0 and not found.frames & {"garbage", "_start"}
     assert run.stats["truncated"]["interpreter_state"] >= found.total
 
 
