@@ -4,7 +4,7 @@
 
 #include "memory.h"
 
-#define KNOWN_THREADS 128
+#define KNOWN_THREADS 8192
 
 struct python_walk {
 	__u64 interpreter, thread; /* the search for the thread's state */
@@ -27,14 +27,19 @@ struct runtime_scratch {
 	union {
 		struct python_walk python;
 	};
-	/* Where each thread's state was last found. It is checked before each use. */
-	struct {
-		__u64 key, state;
-	} threads[KNOWN_THREADS];
 	struct interpreted found;
 	struct function_record function;
 };
 
+/*
+ * Where a thread's state was last found, on any CPU: the search is linear in a process's threads.
+ * CPUs may tear an entry, and it is checked before each use.
+ */
+struct known_thread {
+	__u64 key, state;
+};
+
+ARRAY_MAP(known_threads, BPF_MAP_TYPE_ARRAY, struct known_thread, KNOWN_THREADS);
 ARRAY_MAP(runtime_scratches, BPF_MAP_TYPE_PERCPU_ARRAY, struct runtime_scratch, 1);
 HASH_MAP(runtimes, __u64, struct runtime_info, MAX_RUNTIMES);
 

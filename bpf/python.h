@@ -98,14 +98,15 @@ GLOBAL python_search_steps(void)
 GLOBAL python_find_thread(__u64 tid)
 {
 	struct runtime_scratch *runtime = get_runtime();
-	__u64 newest, key, slot = tid % KNOWN_THREADS;
+	struct known_thread *known = array_at(&known_threads, tid % KNOWN_THREADS);
+	__u64 newest, key;
 	int result = PYTHON_MORE;
 
-	if (!runtime)
+	if (!runtime || !known)
 		return false;
 	newest = read_user_word(runtime->base + runtime->info.python.interpreters);
 	key = hash_mix(runtime->seed + newest, tid);
-	if (runtime->threads[slot].key == key && python_try_thread(runtime->threads[slot].state))
+	if (known->key == key && python_try_thread(known->state))
 		return true;
 	if (!newest)
 		return false;
@@ -115,8 +116,8 @@ GLOBAL python_find_thread(__u64 tid)
 		result = python_search_steps();
 	if (result != PYTHON_DONE)
 		return false;
-	runtime->threads[slot].key = runtime->python.interpreter == newest ? key : 0;
-	runtime->threads[slot].state = runtime->python.thread;
+	known->key = runtime->python.interpreter == newest ? key : 0;
+	known->state = runtime->python.thread;
 	return true;
 }
 
@@ -330,7 +331,10 @@ INLINE void python_collect(struct runtime_scratch *runtime, __u32 tid)
 	if (result == PYTHON_MORE)
 		runtime->found.stop = STOP_DEPTH;
 	if (result == PYTHON_FAILED) {
+		struct known_thread *known = array_at(&known_threads, tid % KNOWN_THREADS);
+
 		runtime->found.stop = STOP_INTERPRETER;
-		runtime->threads[tid % KNOWN_THREADS].key = 0;
+		if (known)
+			known->key = 0;
 	}
 }
