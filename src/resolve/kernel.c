@@ -63,7 +63,7 @@ static bool offer(struct lookup *lookup, char *line)
 		return true;
 	nearest = &lookup->nearest[below];
 	if (address < nearest->address ||
-	    (address == nearest->address && !is_better_alias(name, nearest->name)))
+	    (address == nearest->address && nearest->name && !is_better_alias(name, nearest->name)))
 		return true;
 	owner += *owner == '[';
 	free(nearest->name);

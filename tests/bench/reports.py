@@ -34,13 +34,14 @@ def in_turns(*commands):
 
 
 def against_perf_script(folder):
+    """perf is spared inlined functions: for those its addr2line takes minutes on cc1."""
     build = f"for f in {ROOT}/src/[bu]*/*.c; do gcc -O2 -D_GNU_SOURCE -I{ROOT}/src -c $f -o /dev/null; done"
     data = folder / "perf.data"
     print(f"{'perf.data of gcc':26}{'MB':>6}{'perf script':>14}{'to folded':>12}{'ratio':>8}")
     for kind in (["-F", "19999", "-g"], ["-F", "999", "--call-graph", "dwarf"]):
         measure("perf", "record", "-e", "cpu-clock", *kind, "-o", data, "--", "sh", "-c", build)
         (theirs, _), (ours, _) = in_turns(
-            ["perf", "script", "-i", data], [STACKTALLY, "report", data]
+            ["perf", "script", "--no-inline", "-i", data], [STACKTALLY, "report", data]
         )
         size = data.stat().st_size / 1e6
         print(
