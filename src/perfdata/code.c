@@ -145,13 +145,22 @@ static const char *listed_build_id(const struct code *code, const char *path)
 	return id ? id : "";
 }
 
+/* Asking the kernel takes a millisecond, and this is wanted for each mapping. */
+static uint64_t perf_clock(struct code *code)
+{
+	if (!code->clock_lag)
+		code->clock_lag = now_ns() - event_clock_now();
+	return now_ns() - code->clock_lag;
+}
+
 /*
  * The latest that the present record can have been made. perf's clock starts at boot and drifts a
  * little from ours; if it was another boot's, the result is only later than it need be.
  */
-static uint64_t latest_wall_time(const struct perf_header *header)
+static uint64_t latest_wall_time(struct code *code)
 {
-	uint64_t uptime = event_clock_now(),
+	const struct perf_header *header = code->header;
+	uint64_t uptime = perf_clock(code),
 		 at = header->last_time + header->last_time / DRIFT + SECOND;
 	uint64_t by_clock = header->last_time && at < uptime ?
 				    clock_ns(CLOCK_REALTIME) - (uptime - at) :
@@ -173,7 +182,7 @@ static struct error *load(struct code *code, uint64_t id)
 		*key->build_id || several ? key->build_id : listed_build_id(code, key->path),
 		key->inode,
 		key->generation,
-		latest_wall_time(code->header),
+		latest_wall_time(code),
 		*code->header->release && is_our_release(code),
 	};
 

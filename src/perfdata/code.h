@@ -26,6 +26,8 @@ struct code {
 	struct kernel_watch watch;
 	char anchor[32], kernel_id[48], kallsyms[PATH_MAX + 128];
 	uint64_t anchor_address; /* of that symbol, while recording */
+	uint64_t clock_lag; /* of perf's clock behind the monotonic one, modulo 2^64; 0 until it is
+			       known */
 };
 
 /* It forks. Call code_free() in any case. */
