@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/fork.h"
 #include "base/io.h"
 #include "binary/sandbox.h"
 #include "host/proc.h"
@@ -55,22 +56,11 @@ static _Noreturn void run(const struct pusher *pusher, int socket, pid_t parent)
 static struct error *spawn(struct pusher *pusher)
 {
 	char greeting[GREETING_SIZE];
-	pid_t self = getpid(), pid;
-	int pair[2];
+	pid_t self = getpid();
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
-		return error_os(errno, "create a socket for --push");
-	pid = fork();
-	if (!pid)
-		run(pusher, pair[1], self);
-	close_fd(&pair[1]);
-	if (pid < 0) {
-		close_fd(&pair[0]);
-		return error_hint(error_os(errno, "start the process for --push"),
-				  "raise the limit on processes");
-	}
-	pusher->pid = pid;
-	pusher->socket = pair[0];
+	TRY(fork_with_socket("the process for --push", &pusher->pid, &pusher->socket));
+	if (!pusher->pid)
+		run(pusher, pusher->socket, self);
 	if (!message_receive(pusher->socket, greeting, sizeof(greeting), NULL, 0))
 		return error_os(errno, "hear from the process for --push");
 	return *greeting ? error_new("%.*s", GREETING_SIZE, greeting) : NULL;

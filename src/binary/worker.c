@@ -11,6 +11,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/fork.h"
 #include "base/io.h"
 #include "binary/broker.h"
 #include "binary/debuginfod.h"
@@ -87,24 +88,12 @@ static _Noreturn void serve(int socket, const struct worker *worker)
 
 static struct error *spawn(struct worker *worker)
 {
-	int pair[2];
-	pid_t pid;
-
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
-		return error_os(errno, "create the worker's socket");
-	pid = fork();
-	if (!pid)
-		serve(pair[1], worker);
-	close_fd(&pair[1]);
-	if (pid < 0) {
-		close_fd(&pair[0]);
-		return error_hint(error_os(errno, "start the worker"),
-				  "raise the limit on processes");
-	}
-	worker->pid = pid;
-	worker->socket = pair[0];
-	return fcntl(pair[0], F_SETFL, O_NONBLOCK) ? error_os(errno, "set up the worker's socket") :
-						     NULL;
+	TRY(fork_with_socket("the worker", &worker->pid, &worker->socket));
+	if (!worker->pid)
+		serve(worker->socket, worker);
+	if (fcntl(worker->socket, F_SETFL, O_NONBLOCK))
+		return error_os(errno, "set up the worker's socket");
+	return NULL;
 }
 
 struct error *worker_start(struct worker *worker, const struct naming_options *options,

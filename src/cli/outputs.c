@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/moment.h"
 #include "cli/listings.h"
 #include "cli/print.h"
 
@@ -78,13 +79,10 @@ static struct error *add_saved(struct outputs *outputs)
 {
 	const char *temporary = getenv("TMPDIR");
 	const char *folder = !access(".", W_OK) ? "" : temporary ? temporary : "/var/tmp";
-	time_t now = time(NULL);
-	char stamp[32] = "";
+	char stamp[MOMENT_SIZE];
 	struct stat status;
-	struct tm parts;
 
-	if (gmtime_r(&now, &parts))
-		strftime(stamp, sizeof(stamp), "%Y%m%dT%H%M%SZ", &parts);
+	stamp_print(clock_ns(CLOCK_REALTIME), stamp);
 	for (int i = getpid(); !*outputs->saved || !lstat(outputs->saved, &status); i++)
 		snprintf(outputs->saved, sizeof(outputs->saved), "%.4000s%sstacktally-%s-%d.pb.gz",
 			 folder, *folder ? "/" : "", stamp, i);

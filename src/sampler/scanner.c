@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/fork.h"
 #include "binary/sandbox.h"
 
 #define REST_FACTOR 100 /* times a scan's CPU time, before the next */
@@ -57,20 +58,12 @@ static _Noreturn void serve(pid_t parent, int socket, int iterator)
 struct error *scanner_start(struct scanner *scanner, int iterator)
 {
 	pid_t self = getpid(), pid;
-	int pair[2];
+	int socket;
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
-		return error_os(errno, "create the scanner's socket");
-	pid = fork();
+	TRY(fork_with_socket("the scanner", &pid, &socket));
 	if (!pid)
-		serve(self, pair[1], iterator);
-	close_fd(&pair[1]);
-	if (pid < 0) {
-		close_fd(&pair[0]);
-		return error_hint(error_os(errno, "start the scanner"),
-				  "raise the limit on processes");
-	}
-	*scanner = (struct scanner){ .pid = pid, .socket = pair[0], .wanted = true };
+		serve(self, socket, iterator);
+	*scanner = (struct scanner){ .pid = pid, .socket = socket, .wanted = true };
 	return NULL;
 }
 

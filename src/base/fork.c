@@ -1,0 +1,22 @@
+#include "base/fork.h"
+
+#include <sys/socket.h>
+
+struct error *fork_with_socket(const char *what, pid_t *pid, int *socket)
+{
+	int pair[2];
+	pid_t child;
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
+		return error_os(errno, "create a socket for %s", what);
+	child = fork();
+	close_fd(&pair[child != 0]);
+	if (child < 0) {
+		close_fd(&pair[0]);
+		return error_hint(error_os(errno, "start %s", what),
+				  "raise the limit on processes");
+	}
+	*pid = child;
+	*socket = pair[child == 0];
+	return NULL;
+}

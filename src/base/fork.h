@@ -1,0 +1,10 @@
+/* A child process, and a socket for messages to it. */
+#pragma once
+
+#include "base/error.h"
+
+/*
+ * Returns in both processes, each with its own end in @socket; @pid is 0 in the child. Neither is
+ * set on failure. @what names the child in messages.
+ */
+struct error *fork_with_socket(const char *what, pid_t *pid, int *socket);
