@@ -1,8 +1,19 @@
 # make            builds build/stacktally and libstacktally, and installs nothing
 # make help       lists the other targets
 
-BUILD ?= build
+HOST_ARCH := $(subst aarch64,arm64,$(shell uname -m))
+ARCH ?= $(HOST_ARCH)
+override ARCH := $(subst aarch64,arm64,$(subst amd64,x86_64,$(ARCH)))
+OTHER_ARCH := $(filter-out $(ARCH),x86_64 arm64)
+ifneq ($(words $(OTHER_ARCH)),1)
+$(error ARCH is "$(ARCH)", and stacktally runs on x86_64 and arm64; pass one of those)
+endif
+
 CLANG ?= clang
+ifneq ($(ARCH),$(HOST_ARCH))
+include src/packaging/cross.mk
+endif
+BUILD ?= build
 BPFTOOL ?= $(shell command -v bpftool || echo /usr/sbin/bpftool)
 CFLAGS ?= -O2 -g
 OBJCOPY ?= objcopy
@@ -16,11 +27,11 @@ endif
 SUBMAKE = --no-print-directory $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(shell nproc))
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
-SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -Isrc -Ibpf -Iinclude -isystem $(BUILD)/generated
-BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -Ivmlinux -Ibpf -Isrc
+SOURCE_FLAGS := -std=gnu11 -fsigned-char -D_GNU_SOURCE -Isrc -Ibpf -Iinclude -isystem $(BUILD)/generated
+BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_$(ARCH) -std=gnu11 -Ivmlinux -Ibpf -Isrc
 LIBS := -lbpf -lcapstone -ldw -lelf -llzma -lzstd -lz -liberty -ldl -lm -pthread
 
-SOURCES := $(wildcard src/*/*.c)
+SOURCES := $(filter-out src/unwind/%_$(OTHER_ARCH).c,$(wildcard src/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 CORE_OBJECTS := $(filter-out $(BUILD)/src/cli/% $(BUILD)/src/top/% $(BUILD)/src/agent/% $(BUILD)/src/remote/%,$(OBJECTS))
 SKELETON := $(BUILD)/generated/profiler.skel.h
@@ -54,7 +65,7 @@ $(BUILD)/stacktally.pc: src/api/stacktally.pc.in include/stacktally.h
 	@mkdir -p $(@D)
 	$(call pkg_config,$(CURDIR)/include,$(abspath $(BUILD))) > $@
 
-$(BUILD)/%.o: %.c
+$(BUILD)/%.o: %.c | $(SYSROOT)
 	@mkdir -p $(@D)
 	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fno-semantic-interposition \
 		-MMD -MP -c -o $@ $<
@@ -73,9 +84,9 @@ $(SKELETON): $(BUILD)/bpf/profiler.bpf.o
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen skeleton $< name profiler_bpf > $@
 
-BUILD_PACKAGES := gcc libc6-dev clang bpftool libbpf-dev libelf-dev libdw-dev libiberty-dev \
-	libxxhash-dev liblzma-dev libzstd-dev zlib1g-dev libcurl4-openssl-dev libncurses-dev \
-	libcapstone-dev libbz2-dev
+LIBRARY_PACKAGES := libc6-dev libbpf-dev libelf-dev libdw-dev libiberty-dev libxxhash-dev \
+	liblzma-dev libzstd-dev zlib1g-dev libcurl4-openssl-dev libncurses-dev libcapstone-dev libbz2-dev
+BUILD_PACKAGES := gcc clang bpftool $(LIBRARY_PACKAGES) $(CROSS_PACKAGES)
 
 define apt_install
 @command -v apt-get >/dev/null || \
@@ -86,6 +97,7 @@ endef
 
 setup:
 	$(call apt_install,$(BUILD_PACKAGES))
+	$(unpack_sysroot)
 
 demo:
 	@$(MAKE) $(SUBMAKE) -s all
@@ -101,6 +113,7 @@ help:
 	@echo "make                     build $(BUILD)/stacktally"
 	@echo "sudo make install        program, library, service and manual, under PREFIX; also uninstall"
 	@echo "make deb, static, dist   packages, one file to copy to a server, a source archive"
+	@echo "make ARCH=arm64          cross-build, after sudo make ARCH=arm64 setup"
 	@echo "sudo make setup demo     install the build's packages, build, and write a report"
 	@echo "sudo make setup-dev      install the tests' packages too"
 	@echo "sudo make check          unit and end-to-end tests (check-unit, check-e2e)"
@@ -118,4 +131,4 @@ include src/packaging/packaging.mk
 include tests/tests.mk
 include tests/runtimes.mk
 
--include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+-include $(wildcard $(BUILD)/bpf/*.d $(BUILD)/src/*/*.d $(BUILD)/tests/*/*.d)

@@ -113,7 +113,7 @@ GLOBAL copy_window(void)
 	if (!load_window(scratch, address))
 		return true;
 	for (__u64 i = 0; i < WINDOW_SIZE / 8; i++) {
-		__u64 word = scratch->window[i];
+		__u64 word = without_signature(scratch->window[i]);
 
 		if (word - LOWEST_MAPPING < (1ULL << COPY_VALUE_BITS) - LOWEST_MAPPING)
 			copy_word(address + 8 * i, word);
@@ -171,7 +171,7 @@ GLOBAL scan_stack(void)
 	scratch->scan.stack_end = end;
 	scratch->scan.next = copy->start & ~(WINDOW_SIZE - 1ULL);
 	scan_word(scratch->walk.regs.pc);
-	scan_word(scratch->walk.regs.at[REG_DI]); /* vfork keeps its return address here */
+	scan_word(without_signature(scratch->walk.regs.at[REG_LOOSE_RA]));
 	for (int i = 0; i <= MAX_COPY_BYTES / WINDOW_SIZE / WINDOWS_PER_LOOP && copy_windows(); i++)
 		continue;
 	__sync_fetch_and_add(&copy_budget, -(__s64)(copy->end - copy->start +

@@ -45,10 +45,13 @@ INLINE __u64 volume_of(struct inode *inode, struct super_block *super)
 
 		return BPF_CORE_READ(btrfs, root, root_key.objectid);
 	}
-	if (bpf_core_field_exists(((struct gendisk *)0)->diskseq) &&
-	    (magic == SQUASHFS_MAGIC || magic == EROFS_SUPER_MAGIC))
+	if (magic != SQUASHFS_MAGIC && magic != EROFS_SUPER_MAGIC)
+		return 0;
+	if (bpf_core_field_exists(((struct gendisk *)0)->diskseq))
 		return BPF_CORE_READ(super, s_bdev, bd_disk, diskseq);
-	return 0;
+	/* Before 5.15 disks have no such number. A new mount seldom gets all three addresses again.
+	 */
+	return hash_mix(hash_mix((__u64)super, (__u64)BPF_CORE_READ(super, s_root)), (__u64)inode);
 }
 
 INLINE __u64 file_id(struct file *file)

@@ -108,6 +108,18 @@ int tally_exec(struct bpf_raw_tracepoint_args *context)
 	return 0;
 }
 
+/* Types from a file may be another kernel's. These are read in two ways, which must agree. */
+INLINE bool check_types(struct task_struct *task)
+{
+	struct found_vma found = { .mm = BPF_CORE_READ(task, mm) };
+	__u64 pid_tgid = bpf_get_current_pid_tgid();
+
+	return BPF_CORE_READ(task, pid) == (int)pid_tgid &&
+	       BPF_CORE_READ(task, group_leader, tgid) == (int)(pid_tgid >> 32) &&
+	       vma_find(&found, (__u64)BPF_CORE_READ(task, mm, context.vdso)) == VMA_FOUND &&
+	       vma_is_code(found.vma);
+}
+
 /* Never attached: userspace runs it once, before sampling. */
 SEC("raw_tp")
 int tally_set_up(struct bpf_raw_tracepoint_args *context)
@@ -118,6 +130,7 @@ int tally_set_up(struct bpf_raw_tracepoint_args *context)
 	own_level = BPF_CORE_READ(task, thread_pid, level);
 	own_namespace = namespace_of(task);
 	user_regs_offset = find_user_regs_offset(task);
+	types_fit = check_types(task);
 	return (int)user_regs_offset;
 }
 

@@ -129,11 +129,11 @@ struct notice {
 	char names[PATH_BYTES + PATH_PART]; /* the path's parts, last first, each with a NUL */
 };
 
-#define MAX_COPY_BYTES (1 << 20)
+#define MAX_COPY_BYTES (8 << (64 - COPY_VALUE_BITS))
 #define MAX_COPY_WORDS 3712 /* what the kernel allows a per-CPU value */
 #define MAX_COPY_MAPPINGS 32
 #define MAX_COPY_PARTS 8
-#define COPY_VALUE_BITS 47
+#define COPY_VALUE_BITS ADDRESS_BITS
 
 /*
  * A walk that met a file with no table, cut to @word_count. A long one comes in several parts

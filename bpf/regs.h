@@ -1,23 +1,20 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* A thread's user-mode registers, on x86-64. */
+/* A thread's user-mode registers. */
 #pragma once
 
 #include "state.h"
 
-INLINE bool regs_are_user(const struct pt_regs *regs)
-{
-	return (regs->cs & 3) == 3;
-}
-
-INLINE bool regs_are_32_bit(const struct pt_regs *regs)
-{
-	return (__u16)regs->cs == USER32_CS;
-}
+#ifdef __TARGET_ARCH_arm64
+#include "regs_arm64.h"
+#else
+#include "regs_x86_64.h"
+#endif
 
 /* What the kernel saved on entry, at the top of the thread's kernel stack. */
-INLINE bool read_saved_regs(struct task_struct *task, __u32 offset, struct pt_regs *regs)
+INLINE bool read_saved_regs(const void *saved, struct pt_regs *regs)
 {
-	return !bpf_probe_read_kernel(regs, sizeof(*regs), BPF_CORE_READ(task, stack) + offset);
+	return !bpf_probe_read_kernel(regs, sizeof(*regs), saved) && regs_are_user(regs) &&
+	       regs->ip;
 }
 
 /*
@@ -26,64 +23,15 @@ INLINE bool read_saved_regs(struct task_struct *task, __u32 offset, struct pt_re
  */
 INLINE __u32 find_user_regs_offset(struct task_struct *task)
 {
-	for (__u32 size = 16384; size <= 65536; size *= 2) {
+	for (__u32 size = 16384; size <= 131072; size *= 2) {
 		for (__u32 padding = 0; padding <= 16; padding += 16) {
-			__u32 offset = size - padding - sizeof(struct pt_regs);
+			__u32 offset = size - padding - saved_regs_size();
 			struct pt_regs regs;
 
-			if (read_saved_regs(task, offset, &regs) && regs.orig_ax == NR_BPF &&
-			    regs_are_user(&regs))
+			if (read_saved_regs(BPF_CORE_READ(task, stack) + offset, &regs) &&
+			    regs_are_in_call(&regs, NR_BPF))
 				return offset;
 		}
 	}
 	return 0;
-}
-
-/* The call that ends a signal handler is its trampoline's last instruction, so ip lies past it. */
-INLINE void mend_saved_regs(struct pt_regs *regs)
-{
-	if (regs->orig_ax == NR_RT_SIGRETURN && !regs_are_32_bit(regs))
-		regs->ip -= SYSCALL_LENGTH;
-}
-
-INLINE void number_regs(struct walk_regs *to, const struct pt_regs *from)
-{
-	to->at[REG_AX] = from->ax;
-	to->at[REG_DX] = from->dx;
-	to->at[REG_CX] = from->cx;
-	to->at[REG_BX] = from->bx;
-	to->at[REG_SI] = from->si;
-	to->at[REG_DI] = from->di;
-	to->at[REG_FP] = from->bp;
-	to->at[REG_SP] = from->sp;
-	to->at[REG_8] = from->r8;
-	to->at[REG_8 + 1] = from->r9;
-	to->at[REG_8 + 2] = from->r10;
-	to->at[REG_8 + 3] = from->r11;
-	to->at[REG_8 + 4] = from->r12;
-	to->at[REG_8 + 5] = from->r13;
-	to->at[REG_8 + 6] = from->r14;
-	to->at[REG_8 + 7] = from->r15;
-	to->pc = from->ip;
-}
-
-/* Makes regs_are_user() false, for a thread whose registers are those that the kernel saved. */
-INLINE void forget_regs(struct pt_regs *regs)
-{
-	regs->cs = 0;
-}
-
-/* Much the same for every entry to the kernel from one place, and seldom for two places. */
-INLINE __u64 saved_call_site(const struct pt_regs *saved)
-{
-	__u64 words[4] = { 0 }; /* ip, cs, flags and sp */
-
-	bpf_probe_read_kernel(words, sizeof(words), &saved->ip);
-	return words[0] << 16 ^ words[3];
-}
-
-/* Whether pthread_self() gives @id there. In glibc and in musl it is the thread pointer. */
-INLINE bool is_pthread_of(struct task_struct *task, __u64 id)
-{
-	return id && id == BPF_CORE_READ((struct task_struct___x86 *)task, thread.fsbase);
 }

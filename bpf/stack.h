@@ -24,20 +24,21 @@ INLINE bool note_kernel_stack(struct scratch *scratch, long size)
 }
 
 /*
- * Kernel threads may borrow an address space, io_uring's workers have no user code,  execve
+ * Kernel threads may borrow an address space, io_uring's workers have no user code, execve
  * replaces the address space before the registers, and an exiting thread's stack may be freed by
  * the one that joins it. None of these has a user stack.
  */
 INLINE bool find_user_regs(struct task_struct *task, struct pt_regs *regs)
 {
+	const void *saved;
+
 	if (regs_are_user(regs))
 		return true;
 	if ((BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING)) ||
-	    BPF_CORE_READ_BITFIELD_PROBED(task, in_execve) ||
-	    !read_saved_regs(task, user_regs_offset, regs) || !regs_are_user(regs) || !regs->ip)
+	    BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
 		return false;
-	mend_saved_regs(regs);
-	return true;
+	saved = BPF_CORE_READ(task, stack) + user_regs_offset;
+	return read_saved_regs(saved, regs) && mend_saved_regs(saved, regs);
 }
 
 /* WALK_ON means that userspace will finish the walk. */

@@ -3,7 +3,11 @@
 #pragma once
 
 #include "kernel.h"
+#ifdef __TARGET_ARCH_arm64
+#include "arm64.h"
+#else
 #include "x86_64.h"
+#endif
 
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
@@ -22,6 +26,8 @@
 /* Set before loading, so that the verifier drops the paths that are off. */
 const volatile struct {
 	__u64 seed;
+	__u64 address_mask;
+	__u32 page_shift;
 	__u32 ring_size;
 	__u32 cgroup_targets;
 	bool pid_targets, user_frames, kernel_frames, idle, cgroup_v1, timed;
@@ -33,6 +39,7 @@ const volatile struct {
 struct pid_namespace *own_namespace = NULL;
 __u32 own_level = 0;
 __u32 user_regs_offset = 0;
+bool types_fit = false;
 
 /* Written by userspace during the run. */
 __u32 epoch = 0;
@@ -151,6 +158,11 @@ INLINE struct scratch *get_scratch(void)
 INLINE struct task_struct *current_task(void)
 {
 	return (struct task_struct *)bpf_get_current_task();
+}
+
+STEP __u64 walk_address_mask(void)
+{
+	return settings.address_mask;
 }
 
 INLINE __u64 *seen_slot(__u64 id)

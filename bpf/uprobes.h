@@ -4,10 +4,9 @@
 
 #include "state.h"
 
-#define UPROBE_SLOT_SIZE 128 /* the first slot of the page is the return trampoline */
 #define MAX_HIJACKED_RETURNS 64
 
-/* Notes the thread's trampoline, and moves @regs out of that page. */
+/* Notes the thread's trampoline, and moves @regs out of that page, whose first slot it is. */
 INLINE void find_uprobes(struct scratch *scratch, struct task_struct *task, struct pt_regs *regs)
 {
 	struct mm_struct *mm = scratch->found.mm;
@@ -22,11 +21,11 @@ INLINE void find_uprobes(struct scratch *scratch, struct task_struct *task, stru
 		return;
 	scratch->trampoline = BPF_CORE_READ(mm, uprobes_state.xol_area, vaddr);
 	scratch->hijacked = hijacked = BPF_CORE_READ(probed, return_instances);
-	if (!scratch->trampoline || regs->ip - scratch->trampoline >= 1 << PAGE_SHIFT)
+	if (!scratch->trampoline || regs->ip - scratch->trampoline >= 1ULL << settings.page_shift)
 		return;
 	if (regs->ip - scratch->trampoline < UPROBE_SLOT_SIZE && hijacked) {
 		regs->ip = BPF_CORE_READ(hijacked, orig_ret_vaddr);
-		regs->sp = BPF_CORE_READ(hijacked, stack) + 8;
+		regs->sp = BPF_CORE_READ(hijacked, stack) + CALL_PUSHES;
 	} else if (BPF_CORE_READ(probed, active_uprobe)) {
 		/* Within its slot the copy has either not run yet, or run whole. */
 		regs->ip = BPF_CORE_READ(probed, vaddr) + regs->ip % UPROBE_SLOT_SIZE;
@@ -43,7 +42,7 @@ GLOBAL restore_return(void)
 		return 0;
 	for (int i = 0; i < MAX_HIJACKED_RETURNS && (hijacked = afresh(scratch->hijacked)); i++) {
 		scratch->hijacked = BPF_CORE_READ(hijacked, next);
-		if (BPF_CORE_READ(hijacked, stack) + 8 == scratch->walk.regs.at[REG_SP]) {
+		if (BPF_CORE_READ(hijacked, stack) + CALL_PUSHES == scratch->walk.regs.at[REG_SP]) {
 			scratch->walk.regs.pc = BPF_CORE_READ(hijacked, orig_ret_vaddr);
 			break;
 		}

@@ -21,7 +21,7 @@ TEST_PACKAGES := libcmocka-dev python3-pytest valgrind \
 	prometheus systemd python3-yaml tmux openssh-server openssh-client sudo \
 	man-db zsh fish git debhelper lintian debootstrap \
 	chromium fonts-dejavu-core \
-	qemu-system-x86 busybox-static cpio squashfs-tools
+	qemu-system-x86 qemu-system-arm gcc-12-aarch64-linux-gnu busybox-static cpio squashfs-tools
 LINT_PACKAGES := clang-format clang-tidy shellcheck eslint node-typescript
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
@@ -70,7 +70,18 @@ check-e2e: all
 	$(PYTEST) tests/e2e
 
 check-kernels: all
+	@$(MAKE) $(SUBMAKE) -s ARCH=arm64 sysroot
+	@$(MAKE) $(SUBMAKE) -s ARCH=arm64 BUILD=$(BUILD)/arm64 $(BUILD)/arm64/stacktally
+	@$(MAKE) $(SUBMAKE) -s $(BUILD)/tests/unit/arm64_cfi
+	$(BUILD)/tests/unit/arm64_cfi
 	$(PYTEST) tests/kernels
+
+# arm64's unwinder, run on this machine against arm64's libraries.
+$(BUILD)/tests/unit/arm64_cfi: tests/unit/test_cfi.c src/binary/image.c \
+		$(wildcard src/base/*.[ch] src/unwind/*.h) $(filter-out %x86_64.c,$(wildcard src/unwind/*.c))
+	@mkdir -p $(@D)
+	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(SANITIZE) -D__TARGET_ARCH_arm64 \
+		-DSYSROOT='"build/sysroot-arm64"' -o $@ $(filter %.c,$^) $(LIBS) -lcmocka
 
 check-packages: all
 	$(PYTEST) tests/packages

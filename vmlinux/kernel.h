@@ -43,6 +43,7 @@ struct super_block {
 	__u32 s_dev;
 	unsigned long s_magic;
 	struct block_device *s_bdev;
+	struct dentry *s_root;
 };
 
 struct dentry {
@@ -145,6 +146,22 @@ struct mm_struct {
 	unsigned long start_stack;
 	mm_context_t context;
 	struct uprobes_state uprobes_state;
+};
+
+struct rb_node {
+	struct rb_node *rb_right, *rb_left;
+};
+
+struct rb_root {
+	struct rb_node *rb_node;
+};
+
+struct mm_struct___before_6_1 {
+	struct rb_root mm_rb;
+};
+
+struct vm_area_struct___before_6_1 {
+	struct rb_node vm_rb;
 };
 
 struct kernfs_node {

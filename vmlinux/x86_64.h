@@ -21,7 +21,8 @@ struct task_struct___x86 {
 	struct thread_struct thread;
 } __attribute__((preserve_access_index));
 
-#define PAGE_SHIFT 12
 #define USER32_CS 0x23
 #define NR_BPF 321
 #define SYSCALL_LENGTH 2
+#define CALL_PUSHES 8
+#define UPROBE_SLOT_SIZE 128

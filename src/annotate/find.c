@@ -119,7 +119,7 @@ static struct error *on_code(const struct job *job, struct job_result *result)
 	explain_missing_code(subject, !(flags & CODE_PRESENT) ?
 					      "only its debug file is here" GIVE_IT :
 				      !(flags & CODE_KNOWN_MACHINE) ?
-					      "only x86-64 code is disassembled" :
+					      "only x86-64 and arm64 code is disassembled" :
 					      "its binary does not say where it begins and "
 					      "ends; keep the symbols when you build");
 	return subject_read_sources(subject, take_fd(&result->fds[JOB_FD_ROOT]));

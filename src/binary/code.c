@@ -3,13 +3,11 @@
 #include <sys/stat.h>
 
 #include "base/table.h"
+#include "binary/architecture.h"
 #include "binary/demangle.h"
 #include "binary/digest.h"
-#include "binary/disassembler.h"
 
 #define MAX_FUNCTION (4 * MIB)
-
-static const struct architecture *const architectures[] = { &architecture_x86_64 };
 
 struct lister {
 	struct image binary;
@@ -63,11 +61,8 @@ static bool has_code(const struct image *image)
 
 static bool start_capstone(struct lister *lister)
 {
-	const struct architecture *found = NULL;
+	const struct architecture *found = architecture_of(lister->binary.header.e_machine);
 
-	for (size_t i = 0; i < COUNT_OF(architectures); i++)
-		if (architectures[i]->machine == lister->binary.header.e_machine)
-			found = architectures[i];
 	lister->architecture = found;
 	return found && !cs_open(found->arch, found->mode, &lister->capstone) &&
 	       !cs_option(lister->capstone, CS_OPT_SYNTAX, found->syntax) &&

@@ -30,7 +30,8 @@ static uint64_t pointer_at(struct image *image, uint64_t place)
 		Elf64_Rela relocation;
 
 		cursor_read(&relocations, &relocation, sizeof(relocation));
-		if (relocation.r_offset == place && relocation.r_info == R_X86_64_RELATIVE)
+		if (relocation.r_offset == place && (relocation.r_info == R_X86_64_RELATIVE ||
+						     relocation.r_info == R_AARCH64_RELATIVE))
 			value = relocation.r_addend;
 	}
 	return value;

@@ -3,7 +3,7 @@
 
 #include <gelf.h>
 
-#include "unwind/x86_infer.h"
+#include "unwind/infer.h"
 
 #define MAX_BUILD_ID 64
 

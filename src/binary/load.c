@@ -1,4 +1,5 @@
 /* JOB_LOAD: a binary to its unwind table and its digest. */
+#include "binary/architecture.h"
 #include "binary/digest.h"
 #include "binary/go_image.h"
 #include "binary/parser.h"
@@ -49,7 +50,7 @@ static void add_go(struct loader *loader)
 }
 
 /* A coroutine's function returns to the first byte of code that nothing ever called. */
-static void add_context_entry(struct loader *loader)
+static void add_context_entry(struct loader *loader, const section_vec *all)
 {
 	struct symbols *symbols = &loader->digest.symbols;
 	uint64_t entry = 0;
@@ -61,8 +62,11 @@ static void add_context_entry(struct loader *loader)
 			continue;
 		code = image_loaded_at(&loader->binary, candidate->symbol.start);
 		code.bytes = cursor_slice(&code.bytes, candidate->symbol.size);
-		entry = x86_first_address_taken(code);
+		entry = infer_context_entry(&loader->builder, all, code);
 	}
+	/* No instruction of four bytes starts at its last. */
+	if (entry && HAS_LINK_REGISTER)
+		builder_free_byte(&loader->builder, entry);
 	if (!entry || !builder_begin(&loader->builder, entry - 1, entry))
 		return;
 	builder_row(&loader->builder, entry - 1, &(struct unwind_rule){ .kind = RULE_END });
@@ -83,12 +87,14 @@ static bool compile_rules(struct loader *loader)
 	if (loader->debug.image.elf)
 		cfi_compile(builder, image_section(&loader->debug.image, ".debug_frame"),
 			    CFI_DEBUG_FRAME);
-	add_context_entry(loader);
-	if (!image_code(binary, &code) || !symbols_uncovered(binary, builder, &starts) ||
+	if (!image_code(binary, &code))
+		return false;
+	add_context_entry(loader, &code);
+	if (!symbols_uncovered(binary, builder, &starts) ||
 	    (loader->debug.image.elf && !symbols_uncovered(&loader->debug.image, builder, &starts)))
 		return false;
 	vec_sort_by_key(&starts);
-	x86_infer(builder, &code, &starts, binary->header.e_entry);
+	infer_rules(builder, &code, &starts, binary->header.e_entry);
 	runtime_of_image(binary, builder, &loader->runtime);
 	return true;
 }
@@ -101,7 +107,7 @@ static void settle_symbols(struct loader *loader, bool is_vdso)
 		symbols_add(symbols, function->start, function->end - function->start, "",
 			    RANK_LOCAL);
 	symbols_settle(symbols);
-	if (loader->binary.header.e_machine != EM_X86_64)
+	if (!architecture_of(loader->binary.header.e_machine))
 		return;
 	if (is_vdso)
 		stubs_name_jump_targets(symbols, &loader->binary);
@@ -168,7 +174,7 @@ bool parser_load(const struct parser *parser, struct buffer *out)
 			return false;
 		flags = gather(&loader, parser);
 		builder_init(&loader.builder, &loader.binary.code);
-		if (header->e_machine == EM_X86_64 && header->e_ident[EI_CLASS] == ELFCLASS64 &&
+		if (header->e_machine == ARCH_MACHINE && header->e_ident[EI_CLASS] == ELFCLASS64 &&
 		    !compile_rules(&loader))
 			return false;
 		settle_symbols(&loader, !strcmp(parser->path, VDSO_PATH));

@@ -1,7 +1,6 @@
 #include "binary/runtime_image.h"
 
 #include "runtime/runtime.h"
-#include "unwind/x86_cold.h"
 
 struct shown {
 	struct runtime_binary binary;
@@ -61,7 +60,7 @@ static void find_parts(const struct runtime_binary *binary, struct file_range fu
 	const struct unwind_function *cold;
 
 	code.bytes = cursor_slice(&code.bytes, function.end - function.start);
-	cold = x86_cold_part(shown->builder, code);
+	cold = infer_cold_part(shown->builder, code);
 	parts[0] = offsets_of(shown->image, function.start, function.end);
 	if (cold)
 		parts[1] = offsets_of(shown->image, cold->start, cold->end);

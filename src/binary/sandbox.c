@@ -12,6 +12,7 @@
 #include <sys/syscall.h>
 
 #include "binary/job.h"
+#include "unwind/arch.h"
 
 #define NOBODY 65534
 #define MAX_HEAP (4096 * MIB)
@@ -104,7 +105,7 @@ static bool filter_system_calls(void)
 	/* clang-format off */
 	static struct sock_filter filter[] = {
 		LOAD(arch),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 1, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ARCH_AUDIT, 1, 0),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
 		LOAD(nr),
 		ALLOW(read), ALLOW(pread64), ALLOW(write), ALLOW(lseek), ALLOW(close), ALLOW(fcntl),

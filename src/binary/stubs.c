@@ -1,25 +1,25 @@
 #include "binary/stubs.h"
 
-#include "unwind/x86_decode.h"
+#include "binary/architecture.h"
 
-#define STUB_SIZE 16
 #define MAX_JUMP_STUB 16
 
 /* The name of what a relocation fills a GOT slot with, or NULL. */
 static const char *relocated_name(const struct symbols *symbols, const struct image *image,
 				  const GElf_Shdr *table, const GElf_Rela *relocation)
 {
+	const struct architecture *known = architecture_of(image->header.e_machine);
 	Elf_Scn *linked = elf_getscn(image->elf, table->sh_link);
 	uint32_t type = GELF_R_TYPE(relocation->r_info);
 	GElf_Shdr header;
 	GElf_Sym entry;
 
-	if (type == R_X86_64_IRELATIVE) {
+	if (type == known->irelative) {
 		const struct symbol *resolver = symbols_find(symbols, relocation->r_addend);
 
 		return resolver && resolver->name ? symbol_name(symbols, resolver) : NULL;
 	}
-	if ((type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT) ||
+	if ((type != known->jump_slot && type != known->glob_dat) ||
 	    !gelf_getshdr(linked, &header) ||
 	    !gelf_getsym(elf_getdata(linked, NULL), (int)GELF_R_SYM(relocation->r_info), &entry))
 		return NULL;
@@ -51,23 +51,16 @@ static void name_slots(const struct symbols *symbols, const struct image *image,
 	}
 }
 
-static void name_stubs(struct symbols *symbols, struct section plt, const struct table *slots,
-		       const char *names)
+static void name_stubs(struct symbols *symbols, const struct architecture *architecture,
+		       struct section plt, const struct table *slots, const char *names)
 {
-	struct x86_instruction is;
+	for (; cursor_left(&plt.bytes); cursor_bytes(&plt.bytes, architecture->shape(plt).size)) {
+		struct plt_stub stub = architecture->stub(plt);
+		const size_t *name =
+			stub.slot ? table_get(slots, &stub.slot, sizeof(stub.slot)) : NULL;
 
-	for (struct cursor *code = &plt.bytes; cursor_left(code); cursor_bytes(code, is.length)) {
-		uint64_t address = plt.address + code->pos, slot, start;
-		const size_t *name;
-
-		is = x86_decode(*code);
-		slot = address + is.length + is.operand;
-		name = is.op == X86_JUMP_THROUGH ? table_get(slots, &slot, sizeof(slot)) : NULL;
-		/* Stubs that are a bare jump may be packed 8 bytes apart. */
-		start = address % 8 ? address - address % STUB_SIZE : address;
 		if (name)
-			symbols_add(symbols, start, STUB_SIZE - start % STUB_SIZE, names + *name,
-				    RANK_RUNTIME);
+			symbols_add(symbols, stub.start, stub.size, names + *name, RANK_RUNTIME);
 	}
 }
 
@@ -80,26 +73,28 @@ void stubs_name_plt(struct symbols *symbols, struct image *image)
 	name_slots(symbols, image, &slots, &names);
 	symbols->names.failed |= slots.failed || names.failed;
 	for (size_t i = 0; i < COUNT_OF(sections) && !names.failed; i++)
-		name_stubs(symbols, image_section(image, sections[i]), &slots, names.at);
+		name_stubs(symbols, architecture_of(image->header.e_machine),
+			   image_section(image, sections[i]), &slots, names.at);
 }
 
 void stubs_name_jump_targets(struct symbols *symbols, const struct image *image)
 {
+	const struct architecture *architecture = architecture_of(image->header.e_machine);
+
 	vec_each(symbol, &symbols->sorted) {
 		struct cursor code = image_loaded_at(image, symbol->start).bytes;
 		autofree char *name = NULL;
 		const struct symbol *target;
-		struct x86_instruction is;
+		struct instruction_shape is;
 
 		if (!symbol->name || symbol->size > MAX_JUMP_STUB)
 			continue;
 		do {
-			is = x86_decode(code);
-			cursor_bytes(&code, is.length);
-		} while (is.op == X86_PLAIN && code.pos < symbol->size);
-		target = is.op == X86_JUMP ?
-				 symbols_find(symbols, symbol->start + code.pos + is.operand) :
-				 NULL;
+			is = architecture->shape(
+				(struct section){ code, symbol->start + code.pos });
+			cursor_bytes(&code, is.size);
+		} while (is.plain && !code.overrun && code.pos < symbol->size);
+		target = is.jumps ? symbols_find(symbols, is.target) : NULL;
 		if (!target || target->name)
 			continue;
 		name = strdup(symbol_name(symbols, symbol)); /* adding may move the names */

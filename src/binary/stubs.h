@@ -1,4 +1,4 @@
-/* Names for code that no symbol table lists. x86-64 only. */
+/* Names for code that no symbol table lists. The image must be of a known architecture. */
 #pragma once
 
 #include "binary/symbols.h"

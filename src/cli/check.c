@@ -86,6 +86,19 @@ static void check_cgroups(struct report *report)
 	add(report, "cgroups", error, LIMITED, fine);
 }
 
+static void check_program(struct report *report, const struct options *options)
+{
+	struct error *waits = probe_typed_hooks();
+	struct error *error =
+		sampler_probe(options->sampler.btf, options->verbose ? print_verbose : NULL,
+			      waits ? NULL : &waits);
+
+	if (add(report, "BPF", error, BROKEN, "the verifier accepts the program"))
+		add(report, "off-CPU", waits, LIMITED, "waits are measured, also those under way");
+	else
+		error_free(waits);
+}
+
 static void check_host(struct report *report, const struct options *options)
 {
 	struct utsname host = { 0 };
@@ -96,15 +109,16 @@ static void check_host(struct report *report, const struct options *options)
 	snprintf(kernel, sizeof(kernel), "Linux %s on %s", host.release, host.machine);
 	add(report, "kernel", probe_kernel(options->sampler.allow_unsafe_kernel), BROKEN, kernel);
 	ready = add(report, "descriptors", probe_descriptors(), BROKEN, "enough may be open");
-	ready &= add(report, "BTF", probe_btf(), BROKEN, "the kernel describes its types");
+	ready &= add(report, "BTF", probe_btf(options->sampler.btf), BROKEN,
+		     options->sampler.btf ? "the file describes a kernel's types" :
+					    "the kernel describes its types");
 	privileged = add(report, "privileges", probe_privileges(), BROKEN,
 			 "enough to load BPF programs");
 	ready &= add(report, "lockdown", probe_lockdown(), BROKEN,
 		     "does not forbid BPF to read the kernel");
 	add(report, "proc", proc_check(), BROKEN, "shows this PID namespace");
 	if (ready && privileged)
-		add(report, "BPF", sampler_probe(options->verbose ? print_verbose : NULL), BROKEN,
-		    "the verifier accepts the program");
+		check_program(report, options);
 	if (privileged) {
 		add(report, "events", try_event(), BROKEN, DEFAULT_EVENT " opens");
 		add(report, "files", probe_file_access(), LIMITED,

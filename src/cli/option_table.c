@@ -341,6 +341,8 @@ const struct option_spec option_table[] = {
 	{ "json", 0, NULL, FOR_CHECK, set_flag, AT(json), "answer in JSON" },
 	{ "allow-unsafe-kernel", 0, NULL, SAMPLERS | FOR_CHECK | ON_SERVER, set_flag, AT(sampler.allow_unsafe_kernel),
 	  "run on Linux 5.19-6.1.35 and 6.2-6.3.9, which can freeze" },
+	{ "btf", 0, "FILE", SAMPLERS | FOR_CHECK | ON_SERVER, set_text, AT(sampler.btf),
+	  "the kernel's types, for one that was built without BTF" },
 	{ "config", 0, "FILE", FOR_RECORD, set_text, AT(config), "take options from lines such as: interval = 60s" },
 	{ "verbose", 'v', NULL, PROFILERS | FOR_CHECK | ON_SERVER, set_flag, AT(verbose), "say more, the BPF verifier's log included" },
 	{ "help", 'h', NULL, ALL, set_flag, AT(help), "show this text" },

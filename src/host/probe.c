@@ -1,9 +1,12 @@
 #include "host/probe.h"
 
+#include <bpf/btf.h>
+#include <bpf/libbpf.h>
 #include <ctype.h>
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 
@@ -70,15 +73,46 @@ struct error *probe_kernel(bool allow_unsafe)
 		version / 1000000, version / 1000 % 1000, version % 1000);
 }
 
-struct error *probe_btf(void)
+static bool has_own_btf(void)
 {
 	autoclose int fd = open(BTF_PATH, O_RDONLY | O_CLOEXEC);
 	char first;
 
-	if (fd >= 0 && read(fd, &first, 1) == 1)
-		return NULL;
-	return error_new("no BTF at " BTF_PATH "; mount sysfs, or boot a kernel built with "
-			 "CONFIG_DEBUG_INFO_BTF");
+	return fd >= 0 && read(fd, &first, 1) == 1;
+}
+
+struct error *probe_btf(const char *file)
+{
+	libbpf_print_fn_t printer;
+	struct btf *types;
+	struct stat status;
+	bool of_kernel;
+
+	if (!file)
+		return has_own_btf() ?
+			       NULL :
+			       error_new("no BTF at " BTF_PATH "; mount sysfs, boot a kernel built "
+					 "with CONFIG_DEBUG_INFO_BTF, or pass --btf FILE");
+	if (stat(file, &status) || access(file, R_OK))
+		return error_hint(error_os(errno, "read %s", file), "check the path after --btf");
+	printer = libbpf_set_print(NULL);
+	types = S_ISREG(status.st_mode) ? btf__parse(file, NULL) : NULL;
+	libbpf_set_print(printer);
+	of_kernel = types && btf__find_by_name_kind(types, "task_struct", BTF_KIND_STRUCT) > 0;
+	btf__free(types);
+	return of_kernel ?
+		       NULL :
+		       error_new("%s holds no kernel's BTF; make it from the kernel's debug file, "
+				 "with pahole --btf_encode_detached FILE vmlinux",
+				 file);
+}
+
+struct error *probe_typed_hooks(void)
+{
+	return has_own_btf() ?
+		       NULL :
+		       error_new("--off-cpu and --wall need the kernel's own BTF, which no file "
+				 "can replace; boot a kernel built with CONFIG_DEBUG_INFO_BTF");
 }
 
 static bool capable(unsigned int capability)

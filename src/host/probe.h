@@ -15,7 +15,10 @@ unsigned int kernel_version(void);
 bool kernel_can_freeze(unsigned int version);
 
 struct error *probe_kernel(bool allow_unsafe);
-struct error *probe_btf(void);
+/* @file is the user's stand-in for the kernel's own types, or NULL. */
+struct error *probe_btf(const char *file);
+/* The scheduler's tracepoint and the iterator over tasks. */
+struct error *probe_typed_hooks(void);
 /* Raises the soft limit first. */
 struct error *probe_descriptors(void);
 struct error *probe_privileges(void);

@@ -3,13 +3,6 @@
 #define CONTEXT_USER_DEFERRED ((uint64_t)-640)
 #define SEED 0x243f6a8885a308d3ULL
 
-/* x86's registers in perf's order. */
-enum {
-	PERF_IP = 8,
-	PERF_R8 = 16,
-	PERF_REGS = 24,
-};
-
 struct walker {
 	struct code *code;
 	const struct space *space;
@@ -104,19 +97,16 @@ static const union pool_cell *find_cell(struct replay *replay, __u32 cell)
 
 static struct walk_regs number_regs(struct cursor values, uint64_t mask)
 {
-	static const uint8_t first_eight[] = { REG_AX, REG_BX, REG_CX, REG_DX,
-					       REG_SI, REG_DI, REG_FP, REG_SP };
 	struct walk_regs regs = { 0 };
 
-	for (unsigned int i = 0; i < PERF_REGS; i++) {
-		uint64_t value = mask >> i & 1 ? cursor_u64(&values) : 0;
+	for (; mask; mask &= mask - 1) {
+		int reg = reg_of_perf(__builtin_ctzll(mask));
+		uint64_t value = cursor_u64(&values);
 
-		if (i < PERF_IP)
-			regs.at[first_eight[i]] = value;
-		else if (i == PERF_IP)
+		if (reg == PERF_REG_PC)
 			regs.pc = value;
-		else if (i >= PERF_R8)
-			regs.at[REG_8 + i - PERF_R8] = value;
+		else if (reg >= 0)
+			regs.at[reg] = value;
 	}
 	return regs;
 }
@@ -130,7 +120,7 @@ struct error *perf_frames(struct code *code, const struct space *space,
 	struct walker walker = { .code = code, .space = space, .stack = sample->stack };
 	bool copied = sample->abi && (attr->sample_type & PERF_SAMPLE_STACK_USER);
 	bool walkable = sample->abi == PERF_SAMPLE_REGS_ABI_64 &&
-			(!*header->machine || !strcmp(header->machine, "x86_64"));
+			(!*header->machine || !strcmp(header->machine, ARCH_NAME));
 	struct stack *stack = &replay->walk.stack;
 
 	stack->depth = 0;

@@ -39,8 +39,7 @@ struct error *off_cpu_open(struct sampler *sampler, const struct program_setting
 	sampler->full_frequency = sampler->settings->event.frequency;
 	error = program_load_sleepers(&sampler->program, loaded);
 	if (error) {
-		warn_with(sampler->settings->warn,
-			  "threads that are asleep already will be missed: %s", error->message);
+		warn_with(sampler->settings->warn, "%s", error->message);
 		error_free(error);
 		return NULL;
 	}

@@ -9,6 +9,7 @@
 #include "host/probe.h"
 #include "host/proc.h"
 #include "profiler.skel.h"
+#include "unwind/replay.h"
 
 #define SEEN_BYTES (SEEN_SLOTS * sizeof(__u64))
 #define TARGET_WORDS (PID_LIMIT / PIDS_PER_WORD)
@@ -35,6 +36,13 @@ static uint32_t power_of_two(uint64_t wanted, uint32_t least, uint32_t most)
 	return least;
 }
 
+static struct profiler_bpf *open_skeleton(const struct program_settings *settings)
+{
+	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = settings->btf);
+
+	return profiler_bpf__open_opts(&options);
+}
+
 static bool configure(struct program *program, struct profiler_bpf *skeleton,
 		      const struct program_settings *settings)
 {
@@ -47,6 +55,8 @@ static bool configure(struct program *program, struct profiler_bpf *skeleton,
 	program->counts_capacity =
 		power_of_two(MIN(settings->rate, settings->max_ring / 256), 8192, 131072);
 	skeleton->rodata->settings.seed = program->seed;
+	skeleton->rodata->settings.address_mask = host_address_mask();
+	skeleton->rodata->settings.page_shift = __builtin_ctzl(sysconf(_SC_PAGESIZE));
 	skeleton->rodata->settings.ring_size = ring_size;
 	skeleton->rodata->settings.cgroup_targets = settings->cgroup_targets;
 	skeleton->rodata->settings.pid_targets = settings->pid_targets;
@@ -74,8 +84,6 @@ static struct error *explain_load(int code)
 {
 	struct error *error = error_os(code, "load the BPF program");
 
-	if (kernel_version() < KERNEL(6, 1, 0))
-		return error_hint(error, "it needs Linux 6.1 or later");
 	if (code == EPERM)
 		return error_hint(error, "run as root, and outside any seccomp profile or security "
 					 "module that denies bpf(2)");
@@ -83,6 +91,8 @@ static struct error *explain_load(int code)
 		return error_hint(error, "free some memory, or lower -F");
 	if (code == EMFILE)
 		return error_hint(error, "raise the hard limit on descriptors (ulimit -Hn)");
+	if (kernel_version() < KERNEL(5, 10, 0))
+		return error_hint(error, "it needs Linux 5.10 or later");
 	return error_hint(error, "kernel lockdown in confidentiality mode does this; otherwise "
 				 "--verbose shows the reason");
 }
@@ -159,14 +169,22 @@ struct error *program_load(struct program *program, const struct program_setting
 	if (getrandom(&program->seed, sizeof(program->seed), GRND_INSECURE) !=
 	    sizeof(program->seed))
 		return error_os(errno, "get random bytes");
-	program->skeleton = profiler_bpf__open();
+	program->skeleton = open_skeleton(settings);
 	if (!program->skeleton || !configure(program, program->skeleton, settings))
 		return explain_load(errno);
 	code = profiler_bpf__load(program->skeleton);
+	if (code == -EINVAL && settings->btf)
+		return error_hint(
+			error_os(-code, "load the BPF program with the types in %s", settings->btf),
+			"give those of this very kernel; --verbose shows any other reason");
 	if (code)
 		return explain_load(-code);
 	if (bpf_prog_test_run_opts(bpf_program__fd(program->skeleton->progs.tally_set_up), &set_up))
 		return explain_load(errno);
+	if (settings->btf && (!set_up.retval || !program->skeleton->bss->types_fit))
+		return error_new(
+			"the types in %s are another kernel's; give those of this very build",
+			settings->btf);
 	if (!set_up.retval)
 		return error_new("cannot find where this kernel saves user registers; please "
 				 "report its version and configuration");
@@ -194,7 +212,7 @@ static bool share_maps(struct profiler_bpf *second, const struct profiler_bpf *f
 struct error *program_load_sleepers(struct program *program,
 				    const struct program_settings *settings)
 {
-	struct profiler_bpf *second = program->second = profiler_bpf__open();
+	struct profiler_bpf *second = program->second = open_skeleton(settings);
 	struct bpf_program *each;
 
 	if (!second || !configure(program, second, settings) ||
@@ -210,7 +228,8 @@ struct error *program_load_sleepers(struct program *program,
 	*second->bss = *program->skeleton->bss;
 	if (profiler_bpf__load(second) ||
 	    !(second->links.tally_sleepers = bpf_program__attach(second->progs.tally_sleepers)))
-		return error_hint(error_os(errno, "load the BPF iterator"),
+		return error_hint(error_os(errno, "load the BPF iterator, so --off-cpu and --wall "
+						  "miss the threads that are asleep already"),
 				  "it needs Linux 5.18, and --verbose shows any other reason");
 	program->map_bytes += bytes_of(second->maps.page_copies) +
 			      bytes_of(second->maps.scratches) +

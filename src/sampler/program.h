@@ -10,6 +10,7 @@ struct program_settings {
 	bool pid_targets, user_frames, kernel_frames, idle, cgroup_v1, timed;
 	bool waits, wall;
 	uint64_t max_ring;
+	const char *btf;
 	warn_fn *verbose;
 };
 

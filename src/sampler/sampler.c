@@ -136,7 +136,9 @@ static struct error *check_host(struct sampler *sampler)
 	TRY(probe_descriptors());
 	TRY(probe_privileges());
 	TRY(probe_kernel(settings->allow_unsafe_kernel || !settings->user_frames));
-	TRY(probe_btf());
+	TRY(probe_btf(settings->btf));
+	if (measures_waits(settings))
+		TRY(probe_typed_hooks());
 	TRY(probe_lockdown());
 	TRY(proc_check());
 	TRY(targets_open(&sampler->targets, settings));
@@ -170,6 +172,7 @@ static struct error *load(struct sampler *sampler)
 			sampler->stats.cpus,
 		.max_ring = share(sampler, SHARE_RING, 64 * MIB),
 		.timed = settings->timed,
+		.btf = settings->btf,
 		.cgroup_targets = sampler->targets.cgroups,
 		.pid_targets = settings->pids.len || settings->tids.len || settings->command,
 		.user_frames = settings->user_frames,
@@ -291,7 +294,7 @@ void sampler_close(struct sampler **closing)
 	free(sampler);
 }
 
-struct error *sampler_probe(warn_fn *verbose)
+struct error *sampler_probe(const char *btf, warn_fn *verbose, struct error **sleepers)
 {
 	const struct program_settings everything = { .cgroup_targets = 1,
 						     .pid_targets = true,
@@ -299,10 +302,14 @@ struct error *sampler_probe(warn_fn *verbose)
 						     .kernel_frames = true,
 						     .cgroup_v1 = true,
 						     .timed = true,
-						     .waits = true,
-						     .wall = true,
+						     .waits = sleepers,
+						     .wall = sleepers,
+						     .btf = btf,
 						     .verbose = verbose };
 	scoped(program_free) struct program program = { 0 };
 
-	return program_load(&program, &everything);
+	TRY(program_load(&program, &everything));
+	if (sleepers)
+		*sleepers = program_load_sleepers(&program, &everything);
+	return NULL;
 }

@@ -20,6 +20,7 @@ struct sampler_settings {
 	uint64_t min_block; /* shorter waits are left out */
 	bool jvm_attach, runtime_internals;
 	bool allow_unsafe_kernel;
+	const char *btf;  /* a file with the kernel's types, or NULL for its own */
 	const char *host; /* the label, or NULL for the kernel's name */
 	struct naming_options naming;
 	warn_fn *warn;
@@ -94,5 +95,8 @@ struct error *sampler_stop(struct sampler *sampler);
 struct error *sampler_finish(struct sampler *sampler, struct profile *profile);
 void sampler_close(struct sampler **closing);
 
-/* Loads and unloads the BPF program, to see whether this kernel takes it. */
-struct error *sampler_probe(warn_fn *verbose);
+/*
+ * Loads and unloads the BPF program, to see whether this kernel takes it.
+ * With @sleepers it tries waits too, and sets that to why sleeping threads cannot be walked.
+ */
+struct error *sampler_probe(const char *btf, warn_fn *verbose, struct error **sleepers);

@@ -33,6 +33,15 @@ bool builder_covers(const struct unwind_builder *builder, uint64_t start, uint64
 	return before && functions[before - 1].end > start;
 }
 
+void builder_free_byte(struct unwind_builder *builder, uint64_t address)
+{
+	struct unwind_function *functions = builder->functions.at;
+	size_t before = count_up_to(functions, builder->sealed, sizeof(*functions), address - 2);
+
+	if (before && functions[before - 1].end == address)
+		functions[before - 1].end--;
+}
+
 bool builder_begin(struct unwind_builder *builder, uint64_t start, uint64_t end)
 {
 	const struct segment *segment = segment_of(builder, start);

@@ -73,6 +73,8 @@ void builder_free(struct unwind_builder *builder);
 bool builder_covers(const struct unwind_builder *builder, uint64_t start, uint64_t end);
 /* Begins a function. False if it is not in the code or is covered already: add no rows then. */
 must_check bool builder_begin(struct unwind_builder *builder, uint64_t start, uint64_t end);
+/* Takes the byte before @address from a function that ends there, so that another may have it. */
+void builder_free_byte(struct unwind_builder *builder, uint64_t address);
 /* @rule holds from @address on. Addresses must not go down; at the same one the last rule wins. */
 void builder_row(struct unwind_builder *builder, uint64_t address, const struct unwind_rule *rule);
 void builder_seal(struct unwind_builder *builder);
@@ -87,4 +89,15 @@ static inline struct unwind_rule plain_rule(enum reg reg, int32_t offset)
 				     .offset = offset,
 				     .how[TRACK_RA] = SAVED_AT_CFA,
 				     .at[TRACK_RA] = -8 };
+}
+
+/* Says that a register is saved at CFA + @offset: in a large frame, by its distance from the base.
+ */
+static inline void rule_save_at(struct unwind_rule *rule, enum tracked which, int64_t offset)
+{
+	bool near = offset == (int16_t)offset;
+	int64_t at = near ? offset : (int64_t)((uint64_t)offset + (uint64_t)rule->offset);
+
+	rule->how[which] = near ? SAVED_AT_CFA : at == (int16_t)at ? SAVED_AT_BASE : SAVED_LOST;
+	rule->at[which] = (int16_t)(rule->how[which] == SAVED_LOST ? 0 : at);
 }

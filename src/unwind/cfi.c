@@ -86,8 +86,8 @@ static struct cfi_column *column(struct machine *machine, uint64_t reg)
 		return &machine->state.columns[TRACK_RA];
 	if (reg == REG_FP)
 		return &machine->state.columns[TRACK_FP];
-	if (reg == REG_BX)
-		return &machine->state.columns[TRACK_BX];
+	if (reg == REG_THIRD)
+		return &machine->state.columns[TRACK_THIRD];
 	return reg == REG_SP ? &machine->state.columns[COLUMN_SP] : &machine->ignored;
 }
 
@@ -172,6 +172,7 @@ static void run_extended_op(struct machine *machine, uint8_t op, struct cursor *
 
 	switch (op) {
 	case DW_CFA_nop:
+	case DW_CFA_AARCH64_negate_ra_state: /* the walk strips every return address */
 		break;
 	case DW_CFA_GNU_args_size:
 		cursor_uleb(cur);
@@ -293,7 +294,8 @@ static bool parse_augmentation(struct cie *cie, const char *letters, struct curs
 			cursor_u8(&data);
 		else if (*letters == 'S')
 			cie->signal_frame = true;
-		else
+		else if (*letters != 'B' &&
+			 *letters != 'G') /* arm64's second key, and memory tags */
 			return false;
 	}
 	return !data.overrun;

@@ -90,6 +90,8 @@ static void translate_column(const struct cfi_state *state, enum tracked which,
 			    (column->kind == COLUMN_AT_REG && column->reg == state->cfa.reg))) {
 		rule->how[which] = column->kind == COLUMN_AT_CFA ? SAVED_AT_CFA : SAVED_AT_BASE;
 		rule->at[which] = (int16_t)column->offset;
+	} else if (column->kind == COLUMN_AT_CFA && rule->kind == RULE_OFFSET) {
+		rule_save_at(rule, which, column->offset);
 	}
 }
 
@@ -110,11 +112,18 @@ struct unwind_rule cfi_rule(const struct cfi_state *state, bool signal_frame)
 		return (struct unwind_rule){ .kind = RULE_SIGNAL };
 	/* longjmp and setcontext give the stack pointer a rule of its own. */
 	if (cfa->kind == RULE_NONE || cfa->kind == RULE_UNSUPPORTED || rule.reg != cfa->reg ||
-	    rule.offset != cfa->offset || rule.addend != cfa->addend ||
-	    state->columns[COLUMN_SP].kind != COLUMN_SAME)
+	    rule.extra_reg != cfa->extra_reg || rule.offset != cfa->offset ||
+	    rule.addend != cfa->addend || state->columns[COLUMN_SP].kind != COLUMN_SAME)
 		return unsupported;
 	for (enum tracked which = 0; which < TRACK_COUNT; which++)
 		translate_column(state, which, &rule);
+	if (HAS_LINK_REGISTER) {
+		rule.how[TRACK_THIRD] = SAVED_LOST;
+		if (rule.how[TRACK_RA] == SAVED_SAME) {
+			rule.how[TRACK_RA] = SAVED_IN_REG;
+			rule.at[TRACK_RA] = REG_RA;
+		}
+	}
 	if (rule.how[TRACK_RA] == SAVED_SAME || rule.how[TRACK_RA] == SAVED_LOST)
 		return unsupported;
 	return rule;

@@ -1,5 +1,7 @@
 #include "unwind/golang.h"
 
+#include "unwind/go_frames.h"
+
 #define FLAG_SP_WRITE 2
 
 bool go_table_open(struct go_table *table, struct cursor bytes)
@@ -11,7 +13,10 @@ bool go_table_open(struct go_table *table, struct cursor bytes)
 			 magic == 0xfffffffa ? 16 :
 					       0;
 	/* Two bytes of padding, the smallest instruction's size, a pointer's size. */
-	if (!table->version || cursor_u32(&bytes) != 0x08010000)
+	if (!table->version || cursor_u16(&bytes))
+		return false;
+	table->quantum = cursor_u8(&bytes);
+	if ((table->quantum != 1 && table->quantum != 4) || cursor_u8(&bytes) != 8)
 		return false;
 	table->count = cursor_u64(&bytes);
 	cursor_u64(&bytes); /* the number of source files */
@@ -63,7 +68,9 @@ static bool is_runtime(const struct go_function *function, const char *const *na
 static void compile_frame_sizes(struct unwind_builder *builder, const struct go_table *table,
 				const struct go_function *function)
 {
+	static const char *const by_signals[] = { "asyncPreempt", "sigpanic", NULL };
 	struct cursor cur = skip(table->values, function->sp_values);
+	bool injected = is_runtime(function, by_signals);
 	uint64_t address = function->start;
 	uint32_t size = UINT32_MAX;
 
@@ -74,15 +81,9 @@ static void compile_frame_sizes(struct unwind_builder *builder, const struct go_
 		if ((!change && address != function->start) || cur.overrun)
 			break;
 		size += -(change & 1) ^ change >> 1;
-		rule = plain_rule(REG_SP, (int32_t)(size + 8));
-		/* Go keeps no register across a call but the frame pointer. */
-		rule.how[TRACK_BX] = SAVED_LOST;
-		if (size) {
-			rule.how[TRACK_FP] = SAVED_AT_CFA;
-			rule.at[TRACK_FP] = -16;
-		}
+		rule = go_frame_rule(size, injected);
 		builder_row(builder, address, &rule);
-		address += cursor_uleb(&cur);
+		address += cursor_uleb(&cur) * table->quantum;
 	}
 }
 
@@ -94,7 +95,7 @@ static void compile_function(struct unwind_builder *builder, const struct go_tab
 					     "mcall",  "morestack", NULL };
 	static const char *const trampolines[] = { "sigreturn", "sigreturn__sigaction", NULL };
 	bool trampoline = is_runtime(function, trampolines);
-	struct unwind_rule rule = plain_rule(REG_FP, 16);
+	struct unwind_rule rule;
 
 	if (!function->sp_values ||
 	    !builder_begin(builder, function->start - trampoline, function->end))
@@ -104,10 +105,7 @@ static void compile_function(struct unwind_builder *builder, const struct go_tab
 	} else if (is_runtime(function, roots)) {
 		rule = (struct unwind_rule){ .kind = RULE_END };
 	} else if (function->switches_stack) {
-		rule.kind = RULE_SWITCH;
-		rule.inferred = true;
-		rule.how[TRACK_FP] = SAVED_AT_CFA;
-		rule.at[TRACK_FP] = -16;
+		rule = go_switch_rule();
 	} else {
 		compile_frame_sizes(builder, table, function);
 		return;

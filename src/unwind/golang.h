@@ -6,6 +6,7 @@
 struct go_table {
 	struct cursor names, values, functions;
 	uint64_t count, text;
+	unsigned int quantum; /* the size of the smallest instruction */
 	unsigned int version; /* the minor version of Go that introduced the layout */
 };
 

@@ -1,5 +1,7 @@
 #include "unwind/replay.h"
 
+#include <sys/auxv.h>
+
 #include "unwind/interpreted.h"
 
 _Static_assert(offsetof(struct replay, walk) == 0, "the walk stands for its replay");
@@ -23,6 +25,17 @@ STEP const union pool_cell *walk_cell(struct walk *walk, __u32 cell)
 	struct replay *replay = (struct replay *)walk;
 
 	return replay->cell(replay, cell);
+}
+
+/* The first stack lies at the top of the address space. */
+__u64 host_address_mask(void)
+{
+	return ~0ULL >> __builtin_clzll(getauxval(AT_RANDOM) | 1);
+}
+
+STEP __u64 walk_address_mask(void)
+{
+	return host_address_mask();
 }
 
 enum stop replay_walk(struct replay *replay)

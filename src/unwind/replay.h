@@ -22,3 +22,5 @@ enum stop replay_place(struct replay *replay, const struct interpreted *found, e
 const struct unwind_rule *replay_rule(struct replay *replay, __u64 offset);
 /* Adds a frame, as the kernel side would. */
 void stack_push(struct stack *stack, __u64 file, __u64 offset);
+/* The bits that a user address may have on this host. */
+__u64 host_address_mask(void);

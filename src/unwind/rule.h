@@ -15,7 +15,7 @@
 #include <stdbool.h>
 #endif
 
-#include "unwind/x86_64.h"
+#include "unwind/arch.h"
 
 #define BUCKET_BITS 10
 #define ROW_RULE_BITS (32 - BUCKET_BITS)
@@ -31,7 +31,7 @@ enum rule_kind {
 	RULE_PLT,	  /* reg + offset, and 8 more from byte @addend of the 16-byte stub */
 	RULE_SWITCH,	  /* reg + offset, perhaps on another stack */
 	RULE_SIGNAL,	  /* the kernel's signal frame holds every register */
-	RULE_CLONE,	  /* as RULE_OFFSET, but the entry of a new thread, which has 0 in rax */
+	RULE_CLONE,	  /* as RULE_OFFSET, but the entry of a new thread, whose result is 0 */
 };
 
 /* Where the caller's value of a register is. */
@@ -47,7 +47,7 @@ enum saved_how {
 enum tracked {
 	TRACK_RA,
 	TRACK_FP,
-	TRACK_BX,
+	TRACK_THIRD,
 	TRACK_COUNT,
 };
 
@@ -56,7 +56,7 @@ struct unwind_rule {
 	__s16 at[TRACK_COUNT];
 	__u8 how[TRACK_COUNT];
 	__u8 kind : 7, inferred : 1; /* worked out from the machine code, not declared */
-	__u8 reg : 4, extra_reg : 4; /* an @extra_reg of 0 is none */
+	__u8 reg : REG_BITS, extra_reg : 8 - REG_BITS; /* an @extra_reg of 0 is none */
 	__s8 addend;
 };
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * One step of a stack walk, compiled both into the BPF program and into userspace. The includer
- * defines the three walk_*() functions declared below. Loops are bounded and indices masked for
+ * defines the walk_*() functions declared below. Loops are bounded and indices masked for
  * the verifier's sake.
  */
 #pragma once
@@ -23,6 +23,13 @@ STEP bool walk_read(struct walk *walk, __u64 address, __u64 *value);
 STEP enum stop walk_map(struct walk *walk, __u64 address);
 /* A cell of the table pool, or NULL. */
 STEP const union pool_cell *walk_cell(struct walk *walk, __u32 cell);
+/* The bits that a user address may have on this host. */
+STEP __u64 walk_address_mask(void);
+
+STEP __u64 without_signature(__u64 address)
+{
+	return HAS_LINK_REGISTER ? address & walk_address_mask() : address;
+}
 
 STEP __u32 pool_word(struct walk *walk, __u32 at)
 {
@@ -124,6 +131,32 @@ STEP void restore_reg(struct walk *walk, __u32 reg, __u8 how, __s16 at, __u64 ba
 	}
 }
 
+/*
+ * On arm64 a frame record may lie anywhere in its frame, so it does not give the caller's stack
+ * pointer. The caller's rule does, as it places the record that the frame pointer is now at.
+ */
+STEP void raise_sp(struct walk *walk, const struct unwind_rule *rule)
+{
+	__u64 fp = 0, sp;
+
+	if (rule->reg != REG_SP || rule->how[TRACK_FP] != rule->how[TRACK_RA] ||
+	    rule->at[TRACK_RA] != rule->at[TRACK_FP] + 8 || get_reg(walk, REG_FP, &fp))
+		return;
+	sp = fp - rule->at[TRACK_FP] - (rule->how[TRACK_FP] == SAVED_AT_CFA ? rule->offset : 0);
+	if (sp - walk->regs.at[REG_SP] < MAX_GUESSED_FRAME)
+		walk->regs.at[REG_SP] = sp;
+}
+
+/* Coroutine libraries, and arm64's ABI, end a stack with zeros. A guess needs two of them. */
+STEP enum stop stop_at_zero(struct walk *walk)
+{
+	__u64 fp = 0;
+
+	return !walk->guessed || (HAS_LINK_REGISTER && !get_reg(walk, REG_FP, &fp) && !fp) ?
+		       STOP_COMPLETE :
+		       STOP_NO_RULE;
+}
+
 STEP enum stop apply_rule(struct walk *walk, const struct unwind_rule *rule)
 {
 	__u64 base = 0, cfa = 0, pc = 0;
@@ -151,12 +184,11 @@ STEP enum stop apply_rule(struct walk *walk, const struct unwind_rule *rule)
 			return STOP_UNREADABLE;
 	}
 	restore_reg(walk, REG_FP, rule->how[TRACK_FP], rule->at[TRACK_FP], base, cfa);
-	restore_reg(walk, REG_BX, rule->how[TRACK_BX], rule->at[TRACK_BX], base, cfa);
+	restore_reg(walk, REG_THIRD, rule->how[TRACK_THIRD], rule->at[TRACK_THIRD], base, cfa);
 	walk->regs.at[REG_SP] = cfa;
-	walk->regs.pc = pc;
+	walk->regs.pc = without_signature(pc);
 	walk->interrupted = false;
-	/* Coroutine libraries end their stacks with a return address of zero. */
-	return pc ? WALK_ON : walk->guessed ? STOP_NO_RULE : STOP_COMPLETE;
+	return pc ? WALK_ON : stop_at_zero(walk);
 }
 
 STEP enum stop leave_signal_frame(struct walk *walk)
@@ -183,6 +215,8 @@ STEP enum stop follow_frame_pointer(struct walk *walk)
 	    fp - walk->regs.at[REG_SP] > MAX_GUESSED_FRAME ||
 	    !walk_read(walk, fp + 8, &walk->regs.pc))
 		return STOP_NO_RULE;
+	walk->regs.pc = without_signature(walk->regs.pc);
+	walk->sp_too_low = HAS_LINK_REGISTER;
 	walk->regs.at[REG_FP] = fp;
 	walk->regs.at[REG_SP] = fp + 16;
 	walk->known = 1U << REG_SP | 1U << REG_FP;
@@ -192,12 +226,19 @@ STEP enum stop follow_frame_pointer(struct walk *walk)
 	return WALK_ON;
 }
 
-/* A call through a bad pointer faults before anything but its return address is pushed. */
+/* A call through a bad pointer faults before anything but its return address is saved. */
 STEP enum stop leave_wild_call(struct walk *walk)
 {
-	if (!walk_read(walk, walk->regs.at[REG_SP], &walk->regs.pc))
+	__u64 pc = 0;
+
+	if (HAS_LINK_REGISTER ? get_reg(walk, REG_RA, &pc) != WALK_ON :
+				!walk_read(walk, walk->regs.at[REG_SP], &pc))
 		return STOP_BAD_FRAME;
-	walk->regs.at[REG_SP] += 8;
+	walk->regs.pc = without_signature(pc);
+	if (HAS_LINK_REGISTER)
+		walk->known &= ~(1U << REG_THIRD);
+	else
+		walk->regs.at[REG_SP] += 8;
 	walk->interrupted = false;
 	walk->guessed = true;
 	return WALK_ON;
@@ -209,7 +250,7 @@ STEP void walk_start(struct walk *walk)
 	walk->in_memory = 0;
 	walk->steps = 0;
 	walk->interrupted = true;
-	walk->guessed = false;
+	walk->guessed = walk->sp_too_low = false;
 	walk->mapping.start = walk->mapping.end = 0;
 }
 
@@ -250,10 +291,14 @@ STEP enum stop walk_step(struct walk *walk)
 	if (!rule || rule->kind == RULE_NONE)
 		return follow_frame_pointer(walk);
 	if (rule->kind == RULE_END ||
-	    (rule->kind == RULE_CLONE && walk->steps == 1 && !walk->regs.at[REG_AX]))
+	    (rule->kind == RULE_CLONE && walk->steps == 1 && !walk->regs.at[REG_RESULT]))
 		return STOP_COMPLETE;
 	if (rule->kind == RULE_UNSUPPORTED)
 		return STOP_UNSUPPORTED;
+	if (HAS_LINK_REGISTER && walk->sp_too_low) {
+		raise_sp(walk, rule);
+		walk->sp_too_low = false;
+	}
 	/* Assembly may count on its own callees to leave any register alone, as OpenSSL's does. */
 	walk->guessed = rule->inferred || (!walk->interrupted && rule->kind != RULE_SIGNAL &&
 					   !(TRACKED_REGS >> rule->reg & 1));

@@ -9,8 +9,8 @@
 #define MAX_FRAMES (MAX_USER_FRAMES + MAX_KERNEL_FRAMES)
 #define MAX_INTERPRETED_FRAMES 1024
 #define MAX_GUESSED_FRAME (1U << 20)
-#define ALL_REGS ((1U << REG_COUNT) - 1)
-#define TRACKED_REGS (1U << REG_SP | 1U << REG_FP | 1U << REG_BX)
+#define ALL_REGS (~0U >> (32 - REG_COUNT))
+#define TRACKED_REGS (1U << REG_SP | 1U << REG_FP | 1U << REG_THIRD)
 
 /* Why a walk ended. */
 enum stop {
@@ -93,6 +93,8 @@ struct walk {
 	__u32 steps;
 	bool interrupted; /* pc is where the thread was, not a return address */
 	bool guessed;	  /* no declared rule led to pc */
+	bool sp_too_low;  /* a frame pointer led to pc, and gave only a bound for the stack pointer
+			   */
 	struct mapping mapping;
 	struct stack stack;
 	__u32 frame_sp[MAX_FRAMES]; /* the low half of each user frame's stack pointer */

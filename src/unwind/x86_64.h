@@ -2,6 +2,12 @@
 /* What the walk knows of x86-64. */
 #pragma once
 
+#define ARCH_NAME "x86_64"
+#define ARCH_MACHINE EM_X86_64
+#define ARCH_AUDIT AUDIT_ARCH_X86_64
+#define ADDRESS_BITS 47
+#define HAS_LINK_REGISTER 0
+
 /* In DWARF's numbering. */
 enum reg {
 	REG_AX,
@@ -15,7 +21,12 @@ enum reg {
 	REG_8,
 	REG_COUNT = 16,
 	REG_RA = 16,
+	REG_THIRD = REG_BX,    /* restored beside the stack and frame pointers */
+	REG_RESULT = REG_AX,   /* of a system call */
+	REG_LOOSE_RA = REG_DI, /* vfork keeps its return address here */
 };
+
+#define REG_BITS 4
 
 /* Leaf code may keep saved registers this far below the stack pointer. */
 #define RED_ZONE 128
@@ -30,4 +41,15 @@ static inline unsigned int signal_reg_offset(unsigned int reg)
 {
 	/* A nibble for each register: its place in r8..r15, di, si, bp, bx, dx, ax, cx, sp. */
 	return SIGNAL_REGS_OFFSET + 8 * (unsigned int)(0x76543210fa89becdULL >> (4 * reg) & 15);
+}
+
+/* What perf numbers @number: one of enum reg, PERF_REG_PC, or -1. */
+#define PERF_REG_PC REG_COUNT
+
+static inline int reg_of_perf(unsigned int number)
+{
+	/* A nibble each: ax, bx, cx, dx, si, di, bp, sp. */
+	if (number < 8)
+		return (int)(0x76541230U >> (4 * number) & 15);
+	return number == 8 ? PERF_REG_PC : number / 8 == 2 ? (int)number - 8 : -1;
 }

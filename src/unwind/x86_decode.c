@@ -1,7 +1,5 @@
 #include "unwind/x86_decode.h"
 
-#include "unwind/x86_64.h"
-
 #define MAX_LENGTH 15
 
 /*
@@ -197,8 +195,8 @@ static struct x86_instruction classify_one_byte(const struct fields *f)
 	case 0x8b:
 		return classify_two_operands(f);
 	case 0x50 ... 0x5f:
-		return op(f->opcode < 0x58 ? X86_PUSH : X86_POP, reg == BP ? REG_FP :
-								 reg == BX ? REG_BX :
+		return op(f->opcode < 0x58 ? X86_PUSH : X86_POP, reg == BP ? X86_RBP :
+								 reg == BX ? X86_RBX :
 									     -1);
 	case 0x68:
 	case 0x6a:

@@ -3,6 +3,12 @@
 
 #include "base/cursor.h"
 
+/* In DWARF's numbering. */
+enum {
+	X86_RBX = 3,
+	X86_RBP = 6
+};
+
 enum x86_op {
 	X86_PLAIN,
 	X86_PADDING,

@@ -1,6 +1,7 @@
 #!/bin/sh
-# A guest's only process at boot. It records the cases that test_kernels.py judges, sends the
-# results out through the second serial port, and powers off.
+# shellcheck disable=SC2016,SC2317 # inner shells expand what is quoted; cases are called by name
+# A guest's only process at boot. It records the cases that the kernel's command line names, prints
+# the results for test_kernels.py to judge, and powers off.
 /bin/busybox --install -s /bin
 export PATH=/bin:/work
 mount -t proc proc /proc
@@ -9,12 +10,14 @@ mount -t devtmpfs dev /dev
 mount -t securityfs security /sys/kernel/security
 mkdir /out /cgroup /cgroup1 /mnt
 cd /out || exit
+# Emulated interrupts are so slow that the kernel would lower its limit on the rate.
+echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent
 
 # run NAME ARGUMENT...
 run() {
 	name=$1
 	shift
-	echo "case $name"
+	echo "$(cut -d ' ' -f 1 /proc/uptime) $name"
 	stacktally "$@" >"$name.out" 2>"$name.err"
 	echo $? >"$name.status"
 }
@@ -23,115 +26,207 @@ run() {
 record() {
 	name=$1
 	shift
-	run "$name" record -v -F 199 --stats "$name.json" "$@"
+	run "$name" record -v -F 1999 --stats "$name.json" "$@"
 }
 
 module() {
 	insmod "/modules/$1.ko"
 }
 
-mount -t cgroup -o cpu cpu /cgroup1
-mkdir /cgroup1/old
-run cgroup_v1 record -d 1 --cgroup /cgroup1/old
-record label_v1 --group-by cgroup -- sh -c 'echo $$ >/cgroup1/old/tasks; exec burner 0.3'
-mount -t cgroup2 cgroup2 /cgroup
-run cgroup_hybrid record -d 1 --cgroup /cgroup1/old
-run check check -v --json
+mount_cgroups() {
+	[ -e /cgroup/cgroup.procs ] || mount -t cgroup2 cgroup2 /cgroup
+}
 
-record command -- burner 3
-record deep -- shapes deep 0.5 1000
-record signal -- shapes on_other_stack 0.5
-record vdso -- shapes clock_loop 0.5
+case_cgroup_v1() {
+	mount -t cgroup -o cpu cpu /cgroup1
+	mkdir /cgroup1/old
+	run cgroup_v1 record -d 1 --cgroup /cgroup1/old
+	record label_v1 --group-by cgroup -- sh -c 'echo $$ >/cgroup1/old/tasks; exec burner 0.05'
+	mount_cgroups
+	run cgroup_hybrid record -d 1 --cgroup /cgroup1/old
+}
 
-record python -- python3 -IS -c 'import time
-def inner():
-    until = time.thread_time() + 1.5
-    while time.thread_time() < until: sum(range(1000))
-def outer(): list(inner() for _ in "x")
-outer()'
-record jit -- jitter 1 map compiled
-record off_cpu --off-cpu -- sleeper naps 10
-record wall --wall -- sleeper mixed 5
-python3 -IS -c 'import time
+case_check() {
+	run check check -v --json
+}
+
+case_command() {
+	record command -- burner 0.15
+}
+
+# Each shape runs under a name of its own.
+case_stacks() {
+	cat >/chain.py <<-'END'
+		import time
+		def inner():
+		    until = time.thread_time() + 0.08
+		    while time.thread_time() < until: sum(range(1000))
+		def outer(): list(inner() for _ in "x")
+		outer()
+	END
+	record stacks -- sh -c 'shape() {
+			ln -s /work/$1 /tmp/$2 && as=$2 && shift 2 && /tmp/$as "$@"
+		}
+		shape shapes deep deep 0.04 1000
+		for name in clock_loop big_frame realigned short_calls through_plt \
+			wild_call coroutine thread_churn; do shape shapes $name $name 0.04; done
+		shape bare bare growing 0.04
+		# A walk that waits for its table cannot leave an alternate stack, or see a final zero.
+		shape musl first leaf 0.01 && sleep 1
+		shape musl musl_threads thread_churn 0.04
+		shape musl musl on_other_stack 0.04
+		shape shapes on_other_stack on_other_stack 0.04
+		gopher 0.08
+		python3 -IS /chain.py
+		jitter 0.05 map compiled'
+}
+
+case_waits() {
+	record off_cpu --off-cpu -- sleeper naps 10
+	record wall --wall -- sleeper mixed 3
+	python3 -IS -c 'import time
 def nap(): open("/asleep", "w"); time.sleep(600)
 nap()' &
-until [ -e /asleep ]; do sleep 0.2; done
-record asleep --off-cpu -d 3 -p $!
-kill $!
+	until [ -e /asleep ]; do sleep 0.2; done
+	sleep 0.2
+	record asleep --off-cpu -d 3 -p $!
+	kill $!
+}
 
-mkdir -p /cgroup/service/inner
-outsider 600 &
-outsider=$!
-sh -c 'echo $$ >/cgroup/service/inner/cgroup.procs; exec burner 600' &
-inside=$!
-record pid -d 1 -p $inside
-record cgroup -d 1 --cgroup service --group-by process,cgroup
-kill $inside
-# shellcheck disable=SC2016 # the inner shell expands it
-unshare -pf --mount-proc sh -c 'burner 600 & stacktally "$@"; kill $!' sh \
-	record -F 199 -d 1 --stats namespace.json >namespace.out 2>namespace.err
-echo $? >namespace.status
-kill $outsider
+# The two take turns, and sleep between runs: emulating a busy CPU is what takes time.
+case_targets() {
+	mount_cgroups
+	mkdir -p /cgroup/service/inner
+	record pid -- sh -c 'burner 0.05; echo $$ >/started; sleep 1' &
+	until [ -e /started ]; do sleep 0.1; done
+	outsider 0.05
+	wait $!
+	record cgroup --cgroup service --group-by process,cgroup -d 2 &
+	until grep -qs sampling cgroup.err; do sleep 0.1; done
+	sh -c 'echo $$ >/cgroup/service/inner/cgroup.procs; exec burner 0.05'
+	outsider 0.05
+	wait $!
+}
 
-module brd
-(while :; do
-	dd if=/dev/zero of=/dev/ram0 bs=64k count=256 conv=fsync 2>/dev/null
-	cp /work/one /mnt/fresh && /mnt/fresh 0.1 && rm /mnt/fresh
-	sleep 0.1
-done) &
-churn=$!
-record host -d 5 --idle --annotate
-kill $churn
+case_dumps() {
+	record dumps --dir dumps --interval 1s -- sh -c 'for i in 1 2 3; do burner 0.05; sleep 2; done'
+	run dumps_report report dumps
+}
 
-# The profiler is stopped while these run, so only their paths are left to find them by.
-module overlay
-mkdir /lower /upper /spare /merged
-cp /work/one /lower/app
-mount -t overlay -o lowerdir=/lower,upperdir=/upper,workdir=/spare overlay /merged
-# shellcheck disable=SC2016
-record overlay -- sh -c 'kill -STOP $PPID; /merged/app 0.3; kill -CONT $PPID'
+case_host() {
+	module brd
+	record host -d 2 --idle --annotate &
+	until grep -qs sampling host.err; do sleep 0.1; done
+	for _ in 1 2; do
+		dd if=/dev/zero of=/dev/ram0 bs=64k count=256 conv=fsync 2>/dev/null
+		cp /work/one /mnt/fresh && /mnt/fresh 0.03 && sleep 0.1 && rm /mnt/fresh
+	done
+	wait $!
+}
 
-module loop
-module squashfs
-# shellcheck disable=SC2016
-record squashfs -- sh -c 'for image in one two; do
-	losetup /dev/loop0 /work/$image.squashfs && mount -r /dev/loop0 /mnt &&
-	/mnt/app 1 && umount /mnt; losetup -d /dev/loop0; done'
+case_files() {
+	module overlay
+	module loop
+	module squashfs
+	mkdir /lower /upper /spare /merged
+	cp /work/one /lower/merged
+	mount -t overlay -o lowerdir=/lower,upperdir=/upper,workdir=/spare overlay /merged
+	# The profiler is stopped while the first runs, so only its path is left to find it by.
+	record files -- sh -c 'kill -STOP $PPID; /merged/merged 0.03; kill -CONT $PPID
+		for image in one two; do
+			losetup /dev/loop0 /work/$image.squashfs && mount -r /dev/loop0 /mnt && /mnt/app 0.05
+			until umount /mnt; do sleep 0.2; done
+			losetup -d /dev/loop0
+		done'
+}
 
-echo 0 >/sys/devices/system/cpu/cpu1/online
-record offline -- burner 0.3
-echo 1 >/sys/devices/system/cpu/cpu1/online
+case_namespace() {
+	(
+		until grep -qs sampling namespace.err; do sleep 0.1; done
+		outsider 0.05
+	) &
+	unshare -pf --mount-proc sh -c '(until grep -qs sampling namespace.err; do sleep 0.1; done
+		burner 0.05) & stacktally "$@"' sh \
+		record -v -F 1999 -d 2 --stats namespace.json >namespace.out 2>namespace.err
+	echo $? >namespace.status
+}
+
+case_offline() {
+	cat /sys/devices/system/cpu/possible >possible
+	echo 0 >/sys/devices/system/cpu/cpu1/online
+	record offline -F 199 -- sh -c 'taskset 1 burner 0.5; taskset 4 outsider 0.5'
+}
 
 # The second CPU is away at the start, comes, goes and comes back.
-echo 0 >/sys/devices/system/cpu/cpu1/online
-# shellcheck disable=SC2016
-record hotplug -- sh -c 'for program in burner outsider; do
-	echo 1 >/sys/devices/system/cpu/cpu1/online && sleep 2 && taskset 2 $program 1
-	echo 0 >/sys/devices/system/cpu/cpu1/online; done'
-echo 1 >/sys/devices/system/cpu/cpu1/online
+case_hotplug() {
+	record hotplug -F 199 -- sh -c 'for program in burner outsider; do
+		echo 1 >/sys/devices/system/cpu/cpu1/online && sleep 2 && taskset 2 $program 1
+		echo 0 >/sys/devices/system/cpu/cpu1/online; done'
+}
 
-# shellcheck disable=SC2016
-record clock --dir dumps --interval 1s -- sh -c 'burner 600 & start=$(date +%s)
-	for step in 0 0 3600; do sleep 2; date -s @$((start + step)) >/dev/null; done; sleep 2; kill $!'
-run clock_report report dumps
+case_crowd() {
+	record crowd -F 99 --group-by process,tid -- sh -c 'for cpu in $(seq 0 63); do
+		taskset -c $cpu burner 0.04; done'
+}
 
-cp /proc/kallsyms /symbols
-echo 2 >/proc/sys/kernel/kptr_restrict
-record hidden -- dd if=/dev/zero of=/dev/null bs=1M count=300
-record given --kallsyms /symbols -- dd if=/dev/zero of=/dev/null bs=1M count=300
-echo 0 >/proc/sys/kernel/kptr_restrict
+case_clock() {
+	record clock --dir stepped --interval 1s -- sh -c 'start=$(date +%s)
+		for step in 0 0 3600 3602; do burner 0.05; sleep 2; date -s @$((start + step)) >/dev/null; done'
+	run clock_report report stepped
+}
 
-echo 500 >/proc/sys/kernel/perf_event_max_sample_rate
-run too_fast record -d 1 -F 999
+case_hidden() {
+	cp /proc/kallsyms /symbols
+	echo 2 >/proc/sys/kernel/kptr_restrict
+	record hidden -- dd if=/dev/zero of=/dev/null bs=1M count=50
+	record given --kallsyms /symbols -- dd if=/dev/zero of=/dev/null bs=1M count=50
+}
 
-echo integrity >/sys/kernel/security/lockdown
-record integrity -- burner 0.3
-echo confidentiality >/sys/kernel/security/lockdown
-run confidentiality record -d 1
-umount /sys/kernel/security
-run confidentiality_unseen record -d 1
+case_rate() {
+	echo 25 >/proc/sys/kernel/perf_cpu_time_max_percent
+	echo 500 >/proc/sys/kernel/perf_event_max_sample_rate
+	run too_fast record -d 1 -F 999
+}
 
+case_lockdown() {
+	echo integrity >/sys/kernel/security/lockdown
+	record integrity -- burner 0.05
+	echo confidentiality >/sys/kernel/security/lockdown
+	run confidentiality record -d 1
+	umount /sys/kernel/security
+	run confidentiality_unseen record -d 1
+}
+
+case_btf() {
+	cp /sys/kernel/btf/vmlinux /types
+	mount -t tmpfs none /sys/kernel/btf
+	run no_btf record -d 1
+	record btf --btf /types -- burner 0.05
+	run btf_off_cpu record -d 1 --btf /types --off-cpu
+	run btf_check check --json --btf /types
+	run other_btf record -d 1 --btf /work/other.btf
+}
+
+case_cycles() {
+	record cycles -e cycles -- burner 0.15
+}
+
+case_listing() {
+	run listed record -F 1999 -o listed.pb.gz -- shapes short_calls 0.05
+	run listing report listed.pb.gz --disasm pushy
+}
+
+case_signing() {
+	grep -E -m 1 '^Features' /proc/cpuinfo >features
+	grep -m 1 KernelPageSize /proc/self/smaps >page_size
+}
+
+for each in $(echo "${cases?}" | tr , ' '); do
+	"case_$each"
+done
 dmesg >kernel.log
-stty -F /dev/ttyS1 raw
-tar cz . >/dev/ttyS1
+dmesg -n 1
+echo "$(cut -d ' ' -f 1 /proc/uptime) ====="
+tar cz . | base64
+echo =====
 poweroff -f

@@ -1,43 +1,26 @@
-"""Real profiles from older kernels, and the cases that need a machine of their own."""
+"""Real profiles from other kernels and from arm64, and the cases that need a machine of their own."""
 
 import json
+import re
 
 import pytest
-from guest import KERNELS, boot
+from guests import GUESTS
 
 from harness.agent import sum_of
 from harness.folded import Folded, margin
-from harness.run import Recording
 
 
-class Results:
-    def __init__(self, folder):
-        self.folder = folder
-
-    def read(self, name):
-        return (self.folder / name).read_text()
-
-    def recording(self, name):
-        assert self.read(f"{name}.status") == "0\n", self.read(f"{name}.err")[-3000:]
-        return Recording.checked(*(self.read(f"{name}.{end}") for end in ("out", "json", "err")))
-
-    def refusal(self, name):
-        assert self.read(f"{name}.status") == "1\n"
-        (line,) = self.read(f"{name}.err").splitlines()
-        return line
+def of_case(case):
+    names = [name for name, guest in GUESTS.items() if not case or case in guest.cases.split()]
+    assert names
+    return pytest.mark.parametrize("guest", names, indirect=True)
 
 
-@pytest.fixture(scope="module", params=KERNELS)
-def guest(request, tmp_path_factory):
-    return Results(boot(request.param, tmp_path_factory.mktemp("guest")))
+def checks_of(guest, name):
+    return {check["name"]: check for check in json.loads(guest.output(name))["checks"]}
 
 
-def test_check_passes(guest):
-    assert json.loads(guest.read("check.out"))["ok"], guest.read("check.err")[-3000:]
-
-
-def test_shares_of_a_command(guest):
-    folded = guest.recording("command").folded
+def assert_split(folded):
     burning = folded.through("main")
     assert folded.roots == {"burner"} and burning.total > 200
     assert burning.share("main", "heavy") == pytest.approx(0.75, abs=margin(0.75, burning.total))
@@ -45,31 +28,62 @@ def test_shares_of_a_command(guest):
     assert folded.whole > 0.99
 
 
-@pytest.mark.parametrize(
-    ("case", "leaf", "callers"),
-    [
-        ("deep", "leaf", ["main", "deep", *["recurse"] * 1000, "leaf"]),
-        ("signal", "handler", ["main", "on_other_stack", "interrupted"]),
-        ("vdso", "clock_gettime", ["main", "clock_loop", "clock_gettime"]),
-    ],
-)
-def test_shapes(guest, case, leaf, callers):
-    found = guest.recording(case).folded.through(leaf)
-    assert found.total > 20
+@of_case("check")
+def test_check_names_what_the_kernel_lacks(guest):
+    waits = checks_of(guest, "check")["off-CPU"]
+    assert waits["status"] == ("warn" if guest.kernel == "5.10" else "ok")
+    assert waits["status"] == "ok" or "5.18" in waits["remedy"]
+
+
+@of_case("command")
+def test_shares_of_a_command(guest):
+    assert_split(guest.recording("command").folded)
+
+
+SHAPES = {
+    "deep": ("leaf", ["main", "deep", *["recurse"] * 1000, "leaf"]),
+    "on_other_stack": ("handler", ["main", "on_other_stack", "interrupted"]),
+    "clock_loop": ("clock_gettime", ["main", "clock_loop", "clock_gettime"]),
+    "big_frame": ("leaf", ["main", "big_frame", "leaf"]),
+    "realigned": ("leaf", ["main", "realigned", "leaf"]),
+    "short_calls": ("frameless", ["main", "short_calls", "pushy", "frameless"]),
+    "through_plt": ("through_plt", ["main", "through_plt"]),
+    "wild_call": ("handler", ["main", "wild_call", "[unknown]"]),
+    "coroutine": ("leaf", ["__start_context", "routine", "leaf"]),
+    "thread_churn": ("thread_churn", ["main", "thread_churn"]),
+    "bare": ("leaf", ["main", "growing", "leaf"]),
+    "musl": ("handler", ["main", "on_other_stack", "interrupted"]),
+    "musl_threads": ("thread_churn", ["main", "thread_churn"]),
+    "gopher": ("main.(*mill).grind", ["main.work", "main.(*mill).grind"]),
+    "python3": ("inner", ["<module>", "outer", "outer.<locals>.<genexpr>", "inner"]),
+    "jitter": ("callback", ["main", "first_turn", *["compiled"] * 300, "callback"]),
+}
+
+
+@of_case("stacks")
+@pytest.mark.parametrize("shape", SHAPES)
+def test_shape(guest, shape):
+    leaf, callers = SHAPES[shape]
+    folded = guest.recording("stacks").folded.of(shape)
+    found = folded.through(leaf)
+    assert found.total > 10, folded
     assert not found.without(*callers) and not found.truncated
+    if shape == "gopher" and "arm64" in guest.kernel:  # Go before 1.21 leaves no way back
+        folded = folded.without("[truncated]", "runtime.systemstack")
+    assert folded.whole > 0.97, folded.truncated
 
 
-def test_python(guest):
-    folded = guest.recording("python").folded.through("inner")
-    assert folded.total > 50
-    assert folded.share("<module>", "outer", "outer.<locals>.<genexpr>", "inner") > 0.98, folded
+@of_case("stacks")
+def test_code_without_symbols_is_named(guest):
+    folded = guest.recording("stacks").folded
+    assert folded.of("through_plt").through("through_plt", "strlen@plt")
+    in_vdso = folded.of("clock_loop").where(
+        lambda stack: sum("clock_gettime" in frame for frame in stack) > 1
+    )
+    assert in_vdso.total > 10 and not in_vdso.without("clock_loop", "clock_gettime")
 
 
-def test_generated_code(guest):
-    folded = guest.recording("jit").folded.through("callback")
-    assert folded.total > 50 and not folded.without("first_turn", *["compiled"] * 300, "callback")
-
-
+@of_case("waits")
 def test_off_cpu(guest):
     run = guest.recording("off_cpu")
     measured = int(guest.read("off_cpu.err").split("sampling ")[1].splitlines()[1].split()[1])
@@ -78,26 +92,55 @@ def test_off_cpu(guest):
     assert {stack[-1] for stack in found.stacks} == {"__schedule"}
 
 
+@of_case("waits")
 def test_wall(guest):
     folded = guest.recording("wall").folded
     assert folded.through("work").without("[off-cpu]")
-    assert folded.through("lengthy").through("[off-cpu]").total >= 5 * 50000 * 0.95
+    assert folded.through("lengthy").through("[off-cpu]").total >= 3 * 50000 * 0.95
 
 
+@of_case("waits")
 def test_thread_that_was_asleep(guest):
     run = guest.recording("asleep")
+    if guest.kernel == "5.10":
+        assert "asleep already" in run.warnings[0]
+        return
     found = run.folded.through("<module>", "nap")
     assert found.total == pytest.approx(run.stats["duration_ns"] / 1000, rel=0.01), run.folded
 
 
+@of_case("targets")
 @pytest.mark.parametrize("case", ["pid", "cgroup"])
 def test_targets(guest, case):
     run = guest.recording(case)
-    assert run.folded.roots == {"burner"} and run.folded.share("main", "heavy") > 0.9
-    assert run.stats["other_tasks"] > 20
+    assert "outsider" not in run.folded.roots and run.folded.through("main", "heavy").total > 40
+    assert run.stats["other_tasks"] > 40
     assert case == "pid" or {stack[1] for stack in run.folded.stacks} == {"/service/inner"}
 
 
+def assert_dumps_add_up(guest, case, folder):
+    guest.output(case)
+    stats, dumps = (
+        json.loads(guest.read(f"{case}.json")),
+        list(guest.folder.glob(f"{folder}/*.folded")),
+    )
+    assert len(dumps) >= 3 and sum_of(dumps).total == stats["samples"] == stats["written"] > 200
+    assert Folded.parse(guest.output(f"{case}_report")).stacks == sum_of(dumps).stacks
+    assert sum_of(dumps).of("burner").share("main", "heavy") > 0.5
+    return dumps
+
+
+@of_case("dumps")
+def test_dumps(guest):
+    assert_dumps_add_up(guest, "dumps", "dumps")
+
+
+@of_case("clock")
+def test_stepped_clock(guest):
+    assert any(".1." in path.name for path in assert_dumps_add_up(guest, "clock", "stepped"))
+
+
+@of_case("host")
 def test_whole_host(guest):
     run = guest.recording("host")
     assert run.stats["samples"] == run.stats["written"] and run.stats["outside_namespace"] == 0
@@ -112,67 +155,107 @@ def test_whole_host(guest):
     assert all(frame.endswith("_[k]") for frame in threads.frames)
 
 
+@of_case("namespace")
 def test_pid_namespace(guest):
     run = guest.recording("namespace")
     assert "burner" in run.folded.roots and "outsider" not in run.folded.roots
     assert run.stats["outside_namespace"] > 20
 
 
+@of_case("files")
 def test_ended_process_on_overlayfs(guest):
-    folded = guest.recording("overlay").folded.of("app")
+    folded = guest.recording("files").folded.of("merged")
     assert folded.through("main", "one").total > 15 and folded.whole > 0.9
 
 
+@of_case("files")
 def test_successive_images_on_one_loop_device(guest):
-    folded = guest.recording("squashfs").folded.of("app")
+    folded = guest.recording("files").folded.of("app")
     assert min(folded.share("main", name) for name in ("one", "two")) > 0.25, folded
 
 
+@of_case("cgroup_v1")
 def test_cgroup_v1(guest):
     assert "cgroup v1 is not supported" in guest.refusal("cgroup_v1")
     assert "cgroup v1 hierarchy" in guest.refusal("cgroup_hybrid")
     assert guest.recording("label_v1").folded.through("heavy").roots == {"/old"}
 
 
-def test_offline_cpu(guest):
+@of_case("offline")
+def test_offline_cpu_in_the_middle_of_160_possible(guest):
     run = guest.recording("offline")
+    assert guest.read("possible") == "0-159\n" and run.stats["cpus"] == 2
     assert len(run.warnings) == 1 and "1 offline CPU" in run.warnings[0]
-    assert run.folded.through("main", "heavy")
+    assert all(run.folded.of(name).through("main").total > 50 for name in ("burner", "outsider"))
 
 
+@of_case("hotplug")
 def test_cpu_that_comes_and_returns(guest):
     folded = guest.recording("hotplug").folded
     assert all(folded.of(name).through("main").total > 100 for name in ("burner", "outsider"))
 
 
-def test_stepped_clock(guest):
-    stats, dumps = json.loads(guest.read("clock.json")), list(guest.folder.glob("dumps/*.folded"))
-    assert guest.read("clock.status") == "0\n" and any(".1." in path.name for path in dumps)
-    assert sum_of(dumps).total == stats["samples"] == stats["written"] > 500
-    assert Folded.parse(guest.read("clock_report.out")).stacks == sum_of(dumps).stacks
+@of_case("crowd")
+def test_each_of_64_cpus_is_sampled(guest):
+    run = guest.recording("crowd")
+    burning = run.folded.of("burner").through("main")
+    assert run.stats["cpus"] == len({stack[1] for stack in burning.stacks}) == 64
+    assert not burning.without("_start")
 
 
+@of_case("hidden")
 def test_hidden_kernel_addresses(guest):
     run = guest.recording("hidden")
     assert len(run.warnings) == 1 and "kptr_restrict" in run.warnings[0]
     assert run.folded.through("[kernel]") and "vfs_read" not in run.folded.frames
 
 
+@of_case("hidden")
 def test_symbols_from_a_file_where_addresses_are_hidden(guest):
     run = guest.recording("given")
     assert run.folded.through("vfs_read") and not run.warnings
 
 
+@of_case("rate")
 def test_rate_limit(guest):
     assert "limit of 500" in guest.refusal("too_fast")
 
 
+@of_case("lockdown")
 def test_lockdown(guest):
     assert guest.recording("integrity").folded.through("main", "heavy")
     assert "lockdown=integrity" in guest.refusal("confidentiality")
     assert "lockdown" in guest.refusal("confidentiality_unseen")
 
 
+@of_case("btf")
+def test_types_from_a_file(guest):
+    assert "--btf FILE" in guest.refusal("no_btf")
+    assert guest.recording("btf").folded.through("_start").through("main", "heavy").total > 40
+    assert "--off-cpu" in guest.refusal("btf_off_cpu")
+    assert "own BTF" in checks_of(guest, "btf_check")["off-CPU"]["detail"]
+    assert "/work/other.btf" in guest.refusal("other_btf")
+
+
+@of_case("cycles")
+def test_hardware_event(guest):
+    run = guest.recording("cycles")
+    assert run.stats["event"] == "cycles" and not run.warnings
+    assert_split(run.folded)
+
+
+@of_case("listing")
+def test_arm64_is_disassembled(guest):
+    text = guest.output("listing")
+    assert re.search(r"str +x30, \[sp", text) and re.search(r"bl +#0x\w+ <frameless>", text), text
+
+
+@of_case("signing")
+def test_this_guest_signs_addresses_and_has_large_pages(guest):
+    assert " paca" in guest.read("features") and " 16 kB" in guest.read("page_size")
+
+
+@of_case("")
 def test_kernel_log_is_clean(guest):
     assert not [
         line

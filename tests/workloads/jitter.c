@@ -14,9 +14,19 @@
 
 #define DEPTH 300
 
+#ifdef __aarch64__
+/*
+ * The frame record lies at the bottom of the frame, where it does not give the caller's sp.
+ * stp x29, x30, [sp, -32]!; mov x29, sp; subs w1, w1, 1; b.eq 1f; bl itself; b 2f; 1: blr x0;
+ * 2: ldp x29, x30, [sp], 32; ret
+ */
+static const uint32_t code[] = { 0xa9be7bfd, 0x910003fd, 0x71000421, 0x54000060, 0x97fffffc,
+				 0x14000002, 0xd63f0000, 0xa8c27bfd, 0xd65f03c0 };
+#else
 /* push rbp; mov rbp, rsp; dec esi; jz 1f; call itself; jmp 2f; 1: call rdi; 2: pop rbp; ret */
 static const unsigned char code[] = { 0x55, 0x48, 0x89, 0xe5, 0xff, 0xce, 0x74, 0x07, 0xe8, 0xf3,
 				      0xff, 0xff, 0xff, 0xeb, 0x02, 0xff, 0xd7, 0x5d, 0xc3 };
+#endif
 static double seconds;
 
 typedef void generated_fn(void (*callback)(void), int depth);
@@ -83,6 +93,7 @@ FRAME int main(int argc, char **argv)
 		return 1;
 	for (int i = 3; i < argc; i++) {
 		memcpy(page, code, sizeof(code));
+		__builtin___clear_cache(page, (char *)page + sizeof(code));
 		/* As in V8, a map is flushed line by line, and a dump only at the end. */
 		if (*kind == 'd')
 			add_to_dump(file, page, argv[i]);

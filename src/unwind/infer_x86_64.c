@@ -1,4 +1,4 @@
-#include "unwind/x86_infer.h"
+#include "unwind/infer.h"
 
 #include "unwind/x86_decode.h"
 
@@ -464,8 +464,8 @@ static struct unwind_rule rule_for(const struct node *node)
 	rule.inferred = true;
 	rule.how[TRACK_FP] = state.fp_slot ? SAVED_AT_CFA : SAVED_SAME;
 	rule.at[TRACK_FP] = (int16_t)-state.fp_slot;
-	rule.how[TRACK_BX] = state.bx_slot ? SAVED_AT_CFA : SAVED_SAME;
-	rule.at[TRACK_BX] = (int16_t)-state.bx_slot;
+	rule.how[TRACK_THIRD] = state.bx_slot ? SAVED_AT_CFA : SAVED_SAME;
+	rule.at[TRACK_THIRD] = (int16_t)-state.bx_slot;
 	return rule;
 }
 
@@ -501,8 +501,12 @@ static void emit(struct analysis *analysis, struct unwind_builder *builder)
 	}
 }
 
-uint64_t x86_first_address_taken(struct section code)
+/* It is the first address that the code loads relative to itself. */
+uint64_t infer_context_entry(const struct unwind_builder *builder, const section_vec *all,
+			     struct section code)
 {
+	(void)builder;
+	(void)all;
 	while (cursor_left(&code.bytes)) {
 		struct x86_instruction is = x86_decode(code.bytes);
 
@@ -513,8 +517,8 @@ uint64_t x86_first_address_taken(struct section code)
 	return 0;
 }
 
-void x86_infer(struct unwind_builder *builder, const section_vec *code, const u64_vec *functions,
-	       uint64_t entry)
+void infer_rules(struct unwind_builder *builder, const section_vec *code, const u64_vec *functions,
+		 uint64_t entry)
 {
 	struct analysis analysis = { 0 };
 

@@ -1,10 +1,10 @@
-#include "unwind/x86_cold.h"
+#include "unwind/infer.h"
 
 #define LEAST_JUMPS 16
 
 /* Bytes that only look like a jump lead anywhere, so they give no one function many votes. */
-const struct unwind_function *x86_cold_part(const struct unwind_builder *builder,
-					    struct section hot)
+const struct unwind_function *infer_cold_part(const struct unwind_builder *builder,
+					      struct section hot)
 {
 	autofree uint32_t *votes = calloc(builder->sealed + 1, sizeof(*votes));
 	size_t best = 0;

@@ -1,0 +1,66 @@
+#!/bin/sh
+# unpack.sh SUITE ARCHITECTURE FOLDER PACKAGE...
+#
+# Unpacks Debian's packages, with what they depend on, into a new FOLDER. Nothing is installed, and
+# the mirrors are those that this machine's apt uses. Of a kernel, only its own parts are taken.
+set -eu
+suite=$1 architecture=$2 folder=$3
+shift 3
+
+mirror() {
+	# shellcheck disable=SC2016 # apt expands it
+	apt-get indextargets --format '$(REPO_URI)' "Label: $1" | sed -n 1p
+}
+
+main=$(mirror Debian) security=$(mirror Debian-Security)
+if [ -z "$main" ]; then
+	echo "apt knows no Debian mirror; on Debian, run apt-get update" >&2
+	exit 1
+fi
+mkdir -p "$(dirname "$folder")"
+work=$(realpath "$(mktemp -d "$folder.XXXXXX")")
+trap 'rm -rf "$work"' EXIT
+mkdir -p "$work/lists/partial" "$work/archives/partial" "$work/none" "$work/root/usr/lib"
+ln -s usr/lib "$work/root/lib"
+: >"$work/status"
+source="deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]"
+echo "$source $main $suite main" >"$work/sources.list"
+case $suite in
+*-backports) ;;
+*) [ -z "$security" ] || echo "$source $security $suite-security main" >>"$work/sources.list" ;;
+esac
+
+apart() {
+	tool=$1
+	shift
+	"$tool" -q -o "Dir::State::lists=$work/lists" -o "Dir::State::status=$work/status" \
+		-o "Dir::Cache=$work" -o "Dir::Cache::archives=$work/archives" -o Dir::Cache::pkgcache=cache.bin \
+		-o "Dir::Etc::sourcelist=$work/sources.list" -o "Dir::Etc::sourceparts=$work/none" \
+		-o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture" \
+		-o Acquire::Languages=none -o Acquire::Check-Valid-Until=false -o Acquire::Retries=3 \
+		-o APT::Sandbox::User=root -o Debug::NoLocking=true "$@"
+}
+
+# The metapackage itself is empty, and mirrors drop it first.
+kernel_parts() {
+	apart apt-cache depends "$1" | sed -En 's/^ *(Pre)?Depends: (linux-(image|binary|modules)-.*)/\2/p' |
+		while read -r part; do
+			echo "$part"
+			kernel_parts "$part"
+		done
+}
+
+apart apt-get update --error-on=any >/dev/null
+# shellcheck disable=SC2046 # package names have no spaces
+case $1 in
+linux-image-*) (cd "$work/archives" && apart apt-get download $(kernel_parts "$1" | sort -u)) ;;
+*) apart apt-get install --yes --download-only --no-install-recommends "$@" ;;
+esac >/dev/null
+for archive in "$work"/archives/*.deb; do
+	dpkg-deb --fsys-tarfile "$archive" | tar -x --keep-directory-symlink -C "$work/root"
+done
+# A link to an absolute path would lead out of the folder.
+find "$work/root" -type l -lname '/*' | while read -r link; do
+	ln -sfnr "$work/root$(readlink "$link")" "$link"
+done
+mv -T "$work/root" "$folder"
