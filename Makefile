@@ -29,7 +29,7 @@ SUBMAKE = --no-print-directory $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(sh
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 SOURCE_FLAGS := -std=gnu11 -fsigned-char -D_GNU_SOURCE -Isrc -Ibpf -Iinclude -isystem $(BUILD)/generated
 BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_$(ARCH) -std=gnu11 -Ivmlinux -Ibpf -Isrc
-LIBS := -lbpf -lcapstone -ldw -lelf -llzma -lzstd -lz -liberty -ldl -lm -pthread
+LIBS := -lbpf -lcapstone -ldeflate -ldw -lelf -llzma -lzstd -lz -liberty -ldl -lm -pthread
 
 SOURCES := $(filter-out src/unwind/%_$(OTHER_ARCH).c,$(wildcard src/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
@@ -85,7 +85,7 @@ $(SKELETON): $(BUILD)/bpf/profiler.bpf.o
 	$(BPFTOOL) gen skeleton $< name profiler_bpf > $@
 
 LIBRARY_PACKAGES := libc6-dev libbpf-dev libelf-dev libdw-dev libiberty-dev libxxhash-dev \
-	liblzma-dev libzstd-dev zlib1g-dev libcurl4-openssl-dev libncurses-dev libcapstone-dev libbz2-dev
+	libdeflate-dev liblzma-dev libzstd-dev zlib1g-dev libcurl4-openssl-dev libncurses-dev libcapstone-dev libbz2-dev
 BUILD_PACKAGES := gcc clang bpftool $(LIBRARY_PACKAGES) $(CROSS_PACKAGES)
 
 define apt_install

@@ -126,13 +126,14 @@ static struct error *symbolize(const char *path, const uint64_t *offsets, size_t
 	autofree char *absolute = realpath(path, NULL);
 	const struct naming_options options = { 0 };
 	scoped(binaries_free) struct binaries binaries = { 0 };
+	const struct recorded_file file = { .id = FILE_REAL, .path = absolute, .build_id = "" };
 	scoped(table_free) struct table frames = { 0 };
 
 	if (!absolute)
 		return error_hint(error_os(errno, "read %s", path), "check its name");
 	TRY(binaries_init(&binaries, &options, keep_warning));
-	TRY(recorded_load(&binaries, &(struct recorded_file){
-					     .id = FILE_REAL, .path = absolute, .build_id = "" }));
+	TRY(recorded_begin(&binaries, &file));
+	TRY(recorded_finish(&binaries, &file));
 	if (binaries_find(&binaries, FILE_REAL)->state != BINARY_LOADED)
 		return error_new("%s is no readable ELF file; give a program or a library", path);
 	for (size_t i = 0; i < count; i++)

@@ -4,17 +4,19 @@
 #include <xxhash.h>
 
 /* The slot that holds @key, or the empty one where it belongs. */
-static uint32_t *probe(const struct table *table, const void *key, size_t len, uint32_t hash)
+static struct table_slot *probe(const struct table *table, const void *key, size_t len,
+				uint32_t hash)
 {
 	for (size_t i = hash;; i++) {
-		uint32_t *slot = &table->slots[i & (table->slot_count - 1)];
+		struct table_slot *slot = &table->slots[i & (table->slot_count - 1)];
 		const struct table_entry *entry;
 
-		if (!*slot)
+		if (!slot->number)
 			return slot;
-		entry = &table->entries.at[*slot - 1];
-		if (entry->hash == hash && entry->len == len &&
-		    (!len || !memcmp(entry->key, key, len)))
+		if (slot->hash != hash)
+			continue;
+		entry = &table->entries.at[slot->number - 1];
+		if (entry->len == len && (!len || !memcmp(entry->key, key, len)))
 			return slot;
 	}
 }
@@ -30,16 +32,19 @@ static uint32_t hash_key(const void *key, size_t len)
 static bool grow_slots(struct table *table)
 {
 	size_t count = MAX(table->slot_count * 2, 16);
-	uint32_t *slots = calloc(count, sizeof(*slots));
+	struct table_slot *slots = calloc(count, sizeof(*slots));
 
 	if (!slots)
 		return false;
-	for (uint32_t id = 0; id < table_count(table); id++) {
-		size_t i = table->entries.at[id].hash;
+	for (const struct table_slot *old = table->slots;
+	     old && old < table->slots + table->slot_count; old++) {
+		size_t i = old->hash;
 
-		while (slots[i & (count - 1)])
+		if (!old->number)
+			continue;
+		while (slots[i & (count - 1)].number)
 			i++;
-		slots[i & (count - 1)] = id + 1;
+		slots[i & (count - 1)] = *old;
 	}
 	free(table->slots);
 	table->slots = slots;
@@ -68,23 +73,23 @@ static char *allocate(struct table *table, size_t size)
 uint32_t table_add(struct table *table, const void *key, size_t len)
 {
 	size_t value_size = roundup(table->value_size, 8);
-	uint32_t hash = hash_key(key, len), *slot;
+	uint32_t hash = hash_key(key, len);
+	struct table_slot *slot;
 	char *stored;
 
 	if (len >= UINT32_MAX || table_count(table) == TABLE_NONE - 1 ||
-	    (table->entries.len * 2 >= table->slot_count && !grow_slots(table)))
+	    (table->entries.len * 4 >= table->slot_count * 3 && !grow_slots(table)))
 		goto failed;
 	slot = probe(table, key, len, hash);
-	if (*slot)
-		return *slot - 1;
+	if (slot->number)
+		return slot->number - 1;
 	stored = allocate(table, value_size + roundup(len + 1, 8));
-	if (!stored ||
-	    !vec_push(&table->entries, (struct table_entry){ stored + value_size, len, hash }))
+	if (!stored || !vec_push(&table->entries, (struct table_entry){ stored + value_size, len }))
 		goto failed;
 	if (len)
 		memcpy(stored + value_size, key, len);
-	*slot = table_count(table);
-	return *slot - 1;
+	*slot = (struct table_slot){ hash, table_count(table) };
+	return slot->number - 1;
 failed:
 	table->failed = true;
 	return TABLE_NONE;
@@ -92,7 +97,8 @@ failed:
 
 uint32_t table_find(const struct table *table, const void *key, size_t len)
 {
-	return table->slot_count ? *probe(table, key, len, hash_key(key, len)) - 1 : TABLE_NONE;
+	return table->slot_count ? probe(table, key, len, hash_key(key, len))->number - 1 :
+				   TABLE_NONE;
 }
 
 void table_free(struct table *table)

@@ -11,14 +11,19 @@
 
 struct table_entry {
 	char *key;
-	uint32_t len, hash;
+	size_t len;
+};
+
+/* With the hash here, a search reads no entry but the one that it finds. */
+struct table_slot {
+	uint32_t hash, number; /* id + 1, or 0 */
 };
 
 struct table {
 	size_t value_size;
 	bool failed; /* an addition ran out of memory */
 	VEC(struct table_entry) entries;
-	uint32_t *slots; /* id + 1, or 0 */
+	struct table_slot *slots;
 	size_t slot_count;
 	VEC(char *) blocks;
 	size_t block_used, block_size, block_bytes;

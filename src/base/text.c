@@ -23,13 +23,16 @@ static size_t decode(const unsigned char *at, uint32_t *code)
 }
 
 /* The length of the printable character at @at, or 0. */
-static size_t printable_length(const unsigned char *at)
+static inline size_t printable_length(const unsigned char *at)
 {
 	uint32_t code;
-	size_t len = decode(at, &code);
+	size_t len;
 
+	if (*at < 0x80)
+		return *at >= ' ' && *at != 0x7f;
+	len = decode(at, &code);
 	if (code < 0xa0)
-		return code >= ' ' && code < 0x7f ? len : 0;
+		return 0;
 	/* Line separators, the controls that reorder text, the BOM, and what XML forbids. */
 	if ((code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069) ||
 	    code == 0xfeff || code == 0xfffe || code == 0xffff)

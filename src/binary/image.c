@@ -1,5 +1,6 @@
 #include "binary/image.h"
 
+#include <libdeflate.h>
 #include <sys/stat.h>
 #include <zstd.h>
 
@@ -126,8 +127,27 @@ const char *image_section_name(const struct image *image, const GElf_Shdr *heade
 	return name ? name : "";
 }
 
-/* libelf knows zstd only from 0.189. The result takes the section's place, for libdw to find. */
-static bool inflate_zstd(struct image *image, Elf_Scn *section, GElf_Shdr *header, size_t size)
+static bool expand(uint32_t type, struct cursor packed, char *plain, size_t size)
+{
+	const void *from = packed.data + packed.pos;
+	struct libdeflate_decompressor *zlib;
+	bool whole;
+
+	if (type == COMPRESS_ZSTD)
+		return ZSTD_decompress(plain, size, from, cursor_left(&packed)) == size;
+	zlib = type == ELFCOMPRESS_ZLIB ? libdeflate_alloc_decompressor() : NULL;
+	whole = zlib &&
+		!libdeflate_zlib_decompress(zlib, from, cursor_left(&packed), plain, size, NULL);
+	libdeflate_free_decompressor(zlib);
+	return whole;
+}
+
+/*
+ * libelf knows zstd only from 0.189, and its zlib takes three times as long. The result takes the
+ * section's place, for libdw to find.
+ */
+static bool replace_packed(struct image *image, Elf_Scn *section, GElf_Shdr *header, uint32_t type,
+			   size_t size)
 {
 	Elf_Data *data = elf_getdata(section, NULL);
 	autofree char *plain = malloc(size + 1);
@@ -139,8 +159,8 @@ static bool inflate_zstd(struct image *image, Elf_Scn *section, GElf_Shdr *heade
 	cursor_bytes(&packed, gelf_fsize(image->elf, ELF_T_CHDR, 1, EV_CURRENT));
 	header->sh_flags &= ~(uint64_t)SHF_COMPRESSED;
 	header->sh_size = size;
-	if (ZSTD_decompress(plain, size, packed.data + packed.pos, cursor_left(&packed)) != size ||
-	    !vec_reserve(&image->blocks, 1) || !gelf_update_shdr(section, header))
+	if (!expand(type, packed, plain, size) || !vec_reserve(&image->blocks, 1) ||
+	    !gelf_update_shdr(section, header))
 		return false;
 	image->blocks.at[image->blocks.len++] = plain;
 	data->d_buf = take(&plain);
@@ -161,8 +181,9 @@ static bool inflate(struct image *image, Elf_Scn *section, GElf_Shdr *header)
 	}
 	if (!gelf_getchdr(section, &packed) || packed.ch_size > MAX_SECTION)
 		return false;
-	if (packed.ch_type == COMPRESS_ZSTD)
-		return inflate_zstd(image, section, header, packed.ch_size);
+	/* Only libelf's own way gives symbols and notes their type. */
+	if (packed.ch_type == COMPRESS_ZSTD || header->sh_type == SHT_PROGBITS)
+		return replace_packed(image, section, header, packed.ch_type, packed.ch_size);
 	return elf_compress(section, 0, 0) >= 0;
 }
 

@@ -14,7 +14,7 @@ END
 cat LICENSE
 
 for file in libc.a libgcc.a libbpf.a libelf.a libdw.a libiberty.a libcapstone.a libncursesw.a \
-	libz.a libzstd.a liblzma.a libbz2.a xxhash.h; do
+	libdeflate.a libz.a libzstd.a liblzma.a libbz2.a xxhash.h; do
 	case $file in
 	*.h) path=/usr/include/$file ;;
 	*) path=$(realpath "$($CC -print-file-name=$file)") ;;

@@ -14,7 +14,8 @@
 
 struct code_file {
 	struct unwind_table table;
-	bool tried, tried_as_one_of_several;
+	bool begun, finished;
+	bool one_of_several, had_build_id; /* when it was begun */
 };
 
 static struct code_file *file_of(const struct code *code, uint64_t id)
@@ -76,6 +77,7 @@ void code_free(struct code *code)
 	vec_free(&code->pool);
 	vec_free(&code->extents);
 	kernel_watch_free(&code->watch);
+	kernel_symbols_free(&code->symbols);
 }
 
 uint64_t code_add_file(struct code *code, const struct file_key *key)
@@ -170,7 +172,7 @@ static uint64_t latest_wall_time(struct code *code)
 }
 
 /* The header has one build id for a path, which tells nothing if several files were there. */
-static struct error *load(struct code *code, uint64_t id)
+static struct error *load(struct code *code, uint64_t id, bool wait)
 {
 	const struct file_key *key = table_key(&code->files, (uint32_t)id);
 	const uint64_t *last = table_get(&code->paths, key->path, strlen(key->path));
@@ -186,12 +188,17 @@ static struct error *load(struct code *code, uint64_t id)
 		*code->header->release && is_our_release(code),
 	};
 
-	if (file->tried && file->tried_as_one_of_several == several)
+	if (!file->begun || file->one_of_several != several ||
+	    file->had_build_id != !!*recorded.build_id) {
+		TRY(recorded_begin(&code->binaries, &recorded));
+		*file = (struct code_file){ .begun = true,
+					    .one_of_several = several,
+					    .had_build_id = *recorded.build_id };
+	}
+	if (!wait || file->finished)
 		return NULL;
-	file->tried = true;
-	file->tried_as_one_of_several = several;
-	file->table = (struct unwind_table){ .state = FILE_PENDING };
-	TRY(recorded_load(&code->binaries, &recorded));
+	file->finished = true;
+	TRY(recorded_finish(&code->binaries, &recorded));
 	if (binaries_find(&code->binaries, id)->state == BINARY_LOADED)
 		code->unverified += !*recorded.build_id && *key->path == '/';
 	else if (file->table.state != FILE_NOT_ELF)
@@ -201,10 +208,25 @@ static struct error *load(struct code *code, uint64_t id)
 
 struct error *code_table(struct code *code, uint64_t file, struct unwind_table *table)
 {
-	if (!file_of(code, file)->tried)
-		TRY(load(code, file));
+	if (!file_of(code, file)->finished)
+		TRY(load(code, file, true));
 	*table = file_of(code, file)->table;
 	return NULL;
+}
+
+struct error *code_read_ahead(struct code *code, const struct table *frames)
+{
+	for (; code->frames_seen < table_count(frames); code->frames_seen++) {
+		uint64_t file = ((const struct frame *)table_key(frames, code->frames_seen))->file;
+
+		if ((file & FILE_REAL) && !file_of(code, file)->begun)
+			TRY(load(code, file, false));
+		if (file == FILE_KERNEL && !code->in_kernel && !code->options.kallsyms &&
+		    is_our_release(code))
+			kernel_symbols_read_ahead(&code->symbols);
+		code->in_kernel |= file == FILE_KERNEL;
+	}
+	return jobs_step(&code->binaries.jobs, NULL, 0, 0);
 }
 
 static bool is_running_kernel(const char *id)
@@ -225,7 +247,7 @@ static bool try_symbols(const struct code *code, const char *path, bool may_have
 
 	if (!address || (address != code->anchor_address && !may_have_moved))
 		return false;
-	kernel->symbols = path;
+	kernel->path = path;
 	kernel->shift = address - code->anchor_address;
 	return true;
 }
@@ -253,22 +275,21 @@ static bool find_symbols(struct code *code, struct kernel_source *kernel)
 struct error *code_prepare_names(struct code *code, const struct table *frames,
 				 struct kernel_source *kernel)
 {
-	bool in_kernel = false, found;
+	bool found;
 
-	*kernel = (struct kernel_source){ .watch = &code->watch };
-	for (uint32_t id = 0; id < table_count(frames); id++) {
-		const struct frame *frame = table_key(frames, id);
-
-		in_kernel |= frame->file == FILE_KERNEL;
-		if (frame->file & FILE_REAL)
-			TRY(load(code, frame->file));
-	}
+	*kernel = (struct kernel_source){ .watch = &code->watch, .symbols = &code->symbols };
+	TRY(code_read_ahead(code, frames));
+	for (uint32_t id = 0; id < table_count(&code->files); id++)
+		if (file_of(code, id)->begun)
+			TRY(load(code, FILE_REAL | id, true));
 	if (code->unverified)
 		warn_with(code->binaries.warn,
 			  "the recording has no build id for %zu binaries, so they are trusted by "
 			  "inode and age; perf record --buildid-mmap makes sure",
 			  code->unverified);
-	found = !in_kernel || find_symbols(code, kernel);
+	found = !code->in_kernel || find_symbols(code, kernel);
+	if (!kernel->path || strcmp(kernel->path, KALLSYMS) != 0)
+		kernel_symbols_free(&code->symbols);
 	if (!found && code->options.kallsyms)
 		return error_new("%s does not have the symbol by which the recording places its "
 				 "kernel; give --kallsyms a whole System.map, or a copy of "
@@ -282,7 +303,7 @@ struct error *code_prepare_names(struct code *code, const struct table *frames,
 	/* What the recording itself names is never looked up, and so counts as gone. */
 	vec_each(extent, &code->extents)
 		if (!kernel_watch_add(&code->watch, extent,
-				      !*extent->name && kernel->symbols && !kernel->shift))
+				      !*extent->name && kernel->path && !kernel->shift))
 			return error_nomem();
 	return NULL;
 }

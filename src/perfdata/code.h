@@ -21,9 +21,12 @@ struct code {
 	struct table paths; /* to how many different files were there */
 	VEC(union pool_cell) pool;
 	size_t unverified; /* files that were taken without a build id */
+	uint32_t frames_seen;
 
 	VEC(struct kernel_extent) extents;
 	struct kernel_watch watch;
+	struct kernel_symbols symbols;
+	bool in_kernel; /* some frame is */
 	char anchor[32], kernel_id[48], kallsyms[PATH_MAX + 128];
 	uint64_t anchor_address; /* of that symbol, while recording */
 	uint64_t clock_lag; /* of perf's clock behind the monotonic one, modulo 2^64; 0 until it is
@@ -45,6 +48,8 @@ must_check bool code_add_kernel_symbol(struct code *code, const char *name, uint
 
 /* Loads the file if that has not been tried. The table's cells are in @code->pool. */
 struct error *code_table(struct code *code, uint64_t file, struct unwind_table *table);
-/* Loads all that @frames, a table of struct frame, are in, and finds the kernel's symbols. */
+/* Starts to load what the new keys of @frames, a table of struct frame, are in. */
+struct error *code_read_ahead(struct code *code, const struct table *frames);
+/* Loads all that they are in, and finds the kernel's symbols. */
 struct error *code_prepare_names(struct code *code, const struct table *frames,
 				 struct kernel_source *kernel);

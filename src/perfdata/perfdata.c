@@ -13,6 +13,7 @@
 #include "resolve/ledger.h"
 
 #define MISC_HAS_BUILD_ID (1 << 14)
+#define READ_AHEAD_EVERY 1024 /* samples */
 
 struct reader {
 	struct input *input;
@@ -109,7 +110,9 @@ static struct error *count_sample(struct reader *reader, const struct perf_sampl
 			(struct sample_key){
 				.task = task, .jit = jit_of(stack, sample->pid), .stop = stop },
 			(struct amount){ 1, MAX(period, 1) });
-	return NULL;
+	return reader->ledger.samples % READ_AHEAD_EVERY ?
+		       NULL :
+		       code_read_ahead(&reader->code, &reader->ledger.frames);
 }
 
 /* A leader's sample is one of each member of its group too, by how far that has counted since. */

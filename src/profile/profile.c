@@ -4,8 +4,6 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "base/buffer.h"
-
 #define MAX_COMMENTS 256
 
 static uint32_t intern(struct profile *profile, struct table *table, const void *key, size_t len)
@@ -33,6 +31,7 @@ void profile_free(struct profile *profile)
 	table_free(&profile->label_sets);
 	table_free(&profile->samples);
 	vec_free(&profile->comments);
+	vec_free(&profile->scratch);
 }
 
 struct error *profile_check(const struct profile *profile)
@@ -72,12 +71,13 @@ uint32_t profile_add_function(struct profile *profile, const char *name, const c
 uint32_t profile_add_location(struct profile *profile, const struct profile_location *place,
 			      const struct profile_line *lines, size_t count)
 {
-	autovec struct buffer key = { 0 };
+	struct buffer *key = &profile->scratch;
 
-	buffer_add(&key, place, sizeof(*place));
-	buffer_add(&key, lines, count * sizeof(*lines));
-	profile->failed |= key.failed;
-	return key.failed ? 0 : intern(profile, &profile->locations, key.at, key.len);
+	key->len = 0;
+	buffer_add(key, place, sizeof(*place));
+	buffer_add(key, lines, count * sizeof(*lines));
+	profile->failed |= key->failed;
+	return key->failed ? 0 : intern(profile, &profile->locations, key->at, key->len);
 }
 
 uint32_t profile_add_named(struct profile *profile, const struct profile_location *place,

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/error.h"
 #include "base/table.h"
 
@@ -68,6 +69,7 @@ struct profile {
 	struct table label_sets; /* arrays of struct profile_label */
 	struct table samples;	 /* struct profile_sample to struct amount */
 	u32_vec comments;
+	struct buffer scratch;
 
 	/* Of the weights: "cpu" and "nanoseconds", say. The unit is "samples" if they are counts.
 	 */

@@ -10,12 +10,19 @@ struct span {
 	bool known;
 };
 
+/* A function's step where it was last met, which holds for as long as the rest is the same. */
+struct known_step {
+	uint32_t object, kind;
+	uint32_t frame; /* + 1, or 0 */
+};
+
 struct viewer {
 	struct view *view;
 	const struct profile *profile;
 	const struct view_options *options;
 	enum view_detail detail;
 	step_vec steps;
+	struct known_step *known; /* by function; only where names are all that is wanted */
 	struct buffer text;
 	bool failed;
 };
@@ -87,18 +94,31 @@ static void add_location(struct viewer *viewer, uint32_t id)
 	const struct profile_location *location = profile_location(profile, id, &count);
 
 	for (size_t i = count; i--;) {
-		const struct profile_function *function =
-			profile_function(profile, location->lines[i].function);
-		const struct view_frame frame = {
-			.name = profile_string(profile, function->name),
-			.object = profile_string(profile,
-						 profile_object(profile, location->object)->path),
-			.file = profile_string(profile, function->file),
-			.kind = i + 1 < count ? FRAME_INLINED : location->kind,
-			.first_line = function->first_line,
-		};
+		enum frame_kind kind = i + 1 < count ? FRAME_INLINED : location->kind;
+		uint32_t number = location->lines[i].function;
+		struct known_step *known = viewer->known ? &viewer->known[number] : NULL;
+		const struct profile_function *function;
 
-		add_step(viewer, frame, location->lines[i].line, id);
+		if (known && known->frame && known->object == location->object &&
+		    known->kind == kind) {
+			viewer->failed |= !vec_push(
+				&viewer->steps, (struct view_step){ .frame = known->frame - 1 });
+			continue;
+		}
+		function = profile_function(profile, number);
+		add_step(viewer,
+			 (struct view_frame){
+				 .name = profile_string(profile, function->name),
+				 .object = profile_string(
+					 profile, profile_object(profile, location->object)->path),
+				 .file = profile_string(profile, function->file),
+				 .kind = kind,
+				 .first_line = function->first_line,
+			 },
+			 location->lines[i].line, id);
+		if (known && !viewer->failed)
+			*known = (struct known_step){ location->object, kind,
+						      vec_last(&viewer->steps)->frame + 1 };
 	}
 }
 
@@ -184,12 +204,18 @@ struct error *view_build(struct view *view, const struct profile *profile,
 		calloc(table_count(&profile->locations) + 1, sizeof(*locations));
 	autofree struct span *groups =
 		calloc(table_count(&profile->label_sets) + 1, sizeof(*groups));
-	struct viewer viewer = {
-		.view = view, .profile = profile, .options = options, .detail = detail
-	};
+	autofree struct known_step *known =
+		detail == VIEW_NAMES ?
+			calloc(table_count(&profile->functions) + 1, sizeof(*known)) :
+			NULL;
+	struct viewer viewer = { .view = view,
+				 .profile = profile,
+				 .options = options,
+				 .detail = detail,
+				 .known = known };
 
 	*view = (struct view){ .frames = TABLE_OF(struct view_frame), .paths = TABLE_OF(uint64_t) };
-	if (!locations || !groups)
+	if (!locations || !groups || (detail == VIEW_NAMES && !known))
 		return error_nomem();
 	add_samples(&viewer, locations, groups);
 	vec_free(&viewer.steps);

@@ -122,9 +122,17 @@ void ledger_add_cgroup(struct ledger *ledger, uint64_t id, const char *path)
 	ledger->failed |= !kept || !*kept;
 }
 
+static uint32_t task_number(struct ledger *ledger, const struct task_key *task)
+{
+	if (ledger->last_task >= table_count(&ledger->tasks) ||
+	    memcmp(table_key(&ledger->tasks, ledger->last_task), task, sizeof(*task)) != 0)
+		ledger->last_task = table_add(&ledger->tasks, task, sizeof(*task));
+	return ledger->last_task;
+}
+
 void ledger_add_count(struct ledger *ledger, const struct sample_key *key, struct amount amount)
 {
-	uint32_t task = table_add(&ledger->tasks, &key->task, sizeof(key->task));
+	uint32_t task = task_number(ledger, &key->task);
 	struct entry entry = { key->stack, key->jit, TABLE_NONE, task, key->stop, key->waiting };
 	struct amount *total;
 

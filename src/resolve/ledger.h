@@ -14,6 +14,7 @@ struct ledger {
 	struct table counts;	/* struct entry to a struct amount, with the weight in periods */
 	struct table functions; /* an interpreted function's id to a buffer with its record */
 	struct table jits;	/* the ids of the processes that have samples in generated code */
+	uint32_t last_task;
 	size_t function_bytes;
 	uint64_t samples;
 	bool marks_waits; /* with a leaf of their own, as they stand beside time on the CPU */

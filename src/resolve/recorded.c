@@ -32,20 +32,24 @@ static bool is_same_inode(int path_fd, const struct recorded_file *file)
 	       generation == file->generation;
 }
 
-/* Takes @fd, which may be -1. Does nothing if an earlier try has worked. */
-static struct error *try_file(struct binaries *binaries, struct binary *binary,
-			      const struct recorded_file *file, int fd)
+/* Takes @fd, which may be -1. */
+static struct error *offer(struct binaries *binaries, struct binary *binary,
+			   const struct recorded_file *file, int fd)
 {
 	struct sighting sighting = { .id = file->id, .vouched = true };
 
-	if (fd < 0 || binary->state == BINARY_LOADED) {
-		close_fd(&fd);
+	if (fd < 0)
 		return NULL;
-	}
 	snprintf(sighting.path, sizeof(sighting.path), "%s", file->path);
 	binary->state = BINARY_UNSEEN;
-	TRY(binaries_sight(binaries, &sighting, fd, -1));
-	TRY(jobs_finish(&binaries->jobs, UINT64_MAX));
+	return binaries_sight(binaries, &sighting, fd, -1);
+}
+
+static struct error *judge(struct binaries *binaries, struct binary *binary,
+			   const struct recorded_file *file)
+{
+	while (binary->state == BINARY_LOADING)
+		TRY(jobs_wait(&binaries->jobs));
 	if (binary->state == BINARY_LOADED && *file->build_id &&
 	    !build_id_matches(file->build_id, binary->build_id)) {
 		binary->state = BINARY_UNUSABLE;
@@ -66,34 +70,39 @@ static int open_below(const char *folder, const char *name)
 	return open(path, O_PATH | O_CLOEXEC);
 }
 
-static struct error *try_by_build_id(struct binaries *binaries, struct binary *binary,
-				     const struct recorded_file *file, bool vdso)
+/* Does nothing if an earlier try has worked. */
+static struct error *try_below(struct binaries *binaries, struct binary *binary,
+			       const struct recorded_file *file, const char *folder,
+			       const char *name)
 {
-	char cached[128];
-
-	snprintf(cached, sizeof(cached), ".build-id/%.2s/%.80s/%s", file->build_id,
-		 file->build_id + 2, vdso ? "vdso" : "elf");
-	TRY(try_file(binaries, binary, file,
-		     vdso ? binaries_open_vdso() : open_below("", file->path)));
-	vec_each(folder, &binaries->options->debug_dirs) {
-		TRY(try_file(binaries, binary, file, open_below(*folder, cached)));
-		TRY(try_file(binaries, binary, file, open_below(*folder, file->path)));
-		TRY(try_file(binaries, binary, file, open_below(*folder, base_name(file->path))));
-	}
-	return NULL;
+	if (binary->state == BINARY_LOADED)
+		return NULL;
+	TRY(offer(binaries, binary, file, open_below(folder, name)));
+	return judge(binaries, binary, file);
 }
 
-struct error *recorded_load(struct binaries *binaries, const struct recorded_file *file)
+static int open_in_place(const struct recorded_file *file)
+{
+	autoclose int fd = -1;
+
+	if (!strcmp(file->path, VDSO_PATH))
+		return *file->build_id || file->same_kernel ? binaries_open_vdso() : -1;
+	if (*file->build_id)
+		return open_below("", file->path);
+	fd = open(file->path, O_PATH | O_CLOEXEC);
+	return fd >= 0 && is_same_inode(fd, file) ? take_fd(&fd) : -1;
+}
+
+struct error *recorded_begin(struct binaries *binaries, const struct recorded_file *file)
 {
 	struct sighting sighting = { 0 };
-	bool vdso = !strcmp(file->path, VDSO_PATH);
-	autoclose int fd = -1;
 	struct binary *binary;
 
 	snprintf(sighting.path, sizeof(sighting.path), "%s", file->path);
 	binary = binaries_enter(binaries, file->id, &sighting);
 	if (!binary)
 		return error_nomem();
+	TRY(judge(binaries, binary, file)); /* an earlier beginning may be under way */
 	binary->state = BINARY_UNUSABLE;
 	close_fd(&binary->fd);
 	close_fd(&binary->root);
@@ -101,13 +110,24 @@ struct error *recorded_load(struct binaries *binaries, const struct recorded_fil
 		 *file->build_id ?
 			 "the binary itself is not here, nor in perf's cache" :
 			 "it is gone or changed, and the recording has no build id for it");
-	if (*file->build_id)
-		TRY(try_by_build_id(binaries, binary, file, vdso));
-	else if (vdso && file->same_kernel)
-		TRY(try_file(binaries, binary, file, binaries_open_vdso()));
-	else if (!vdso && (fd = open(file->path, O_PATH | O_CLOEXEC)) >= 0 &&
-		 is_same_inode(fd, file))
-		TRY(try_file(binaries, binary, file, take_fd(&fd)));
+	return offer(binaries, binary, file, open_in_place(file));
+}
+
+struct error *recorded_finish(struct binaries *binaries, const struct recorded_file *file)
+{
+	struct binary *binary = binaries_find(binaries, file->id);
+	char cached[128];
+
+	TRY(judge(binaries, binary, file));
+	if (*file->build_id) {
+		snprintf(cached, sizeof(cached), ".build-id/%.2s/%.80s/%s", file->build_id,
+			 file->build_id + 2, strcmp(file->path, VDSO_PATH) ? "elf" : "vdso");
+		vec_each(folder, &binaries->options->debug_dirs) {
+			TRY(try_below(binaries, binary, file, *folder, cached));
+			TRY(try_below(binaries, binary, file, *folder, file->path));
+			TRY(try_below(binaries, binary, file, *folder, base_name(file->path)));
+		}
+	}
 	if (binary->state != BINARY_LOADED)
 		binary->build_id =
 			blobs_keep(&binaries->bytes, file->build_id, strlen(file->build_id));

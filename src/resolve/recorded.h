@@ -12,10 +12,12 @@ struct recorded_file {
 	bool same_kernel;	    /* without a build id, our own vDSO will do */
 };
 
+/* Starts to load it from its path, and does not wait. */
+struct error *recorded_begin(struct binaries *binaries, const struct recorded_file *file);
 /*
- * Loads it from its path, a --debug-dir or perf's cache there, and waits for that. If none of them
- * is right, the binary is unusable and its @trouble says so.
+ * Waits for that, and if need be tries each --debug-dir and perf's cache there. If none of them is
+ * right, the binary is unusable and its @trouble says so.
  */
-struct error *recorded_load(struct binaries *binaries, const struct recorded_file *file);
+struct error *recorded_finish(struct binaries *binaries, const struct recorded_file *file);
 /* Whether @actual is what perf, which keeps 20 bytes and may pad them, has as @recorded. */
 bool build_id_matches(const char *recorded, const char *actual);

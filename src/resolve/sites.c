@@ -43,10 +43,34 @@ static void leave_unnamed(const struct naming *naming)
 	}
 }
 
+/* A frame of the parser's answer. */
+struct told_frame {
+	const char *name, *system_name, *file;
+	uint64_t start;
+	uint32_t first_line, function;
+};
+
+/* Neighbours are mostly in one function, and to compare is cheaper than to look up. */
+static uint32_t function_of(const struct naming *naming, struct told_frame told,
+			    struct told_frame *last)
+{
+	if (last->name && last->start == told.start && last->first_line == told.first_line &&
+	    !strcmp(last->system_name, told.system_name) && !strcmp(last->file, told.file))
+		return last->function;
+	told.function = *told.name ?
+				profile_add_function(naming->profile, told.name, told.system_name,
+						     told.file, told.first_line) :
+				profile_add_placeholder(naming->profile, naming->binary->path,
+							told.start, told.file);
+	*last = told;
+	return told.function;
+}
+
 static bool take_names(const struct naming *naming, struct cursor output)
 {
 	struct profile_location place = { .object = object_of(naming, false), .kind = FRAME_USER };
 	struct profile_line lines[MAX_INLINE_DEPTH];
+	struct told_frame recent[8] = { 0 };
 	const char *complaint = cursor_string(&output);
 
 	if (*complaint)
@@ -63,17 +87,15 @@ static bool take_names(const struct naming *naming, struct cursor output)
 		if (!count || count > MAX_INLINE_DEPTH)
 			return false;
 		for (uint64_t i = 0; i < count; i++) {
-			const char *name = cursor_string(&output),
-				   *system_name = cursor_string(&output);
-			const char *file = cursor_string(&output);
-			uint32_t line = cursor_u64(&output), first_line = cursor_u64(&output);
+			struct told_frame told = { .start = start };
 
+			told.name = cursor_string(&output);
+			told.system_name = cursor_string(&output);
+			told.file = cursor_string(&output);
+			lines[i].line = cursor_u64(&output);
+			told.first_line = cursor_u64(&output);
 			lines[i].function =
-				*name ? profile_add_function(naming->profile, name, system_name,
-							     file, first_line) :
-					profile_add_placeholder(naming->profile,
-								naming->binary->path, start, file);
-			lines[i].line = line;
+				function_of(naming, told, &recent[(count - i) % COUNT_OF(recent)]);
 		}
 		*site->location = profile_add_location(naming->profile, &place, lines, count);
 	}
@@ -174,11 +196,14 @@ static struct error *resolve_run(struct naming *naming, const struct kernel_sour
 	return NULL;
 }
 
-static int compare_sites(const void *left, const void *right)
+/* Two stable sorts by one word each. */
+static void sort_sites(struct site *sites, size_t count)
 {
-	const struct frame *a = left, *b = right;
-
-	return a->file != b->file ? COMPARE(a->file, b->file) : COMPARE(a->offset, b->offset);
+	for (int pass = 0; pass < 2; pass++) {
+		for (struct site *site = sites; site < sites + count; site++)
+			site->frame = (struct frame){ site->frame.offset, site->frame.file };
+		sort_by_key(sites, count, sizeof(*sites));
+	}
 }
 
 struct error *sites_resolve(struct binaries *binaries, const struct kernel_source *kernel,
@@ -195,7 +220,8 @@ struct error *sites_resolve(struct binaries *binaries, const struct kernel_sourc
 		    !vec_push(&sites, (struct site){ *frame, &locations[id] }))
 			return error_nomem();
 	}
-	vec_sort(&sites, compare_sites);
+	if (sites.len)
+		sort_sites(sites.at, sites.len);
 	vec_each(site, &sites) {
 		if ((site == sites.at || site[-1].frame.file != site->frame.file) &&
 		    !vec_push(&namings,

@@ -4,13 +4,14 @@
 #include "host/kernel_code.h"
 #include "profile/profile.h"
 #include "resolve/binaries.h"
-
-#define KALLSYMS "/proc/kallsyms"
+#include "resolve/kernel_symbols.h"
 
 /* What names the kernel's frames. */
 struct kernel_source {
 	const struct kernel_watch *watch;
-	const char *symbols; /* a file in kallsyms' format, or NULL */
+	struct kernel_symbols *symbols; /* read from @path when they are first needed */
+	const char *path;		/* a file in kallsyms' format, or NULL */
+	bool changing;			/* they may have been read before the watch's last look */
 	uint64_t shift; /* its addresses less the sampled ones: not 0 if it is of another boot */
 };
 

@@ -149,6 +149,7 @@ struct error *system_map_rename(struct profile *profile, const char *name, const
 	uint32_t count = table_count(&profile->locations);
 	autofree uint32_t *locations = calloc(count + 1, sizeof(*locations));
 	autovec VEC(struct site) sites = { 0 };
+	scoped(kernel_symbols_free) struct kernel_symbols read = { 0 };
 	static const struct kernel_watch no_modules;
 	struct kernel_anchors anchors;
 	autoclose int fd = -1;
@@ -176,7 +177,8 @@ struct error *system_map_rename(struct profile *profile, const char *name, const
 	TRY(system_map_open(path, &anchors, false, &fd));
 	snprintf(symbols, sizeof(symbols), "/proc/self/fd/%d", fd);
 	vec_sort(&sites, compare_sites);
-	TRY(kernel_resolve(&(struct kernel_source){ &no_modules, symbols, 0 },
-			   (struct site_run){ sites.at, sites.len }, profile));
+	TRY(kernel_resolve(
+		&(struct kernel_source){ .watch = &no_modules, .symbols = &read, .path = symbols },
+		(struct site_run){ sites.at, sites.len }, profile));
 	return profile_replace_locations(profile, locations);
 }

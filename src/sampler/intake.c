@@ -2,9 +2,9 @@
 
 #include <bpf/libbpf.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 
+#include "base/thread.h"
 #include "host/open.h"
 #include "host/proc.h"
 #include "records.h"
@@ -69,7 +69,6 @@ static void *serve(void *context)
 
 struct error *intake_start(struct intake *intake, int ring, size_t max_queued)
 {
-	sigset_t all, before;
 	int code;
 
 	*intake = (struct intake){
@@ -82,10 +81,7 @@ struct error *intake_start(struct intake *intake, int ring, size_t max_queued)
 	intake->stop = eventfd(0, EFD_CLOEXEC);
 	if (intake->ready < 0 || intake->stop < 0)
 		return error_os(errno, "create an eventfd");
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	code = pthread_create(&intake->thread, NULL, serve, intake);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	code = thread_start(&intake->thread, serve, intake);
 	intake->running = !code;
 	return code ? error_os(code, "start the ring's thread") : NULL;
 }

@@ -280,6 +280,7 @@ void sampler_close(struct sampler **closing)
 		return;
 	events_free(&sampler->events);
 	close_fd(&sampler->system_map);
+	kernel_symbols_free(&sampler->kernel_symbols);
 	intake_free(&sampler->intake);
 	binaries_free(&sampler->binaries);
 	deferred_free(&sampler->deferred);

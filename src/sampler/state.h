@@ -1,6 +1,7 @@
 /* A sampler's insides, for the files that make it up. */
 #pragma once
 
+#include "resolve/kernel_symbols.h"
 #include "resolve/system_map.h"
 #include "sampler/deferred.h"
 #include "sampler/events.h"
@@ -41,6 +42,7 @@ struct sampler {
 	struct intake intake;
 	struct deferred deferred;
 	struct kernel_anchors anchors;
+	struct kernel_symbols kernel_symbols;
 	int system_map; /* --kallsyms as it applies here, or -1 */
 	struct jits jits;
 

@@ -54,7 +54,7 @@ GUESTS = {
     "6.12": Guest("6.12", f"{CORE} namespace hidden rate"),
     "newest": Guest("newest", f"{CORE} clock"),
     "64-cpus": Guest("6.1", "crowd", smp="64"),
-    "160-possible-cpus": Guest("6.12", "offline hotplug", smp="3,maxcpus=160"),
+    "160-possible-cpus": Guest("6.1", "offline hotplug", smp="3,maxcpus=160"),
 }
 
 

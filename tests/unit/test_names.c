@@ -78,6 +78,7 @@ TEST(kernel_addresses_get_their_name_or_none)
 	};
 	scoped(kernel_watch_free) struct kernel_watch watch = { .extents = TABLE_OF(uint64_t),
 								.looks = 2 };
+	scoped(kernel_symbols_free) struct kernel_symbols symbols = { 0 };
 	FILE *file = fmemopen(kallsyms, strlen(kallsyms), "r");
 	scoped(profile_free) struct profile profile;
 	uint32_t locations[COUNT_OF(cases)];
@@ -95,8 +96,9 @@ TEST(kernel_addresses_get_their_name_or_none)
 		     true);
 	for (size_t i = 0; i < COUNT_OF(cases); i++)
 		sites[i] = (struct site){ { FILE_KERNEL, cases[i].address }, &locations[i] };
-	assert_ok(kernel_resolve_from(file, &(struct kernel_source){ .watch = &watch },
-				      (struct site_run){ sites, COUNT_OF(sites) }, &profile));
+	assert_true(kernel_symbols_read(&symbols, file));
+	assert_ok(kernel_resolve(&(struct kernel_source){ .watch = &watch, .symbols = &symbols },
+				 (struct site_run){ sites, COUNT_OF(sites) }, &profile));
 	fclose(file);
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
 		size_t lines;
