@@ -5,20 +5,26 @@
 #include "memory.h"
 
 #define KNOWN_THREADS 8192
+#define KNOWN_FUNCTIONS 256
+#define FRAME_WINDOW 512
 
 struct python_walk {
 	__u64 interpreter, thread; /* the search for the thread's state */
+	__u64 idle;		   /* one that is the thread's and runs no code, or 0 */
 	__u64 frame, cframe;
-	__u64 last_code, last_id; /* the frame before, which recursion repeats */
+	__u64 window_start, window_end; /* what @window holds */
+	__u64 last_code, last_id;	/* the frame before, which recursion repeats */
 	__u64 last_file, file_hash;
 	__u64 text_hash, text_address; /* what python_read_text() found */
 	__u32 text_size, text_width;
-	__u64 frame_words[PYTHON_STRUCT_BYTES / 8], code_words[PYTHON_STRUCT_BYTES / 8];
+	__u64 code_words[PYTHON_STRUCT_BYTES / 8];
 	__u64 text_words[PYTHON_TEXT_BYTES / 8 + 1];
+	__u64 window[(FRAME_WINDOW + PYTHON_STRUCT_BYTES) / 8];
 };
 
 /* It is touched only by samples that have met a runtime's binary. */
 struct runtime_scratch {
+	__u64 info_of; /* the file, and the version of the files, that @info is of */
 	struct runtime_info info;
 	__u64 base; /* what the loader has added to that binary's addresses */
 	__u64 seed; /* of function ids: forks share it, and other processes do not */
@@ -27,6 +33,7 @@ struct runtime_scratch {
 	union {
 		struct python_walk python;
 	};
+	__u64 sent[KNOWN_FUNCTIONS]; /* marks, as in the map of what is seen, which is far colder */
 	struct interpreted found;
 	struct function_record function;
 };
@@ -36,7 +43,8 @@ struct runtime_scratch {
  * CPUs may tear an entry, and it is checked before each use.
  */
 struct known_thread {
-	__u64 key, state;
+	__u64 key,
+		state; /* while it runs no code, the key also holds the list's head and the time */
 };
 
 ARRAY_MAP(known_threads, BPF_MAP_TYPE_ARRAY, struct known_thread, KNOWN_THREADS);

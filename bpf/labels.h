@@ -5,7 +5,7 @@
 #include "notice.h"
 
 /* Where cgroup v2 says nothing, as on hosts that use only v1, the CPU controller's is taken. */
-INLINE __u64 label_cgroup(struct task_struct *task, __u32 sample_epoch)
+INLINE __u64 label_cgroup(struct scratch *scratch, struct task_struct *task)
 {
 	struct css_set *set = BPF_CORE_READ(task, cgroups);
 	struct kernfs_node *node = BPF_CORE_READ(set, dfl_cgrp, kn);
@@ -26,9 +26,11 @@ INLINE __u64 label_cgroup(struct task_struct *task, __u32 sample_epoch)
 	id |= BPF_CORE_READ(node, id);
 	hash = hash_mix(settings.seed, id);
 	sent = seen_slot(hash);
-	hash = interval_mark(hash, sample_epoch);
-	if (sent && *sent != hash && announce_cgroup(id, (__u64)node))
-		*sent = hash;
+	hash = interval_mark(hash, scratch->epoch);
+	if (!sent || hash == scratch->cgroup_mark)
+		return id;
+	if (*sent == hash || announce_cgroup(id, (__u64)node))
+		scratch->cgroup_mark = *sent = hash;
 	return id;
 }
 
@@ -49,7 +51,7 @@ INLINE bool label_task(struct scratch *scratch, struct task_struct *task, __u64 
 	}
 	BPF_CORE_READ_STR_INTO(&key->thread, task, comm);
 	BPF_CORE_READ_STR_INTO(&key->process, leader, comm);
-	key->cgroup = label_cgroup(task, scratch->epoch);
+	key->cgroup = label_cgroup(scratch, task);
 	return true;
 }
 

@@ -14,6 +14,8 @@
 #define PYTHON_ENTRY_OWNER 3	/* and above: a frame on the C stack that only ends a run */
 #define PYTHON_TAG_BITS 3ULL
 #define PYTHON_TEXT_TAIL 64
+#define PYTHON_ABSENCE_SHIFT 27 /* a thread that ran no code is not searched for again for 134 ms \
+				 */
 #define MAX_PYTHON_TEXT (1 << 20)
 #define MAX_PYTHON_CODE (1 << 26)
 
@@ -56,6 +58,7 @@ GLOBAL python_try_thread(__u64 state)
 	walk = &runtime->python;
 	if (!is_pthread_of(scratch->task, read_user_word(state + layout->thread_id)))
 		return false;
+	walk->idle = state;
 	walk->cframe = layout->thread_cframe ? read_user_word(state + layout->thread_cframe) : 0;
 	walk->frame = read_user_word(layout->thread_frame ? state + layout->thread_frame :
 							    walk->cframe + layout->cframe_frame);
@@ -75,7 +78,9 @@ GLOBAL python_search_step(void)
 	if (walk->thread) {
 		if (python_try_thread(walk->thread))
 			return PYTHON_DONE;
-		walk->thread = read_user_word(walk->thread + layout->thread_next);
+		walk->thread = walk->idle == walk->thread ?
+				       0 :
+				       read_user_word(walk->thread + layout->thread_next);
 		return PYTHON_MORE;
 	}
 	walk->interpreter = read_user_word(walk->interpreter + layout->interpreter_next);
@@ -99,26 +104,46 @@ GLOBAL python_find_thread(__u64 tid)
 {
 	struct runtime_scratch *runtime = get_runtime();
 	struct known_thread *known = array_at(&known_threads, tid % KNOWN_THREADS);
-	__u64 newest, key;
+	const struct python_layout *layout;
 	int result = PYTHON_MORE;
+	__u64 newest, key, absent;
+	struct python_walk *walk;
+	bool alone;
 
 	if (!runtime || !known)
 		return false;
-	newest = read_user_word(runtime->base + runtime->info.python.interpreters);
+	layout = &runtime->info.python;
+	walk = &runtime->python;
+	newest = read_user_word(runtime->base + layout->interpreters);
 	key = hash_mix(runtime->seed + newest, tid);
 	if (known->key == key && python_try_thread(known->state))
 		return true;
 	if (!newest)
 		return false;
-	runtime->python.interpreter = newest;
-	runtime->python.thread = read_user_word(newest + runtime->info.python.interpreter_threads);
+	alone = !read_user_word(newest + layout->interpreter_next);
+	/* A new state becomes the head, and may have the address of the one that was. */
+	walk->interpreter = newest;
+	walk->thread = read_user_word(newest + layout->interpreter_threads);
+	if (python_try_thread(walk->thread)) {
+		*known = (struct known_thread){ key, walk->thread };
+		return true;
+	}
+	absent = hash_mix(hash_mix(key, walk->thread),
+			  read_user_word(walk->thread + layout->thread_next)) +
+		 (bpf_ktime_get_ns() >> PYTHON_ABSENCE_SHIFT);
+	if (alone && known->key == absent)
+		return known->state && python_try_thread(known->state);
+	walk->idle = 0;
 	for (int i = 0; i < PYTHON_THREAD_LOOPS && !result; i++)
 		result = python_search_steps();
-	if (result != PYTHON_DONE)
-		return false;
-	known->key = runtime->python.interpreter == newest ? key : 0;
-	known->state = runtime->python.thread;
-	return true;
+	if (pages.wanted)
+		return result == PYTHON_DONE;
+	if (result == PYTHON_DONE)
+		*known = (struct known_thread){ walk->interpreter == newest ? key : 0,
+						walk->thread };
+	else
+		*known = (struct known_thread){ alone ? absent : 0, walk->idle };
+	return result == PYTHON_DONE;
 }
 
 /* Finds a string's characters, and hashes them, or the last of them. False if it is no string. */
@@ -238,7 +263,7 @@ INLINE bool python_identify(struct runtime_scratch *runtime, __u64 code)
 {
 	const struct python_layout *layout = &runtime->info.python;
 	struct python_walk *walk = &runtime->python;
-	__u64 file, id, *sent, mark;
+	__u64 file, id, slot, *known, *sent, mark;
 
 	if (!python_read(walk->code_words, layout->code_size, code) ||
 	    python_word(walk->code_words, layout->object_type) != runtime->base + layout->code_type)
@@ -257,19 +282,45 @@ INLINE bool python_identify(struct runtime_scratch *runtime, __u64 code)
 	id = function_id(hash_mix(id, python_word(walk->code_words, layout->code_lines)));
 	walk->last_code = code;
 	walk->last_id = id;
-	sent = seen_slot(id);
 	mark = interval_mark(id, runtime->epoch);
-	if (sent && *sent != mark && python_send_function(id))
-		*sent = mark;
+	slot = id;
+	opaque(slot);
+	known = &runtime->sent[slot % KNOWN_FUNCTIONS];
+	sent = *known == mark ? NULL : seen_slot(id);
+	if (sent && (*sent == mark || python_send_function(id)))
+		*known = *sent = mark;
 	return true;
 }
 
-/* In bytes from the start of the function's bytecode. */
-INLINE __u64 python_instruction(const struct python_layout *layout, struct python_walk *walk)
+/* From 3.11 a frame mostly lies just above its caller's, so that one read serves several. */
+INLINE const __u64 *python_frame(const struct python_layout *layout, struct python_walk *walk)
 {
-	__u64 offset = python_part(walk->frame_words, layout->frame_instruction);
+	__u64 frame = walk->frame, end = frame + layout->frame_size, at;
+
+	if (frame < walk->window_start || end > walk->window_end) {
+		__u64 below = layout->minor >= 11 ? frame % PAGE_BYTES : 0, size;
+
+		below = below < FRAME_WINDOW ? below : FRAME_WINDOW;
+		walk->window_start = frame - below;
+		walk->window_end = end;
+		size = below + layout->frame_size;
+		opaque(size);
+		if (frame % 8 || size > sizeof(walk->window) ||
+		    !read_user(walk->window, size, frame - below))
+			return NULL;
+	}
+	at = (frame - afresh(walk->window_start)) / 8;
+	opaque(at);
+	return at <= FRAME_WINDOW / 8 ? walk->window + at : NULL;
+}
+
+/* In bytes from the start of the function's bytecode. */
+INLINE __u64 python_instruction(const struct python_layout *layout, struct python_walk *walk,
+				const __u64 *frame_words)
+{
+	__u64 offset = python_part(frame_words, layout->frame_instruction);
 	__u64 start = walk->last_code + layout->code_instructions;
-	__u32 copy = layout->frame_copy ? python_part(walk->frame_words, layout->frame_copy) : 0;
+	__u32 copy = layout->frame_copy ? python_part(frame_words, layout->frame_copy) : 0;
 
 	if (copy)
 		start = read_user_word(python_word(walk->code_words, layout->code_copies) + 8 +
@@ -284,6 +335,7 @@ GLOBAL python_step(void)
 	struct runtime_scratch *runtime = get_runtime();
 	const struct python_layout *layout;
 	struct python_walk *walk;
+	const __u64 *frame_words;
 	__u64 code;
 	__u8 entry;
 
@@ -291,22 +343,24 @@ GLOBAL python_step(void)
 		return PYTHON_FAILED;
 	layout = &runtime->info.python;
 	walk = &runtime->python;
-	if (!python_read(walk->frame_words, layout->frame_size, walk->frame))
+	frame_words = python_frame(layout, walk);
+	if (!frame_words)
 		return PYTHON_FAILED;
-	entry = layout->frame_entry ? python_part(walk->frame_words, layout->frame_entry) : 1;
+	entry = layout->frame_entry ? python_part(frame_words, layout->frame_entry) : 1;
 	if (layout->minor >= 12 && entry >= PYTHON_ENTRY_OWNER) {
 		add_interpreted(runtime, FILE_RUN_END, walk->frame);
 	} else {
-		code = python_word(walk->frame_words, layout->frame_code) & ~PYTHON_TAG_BITS;
+		code = python_word(frame_words, layout->frame_code) & ~PYTHON_TAG_BITS;
 		if (!code || (code != walk->last_code && !python_identify(runtime, code)))
 			return PYTHON_FAILED;
-		add_interpreted(runtime, walk->last_id, python_instruction(layout, walk));
+		add_interpreted(runtime, walk->last_id,
+				python_instruction(layout, walk, frame_words));
 	}
 	if (layout->minor < 12 && entry && walk->cframe) {
 		add_interpreted(runtime, FILE_RUN_END, walk->cframe);
 		walk->cframe = read_user_word(walk->cframe + layout->cframe_previous);
 	}
-	walk->frame = python_word(walk->frame_words, layout->frame_previous);
+	walk->frame = python_word(frame_words, layout->frame_previous);
 	return walk->frame ? PYTHON_MORE : PYTHON_DONE;
 }
 
@@ -325,7 +379,7 @@ INLINE void python_collect(struct runtime_scratch *runtime, __u32 tid)
 
 	if (!python_find_thread(tid))
 		return;
-	runtime->python.last_code = runtime->python.last_file = 0;
+	runtime->python.last_code = runtime->python.last_file = runtime->python.window_end = 0;
 	for (int i = 0; i < MAX_INTERPRETED_FRAMES / PYTHON_LOOP && !result; i++)
 		result = python_steps();
 	if (result == PYTHON_MORE)

@@ -9,7 +9,8 @@
 #define MAX_FILES 16384
 #define MAX_RUNTIMES 512
 #define MAX_TARGET_CGROUPS 32
-#define PAGE_COPIES 256 /* of one sleeping thread's memory */
+#define PAGE_COPIES 256	  /* of one sleeping thread's memory */
+#define WALKS_PER_CPU 256 /* of waits, in each of the kernel side's windows, at the full rate */
 
 /* The table pool grows by chunks of 4 MiB. */
 #define POOL_CHUNK_CELLS (1U << 18)

@@ -57,12 +57,9 @@ INLINE void forget_regs(struct pt_regs *regs)
 }
 
 /* Much the same for every entry to the kernel from one place, and seldom for two places. */
-INLINE __u64 saved_call_site(const struct pt_regs *saved)
+INLINE __u64 hash_call_site(const struct pt_regs *saved)
 {
-	__u64 words[3] = { 0 }; /* the link register, sp and ip */
-
-	bpf_probe_read_kernel(words, sizeof(words), &saved->regs[REG_RA]);
-	return words[0] << 32 ^ words[2] << 16 ^ words[1];
+	return saved->regs[REG_RA] << 32 ^ saved->ip << 16 ^ saved->sp;
 }
 
 /*

@@ -64,12 +64,9 @@ INLINE void forget_regs(struct pt_regs *regs)
 }
 
 /* Much the same for every entry to the kernel from one place, and seldom for two places. */
-INLINE __u64 saved_call_site(const struct pt_regs *saved)
+INLINE __u64 hash_call_site(const struct pt_regs *saved)
 {
-	__u64 words[4] = { 0 }; /* ip, cs, flags and sp */
-
-	bpf_probe_read_kernel(words, sizeof(words), &saved->ip);
-	return words[0] << 16 ^ words[3];
+	return saved->ip << 16 ^ saved->sp;
 }
 
 /* Whether pthread_self() gives @id there. In glibc and in musl it is the thread pointer. */

@@ -23,9 +23,13 @@ GLOBAL collect_interpreted(void)
 
 	if (!scratch || !runtime)
 		return false;
-	info = bpf_map_lookup_elem(&runtimes, &scratch->met.file);
-	if (!info || bpf_probe_read_kernel(&runtime->info, sizeof(*info), info))
-		return false;
+	if (runtime->info_of != scratch->met.file + scratch->salt) {
+		info = bpf_map_lookup_elem(&runtimes, &scratch->met.file);
+		if (!info || bpf_probe_read_kernel(&runtime->info, sizeof(*info), info))
+			return false;
+		runtime->info_of = scratch->met.file + scratch->salt;
+	}
+	info = &runtime->info;
 	for (int i = RUNTIME_SEGMENTS; i--;)
 		if (scratch->met.offset < info->segments[i].end)
 			runtime->base = scratch->met.bias - info->segments[i].shift;

@@ -54,17 +54,6 @@ INLINE void adopt_sleeper(struct task_struct *task, __u64 address)
 		waiter->since = 0;
 }
 
-GLOBAL try_sleeper(int kernel_whole)
-{
-	struct scratch *scratch = get_scratch();
-
-	if (!scratch)
-		return STOP_UNREADABLE;
-	pages.wanted = 0;
-	forget_regs(&scratch->regs);
-	return take_stack(scratch, kernel_whole, false); /* a sleeper can wait for its tables */
-}
-
 INLINE enum stop walk_sleeper(struct scratch *scratch, struct task_struct *task)
 {
 	int kernel_whole = true, stop = STOP_UNREADABLE;
@@ -80,7 +69,9 @@ INLINE enum stop walk_sleeper(struct scratch *scratch, struct task_struct *task)
 		char *page;
 
 		pages.count = i;
-		stop = try_sleeper(afresh(scratch->key.stop));
+		pages.wanted = 0;
+		/* A sleeper can wait for its tables. */
+		stop = take_waiting_stack(afresh(scratch->key.stop), false);
 		page = (char *)(pages.wanted & ~(PAGE_BYTES - 1));
 		copy = array_at(&page_copies, i);
 		if (!pages.wanted || !copy)

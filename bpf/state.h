@@ -43,11 +43,14 @@ bool types_fit = false;
 
 /* Written by userspace during the run. */
 __u32 epoch = 0;
-__u32 command_pid = 0; /* becomes a target when it calls execve */
-__s64 copy_budget = 0; /* bytes of stack that may still be scanned for userspace */
+__u32 command_pid = 0;	 /* becomes a target when it calls execve */
+__s64 copy_budget = 0;	 /* bytes of stack that may still be scanned for userspace */
+__u32 files_version = 0; /* changes after the map of files has */
 
 #define WINDOW_SIZE 1024
 #define KEPT_MAPPINGS 8
+#define KEPT_SPACES 16
+#define KEPT_RULES 2048
 #define SKIPPED_RANGES 16
 
 struct range {
@@ -60,7 +63,25 @@ struct found_vma {
 	struct vm_area_struct *vma;
 	struct file *file;
 	struct mapping mapping;
+	bool runtime, settled; /* of code; @settled unless userspace has yet to hear or to answer */
 	__u64 node[32];
+};
+
+struct kept_mapping {
+	struct mapping mapping;
+	bool runtime; /* its file is in the map of runtimes */
+};
+
+/* The code that walks have passed in one address space, for as long as @key holds. */
+struct kept_space {
+	__u64 key, count;
+	struct kept_mapping mappings[KEPT_MAPPINGS];
+};
+
+/* What a CPU remembers between samples, each in the slot of its hash. */
+struct memory {
+	struct kept_space spaces[KEPT_SPACES];
+	__u64 rules[KEPT_RULES]; /* a hash of the place above the rule's number */
 };
 
 struct scratch {
@@ -68,7 +89,9 @@ struct scratch {
 	struct task_struct *task;
 	struct pt_regs regs;
 	__u64 window_address; /* the stack is read an aligned window at a time */
-	__u32 kept_count, kernel_depth;
+	__u64 salt;	      /* of what is kept, which so ends with the files' version */
+	__u64 cgroup_mark;    /* of the cgroup that was last sent */
+	__u32 space, kernel_depth;
 	__u32 epoch;	  /* as it was when the sample began */
 	__u64 trampoline; /* of uretprobes, or 0 */
 	struct return_instance *hijacked;
@@ -77,11 +100,10 @@ struct scratch {
 		__u64 file, offset, bias;
 		bool jit;
 	} met;
-	struct mapping kept[KEPT_MAPPINGS];
 	struct found_vma found;
 	__u64 window[WINDOW_SIZE / 8];
-	struct walk walk;
 	__u64 kernel[MAX_KERNEL_FRAMES];
+	struct walk walk;
 
 	struct {
 		__u64 next, stack_end;
@@ -116,6 +138,7 @@ struct scratch {
 
 /* Userspace sets the sizes that are 1 here, where it needs more. */
 ARRAY_MAP(scratches, BPF_MAP_TYPE_PERCPU_ARRAY, struct scratch, 1);
+ARRAY_MAP(memories, BPF_MAP_TYPE_PERCPU_ARRAY, struct memory, 1);
 ARRAY_MAP(copies, BPF_MAP_TYPE_PERCPU_ARRAY, struct deferred_record, 1);
 ARRAY_MAP(counters, BPF_MAP_TYPE_PERCPU_ARRAY, struct counters, 1);
 ARRAY_MAP(target_pids, BPF_MAP_TYPE_ARRAY, __u64, 1);

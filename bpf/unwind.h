@@ -3,6 +3,7 @@
 #pragma once
 
 #include "identity.h"
+#include "keep.h"
 #include "memory.h"
 #include "notice.h"
 #include "uprobes.h"
@@ -45,6 +46,34 @@ STEP const union pool_cell *walk_cell(struct walk *walk, __u32 cell)
 	return chunk ? array_at(chunk, cell % POOL_CHUNK_CELLS) : NULL;
 }
 
+GLOBAL search_rules(__u64 offset)
+{
+	struct scratch *scratch = get_scratch();
+
+	return scratch ? (int)search_table(&scratch->walk, offset) : RULE_NONE;
+}
+
+STEP __u32 walk_search(struct walk *walk, __u64 offset)
+{
+	__u64 mark, *kept = kept_rule(scratch_of(walk), offset, &mark);
+
+	if (!kept)
+		return RULE_NONE;
+	if ((*kept ^ mark) > ROW_RULE_MASK)
+		*kept = mark | (search_rules(offset) & ROW_RULE_MASK);
+	return *kept & ROW_RULE_MASK;
+}
+
+INLINE void note_passing(struct scratch *scratch, const struct mapping *mapping, bool runtime)
+{
+	scratch->met.jit |= mapping->table.state == FILE_NOT_ELF;
+	if (runtime && !scratch->met.file) {
+		scratch->met.file = mapping->file;
+		scratch->met.offset = mapping->start - mapping->bias;
+		scratch->met.bias = mapping->bias;
+	}
+}
+
 /* Gives the mapping that was last found its file and table. False if it holds no code. */
 GLOBAL identify_code(void)
 {
@@ -65,6 +94,8 @@ GLOBAL identify_code(void)
 		return false;
 
 	mapping->table = (struct unwind_table){ 0 };
+	scratch->found.runtime = false;
+	scratch->found.settled = true;
 	/* Loaders map privately. Shared code is a JIT's, and changes with every write. */
 	if (scratch->found.file && !(flags & VM_MAYSHARE)) {
 		id = file_id(scratch->found.file);
@@ -81,14 +112,11 @@ GLOBAL identify_code(void)
 	known = bpf_map_lookup_elem(&files, &id);
 	if (known) {
 		mapping->table = known->table;
-		scratch->met.jit |= known->table.state == FILE_NOT_ELF;
+		scratch->found.runtime = known->runtime;
+		note_passing(scratch, mapping, known->runtime);
 	}
-	if (known && known->runtime && !scratch->met.file) {
-		scratch->met.file = id;
-		scratch->met.offset = mapping->start - mapping->bias;
-		scratch->met.bias = mapping->bias;
-	}
-	if (known && !known->wanted)
+	scratch->found.settled = known && !known->wanted;
+	if (scratch->found.settled)
 		return true;
 	sent = known ? NULL : seen_slot(id);
 	if (id == FILE_VDSO || (sent && *sent == id) || !announce_file(scratch))
@@ -103,14 +131,17 @@ GLOBAL identify_code(void)
 GLOBAL enter_mapping(__u64 address)
 {
 	struct scratch *scratch = get_scratch();
+	struct kept_space *space = scratch ? kept_space(scratch) : NULL;
 	enum vma_result result;
-	__u64 count;
 
-	if (!scratch)
+	if (!scratch || !space)
 		return STOP_MAPPING_RACE;
-	for (__u32 i = 0; i < KEPT_MAPPINGS && i < afresh(scratch->kept_count); i++) {
-		if (address >= scratch->kept[i].start && address < scratch->kept[i].end) {
-			scratch->walk.mapping = scratch->kept[i];
+	for (__u32 i = 0; i < KEPT_MAPPINGS && i < afresh(space->count); i++) {
+		const struct kept_mapping *kept = &space->mappings[i];
+
+		if (address >= kept->mapping.start && address < kept->mapping.end) {
+			scratch->walk.mapping = kept->mapping;
+			note_passing(scratch, &kept->mapping, kept->runtime);
 			return WALK_ON;
 		}
 	}
@@ -122,9 +153,7 @@ GLOBAL enter_mapping(__u64 address)
 	if (result == VMA_GAP || !identify_code())
 		return STOP_BAD_FRAME;
 	scratch->walk.mapping = scratch->found.mapping;
-	count = scratch->kept_count++;
-	opaque(count);
-	scratch->kept[count % KEPT_MAPPINGS] = scratch->found.mapping;
+	keep_mapping(scratch, space);
 	return WALK_ON;
 }
 

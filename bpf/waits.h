@@ -16,6 +16,8 @@
 #define WAIT_WINDOW_SHIFT 27 /* 134 ms */
 #define WALKS_PER_SITE 32    /* in a window */
 #define WAIT_SITES 1024
+#define MAX_TOLD_APART 64 /* the weight up to which a site's callers are told apart */
+#define TELLING_TIME ((1U << WAIT_WINDOW_SHIFT) / 32) /* that a CPU may spend on it in a window */
 #define WHOLE_WALK 1024 /* the unit in which a CPU's demand is counted */
 
 /* What has been counted in this window and in the one before. */
@@ -24,7 +26,7 @@ struct rate {
 };
 
 struct wait_rates {
-	struct rate cpu, sites[WAIT_SITES];
+	struct rate cpu, telling, sites[WAIT_SITES];
 };
 
 ARRAY_MAP(wait_rates, BPF_MAP_TYPE_PERCPU_ARRAY, struct wait_rates, 1);
@@ -50,20 +52,61 @@ INLINE __u32 add_to_rate(struct rate *rate, __u32 window, __u32 amount)
 	return rate->now > rate->before ? rate->now : rate->before;
 }
 
+/* Of @scratch->task, from the registers that the kernel saved. */
+GLOBAL take_waiting_stack(int kernel_whole, int may_defer)
+{
+	struct scratch *scratch = get_scratch();
+
+	if (!scratch)
+		return STOP_UNREADABLE;
+	forget_regs(&scratch->regs);
+	return take_stack(scratch, kernel_whole, may_defer && !settings.sleepers);
+}
+
+INLINE __u32 weigh_site(struct wait_rates *rates, __u32 window, __u64 site)
+{
+	opaque(site);
+	return 1 + add_to_rate(&rates->sites[site % WAIT_SITES], window, 1) / WALKS_PER_SITE;
+}
+
+INLINE __u64 call_site(struct task_struct *task)
+{
+	struct scratch *scratch;
+
+	/* The helper's pointer needs no second helper to read through. */
+	if (bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_task_pt_regs))
+		return hash_call_site((void *)bpf_task_pt_regs(task));
+	scratch = get_scratch();
+	return scratch && read_saved_regs(task->stack + user_regs_offset, &scratch->regs) ?
+		       hash_call_site(&scratch->regs) :
+		       0;
+}
+
 /*
  * N is chosen for the thread and the place of its system call, so that a busy loop does not thin
- * out the rare waits beside it, and only then for the CPU.
+ * out the rare waits beside it, and only then for the CPU. One place in libc serves many callers:
+ * while it is affordable, a walk that sends nothing tells them apart.
  */
 INLINE __u32 choose_weight(struct task_struct *task, __u64 now, __u32 budget)
 {
 	struct wait_rates *rates = array_at(&wait_rates, 0);
 	__u32 window = now >> WAIT_WINDOW_SHIFT, weight;
-	__u64 site = hash_mix(task->pid, saved_call_site(task->stack + user_regs_offset));
+	struct scratch *scratch;
 
 	if (!rates)
 		return 1;
-	opaque(site);
-	weight = 1 + add_to_rate(&rates->sites[site % WAIT_SITES], window, 1) / WALKS_PER_SITE;
+	weight = weigh_site(rates, window, hash_mix(task->pid, call_site(task)));
+	if (settings.user_frames && weight > 1 && weight <= MAX_TOLD_APART &&
+	    (rates->telling.window != window ||
+	     rates->telling.now < TELLING_TIME / WALKS_PER_CPU * budget) &&
+	    (scratch = get_scratch())) {
+		scratch->epoch = afresh(epoch);
+		scratch->kernel_depth = 0;
+		label_other_task(scratch, current_task());
+		take_waiting_stack(true, false);
+		weight = weigh_site(rates, window, hash_mix(task->pid, scratch->walk.stack.id));
+		add_to_rate(&rates->telling, window, bpf_ktime_get_ns() - now);
+	}
 	return weight *
 	       (1 + add_to_rate(&rates->cpu, window, WHOLE_WALK / weight) / (budget * WHOLE_WALK));
 }
@@ -109,12 +152,11 @@ INLINE void walk_wait(void *context, struct scratch *scratch, struct waiter *wai
 		kernel_whole =
 			note_kernel_stack(scratch, bpf_get_stack(context, scratch->kernel,
 								 sizeof(scratch->kernel), 0));
-	forget_regs(&scratch->regs);
 	scratch->key.stack = hash_mix(waiter->since, (__u64)scratch->task) | 1;
 	scratch->key.leaf = (struct frame){ FILE_NONE, 0 };
 	scratch->key.stop = WALK_ON;
 	scratch->key.waiting = true;
-	stop = take_stack(scratch, kernel_whole, true);
+	stop = take_waiting_stack(kernel_whole, true);
 	if (!send_beginning(scratch, waiter, stop))
 		return;
 	/* A walk without tables may have passed an interpreter unawares. */

@@ -21,6 +21,10 @@ enum maple_type {
 	maple_arange_64 = 3,
 };
 
+enum bpf_func_id {
+	BPF_FUNC_task_pt_regs = 175,
+};
+
 enum cgroup_subsys_id {
 	cpu_cgrp_id,
 };
@@ -148,6 +152,19 @@ struct mm_struct {
 	struct uprobes_state uprobes_state;
 };
 
+/* The count of changes to the mappings: of removals alone before 6.1, and none until 6.4. */
+typedef struct seqcount {
+	unsigned int sequence;
+} seqcount_t;
+
+struct mm_struct___counted {
+	seqcount_t mm_lock_seq;
+};
+
+struct mm_struct___before_6_14 {
+	int mm_lock_seq;
+};
+
 struct rb_node {
 	struct rb_node *rb_right, *rb_left;
 };
@@ -158,6 +175,7 @@ struct rb_root {
 
 struct mm_struct___before_6_1 {
 	struct rb_root mm_rb;
+	__u64 vmacache_seqnum;
 };
 
 struct vm_area_struct___before_6_1 {

@@ -3,7 +3,6 @@
 
 #include "sampler/state.h"
 
-#define WALKS_PER_CPU 256 /* in each of the kernel side's windows, at the full rate */
 #define LEAST_WALKS_PER_CPU 8
 #define FIRST_SCANS_WITHIN (2 * SECOND)
 #define LAST_SCANS_WITHIN (2 * SECOND)

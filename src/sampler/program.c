@@ -200,7 +200,8 @@ static bool share_maps(struct profiler_bpf *second, const struct profiler_bpf *f
 	bpf_object__for_each_map(map, second->obj)
 	{
 		if (bpf_map__is_internal(map) || map == second->maps.page_copies ||
-		    map == second->maps.scratches || map == second->maps.runtime_scratches)
+		    map == second->maps.scratches || map == second->maps.memories ||
+		    map == second->maps.runtime_scratches)
 			continue;
 		if (bpf_map__reuse_fd(
 			    map, bpf_object__find_map_fd_by_name(first->obj, bpf_map__name(map))))
@@ -232,7 +233,7 @@ struct error *program_load_sleepers(struct program *program,
 						  "miss the threads that are asleep already"),
 				  "it needs Linux 5.18, and --verbose shows any other reason");
 	program->map_bytes += bytes_of(second->maps.page_copies) +
-			      bytes_of(second->maps.scratches) +
+			      bytes_of(second->maps.scratches) + bytes_of(second->maps.memories) +
 			      bytes_of(second->maps.runtime_scratches);
 	program->sleepers = bpf_link__fd(second->links.tally_sleepers);
 	program->asleep_since = &second->bss->asleep_since;
@@ -294,4 +295,11 @@ struct error *program_counters(const struct program *program, struct counters *s
 void program_forget(const struct program *program, uint64_t id)
 {
 	__atomic_store_n(&program->seen[id % SEEN_SLOTS], 0, __ATOMIC_RELAXED);
+}
+
+void program_files_changed(const struct program *program)
+{
+	__atomic_add_fetch(&program->skeleton->bss->files_version, 1, __ATOMIC_SEQ_CST);
+	if (program->sleepers)
+		__atomic_add_fetch(&program->second->bss->files_version, 1, __ATOMIC_SEQ_CST);
 }

@@ -187,10 +187,13 @@ struct error *tables_publish(struct tables *tables, uint64_t file, bool wanted)
 	const struct known_file known = { tables_find(tables, file), wanted,
 					  place && place->runtime };
 
-	/* If the map is full, this file's walks go on being finished in userspace. */
-	if (known.table.state == FILE_PENDING ||
-	    !bpf_map_update_elem(tables->program->files, &file, &known, BPF_ANY))
+	if (known.table.state == FILE_PENDING)
 		return NULL;
+	if (!bpf_map_update_elem(tables->program->files, &file, &known, BPF_ANY)) {
+		program_files_changed(tables->program);
+		return NULL;
+	}
+	/* If the map is full, this file's walks go on being finished in userspace. */
 	if (errno != E2BIG)
 		return error_os(errno, "give the BPF program an unwind table");
 	warn_once(tables, "more binaries have run than the kernel side has room for");
@@ -216,6 +219,7 @@ struct error *tables_install(struct tables *tables, uint64_t file, enum file_sta
 void tables_withdraw(struct tables *tables, uint64_t file)
 {
 	bpf_map_delete_elem(tables->program->files, &file); /* fails only if it is not there */
+	program_files_changed(tables->program);
 	program_forget(tables->program, file);
 }
 

@@ -27,6 +27,11 @@ STEP const union pool_cell *walk_cell(struct walk *walk, __u32 cell)
 	return replay->cell(replay, cell);
 }
 
+STEP __u32 walk_search(struct walk *walk, __u64 offset)
+{
+	return search_table(walk, offset);
+}
+
 /* The first stack lies at the top of the address space. */
 __u64 host_address_mask(void)
 {

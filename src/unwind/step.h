@@ -23,6 +23,8 @@ STEP bool walk_read(struct walk *walk, __u64 address, __u64 *value);
 STEP enum stop walk_map(struct walk *walk, __u64 address);
 /* A cell of the table pool, or NULL. */
 STEP const union pool_cell *walk_cell(struct walk *walk, __u32 cell);
+/* What search_table() gives. */
+STEP __u32 walk_search(struct walk *walk, __u64 offset);
 /* The bits that a user address may have on this host. */
 STEP __u64 walk_address_mask(void);
 
@@ -38,17 +40,16 @@ STEP __u32 pool_word(struct walk *walk, __u32 at)
 	return cell ? cell->words[at & 3] : 0;
 }
 
-/* The rule for a file offset in the present mapping, or NULL. */
-STEP const struct unwind_rule *find_rule(struct walk *walk, __u64 offset)
+/* The number of the rule for a file offset in the present mapping. */
+STEP __u32 search_table(struct walk *walk, __u64 offset)
 {
 	const struct unwind_table *table = &walk->mapping.table;
 	__u64 bucket = (offset >> BUCKET_BITS) - table->first_bucket;
 	__u32 key = (__u32)offset << ROW_RULE_BITS | ROW_RULE_MASK;
-	const union pool_cell *cell;
 	__u32 low, high;
 
 	if (bucket >= table->buckets)
-		return NULL;
+		return RULE_NONE;
 	low = pool_word(walk, table->index + bucket);
 	high = pool_word(walk, table->index + bucket + 1);
 	for (int i = 0; i <= BUCKET_BITS && low < high; i++) {
@@ -59,8 +60,16 @@ STEP const struct unwind_rule *find_rule(struct walk *walk, __u64 offset)
 		else
 			high = middle;
 	}
-	cell = walk_cell(walk,
-			 table->rules + (pool_word(walk, table->index + low - 1) & ROW_RULE_MASK));
+	return pool_word(walk, table->index + low - 1) & ROW_RULE_MASK;
+}
+
+/* NULL where there is none. */
+STEP const struct unwind_rule *find_rule(struct walk *walk, __u64 offset)
+{
+	__u32 number = walk->mapping.table.buckets ? walk_search(walk, offset) : RULE_NONE;
+	const union pool_cell *cell =
+		number ? walk_cell(walk, walk->mapping.table.rules + number) : NULL;
+
 	return cell ? &cell->rule : NULL;
 }
 

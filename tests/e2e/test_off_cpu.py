@@ -59,6 +59,12 @@ def test_frequent_waits_are_weighted_without_bias(sleeper):
         assert run.folded.through(name).total == pytest.approx(time, abs=allowed), run.folded
 
 
+def test_rare_caller_of_a_busy_call_site_is_measured_exactly(sleeper):
+    run, (lengthy,) = measure("--", sleeper, "seldom", 40)
+    assert run.stats["waits_walked"] < run.stats["waits"] / 2
+    assert run.folded.through("lengthy").total == pytest.approx(lengthy, rel=0.05), run.folded
+
+
 def test_long_wait_after_a_burst_counts_once(sleeper):
     """Its call site is the busy one, where about one wait in a hundred is walked."""
     run, _ = measure("--", "taskset", "-c", 0, sleeper, "burst", 20000)

@@ -49,6 +49,23 @@ static FRAME void alternate(int rounds, int first, int second)
 	printf("%.0f %.0f\n", spent[0] * 1e6, spent[1] * 1e6);
 }
 
+/* Waits of 20 ms, each after a hundred of 0.1 ms at the same call site. */
+static FRAME void seldom(int rounds)
+{
+	double spent = 0;
+
+	for (int i = 0; i < rounds; i++) {
+		double start;
+
+		for (int j = 0; j < 100; j++)
+			brief(100);
+		start = off_cpu_seconds();
+		lengthy(20000);
+		spent += off_cpu_seconds() - start;
+	}
+	printf("%.0f\n", spent * 1e6);
+}
+
 static FRAME void work(void)
 {
 	BURN(0.05);
@@ -126,6 +143,8 @@ FRAME int main(int argc, char **argv)
 		alternate(number, 2000, 100000);
 	else if (!strcmp(name, "frequent"))
 		alternate(number, 50, 500);
+	else if (!strcmp(name, "seldom"))
+		seldom(number);
 	else
 		mixed(number);
 	return 0;

@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * What a CPU keeps from one sample to the next. At 99 Hz the kernel's structures and the tables
+ * have left the caches by then, and looking them up again is most of a walk's cost.
+ */
+#pragma once
+
+#include "state.h"
+
+/* False if this kernel does not count the changes to an address space. */
+INLINE bool count_changes(struct mm_struct *mm, __u64 *changes)
+{
+	struct mm_struct___before_6_14 *plain = (void *)mm;
+	struct mm_struct___before_6_1 *old = (void *)mm;
+	struct mm_struct___counted *new = (void *)mm;
+
+	if (bpf_core_field_exists(new->mm_lock_seq.sequence))
+		*changes = BPF_CORE_READ(new, mm_lock_seq.sequence);
+	else if (bpf_core_field_exists(plain->mm_lock_seq))
+		*changes = BPF_CORE_READ(plain, mm_lock_seq);
+	else if (bpf_core_field_exists(old->vmacache_seqnum))
+		*changes = BPF_CORE_READ(old, vmacache_seqnum);
+	else
+		return false;
+	return true;
+}
+
+INLINE struct kept_space *kept_space(struct scratch *scratch)
+{
+	struct memory *memory = array_at(&memories, 0);
+	__u64 slot = scratch->space;
+
+	opaque(slot);
+	return memory ? &memory->spaces[slot % KEPT_SPACES] : NULL;
+}
+
+/* Chooses the slot of the task's address space, and empties it unless nothing has changed. */
+INLINE void recall_space(struct scratch *scratch)
+{
+	struct task_struct *task = scratch->task, *leader = BPF_CORE_READ(task, group_leader);
+	struct mm_struct *mm = scratch->found.mm;
+	__u64 changes = 0, key = hash_mix((__u64)mm, BPF_CORE_READ(leader, start_boottime));
+	bool counted = count_changes(mm, &changes);
+	struct kept_space *space;
+
+	scratch->salt = settings.seed + afresh(files_version);
+	scratch->space = key;
+	space = kept_space(scratch);
+	if (!space)
+		return;
+	key = hash_mix(key + scratch->salt, BPF_CORE_READ(task, self_exec_id) << 32 ^ changes);
+	if (!counted || space->key != key)
+		space->count = 0;
+	space->key = key;
+}
+
+/* Keeps the mapping that was last found. One that may yet change is kept for this walk alone. */
+INLINE void keep_mapping(struct scratch *scratch, struct kept_space *space)
+{
+	__u64 count = space->count++;
+
+	opaque(count);
+	space->mappings[count % KEPT_MAPPINGS] =
+		(struct kept_mapping){ scratch->found.mapping, scratch->found.runtime };
+	if (!scratch->found.settled)
+		space->key = 0;
+}
+
+/* The slot for a place in a table, and what it holds above the rule's number if it is right. */
+INLINE __u64 *kept_rule(struct scratch *scratch, __u64 offset, __u64 *mark)
+{
+	struct memory *memory = array_at(&memories, 0);
+	__u64 hash = hash_mix(scratch->salt * 0x9e3779b97f4a7c15ULL + scratch->walk.mapping.file,
+			      offset);
+
+	*mark = hash & ~(__u64)ROW_RULE_MASK;
+	opaque(hash);
+	return memory ? &memory->rules[hash % KEPT_RULES] : NULL;
+}
