@@ -117,12 +117,12 @@ help:
 	@echo "sudo make setup demo     install the build's packages, build, and write a report"
 	@echo "sudo make setup-dev      install the tests' packages too"
 	@echo "sudo make check          unit and end-to-end tests (check-unit, check-e2e)"
-	@echo "sudo make check-kernels  profile inside Debian's kernels, under QEMU"
+	@echo "sudo make check-kernels  profile inside Debian's kernels and on arm64, under QEMU"
 	@echo "sudo make check-packages install each package in a fresh root, and profile there"
 	@echo "sudo make check-pythons  each CPython from conda-forge"
 	@echo "sudo make soak           20 minutes of continuous mode"
 	@echo "make lint                format, lint and warnings (after setup-lint); make format mends"
-	@echo "sudo make bench          measure the overhead"
+	@echo "sudo make bench          measure the overhead (after setup-bench)"
 
 clean:
 	rm -rf $(BUILD)

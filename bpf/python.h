@@ -14,8 +14,9 @@
 #define PYTHON_ENTRY_OWNER 3	/* and above: a frame on the C stack that only ends a run */
 #define PYTHON_TAG_BITS 3ULL
 #define PYTHON_TEXT_TAIL 64
-#define PYTHON_ABSENCE_SHIFT 27 /* a thread that ran no code is not searched for again for 134 ms \
-				 */
+#define PYTHON_ABSENCE_SHIFT                                                 \
+	27 /* a thread that ran no code is not searched for again for 134 ms \
+	    */
 #define MAX_PYTHON_TEXT (1 << 20)
 #define MAX_PYTHON_CODE (1 << 26)
 

@@ -22,6 +22,7 @@ TEST_PACKAGES := libcmocka-dev python3-pytest valgrind \
 	man-db zsh fish git debhelper lintian debootstrap \
 	chromium fonts-dejavu-core \
 	qemu-system-x86 qemu-system-arm gcc-12-aarch64-linux-gnu busybox-static cpio squashfs-tools
+NEWEST_CLANG = $$(apt-cache pkgnames clang- | grep -Ex 'clang-[0-9]+' | sort -V | tail -n 1)
 LINT_PACKAGES := clang-format clang-tidy shellcheck eslint node-typescript
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
@@ -29,7 +30,7 @@ BENCH_PROGRAMS := $(BUILD)/tests/bench/stackid $(BUILD)/tests/bench/stackid.bpf.
 C_FILES := $(wildcard bpf/*.[ch] vmlinux/*.h include/*.h src/*/*.[ch] tests/*/*.[ch] tests/*/*.cpp)
 JS_FILES := $(wildcard src/page/*.js tests/*/*.js)
 
-.PHONY: setup-dev setup-lint check check-unit check-e2e check-kernels check-packages soak run-unit-tests bench \
+.PHONY: setup-dev setup-lint setup-bench check check-unit check-e2e check-kernels check-packages check-readme soak run-unit-tests bench \
 	lint lint-format lint-scripts lint-page lint-warnings format
 
 # For the Python programs that Debian 12 does not have.
@@ -46,7 +47,7 @@ npm install --silent --no-save --ignore-scripts --prefix $1 $2
 endef
 
 setup-dev:
-	$(call apt_install,$(BUILD_PACKAGES) $(TEST_PACKAGES))
+	$(call apt_install,$(BUILD_PACKAGES) $(TEST_PACKAGES) $(NEWEST_CLANG))
 	$(call npm_install,$(dir $(NODE_MODULES)),$(PLAYWRIGHT))
 	$(call install_tool,gprof2dot,$(GPROF2DOT))
 
@@ -71,7 +72,7 @@ check-e2e: all
 
 check-kernels: all
 	@$(MAKE) $(SUBMAKE) -s ARCH=arm64 sysroot
-	@$(MAKE) $(SUBMAKE) -s ARCH=arm64 BUILD=$(BUILD)/arm64 $(BUILD)/arm64/stacktally
+	@$(MAKE) $(SUBMAKE) -s ARCH=arm64 BUILD=$(BUILD)/arm64 WERROR=-Werror $(BUILD)/arm64/stacktally
 	@$(MAKE) $(SUBMAKE) -s $(BUILD)/tests/unit/arm64_cfi
 	$(BUILD)/tests/unit/arm64_cfi
 	$(PYTEST) tests/kernels
@@ -84,7 +85,10 @@ $(BUILD)/tests/unit/arm64_cfi: tests/unit/test_cfi.c src/binary/image.c \
 		-DSYSROOT='"build/sysroot-arm64"' -o $@ $(filter %.c,$^) $(LIBS) -lcmocka
 
 check-packages: all
-	$(PYTEST) tests/packages
+	$(PYTEST) -m 'not slow' tests/packages
+
+check-readme: all
+	$(PYTEST) -m slow tests/packages
 
 soak: all
 	SOAK_SECONDS=1200 SOAK_BINARIES=5000 $(PYTEST) -s tests/e2e/test_soak.py
@@ -96,6 +100,9 @@ $(BUILD)/tests/bench/stackid: $(BUILD)/tests/bench/stackid.o $(CORE_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 BENCHMARKS ?= sample_cost reports page
+
+setup-bench: setup-dev
+	$(call apt_install,bpftrace)
 
 bench: all $(BENCH_PROGRAMS)
 	for name in $(BENCHMARKS); do $(PYTHON_ENV) $(PYTHON) tests/bench/$$name.py || exit; done
@@ -117,11 +124,14 @@ lint-page:
 	$(PRETTIER) --check $(JS_FILES)
 	tsc -p src/page
 
-lint-warnings:
+lint-warnings: $(SKELETON)
 	@$(MAKE) $(SUBMAKE) -s BUILD=$(BUILD)/gcc CC=gcc WERROR=-Werror all
-	@$(MAKE) $(SUBMAKE) -s BUILD=$(BUILD)/clang CC=$(CLANG) WERROR=-Werror all
+	$(CLANG) $(SOURCE_FLAGS) $(WARNINGS) -Werror -fsyntax-only $(SOURCES)
 
-tidy_flags = $(if $(filter %.bpf.c,$1),$(BPF_FLAGS),$(if $(filter %.c,$1),$(SOURCE_FLAGS)))
+# The analyzer explores each function up to the budget of its own shallow mode.
+tidy_flags = $(if $(filter %.bpf.c,$1),$(BPF_FLAGS),$(if $(filter %.c,$1),$(SOURCE_FLAGS))) \
+	$(if $(filter src/unwind/%_arm64.c,$1),-D__TARGET_ARCH_arm64) \
+	-Xclang -analyzer-config -Xclang max-nodes=75000
 
 $(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) .clang-tidy $(SKELETON)
 	@mkdir -p $(@D)

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -146,6 +147,9 @@ def test_deb_in_a_fresh_root(fresh, split):
 
 
 def test_build_from_a_clone_without_network(tmp_path, split):
+    """With the newest clang, for both sides. Every other build uses the distribution's default."""
+    newest = max(Path("/usr/bin").glob("clang-[0-9]*"), key=lambda path: int(path.name[6:]))
+    assert int(newest.name[6:]) > 14
     sh("git", "clone", "-q", ROOT, tmp_path / "elsewhere")
     sh(
         "unshare",
@@ -153,8 +157,9 @@ def test_build_from_a_clone_without_network(tmp_path, split):
         "--mount",
         "sh",
         "-c",
-        'mount -t tmpfs none /sys/kernel/btf && make -s -C "$0" CC=clang CFLAGS=-O1',
+        'mount -t tmpfs none /sys/kernel/btf && make -s -C "$0" CC=$1 CLANG=$1 CFLAGS=-O0 WERROR=-Werror',
         tmp_path / "elsewhere",
+        newest,
         env=CLEAN,
     )
     assert_profiles(
@@ -179,3 +184,13 @@ def test_first_command_of_the_readme(fresh):
     inside(fresh, ["sh", "-c", f"cd /source && {first}"])
     assert Folded.parse((fresh / "source/build/demo.folded").read_text()).of("cc1").whole > 0.95
     assert (fresh / "source/build/demo.html").stat().st_size
+
+
+@pytest.mark.slow
+def test_second_command_of_the_readme(fresh):
+    """It runs the whole suite again. Without PyPI, its Python programs need this host's micromamba."""
+    _, second = unpack_source(fresh)
+    if micromamba := shutil.which("micromamba"):
+        shutil.copy(micromamba, fresh / "usr/local/bin")
+    said = inside(fresh, ["sh", "-c", f"cd /source && {second} >log 2>&1; cat log"])
+    assert re.search(r"^\d{3,} passed in", said, re.M), said[-20000:]
