@@ -272,7 +272,7 @@ struct task_struct {
 	struct files_struct *files;
 	struct css_set *cgroups;
 	struct uprobe_task *utask;
-	const struct cred *cred;
+	struct cred *cred;
 	__u64 start_boottime, self_exec_id;
 };
 

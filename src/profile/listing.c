@@ -128,14 +128,16 @@ const struct listed_file *listing_file(const struct listing *listing, uint32_t o
 				       const char *path)
 {
 	struct file_key key;
+	size_t len = make_key(&key, object, path);
 
-	return table_get(&listing->files, &key, make_key(&key, object, path));
+	return table_get(&listing->files, &key, len);
 }
 
 struct listed_file *listing_add_file(struct listing *listing, uint32_t object, const char *path)
 {
 	struct file_key key;
-	struct listed_file *file = table_put(&listing->files, &key, make_key(&key, object, path));
+	size_t len = make_key(&key, object, path);
+	struct listed_file *file = table_put(&listing->files, &key, len);
 
 	listing->failed |= !file;
 	return file;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /* The baseline: the least that a profiler which counts frame-pointer stacks in the kernel does. */
-#include "x86_64.h"
+#include "uapi.h"
 
 #include <bpf/bpf_helpers.h>
 
@@ -27,7 +27,7 @@ MAP(counts, BPF_MAP_TYPE_HASH, 16384, sizeof(struct key), 8);
 __u64 samples = 0;
 
 SEC("perf_event")
-int count_stack(struct bpf_perf_event_data *context)
+int count_stack(void *context)
 {
 	struct key key = { .pid = bpf_get_current_pid_tgid() >> 32 };
 	__u64 one = 1, *count;
@@ -43,5 +43,13 @@ int count_stack(struct bpf_perf_event_data *context)
 		__sync_fetch_and_add(count, 1);
 	else
 		bpf_map_update_elem(&counts, &key, &one, BPF_NOEXIST);
+	return 0;
+}
+
+/* The bare interrupt. */
+SEC("perf_event")
+int do_nothing(void *context)
+{
+	(void)context;
 	return 0;
 }

@@ -1,5 +1,5 @@
 /*
- * stackid OBJECT CGROUP: runs the baseline program at the default rate. Prints a line when it has
+ * stackid OBJECT PROGRAM CGROUP HERTZ: runs one of the baseline programs. Prints a line when it has
  * begun, and the number of samples once its standard input ends.
  */
 #include <bpf/bpf.h>
@@ -12,12 +12,12 @@
 #include "host/cpus.h"
 #include "host/event.h"
 
-static struct error *attach(int program)
+static struct error *attach(int program, uint64_t hertz)
 {
 	autovec u32_vec cpus = { 0 };
 	struct event event;
 
-	TRY(event_parse(&event, DEFAULT_EVENT, 0, 0));
+	TRY(event_parse(&event, DEFAULT_EVENT, hertz, 0));
 	TRY(cpus_select(&(u32_vec){ 0 }, NULL, &cpus));
 	vec_each(cpu, &cpus) {
 		int fd;
@@ -30,17 +30,25 @@ static struct error *attach(int program)
 	return NULL;
 }
 
-static struct error *run(const char *path, const char *cgroup_path)
+static struct error *run(const char *path, const char *name, const char *cgroup_path,
+			 uint64_t hertz)
 {
 	struct bpf_object *object = bpf_object__open(path);
 	int cgroup = open(cgroup_path, O_RDONLY), zero = 0;
+	struct bpf_program *each;
 	unsigned long long samples;
 
-	if (!object || bpf_object__load(object) ||
+	if (!object)
+		return error_os(errno, "open %s", path);
+	bpf_object__for_each_program(each, object)
+	{
+		bpf_program__set_autoload(each, !strcmp(bpf_program__name(each), name));
+	}
+	if (bpf_object__load(object) ||
 	    bpf_map_update_elem(bpf_object__find_map_fd_by_name(object, "cgroup"), &zero, &cgroup,
 				BPF_ANY))
 		return error_os(errno, "load %s", path);
-	TRY(attach(bpf_program__fd(bpf_object__next_program(object, NULL))));
+	TRY(attach(bpf_program__fd(bpf_object__find_program_by_name(object, name)), hertz));
 	puts("sampling");
 	fflush(stdout);
 	getchar();
@@ -52,8 +60,9 @@ static struct error *run(const char *path, const char *cgroup_path)
 
 int main(int argc, char **argv)
 {
-	struct error *error =
-		argc == 3 ? run(argv[1], argv[2]) : error_usage("usage: stackid OBJECT CGROUP");
+	struct error *error = argc == 5 ?
+				      run(argv[1], argv[2], argv[3], strtoull(argv[4], NULL, 10)) :
+				      error_usage("usage: stackid OBJECT PROGRAM CGROUP HERTZ");
 
 	if (error)
 		fprintf(stderr, "%s\n", error->message);

@@ -77,6 +77,8 @@ def debian(tmp_path_factory):
     (root / "etc/apt/sources.list").unlink()
     shutil.copytree("/etc/apt", root / "etc/apt", dirs_exist_ok=True)
     shutil.copy("/etc/hosts", root / "etc")
+    if (own := Path("/usr/local/share/ca-certificates")).exists():
+        shutil.copytree(own, root / own.relative_to("/"), dirs_exist_ok=True)
     (root / "usr/sbin/policy-rc.d").write_text("#!/bin/sh\nexit 101\n")
     (root / "usr/sbin/policy-rc.d").chmod(0o755)
     yield root
