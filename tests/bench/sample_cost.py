@@ -156,7 +156,7 @@ def load(name, cgroup):
     if name in SERVERS:
         return loaded_server(name, cgroup)
     gcc = f"while :; do gcc -O2 -D_GNU_SOURCE -I{ROOT}/src -S {ROOT}/src/unwind/cfi.c -o /dev/null; done"
-    python = [sys.executable, WORKLOADS / "chain.py", "shares", 600]
+    python = [sys.executable, WORKLOADS / "chain.py", "split", 600]
     return running(*cgroup.enter(), *(["sh", "-c", gcc] if name == "gcc" else python), **QUIET)
 
 
