@@ -26,7 +26,9 @@ INLINE bool send_sample(const struct sample_key *key)
 
 	if (!record)
 		return false;
-	*record = (struct sample_record){ .type = RECORD_SAMPLE, .key = *key };
+	record->type = RECORD_SAMPLE;
+	record->unused = 0;
+	bpf_probe_read_kernel(&record->key, sizeof(*key), key);
 	bpf_ringbuf_submit(record, wake_flag(true));
 	return true;
 }

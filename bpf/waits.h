@@ -118,9 +118,13 @@ INLINE bool send_wait(__u32 type, __u64 task, const struct waiter *waiter, __u64
 
 	if (!record)
 		return false;
-	*record = (struct wait_record){
-		.type = type, .task = task, .now = now, .waiter = *waiter, .key = *key
-	};
+	/* Member by member: clang would build the whole on the stack, where there is no room. */
+	record->type = type;
+	record->unused = 0;
+	record->task = task;
+	record->now = now;
+	record->waiter = *waiter;
+	bpf_probe_read_kernel(&record->key, sizeof(*key), key);
 	bpf_ringbuf_submit(record, wake_flag(false));
 	return true;
 }
