@@ -71,7 +71,7 @@ INLINE enum stop walk_sleeper(struct scratch *scratch, struct task_struct *task)
 		pages.count = i;
 		pages.wanted = 0;
 		/* A sleeper can wait for its tables. */
-		stop = take_waiting_stack(afresh(scratch->key.stop), false);
+		stop = take_waiting_stack(afresh(scratch->key.stop));
 		page = (char *)(pages.wanted & ~(PAGE_BYTES - 1));
 		copy = array_at(&page_copies, i);
 		if (!pages.wanted || !copy)

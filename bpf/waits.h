@@ -52,15 +52,15 @@ INLINE __u32 add_to_rate(struct rate *rate, __u32 window, __u32 amount)
 	return rate->now > rate->before ? rate->now : rate->before;
 }
 
-/* Of @scratch->task, from the registers that the kernel saved. */
-GLOBAL take_waiting_stack(int kernel_whole, int may_defer)
+/* Of @scratch->task, from the saved registers. Calls would nest too deep if it put walks off. */
+GLOBAL take_waiting_stack(int kernel_whole)
 {
 	struct scratch *scratch = get_scratch();
 
 	if (!scratch)
 		return STOP_UNREADABLE;
 	forget_regs(&scratch->regs);
-	return take_stack(scratch, kernel_whole, may_defer && !settings.sleepers);
+	return take_stack(scratch, kernel_whole, false);
 }
 
 INLINE __u32 weigh_site(struct wait_rates *rates, __u32 window, __u64 site)
@@ -103,7 +103,7 @@ INLINE __u32 choose_weight(struct task_struct *task, __u64 now, __u32 budget)
 		scratch->epoch = afresh(epoch);
 		scratch->kernel_depth = 0;
 		label_other_task(scratch, current_task());
-		take_waiting_stack(true, false);
+		take_waiting_stack(true);
 		weight = weigh_site(rates, window, hash_mix(task->pid, scratch->walk.stack.id));
 		add_to_rate(&rates->telling, window, bpf_ktime_get_ns() - now);
 	}
@@ -160,7 +160,8 @@ INLINE void walk_wait(void *context, struct scratch *scratch, struct waiter *wai
 	scratch->key.leaf = (struct frame){ FILE_NONE, 0 };
 	scratch->key.stop = WALK_ON;
 	scratch->key.waiting = true;
-	stop = take_waiting_stack(kernel_whole, true);
+	forget_regs(&scratch->regs);
+	stop = take_stack(scratch, kernel_whole, true);
 	if (!send_beginning(scratch, waiter, stop))
 		return;
 	/* A walk without tables may have passed an interpreter unawares. */
