@@ -26,7 +26,7 @@ NEWEST_CLANG = $$(apt-cache pkgnames clang- | grep -Ex 'clang-[0-9]+' | sort -V 
 LINT_PACKAGES := clang-format clang-tidy shellcheck eslint node-typescript
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
-BENCH_PROGRAMS := $(BUILD)/tests/bench/stackid $(BUILD)/tests/bench/stackid.bpf.o
+BENCH_PROGRAMS := $(BUILD)/tests/bench/cfi_table $(BUILD)/tests/bench/stackid $(BUILD)/tests/bench/stackid.bpf.o
 C_FILES := $(wildcard bpf/*.[ch] vmlinux/*.h include/*.h src/*/*.[ch] tests/*/*.[ch] tests/*/*.cpp)
 JS_FILES := $(wildcard src/page/*.js tests/*/*.js)
 
@@ -96,10 +96,10 @@ soak: all
 $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(CORE_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
 
-$(BUILD)/tests/bench/stackid: $(BUILD)/tests/bench/stackid.o $(CORE_OBJECTS)
+$(BUILD)/tests/bench/stackid $(BUILD)/tests/bench/cfi_table: %: %.o $(CORE_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-BENCHMARKS ?= sample_cost reports page
+BENCHMARKS ?= sample_cost userspace continuous growth reports page
 
 setup-bench: setup-dev
 	$(call apt_install,bpftrace)
