@@ -34,6 +34,8 @@ struct machine {
 	bool emitting;
 	uint64_t address;
 	struct cfi_state state;
+	struct unwind_rule rule; /* the last one, which is still right but for its offset... */
+	bool stale;		 /* ...unless this is set */
 	struct cfi_column ignored;
 	size_t depth;
 	struct cfi_state remembered[MAX_REMEMBERED];
@@ -80,7 +82,7 @@ uint64_t cfi_locate(struct section header)
 	return version == 1 && !header.bytes.overrun ? address : 0;
 }
 
-static struct cfi_column *column(struct machine *machine, uint64_t reg)
+static struct cfi_column *find_column(struct machine *machine, uint64_t reg)
 {
 	if (reg == machine->cie->return_column)
 		return &machine->state.columns[TRACK_RA];
@@ -89,6 +91,15 @@ static struct cfi_column *column(struct machine *machine, uint64_t reg)
 	if (reg == REG_THIRD)
 		return &machine->state.columns[TRACK_THIRD];
 	return reg == REG_SP ? &machine->state.columns[COLUMN_SP] : &machine->ignored;
+}
+
+/* The column of @reg, to be changed. */
+static struct cfi_column *column(struct machine *machine, uint64_t reg)
+{
+	struct cfi_column *found = find_column(machine, reg);
+
+	machine->stale |= found != &machine->ignored;
+	return found;
 }
 
 static int64_t factored(const struct machine *machine, uint64_t value)
@@ -110,12 +121,19 @@ static void restore(struct machine *machine, uint64_t reg)
 		*to = machine->cie->initial.columns[to - machine->state.columns];
 }
 
+/* Most rows only move the stack pointer. */
 static void emit(struct machine *machine)
 {
-	struct unwind_rule rule = cfi_rule(&machine->state, machine->cie->signal_frame);
+	const struct cfi_state *state = &machine->state;
 
+	if (machine->stale || state->cfa.offset != (int32_t)state->cfa.offset) {
+		machine->rule = cfi_rule(state, machine->cie->signal_frame);
+		machine->stale = !cfi_rule_is_plain(state, &machine->rule);
+	} else {
+		machine->rule.offset = (int32_t)state->cfa.offset;
+	}
 	if (machine->emitting)
-		builder_row(machine->compiler->builder, machine->address, &rule);
+		builder_row(machine->compiler->builder, machine->address, &machine->rule);
 }
 
 static void advance(struct machine *machine, uint64_t delta)
@@ -194,6 +212,7 @@ static void run_extended_op(struct machine *machine, uint8_t op, struct cursor *
 			cursor_fail(cur);
 		break;
 	case DW_CFA_restore_state:
+		machine->stale = true;
 		if (machine->depth)
 			machine->state = machine->remembered[--machine->depth];
 		else
@@ -201,6 +220,7 @@ static void run_extended_op(struct machine *machine, uint8_t op, struct cursor *
 		break;
 	case DW_CFA_def_cfa:
 	case DW_CFA_def_cfa_sf:
+		machine->stale = true;
 		*cfa = (struct cfi_cfa){ .kind = RULE_OFFSET, .reg = cursor_uleb(cur) };
 		/* fall through */
 	case DW_CFA_def_cfa_offset:
@@ -213,11 +233,13 @@ static void run_extended_op(struct machine *machine, uint8_t op, struct cursor *
 			cfa->offset = machine->state.plain_offset;
 		break;
 	case DW_CFA_def_cfa_register:
+		machine->stale = true;
 		*cfa = (struct cfi_cfa){ .kind = RULE_OFFSET,
 					 .reg = cursor_uleb(cur),
 					 .offset = machine->state.plain_offset };
 		break;
 	case DW_CFA_def_cfa_expression:
+		machine->stale = true;
 		*cfa = cfi_cfa_expression(cursor_slice(cur, cursor_uleb(cur)));
 		break;
 	default:
@@ -239,6 +261,7 @@ static bool run(struct machine *machine, struct cursor *cur)
 		else
 			run_extended_op(machine, op, cur);
 	}
+	machine->stale |= cur->overrun;
 	if (cur->overrun)
 		machine->state = (struct cfi_state){ .cfa.kind = RULE_UNSUPPORTED };
 	emit(machine);
@@ -254,6 +277,7 @@ static void start(struct machine *machine, const struct compiler *compiler, cons
 	machine->emitting = cie->valid;
 	machine->address = address;
 	machine->state = cie->initial;
+	machine->stale = true;
 	machine->depth = 0;
 }
 

@@ -128,3 +128,12 @@ struct unwind_rule cfi_rule(const struct cfi_state *state, bool signal_frame)
 		return unsupported;
 	return rule;
 }
+
+bool cfi_rule_is_plain(const struct cfi_state *state, const struct unwind_rule *rule)
+{
+	bool plain = rule->kind == RULE_OFFSET;
+
+	for (enum tracked which = 0; which < TRACK_COUNT; which++)
+		plain &= state->columns[which].offset == (int16_t)state->columns[which].offset;
+	return plain;
+}

@@ -38,3 +38,5 @@ struct cfi_cfa cfi_cfa_expression(struct cursor expression);
 struct cfi_column cfi_column_expression(struct cursor expression);
 
 struct unwind_rule cfi_rule(const struct cfi_state *state, bool signal_frame);
+/* Whether @rule, made of @state, would differ only in its offset if the CFA's did. */
+bool cfi_rule_is_plain(const struct cfi_state *state, const struct unwind_rule *rule);
