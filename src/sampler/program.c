@@ -9,6 +9,7 @@
 #include "host/probe.h"
 #include "host/proc.h"
 #include "profiler.skel.h"
+#include "sampler/kernel_types.h"
 #include "unwind/replay.h"
 
 #define SEEN_BYTES (SEEN_SLOTS * sizeof(__u64))
@@ -36,10 +37,19 @@ static uint32_t power_of_two(uint64_t wanted, uint32_t least, uint32_t most)
 	return least;
 }
 
-static struct profiler_bpf *open_skeleton(const struct program_settings *settings)
+/* @types must stay open until the skeleton is loaded. Without it, libbpf looks for itself. */
+static struct profiler_bpf *open_skeleton(const struct program_settings *settings, int *types)
 {
 	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = settings->btf);
+	struct profiler_bpf *plain = profiler_bpf__open_opts(&options);
+	char path[32];
 
+	*types = plain && !settings->btf ? kernel_types_of_host(bpf_object__btf(plain->obj)) : -1;
+	if (*types < 0)
+		return plain;
+	profiler_bpf__destroy(plain);
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", *types);
+	options.btf_custom_path = path;
 	return profiler_bpf__open_opts(&options);
 }
 
@@ -160,6 +170,7 @@ static struct error *follow_children(struct profiler_bpf *skeleton)
 struct error *program_load(struct program *program, const struct program_settings *settings)
 {
 	LIBBPF_OPTS(bpf_test_run_opts, set_up);
+	autoclose int types = -1;
 	int code;
 
 	*program = (struct program){ 0 };
@@ -169,7 +180,7 @@ struct error *program_load(struct program *program, const struct program_setting
 	if (getrandom(&program->seed, sizeof(program->seed), GRND_INSECURE) !=
 	    sizeof(program->seed))
 		return error_os(errno, "get random bytes");
-	program->skeleton = open_skeleton(settings);
+	program->skeleton = open_skeleton(settings, &types);
 	if (!program->skeleton || !configure(program, program->skeleton, settings))
 		return explain_load(errno);
 	code = profiler_bpf__load(program->skeleton);
@@ -213,7 +224,8 @@ static bool share_maps(struct profiler_bpf *second, const struct profiler_bpf *f
 struct error *program_load_sleepers(struct program *program,
 				    const struct program_settings *settings)
 {
-	struct profiler_bpf *second = program->second = open_skeleton(settings);
+	autoclose int types = -1;
+	struct profiler_bpf *second = program->second = open_skeleton(settings, &types);
 	struct bpf_program *each;
 
 	if (!second || !configure(program, second, settings) ||
