@@ -80,9 +80,13 @@ static struct error *preload_busiest(struct preloader *preloader, const u32_vec 
 			return error_nomem();
 	}
 	vec_sort(&candidates, compare_candidates);
-	vec_each(candidate, &candidates)
-		if (now_ns() < deadline)
-			TRY(proc_each_code(candidate->pid, on_mapping, preloader));
+	/* The loads go on meanwhile, or a long list would leave them no time. */
+	vec_each(candidate, &candidates) {
+		if (now_ns() >= deadline)
+			break;
+		TRY(proc_each_code(candidate->pid, on_mapping, preloader));
+		TRY(jobs_step(&preloader->binaries->jobs, NULL, 0, 0));
+	}
 	return NULL;
 }
 
