@@ -38,6 +38,7 @@ void binaries_free(struct binaries *binaries)
 	table_free(&binaries->files);
 	blobs_free(&binaries->bytes);
 	table_free(&binaries->complained);
+	name_cache_clear(&binaries->names);
 }
 
 struct binary *binaries_find(const struct binaries *binaries, uint64_t id)

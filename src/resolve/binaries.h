@@ -3,6 +3,7 @@
 
 #include "base/blobs.h"
 #include "resolve/jobs.h"
+#include "resolve/name_cache.h"
 #include "runtime/layout.h"
 
 enum binary_state {
@@ -25,6 +26,7 @@ struct binary {
 	bool symbols_only;  /* reading more of it has crashed or hung */
 	uint32_t retries;   /* after failures to load or to name it */
 	uint64_t failed_at; /* the last of those, or 0 */
+	uint64_t named_at;  /* when the parser last named frames of it in full, or 0 */
 	uint64_t lacks_table, lacks_symbols; /* the bytes that found no room, or 0 */
 	bool retired; /* the kernel side has forgotten it, and we will unless it is seen again */
 	uint64_t last_used,
@@ -57,8 +59,9 @@ struct binaries {
 	struct table files;	 /* id to struct binary */
 	struct blobs bytes;	 /* paths, build ids and digests, each once */
 	struct table complained; /* the paths that were warned of */
-	uint64_t max_bytes;	 /* of digests */
-	bool crowded;		 /* one has not fitted */
+	struct name_cache names;
+	uint64_t max_bytes; /* of digests */
+	bool crowded;	    /* one has not fitted */
 };
 
 /*

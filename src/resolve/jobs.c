@@ -25,7 +25,9 @@ static void job_free(struct job *job)
 struct error *jobs_init_within(struct jobs *jobs, const struct naming_options *options,
 			       uint64_t max_heap)
 {
-	*jobs = (struct jobs){ .query = -1 };
+	long cpus = sysconf(_SC_NPROCESSORS_ONLN);
+
+	*jobs = (struct jobs){ .query = -1, .most_brisk = MIN(MAX(cpus / 2, 2), 4) };
 	return worker_start(&jobs->worker, options, max_heap);
 }
 
@@ -94,11 +96,11 @@ static struct job *next_waiting(struct jobs *jobs)
 
 static bool has_room(const struct jobs *jobs, uint64_t now)
 {
-	long cpus = sysconf(_SC_NPROCESSORS_ONLN), brisk = 0;
+	size_t brisk = 0;
 
 	vec_each(job, &jobs->running)
 		brisk += now - (*job)->started < SLOW_JOB;
-	return jobs->running.len < MAX_RUNNING && brisk < MIN(MAX(cpus / 2, 2), 4);
+	return jobs->running.len < MAX_RUNNING && brisk < jobs->most_brisk;
 }
 
 /* Ends @job, which is in no queue any more, without a reply. */

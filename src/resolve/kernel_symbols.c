@@ -1,5 +1,6 @@
 #include "resolve/kernel_symbols.h"
 
+#include <ctype.h>
 #include <stdio_ext.h>
 
 #include "base/sort.h"
@@ -31,10 +32,22 @@ static bool is_function(char type, const char *name)
 	       !starts_with(name, "__pfx_");
 }
 
+/* strtoull() takes a third of the time of a line. */
+static uint64_t take_address(char **line)
+{
+	uint64_t address = 0;
+	char *at = *line + strspn(*line, " \t");
+
+	for (; isxdigit((unsigned char)*at); at++)
+		address = address << 4 | ((*at & 15) + 9 * (*at >> 6));
+	*line = at;
+	return address;
+}
+
 /* ADDRESS TYPE NAME, and perhaps a tab and [OWNER]. */
 static bool take_line(struct kernel_symbols *symbols, char *line)
 {
-	struct kernel_symbol symbol = { .address = strtoull(line, &line, 16) };
+	struct kernel_symbol symbol = { .address = take_address(&line) };
 	struct buffer *names = &symbols->names;
 	char *name, *owner;
 

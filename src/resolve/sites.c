@@ -7,6 +7,7 @@
 #define NAME_TIME_LIMIT (30 * SECOND)
 #define DOWNLOAD_TIME_LIMIT (300 * SECOND)
 #define MAX_INLINE_DEPTH 1024
+#define NAMES_LAST (600 * SECOND) /* a debug file may have been installed since */
 
 struct naming {
 	struct binaries *binaries;
@@ -66,7 +67,8 @@ static uint32_t function_of(const struct naming *naming, struct told_frame told,
 	return told.function;
 }
 
-static bool take_names(const struct naming *naming, struct cursor output)
+/* With @keep, the answers are good for later intervals too. */
+static bool take_names(const struct naming *naming, struct cursor output, bool keep)
 {
 	struct profile_location place = { .object = object_of(naming, false), .kind = FRAME_USER };
 	struct profile_line lines[MAX_INLINE_DEPTH];
@@ -79,6 +81,7 @@ static bool take_names(const struct naming *naming, struct cursor output)
 
 	for (const struct site *site = naming->run.at; site < naming->run.at + naming->run.count;
 	     site++) {
+		struct cursor answer = output;
 		uint64_t start, count;
 
 		place.address = cursor_u64(&output);
@@ -98,8 +101,32 @@ static bool take_names(const struct naming *naming, struct cursor output)
 				function_of(naming, told, &recent[(count - i) % COUNT_OF(recent)]);
 		}
 		*site->location = profile_add_location(naming->profile, &place, lines, count);
+		if (keep && !*complaint && !output.overrun)
+			name_cache_put(&naming->binaries->names, &site->frame,
+				       cursor_slice(&answer, output.pos - answer.pos));
 	}
+	if (keep)
+		naming->binary->named_at = now_ns();
 	return !output.overrun;
+}
+
+/* All or none: a job costs much the same for one frame as for many. */
+static bool recall_names(const struct naming *naming)
+{
+	autovec struct buffer output = { 0 };
+
+	if (!naming->binary->named_at || now_ns() - naming->binary->named_at > NAMES_LAST)
+		return false;
+	buffer_cstring(&output, "");
+	for (size_t i = 0; i < naming->run.count; i++) {
+		struct cursor answer =
+			name_cache_get(&naming->binaries->names, &naming->run.at[i].frame);
+
+		if (!answer.size)
+			return false;
+		buffer_add(&output, answer.data, answer.size);
+	}
+	return !output.failed && take_names(naming, buffer_cursor(&output), false);
 }
 
 static struct error *ask_for_names(struct naming *naming, bool symbols_only);
@@ -111,7 +138,7 @@ static struct error *on_named(const struct job *job, struct job_result *result)
 	const char *why = done ? "its parser's answer makes no sense" : result->reply.why;
 
 	naming->pending = false;
-	if (done && take_names(naming, result->output))
+	if (done && take_names(naming, result->output, !job->request.symbols_only))
 		return NULL;
 	/* The symbols are safe in the digest, whatever has become of the file. */
 	if (!job->request.symbols_only) {
@@ -191,7 +218,7 @@ static struct error *resolve_run(struct naming *naming, const struct kernel_sour
 					  "its frames have no names",
 				  binary->trouble);
 	if (binary->state == BINARY_LOADED)
-		return ask_for_names(naming, binary->symbols_only);
+		return recall_names(naming) ? NULL : ask_for_names(naming, binary->symbols_only);
 	leave_unnamed(naming);
 	return NULL;
 }

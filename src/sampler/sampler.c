@@ -192,6 +192,8 @@ static struct error *load(struct sampler *sampler)
 	sampler->binaries.listener =
 		(struct binary_listener){ on_table, on_missed, on_revived, sampler };
 	sampler->binaries.max_bytes = share(sampler, SHARE_SYMBOLS, UINT64_MAX);
+	if (settings->forget_after)
+		sampler->binaries.names.max_bytes = share(sampler, SHARE_NAMES, 8 * MIB);
 	sampler->jits.max_bytes = share(sampler, SHARE_JIT_MAPS, sampler->jits.max_bytes);
 	sampler->jits.attach = settings->jvm_attach;
 	if (program.waits)

@@ -19,6 +19,7 @@ enum memory_share {
 	SHARE_TABLES = 4,
 	SHARE_SYMBOLS = 4,
 	SHARE_JIT_MAPS = 8,
+	SHARE_NAMES = 32,
 	SHARE_LEDGER = 32,
 	SHARE_RING = 32,
 	SHARE_BACKLOG = 32, /* each of the two: records, and walks that wait */

@@ -3,6 +3,7 @@
 #include "binary/demangle.h"
 #include "binary/symbols.h"
 #include "resolve/kernel.h"
+#include "resolve/name_cache.h"
 
 static const char *name_at(const struct symbols *symbols, uint64_t address)
 {
@@ -115,4 +116,25 @@ TEST(kernel_addresses_get_their_name_or_none)
 	}
 }
 
-RUN_TESTS(T(aliases_bounds_and_labels), T(demangling), T(kernel_addresses_get_their_name_or_none))
+TEST(name_cache_is_bounded_and_holds_no_outdated_answer)
+{
+	scoped(name_cache_clear) struct name_cache cache = { .max_bytes = 64 * KIB };
+	const struct frame one = { FILE_REAL, 1 }, other = { FILE_REAL, 2 };
+
+	name_cache_put(&cache, &one, BYTES(1, 2));
+	name_cache_put(&cache, &other, BYTES(3));
+	name_cache_put(&cache, &other, BYTES(3));
+	assert_int_equal(name_cache_get(&cache, &one).size, 2);
+	assert_int_equal(*name_cache_get(&cache, &other).data, 3);
+	assert_int_equal(name_cache_get(&cache, &(struct frame){ FILE_REAL | 1, 1 }).size, 0);
+	name_cache_put(&cache, &other, BYTES(4));
+	assert_int_equal(name_cache_get(&cache, &one).size, 0);
+	assert_int_equal(*name_cache_get(&cache, &other).data, 4);
+	for (uint64_t offset = 3; offset < 10000; offset++) {
+		name_cache_put(&cache, &(struct frame){ FILE_REAL, offset }, BYTES(1, 2, 3));
+		assert_true(cache.answers.cap + table_bytes(&cache.places) <= cache.max_bytes);
+	}
+}
+
+RUN_TESTS(T(name_cache_is_bounded_and_holds_no_outdated_answer), T(aliases_bounds_and_labels),
+	  T(demangling), T(kernel_addresses_get_their_name_or_none))
