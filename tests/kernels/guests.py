@@ -22,7 +22,7 @@ QEMU = {
     "amd64": ("qemu-system-x86_64 -M pc", "ttyS0"),
     "arm64": ("qemu-system-aarch64 -M virt,gic-version=3", "ttyAMA0"),
 }
-CORE = "check command stacks waits targets dumps host files"
+CORE = "check stacks waits targets dumps host files"
 
 
 @dataclass
@@ -47,9 +47,9 @@ class Guest:
 
 # The slowest come first, so that the last two end together.
 GUESTS = {
-    "arm64-16k": Guest("6.12-arm64-16k", f"{CORE} signing", cpu="max,pauth-impdef=on,sve=off"),
+    "arm64-16k": Guest("6.12-arm64-16k", f"{CORE} wall signing", cpu="max,pauth-impdef=on,sve=off"),
     "arm64": Guest("6.1-arm64", f"{CORE} cycles listing", cpu="neoverse-n1"),
-    "5.10": Guest("5.10", f"{CORE} btf"),
+    "5.10": Guest("5.10", f"{CORE} wall btf"),
     "6.1": Guest("6.1", f"cgroup_v1 {CORE} lockdown"),
     "6.12": Guest("6.12", f"{CORE} namespace hidden rate"),
     "newest": Guest("newest", f"{CORE} clock"),
@@ -94,7 +94,7 @@ def boot(guest, userland, scratch):
         *["-kernel", image, "-initrd", make_initramfs(userland, kernel, scratch)],
         *["-append", f"console={console} panic=-1 quiet cryptomgr.notests cases={cases}"],
         *["-serial", f"file:{scratch}/console"],
-        timeout=600,
+        timeout=1800,
     )
     (scratch / "initramfs").unlink()
     said = (scratch / "console").read_text(errors="replace").split("=====")

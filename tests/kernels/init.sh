@@ -50,10 +50,6 @@ case_check() {
 	run check check -v --json
 }
 
-case_command() {
-	record command -- burner 0.15
-}
-
 # Each shape runs under a name of its own.
 case_stacks() {
 	cat >/chain.py <<-'END'
@@ -76,6 +72,7 @@ case_stacks() {
 		shape musl musl_threads thread_churn 0.04
 		shape musl musl on_other_stack 0.04
 		shape shapes on_other_stack on_other_stack 0.04
+		burner 0.15
 		gopher 0.08
 		python3 -IS /chain.py
 		jitter 0.05 map compiled'
@@ -83,7 +80,6 @@ case_stacks() {
 
 case_waits() {
 	record off_cpu --off-cpu -- sleeper naps 10
-	record wall --wall -- sleeper mixed 3
 	python3 -IS -c 'import time
 def nap(): open("/asleep", "w"); time.sleep(600)
 nap()' &
@@ -93,7 +89,10 @@ nap()' &
 	kill $!
 }
 
-# The two take turns, and sleep between runs: emulating a busy CPU is what takes time.
+case_wall() {
+	record wall --wall -- sleeper mixed 3
+}
+
 case_targets() {
 	mount_cgroups
 	mkdir -p /cgroup/service/inner

@@ -35,9 +35,9 @@ def test_check_names_what_the_kernel_lacks(guest):
     assert waits["status"] == "ok" or "5.18" in waits["remedy"]
 
 
-@of_case("command")
+@of_case("stacks")
 def test_shares_of_a_command(guest):
-    assert_split(guest.recording("command").folded)
+    assert_split(guest.recording("stacks").folded.of("burner"))
 
 
 SHAPES = {
@@ -92,7 +92,7 @@ def test_off_cpu(guest):
     assert {stack[-1] for stack in found.stacks} == {"__schedule"}
 
 
-@of_case("waits")
+@of_case("wall")
 def test_wall(guest):
     folded = guest.recording("wall").folded
     assert folded.through("work").without("[off-cpu]")
