@@ -15,7 +15,7 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 TEST_PACKAGES := libcmocka-dev python3-pytest valgrind \
 	redis-server nginx-light postgresql wrk openssl perl sqlite3 xz-utils \
-	g++ gcc-multilib musl-tools lld mold llvm dwz golang-go rustc nodejs \
+	g++ gcc-12-multilib musl-tools lld mold llvm dwz golang-go rustc nodejs \
 	libgmp-dev libfuse3-dev libc6-dbg libdebuginfod1 libgcrypt20 \
 	linux-perf graphviz libdevel-nytprof-perl pkgconf python3-venv \
 	prometheus systemd python3-yaml tmux openssh-server openssh-client sudo \

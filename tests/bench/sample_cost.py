@@ -131,12 +131,15 @@ def compare_on_loop():
         "perf dwarf": lambda *on: perf(*on, "dwarf"),
     }
     taken = {name: [] for name in profilers}
-    with tempfile.TemporaryDirectory() as folder, Cgroup() as cgroup:
-        with pinned(cgroup, compile_to(Path(folder) / "gaps", "gaps.c"), LOOP_SECONDS) as loop:
-            for _ in range(2 * ROUNDS - 1):
-                alone = time_taken(loop, contextlib.nullcontext())
-                for name, profiler in profilers.items():
-                    taken[name].append(time_taken(loop, profiler(cgroup, LOOP_HERTZ)) - alone)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Cgroup() as cgroup,
+        pinned(cgroup, compile_to(Path(folder) / "gaps", "gaps.c"), LOOP_SECONDS) as loop,
+    ):
+        for _ in range(2 * ROUNDS - 1):
+            alone = time_taken(loop, contextlib.nullcontext())
+            for name, profiler in profilers.items():
+                taken[name].append(time_taken(loop, profiler(cgroup, LOOP_HERTZ)) - alone)
     print(
         f"Microseconds that a sample takes from a 25-frame loop at {LOOP_HERTZ} Hz: median (range)"
     )
