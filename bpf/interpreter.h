@@ -5,12 +5,12 @@
 #include "memory.h"
 
 #define KNOWN_THREADS 8192
+#define BARE_STACKS 1024
 #define KNOWN_FUNCTIONS 256
 #define FRAME_WINDOW 512
 
 struct python_walk {
 	__u64 interpreter, thread; /* the search for the thread's state */
-	__u64 idle;		   /* one that is the thread's and runs no code, or 0 */
 	__u64 frame, cframe;
 	__u64 window_start, window_end; /* what @window holds */
 	__u64 last_code, last_id;	/* the frame before, which recursion repeats */
@@ -26,8 +26,9 @@ struct python_walk {
 struct runtime_scratch {
 	__u64 info_of; /* the file, and the version of the files, that @info is of */
 	struct runtime_info info;
-	__u64 base; /* what the loader has added to that binary's addresses */
-	__u64 seed; /* of function ids: forks share it, and other processes do not */
+	__u64 base;   /* what the loader has added to that binary's addresses */
+	__u64 seed;   /* of function ids: forks share it, and other processes do not */
+	__u64 native; /* identifies the native stack if that is whole, and is 0 otherwise */
 	__u32 epoch;
 	struct placing placing;
 	union {
@@ -43,11 +44,12 @@ struct runtime_scratch {
  * CPUs may tear an entry, and it is checked before each use.
  */
 struct known_thread {
-	__u64 key,
-		state; /* while it runs no code, the key also holds the list's head and the time */
+	__u64 key, state;
 };
 
 ARRAY_MAP(known_threads, BPF_MAP_TYPE_ARRAY, struct known_thread, KNOWN_THREADS);
+/* Native stacks under which searches have found no state, each plus how many did in a row. */
+ARRAY_MAP(bare_stacks, BPF_MAP_TYPE_ARRAY, __u64, BARE_STACKS);
 ARRAY_MAP(runtime_scratches, BPF_MAP_TYPE_PERCPU_ARRAY, struct runtime_scratch, 1);
 HASH_MAP(runtimes, __u64, struct runtime_info, MAX_RUNTIMES);
 

@@ -14,9 +14,8 @@
 #define PYTHON_ENTRY_OWNER 3	/* and above: a frame on the C stack that only ends a run */
 #define PYTHON_TAG_BITS 3ULL
 #define PYTHON_TEXT_TAIL 64
-#define PYTHON_ABSENCE_SHIFT                                                 \
-	27 /* a thread that ran no code is not searched for again for 134 ms \
-	    */
+#define PYTHON_TRUSTED_MISSES 4
+#define PYTHON_RECHECK 64 /* one in so many searches is made in spite of them */
 #define MAX_PYTHON_TEXT (1 << 20)
 #define MAX_PYTHON_CODE (1 << 26)
 
@@ -59,7 +58,6 @@ GLOBAL python_try_thread(__u64 state)
 	walk = &runtime->python;
 	if (!is_pthread_of(scratch->task, read_user_word(state + layout->thread_id)))
 		return false;
-	walk->idle = state;
 	walk->cframe = layout->thread_cframe ? read_user_word(state + layout->thread_cframe) : 0;
 	walk->frame = read_user_word(layout->thread_frame ? state + layout->thread_frame :
 							    walk->cframe + layout->cframe_frame);
@@ -79,9 +77,7 @@ GLOBAL python_search_step(void)
 	if (walk->thread) {
 		if (python_try_thread(walk->thread))
 			return PYTHON_DONE;
-		walk->thread = walk->idle == walk->thread ?
-				       0 :
-				       read_user_word(walk->thread + layout->thread_next);
+		walk->thread = read_user_word(walk->thread + layout->thread_next);
 		return PYTHON_MORE;
 	}
 	walk->interpreter = read_user_word(walk->interpreter + layout->interpreter_next);
@@ -100,51 +96,53 @@ GLOBAL python_search_steps(void)
 	return result;
 }
 
+/*
+ * A thread that is starting or ending, or that runs only native code, would be sought in the whole
+ * list each time. Its native stack gives it away: under one that has failed several searches in a
+ * row, only the newest states are tried. A search can lose a race, so a few are still made in full.
+ */
+INLINE bool python_search(const struct runtime_scratch *runtime)
+{
+	int result = python_search_steps();
+	__u64 *bare = array_at(&bare_stacks, runtime->native % BARE_STACKS), misses;
+
+	if (!bare || result == PYTHON_FAILED)
+		return false;
+	misses = *bare - runtime->native;
+	misses = runtime->native && misses <= PYTHON_TRUSTED_MISSES ? misses : 0;
+	if (!result && misses == PYTHON_TRUSTED_MISSES && bpf_get_prandom_u32() % PYTHON_RECHECK)
+		return false;
+	for (int i = 1; i < PYTHON_THREAD_LOOPS && !result; i++)
+		result = python_search_steps();
+	if (result == PYTHON_FAILED && runtime->native && !pages.wanted)
+		*bare = runtime->native + misses + (misses < PYTHON_TRUSTED_MISSES);
+	if (result == PYTHON_DONE && misses)
+		*bare = 0;
+	return result == PYTHON_DONE;
+}
+
 /* The newest interpreter comes first, so a thread inside a subinterpreter shows that one's code. */
 GLOBAL python_find_thread(__u64 tid)
 {
 	struct runtime_scratch *runtime = get_runtime();
 	struct known_thread *known = array_at(&known_threads, tid % KNOWN_THREADS);
-	const struct python_layout *layout;
-	int result = PYTHON_MORE;
-	__u64 newest, key, absent;
-	struct python_walk *walk;
-	bool alone;
+	__u64 newest, key;
 
 	if (!runtime || !known)
 		return false;
-	layout = &runtime->info.python;
-	walk = &runtime->python;
-	newest = read_user_word(runtime->base + layout->interpreters);
+	newest = read_user_word(runtime->base + runtime->info.python.interpreters);
 	key = hash_mix(runtime->seed + newest, tid);
 	if (known->key == key && python_try_thread(known->state))
 		return true;
 	if (!newest)
 		return false;
-	alone = !read_user_word(newest + layout->interpreter_next);
-	/* A new state becomes the head, and may have the address of the one that was. */
-	walk->interpreter = newest;
-	walk->thread = read_user_word(newest + layout->interpreter_threads);
-	if (python_try_thread(walk->thread)) {
-		*known = (struct known_thread){ key, walk->thread };
-		return true;
-	}
-	absent = hash_mix(hash_mix(key, walk->thread),
-			  read_user_word(walk->thread + layout->thread_next)) +
-		 (bpf_ktime_get_ns() >> PYTHON_ABSENCE_SHIFT);
-	if (alone && known->key == absent)
-		return known->state && python_try_thread(known->state);
-	walk->idle = 0;
-	for (int i = 0; i < PYTHON_THREAD_LOOPS && !result; i++)
-		result = python_search_steps();
-	if (pages.wanted)
-		return result == PYTHON_DONE;
-	if (result == PYTHON_DONE)
-		*known = (struct known_thread){ walk->interpreter == newest ? key : 0,
-						walk->thread };
-	else
-		*known = (struct known_thread){ alone ? absent : 0, walk->idle };
-	return result == PYTHON_DONE;
+	runtime->python.interpreter = newest;
+	runtime->python.thread = read_user_word(newest + runtime->info.python.interpreter_threads);
+	if (!python_search(runtime))
+		return false;
+	known->key = runtime->python.interpreter == newest ? key : 0;
+	known->state = runtime->python.thread;
+	return true;
 }
 
 /* Finds a string's characters, and hashes them, or the last of them. False if it is no string. */

@@ -13,7 +13,7 @@
 #define PLACES_PER_LOOP 64
 
 /* Fills the runtime's scratch space with the thread's interpreted frames. */
-GLOBAL collect_interpreted(void)
+GLOBAL collect_interpreted(int whole)
 {
 	struct runtime_scratch *runtime = get_runtime();
 	struct scratch *scratch = get_scratch();
@@ -36,6 +36,9 @@ GLOBAL collect_interpreted(void)
 	task = scratch->task;
 	mm = scratch->found.mm;
 	runtime->seed = settings.seed ^ BPF_CORE_READ(mm, start_stack);
+	runtime->native = whole ? hash_mix(runtime->seed + scratch->walk.stack.id,
+					   scratch->walk.stack.frames[0].offset) :
+				  0;
 	runtime->epoch = scratch->epoch;
 	runtime->found.file = scratch->met.file;
 	runtime->found.count = 0;
@@ -98,9 +101,9 @@ GLOBAL send_interpreted(void)
 }
 
 /* After the native walk or the scan of the stack. True if there are interpreted frames to add. */
-INLINE bool consult_runtimes(struct scratch *scratch)
+INLINE bool consult_runtimes(struct scratch *scratch, enum stop stop)
 {
 	if (scratch->met.jit)
 		label_jit();
-	return scratch->met.file && collect_interpreted();
+	return scratch->met.file && collect_interpreted(stop == STOP_COMPLETE);
 }

@@ -73,7 +73,7 @@ INLINE enum stop take_user_stack(struct scratch *scratch, bool may_defer)
 		number_regs(&walk->regs, regs);
 		scanned = scan_stack();
 	}
-	interpreted = consult_runtimes(scratch);
+	interpreted = consult_runtimes(scratch, stop);
 	if (scanned && (!interpreted || send_interpreted()) && send_scan(scratch, interpreted))
 		return WALK_ON;
 	return interpreted ? (enum stop)place_interpreted(stop) : stop;

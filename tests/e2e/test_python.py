@@ -202,3 +202,10 @@ def test_sleeping_threads(python):
     for caller in ("sleepers", method(python, "Thread.run")):
         found = run.folded.through(caller, "nap")
         assert found.total == pytest.approx(run.stats["duration_ns"] / 1000, rel=0.05), run.folded
+
+
+def test_threads_that_start_threads(python):
+    """Until 3.12 a new thread's state bears its creator's id at first, and has no frame."""
+    run = record("--off-cpu", "--runtime-internals", "--", python, CHAIN, "relay", 300, rate=())
+    threads = run.folded.through("_PyEval_EvalFrameDefault").without("_start")
+    assert threads.through("relay") and not threads.without(method(python, "Thread._bootstrap"))

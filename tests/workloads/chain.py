@@ -150,6 +150,14 @@ def sleepers(seconds):
     nap(seconds)
 
 
+def relay(count):
+    """Each thread first waits when the next one's state is there, and that thread is not yet."""
+    if count:
+        thread = threading.Thread(target=relay, args=[count - 1])
+        thread.start()
+        thread.join()
+
+
 def main():
     globals()[sys.argv[1]](float(sys.argv[2]))
 
