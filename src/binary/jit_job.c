@@ -14,6 +14,8 @@
 #include "runtime/jvm_attach.h"
 
 #define COARSEST_MTIME SECOND
+#define NODE_ENTRY "_ZN4node5StartEiPPc" /* node::Start(), which its program exports or imports */
+#define EXPORTS_WITHIN (8 * MIB)
 
 struct jit_job {
 	struct jit_request request;
@@ -28,6 +30,36 @@ static void complain(struct jit_job *job, const char *why)
 	snprintf(job->reply->why, sizeof(job->reply->why), "%s", why);
 }
 
+static bool names_node(uint32_t pid, pid_t parent)
+{
+	autoclose int path = proc_open(pid, "exe"), file = path < 0 ? -1 : open_regular(path);
+	struct stat status;
+	size_t size;
+	void *bytes;
+
+	if (file < 0 || !keep_only((int[]){ file }, 1) || !sandbox_enter(parent) ||
+	    fstat(file, &status))
+		return false;
+	size = MIN((uint64_t)status.st_size, EXPORTS_WITHIN);
+	bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
+	return bytes != MAP_FAILED && memmem(bytes, size, NODE_ENTRY, sizeof(NODE_ENTRY));
+}
+
+struct jit_traits jit_examine(uint32_t pid)
+{
+	pid_t self = getpid(), child = fork();
+	int status;
+
+	if (!child)
+		_exit(!names_node(pid, self));
+	return jit_inspect(pid, child > 0 && waitpid(child, &status, 0) == child && !status);
+}
+
+static bool written_within(const struct stat *status, uint64_t age)
+{
+	return timespec_ns(status->st_mtim) + COARSEST_MTIME + age >= clock_ns(CLOCK_REALTIME);
+}
+
 static void look_at_process(struct jit_job *job)
 {
 	const struct jit_request *request = &job->request;
@@ -40,7 +72,7 @@ static void look_at_process(struct jit_job *job)
 	job->answer.alive = process.start_ticks == ticks;
 	job->pid_reused = !job->answer.alive;
 	if (job->answer.alive && !request->traits.inspected)
-		job->answer.traits = jit_inspect(request->pid);
+		job->answer.traits = jit_examine(request->pid);
 }
 
 static void attach(struct jit_job *job, int pidfd)
@@ -95,8 +127,7 @@ static bool is_its_own(struct jit_job *job, int path)
 	else if (status.st_uid && status.st_uid != job->request.user)
 		complain(job, "its map belongs to another user; remove that file");
 	else
-		return timespec_ns(status.st_mtim) + COARSEST_MTIME + age >=
-		       clock_ns(CLOCK_REALTIME);
+		return written_within(&status, age);
 	return false;
 }
 
@@ -155,10 +186,13 @@ static bool answer_from(struct jit_job *job, int path, int output)
 {
 	autoclose int file = path < 0 ? -1 : open_regular(path);
 	pid_t self = getpid(), parser;
+	struct stat about;
 	int status;
 
 	if (file < 0)
 		return write_all(output, &job->answer, sizeof(job->answer));
+	job->answer.current =
+		!fstat(file, &about) && written_within(&about, now_ns() - job->request.sighted);
 	parser = fork();
 	if (!parser)
 		_exit(!parse(job, self, file, output));

@@ -14,6 +14,7 @@ struct jit_request {
 	uint32_t pid; /* 0 for a process of a recording, whose file may be root's or @user's */
 	uint32_t own_pid, user, group;
 	uint64_t started; /* on the boot clock */
+	uint64_t sighted; /* first, on the monotonic clock */
 	struct jit_position position;
 	struct jit_traits traits;
 	bool attach;
@@ -22,8 +23,11 @@ struct jit_request {
 struct jit_answer {
 	struct jit_traits traits;
 	bool alive;
+	bool current; /* it has a file, and has written to that since it was sighted */
 	struct jit_reading reading;
 };
 
+/* jit_inspect(), after a sandboxed child has looked at the process's program. */
+struct jit_traits jit_examine(uint32_t pid);
 /* The broker's half. It sets @fds[JOB_FD_DATA], and may replace the binary. */
 enum job_status jit_job_run(int input, int fds[JOB_REPLY_FDS], struct job_reply *reply);

@@ -2,12 +2,18 @@
 #include <sys/utsname.h>
 
 #include "base/text.h"
+#include "binary/jit_job.h"
 #include "cli/options.h"
 #include "cli/print.h"
 #include "host/cgroup.h"
 #include "host/cpus.h"
+#include "host/open.h"
 #include "host/probe.h"
 #include "host/proc.h"
+#include "resolve/binaries.h"
+#include "runtime/runtime.h"
+
+#define READ_TIME_LIMIT (5 * SECOND) /* for all the binaries of a process */
 
 enum health {
 	FINE,
@@ -150,7 +156,7 @@ static struct error *count_binary(void *context, uint32_t pid, const struct code
 
 static void check_runtime(struct report *report, uint32_t pid)
 {
-	struct jit_traits traits = jit_inspect(pid);
+	struct jit_traits traits = jit_examine(pid);
 	bool lacks = false;
 	char fine[64];
 
@@ -161,6 +167,53 @@ static void check_runtime(struct report *report, uint32_t pid)
 	snprintf(fine, sizeof(fine), "PID %u is Node, with the flags that it needs", pid);
 	if (traits.node && !lacks)
 		add(report, "runtime", NULL, LIMITED, fine);
+}
+
+static struct error *sight_binary(void *context, uint32_t pid, const struct code_mapping *mapping)
+{
+	struct sighting sighting = { .id = hash_mix(mapping->device, mapping->inode) | FILE_REAL,
+				     .vouched = true };
+	int path = descriptor_if_spare(proc_open_mapped(pid, mapping->start, mapping->end));
+
+	snprintf(sighting.path, sizeof(sighting.path), "%s", mapping->path);
+	return path < 0 ? NULL : binaries_sight(context, &sighting, path, -1);
+}
+
+static void add_interpreter(struct report *report, uint32_t pid, const struct runtime_info *info)
+{
+	const struct runtime *runtime = runtime_of(info->kind);
+	char fine[96];
+
+	if (!runtime)
+		return;
+	snprintf(fine, sizeof(fine), "PID %u runs %s %.15s, whose functions get names", pid,
+		 runtime->name, info->version);
+	add(report, "runtime",
+	    info->walkable ?
+		    NULL :
+		    error_new("PID %u runs %s %.15s, of which only native frames are shown; use %s "
+			      "%s",
+			      pid, runtime->name, info->version, runtime->name, runtime->versions),
+	    LIMITED, fine);
+}
+
+/* An interpreter is known by its symbols, which only the worker may read. */
+static void check_interpreters(struct report *report, uint32_t pid)
+{
+	const struct naming_options options = { 0 };
+	struct binaries binaries;
+	struct error *error = binaries_init(&binaries, &options, NULL);
+
+	if (!error)
+		error = proc_each_code(pid, sight_binary, &binaries);
+	if (!error)
+		error = jobs_finish(&binaries.jobs, now_ns() + READ_TIME_LIMIT);
+	if (error)
+		add(report, "runtime", error, LIMITED, "");
+	for (uint32_t i = 0; i < table_count(&binaries.files); i++)
+		add_interpreter(report, pid,
+				&((struct binary *)table_value(&binaries.files, i))->runtime);
+	binaries_free(&binaries);
 }
 
 static void check_process(struct report *report, uint32_t pid)
@@ -189,6 +242,7 @@ static void check_process(struct report *report, uint32_t pid)
 	snprintf(fine, sizeof(fine), "%u: all its %zu binaries can be opened", pid, count);
 	add(report, "process", error, LIMITED, fine);
 	check_runtime(report, pid);
+	check_interpreters(report, pid);
 }
 
 int check_run(struct options *options)

@@ -72,7 +72,8 @@ static void take_traits(struct jits *jits, struct jit_process *process, struct j
 {
 	bool *lacks = answer->traits.lacks;
 
-	lacks[LACKS_JVM_MAP] &= !jits->attach && !answer->reading.position.format;
+	/* A map from an earlier request lacks what the JVM has compiled since. */
+	lacks[LACKS_JVM_MAP] &= !jits->attach && !answer->current;
 	/* A map without its flag: process.title has overwritten the command line. */
 	if (lacks[LACKS_NODE_MAP] && answer->reading.position.format)
 		lacks[LACKS_NODE_MAP] = lacks[LACKS_NODE_FRAMES] = false;
@@ -176,10 +177,12 @@ struct error *jits_sight(struct jits *jits, uint64_t id, const struct jit_reques
 	if (!process)
 		return error_nomem();
 	first = !process->pause;
-	if (first)
+	if (first) {
 		*process = (struct jit_process){
 			.request = *who, .root = -1, .file = -1, .pause = FIRST_PAUSE
 		};
+		process->request.sighted = now_ns();
+	}
 	process->request.user = who->user;
 	process->request.group = who->group;
 	process->last_seen = process->last_used = now_ns();

@@ -41,11 +41,11 @@ static bool read_words(int folder, const char *entry, struct buffer *text)
 	return read;
 }
 
-struct jit_traits jit_inspect(uint32_t pid)
+struct jit_traits jit_inspect(uint32_t pid, bool node)
 {
 	autoclose int folder = proc_open(pid, "");
 	autovec struct buffer text = { 0 };
-	struct jit_traits traits = { .inspected = true };
+	struct jit_traits traits = { .node = node, .inspected = true };
 	const char *words;
 
 	error_free(proc_each_code(pid, on_mapping, &traits));

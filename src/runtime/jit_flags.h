@@ -21,5 +21,8 @@ struct jit_traits {
 /* Each goes after "PID N": what the lack costs and, after a semicolon, the flag that mends it. */
 extern const char *const jit_lack_texts[LACK_COUNT];
 
-/* It reads the process's memory through /proc, which can take as long as the process likes. */
-struct jit_traits jit_inspect(uint32_t pid);
+/*
+ * It reads the process's memory through /proc, which can take as long as the process likes. @node
+ * says that its program is Node's, whatever the file is called.
+ */
+struct jit_traits jit_inspect(uint32_t pid, bool node);

@@ -82,8 +82,9 @@ def test_node(script, flags):
     assert not run.warnings and "start it with" not in run.stderr
 
 
-def test_node_without_its_flags(script):
-    with running("node", script, 600) as node:
+@pytest.mark.parametrize("name", ["node", "app"])
+def test_node_without_its_flags(script, tmp_path, name):
+    with running(shutil.copy(shutil.which("node"), tmp_path / name), script, 600) as node:
         run = record("-d", 2, "-p", node.pid)
         assert all(flag in said for flag in NODE_FLAGS for said in (run.stderr, advice(node.pid)))
     assert run.folded.through("[jit]") and "fib" not in run.folded.frames
@@ -99,6 +100,9 @@ def test_java(java, user):
         assert not list(Path(f"/proc/{pid}/root/tmp").glob(".attach_pid*"))
         os.set_blocking(outer.stdout.fileno(), False)
         assert outer.poll() is None and not outer.stdout.read()  # no dump of its threads
+        time.sleep(1.1)  # past the doubt in a file's time
+        later = record("-d", "500ms", "-p", pid)
+    assert later.folded.through(FIB) and "--jvm-attach" in later.stderr  # that map is old now
     running_java = run.folded.through("JavaMain")
     assert run.folded.whole >= 0.97 and running_java.total > 300, run.folded
     assert running_java.share(FIB, FIB) >= 0.95 and not run.warnings, running_java

@@ -14,7 +14,7 @@ from harness.agent import Agent, sum_of
 from harness.consumers import go_pprof
 from harness.folded import Folded, margin
 from harness.programs import WORKLOADS, compile_to, sh
-from harness.run import OWN_PID_NAMESPACE, record, running
+from harness.run import OWN_PID_NAMESPACE, record, running, stacktally
 
 CHAIN = WORKLOADS / "chain.py"
 PYTHONS = os.environ.get("PYTHONS", sys.executable).split()
@@ -181,6 +181,19 @@ def test_unknown_version_gives_native_frames_and_one_warning(program):
         run = record("--", *command)
         assert len(run.warnings) == 1 and version in run.warnings[0]
         assert run.folded.share(native) > 0.5 and run.folded.whole > 0.98
+
+
+def test_check_names_the_version(python):
+    with running(python, CHAIN, "sleepers", 600, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        said = stacktally("check", "-p", process.pid).stdout
+    assert f"runs Python 3.{minor_of(python)}, whose functions get names" in said
+
+
+def test_check_names_the_known_versions(program):
+    with running(program("split.c", "-rdynamic", WORKLOADS / "future_python.c"), 600) as process:
+        said = stacktally("check", "-p", process.pid).stdout
+    assert "runs Python 3.99" in said and "3.9 to 3.14" in said
 
 
 def test_every_interval_has_its_names(python, tmp_path):
