@@ -2,11 +2,10 @@
 
 import re
 import signal
-import statistics
 import time
 from dataclasses import dataclass
 
-from sample_cost import program_of
+from sample_cost import program_of, spread
 
 from harness.run import Cgroup, Recorder
 
@@ -15,13 +14,8 @@ def cpu_seconds(cgroup):
     return int(re.search(r"usage_usec (\d+)", (cgroup.path / "cpu.stat").read_text())[1]) / 1e6
 
 
-def spread(values, digits=2):
-    middle, low, high = (f"{pick(values):.{digits}f}" for pick in (statistics.median, min, max))
-    return f"{middle} ({low}-{high})"
-
-
 def row(name, values, digits=2, target=""):
-    print(f"  {name:46}{spread(values, digits):26}{target and 'target'} {target}", flush=True)
+    print(f"  {name:48}{spread(values, digits):26}{target and 'target'} {target}", flush=True)
 
 
 @dataclass

@@ -187,7 +187,8 @@ def test_perf_script_with_other_fields(program, fields):
 
 @pytest.mark.parametrize("kind", ["dwarf", "compressed", "pipe"])
 def test_cut_file_gives_what_is_whole(program, tmp_path, kind):
-    perf("-m", 32, *KINDS[kind], "--", program("split.c"), 1)
+    # A link from perf's cache changes the binary's ctime, by which a cut file tells a rebuilt one.
+    perf("--no-buildid-cache", "-m", 32, *KINDS[kind], "--", program("split.c"), 1)
     whole, data = Folded.parse(report("perf.data")), (tmp_path / "perf.data").read_bytes()
     (tmp_path / "cut").write_bytes(data[: len(data) * 2 // 3 | 1])
     done = stacktally("report", "cut")
