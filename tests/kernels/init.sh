@@ -73,6 +73,7 @@ case_stacks() {
 		shape musl musl on_other_stack 0.04
 		shape shapes on_other_stack on_other_stack 0.04
 		burner 0.15
+		/work/probed 0.04
 		gopher 0.08
 		python3 -IS /chain.py
 		jitter 0.05 map compiled'
@@ -208,6 +209,11 @@ case_btf() {
 
 case_cycles() {
 	record cycles -e cycles -- burner 0.15
+}
+
+case_perf_data() {
+	perf record -q -N -e cpu-clock -F 1999 --call-graph dwarf -o /perf.data -- burner 0.15
+	run perf_data report /perf.data
 }
 
 case_listing() {

@@ -42,8 +42,8 @@ class Arm64:
     usual = ("-fno-omit-frame-pointer",)  # as distributions build
 
     def __init__(self):
-        packages = ["busybox-static", "python3-minimal", "musl-dev"]
-        self.roots = [SYSROOT, unpacked("programs-arm64", "bookworm", "arm64", *packages)]
+        packages = ["busybox-static", "python3-minimal", "musl-dev", "linux-perf"]
+        self.roots = [SYSROOT, unpacked("userland-arm64", "bookworm", "arm64", *packages)]
         self.flags = [f"--sysroot={SYSROOT}", "-mbranch-protection=standard"]
 
     def build_with_musl(self, path):
@@ -63,6 +63,8 @@ class Userland:
         (self.root / "bin/sh").symlink_to("busybox")
         self.add(system.stacktally, "work/stacktally")
         sh("llvm-strip", self.root / "work/stacktally")
+        if system.arch == "arm64":
+            self.add(self.find("usr/bin/perf"), "work/perf")
         self.add_workloads()
         self.add_python()
         self.add_images()
@@ -89,7 +91,7 @@ class Userland:
         return compile_to(self.scratch / name, source, *flags, compiler=self.system.compiler)
 
     def add_workloads(self):
-        for name in ("shapes", "sleeper"):
+        for name in ("shapes", "sleeper", "probed"):
             self.add(self.compile(name, f"{name}.c"), f"work/{name}")
         self.add(self.compile("jitter", "jitter.c", *self.system.usual), "work/jitter")
         for name in ("burner", "outsider"):

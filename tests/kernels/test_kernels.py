@@ -54,6 +54,7 @@ SHAPES = {
     "bare": ("leaf", ["main", "growing", "leaf"]),
     "musl": ("handler", ["main", "on_other_stack", "interrupted"]),
     "musl_threads": ("thread_churn", ["main", "thread_churn"]),
+    "probed": ("leaf", ["main", "traced", "leaf"]),
     "gopher": ("main.(*mill).grind", ["main.work", "main.(*mill).grind"]),
     "python3": ("inner", ["<module>", "outer", "outer.<locals>.<genexpr>", "inner"]),
     "jitter": ("callback", ["main", "first_turn", *["compiled"] * 300, "callback"]),
@@ -242,6 +243,11 @@ def test_hardware_event(guest):
     run = guest.recording("cycles")
     assert run.stats["event"] == "cycles" and not run.warnings
     assert_split(run.folded)
+
+
+@of_case("perf_data")
+def test_stacks_that_perf_copied_on_arm64(guest):
+    assert_split(Folded.parse(guest.output("perf_data")).of("burner"))
 
 
 @of_case("listing")
