@@ -9,30 +9,32 @@ INLINE __u64 with_change_time(__u64 hash, __u64 time)
 	return hash ^ (hash_mix(hash, time) & FILE_CHANGE_BITS);
 }
 
-INLINE __u64 hash_times(__u64 hash, struct inode *inode)
+INLINE __u64 packed_time(struct timespec64 *time)
+{
+	return BPF_CORE_READ(time, tv_sec) << 32 ^ BPF_CORE_READ(time, tv_nsec);
+}
+
+INLINE __u64 time_written(struct inode *inode)
 {
 	struct inode___timespec *old = (void *)inode;
-	struct timespec64 *mtime, *ctime;
 
-	if (bpf_core_field_exists(inode->i_mtime_sec)) {
-		__u64 nanoseconds = BPF_CORE_READ(inode, i_ctime_nsec) & ~I_CTIME_QUERIED;
-
-		hash = hash_mix(hash, BPF_CORE_READ(inode, i_mtime_sec) << 32 ^
-					      BPF_CORE_READ(inode, i_mtime_nsec));
-		return with_change_time(hash,
-					BPF_CORE_READ(inode, i_ctime_sec) << 32 ^ nanoseconds);
-	}
+	if (bpf_core_field_exists(inode->i_mtime_sec))
+		return BPF_CORE_READ(inode, i_mtime_sec) << 32 ^ BPF_CORE_READ(inode, i_mtime_nsec);
 	if (bpf_core_field_exists(old->i_mtime))
-		mtime = __builtin_preserve_access_index(&old->i_mtime);
-	else
-		mtime = __builtin_preserve_access_index(&old->__i_mtime);
+		return packed_time(__builtin_preserve_access_index(&old->i_mtime));
+	return packed_time(__builtin_preserve_access_index(&old->__i_mtime));
+}
+
+INLINE __u64 time_changed(struct inode *inode)
+{
+	struct inode___timespec *old = (void *)inode;
+
+	if (bpf_core_field_exists(inode->i_ctime_sec))
+		return BPF_CORE_READ(inode, i_ctime_sec) << 32 ^
+		       (BPF_CORE_READ(inode, i_ctime_nsec) & ~I_CTIME_QUERIED);
 	if (bpf_core_field_exists(old->i_ctime))
-		ctime = __builtin_preserve_access_index(&old->i_ctime);
-	else
-		ctime = __builtin_preserve_access_index(&old->__i_ctime);
-	hash = hash_mix(hash, BPF_CORE_READ(mtime, tv_sec) << 32 ^ BPF_CORE_READ(mtime, tv_nsec));
-	return with_change_time(hash,
-				BPF_CORE_READ(ctime, tv_sec) << 32 ^ BPF_CORE_READ(ctime, tv_nsec));
+		return packed_time(__builtin_preserve_access_index(&old->i_ctime));
+	return packed_time(__builtin_preserve_access_index(&old->__i_ctime));
 }
 
 /* Subvolumes repeat inode numbers, and successive images on one loop device repeat everything. */
@@ -64,5 +66,6 @@ INLINE __u64 file_id(struct file *file)
 	hash = hash_mix(hash, BPF_CORE_READ(inode, i_ino));
 	hash = hash_mix(hash, BPF_CORE_READ(inode, i_size));
 	hash = hash_mix(hash, volume_of(inode, super));
-	return hash_times(hash, inode) | FILE_REAL;
+	return with_change_time(hash_mix(hash, time_written(inode)), time_changed(inode)) |
+	       FILE_REAL;
 }

@@ -19,7 +19,8 @@ INLINE bool count_changes(struct mm_struct *mm, __u64 *changes)
 	else if (bpf_core_field_exists(plain->mm_lock_seq))
 		*changes = BPF_CORE_READ(plain, mm_lock_seq);
 	else if (bpf_core_field_exists(old->vmacache_seqnum))
-		*changes = BPF_CORE_READ(old, vmacache_seqnum);
+		*changes =
+			BPF_CORE_READ(old, vmacache_seqnum) << 20 ^ BPF_CORE_READ(old, map_count);
 	else
 		return false;
 	return true;
@@ -54,6 +55,17 @@ INLINE void recall_space(struct scratch *scratch)
 	space->key = key;
 }
 
+INLINE const struct kept_mapping *find_kept(const struct kept_space *space, __u64 address)
+{
+	__u64 i = 0;
+
+	for (; i < KEPT_MAPPINGS && i < afresh(space->count); i++)
+		if (address >= space->mappings[i].mapping.start &&
+		    address < space->mappings[i].mapping.end)
+			return &space->mappings[i];
+	return NULL;
+}
+
 /* Keeps the mapping that was last found. One that may yet change is kept for this walk alone. */
 INLINE void keep_mapping(struct scratch *scratch, struct kept_space *space)
 {
@@ -61,7 +73,8 @@ INLINE void keep_mapping(struct scratch *scratch, struct kept_space *space)
 
 	opaque(count);
 	space->mappings[count % KEPT_MAPPINGS] =
-		(struct kept_mapping){ scratch->found.mapping, scratch->found.runtime };
+		(struct kept_mapping){ scratch->found.mapping, scratch->found.inode,
+				       scratch->found.changed, scratch->found.runtime };
 	if (!scratch->found.settled)
 		space->key = 0;
 }

@@ -108,16 +108,35 @@ int tally_exec(struct bpf_raw_tracepoint_args *context)
 	return 0;
 }
 
-/* Types from a file may be another kernel's. These are read in two ways, which must agree. */
-INLINE bool check_types(struct task_struct *task)
+/* Types from a file may be another kernel's. What these give is known in another way too. */
+INLINE bool check_task_types(struct task_struct *task)
+{
+	__u64 pid_tgid = bpf_get_current_pid_tgid(), name[2] = { 0 }, true_name[2] = { 0 };
+
+	bpf_get_current_comm(true_name, sizeof(true_name));
+	BPF_CORE_READ_STR_INTO(&name, task, comm);
+	return BPF_CORE_READ(task, pid) == (int)pid_tgid && name[0] == true_name[0] &&
+	       BPF_CORE_READ(task, group_leader, tgid) == (int)(pid_tgid >> 32);
+}
+
+/* At @address lies the second page of an anonymous file that has @inode_number and @size. */
+INLINE bool check_file_types(struct task_struct *task, __u64 address, __u64 inode_number,
+			     __u64 size)
 {
 	struct found_vma found = { .mm = BPF_CORE_READ(task, mm) };
-	__u64 pid_tgid = bpf_get_current_pid_tgid();
+	struct inode *inode;
+	struct file *file;
+	char letter = 0;
 
-	return BPF_CORE_READ(task, pid) == (int)pid_tgid &&
-	       BPF_CORE_READ(task, group_leader, tgid) == (int)(pid_tgid >> 32) &&
-	       vma_find(&found, (__u64)BPF_CORE_READ(task, mm, context.vdso)) == VMA_FOUND &&
-	       vma_is_code(found.vma);
+	if (vma_find(&found, address) != VMA_FOUND)
+		return false;
+	file = found.file;
+	inode = BPF_CORE_READ(file, f_inode);
+	bpf_probe_read_kernel(&letter, 1, BPF_CORE_READ(file, f_path.dentry, d_name.name));
+	return found.mapping.bias == address - (1ULL << settings.page_shift) && letter == 'm' &&
+	       BPF_CORE_READ(inode, i_ino) == inode_number &&
+	       BPF_CORE_READ(inode, i_size) == (__s64)size &&
+	       BPF_CORE_READ(inode, i_sb, s_magic) == TMPFS_MAGIC;
 }
 
 /* Never attached: userspace runs it once, before sampling. */
@@ -126,11 +145,11 @@ int tally_set_up(struct bpf_raw_tracepoint_args *context)
 {
 	struct task_struct *task = current_task();
 
-	(void)context;
 	own_level = BPF_CORE_READ(task, thread_pid, level);
 	own_namespace = namespace_of(task);
 	user_regs_offset = find_user_regs_offset(task);
-	types_fit = check_types(task);
+	types_fit = settings.foreign_types && check_task_types(task) &&
+		    check_file_types(task, context->args[0], context->args[1], context->args[2]);
 	return (int)user_regs_offset;
 }
 

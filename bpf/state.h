@@ -31,8 +31,9 @@ const volatile struct {
 	__u32 ring_size;
 	__u32 cgroup_targets;
 	bool pid_targets, user_frames, kernel_frames, idle, cgroup_v1, timed;
-	bool wall;     /* a thread that waits for a CPU is waiting too */
-	bool sleepers; /* this copy of the object walks other tasks than the current one */
+	bool foreign_types; /* they are from a file */
+	bool wall;	    /* a thread that waits for a CPU is waiting too */
+	bool sleepers;	    /* this copy of the object walks other tasks than the current one */
 } settings = { 0 };
 
 /* Written by tally_set_up(). */
@@ -63,12 +64,16 @@ struct found_vma {
 	struct vm_area_struct *vma;
 	struct file *file;
 	struct mapping mapping;
+	struct inode *inode;
+	__u64 changed;
 	bool runtime, settled; /* of code; @settled unless userspace has yet to hear or to answer */
 	__u64 node[32];
 };
 
 struct kept_mapping {
 	struct mapping mapping;
+	struct inode *inode; /* or NULL; a write to it changes nothing of the address space */
+	__u64 changed;
 	bool runtime; /* its file is in the map of runtimes */
 };
 

@@ -95,10 +95,16 @@ GLOBAL identify_code(void)
 
 	mapping->table = (struct unwind_table){ 0 };
 	scratch->found.runtime = false;
+	scratch->found.inode = NULL;
 	scratch->found.settled = true;
 	/* Loaders map privately. Shared code is a JIT's, and changes with every write. */
 	if (scratch->found.file && !(flags & VM_MAYSHARE)) {
-		id = file_id(scratch->found.file);
+		struct file *file = scratch->found.file;
+		struct inode *inode = BPF_CORE_READ(file, f_inode);
+
+		scratch->found.inode = inode;
+		scratch->found.changed = time_changed(inode);
+		id = file_id(file);
 	} else if (mapping->start == (__u64)BPF_CORE_READ(mm, context.vdso)) {
 		id = FILE_VDSO;
 		mapping->bias = mapping->start;
@@ -132,19 +138,19 @@ GLOBAL enter_mapping(__u64 address)
 {
 	struct scratch *scratch = get_scratch();
 	struct kept_space *space = scratch ? kept_space(scratch) : NULL;
+	const struct kept_mapping *kept;
 	enum vma_result result;
 
 	if (!scratch || !space)
 		return STOP_MAPPING_RACE;
-	for (__u32 i = 0; i < KEPT_MAPPINGS && i < afresh(space->count); i++) {
-		const struct kept_mapping *kept = &space->mappings[i];
-
-		if (address >= kept->mapping.start && address < kept->mapping.end) {
-			scratch->walk.mapping = kept->mapping;
-			note_passing(scratch, &kept->mapping, kept->runtime);
-			return WALK_ON;
-		}
+	kept = find_kept(space, address);
+	if (kept && (!kept->inode || time_changed(kept->inode) == kept->changed)) {
+		scratch->walk.mapping = kept->mapping;
+		note_passing(scratch, &kept->mapping, kept->runtime);
+		return WALK_ON;
 	}
+	if (kept)
+		space->count = 0;
 	result = look_up_vma(address);
 	if (result != VMA_FOUND)
 		result = look_up_vma(address);

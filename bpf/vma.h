@@ -112,11 +112,6 @@ INLINE enum vma_result vma_find(struct found_vma *found, __u64 address)
 	return VMA_FOUND;
 }
 
-INLINE bool vma_is_code(struct vm_area_struct *vma)
-{
-	return BPF_CORE_READ(vma, vm_flags) & VM_EXEC;
-}
-
 /* vma_find() into the scratch space. */
 GLOBAL look_up_vma(__u64 address)
 {

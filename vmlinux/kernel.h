@@ -176,6 +176,7 @@ struct rb_root {
 struct mm_struct___before_6_1 {
 	struct rb_root mm_rb;
 	__u64 vmacache_seqnum;
+	int map_count;
 };
 
 struct vm_area_struct___before_6_1 {

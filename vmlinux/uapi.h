@@ -40,6 +40,7 @@ enum {
 #define EROFS_SUPER_MAGIC 0xe0f5e1e2
 #define OVERLAYFS_SUPER_MAGIC 0x794c7630
 #define SQUASHFS_MAGIC 0x73717368
+#define TMPFS_MAGIC 0x01021994
 
 struct bpf_raw_tracepoint_args {
 	__u64 args[3];

@@ -3,8 +3,9 @@
 BUILD ?= build/$(ARCH)
 NATIVE_PROGRAM ?= build/stacktally
 
-build/stacktally:
-	$(MAKE) ARCH=$(HOST_ARCH) BUILD=build CC=cc OBJCOPY=objcopy AR=ar $@
+# The flags that were given are for the other architecture.
+build/stacktally: FORCE
+	$(MAKE) ARCH=$(HOST_ARCH) BUILD=build CC=cc CFLAGS='-O2 -g' CPPFLAGS= LDFLAGS= SYSROOT= $@
 
 # With a CC of the user's own, the libraries are that compiler's concern.
 ifeq ($(origin CC),default)

@@ -13,21 +13,31 @@ this file on must offer that source, in the versions named here, and stacktally-
 END
 cat LICENSE
 
+# Prints the file's package, and that one's source and version.
+owner_of() {
+	if [ -n "${SYSROOT-}" ]; then
+		grep -s -m 1 "^$1 " "$SYSROOT/owners" | cut -d ' ' -f 2-
+		return
+	fi
+	case $1 in
+	*.h) path=/usr/include/$1 ;;
+	*) path=$(realpath "$($CC -print-file-name="$1")") ;;
+	esac
+	owner=$(dpkg-query --search "$path" 2>/dev/null) || return 0
+	# shellcheck disable=SC2016 # the fields are dpkg's
+	dpkg-query --show -f '${Package} ${source:Package} ${source:Version}' "${owner%%: *}"
+}
+
 for file in libc.a libgcc.a libbpf.a libelf.a libdw.a libiberty.a libcapstone.a libncursesw.a \
 	libdeflate.a libz.a libzstd.a liblzma.a libbz2.a xxhash.h; do
-	case $file in
-	*.h) path=/usr/include/$file ;;
-	*) path=$(realpath "$($CC -print-file-name=$file)") ;;
-	esac
-	if ! owner=$(dpkg-query --search "$path" 2>/dev/null); then
-		echo "notices.sh: no Debian package owns $path; add its licence to the notices yourself" >&2
+	owner=$(owner_of $file)
+	if [ -z "$owner" ]; then
+		echo "notices.sh: no Debian package owns $file; add its licence to the notices yourself" >&2
 		printf '\n==== %s: its licence is missing here\n' "$file"
 		continue
 	fi
-	package=${owner%%: *}
-	# shellcheck disable=SC2016 # the fields are dpkg's
-	printf '\n==== %s, from %s\n\n' "$file" "$(dpkg-query --show -f '${source:Package} ${source:Version}' "$package")"
-	cat "/usr/share/doc/${package%%:*}/copyright"
+	printf '\n==== %s, from %s\n\n' "$file" "${owner#* }"
+	cat "${SYSROOT-}/usr/share/doc/${owner%% *}/copyright"
 done
 
 for licence in LGPL-2.1 LGPL-3 GPL-2 GPL-3; do

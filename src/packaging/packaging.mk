@@ -83,6 +83,7 @@ DEB_MAINTAINER ?= $(or $(DEBFULLNAME),The stacktally authors) <$(or $(DEBEMAIL),
 DEB_TREE = $(BUILD)/deb/$(RELEASE)
 
 deb: dist
+	$(if $(filter-out $(HOST_ARCH),$(ARCH)),$(error make deb does not cross-build; run it on $(ARCH)))
 	rm -rf $(BUILD)/deb && mkdir $(BUILD)/deb
 	tar -xf $(BUILD)/$(RELEASE).tar.gz -C $(BUILD)/deb
 	cp -r src/packaging/debian $(DEB_TREE)
@@ -97,4 +98,4 @@ static:
 	@$(MAKE) $(SUBMAKE) BUILD=$(BUILD)/static CPPFLAGS="$(CPPFLAGS) -DSTATIC_BUILD" \
 		LDFLAGS="$(LDFLAGS) -static" LIBS="$(LIBS) -lbz2" $(BUILD)/static/stacktally
 	$(OBJCOPY) --strip-debug $(BUILD)/static/stacktally $(BUILD)/stacktally-static
-	CC="$(CC)" src/packaging/notices.sh $(VERSION) > $(BUILD)/stacktally-static.NOTICES
+	CC="$(CC)" SYSROOT="$(SYSROOT)" src/packaging/notices.sh $(VERSION) > $(BUILD)/stacktally-static.NOTICES

@@ -3,6 +3,7 @@
 #
 # Unpacks Debian's packages, with what they depend on, into a new FOLDER. Nothing is installed, and
 # the mirrors are those that this machine's apt uses. Of a kernel, only its own parts are taken.
+# FOLDER/owners has a line for each file: its name, its package, and that one's source and version.
 set -eu
 suite=$1 architecture=$2 folder=$3
 shift 3
@@ -57,7 +58,10 @@ linux-image-*) (cd "$work/archives" && apart apt-get download $(kernel_parts "$1
 *) apart apt-get install --yes --download-only --no-install-recommends "$@" ;;
 esac >/dev/null
 for archive in "$work"/archives/*.deb; do
-	dpkg-deb --fsys-tarfile "$archive" | tar -x --keep-directory-symlink -C "$work/root"
+	# shellcheck disable=SC2016 # the fields are dpkg's
+	owner=$(dpkg-deb --show --showformat '${Package} ${source:Package} ${source:Version}' "$archive")
+	dpkg-deb --fsys-tarfile "$archive" | tar -xv --keep-directory-symlink -C "$work/root" |
+		sed "s|.*/||; /./!d; s|\$| $owner|" >>"$work/root/owners"
 done
 # A link to an absolute path would lead out of the folder.
 find "$work/root" -type l -lname '/*' | while read -r link; do

@@ -5,7 +5,9 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 
+#include "base/io.h"
 #include "host/probe.h"
 #include "host/proc.h"
 #include "profiler.skel.h"
@@ -76,6 +78,7 @@ static bool configure(struct program *program, struct profiler_bpf *skeleton,
 	skeleton->rodata->settings.cgroup_v1 = settings->cgroup_v1;
 	skeleton->rodata->settings.timed = settings->timed;
 	skeleton->rodata->settings.wall = settings->wall;
+	skeleton->rodata->settings.foreign_types = settings->btf;
 	return !bpf_map__set_max_entries(skeleton->maps.ring, ring_size) &&
 	       !bpf_map__set_max_entries(skeleton->maps.waiters, waiters) &&
 	       !bpf_program__set_autoload(skeleton->progs.tally_sample,
@@ -167,9 +170,35 @@ static struct error *follow_children(struct profiler_bpf *skeleton)
 	return NULL;
 }
 
+/* The program is shown a mapping that we know all about, by which to judge the types in @btf. */
+static struct error *set_up(struct profiler_bpf *skeleton, const char *btf)
+{
+	autoclose int fd = memory_file("known", sizeof("known"));
+	struct stat status;
+	void *mapped = fd < 0 || fstat(fd, &status) ?
+			       MAP_FAILED :
+			       mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, sysconf(_SC_PAGESIZE));
+	uint64_t known[3] = { (uintptr_t)mapped, 0, sizeof("known") };
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = known, .ctx_size_in = sizeof(known));
+	int code;
+
+	if (mapped == MAP_FAILED)
+		return error_os(errno, "map an anonymous file");
+	known[1] = status.st_ino;
+	code = bpf_prog_test_run_opts(bpf_program__fd(skeleton->progs.tally_set_up), &run);
+	munmap(mapped, 1);
+	if (code)
+		return explain_load(-code);
+	if (btf && (!run.retval || !skeleton->bss->types_fit))
+		return error_new(
+			"the types in %s are another kernel's; give those of this very build", btf);
+	return run.retval ? NULL :
+			    error_new("cannot find where this kernel saves user registers; please "
+				      "report its version and configuration");
+}
+
 struct error *program_load(struct program *program, const struct program_settings *settings)
 {
-	LIBBPF_OPTS(bpf_test_run_opts, set_up);
 	autoclose int types = -1;
 	int code;
 
@@ -190,15 +219,7 @@ struct error *program_load(struct program *program, const struct program_setting
 			"give those of this very kernel; --verbose shows any other reason");
 	if (code)
 		return explain_load(-code);
-	if (bpf_prog_test_run_opts(bpf_program__fd(program->skeleton->progs.tally_set_up), &set_up))
-		return explain_load(errno);
-	if (settings->btf && (!set_up.retval || !program->skeleton->bss->types_fit))
-		return error_new(
-			"the types in %s are another kernel's; give those of this very build",
-			settings->btf);
-	if (!set_up.retval)
-		return error_new("cannot find where this kernel saves user registers; please "
-				 "report its version and configuration");
+	TRY(set_up(program->skeleton, settings->btf));
 	TRY(connect_maps(program, settings->pid_targets));
 	return settings->pid_targets ? follow_children(program->skeleton) : NULL;
 }

@@ -328,3 +328,18 @@ def test_files_are_parsed_without_privileges(program, tmp_path):
             pass
         recorder.finish()
     assert "CapEff:\t0000000000000000" in seen[0] and "NoNewPrivs:\t1" in seen[0]
+
+
+def test_file_written_over_while_it_is_mapped(program, tmp_path):
+    """Nothing changes in the process's mappings."""
+    source = tmp_path / "spin.c"
+    source.write_text("void NAME(void) { for (volatile int i = 0; i < 200000; i++); }")
+    old, new = (
+        compile_to(tmp_path / name, source, "-shared", f"-DNAME={name}_code")
+        for name in ("old", "new")
+    )
+    offset = sh("nm", old).split(" T old_code")[0].split()[-1]
+    folded = record("-U", "--", program("rewriter.c"), old, new, offset).folded
+    assert folded.through("before", "old_code").total > 300
+    assert folded.through("after", "new_code").total > 300
+    assert not folded.through("after", "old_code")

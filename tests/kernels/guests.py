@@ -47,7 +47,9 @@ class Guest:
 
 # The slowest come first, so that the last two end together.
 GUESTS = {
-    "arm64-16k": Guest("6.12-arm64-16k", f"{CORE} wall signing perf_data", cpu="max,pauth-impdef=on,sve=off"),
+    "arm64-16k": Guest(
+        "6.12-arm64-16k", f"{CORE} wall signing perf_data", cpu="max,pauth-impdef=on,sve=off"
+    ),
     "arm64": Guest("6.1-arm64", f"{CORE} cycles listing", cpu="neoverse-n1"),
     "5.10": Guest("5.10", f"{CORE} wall btf"),
     "6.1": Guest("6.1", f"cgroup_v1 {CORE} lockdown"),

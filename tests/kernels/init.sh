@@ -67,13 +67,14 @@ case_stacks() {
 		for name in clock_loop big_frame realigned short_calls through_plt \
 			wild_call coroutine thread_churn; do shape shapes $name $name 0.04; done
 		shape bare bare growing 0.04
-		# A walk that waits for its table cannot leave an alternate stack, or see a final zero.
+		# A walk that waits for its table cannot leave an alternate stack, see a final zero,
+		# or undo a uretprobe.
 		shape musl first leaf 0.01 && sleep 1
 		shape musl musl_threads thread_churn 0.04
 		shape musl musl on_other_stack 0.04
 		shape shapes on_other_stack on_other_stack 0.04
 		burner 0.15
-		/work/probed 0.04
+		shape probed early 0.01 && sleep 1 && /work/probed 0.04
 		gopher 0.08
 		python3 -IS /chain.py
 		jitter 0.05 map compiled'
