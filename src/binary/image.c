@@ -10,6 +10,8 @@
 #include "base/text.h"
 
 #define MAX_SECTION (3072 * MIB)
+#define FREE_EXPANSION (16 * MIB)
+#define MAX_EXPANSION 128 /* times, beyond that */
 #define MAX_CODE_SEGMENTS 256
 #define COMPRESS_ZSTD 2
 
@@ -43,6 +45,34 @@ void notes_build_id(struct cursor notes, size_t alignment, char *build_id)
 	}
 }
 
+uint64_t expansion_limit(size_t packed)
+{
+	return MIN(FREE_EXPANSION + MAX_EXPANSION * (uint64_t)packed, MAX_SECTION);
+}
+
+/* The size that a compressed section says it will have, or 0. */
+static uint64_t claimed_size(const struct image *image, Elf_Scn *section, const GElf_Shdr *header,
+			     struct cursor contents)
+{
+	GElf_Chdr packed;
+
+	if (header->sh_flags & SHF_COMPRESSED)
+		return gelf_getchdr(section, &packed) ? packed.ch_size : 0;
+	if (!starts_with(image_section_name(image, header), ".zdebug_"))
+		return 0;
+	cursor_bytes(&contents, strlen("ZLIB"));
+	return __builtin_bswap64(cursor_u64(&contents));
+}
+
+/* libdw expands sections itself, so a bomb must be gone before that sees it. */
+static bool empty_section(Elf_Scn *section, GElf_Shdr *header)
+{
+	header->sh_type = SHT_NOBITS;
+	header->sh_flags &= ~(uint64_t)SHF_COMPRESSED;
+	header->sh_size = 0;
+	return gelf_update_shdr(section, header);
+}
+
 static bool read_headers(struct image *image)
 {
 	const char *bytes;
@@ -63,6 +93,12 @@ static bool read_headers(struct image *image)
 		struct cursor contents = bytes_at(image, header.sh_offset, header.sh_size, 0).bytes;
 
 		image->damaged |= header.sh_type != SHT_NOBITS && contents.overrun;
+		if (claimed_size(image, section, &header, contents) >
+		    expansion_limit(contents.size)) {
+			image->damaged = true;
+			if (!empty_section(section, &header))
+				return false;
+		}
 		if (header.sh_type == SHT_NOTE)
 			notes_build_id(contents, header.sh_addralign == 8 ? 8 : 4, image->build_id);
 	}
@@ -179,7 +215,7 @@ static bool inflate(struct image *image, Elf_Scn *section, GElf_Shdr *header)
 			elf_compress_gnu(section, 0, 0);
 		return true;
 	}
-	if (!gelf_getchdr(section, &packed) || packed.ch_size > MAX_SECTION)
+	if (!gelf_getchdr(section, &packed))
 		return false;
 	/* Only libelf's own way gives symbols and notes their type. */
 	if (packed.ch_type == COMPRESS_ZSTD || header->sh_type == SHT_PROGBITS)

@@ -41,5 +41,7 @@ must_check bool image_code(const struct image *image, section_vec *code);
 bool image_has_dwarf(const struct image *image);
 /* Tells this file from what might be written over it. */
 uint64_t image_fingerprint(const struct image *image);
+/* The most that so many compressed bytes may become. More is taken for a bomb. */
+uint64_t expansion_limit(size_t packed);
 /* Fills an empty build_id_text from ELF notes, if they have one. */
 void notes_build_id(struct cursor notes, size_t alignment, char *build_id);

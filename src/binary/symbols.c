@@ -104,8 +104,9 @@ static bool inflate_xz(struct cursor packed, struct buffer *plain)
 {
 	lzma_stream stream = { .next_in = packed.data, .avail_in = packed.size };
 	lzma_ret status = lzma_stream_decoder(&stream, MAX_DEBUGDATA, 0);
+	size_t limit = MIN(expansion_limit(packed.size), MAX_DEBUGDATA);
 
-	while (status == LZMA_OK && plain->len < MAX_DEBUGDATA && vec_reserve(plain, 64 * KIB)) {
+	while (status == LZMA_OK && plain->len < limit && vec_reserve(plain, 64 * KIB)) {
 		stream.next_out = (uint8_t *)plain->at + plain->len;
 		stream.avail_out = plain->cap - plain->len;
 		status = lzma_code(&stream, LZMA_FINISH);

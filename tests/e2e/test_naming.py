@@ -13,7 +13,7 @@ import pytest
 
 from harness.callgrind import callgrind_annotate
 from harness.programs import WORKLOADS, build_id, compile_to, sh
-from harness.run import Recorder, record, running
+from harness.run import Recorder, descendants, record, running
 from harness.servers import QUIET, free_port, wait_for_port, wait_until
 
 
@@ -295,14 +295,6 @@ def test_file_that_never_answers(program, tmp_path):
     assert run.folded.of("relay").share("main", "relay_work") > 0.99
     assert run.folded.of("program").total > 300
     assert len(run.warnings) == 1 and "program: no answer within" in run.warnings[0]
-
-
-def descendants(pid):
-    try:
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    except OSError:
-        return []
-    return [found for child in children for found in [child, *descendants(child)]]
 
 
 def test_files_are_parsed_without_privileges(program, tmp_path):

@@ -34,6 +34,14 @@ def running(*command, **options):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
+def descendants(pid):
+    try:
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    except OSError:
+        return []
+    return [found for child in children for found in [int(child), *descendants(child)]]
+
+
 @dataclass
 class Recording:
     folded: Folded
