@@ -36,7 +36,8 @@ static inline const void *cursor_bytes(struct cursor *cur, uint64_t len)
 		return NULL;
 	}
 	cur->pos += len;
-	return cur->data + cur->pos - len;
+	/* An empty cursor may have no data, and C allows no arithmetic on NULL. */
+	return (const void *)((uintptr_t)cur->data + cur->pos - len);
 }
 
 static inline void cursor_read(struct cursor *cur, void *to, size_t len)

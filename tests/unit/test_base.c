@@ -13,6 +13,8 @@ TEST(cursor_overrun_sticks_and_reads_zero)
 	assert_int_equal(cursor_u8(&cur), 0);
 	assert_true(cur.overrun);
 	assert_true(cursor_at(&cur, UINT64_MAX).overrun);
+	cur = (struct cursor){ 0 };
+	assert_false(cursor_slice(&cur, 0).overrun);
 }
 
 TEST(cursor_reads_leb128_and_strings)
