@@ -17,10 +17,14 @@
 #define NOBODY 65534
 #define MAX_HEAP (4096 * MIB)
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define LIMIT_HEAP false /* a sanitizer's shadow memory would count against the limit */
+#ifndef __has_feature
+#define __has_feature(name) 0 /* NOLINT(bugprone-reserved-identifier): gcc lacks it */
+#endif
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || \
+	__has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define SANITIZED 1
 #else
-#define LIMIT_HEAP true
+#define SANITIZED 0
 #endif
 
 bool keep_only(const int *fds, size_t count)
@@ -52,6 +56,12 @@ static bool lower_limit(int resource, rlim_t value)
 		return false;
 	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, value);
 	return !setrlimit(resource, &limit);
+}
+
+/* A sanitizer's shadow memory would count against the limit. */
+bool limit_heap(uint64_t bytes)
+{
+	return SANITIZED || lower_limit(RLIMIT_DATA, bytes);
 }
 
 static bool drop_capabilities(void)
@@ -113,6 +123,15 @@ static bool filter_system_calls(void)
 		ALLOW(brk), ALLOW(mmap), ALLOW(mremap), ALLOW(munmap), ALLOW(mprotect), ALLOW(madvise),
 		ALLOW(futex), ALLOW(sysinfo), ALLOW(getrandom), ALLOW(clock_gettime),
 		ALLOW(restart_syscall), ALLOW(exit_group),
+#if SANITIZED
+		/* For its runtime to end, and to write a report. libc opens with openat. */
+		ALLOW(sigaltstack), ALLOW(rt_sigprocmask), ALLOW(getpid), ALLOW(gettid),
+#ifdef SYS_open
+		ALLOW(open),
+#else
+		ALLOW(openat),
+#endif
+#endif
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
 	};
 	/* clang-format on */
@@ -126,6 +145,6 @@ bool sandbox_enter(pid_t parent)
 {
 	/* A change of user clears the death signal, so that comes after. */
 	return lower_limit(RLIMIT_CORE, 0) && lower_limit(RLIMIT_FSIZE, MAX_JOB_OUTPUT) &&
-	       (!LIMIT_HEAP || lower_limit(RLIMIT_DATA, MAX_HEAP)) && drop_privileges() &&
-	       die_with(parent) && filter_system_calls();
+	       limit_heap(MAX_HEAP) && drop_privileges() && die_with(parent) &&
+	       filter_system_calls();
 }

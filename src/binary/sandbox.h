@@ -7,6 +7,8 @@
 must_check bool keep_only(const int *fds, size_t count);
 /* Has the kernel kill us when @parent ends. */
 must_check bool die_with(pid_t parent);
+/* Bounds the private, writable memory of this process and its children. */
+must_check bool limit_heap(uint64_t bytes);
 /* Leaves the process no privileges, bounded memory, and no system calls but on what it has open. */
 must_check bool sandbox_enter(pid_t parent);
 /* Root takes the rights of @user, or of nobody for NO_OWNER. Anyone else only drops capabilities.

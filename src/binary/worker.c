@@ -7,7 +7,6 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -31,18 +30,12 @@ static void reap_brokers(int number)
 	errno = saved;
 }
 
-/* What the fork brought along counts against the limit too. A sanitizer's shadow would. */
-static bool limit_heap(uint64_t bytes)
+/* What the fork brought along counts against the limit too. */
+static bool limit_growth(uint64_t bytes)
 {
 	struct mallinfo2 heap = mallinfo2();
-	struct rlimit limit;
 
-	if (!bytes || !heap.arena)
-		return true;
-	if (getrlimit(RLIMIT_DATA, &limit))
-		return false;
-	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, bytes + heap.arena + heap.hblkhd);
-	return !setrlimit(RLIMIT_DATA, &limit);
+	return !bytes || limit_heap(bytes + heap.arena + heap.hblkhd);
 }
 
 /* A job that hangs in the kernel must not hold the user's pipes open, nor take their Ctrl-C. */
@@ -69,7 +62,7 @@ static _Noreturn void serve(int socket, const struct worker *worker)
 	int fds[JOB_REQUEST_FDS];
 	pid_t self = getpid();
 
-	if (!detach(&socket) || !limit_heap(worker->max_heap) ||
+	if (!detach(&socket) || !limit_growth(worker->max_heap) ||
 	    (worker->restarts && !proc_unmap_bpf()))
 		_exit(1);
 	while (message_receive(socket, &request, sizeof(request), fds, JOB_REQUEST_FDS)) {
