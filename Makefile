@@ -116,10 +116,13 @@ help:
 	@echo "make ARCH=arm64          cross-build, after sudo make ARCH=arm64 setup"
 	@echo "sudo make setup demo     install the build's packages, build, and write a report"
 	@echo "sudo make setup-dev      install the tests' packages too"
-	@echo "sudo make check          unit and end-to-end tests (check-unit, check-e2e)"
+	@echo "sudo make check          check-unit, check-fuzz and check-e2e"
 	@echo "sudo make check-kernels  profile inside Debian's kernels and on arm64, under QEMU"
 	@echo "sudo make check-packages install each package in a fresh root, and profile there"
 	@echo "sudo make check-pythons  each CPython from conda-forge"
+	@echo "sudo make fuzz           each parser for 5 minutes; check-fuzz is the brief form"
+	@echo "sudo make stress         extreme loads, and 500 starts and stops"
+	@echo "sudo make check-sanitized  end-to-end tests under ASan, UBSan and TSan"
 	@echo "sudo make soak           20 minutes of continuous mode"
 	@echo "make lint                format, lint and warnings (after setup-lint); make format mends"
 	@echo "sudo make bench          measure the overhead (after setup-bench)"
@@ -130,5 +133,6 @@ clean:
 include src/packaging/packaging.mk
 include tests/tests.mk
 include tests/runtimes.mk
+include tests/safety.mk
 
 -include $(wildcard $(BUILD)/bpf/*.d $(BUILD)/src/*/*.d $(BUILD)/tests/*/*.d)

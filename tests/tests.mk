@@ -12,6 +12,8 @@ NODE_MODULES ?= $(abspath $(BUILD))/tools/node/node_modules
 PLAYWRIGHT := playwright-core@1.55.1
 PRETTIER = $(BUILD)/tools/prettier/node_modules/.bin/prettier --print-width 110 --log-level warn
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+# The unit tests and the fuzzer share these objects.
+SANITIZED_BUILD = BUILD=$(BUILD)/sanitized CC=$(CLANG) CFLAGS="$(SANITIZE) -fsanitize=fuzzer-no-link"
 
 TEST_PACKAGES := libcmocka-dev python3-pytest valgrind \
 	redis-server nginx-light postgresql wrk openssl perl sqlite3 xz-utils \
@@ -59,10 +61,11 @@ setup-lint:
 # One after the other: the end-to-end tests count on having the CPUs.
 check:
 	@$(MAKE) $(SUBMAKE) check-unit
+	@$(MAKE) $(SUBMAKE) check-fuzz
 	@$(MAKE) $(SUBMAKE) check-e2e
 
 check-unit:
-	@$(MAKE) $(SUBMAKE) -s BUILD=$(BUILD)/sanitized CFLAGS="$(SANITIZE)" run-unit-tests
+	@$(MAKE) $(SUBMAKE) -s $(SANITIZED_BUILD) run-unit-tests
 
 run-unit-tests: $(UNIT_TESTS)
 	status=0; for test in $^; do $$test || status=1; done; exit $$status

@@ -7,6 +7,7 @@ import pytest
 
 from harness.programs import compile_to
 from harness.run import Cgroup
+from harness.sanitizers import take_reports
 
 
 @pytest.fixture(autouse=True)
@@ -35,3 +36,10 @@ def program():
 def cgroup():
     with Cgroup() as group:
         yield group
+
+
+@pytest.fixture(autouse=True)
+def no_sanitizer_reports():
+    yield
+    if reports := take_reports():
+        pytest.fail(reports, pytrace=False)

@@ -18,6 +18,7 @@ import pytest
 from harness.agent import DUMP, Agent, is_alive, sum_of, until
 from harness.folded import Folded
 from harness.ingest import Ingest
+from harness.loaded import bpf_objects, is_loaded
 from harness.programs import sh
 from harness.run import OWN_PID_NAMESPACE, refusal, report, running, stacktally
 from harness.stamped import stamp
@@ -155,22 +156,6 @@ def test_no_dump_or_link_is_written_over(load, tmp_path):
         stats = agent.finish(None)
     assert victim.read_text() == "mine\n"
     assert sum_of(dumps.glob("*Z.1.folded")).total == stats["samples"] > 0
-
-
-def bpf_objects(pid):
-    ids = set()
-    for info in Path(f"/proc/{pid}/fdinfo").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            lines = [line.split() for line in info.read_text().splitlines()]
-            ids |= {
-                (line[0][:-4], line[1]) for line in lines if line[:1] in (["map_id:"], ["prog_id:"])
-            }
-    return ids
-
-
-def is_loaded(kind, number):
-    command = [shutil.which("bpftool") or "/usr/sbin/bpftool", kind, "show", "id", number]
-    return not subprocess.run(command, capture_output=True).returncode
 
 
 def test_kill_leaves_nothing_torn_or_running(load, tmp_path):

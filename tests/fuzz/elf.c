@@ -1,0 +1,83 @@
+/* A binary through all three of the parser's jobs. */
+#include <libelf.h>
+
+#include "binary/digest.h"
+#include "binary/parser.h"
+#include "fuzz.h"
+
+#define NAMED_PER_SEGMENT 24
+
+Elf *__real_elf_begin(int fd, Elf_Cmd command, Elf *parent);
+Elf *__wrap_elf_begin(int fd, Elf_Cmd command, Elf *parent);
+
+/* ASan sees a read past the end of a block on the heap, but not of a mapped file. */
+Elf *__wrap_elf_begin(int fd, __attribute__((unused)) Elf_Cmd command, Elf *parent)
+{
+	Elf *elf = __real_elf_begin(fd, ELF_C_READ, parent);
+
+	elf_rawfile(elf, NULL);
+	return elf;
+}
+
+/* The file stands in for its own debug file too, at the last place where that is sought. */
+static int open_input(const struct parser *parser, const struct file_request *request)
+{
+	return request->place == PLACE_BINARY || strstr(request->path, "/.debug/") ?
+		       dup(parser->broker) :
+		       -1;
+}
+
+static void choose_places(struct cursor digest_bytes, u64_vec *offsets, u64_vec *addresses)
+{
+	struct digest digest = { 0 };
+	bool ok = digest_read(&digest, digest_bytes);
+	struct segment segment;
+
+	cursor_read(&digest.code, &segment, sizeof(segment));
+	for (uint64_t i = 0; ok && i < NAMED_PER_SEGMENT; i++) {
+		uint64_t step = segment.size / NAMED_PER_SEGMENT * i;
+
+		ok = vec_push(offsets, segment.offset + step) &&
+		     vec_push(addresses, segment.address + step);
+	}
+	assert(ok);
+	vec_sort_by_key(offsets);
+	vec_sort_by_key(addresses);
+	symbols_free(&digest.symbols);
+}
+
+void fuzz_elf(struct cursor input)
+{
+	scoped(fuzz_file_close) struct fuzz_file file = fuzz_file_of(input);
+	const struct naming_options options = { 0 };
+	const struct parser parser = { &options, input.size % 2 ? VDSO_PATH : "/bin/fuzzed", false,
+				       open_input, file.fd };
+	autovec struct buffer loaded = { 0 }, query = { 0 }, out = { 0 };
+	autovec u64_vec offsets = { 0 }, addresses = { 0 };
+	struct cursor answer, digest;
+	const char *build_id;
+
+	if (!parser_load(&parser, &loaded))
+		return;
+	answer = buffer_cursor(&loaded);
+	if (!(cursor_u64(&answer) & LOADED_ELF))
+		return;
+	build_id = cursor_string(&answer);
+	cursor_string(&answer);
+	cursor_block(&answer);
+	digest = cursor_block(&answer);
+	assert(!answer.overrun);
+	choose_places(digest, &offsets, &addresses);
+
+	buffer_block(&query, digest.data, digest.size);
+	buffer_block(&query, offsets.at, offsets.len * sizeof(uint64_t));
+	if (!parser_name(&parser, buffer_cursor(&query), &out))
+		return;
+	query.len = out.len = 0;
+	buffer_cstring(&query, build_id);
+	buffer_u64(&query, 64);
+	for (int twice = 0; twice < 2; twice++)
+		buffer_block(&query, addresses.at, addresses.len * sizeof(uint64_t));
+	if (parser_code(&parser, buffer_cursor(&query), &out))
+		assert(out.len >= sizeof(uint64_t));
+}

@@ -1,0 +1,48 @@
+/* Perf maps and jitdumps, read in two parts as a file that grows is. */
+#include "fuzz.h"
+#include "runtime/jit_map.h"
+
+static void look_up_each(struct jit_map *map, struct cursor entries)
+{
+	while (cursor_left(&entries)) {
+		struct jit_entry entry;
+		uint32_t name;
+		size_t len;
+
+		cursor_read(&entries, &entry, sizeof(entry));
+		len = strlen(cursor_string(&entries));
+		assert(!entries.overrun && len <= MAX_JIT_NAME);
+		name = jit_map_find(map, entry.start, (struct time_span){ entry.time, entry.time });
+		assert(name == TABLE_NONE || name < table_count(&map->names));
+	}
+}
+
+static void read_growing(struct cursor input, enum jit_format format)
+{
+	scoped(jit_map_free) struct jit_map map = { 0 };
+	struct jit_reading reading = { .position.format = format };
+
+	for (uint64_t halves = 1; halves <= 2; halves++) {
+		autovec struct buffer entries = { 0 };
+		size_t size = input.size * halves / 2;
+
+		jit_file_read(cursor_over(input.data, size), &reading, &entries);
+		assert(reading.position.offset <= size);
+		if (!jit_map_add(&map, buffer_cursor(&entries),
+				 (struct time_span){ halves * SECOND, (halves + 1) * SECOND },
+				 reading.restarted) ||
+		    !jit_map_prune(&map, halves * SECOND))
+			abort();
+		look_up_each(&map, buffer_cursor(&entries));
+	}
+}
+
+void fuzz_perf_map(struct cursor input)
+{
+	read_growing(input, JIT_PERF_MAP);
+}
+
+void fuzz_jitdump(struct cursor input)
+{
+	read_growing(input, JIT_DUMP);
+}

@@ -1,0 +1,147 @@
+"""seeds.py FOLDER: first inputs for each fuzz target, made from the tests' own workloads."""
+
+import gzip
+import os
+import re
+import struct
+import sys
+import tempfile
+from pathlib import Path
+
+from harness import ROOT, STACKTALLY
+from harness.programs import WORKLOADS, compile_to, sh
+from harness.run import OWN_PID_NAMESPACE
+
+STACK = 0x7F0000000000
+GO_FUNCTIONS = 24
+
+
+def u64(*values):
+    return struct.pack(f"<{len(values)}Q", *values)
+
+
+def block(data):
+    return u64(len(data)) + data
+
+
+def section(path, name):
+    """Its address, and then its bytes."""
+    line = re.search(rf" {re.escape(name)} +\w+ +(\w+) (\w+) (\w+)", sh("readelf", "-SW", path))
+    address, start, size = (int(field, 16) for field in line.groups())
+    return u64(address) + path.read_bytes()[start : start + size]
+
+
+def binaries():
+    small = ["-Wl,-z,noseparate-code,-z,max-page-size=16,-z,norelro"]
+    builds = {
+        "plain": ["shapes.c"],
+        "dwarf": ["inlined.c", "-g"],
+        "packed": ["inlined.c", "-gdwarf-4", "-gz"],
+        "debug_frame": ["split.c", "-g", "-fno-asynchronous-unwind-tables"],
+        "bare": ["split.c", "-s", "-fno-asynchronous-unwind-tables"],
+    }
+    built = {name: compile_to(Path(name), *how, *small) for name, how in builds.items()}
+    built["cxx"] = compile_to(Path("cxx"), "private.cpp", "-g1", *small, compiler="g++")
+    sh("objcopy", "--only-keep-debug", "bare", "mini")
+    sh("xz", "mini")
+    extras = ["--add-section", ".gnu_debugdata=mini.xz", "--add-gnu-debuglink=dwarf"]
+    sh("objcopy", *extras, "bare", "linked")
+    for path in [*built.values(), Path("linked")]:
+        yield "elf", path.read_bytes()
+    for path in built.values():
+        yield "cfi", section(path, ".eh_frame")
+        yield "code", section(path, ".text")
+    yield "cfi", section(built["debug_frame"], ".debug_frame")
+    yield "cfi", section(built["plain"], ".eh_frame_hdr")
+
+
+def go_table():
+    """A real table is far too large to mutate well, so this keeps its first functions."""
+    cache, path = Path("go").absolute(), Path("gopher").absolute()
+    env = {**os.environ, "CGO_ENABLED": "0", "GOCACHE": cache, "GOPATH": cache, "GOPROXY": "off"}
+    sh("go", "build", "-buildvcs=false", "-o", path, cwd=WORKLOADS / "gopher", env=env)
+    table = section(path, ".gopclntab")[8:]
+    text, names, _, _, values, functions = struct.unpack_from("<6Q", table, 24)
+    pairs, records = b"", b""
+    for index in range(GO_FUNCTIONS + 1):
+        start, at = struct.unpack_from("<II", table, functions + 8 * index)
+        pairs += struct.pack("<II", start, 8 * (GO_FUNCTIONS + 1) + len(records))
+        records += table[functions + at : functions + at + 48]
+    head = table[:8] + u64(GO_FUNCTIONS, 0, text, 72, 72, 72, 72 + 1024, 72 + 4096)
+    parts = table[names : names + 1024] + table[values : values + 3072]
+    yield "gopclntab", u64(0) + head + parts + pairs + records
+
+
+def unwind_table(kind):
+    """One rule for the first KiB of a file, with a frame of 16 bytes; see src/unwind/rule.h."""
+    rules = bytes(16) + struct.pack("<i3h3BBBb", 16, -8, -16, 0, 1, 1, 0, kind, 7, 0)
+    words = rules + struct.pack("<4I", 3, 4, 0, 1)
+    return struct.pack("<4I", 2, 0, 1, len(words) // 4) + words
+
+
+def walks():
+    for kind in range(9):
+        for code in (0x100, 0x800100):
+            stack = b"".join(u64(STACK + 16 * (i + 1), code + i) for i in range(24))
+            yield "walk", u64(code, STACK, STACK) + block(unwind_table(kind)) + stack
+
+
+def answers(perf_data):
+    """What the parser says of a file and of its offsets; see src/binary/job.h."""
+    load = u64(1) + b"\0\0" + block(unwind_table(3)) + block(b"digest") + block(b"")
+    frames = b"".join(name + b"\0_Z1f\0f.c\0" + u64(7, 3) for name in (b"inner", b"outer"))
+    names = b"\0" + b"".join(u64(0x1000 + i, 0x1000, 2) + frames for i in range(12))
+    return block(load) + block(names) + perf_data
+
+
+def recordings():
+    program = compile_to(Path("split"), "split.c", "-g", "-fno-omit-frame-pointer")
+    lean = ["--no-bpf-event", "--no-buildid-cache", "--synth=no", "-e", "cpu-clock:u", "-F", 199]
+    kinds = [["-g"], ["--call-graph", "dwarf,256"], ["-z", "-g"], ["--buildid-mmap", "-d", "-W"]]
+    for flags in kinds:
+        sh("perf", "record", "-q", "-o", "perf.data", *lean, *flags, "./split", 0.03)
+        yield "perf_data", Path("perf.data").read_bytes()
+        yield "answer", answers(Path("perf.data").read_bytes())
+        for fields in ([], ["-F", "+pid,+symoff,+srcline", "--header"]):
+            yield "perf_script", sh("perf", "script", "--no-inline", *fields).encode()
+    sh("sh", "-c", 'perf record -q -o - "$@" > piped', "sh", *lean, "-g", "./split", 0.03)
+    yield "perf_data", Path("piped").read_bytes()
+
+    outputs = ["-o", "p.folded", "-o", "p.pb.gz"]
+    for flags in ([], ["--annotate", "--group-by", "pid,thread"]):
+        sh(STACKTALLY, "record", "-F", 199, *flags, *outputs, "--", program.absolute(), 0.05)
+        folded, pprof = Path("p.folded").read_bytes(), Path("p.pb.gz").read_bytes()
+        for data in (folded, gzip.compress(folded), folded.decode().encode("utf-16")):
+            yield "folded", data
+        yield "pprof", pprof
+        yield "pprof", gzip.decompress(pprof)
+        yield "wire", u64(4, 0, 5) + block(gzip.decompress(pprof)) + u64(8) + block(u64(0))
+
+
+def jit_files():
+    """The workload writes its map to /tmp, so it gets one of its own."""
+    compile_to(Path("jitter"), "jitter.c")
+    runs = "./jitter 0 map old new && cp /tmp/perf-*.map map && ./jitter 0 dump old new"
+    sh(*OWN_PID_NAMESPACE, "sh", "-c", f"mount -t tmpfs tmp /tmp && {runs}")
+    yield "perf_map", Path("map").read_bytes()
+    yield "jitdump", next(Path().glob("jit-*.dump")).read_bytes()
+
+
+def configs():
+    shipped = (ROOT / "src/packaging/stacktally.conf").read_text()
+    yield "config", re.sub(r"^#(?=\w)", "", shipped, flags=re.M).encode()
+    for name, value in re.findall(r"--([a-z-]+)( [A-Z]+)?", sh(STACKTALLY, "record", "--help")):
+        yield "config", f"{name} = {'1' if value else 'true'}\n".encode()
+
+
+def main(folder):
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        for make in (binaries, go_table, walks, recordings, jit_files, configs):
+            for number, (target, data) in enumerate(make()):
+                (folder / target).mkdir(parents=True, exist_ok=True)
+                (folder / target / f"{make.__name__}-{number}").write_bytes(data)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).absolute())

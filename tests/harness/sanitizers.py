@@ -1,0 +1,13 @@
+"""The reports that a sanitized stacktally, or any child of it, has left."""
+
+from harness import STACKTALLY
+
+REPORTS = STACKTALLY.parent / "reports"
+
+
+def take_reports():
+    texts = []
+    for path in sorted(REPORTS.glob("report.*")):
+        texts.append(path.read_text(errors="replace"))
+        path.unlink()
+    return "".join(texts)
