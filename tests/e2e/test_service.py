@@ -126,6 +126,8 @@ def test_unit_under_systemd(home, cgroup):
     (units / "stacktally.service.d/test.conf").write_text(
         f"[Unit]\nDefaultDependencies=no\n[Service]\nUser={AGENT_USER}\nStateDirectory=\n"
         f"ReadWritePaths={home}/dumps\nStandardError=file:{home}/log\nWorkingDirectory=/\n"
+        # For a sanitized build: its search for leaks uses ptrace, which the unit forbids.
+        "Environment=ASAN_OPTIONS=detect_leaks=0\n"
     )
     config = (
         (PACKAGING / "stacktally.conf").read_text().replace("/var/lib/stacktally", f"{home}/dumps")
