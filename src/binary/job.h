@@ -12,6 +12,7 @@
  *   u64 address, u64 address of the function, u64 count, and that many frames, innermost first:
  *   string name ("" if unknown), string linker's name, string source file, u64 line,
  *   u64 line of the function's declaration
+ * With names_only, a count of 0 repeats the frames of the offset before.
  *
  * JOB_CODE opens the sighting's path, under the root of its first PID if it has one. Its input is
  *   string build id, u64 reach, block of ascending u64 addresses to name, block of those of them
@@ -122,4 +123,6 @@ struct naming_options {
 	const char *kallsyms; /* a file with the kernel's symbols, or NULL */
 	bool debuginfod;
 	bool no_inline;
+	bool names_only; /* no lines or files, and one address stands for all that have its names */
+	bool no_unwinding; /* tables are empty */
 };

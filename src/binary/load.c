@@ -174,12 +174,14 @@ bool parser_load(const struct parser *parser, struct buffer *out)
 			return false;
 		flags = gather(&loader, parser);
 		builder_init(&loader.builder, &loader.binary.code);
+		loader.builder.bounds_only = parser->options->no_unwinding;
 		if (header->e_machine == ARCH_MACHINE && header->e_ident[EI_CLASS] == ELFCLASS64 &&
 		    !compile_rules(&loader))
 			return false;
 		settle_symbols(&loader, !strcmp(parser->path, VDSO_PATH));
 		digest_write(&loader.digest, &digest);
-		if (!builder_emit(&loader.builder, &table) || digest.failed)
+		if ((!loader.builder.bounds_only && !builder_emit(&loader.builder, &table)) ||
+		    digest.failed)
 			return false;
 	}
 	buffer_u64(out, flags);

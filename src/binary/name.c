@@ -9,6 +9,7 @@ struct namer {
 	struct debug_file debug, shared;
 	struct source source;
 	u64_vec addresses;
+	const struct symbol *last; /* of the place before */
 };
 
 static void namer_free(struct namer *namer)
@@ -71,8 +72,7 @@ static void write_frame(struct buffer *out, const char *name, const char *folder
 	buffer_u64(out, first_line);
 }
 
-static void write_place(const struct namer *namer, const struct source_place *place,
-			struct buffer *out)
+static void write_place(struct namer *namer, const struct source_place *place, struct buffer *out)
 {
 	const struct symbols *symbols = &namer->digest.symbols;
 	const struct symbol *symbol = symbols_find(symbols, place->address);
@@ -87,6 +87,12 @@ static void write_place(const struct namer *namer, const struct source_place *pl
 		count += !!scope->name;
 	buffer_u64(out, place->address);
 	buffer_u64(out, symbol ? symbol->start : place->address);
+	if (namer->source.names_only && symbol && symbol == namer->last &&
+	    place->scope == place[-1].scope) {
+		buffer_u64(out, 0);
+		return;
+	}
+	namer->last = symbol;
 	buffer_u64(out, count);
 	for (scope = innermost; scope && scope->outer; scope = &scopes[scope->outer - 1]) {
 		if (scope->name)
@@ -114,6 +120,7 @@ bool parser_name(const struct parser *parser, struct cursor input, struct buffer
 			return false;
 	}
 	namer.digest.symbols.wanted = &namer.addresses;
+	namer.source.names_only = parser->options->names_only;
 	buffer_cstring(
 		out, read_files(&namer, parser) ? "" : "it was changed or removed during the run");
 	vec_each(place, &namer.source.places)

@@ -119,7 +119,9 @@ static void visit_unit(struct source *source, Dwarf_Die *die)
 	bool any = false;
 
 	for (struct source_place *place; (place = next_hit(&hits));) {
-		Dwarf_Line *line = place->file ? NULL : dwarf_getsrc_die(die, place->address);
+		Dwarf_Line *line = place->file || source->names_only ?
+					   NULL :
+					   dwarf_getsrc_die(die, place->address);
 		int number;
 
 		any = true;
@@ -131,13 +133,13 @@ static void visit_unit(struct source *source, Dwarf_Die *die)
 	}
 	if (!any)
 		return;
-	if (dwarf_getsrcfiles(die, &unit.files, NULL))
+	if (source->names_only || dwarf_getsrcfiles(die, &unit.files, NULL))
 		unit.files = NULL;
 	visit_children(&unit, die, 0, 0);
 }
 
 /* Decompresses what is read here, and hides the large sections that libdw would do for nothing. */
-static Dwarf *begin(struct image *image)
+static Dwarf *begin(struct image *image, bool names_only)
 {
 	static const char *const unused[] = { "loc",	 "loclists", "macro",	 "macinfo", "frame",
 					      "aranges", "pubnames", "pubtypes", "names" };
@@ -145,7 +147,7 @@ static Dwarf *begin(struct image *image)
 
 	for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header));) {
 		const char *name = image_section_name(image, &header);
-		bool needed = true;
+		bool needed = !names_only || strcmp(name, ".debug_line") != 0;
 
 		if (!starts_with(name, ".debug_"))
 			continue;
@@ -165,10 +167,10 @@ void source_locate(struct source *source, struct image *image, struct image *sha
 	Dwarf_Off offset = 0, next;
 	size_t header_size;
 
-	source->dwarf = begin(image);
+	source->dwarf = begin(image, source->names_only);
 	if (!source->dwarf)
 		return;
-	source->shared = shared ? begin(shared) : NULL;
+	source->shared = shared ? begin(shared, source->names_only) : NULL;
 	if (source->shared)
 		dwarf_setalt(source->dwarf, source->shared);
 	/* Every unit is asked, because clang writes no .debug_aranges. */

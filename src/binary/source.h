@@ -25,7 +25,8 @@ struct source {
 	VEC(struct source_place) places;
 	VEC(struct scope) scopes;
 	struct scope_names names;
-	bool failed; /* out of memory */
+	bool names_only; /* the tables of lines are left unread */
+	bool failed;	 /* out of memory */
 };
 
 /* Fills in @source->places, which the caller has given ascending addresses. @shared may be NULL. */

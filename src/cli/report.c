@@ -1,6 +1,7 @@
 /* stacktally report */
 #include "cli/inputs.h"
 #include "cli/labels.h"
+#include "cli/listings.h"
 #include "cli/print.h"
 #include "cli/remote.h"
 #include "format/timeline.h"
@@ -18,14 +19,28 @@ static struct error *select_inputs(const struct options *options, selection *fil
 			     options->until, files);
 }
 
-static struct error *prepare(const struct options *options, struct outputs *outputs,
+/* Naming later, from --debug-dir and the like, goes by addresses. */
+static bool wants_names_only(const struct options *options, const struct outputs *outputs)
+{
+	const struct naming_options *naming = &options->sampler.naming;
+
+	vec_each(output, &outputs->all)
+		if (!output->format->names_only)
+			return false;
+	return !listings_asked(&options->write.listing) && !naming->debug_dirs.len &&
+	       !naming->debuginfod && !naming->kallsyms;
+}
+
+static struct error *prepare(struct options *options, struct outputs *outputs,
 			     struct profile *profile)
 {
 	scoped(selection_free) selection files = { 0 };
 	bool had_samples;
 
-	if (!options->wire)
+	if (!options->wire) {
 		TRY(inputs_prepare(options, outputs));
+		options->sampler.naming.names_only = wants_names_only(options, outputs);
+	}
 	TRY(select_inputs(options, &files));
 	TRY(inputs_load(options, &files, options->slices || inputs_want_slices(outputs), profile));
 	inputs_describe("", &files);

@@ -3,15 +3,15 @@
 #include <fnmatch.h>
 
 const struct format formats[] = {
-	{ "folded", { "*.folded", "*.collapsed" }, folded_write, folded_write_diff, false },
-	{ "callgrind", { "*.callgrind", "callgrind.out*" }, callgrind_write, NULL, false },
-	{ "pprof", { "*.pb.gz", "*.pprof" }, pprof_write, NULL, true },
-	{ "json", { "*.json" }, json_write, diff_write_json, false },
-	{ "dot", { "*.dot" }, dot_write, NULL, false },
-	{ "gprof", { "*.gprof" }, gprof_write, NULL, false },
-	{ "text", { "*.txt" }, text_write, diff_write_text, false },
-	{ "svg", { "*.svg" }, svg_write, svg_write_diff, false },
-	{ "html", { "*.html", "*.htm" }, html_write, html_write_diff, false },
+	{ "folded", { "*.folded", "*.collapsed" }, folded_write, folded_write_diff, false, true },
+	{ "callgrind", { "*.callgrind", "callgrind.out*" }, callgrind_write, NULL, false, false },
+	{ "pprof", { "*.pb.gz", "*.pprof" }, pprof_write, NULL, true, false },
+	{ "json", { "*.json" }, json_write, diff_write_json, false, true },
+	{ "dot", { "*.dot" }, dot_write, NULL, false, false },
+	{ "gprof", { "*.gprof" }, gprof_write, NULL, false, false },
+	{ "text", { "*.txt" }, text_write, diff_write_text, false, false },
+	{ "svg", { "*.svg" }, svg_write, svg_write_diff, false, false },
+	{ "html", { "*.html", "*.htm" }, html_write, html_write_diff, false, false },
 	{ 0 },
 };
 

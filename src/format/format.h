@@ -37,6 +37,7 @@ struct format {
 	write_fn *write;
 	write_diff_fn *write_diff; /* or NULL */
 	bool binary;
+	bool names_only; /* it shows no lines or addresses */
 };
 
 extern const struct format formats[]; /* ends with a NULL name */

@@ -53,6 +53,10 @@ struct error *code_init(struct code *code, const struct perf_header *header,
 			       .files = TABLE_OF(struct code_file),
 			       .paths = TABLE_OF(uint64_t) };
 	code->options.debug_dirs = (string_vec){ 0 };
+	/* Through a pipe the events are not known yet. */
+	code->options.no_unwinding = header->events.len;
+	vec_each(event, &header->events)
+		code->options.no_unwinding &= !(event->attr.sample_type & PERF_SAMPLE_STACK_USER);
 	snprintf(code->cache, sizeof(code->cache), "%s%s",
 		 named ? named :
 		 home  ? home :

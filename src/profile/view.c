@@ -24,6 +24,7 @@ struct viewer {
 	step_vec steps;
 	struct known_step *known; /* by function; only where names are all that is wanted */
 	struct buffer text;
+	uint64_t weight; /* that has been counted off */
 	bool failed;
 };
 
@@ -160,13 +161,22 @@ static void add_empty(struct viewer *viewer, uint32_t unused)
 		 TABLE_NONE);
 }
 
+/* What is left over is carried on, so that rounding has no bias. */
+static uint64_t count_off(struct viewer *viewer, uint64_t weight)
+{
+	uint64_t period = viewer->profile->period, before = viewer->view->total;
+
+	viewer->weight += weight;
+	viewer->view->total = (viewer->weight + period / 2) / period;
+	return viewer->view->total - before;
+}
+
 static void add_samples(struct viewer *viewer, struct span *locations, struct span *groups)
 {
 	const struct profile *profile = viewer->profile;
 	struct view *view = viewer->view;
 	autovec step_vec path = { 0 };
 	struct span empty = { 0 };
-	uint64_t weight = 0;
 
 	for (uint32_t id = 0; id < table_count(&profile->samples) && !viewer->failed; id++) {
 		const struct profile_sample *sample = profile_sample(profile, id);
@@ -176,9 +186,8 @@ static void add_samples(struct viewer *viewer, struct span *locations, struct sp
 		size_t depth;
 		const uint32_t *stack = profile_stack(profile, sample->stack, &depth);
 
-		/* What is left over is carried on, so that rounding has no bias. */
-		weight += amount->weight;
-		count = (weight + profile->period / 2) / profile->period - view->total;
+		count = viewer->detail == VIEW_NAMES ? amount->weight :
+						       count_off(viewer, amount->weight);
 		if (amount->count) {
 			path.len = 0;
 			extend(viewer, &path, groups, sample->labels, add_groups);
@@ -190,10 +199,16 @@ static void add_samples(struct viewer *viewer, struct span *locations, struct sp
 		}
 		if (path_id != TABLE_NONE)
 			*(uint64_t *)table_value(&view->paths, path_id) += count;
-		view->total += count;
 		viewer->failed |= view->paths.failed || !vec_push(&view->sample_paths, path_id);
 		if (viewer->detail == VIEW_PLACES)
 			viewer->failed |= !vec_push(&view->sample_counts, count);
+	}
+	/* Rounded by path, the counts do not depend on how finely the samples were told apart. */
+	for (uint32_t id = 0; viewer->detail == VIEW_NAMES && id < table_count(&view->paths);
+	     id++) {
+		uint64_t *total = table_value(&view->paths, id);
+
+		*total = count_off(viewer, *total);
 	}
 }
 

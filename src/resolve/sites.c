@@ -87,6 +87,10 @@ static bool take_names(const struct naming *naming, struct cursor output, bool k
 		place.address = cursor_u64(&output);
 		start = cursor_u64(&output);
 		count = cursor_u64(&output);
+		if (!count && site != naming->run.at && !output.overrun) {
+			*site->location = *site[-1].location;
+			continue;
+		}
 		if (!count || count > MAX_INLINE_DEPTH)
 			return false;
 		for (uint64_t i = 0; i < count; i++) {

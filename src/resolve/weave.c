@@ -13,6 +13,7 @@ enum {
 	IN_LOOP = 4,
 	INTERPRETED = 8,
 	SCHEDULER = 16,
+	ENDS_RUN = 32,
 };
 
 static const struct frame *frame_of(const struct weaver *weaver, uint32_t id)
@@ -113,8 +114,9 @@ struct error *weaver_prepare(struct weaver *weaver, const struct table *function
 		if (file_is_interpreted(file))
 			name_interpreted(weaver, id, table_get(functions, &file, sizeof(file)),
 					 &function);
-		else if (file != FILE_RUN_END)
-			weaver->traits[id] = traits_of_native(weaver, id);
+		else
+			weaver->traits[id] =
+				file == FILE_RUN_END ? ENDS_RUN : traits_of_native(weaver, id);
 	}
 	return function.name.failed || function.file.failed ? error_nomem() :
 							      profile_check(weaver->profile);
@@ -149,7 +151,7 @@ static uint32_t add_generated(struct weaver *weaver, const char *full)
 static uint32_t locate(struct weaver *weaver, uint32_t id, uint64_t jit)
 {
 	const struct frame *frame = frame_of(weaver, id);
-	const char *name = jit && frame->file == FILE_JIT ?
+	const char *name = frame->file == FILE_JIT ?
 				   jits_name(weaver->source->jits, jit, frame->offset) :
 				   NULL;
 	uint32_t *known = name ? table_put(&weaver->jit_locations, &name, sizeof(name)) : NULL;
@@ -270,8 +272,7 @@ size_t weave(struct weaver *weaver, const struct raw_stack *raw, uint32_t *out)
 {
 	size_t natives = 0, depth = raw->depth, first = count_tracing(weaver, raw);
 
-	while (natives < depth && !(weaver->traits[raw->ids[natives]] & INTERPRETED) &&
-	       frame_of(weaver, raw->ids[natives])->file != FILE_RUN_END)
+	while (natives < depth && !(weaver->traits[raw->ids[natives]] & (INTERPRETED | ENDS_RUN)))
 		natives++;
 	if (natives == depth) {
 		memcpy(out, raw->ids, depth * sizeof(*out));
@@ -281,6 +282,7 @@ size_t weave(struct weaver *weaver, const struct raw_stack *raw, uint32_t *out)
 			depth = hide_plumbing(weaver, raw, out, depth);
 	}
 	for (size_t i = first; i < depth; i++)
-		out[i - first] = locate(weaver, out[i], raw->jit);
+		out[i - first] =
+			raw->jit ? locate(weaver, out[i], raw->jit) : weaver->locations[out[i]];
 	return depth - first;
 }

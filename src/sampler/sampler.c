@@ -106,13 +106,25 @@ static bool drain_is_due(const struct sampler *sampler, uint64_t now)
 		       sampler->keys_drained + sampler->program.counts_capacity / 2;
 }
 
+/* A wake-up costs as much as several samples, so a long run sleeps on while nothing needs it. */
+static uint64_t longest_sleep(const struct sampler *sampler)
+{
+	const struct sampler_settings *settings = sampler->settings;
+	uint64_t rate = settings->event.frequency * sampler->stats.cpus;
+
+	return settings->forget_after && rate && rate < sampler->program.counts_capacity / 4 &&
+			       !measures_waits(settings) && !table_count(&sampler->jits.processes) ?
+		       SECOND :
+		       TICK;
+}
+
 struct error *sampler_run(struct sampler *sampler, int fd, uint64_t deadline)
 {
 	const int fds[] = { sampler->intake.ready, fd };
 	uint64_t now;
 
 	TRY(jobs_step(&sampler->binaries.jobs, fds, COUNT_OF(fds),
-		      MIN(deadline, sampler->last_tick + TICK)));
+		      MIN(deadline, sampler->last_tick + longest_sleep(sampler))));
 	TRY(drain_ring(sampler));
 	now = now_ns();
 	if (now - sampler->last_tick >= TICK)

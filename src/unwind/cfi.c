@@ -370,7 +370,8 @@ static bool compile_fde(struct compiler *compiler, struct entry *entry)
 		cursor_bytes(body, cursor_uleb(body));
 	if (body->overrun)
 		return false;
-	if (!builder_begin(compiler->builder, address, address + size))
+	if (!builder_begin(compiler->builder, address, address + size) ||
+	    compiler->builder->bounds_only)
 		return true;
 	start(&machine, compiler, cie, address);
 	return run(&machine, body);

@@ -9,16 +9,17 @@ import time
 from pathlib import Path
 
 from harness import ROOT, STACKTALLY
+from harness.run import running
+from harness.servers import QUIET
 
-ROUNDS = 3
+ROUNDS, PATIENCE = 3, 20
 WRITERS = ["folded", "callgrind", "pprof", "json", "dot", "gprof", "text"]
 
 
 def measure(*command):
     """Seconds on the clock, and the most MiB in use."""
     start = time.monotonic()
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process = subprocess.Popen(list(map(str, command)), **quiet)
+    process = subprocess.Popen(list(map(str, command)), **QUIET)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, command
     return time.monotonic() - start, usage.ru_maxrss / 1024
@@ -33,11 +34,24 @@ def in_turns(*commands):
     ]
 
 
+def plain_perf_script(data):
+    """Its seconds, as text. For inlined functions its addr2line may take many minutes on cc1."""
+    start = time.monotonic()
+    with running("perf", "script", "-i", data, **QUIET) as process:
+        try:
+            assert process.wait(PATIENCE) == 0
+        except subprocess.TimeoutExpired:
+            return f"over {PATIENCE} s"
+    return f"{time.monotonic() - start:.2f} s"
+
+
 def against_perf_script(folder):
-    """perf is spared inlined functions: for those its addr2line takes minutes on cc1."""
+    """stacktally resolves inlined functions in every case; the ratio is to a perf that does not."""
     build = f"for f in {ROOT}/src/[bu]*/*.c; do gcc -O2 -D_GNU_SOURCE -I{ROOT}/src -c $f -o /dev/null; done"
     data = folder / "perf.data"
-    print(f"{'perf.data of gcc':26}{'MB':>6}{'perf script':>14}{'to folded':>12}{'ratio':>8}")
+    print(
+        f"{'perf.data of gcc':26}{'MB':>6}{'perf script':>14}{'--no-inline':>14}{'to folded':>12}{'ratio':>8}"
+    )
     for kind in (["-F", "19999", "-g"], ["-F", "999", "--call-graph", "dwarf"]):
         measure("perf", "record", "-e", "cpu-clock", *kind, "-o", data, "--", "sh", "-c", build)
         (theirs, _), (ours, _) = in_turns(
@@ -45,7 +59,7 @@ def against_perf_script(folder):
         )
         size = data.stat().st_size / 1e6
         print(
-            f"{' '.join(kind):26}{size:6.0f}{theirs:12.2f} s{ours:10.2f} s{theirs / ours:8.1f}",
+            f"{' '.join(kind):26}{size:6.0f}{plain_perf_script(data):>14}{theirs:12.2f} s{ours:10.2f} s{theirs / ours:8.1f}",
             flush=True,
         )
 

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -88,6 +89,14 @@ def test_counts_and_stacks_are_perf_scripts(program, kind):
         assert Folded.parse(report("--no-inline", stdin=file)).stacks == ours.stacks
     text = sh("perf", "script", "-i", "perf.data")
     assert Folded.parse(report(input=text, stdin=None)).total == ours.total
+
+
+def test_folded_stacks_are_the_same_beside_a_format_with_lines(program):
+    """Alone, they are made without reading lines or telling addresses apart."""
+    perf("-g", "--", program("inlined.c", "-g", "-fno-omit-frame-pointer"), 0.3)
+    report("perf.data", "-o", "beside.folded", "-o", "beside.pb.gz", "--annotate")
+    alone = report("perf.data", "--annotate")
+    assert "_[i]" in alone and alone == Path("beside.folded").read_text()
 
 
 def test_kernel_frames():
