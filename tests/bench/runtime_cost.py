@@ -3,6 +3,7 @@
 The two sides of each comparison take turns, so that a noisy host burdens both.
 """
 
+import contextlib
 import signal
 import statistics
 import struct
@@ -11,12 +12,13 @@ import tempfile
 import time
 from pathlib import Path
 
+import sample_cost as cost
 from sample_cost import BPF_ENABLE_STATS, SYS_BPF, program_of, spread, syscall
 
 from harness.programs import WORKLOADS, compile_to, sh
 from harness.run import Cgroup, Recorder, running
 
-ROUNDS, SECONDS, TRIPS, TRIP_ROUNDS = 5, 3, 100_000, 15
+ROUNDS, SECONDS, TRIPS, TRIP_ROUNDS = 5, 2, 100_000, 15
 
 
 def sample_cost(command, hertz):
@@ -33,21 +35,58 @@ def sample_cost(command, hertz):
             return spent() / run.stats["samples"] / 1000, depth / run.folded.total
 
 
-def write_chains(folder, depth):
+# As gaps.h does, for the innermost function.
+WATCH = """
+import sys, time
+def watch(clock=time.monotonic_ns):
+    for _ in sys.stdin:
+        taken, last, left = 0, clock(), int(sys.argv[1]) * 10**9
+        while left > 0:
+            gap = clock() - last
+            last += gap
+            if gap <= 300000:
+                left -= gap
+                taken += gap if gap >= 2000 else 0
+        print(taken, flush=True)
+"""
+
+
+def write_chains(folder, depth, watching=False):
     """Every frame is another function, in both languages: recursion would flatter both."""
-    script, source = folder / "chain.py", folder / "chain.c"
-    calls = "".join(f"def function_{n}(): function_{n + 1}()\n" for n in range(depth - 2))
-    script.write_text(f"{calls}def function_{depth - 2}():\n while True: pass\nfunction_0()\n")
+    script, source, last = folder / "chain.py", folder / "chain.c", depth - 2
+    calls = "".join(f"def function_{n}(): function_{n + 1}()\n" for n in range(last))
+    leaf = "watch()" if watching else "while True: pass"
+    script.write_text(f"{WATCH}{calls}def function_{last}():\n {leaf}\nfunction_0()\n")
+    leaf = "answer(1)" if watching else "for (;;) SPIN(1000)"
     source.write_text(
-        f'#include "{WORKLOADS}/burn.h"\nFRAME void f{depth - 2}(void) {{ for (;;) SPIN(1000); }}\n'
-        + "".join(f"FRAME void f{n}(void) {{ f{n + 1}(); }}\n" for n in reversed(range(depth - 2)))
+        f'#include "{WORKLOADS}/gaps.h"\nFRAME void f{last}(void) {{ {leaf}; }}\n'
+        + "".join(f"FRAME void f{n}(void) {{ f{n + 1}(); }}\n" for n in reversed(range(last)))
         + "FRAME int main(void) { f0(); }\n"
     )
-    return [sys.executable, script], [compile_to(folder / "chain", source)]
+    return [sys.executable, script, 1], [compile_to(folder / "chain", source)]
+
+
+def time_taken(command):
+    with Cgroup() as cgroup, cost.pinned(cgroup, *command) as loop:
+        alone = cost.time_taken(loop, contextlib.nullcontext())
+        return cost.time_taken(loop, cost.stacktally(cgroup, cost.LOOP_HERTZ)) - alone
+
+
+def compare_time_taken(folder):
+    print(
+        f"Microseconds that a sample takes from the program at {cost.LOOP_HERTZ} Hz, interrupt included"
+    )
+    print(f"{'calls':16}{'Python':20}{'native':20}ratio")
+    for depth in (10, 30, 100):
+        commands = write_chains(folder, depth, watching=True)
+        rounds = [[time_taken(command) for command in commands] for _ in range(ROUNDS)]
+        python, native = zip(*rounds, strict=True)
+        ratios = [a / b for a, b in rounds]
+        print(f"{depth:<16}{spread(python):20}{spread(native):20}{spread(ratios)}", flush=True)
 
 
 def compare_samples(folder):
-    print(f"Microseconds a sample: median (range) of {ROUNDS} rounds of {SECONDS} s")
+    print(f"Microseconds in the program: median (range) of {ROUNDS} rounds of {SECONDS} s")
     print(f"{'Hz':6}{'frames':10}{'Python':20}{'native':20}ratio")
     for hertz, depth in [(99, 10), (99, 30), (99, 100), (999, 30)]:
         commands = write_chains(folder, depth)
@@ -83,6 +122,7 @@ def compare_ping_pong(folder):
 def main():
     with tempfile.TemporaryDirectory() as folder:
         compare_ping_pong(Path(folder))  # first, as the kernel's statistics cost time themselves
+        compare_time_taken(Path(folder))
         syscall(SYS_BPF, BPF_ENABLE_STATS, struct.pack("I", 0), 4)
         compare_samples(Path(folder))
 

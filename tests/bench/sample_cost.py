@@ -108,7 +108,7 @@ def perf(cgroup, hertz, kind):
 
 
 def time_taken(loop, profiler):
-    """Microseconds a sample that @loop, which works as gaps.c does, loses to interrupts."""
+    """Microseconds a sample that @loop, which works as gaps.h does, loses to interrupts."""
     with profiler:
         time.sleep(0.1)
         loop.stdin.write(b"\n")
