@@ -243,6 +243,7 @@ static void add_samples(const struct ledger *ledger, struct weaver *weaver, cons
 		if (stop >= STOP_COUNT)
 			continue; /* the books will show it */
 		raw.whole = stop == STOP_COMPLETE;
+		raw.broken = stop == STOP_INTERPRETER;
 		if (entry->waiting && ledger->marks_waits)
 			stack[depth++] = profile_add_named(
 				profile, &(struct profile_location){ .kind = FRAME_MARK },

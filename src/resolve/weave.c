@@ -182,6 +182,8 @@ static size_t pair_by_count(const struct weaver *weaver, const struct raw_stack 
 				out[count++] = raw->ids[next++];
 		}
 		out[count++] = raw->ids[i];
+		if (raw->broken && next == raw->depth)
+			break;
 	}
 	while (next < raw->depth)
 		out[count++] = raw->ids[next++];
@@ -226,7 +228,7 @@ static size_t interleave(const struct weaver *weaver, const struct raw_stack *ra
 			continue;
 		if (!end && run == natives && (raw->whole || has_loop(weaver, raw, natives)))
 			return pair_by_count(weaver, raw, natives, out);
-		if (!end && !raw->whole && run < i)
+		if (!end && !raw->whole && (run < i || raw->broken))
 			natives = next_plumbing(weaver, raw, native, natives, run > natives);
 		while (native < natives && (!end || native < end->offset))
 			out[count++] = raw->ids[native++];
