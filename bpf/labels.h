@@ -41,7 +41,9 @@ INLINE bool label_task(struct scratch *scratch, struct task_struct *task, __u64 
 	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
 
 	scratch->task = task;
-	*key = (struct task_key){ .pid = pid_tgid >> 32, .tid = (__u32)pid_tgid };
+	__builtin_memset(key, 0, sizeof(*key));
+	key->pid = pid_tgid >> 32;
+	key->tid = (__u32)pid_tgid;
 	if (own_level && pid_tgid) {
 		key->pid = visible_pid(leader);
 		key->tid = leader == task ? key->pid : visible_pid(task);
@@ -61,8 +63,13 @@ INLINE bool is_ours(struct task_struct *task)
 	return !own_level || settings.pid_targets || settings.cgroup_targets || visible_pid(task);
 }
 
-INLINE bool label_other_task(struct scratch *scratch, struct task_struct *task)
+/* Of @scratch->task. As a function of its own it takes none of the stack that a walk needs. */
+GLOBAL label_waiter(void)
 {
-	return label_task(scratch, task,
+	struct scratch *scratch = get_scratch();
+	struct task_struct *task = scratch ? scratch->task : NULL;
+
+	return scratch &&
+	       label_task(scratch, task,
 			  (__u64)BPF_CORE_READ(task, tgid) << 32 | (__u32)BPF_CORE_READ(task, pid));
 }

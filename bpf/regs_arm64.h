@@ -33,7 +33,7 @@ INLINE __u32 saved_regs_size(void)
  */
 INLINE bool mend_saved_regs(const void *saved, struct pt_regs *regs)
 {
-	__s32 call = BPF_CORE_READ((const struct pt_regs___whole *)saved, syscallno);
+	__s32 call = BPF_CORE_READ((struct pt_regs___whole *)saved, syscallno);
 
 	if (regs_are_32_bit(regs))
 		return true;

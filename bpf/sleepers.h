@@ -143,7 +143,8 @@ INLINE bool visit_sleeper(struct task_struct *task)
 		return true;
 	/* No interval's marks hold here, as a scan may span two. */
 	scratch->epoch = now >> 20;
-	if (!label_other_task(scratch, task))
+	scratch->task = (struct task_struct *)address;
+	if (!label_waiter())
 		return false;
 	return report_sleeper(since, walk_sleeper(scratch, task));
 }

@@ -102,7 +102,8 @@ INLINE __u32 choose_weight(struct task_struct *task, __u64 now, __u32 budget)
 	    (scratch = get_scratch())) {
 		scratch->epoch = afresh(epoch);
 		scratch->kernel_depth = 0;
-		label_other_task(scratch, current_task());
+		scratch->task = current_task();
+		label_waiter();
 		take_waiting_stack(true);
 		weight = weigh_site(rates, window, hash_mix(task->pid, scratch->walk.stack.id));
 		add_to_rate(&rates->telling, window, bpf_ktime_get_ns() - now);
@@ -212,7 +213,8 @@ INLINE void begin_wait(void *context, struct task_struct *task, bool preempted, 
 	scratch = get_scratch();
 	if (scratch && ring_takes_waits()) {
 		scratch->epoch = afresh(epoch);
-		label_task(scratch, current_task(), pid_tgid);
+		scratch->task = current_task();
+		label_waiter();
 		walk_wait(context, scratch, waiter);
 	}
 	totals->walked += waiter->state == WAIT_WALKED;
@@ -239,7 +241,7 @@ GLOBAL send_end(__u64 since, __u64 now)
 	/* Without a beginning the time still belongs to the thread. */
 	scratch->epoch = afresh(epoch);
 	if (ended.state == WAIT_UNWALKED)
-		label_other_task(scratch, (struct task_struct *)address);
+		label_waiter();
 	if (!send_wait(RECORD_WAIT_ENDED, address, &ended, now, &scratch->key)) {
 		totals->lost_ends++;
 		totals->lost_waiting += wait_value(&ended, now) / 1000;
