@@ -383,6 +383,16 @@ static void mark_dead_ends(struct analysis *analysis)
 	}
 }
 
+/* V8's stubs jump to one with more on the stack, and the return address moved on top of it. */
+static bool begins_frame_after_padding(const struct analysis *analysis, struct node *node)
+{
+	const struct node *next = after(analysis, node);
+
+	return node->is.op == X86_PUSH && node->is.operand == REG_FP && next &&
+	       next->is.op == X86_SET_FP && node != analysis->nodes.at &&
+	       (node[-1].is.op == X86_TRAP || node[-1].is.op == X86_PADDING);
+}
+
 static void mark_special_code(struct analysis *analysis, uint64_t entry)
 {
 	vec_each(node, &analysis->nodes) {
@@ -394,6 +404,7 @@ static void mark_special_code(struct analysis *analysis, uint64_t entry)
 			target->starts_function = true;
 		else if (target)
 			target->address_taken = true;
+		node->starts_function |= begins_frame_after_padding(analysis, node);
 		if (is_jump(node))
 			mark_drift(analysis, node);
 		if (node->is.op == X86_SYSCALL)

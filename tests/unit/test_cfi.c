@@ -278,6 +278,35 @@ TEST(inferred_rules_agree_with_declared_ones)
 	}
 }
 
+TEST(function_that_is_jumped_to_with_more_on_the_stack)
+{
+#if HAS_LINK_REGISTER
+	/* sub sp, sp, 32; b 1f; nop; 1: stp x29, x30, [sp, -16]!; mov x29, sp; blr x0 */
+	static const uint32_t code[] = { 0xd10083ff, 0x14000002, 0xd503201f,
+					 0xa9bf7bfd, 0x910003fd, 0xd63f0000 };
+	uint64_t starts[] = { 0x1000, 0x100c };
+#else
+	/* push rax; push rax; push rcx; jmp 1f; int3; 1: push rbp; mov rbp, rsp; call rbx */
+	static const uint8_t code[] = { 0x50, 0x50, 0x51, 0xeb, 0x01, 0xcc,
+					0x55, 0x48, 0x89, 0xe5, 0xff, 0xd3 };
+	uint64_t starts[] = { 0x1000 };
+#endif
+	struct section section = { cursor_over(code, sizeof(code)), 0x1000 };
+	const segment_vec segments = { &(struct segment){ 0x1000, 0, sizeof(code) }, 1, 1 };
+	scoped(builder_free) struct unwind_builder builder;
+	static struct laid_table table;
+	struct unwind_rule rule;
+
+	builder_init(&builder, &segments);
+	infer_rules(&builder, &(section_vec){ &section, 1, 1 },
+		    &(u64_vec){ starts, COUNT_OF(starts), COUNT_OF(starts) }, 0);
+	lay_table(&table, &builder);
+	rule = laid_rule(&table, 0x1000 + sizeof(code) - 1);
+	assert_int_equal(rule.reg, REG_FP);
+	assert_int_equal(rule.offset, 16);
+	laid_free(&table);
+}
+
 TEST(damaged_input_is_survived)
 {
 	static struct compiled original;
@@ -313,4 +342,4 @@ TEST(damaged_input_is_survived)
 }
 
 RUN_TESTS(T(every_row_equals_libdws_or_is_unsupported), T(inferred_rules_agree_with_declared_ones),
-	  T(damaged_input_is_survived))
+	  T(function_that_is_jumped_to_with_more_on_the_stack), T(damaged_input_is_survived))
