@@ -175,7 +175,8 @@ GLOBAL take_step(void)
 
 	if (!scratch)
 		return STOP_BAD_FRAME;
-	if (scratch->trampoline && scratch->walk.regs.pc == scratch->trampoline)
+	/* With 52-bit addresses it lies above all else, and is stripped along with a signature. */
+	if (scratch->trampoline && scratch->walk.regs.pc == without_signature(scratch->trampoline))
 		restore_return();
 	return walk_step(&scratch->walk);
 }
