@@ -35,9 +35,12 @@ static void distribute(const uint64_t *from, uint64_t *to, size_t count, size_t 
 		total += places[digit];
 		places[digit] = total - places[digit];
 	}
-	for (; count--; from += words)
-		memcpy(to + words * places[*from >> shift & (DIGITS - 1)]++, from,
-		       words * sizeof(*from));
+	for (; count--; from += words) {
+		uint64_t *place = to + words * places[*from >> shift & (DIGITS - 1)]++;
+
+		for (size_t i = 0; i < words; i++)
+			place[i] = from[i];
+	}
 }
 
 void sort_by_key(void *records, size_t count, size_t size)

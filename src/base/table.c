@@ -3,6 +3,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#define LEAST_COLD_SLOTS 4096
+
 /* The slot that holds @key, or the empty one where it belongs. */
 static struct table_slot *probe(const struct table *table, const void *key, size_t len,
 				uint32_t hash)
@@ -32,10 +34,12 @@ static uint32_t hash_key(const void *key, size_t len)
 static bool grow_slots(struct table *table)
 {
 	size_t count = MAX(table->slot_count * 2, 16);
-	struct table_slot *slots = calloc(count, sizeof(*slots));
+	struct table_slot *slots = reallocarray(NULL, count, sizeof(*slots));
 
 	if (!slots)
 		return false;
+	/* calloc's pages would fault twice: when they are read, and again when written. */
+	explicit_bzero(slots, count * sizeof(*slots));
 	for (const struct table_slot *old = table->slots;
 	     old && old < table->slots + table->slot_count; old++) {
 		size_t i = old->hash;
@@ -99,6 +103,33 @@ uint32_t table_find(const struct table *table, const void *key, size_t len)
 {
 	return table->slot_count ? probe(table, key, len, hash_key(key, len))->number - 1 :
 				   TABLE_NONE;
+}
+
+void table_warm(const struct table *table, const struct cursor *keys, size_t count)
+{
+	const struct table_entry *entries[TABLE_BATCH];
+	size_t mask = table->slot_count - 1, found = 0;
+	uint32_t hashes[TABLE_BATCH];
+
+	count = table->slot_count < LEAST_COLD_SLOTS ? 0 : MIN(count, TABLE_BATCH);
+	for (size_t i = 0; i < count; i++) {
+		hashes[i] = hash_key(keys[i].data, keys[i].size);
+		__builtin_prefetch(&table->slots[hashes[i] & mask]);
+	}
+	for (size_t i = 0; i < count; i++) {
+		size_t at = hashes[i] & mask;
+
+		while (table->slots[at].number && table->slots[at].hash != hashes[i])
+			at = (at + 1) & mask;
+		if (!table->slots[at].number)
+			continue;
+		entries[found] = &table->entries.at[table->slots[at].number - 1];
+		__builtin_prefetch(entries[found++]);
+	}
+	for (size_t i = 0; i < found; i++) {
+		__builtin_prefetch(entries[i]->key - table->value_size);
+		__builtin_prefetch(entries[i]->key + entries[i]->len);
+	}
 }
 
 void table_free(struct table *table)

@@ -5,9 +5,11 @@
  */
 #pragma once
 
+#include "base/cursor.h"
 #include "base/vec.h"
 
 #define TABLE_NONE UINT32_MAX
+#define TABLE_BATCH 32
 
 struct table_entry {
 	char *key;
@@ -34,6 +36,11 @@ struct table {
 /* The id of @key, added if it is new; TABLE_NONE when memory runs out. */
 uint32_t table_add(struct table *table, const void *key, size_t len);
 uint32_t table_find(const struct table *table, const void *key, size_t len);
+/*
+ * A search in a large table waits for memory three times. This fetches what the next searches, for
+ * at most TABLE_BATCH @keys, will read, and lets their waits overlap.
+ */
+void table_warm(const struct table *table, const struct cursor *keys, size_t count);
 void table_free(struct table *table);
 /* About how much memory it holds. */
 size_t table_bytes(const struct table *table);

@@ -74,6 +74,7 @@ enum {
 	LOADED_ELF = 1,
 	LOADED_KEEP_BINARY = 2, /* JOB_NAME will want it */
 	LOADED_KEEP_ROOT = 4,	/* or a debug file under the process's root */
+	LOADED_DWARF = 8,	/* JOB_NAME will take long */
 };
 
 /* Where a binary was seen. */

@@ -131,8 +131,9 @@ static uint64_t gather(struct loader *loader, const struct parser *parser)
 		digest->fingerprint = image_fingerprint(binary);
 		flags |= LOADED_KEEP_BINARY | LOADED_KEEP_ROOT;
 	}
-	if (image_has_dwarf(binary) ||
-	    !debug_file_find(parser, &digest->link, false, &loader->debug))
+	if (image_has_dwarf(binary))
+		return flags | LOADED_DWARF;
+	if (!debug_file_find(parser, &digest->link, false, &loader->debug))
 		return flags;
 	digest->has_debug_symbols = symbols_weight(&loader->debug.image) <= MAX_COPIED_SYMBOLS;
 	if (digest->has_debug_symbols)
@@ -140,7 +141,7 @@ static uint64_t gather(struct loader *loader, const struct parser *parser)
 	if (loader->debug.found_at.place == PLACE_TARGET_ROOT &&
 	    (wants_dwarf || !digest->has_debug_symbols))
 		flags |= LOADED_KEEP_ROOT;
-	return flags;
+	return flags | LOADED_DWARF;
 }
 
 static const char *complaint(const struct loader *loader)

@@ -281,7 +281,9 @@ struct error *code_prepare_names(struct code *code, const struct table *frames,
 {
 	bool found;
 
-	*kernel = (struct kernel_source){ .watch = &code->watch, .symbols = &code->symbols };
+	*kernel = (struct kernel_source){ .watch = &code->watch,
+					  .symbols = &code->symbols,
+					  .names_only = code->options.names_only };
 	TRY(code_read_ahead(code, frames));
 	for (uint32_t id = 0; id < table_count(&code->files); id++)
 		if (file_of(code, id)->begun)

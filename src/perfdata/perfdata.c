@@ -13,7 +13,7 @@
 #include "resolve/ledger.h"
 
 #define MISC_HAS_BUILD_ID (1 << 14)
-#define READ_AHEAD_EVERY 1024 /* samples */
+#define READ_AHEAD_EVERY 256 /* samples */
 
 struct reader {
 	struct input *input;
@@ -28,6 +28,13 @@ struct reader {
 	uint64_t lost, lost_by_event;
 	bool saw_idle;
 	struct replay replay;
+	struct task_key task; /* of the last sample */
+	bool labelled;	      /* its names still hold */
+
+	/* Samples that the ledger has yet to count. */
+	struct sample_key keys[READ_AHEAD_EVERY];
+	struct amount amounts[READ_AHEAD_EVERY];
+	size_t held;
 };
 
 static void reader_free(struct reader **closing)
@@ -92,27 +99,44 @@ static struct error *find_maps(struct reader *reader)
 	return NULL;
 }
 
+static void label_task(struct reader *reader, const struct perf_sample *sample)
+{
+	if (!reader->labelled || reader->task.pid != sample->pid ||
+	    reader->task.tid != sample->tid) {
+		reader->task = (struct task_key){ .pid = sample->pid, .tid = sample->tid };
+		tasks_label(&reader->tasks, &reader->task);
+	}
+	reader->task.cgroup = sample->cgroup;
+	reader->labelled = true;
+}
+
+static struct error *count_held(struct reader *reader)
+{
+	ledger_add_counts(&reader->ledger, reader->keys, reader->amounts, reader->held);
+	reader->held = 0;
+	return code_read_ahead(&reader->code, &reader->ledger.frames);
+}
+
 static struct error *count_sample(struct reader *reader, const struct perf_sample *sample,
 				  unsigned int mode, uint32_t event, uint64_t period)
 {
-	struct task_key task = { .cgroup = sample->cgroup, .pid = sample->pid, .tid = sample->tid };
 	const struct stack *stack = &reader->replay.walk.stack;
+	struct sample_key *key = &reader->keys[reader->held];
 	enum stop stop;
 
 	if (!choice_takes(&reader->choice, reader->choices.at[event], period))
 		return NULL;
 	reader->saw_idle |= !sample->tid;
-	tasks_label(&reader->tasks, &task);
+	label_task(reader, sample);
 	TRY(perf_frames(&reader->code,
 			tasks_space(&reader->tasks, sample->pid, mode == PERF_RECORD_MISC_USER),
 			sample, mode, &reader->replay, &stop));
-	ledger_add_walk(&reader->ledger, stack,
-			(struct sample_key){
-				.task = task, .jit = jit_of(stack, sample->pid), .stop = stop },
-			(struct amount){ 1, MAX(period, 1) });
-	return reader->ledger.samples % READ_AHEAD_EVERY ?
-		       NULL :
-		       code_read_ahead(&reader->code, &reader->ledger.frames);
+	*key = (struct sample_key){ .task = reader->task,
+				    .jit = jit_of(stack, sample->pid),
+				    .stop = stop };
+	ledger_add_walk(&reader->ledger, stack, key);
+	reader->amounts[reader->held++] = (struct amount){ 1, MAX(period, 1) };
+	return reader->held == READ_AHEAD_EVERY ? count_held(reader) : NULL;
 }
 
 /* A leader's sample is one of each member of its group too, by how far that has counted since. */
@@ -250,6 +274,7 @@ static struct error *on_record(void *context, const struct perf_record *given, u
 					    "a sample is malformed, or of no known event");
 		return take_sample(reader, &sample, record.misc & PERF_RECORD_MISC_CPUMODE_MASK);
 	}
+	reader->labelled = false;
 	if (!take_change(reader, &record) || reader->tasks.failed)
 		return error_nomem();
 	return record.body.overrun ?
@@ -309,6 +334,7 @@ struct error *perfdata_read(struct input *input, const char *event,
 	TRY(perf_stream_read(input, &reader->header, on_record, reader));
 	if (!offer_events(reader))
 		return error_nomem();
+	TRY(count_held(reader));
 	TRY(code_prepare_names(&reader->code, &reader->ledger.frames, &kernel));
 	TRY(find_maps(reader));
 	TRY(ledger_resolve(&reader->ledger, &reader->code.binaries, &kernel,

@@ -17,7 +17,7 @@ static uint64_t word_if(struct cursor *from, uint64_t present)
 	return present ? cursor_u64(from) : 0;
 }
 
-static struct cursor words(struct cursor *from, uint64_t count, uint64_t each)
+static inline struct cursor words(struct cursor *from, uint64_t count, uint64_t each)
 {
 	return cursor_slice(from, MIN(count, UINT32_MAX) * each * WORD);
 }

@@ -16,13 +16,23 @@ struct known_step {
 	uint32_t frame; /* + 1, or 0 */
 };
 
+/* A stack's path where it was last met. Many processes of one name have the same stacks. */
+struct known_path {
+	uint32_t labels;
+	uint32_t path; /* + 1, or 0 */
+};
+
 struct viewer {
 	struct view *view;
 	const struct profile *profile;
 	const struct view_options *options;
 	enum view_detail detail;
 	step_vec steps;
-	struct known_step *known; /* by function; only where names are all that is wanted */
+	struct known_step *known;	 /* by function; only where names are all that is wanted */
+	struct span *locations, *groups; /* by location, and by label set */
+	struct known_path *paths;	 /* by stack */
+	struct span empty;
+	step_vec path;
 	struct buffer text;
 	uint64_t weight; /* that has been counted off */
 	bool failed;
@@ -171,32 +181,49 @@ static uint64_t count_off(struct viewer *viewer, uint64_t weight)
 	return viewer->view->total - before;
 }
 
-static void add_samples(struct viewer *viewer, struct span *locations, struct span *groups)
+static bool is_same_group(const struct viewer *viewer, uint32_t labels, uint32_t others)
+{
+	const struct span *a = &viewer->groups[labels], *b = &viewer->groups[others];
+
+	return a->count == b->count &&
+	       (!a->count || !memcmp(viewer->steps.at + a->first, viewer->steps.at + b->first,
+				     a->count * sizeof(struct view_step)));
+}
+
+static uint32_t path_of(struct viewer *viewer, const struct profile_sample *sample)
+{
+	struct known_path *known = &viewer->paths[sample->stack];
+	step_vec *path = &viewer->path;
+	const uint32_t *stack;
+	size_t depth;
+	uint32_t id;
+
+	path->len = 0;
+	extend(viewer, path, viewer->groups, sample->labels, add_groups);
+	if (known->path && is_same_group(viewer, sample->labels, known->labels))
+		return known->path - 1;
+	stack = profile_stack(viewer->profile, sample->stack, &depth);
+	while (depth--)
+		extend(viewer, path, viewer->locations, stack[depth], add_location);
+	if (!path->len)
+		extend(viewer, path, &viewer->empty, 0, add_empty);
+	id = table_add(&viewer->view->paths, path->at, path->len * sizeof(*path->at));
+	*known = (struct known_path){ sample->labels, id + 1 };
+	return id;
+}
+
+static void add_samples(struct viewer *viewer)
 {
 	const struct profile *profile = viewer->profile;
 	struct view *view = viewer->view;
-	autovec step_vec path = { 0 };
-	struct span empty = { 0 };
 
 	for (uint32_t id = 0; id < table_count(&profile->samples) && !viewer->failed; id++) {
-		const struct profile_sample *sample = profile_sample(profile, id);
 		const struct amount *amount = profile_amount(profile, id);
-		uint64_t count;
-		uint32_t path_id = TABLE_NONE;
-		size_t depth;
-		const uint32_t *stack = profile_stack(profile, sample->stack, &depth);
+		uint64_t count = viewer->detail == VIEW_NAMES ? amount->weight :
+								count_off(viewer, amount->weight);
+		uint32_t path_id =
+			amount->count ? path_of(viewer, profile_sample(profile, id)) : TABLE_NONE;
 
-		count = viewer->detail == VIEW_NAMES ? amount->weight :
-						       count_off(viewer, amount->weight);
-		if (amount->count) {
-			path.len = 0;
-			extend(viewer, &path, groups, sample->labels, add_groups);
-			while (depth--)
-				extend(viewer, &path, locations, stack[depth], add_location);
-			if (!path.len)
-				extend(viewer, &path, &empty, 0, add_empty);
-			path_id = table_add(&view->paths, path.at, path.len * sizeof(*path.at));
-		}
 		if (path_id != TABLE_NONE)
 			*(uint64_t *)table_value(&view->paths, path_id) += count;
 		viewer->failed |= view->paths.failed || !vec_push(&view->sample_paths, path_id);
@@ -223,16 +250,22 @@ struct error *view_build(struct view *view, const struct profile *profile,
 		detail == VIEW_NAMES ?
 			calloc(table_count(&profile->functions) + 1, sizeof(*known)) :
 			NULL;
+	autofree struct known_path *paths =
+		calloc(table_count(&profile->stacks) + 1, sizeof(*paths));
 	struct viewer viewer = { .view = view,
 				 .profile = profile,
 				 .options = options,
 				 .detail = detail,
-				 .known = known };
+				 .known = known,
+				 .locations = locations,
+				 .groups = groups,
+				 .paths = paths };
 
 	*view = (struct view){ .frames = TABLE_OF(struct view_frame), .paths = TABLE_OF(uint64_t) };
-	if (!locations || !groups || (detail == VIEW_NAMES && !known))
+	if (!locations || !groups || !paths || (detail == VIEW_NAMES && !known))
 		return error_nomem();
-	add_samples(&viewer, locations, groups);
+	add_samples(&viewer);
+	vec_free(&viewer.path);
 	vec_free(&viewer.steps);
 	vec_free(&viewer.text);
 	return viewer.failed ? error_nomem() : NULL;

@@ -154,6 +154,7 @@ static struct error *take_output(struct binaries *binaries, struct binary *binar
 	snprintf(binary->trouble, sizeof(binary->trouble), "%s", complaint);
 	if (binaries->bytes.failed)
 		return error_nomem();
+	binary->has_dwarf = flags & LOADED_DWARF;
 	binary->keep = flags & (LOADED_KEEP_BINARY | LOADED_KEEP_ROOT);
 	hold(binary, &result->fds[JOB_FD_BINARY], &result->fds[JOB_FD_ROOT]);
 	return announce(binaries, binary, flags & LOADED_ELF ? FILE_READY : FILE_NOT_ELF, table);

@@ -21,8 +21,9 @@ struct binary {
 	const char *path, *build_id;	  /* never NULL */
 	struct cursor digest;
 	struct runtime_info runtime;
-	int fd, root;	    /* kept only if naming will read through them, else -1 */
-	uint32_t keep;	    /* which of the two those are, as LOADED_KEEP_* */
+	int fd, root;  /* kept only if naming will read through them, else -1 */
+	uint32_t keep; /* which of the two those are, as LOADED_KEEP_* */
+	bool has_dwarf;
 	bool symbols_only;  /* reading more of it has crashed or hung */
 	uint32_t retries;   /* after failures to load or to name it */
 	uint64_t failed_at; /* the last of those, or 0 */

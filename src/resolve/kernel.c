@@ -115,6 +115,18 @@ static bool are_stale(const struct kernel_source *source, struct site_run run)
 	return false;
 }
 
+static bool continues_function(const struct kernel_source *source, const struct site *site)
+{
+	uint64_t address = site->frame.offset + source->shift,
+		 before = site[-1].frame.offset + source->shift;
+	const struct kernel_symbol *symbol =
+		kernel_symbols_find(source->symbols, address, source->shift);
+
+	return symbol && symbol->address <= before &&
+	       kernel_symbols_in_text(source->symbols, before) &&
+	       kernel_symbols_in_text(source->symbols, address);
+}
+
 struct error *kernel_resolve(const struct kernel_source *source, struct site_run run,
 			     struct profile *profile)
 {
@@ -127,6 +139,9 @@ struct error *kernel_resolve(const struct kernel_source *source, struct site_run
 		symbols->tenants = hash_tenants(source->watch);
 	}
 	for (const struct site *site = run.at; site < run.at + run.count; site++)
-		*site->location = name_site(source, site->frame.offset, profile);
+		*site->location =
+			source->names_only && site != run.at && continues_function(source, site) ?
+				*site[-1].location :
+				name_site(source, site->frame.offset, profile);
 	return NULL;
 }

@@ -4,6 +4,8 @@
 
 #include "host/container.h"
 
+#define MOST_RECENT 65536 /* stacks */
+
 struct callers {
 	size_t first; /* in @caller_frames */
 	uint32_t count;
@@ -14,6 +16,13 @@ struct entry {
 	uint64_t stack, jit;
 	uint32_t leaf; /* TABLE_NONE if there are no frames */
 	uint32_t task : 26, stop : 5, waiting : 1;
+};
+
+/* What an entry has become in the profile. */
+struct woven {
+	struct entry key;
+	uint32_t stack;
+	enum stop stop;
 };
 
 _Static_assert(STOP_COUNT <= 32, "a stop must fit its field");
@@ -130,11 +139,10 @@ static uint32_t task_number(struct ledger *ledger, const struct task_key *task)
 	return ledger->last_task;
 }
 
-void ledger_add_count(struct ledger *ledger, const struct sample_key *key, struct amount amount)
+static struct entry entry_of(struct ledger *ledger, const struct sample_key *key)
 {
 	uint32_t task = task_number(ledger, &key->task);
 	struct entry entry = { key->stack, key->jit, TABLE_NONE, task, key->stop, key->waiting };
-	struct amount *total;
 
 	if (key->leaf.file != FILE_NONE)
 		entry.leaf = table_add(&ledger->frames, &key->leaf, sizeof(key->leaf));
@@ -142,11 +150,43 @@ void ledger_add_count(struct ledger *ledger, const struct sample_key *key, struc
 		table_add(&ledger->jits, &(uint64_t){ key->jit & ~JIT_SLOT_MASK },
 			  sizeof(uint64_t));
 	ledger->failed |= entry.task != task;
-	ledger->samples += amount.count;
-	total = table_put(&ledger->counts, &entry, sizeof(entry));
-	if (total)
-		*total = (struct amount){ total->count + amount.count,
-					  total->weight + amount.weight };
+	return entry;
+}
+
+static void add_batch(struct ledger *ledger, const struct sample_key *keys,
+		      const struct amount *amounts, size_t count)
+{
+	struct entry entries[TABLE_BATCH];
+	struct cursor wanted[TABLE_BATCH];
+
+	for (size_t i = 0; i < count; i++)
+		wanted[i] = cursor_over(&keys[i].leaf, sizeof(keys[i].leaf));
+	table_warm(&ledger->frames, wanted, count);
+	for (size_t i = 0; i < count; i++) {
+		entries[i] = entry_of(ledger, &keys[i]);
+		wanted[i] = cursor_over(&entries[i], sizeof(entries[i]));
+	}
+	table_warm(&ledger->counts, wanted, count);
+	for (size_t i = 0; i < count; i++) {
+		struct amount *total = table_put(&ledger->counts, &entries[i], sizeof(entries[i]));
+
+		ledger->samples += amounts[i].count;
+		if (total)
+			*total = (struct amount){ total->count + amounts[i].count,
+						  total->weight + amounts[i].weight };
+	}
+}
+
+void ledger_add_counts(struct ledger *ledger, const struct sample_key *keys,
+		       const struct amount *amounts, size_t count)
+{
+	for (size_t i = 0; i < count; i += TABLE_BATCH)
+		add_batch(ledger, keys + i, amounts + i, MIN(count - i, TABLE_BATCH));
+}
+
+void ledger_add_count(struct ledger *ledger, const struct sample_key *key, struct amount amount)
+{
+	add_batch(ledger, key, &amount, 1);
 }
 
 void ledger_carry(struct ledger *to, const struct ledger *from, const struct sample_key *key)
@@ -173,19 +213,13 @@ void ledger_carry(struct ledger *to, const struct ledger *from, const struct sam
 	}
 }
 
-void ledger_add_walk(struct ledger *ledger, const struct stack *stack, struct sample_key key,
-		     struct amount amount)
+void ledger_add_walk(struct ledger *ledger, const struct stack *stack, struct sample_key *key)
 {
-	key.leaf = (struct frame){ FILE_NONE, 0 };
-	key.stack = 0;
-	if (stack->depth)
-		key.leaf = stack->frames[0];
-	if (stack->depth > 1) {
-		key.stack = stack->id;
+	key->leaf = stack->depth ? stack->frames[0] : (struct frame){ FILE_NONE, 0 };
+	key->stack = stack->depth > 1 ? stack->id : 0;
+	if (stack->depth > 1)
 		ledger_add_stack(ledger, stack->id,
 				 cursor_over(stack->frames, stack->depth * sizeof(struct frame)));
-	}
-	ledger_add_count(ledger, &key, amount);
 }
 
 static uint32_t label_task(const struct ledger *ledger, const struct task_key *task,
@@ -227,34 +261,80 @@ static enum stop gather(const struct ledger *ledger, const struct entry *entry,
 	return entry->stop == WALK_ON && callers ? callers->stop : entry->stop;
 }
 
-static void add_samples(const struct ledger *ledger, struct weaver *weaver, const uint32_t *labels,
-			uint64_t stops[STOP_COUNT])
+/* Adds the entry's named stack to the profile, unless the stop is STOP_COUNT. */
+static struct woven weave_entry(const struct ledger *ledger, struct weaver *weaver,
+				const struct entry *entry)
 {
+	uint32_t ids[MAX_FRAMES], stack[MAX_FRAMES + 2];
+	struct raw_stack raw = { .ids = ids, .jit = entry->jit, .waiting = entry->waiting };
+	enum stop stop = gather(ledger, entry, ids, &raw.depth);
 	struct profile *profile = weaver->profile;
+	size_t depth = 0;
 
-	for (uint32_t id = 0; id < table_count(&ledger->counts); id++) {
-		const struct entry *entry = table_key(&ledger->counts, id);
-		const struct amount *amount = table_value(&ledger->counts, id);
-		uint32_t ids[MAX_FRAMES], stack[MAX_FRAMES + 2];
-		struct raw_stack raw = { .ids = ids, .jit = entry->jit, .waiting = entry->waiting };
-		enum stop stop = gather(ledger, entry, ids, &raw.depth);
-		size_t depth = 0;
+	if (stop >= STOP_COUNT)
+		return (struct woven){ .stop = STOP_COUNT };
+	raw.whole = stop == STOP_COMPLETE;
+	raw.broken = stop == STOP_INTERPRETER;
+	if (entry->waiting && ledger->marks_waits)
+		stack[depth++] = profile_add_named(
+			profile, &(struct profile_location){ .kind = FRAME_MARK }, OFF_CPU_NAME);
+	depth += weave(weaver, &raw, stack + depth);
+	if (!raw.whole)
+		stack[depth++] = profile_add_truncated(profile);
+	return (struct woven){ .stack = profile_add_stack(profile, stack, depth), .stop = stop };
+}
 
-		if (stop >= STOP_COUNT)
+static size_t count_recent(const struct ledger *ledger)
+{
+	return MIN(table_count(&ledger->counts) / 4 + 1, MOST_RECENT);
+}
+
+/* Many entries differ only in their thread, or in leaves that have come to be one location. */
+static struct woven recall_entry(const struct ledger *ledger, struct weaver *weaver,
+				 const struct entry *entry, struct woven *recent)
+{
+	struct entry key = *entry;
+	struct woven *slot;
+
+	if (!entry->stack || entry->jit || entry->leaf == TABLE_NONE)
+		return weave_entry(ledger, weaver, entry);
+	key.leaf = weaver->locations[entry->leaf];
+	key.task = weaver->traits[entry->leaf];
+	slot = &recent[(key.stack + key.leaf) % count_recent(ledger)];
+	if (memcmp(&slot->key, &key, sizeof(key)) != 0) {
+		*slot = weave_entry(ledger, weaver, entry);
+		slot->key = key;
+	}
+	return *slot;
+}
+
+static void add_samples(const struct ledger *ledger, struct weaver *weaver, uint32_t first,
+			const uint32_t *labels, struct woven *recent, uint64_t stops[STOP_COUNT])
+{
+	size_t count = MIN(table_count(&ledger->counts) - first, TABLE_BATCH);
+	struct profile_sample samples[TABLE_BATCH];
+	struct profile *profile = weaver->profile;
+	struct cursor wanted[TABLE_BATCH];
+	enum stop ends[TABLE_BATCH];
+
+	for (uint32_t i = 0; i < count; i++) {
+		const struct entry *entry = table_key(&ledger->counts, first + i);
+		struct woven woven = recall_entry(ledger, weaver, entry, recent);
+
+		samples[i] = (struct profile_sample){ woven.stack, labels[entry->task] };
+		wanted[i] = cursor_over(&samples[i], sizeof(samples[i]));
+		ends[i] = woven.stop;
+	}
+	table_warm(&profile->samples, wanted, count);
+	for (uint32_t i = 0; i < count; i++) {
+		const struct amount *amount = table_value(&ledger->counts, first + i);
+
+		if (ends[i] == STOP_COUNT)
 			continue; /* the books will show it */
-		raw.whole = stop == STOP_COMPLETE;
-		raw.broken = stop == STOP_INTERPRETER;
-		if (entry->waiting && ledger->marks_waits)
-			stack[depth++] = profile_add_named(
-				profile, &(struct profile_location){ .kind = FRAME_MARK },
-				OFF_CPU_NAME);
-		depth += weave(weaver, &raw, stack + depth);
-		if (!raw.whole)
-			stack[depth++] = profile_add_truncated(profile);
 		profile_add_sample(
-			profile, profile_add_stack(profile, stack, depth), labels[entry->task],
+			profile, samples[i].stack, samples[i].labels,
 			(struct amount){ amount->count, amount->weight * profile->period });
-		stops[stop] += amount->count;
+		stops[ends[i]] += amount->count;
 	}
 }
 
@@ -265,13 +345,14 @@ struct error *ledger_resolve(struct ledger *ledger, struct binaries *binaries,
 {
 	autofree uint32_t *locations = calloc(table_count(&ledger->frames) + 1, sizeof(*locations));
 	autofree uint32_t *labels = calloc(table_count(&ledger->tasks) + 1, sizeof(*labels));
+	autofree struct woven *recent = calloc(count_recent(ledger), sizeof(*recent));
 	scoped(weaver_free) struct weaver weaver = { .source = runtimes,
 						     .binaries = binaries,
 						     .profile = profile,
 						     .frames = &ledger->frames,
 						     .locations = locations };
 
-	if (!locations || !labels)
+	if (!locations || !labels || !recent)
 		return error_nomem();
 	TRY(ledger_check(ledger));
 	TRY(jits_catch_up(runtimes->jits, &ledger->jits));
@@ -279,6 +360,7 @@ struct error *ledger_resolve(struct ledger *ledger, struct binaries *binaries,
 	TRY(weaver_prepare(&weaver, &ledger->functions));
 	for (uint32_t id = 0; id < table_count(&ledger->tasks); id++)
 		labels[id] = label_task(ledger, table_key(&ledger->tasks, id), host, profile);
-	add_samples(ledger, &weaver, labels, stops);
+	for (size_t first = 0; first < table_count(&ledger->counts); first += TABLE_BATCH)
+		add_samples(ledger, &weaver, first, labels, recent, stops);
 	return profile_check(profile);
 }

@@ -28,11 +28,13 @@ void ledger_free(struct ledger *ledger);
 void ledger_add_stack(struct ledger *ledger, uint64_t id, struct cursor frames);
 void ledger_add_cgroup(struct ledger *ledger, uint64_t id, const char *path);
 void ledger_add_count(struct ledger *ledger, const struct sample_key *key, struct amount amount);
+/* The same for many, and faster. */
+void ledger_add_counts(struct ledger *ledger, const struct sample_key *keys,
+		       const struct amount *amounts, size_t count);
 /* @record is a struct function_record. */
 void ledger_add_function(struct ledger *ledger, struct cursor record);
-/* A stack and its count, for a walk that was made in userspace. @key has the rest. */
-void ledger_add_walk(struct ledger *ledger, const struct stack *stack, struct sample_key key,
-		     struct amount amount);
+/* Adds the stack of a walk that was made in userspace, and makes @key refer to it. */
+void ledger_add_walk(struct ledger *ledger, const struct stack *stack, struct sample_key *key);
 /* The stack of the keys that have @ticket for theirs, and WALK_ON for their stop. */
 void ledger_redeem(struct ledger *ledger, uint64_t ticket, const struct stack *stack,
 		   enum stop stop);

@@ -202,9 +202,8 @@ static void name_all(struct profile *profile, struct site_run run, enum frame_ki
 static struct error *resolve_run(struct naming *naming, const struct kernel_source *kernel)
 {
 	uint64_t file = naming->run.at->frame.file;
-	struct binary *binary = binaries_find(naming->binaries, file);
+	struct binary *binary = naming->binary;
 
-	naming->binary = binary;
 	if (file == FILE_KERNEL)
 		return kernel_resolve(kernel, naming->run, naming->profile);
 	if (!binary) {
@@ -237,6 +236,15 @@ static void sort_sites(struct site *sites, size_t count)
 	}
 }
 
+/* The longest jobs start first, and the kernel's names are read while the worker has the rest. */
+static int compare_namings(const void *left, const void *right)
+{
+	const struct naming *a = left, *b = right;
+	int order = COMPARE(b->binary && b->binary->has_dwarf, a->binary && a->binary->has_dwarf);
+
+	return order ? order : COMPARE(b->run.at->frame.file, a->run.at->frame.file);
+}
+
 struct error *sites_resolve(struct binaries *binaries, const struct kernel_source *kernel,
 			    const struct table *frames, struct profile *profile,
 			    uint32_t *locations)
@@ -261,14 +269,13 @@ struct error *sites_resolve(struct binaries *binaries, const struct kernel_sourc
 		vec_last(&namings)->run.count++;
 	}
 	vec_each(naming, &namings) {
-		const struct binary *binary = binaries_find(binaries, naming->run.at->frame.file);
-
-		while (binary && binary->state == BINARY_LOADING)
+		naming->binary = binaries_find(binaries, naming->run.at->frame.file);
+		while (naming->binary && naming->binary->state == BINARY_LOADING)
 			TRY(jobs_wait(&binaries->jobs));
 	}
-	/* Backwards, so that the worker has the binaries while the kernel's names are read. */
-	for (size_t i = namings.len; i--;) {
-		TRY(resolve_run(&namings.at[i], kernel));
+	vec_sort(&namings, compare_namings);
+	vec_each(naming, &namings) {
+		TRY(resolve_run(naming, kernel));
 		TRY(jobs_step(&binaries->jobs, NULL, 0, 0));
 	}
 	vec_each(naming, &namings)

@@ -12,7 +12,8 @@ struct kernel_source {
 	struct kernel_symbols *symbols; /* read from @path when they are first needed */
 	const char *path;		/* a file in kallsyms' format, or NULL */
 	bool changing;			/* they may have been read before the watch's last look */
-	uint64_t shift; /* its addresses less the sampled ones: not 0 if it is of another boot */
+	uint64_t shift;	 /* its addresses less the sampled ones: not 0 if it is of another boot */
+	bool names_only; /* as in struct naming_options */
 };
 
 /* A distinct frame, and where its location's id is to be put. */

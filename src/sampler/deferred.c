@@ -86,10 +86,12 @@ static uint64_t try_walk(struct deferred *deferred, const struct waiting_walk *w
 		stop = replay_place(replay, &deferred->found, stop);
 	}
 	key.stop = stop;
-	if (key.waiting)
+	if (key.waiting) {
 		ledger_redeem(walk->ledger, key.stack, stack, stop);
-	else
-		ledger_add_walk(walk->ledger, stack, key, walk->amount);
+	} else {
+		ledger_add_walk(walk->ledger, stack, &key);
+		ledger_add_count(walk->ledger, &key, walk->amount);
+	}
 	deferred->finished++;
 	return 0;
 }

@@ -73,6 +73,7 @@ struct error *drain_counts(struct sampler *sampler, uint32_t epoch)
 	int map = sampler->program.counts[epoch & EPOCH_MAP];
 	autofree struct sample_key *keys = calloc(DRAIN_BATCH, sizeof(*keys));
 	uint64_t counts[DRAIN_BATCH];
+	struct amount amounts[DRAIN_BATCH];
 	uint32_t position, *from = NULL;
 
 	if (!keys)
@@ -85,8 +86,8 @@ struct error *drain_counts(struct sampler *sampler, uint32_t epoch)
 		if (!more && errno != ENOENT)
 			return error_os(errno, "drain the BPF counts");
 		for (uint32_t i = 0; i < got; i++)
-			ledger_add_count(&sampler->current->ledger, &keys[i],
-					 amount_of(sampler, counts[i]));
+			amounts[i] = amount_of(sampler, counts[i]);
+		ledger_add_counts(&sampler->current->ledger, keys, amounts, got);
 		sampler->keys_drained += got;
 	}
 	sampler->stats.drains++;

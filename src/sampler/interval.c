@@ -93,7 +93,7 @@ static struct error *name_interval(struct sampler *sampler, struct interval *int
 	TRY(ledger_resolve(
 		&interval->ledger, &sampler->binaries,
 		&(struct kernel_source){ &interval->watch, &sampler->kernel_symbols, symbols, true,
-					 0 },
+					 0, settings->naming.names_only },
 		&(struct runtime_source){ &sampler->jits, true, settings->runtime_internals },
 		settings->host ? settings->host : host.nodename, profile, stats->stops));
 	system_map_note(profile, &sampler->anchors);
