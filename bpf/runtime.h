@@ -11,6 +11,7 @@
 #include "unwind/interpreted.h"
 
 #define PLACES_PER_LOOP 64
+#define PLACES_PER_CALL 8
 
 /* Fills the runtime's scratch space with the thread's interpreted frames. */
 GLOBAL collect_interpreted(int whole)
@@ -53,18 +54,24 @@ GLOBAL collect_interpreted(int whole)
 	return true;
 }
 
-GLOBAL place_one(void)
+/* A call costs more than a step. */
+GLOBAL place_few(void)
 {
 	struct runtime_scratch *runtime = get_runtime();
 	struct scratch *scratch = get_scratch();
 
-	return scratch && runtime && place_step(&scratch->walk, &runtime->placing, &runtime->found);
+	if (!scratch || !runtime)
+		return false;
+	for (int i = 0; i < PLACES_PER_CALL; i++)
+		if (!place_step(&scratch->walk, &runtime->placing, &runtime->found))
+			return false;
+	return true;
 }
 
 GLOBAL place_some(void)
 {
-	for (int i = 0; i < PLACES_PER_LOOP; i++)
-		if (!place_one())
+	for (int i = 0; i < PLACES_PER_LOOP / PLACES_PER_CALL; i++)
+		if (!place_few())
 			return false;
 	return true;
 }

@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 
 from harness import BUILD, ROOT
+from harness.agent import until
 from harness.programs import WORKLOADS, compile_to
 from harness.run import Cgroup, Recorder, running
 from harness.servers import QUIET, SERVERS, loaded_server
@@ -33,15 +34,19 @@ def syscall(*args):
     return result
 
 
+def descriptor_of_program(pid):
+    for info in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if f"\nprog_type:\t{PERF_EVENT_PROGRAM}\n" in info.read_text():
+                return int(info.name)
+    return None
+
+
 @contextlib.contextmanager
 def program_of(pid):
     """Gives a function that reads the run time of a process's program, even once it has ended."""
-    infos = Path(f"/proc/{pid}/fdinfo")
-    theirs = None
-    for info in infos.iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            if f"prog_type:\t{PERF_EVENT_PROGRAM}\n" in info.read_text():
-                theirs = int(info.name)
+    theirs = descriptor_of_program(pid)
+    assert theirs
     pidfd = os.pidfd_open(pid)
     ours = syscall(SYS_PIDFD_GETFD, pidfd, theirs, 0)
     try:
@@ -86,8 +91,11 @@ def bpftrace(cgroup, hertz):
         return sum(map(int, re.findall(rb"\]: (\d+)$", process.communicate()[0], re.M)))
 
     script = f"profile:hz:{hertz} /cgroup == {cgroup.path.stat().st_ino}/ {{ @[comm, kstack, ustack] = count(); }}"
-    with running("bpftrace", "-B", "none", "-e", script, **PIPES) as process:
+    with running(
+        "bpftrace", "-B", "none", "-e", script, stderr=subprocess.DEVNULL, **PIPES
+    ) as process:
         assert b"Attaching" in process.stdout.readline()
+        until(lambda: descriptor_of_program(process.pid))
         time.sleep(0.3)
         yield process, finish
 
