@@ -87,8 +87,12 @@ def baseline(cgroup, hertz, program="count_stack"):
 @contextlib.contextmanager
 def bpftrace(cgroup, hertz):
     def finish():
-        process.send_signal(signal.SIGINT)
-        return sum(map(int, re.findall(rb"\]: (\d+)$", process.communicate()[0], re.M)))
+        for _ in range(5):  # it misses a signal that comes between two of its polls
+            process.send_signal(signal.SIGINT)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                output = process.communicate(timeout=5)[0]
+                return sum(map(int, re.findall(rb"\]: (\d+)$", output, re.M)))
+        raise TimeoutError("bpftrace does not end")
 
     script = f"profile:hz:{hertz} /cgroup == {cgroup.path.stat().st_ino}/ {{ @[comm, kstack, ustack] = count(); }}"
     with running(
