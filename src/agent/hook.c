@@ -3,39 +3,19 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/executable.h"
 #include "binary/sandbox.h"
 
 #define MAX_WAITING 256
 #define NOT_STARTED 127
 #define TIME_LIMIT (300 * SECOND)
 
-static bool is_program(const char *path)
-{
-	struct stat status;
-
-	return !stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK);
-}
-
-static bool is_on_path(const char *name)
-{
-	const char *given = getenv("PATH"), *folder = given ? given : "/bin:/usr/bin";
-	char path[PATH_MAX];
-
-	for (size_t len; *folder; folder += len + !!folder[len]) {
-		len = strcspn(folder, ":");
-		if (snprintf(path, sizeof(path), "%.*s/%s", (int)len, folder, name) < PATH_MAX &&
-		    is_program(path))
-			return true;
-	}
-	return false;
-}
-
 struct error *hook_init(struct hook *hook, const char *command, warn_fn *warn)
 {
-	const char *blanks = command && is_program(command) ? "" : " \t";
+	char path[PATH_MAX];
+	const char *blanks = command && executable_is_at(command, path) ? "" : " \t";
 	const char *program;
 
 	*hook = (struct hook){ .warn = warn };
@@ -48,7 +28,7 @@ struct error *hook_init(struct hook *hook, const char *command, warn_fn *warn)
 	if (!hook->words || !vec_reserve(&hook->argv, 2))
 		return error_nomem();
 	program = hook->argv.len ? *hook->argv.at : "";
-	if (!(strchr(program, '/') ? is_program(program) : is_on_path(program)))
+	if (!executable_find(program, path))
 		return error_usage("--exec finds no program '%.200s'; give its path, and put what "
 				   "needs a shell in a script",
 				   program);

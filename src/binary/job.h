@@ -126,4 +126,5 @@ struct naming_options {
 	bool no_inline;
 	bool names_only; /* no lines or files, and one address stands for all that have its names */
 	bool no_unwinding; /* tables are empty */
+	uint64_t max_heap; /* of each parser, or 0 for the sandbox's own limit */
 };

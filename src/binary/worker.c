@@ -62,7 +62,7 @@ static _Noreturn void serve(int socket, const struct worker *worker)
 	int fds[JOB_REQUEST_FDS];
 	pid_t self = getpid();
 
-	if (!detach(&socket) || !limit_growth(worker->max_heap) ||
+	if (!detach(&socket) || !limit_growth(worker->options->max_heap) ||
 	    (worker->restarts && !proc_unmap_bpf()))
 		_exit(1);
 	while (message_receive(socket, &request, sizeof(request), fds, JOB_REQUEST_FDS)) {
@@ -89,10 +89,9 @@ static struct error *spawn(struct worker *worker)
 	return NULL;
 }
 
-struct error *worker_start(struct worker *worker, const struct naming_options *options,
-			   uint64_t max_heap)
+struct error *worker_start(struct worker *worker, const struct naming_options *options)
 {
-	*worker = (struct worker){ .socket = -1, .options = options, .max_heap = max_heap };
+	*worker = (struct worker){ .socket = -1, .options = options };
 	if (options->debuginfod)
 		TRY(debuginfod_load());
 	return spawn(worker);

@@ -12,14 +12,12 @@ struct worker {
 	pid_t pid; /* 0 if it is not running */
 	int socket;
 	const struct naming_options *options;
-	uint64_t max_heap; /* of each parser, or 0 for the sandbox's own limit */
 	uint64_t last_submit, restarts;
 	uint64_t cpu_ns; /* as last seen, with that of earlier workers */
 	uint64_t earlier_cpu_ns;
 };
 
-struct error *worker_start(struct worker *worker, const struct naming_options *options,
-			   uint64_t max_heap);
+struct error *worker_start(struct worker *worker, const struct naming_options *options);
 /* Replaces a worker that has died, or has stopped taking jobs. Its jobs end unanswered. */
 struct error *worker_revive(struct worker *worker);
 /* The CPU time of every worker so far, and of the jobs that have ended. */

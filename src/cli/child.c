@@ -1,52 +1,16 @@
 #include "cli/child.h"
 
 #include <signal.h>
-#include <stdio.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
-#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+#include "base/executable.h"
 
 static struct error *cannot_run(const char *name, int code)
 {
 	return error_hint(error_os(code, "run %s", name),
 			  code == ENOENT ? "check its name and PATH" :
 					   "check that it is an executable program");
-}
-
-static bool is_program(const char *path, char resolved[PATH_MAX])
-{
-	struct stat status;
-
-	if (stat(path, &status) || access(path, X_OK))
-		return false;
-	errno = EACCES;
-	return S_ISREG(status.st_mode) && realpath(path, resolved);
-}
-
-/* The search that execvp will make, done now so that a wrong name fails before sampling. */
-static struct error *find_program(const char *name, char resolved[PATH_MAX])
-{
-	const char *folders = getenv("PATH");
-	int code = ENOENT;
-
-	if (strchr(name, '/'))
-		return is_program(name, resolved) ? NULL : cannot_run(name, errno);
-	for (folders = folders ? folders : DEFAULT_PATH; *name; folders++) {
-		int len = (int)strcspn(folders, ":");
-		char path[PATH_MAX];
-
-		if (snprintf(path, sizeof(path), "%.*s%s%s", len, folders, len ? "/" : "", name) <
-			    PATH_MAX &&
-		    is_program(path, resolved))
-			return NULL;
-		code = errno == EACCES ? EACCES : code;
-		folders += len;
-		if (!*folders)
-			break;
-	}
-	return cannot_run(name, code);
 }
 
 static _Noreturn void wait_and_run(int gate, char **argv, bool divert)
@@ -68,7 +32,8 @@ struct error *child_fork(struct child *child, char **argv, bool divert)
 	pid_t pid;
 
 	child->name = *argv;
-	TRY(find_program(*argv, child->path));
+	if (!executable_find(*argv, child->path))
+		return cannot_run(*argv, errno);
 	if (signal(SIGCHLD, SIG_DFL) == SIG_ERR ||
 	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))
 		return error_os(errno, "prepare to run %s", *argv);

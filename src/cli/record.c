@@ -9,6 +9,7 @@
 #include "cli/outputs.h"
 #include "cli/print.h"
 #include "cli/remote.h"
+#include "cli/signals.h"
 #include "cli/summary.h"
 #include "profile/provenance.h"
 
@@ -86,57 +87,6 @@ static struct error *settle_options(struct options *options)
 			   options->frequency, options->count);
 }
 
-static volatile uint64_t first_signal_time;
-
-static sigset_t ending_signals(void)
-{
-	sigset_t set;
-
-	sigemptyset(&set);
-	sigaddset(&set, SIGINT);
-	sigaddset(&set, SIGTERM);
-	return set;
-}
-
-/* timeout(1) sends its signal twice at once, so only a later repeat gives up the profile. */
-static void on_late_signal(int number)
-{
-	if (!first_signal_time)
-		first_signal_time = now_ns();
-	else if (now_ns() - first_signal_time > SECOND && signal(number, SIG_DFL) != SIG_ERR)
-		raise(number);
-}
-
-/* Naming can take long, and a pipe's reader can stall. */
-static struct error *allow_giving_up(bool allow)
-{
-	sigset_t set = ending_signals();
-
-	if (signal(SIGINT, on_late_signal) == SIG_ERR ||
-	    signal(SIGTERM, on_late_signal) == SIG_ERR ||
-	    sigprocmask(allow ? SIG_UNBLOCK : SIG_BLOCK, &set, NULL))
-		return error_os(errno, "catch signals");
-	return NULL;
-}
-
-/* From here on a signal only ends the sampling. */
-static struct error *catch_signals(struct run *run)
-{
-	struct sigaction hangup;
-	sigset_t set = ending_signals();
-
-	sigaddset(&set, SIGCHLD);
-	if (run->options->agent.dir)
-		sigaddset(&set, SIGUSR1);
-	if (sigaction(SIGHUP, NULL, &hangup) || hangup.sa_handler != SIG_IGN) /* as under nohup */
-		sigaddset(&set, SIGHUP);
-	if (sigprocmask(SIG_BLOCK, &set, NULL) || signal(SIGPIPE, SIG_IGN) == SIG_ERR ||
-	    signal(SIGXFSZ, SIG_IGN) == SIG_ERR ||
-	    (run->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
-		return error_os(errno, "catch signals");
-	return NULL;
-}
-
 static void take_signals(struct run *run)
 {
 	struct signalfd_siginfo signal;
@@ -146,7 +96,7 @@ static void take_signals(struct run *run)
 		if (signal.ssi_signo == SIGCHLD || signal.ssi_signo == SIGUSR1)
 			continue;
 		run->interrupted = true;
-		first_signal_time = now_ns();
+		signals_note_ending();
 		/* A terminal's Ctrl-C has reached the command already. */
 		if (signal.ssi_code != SI_KERNEL || signal.ssi_signo != SIGINT)
 			child_signal(&run->child, (int)signal.ssi_signo);
@@ -173,7 +123,7 @@ static struct error *prepare(struct run *run)
 		options->sampler.command = run->child.pid;
 		options->sampler.command_path = run->child.path;
 	}
-	TRY(catch_signals(run));
+	TRY(signals_catch((int[]){ SIGCHLD, options->agent.dir ? SIGUSR1 : 0, 0 }, &run->signals));
 	if (options->agent.dir)
 		TRY(agent_open(&run->agent, &options->agent, &options->sampler));
 	return sampler_open(&options->sampler, &run->sampler);
@@ -295,7 +245,7 @@ static struct error *make_profile(struct run *run)
 	struct summary *summary = &run->summary;
 	uint64_t before;
 
-	TRY(allow_giving_up(true));
+	TRY(signals_allow_giving_up(true));
 	if (!run->child.pid)
 		print_progress("naming the frames");
 	TRY(sampler_finish(run->sampler, &run->profile));
@@ -387,7 +337,7 @@ int record_run(struct options *options)
 		summary_print(&run.summary);
 	status |= print_error(check_dumps(&run.agent));
 	sampler_close(&run.sampler);
-	status |= print_error(allow_giving_up(false));
+	status |= print_error(signals_allow_giving_up(false));
 	own = wait_for_child(&run);
 	return status ? status : own;
 }

@@ -7,6 +7,7 @@
 #include "cli/inputs.h"
 #include "cli/labels.h"
 #include "cli/print.h"
+#include "cli/signals.h"
 #include "resolve/rename.h"
 
 #define OUR_PREFIX "stacktally: "
@@ -18,7 +19,6 @@ struct fetch {
 	struct link link;
 	struct profile profile;
 	int signals;
-	uint64_t interrupted; /* when, or 0 */
 	bool started, has_profile;
 };
 
@@ -42,26 +42,6 @@ struct error *remote_open(struct link *link, struct options *options, const char
 	if (line.failed || options->for_server.failed || options->filters_given.failed)
 		return error_nomem();
 	return link_open_remote(link, buffer_cursor(&line), slices);
-}
-
-struct error *remote_catch_signals(int extra, int *fd)
-{
-	struct sigaction hangup;
-	sigset_t set;
-
-	sigemptyset(&set);
-	sigaddset(&set, SIGINT);
-	sigaddset(&set, SIGTERM);
-	sigaddset(&set, SIGQUIT);
-	if (extra)
-		sigaddset(&set, extra);
-	if (sigaction(SIGHUP, NULL, &hangup) || hangup.sa_handler != SIG_IGN) /* as under nohup */
-		sigaddset(&set, SIGHUP);
-	if (sigprocmask(SIG_BLOCK, &set, NULL) || signal(SIGPIPE, SIG_IGN) == SIG_ERR ||
-	    signal(SIGXFSZ, SIG_IGN) == SIG_ERR || signal(SIGCHLD, SIG_DFL) == SIG_ERR ||
-	    (*fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
-		return error_os(errno, "catch signals");
-	return NULL;
 }
 
 void remote_say(void *context, const char *line)
@@ -108,7 +88,7 @@ static struct error *prepare(struct fetch *fetch, const char *command)
 		TRY(outputs_check_apart(&fetch->outputs, &fetch->stats));
 	}
 	fetch->link = (struct link){ .say = remote_say, .context = (void *)options->remote.host };
-	TRY(remote_catch_signals(0, &fetch->signals));
+	TRY(signals_catch((int[]){ SIGQUIT, 0 }, &fetch->signals));
 	return remote_open(&fetch->link, options, command, inputs_want_slices(&fetch->outputs));
 }
 
@@ -148,19 +128,15 @@ static struct error *take_frame(struct fetch *fetch, const struct wire_frame *fr
 	return NULL;
 }
 
-/* timeout(1) sends its signal twice at once, so only a later repeat gives up the profile. */
 static struct error *take_signals(struct fetch *fetch)
 {
 	struct signalfd_siginfo signal;
 
 	while (read(fetch->signals, &signal, sizeof(signal)) == sizeof(signal)) {
-		if (!fetch->started ||
-		    (fetch->interrupted && now_ns() - fetch->interrupted > SECOND))
+		if (!fetch->started || signals_note_ending())
 			return error_new(
 				"interrupted before %s had finished; the run there has been ended",
 				fetch->options->remote.host);
-		if (!fetch->interrupted)
-			fetch->interrupted = now_ns();
 		if (!fetch->link.stopping)
 			link_stop(&fetch->link);
 	}

@@ -6,8 +6,6 @@
 /* Has the server, or without --host a child, run @command with those of @options that are its. */
 struct error *remote_open(struct link *link, struct options *options, const char *command,
 			  bool slices);
-/* A descriptor for the signals that end a run, which are blocked from here on. So is @extra. */
-struct error *remote_catch_signals(int extra, int *fd);
 /* Prints a line of the other side's. The context is the host's name, or NULL. */
 void remote_say(void *context, const char *line);
 /* record or report, with --host. */

@@ -8,6 +8,7 @@
 #include "cli/outputs.h"
 #include "cli/print.h"
 #include "cli/remote.h"
+#include "cli/signals.h"
 #include "top/lines.h"
 #include "top/screen.h"
 
@@ -116,7 +117,7 @@ static struct error *run(struct top *top)
 	struct wire_frame frame;
 
 	TRY(labels_check(top->options, NULL, 0));
-	TRY(remote_catch_signals(SIGWINCH, &top->signals));
+	TRY(signals_catch((int[]){ SIGQUIT, SIGWINCH, 0 }, &top->signals));
 	TRY(remote_open(&top->link, top->options, "top", false));
 	setlocale(LC_CTYPE, ""); /* if it fails, what is not ASCII is shown as ? */
 	while (!top->link.ended && !top->board.quit) {

@@ -10,20 +10,14 @@
 #define MAX_ATTEMPTS 8
 #define MAX_COMPLAINTS 10
 
-struct error *binaries_init_within(struct binaries *binaries, const struct naming_options *options,
-				   warn_fn *warn, uint64_t max_heap)
+struct error *binaries_init(struct binaries *binaries, const struct naming_options *options,
+				   warn_fn *warn)
 {
 	*binaries = (struct binaries){ .options = options,
 				       .warn = warn,
 				       .files = TABLE_OF(struct binary),
 				       .max_bytes = UINT64_MAX };
-	return jobs_init_within(&binaries->jobs, options, max_heap);
-}
-
-struct error *binaries_init(struct binaries *binaries, const struct naming_options *options,
-			    warn_fn *warn)
-{
-	return binaries_init_within(binaries, options, warn, 0);
+	return jobs_init(&binaries->jobs, options);
 }
 
 void binaries_free(struct binaries *binaries)

@@ -65,12 +65,7 @@ struct binaries {
 	bool crowded;	    /* one has not fitted */
 };
 
-/*
- * Forks the worker, so call it before any thread is made. @max_heap bounds each parser, or is 0.
- * Call binaries_free() in any case.
- */
-struct error *binaries_init_within(struct binaries *binaries, const struct naming_options *options,
-				   warn_fn *warn, uint64_t max_heap);
+/* Forks the worker, so call it before any thread is made. Call binaries_free() in any case. */
 struct error *binaries_init(struct binaries *binaries, const struct naming_options *options,
 			    warn_fn *warn);
 void binaries_free(struct binaries *binaries);

@@ -22,18 +22,12 @@ static void job_free(struct job *job)
 	free(job);
 }
 
-struct error *jobs_init_within(struct jobs *jobs, const struct naming_options *options,
-			       uint64_t max_heap)
+struct error *jobs_init(struct jobs *jobs, const struct naming_options *options)
 {
 	long cpus = sysconf(_SC_NPROCESSORS_ONLN);
 
 	*jobs = (struct jobs){ .query = -1, .most_brisk = MIN(MAX(cpus / 2, 2), 4) };
-	return worker_start(&jobs->worker, options, max_heap);
-}
-
-struct error *jobs_init(struct jobs *jobs, const struct naming_options *options)
-{
-	return jobs_init_within(jobs, options, 0);
+	return worker_start(&jobs->worker, options);
 }
 
 static void drop_waiting(struct jobs *jobs, bool optional)

@@ -43,9 +43,6 @@ struct jobs {
 
 /* Forks the worker, so call it before any thread is made. */
 struct error *jobs_init(struct jobs *jobs, const struct naming_options *options);
-/* The same, with a bound on each parser's memory. */
-struct error *jobs_init_within(struct jobs *jobs, const struct naming_options *options,
-			       uint64_t max_heap);
 void jobs_free(struct jobs *jobs);
 
 /* Takes what @job owns, also on failure. */

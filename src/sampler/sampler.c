@@ -224,8 +224,7 @@ static struct error *prepare(struct sampler *sampler)
 		return error_usage("%s is for user frames, which -K leaves out; give one of them",
 				   settings->jvm_attach ? "--jvm-attach" : "--runtime-internals");
 	TRY(check_host(sampler));
-	TRY(binaries_init_within(&sampler->binaries, &settings->naming, settings->warn,
-				 settings->max_memory));
+	TRY(binaries_init(&sampler->binaries, &settings->naming, settings->warn));
 	TRY(load(sampler));
 	TRY(intake_start(&sampler->intake, sampler->program.ring,
 			 share(sampler, SHARE_BACKLOG, 64 * MIB)));

@@ -14,10 +14,9 @@ void fuzz_set_answers(struct cursor load, struct cursor other)
 	other_answer = other;
 }
 
-struct error *worker_start(struct worker *worker, const struct naming_options *options,
-			   uint64_t max_heap)
+struct error *worker_start(struct worker *worker, const struct naming_options *options)
 {
-	*worker = (struct worker){ .socket = -1, .options = options, .max_heap = max_heap };
+	*worker = (struct worker){ .socket = -1, .options = options };
 	return NULL;
 }
 
