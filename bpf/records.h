@@ -5,7 +5,6 @@
 #include "runtime/layout.h"
 #include "unwind/sample.h"
 
-#define SEEN_SLOTS (1U << 17)
 #define MAX_FILES 16384
 #define MAX_RUNTIMES 512
 #define MAX_TARGET_CGROUPS 32

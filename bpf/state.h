@@ -29,6 +29,7 @@ const volatile struct {
 	__u64 address_mask;
 	__u32 page_shift;
 	__u32 ring_size;
+	__u32 seen_mask;
 	__u32 cgroup_targets;
 	bool pid_targets, user_frames, kernel_frames, idle, cgroup_v1, timed;
 	bool foreign_types; /* they are from a file */
@@ -149,7 +150,7 @@ ARRAY_MAP(counters, BPF_MAP_TYPE_PERCPU_ARRAY, struct counters, 1);
 ARRAY_MAP(target_pids, BPF_MAP_TYPE_ARRAY, __u64, 1);
 ARRAY_MAP(target_cgroups, BPF_MAP_TYPE_CGROUP_ARRAY, __u32, MAX_TARGET_CGROUPS);
 /* Ids already sent, each in the slot of its low bits. A collision only causes a repeat. */
-ARRAY_MAP(seen, BPF_MAP_TYPE_ARRAY, __u64, SEEN_SLOTS);
+ARRAY_MAP(seen, BPF_MAP_TYPE_ARRAY, __u64, 1);
 HASH_MAP(files, __u64, struct known_file, MAX_FILES);
 HASH_MAP(counts_even, struct sample_key, __u64, 1);
 HASH_MAP(counts_odd, struct sample_key, __u64, 1);
@@ -195,7 +196,7 @@ STEP __u64 walk_address_mask(void)
 
 INLINE __u64 *seen_slot(__u64 id)
 {
-	return array_at(&seen, id % SEEN_SLOTS);
+	return array_at(&seen, id & settings.seen_mask);
 }
 
 /* What the slot of @id holds once it has been sent in this interval. */

@@ -42,6 +42,7 @@ struct agent {
 	uint64_t last_look, last_flush, last_metrics;
 	uint64_t kept, filtered, unnamed; /* samples */
 	uint64_t early_dumps;
+	bool crowded; /* an interval has ended early for memory */
 	bool metrics_fail, slowed;
 };
 

@@ -14,7 +14,6 @@
 #include "sampler/kernel_types.h"
 #include "unwind/replay.h"
 
-#define SEEN_BYTES (SEEN_SLOTS * sizeof(__u64))
 #define TARGET_WORDS (PID_LIMIT / PIDS_PER_WORD)
 
 static warn_fn *log_sink; /* libbpf's callback takes no context */
@@ -66,6 +65,10 @@ static bool configure(struct program *program, struct profiler_bpf *skeleton,
 
 	program->counts_capacity =
 		power_of_two(MIN(settings->rate, settings->max_ring / 256), 8192, 131072);
+	/* For a minute in which one sample in eight has new callers, with as many slots to spare. */
+	program->seen_slots =
+		power_of_two(MIN(settings->rate * 16, settings->max_ring / 32), 1U << 17, 1U << 21);
+	skeleton->rodata->settings.seen_mask = program->seen_slots - 1;
 	skeleton->rodata->settings.seed = program->seed;
 	skeleton->rodata->settings.address_mask = host_address_mask();
 	skeleton->rodata->settings.page_shift = __builtin_ctzl(sysconf(_SC_PAGESIZE));
@@ -80,6 +83,7 @@ static bool configure(struct program *program, struct profiler_bpf *skeleton,
 	skeleton->rodata->settings.wall = settings->wall;
 	skeleton->rodata->settings.foreign_types = settings->btf;
 	return !bpf_map__set_max_entries(skeleton->maps.ring, ring_size) &&
+	       !bpf_map__set_max_entries(skeleton->maps.seen, program->seen_slots) &&
 	       !bpf_map__set_max_entries(skeleton->maps.waiters, waiters) &&
 	       !bpf_program__set_autoload(skeleton->progs.tally_sample,
 					  !settings->waits || settings->wall) &&
@@ -153,7 +157,7 @@ static struct error *connect_maps(struct program *program, bool pid_targets)
 	program->epoch = &skeleton->bss->epoch;
 	program->command_pid = &skeleton->bss->command_pid;
 	program->copy_budget = &skeleton->bss->copy_budget;
-	TRY(map_array(skeleton->maps.seen, SEEN_BYTES, &program->seen));
+	TRY(map_array(skeleton->maps.seen, program->seen_slots * sizeof(__u64), &program->seen));
 	return pid_targets ? map_array(skeleton->maps.target_pids, TARGET_WORDS * sizeof(__u64),
 				       &program->target_pids) :
 			     NULL;
@@ -289,7 +293,7 @@ void program_free(struct program *program)
 {
 	profiler_bpf__destroy(program->second);
 	if (program->seen)
-		munmap(program->seen, SEEN_BYTES);
+		munmap(program->seen, program->seen_slots * sizeof(__u64));
 	if (program->target_pids)
 		munmap(program->target_pids, TARGET_WORDS * sizeof(__u64));
 	profiler_bpf__destroy(program->skeleton);
@@ -327,7 +331,7 @@ struct error *program_counters(const struct program *program, struct counters *s
 
 void program_forget(const struct program *program, uint64_t id)
 {
-	__atomic_store_n(&program->seen[id % SEEN_SLOTS], 0, __ATOMIC_RELAXED);
+	__atomic_store_n(&program->seen[id % program->seen_slots], 0, __ATOMIC_RELAXED);
 }
 
 void program_files_changed(const struct program *program)

@@ -25,6 +25,7 @@ struct program {
 	uint64_t seed;
 	uint64_t map_bytes; /* all but the pool's chunks */
 	__u64 *seen, *target_pids;
+	uint32_t seen_slots; /* a power of two */
 	__u32 *epoch, *command_pid;
 	__s64 *copy_budget;
 	__u32 *walks_per_cpu;

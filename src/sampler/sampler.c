@@ -9,7 +9,10 @@
 #include "sampler/state.h"
 
 #define DRAIN_INTERVAL (5 * SECOND)
+/* Bytes of stack that may be scanned for walks without a table, for each so many CPUs. */
+#define COPY_BURST (256 * MIB)
 #define COPY_BYTES_PER_SECOND (32 * MIB)
+#define CPUS_PER_BUDGET 32
 #define MAX_WAIT_FOR_TABLE (25 * SECOND)
 #define MAX_HOLD (60 * SECOND) /* of a binary's descriptor, where there are intervals */
 #define UNKNOWN_RATE 4000
@@ -79,14 +82,24 @@ static struct error *look_around(struct sampler *sampler, uint64_t now)
 	return settings->forget_after ? evict_descriptors(sampler, now - MIN(now, MAX_HOLD)) : NULL;
 }
 
-static struct error *tick(struct sampler *sampler, uint64_t now)
+static uint64_t count_budgets(const struct sampler *sampler)
 {
-	int64_t spent = (int64_t)COPY_BURST -
+	return MAX(sampler->stats.cpus / CPUS_PER_BUDGET, 1);
+}
+
+static void refill_copy_budget(struct sampler *sampler, uint64_t elapsed)
+{
+	uint64_t budgets = count_budgets(sampler);
+	int64_t spent = (int64_t)(budgets * COPY_BURST) -
 			__atomic_load_n(sampler->program.copy_budget, __ATOMIC_RELAXED);
-	int64_t earned =
-		(int64_t)(MIN(now - sampler->last_tick, SECOND) * COPY_BYTES_PER_SECOND / SECOND);
+	int64_t earned = (int64_t)(MIN(elapsed, SECOND) * COPY_BYTES_PER_SECOND / SECOND * budgets);
 
 	__atomic_fetch_add(sampler->program.copy_budget, MIN(spent, earned), __ATOMIC_RELAXED);
+}
+
+static struct error *tick(struct sampler *sampler, uint64_t now)
+{
+	refill_copy_budget(sampler, now - sampler->last_tick);
 	sampler->last_tick = now;
 	sampler->stats.duration_ns = now - sampler->started;
 	deferred_expire(&sampler->deferred, now - MIN(now, MAX_WAIT_FOR_TABLE));
@@ -199,7 +212,7 @@ static struct error *load(struct sampler *sampler)
 	TRY(program_load(&sampler->program, &program));
 	TRY(targets_install(&sampler->targets, &sampler->program, settings->command));
 	TRY(events_attach(&sampler->events, sampler->program.sample));
-	*sampler->program.copy_budget = COPY_BURST;
+	*sampler->program.copy_budget = (int64_t)(count_budgets(sampler) * COPY_BURST);
 	sampler->binaries.jobs.query = sampler->program.query;
 	sampler->binaries.listener =
 		(struct binary_listener){ on_table, on_missed, on_revived, sampler };

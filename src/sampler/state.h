@@ -11,8 +11,6 @@
 #include "sampler/waits.h"
 
 #define TICK (100 * MILLISECOND)
-/* Bytes of stack that may be scanned at once for walks without a table. */
-#define COPY_BURST (256 * MIB)
 
 /* The parts of the memory limit. The rest is for the fixed maps, and for making a dump. */
 enum memory_share {
