@@ -260,9 +260,10 @@ static bool must_end_early(struct agent *agent, uint64_t now)
 {
 	if (sampler_needs_cut(agent->sampler)) {
 		if (!agent->crowded)
-			warn_with(agent->settings->warn,
-				  "an interval ends early to stay within --max-memory; no sample is "
-				  "lost, and a higher limit keeps intervals whole");
+			warn_with(
+				agent->settings->warn,
+				"an interval ends early to stay within --max-memory; no sample is "
+				"lost, and a higher limit keeps intervals whole");
 		agent->crowded = true;
 		return true;
 	}

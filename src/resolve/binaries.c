@@ -11,7 +11,7 @@
 #define MAX_COMPLAINTS 10
 
 struct error *binaries_init(struct binaries *binaries, const struct naming_options *options,
-				   warn_fn *warn)
+			    warn_fn *warn)
 {
 	*binaries = (struct binaries){ .options = options,
 				       .warn = warn,

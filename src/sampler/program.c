@@ -65,7 +65,8 @@ static bool configure(struct program *program, struct profiler_bpf *skeleton,
 
 	program->counts_capacity =
 		power_of_two(MIN(settings->rate, settings->max_ring / 256), 8192, 131072);
-	/* For a minute in which one sample in eight has new callers, with as many slots to spare. */
+	/* For a minute in which one sample in eight has new callers, with as many slots to spare.
+	 */
 	program->seen_slots =
 		power_of_two(MIN(settings->rate * 16, settings->max_ring / 32), 1U << 17, 1U << 21);
 	skeleton->rodata->settings.seen_mask = program->seen_slots - 1;

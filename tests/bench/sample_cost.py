@@ -7,6 +7,7 @@ import contextlib
 import ctypes
 import os
 import re
+import select
 import signal
 import statistics
 import struct
@@ -87,12 +88,10 @@ def baseline(cgroup, hertz, program="count_stack"):
 @contextlib.contextmanager
 def bpftrace(cgroup, hertz):
     def finish():
-        for _ in range(5):  # it misses a signal that comes between two of its polls
-            process.send_signal(signal.SIGINT)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                output = process.communicate(timeout=5)[0]
-                return sum(map(int, re.findall(rb"\]: (\d+)$", output, re.M)))
-        raise TimeoutError("bpftrace does not end")
+        process.send_signal(signal.SIGINT)
+        while not select.select([process.stdout], [], [], 3)[0]:
+            process.send_signal(signal.SIGINT)  # it misses one that comes between two of its polls
+        return sum(map(int, re.findall(rb"\]: (\d+)$", process.communicate()[0], re.M)))
 
     script = f"profile:hz:{hertz} /cgroup == {cgroup.path.stat().st_ino}/ {{ @[comm, kstack, ustack] = count(); }}"
     with running(

@@ -280,6 +280,7 @@ def test_overflow_is_counted_and_memory_stays_bounded(program, tmp_path):
         agent.wait_for("dumps_early_total", 3)
         metrics, stats = agent.metrics, agent.finish()
     assert stats["lost"]["ring_full"] > 0 and sum_of(agent.files()).total == stats["written"]
+    assert sum("ends early" in warning for warning in agent.warnings) == 1
     assert metrics["heap_bytes"] + metrics["bpf_map_bytes"] < 32 << 20
 
 
