@@ -94,9 +94,8 @@ def bpftrace(cgroup, hertz):
         return sum(map(int, re.findall(rb"\]: (\d+)$", process.communicate()[0], re.M)))
 
     script = f"profile:hz:{hertz} /cgroup == {cgroup.path.stat().st_ino}/ {{ @[comm, kstack, ustack] = count(); }}"
-    with running(
-        "bpftrace", "-B", "none", "-e", script, stderr=subprocess.DEVNULL, **PIPES
-    ) as process:
+    command = ["env", "BPFTRACE_CACHE_USER_SYMBOLS=1", "bpftrace", "-B", "none", "-e", script]
+    with running(*command, stderr=subprocess.DEVNULL, **PIPES) as process:
         assert b"Attaching" in process.stdout.readline()
         until(lambda: descriptor_of_program(process.pid))
         time.sleep(0.3)
