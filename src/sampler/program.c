@@ -142,7 +142,8 @@ static struct error *connect_maps(struct program *program, bool pid_targets)
 	struct profiler_bpf *skeleton = program->skeleton;
 	struct bpf_map *map;
 
-	bpf_object__for_each_map(map, skeleton->obj) program->map_bytes += bytes_of(map);
+	bpf_object__for_each_map(map, skeleton->obj)
+		program->map_bytes += bytes_of(map);
 	program->sample = bpf_program__fd(skeleton->progs.tally_sample);
 	program->query = bpf_program__fd(skeleton->progs.tally_query);
 	program->counts[0] = bpf_map__fd(skeleton->maps.counts_even);
@@ -234,8 +235,7 @@ static bool share_maps(struct profiler_bpf *second, const struct profiler_bpf *f
 {
 	struct bpf_map *map;
 
-	bpf_object__for_each_map(map, second->obj)
-	{
+	bpf_object__for_each_map(map, second->obj) {
 		if (bpf_map__is_internal(map) || map == second->maps.page_copies ||
 		    map == second->maps.scratches || map == second->maps.memories ||
 		    map == second->maps.runtime_scratches)
@@ -257,12 +257,10 @@ struct error *program_load_sleepers(struct program *program,
 	if (!second || !configure(program, second, settings) ||
 	    !share_maps(second, program->skeleton))
 		return error_os(errno, "prepare the BPF iterator");
-	bpf_object__for_each_program(each, second->obj) if (
-		bpf_program__set_autoload(
-			each,
-			each == second->progs.tally_sleepers)) return error_os(errno,
-									       "prepare the BPF "
-									       "iterator");
+	bpf_object__for_each_program(each, second->obj)
+		if (bpf_program__set_autoload(each, each == second->progs.tally_sleepers))
+			return error_os(errno, "prepare the BPF "
+					       "iterator");
 	second->rodata->settings.sleepers = true;
 	*second->bss = *program->skeleton->bss;
 	if (profiler_bpf__load(second) ||

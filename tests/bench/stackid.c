@@ -40,8 +40,7 @@ static struct error *run(const char *path, const char *name, const char *cgroup_
 
 	if (!object)
 		return error_os(errno, "open %s", path);
-	bpf_object__for_each_program(each, object)
-	{
+	bpf_object__for_each_program(each, object) {
 		bpf_program__set_autoload(each, !strcmp(bpf_program__name(each), name));
 	}
 	if (bpf_object__load(object) ||
