@@ -126,5 +126,6 @@ struct naming_options {
 	bool no_inline;
 	bool names_only; /* no lines or files, and one address stands for all that have its names */
 	bool no_unwinding; /* tables are empty */
+	bool for_listings; /* @debug_dirs may be meant for those alone */
 	uint64_t max_heap; /* of each parser, or 0 for the sandbox's own limit */
 };

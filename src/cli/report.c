@@ -27,8 +27,8 @@ static bool wants_names_only(const struct options *options, const struct outputs
 	vec_each(output, &outputs->all)
 		if (!output->format->names_only)
 			return false;
-	return !listings_asked(&options->write.listing) && !naming->debug_dirs.len &&
-	       !naming->debuginfod && !naming->kallsyms;
+	return !naming->for_listings && !naming->debug_dirs.len && !naming->debuginfod &&
+	       !naming->kallsyms;
 }
 
 static struct error *prepare(struct options *options, struct outputs *outputs,
@@ -39,6 +39,7 @@ static struct error *prepare(struct options *options, struct outputs *outputs,
 
 	if (!options->wire) {
 		TRY(inputs_prepare(options, outputs));
+		options->sampler.naming.for_listings = listings_asked(&options->write.listing);
 		options->sampler.naming.names_only = wants_names_only(options, outputs);
 	}
 	TRY(select_inputs(options, &files));

@@ -84,17 +84,14 @@ struct error *profile_rename(struct profile *profile, const struct naming_option
 {
 	autofree uint32_t *better = calloc(table_count(&profile->locations) + 1, sizeof(*better));
 	scoped(binaries_free) struct binaries binaries = { 0 };
-
 	bool any = false;
 
 	if (!better)
 		return error_nomem();
 	TRY(binaries_init(&binaries, options, warn));
 	TRY(find_better(&binaries, profile, better, &any));
-	if (!any) {
+	if (!any && !options->for_listings)
 		warn_with(warn, "no debug file was found that adds a name or a line; each must "
 				"have the build id of a binary in the profile");
-		return NULL;
-	}
-	return profile_replace_locations(profile, better);
+	return any ? profile_replace_locations(profile, better) : NULL;
 }

@@ -12,7 +12,7 @@ import pytest
 from harness import labelled
 from harness.folded import margin
 from harness.programs import WORKLOADS, build_id, compile_to, sh
-from harness.run import record, refusal, report, running
+from harness.run import record, refusal, report, running, stacktally
 
 USER = 54321
 HOT = "the hot line"
@@ -91,6 +91,8 @@ def test_debug_file_gives_source_but_no_code(folder):
     binary.unlink()
     text = listing(folder, "--debug-dir", folder)
     assert HOT in text and not has_code(text) and "only its debug file" in text
+    asked = ["--source", "^work$", "--debug-dir", folder]
+    assert "no debug file" not in stacktally("report", folder / "p.pb.gz", *asked).stderr
 
 
 def test_moved_and_changed_source(folder):
