@@ -49,7 +49,8 @@ INLINE void recall_space(struct scratch *scratch)
 	space = kept_space(scratch);
 	if (!space)
 		return;
-	key = hash_mix(key + scratch->salt, BPF_CORE_READ(task, self_exec_id) << 32 ^ changes);
+	key = hash_mix(hash_mix(key, scratch->salt), BPF_CORE_READ(task, self_exec_id));
+	key = hash_mix(key, changes);
 	if (!counted || space->key != key)
 		space->count = 0;
 	space->key = key;
@@ -83,8 +84,7 @@ INLINE void keep_mapping(struct scratch *scratch, struct kept_space *space)
 INLINE __u64 *kept_rule(struct scratch *scratch, __u64 offset, __u64 *mark)
 {
 	struct memory *memory = array_at(&memories, 0);
-	__u64 hash = hash_mix(scratch->salt * 0x9e3779b97f4a7c15ULL + scratch->walk.mapping.file,
-			      offset);
+	__u64 hash = hash_mix(scratch->salt + scratch->walk.mapping.file, offset);
 
 	*mark = hash & ~(__u64)ROW_RULE_MASK;
 	opaque(hash);

@@ -105,9 +105,10 @@ static inline bool file_is_interpreted(__u64 file)
 	return (file & (FILE_REAL | FILE_INTERPRETED)) == FILE_INTERPRETED;
 }
 
+/* Both may be counters: small changes to the two do not cancel. */
 static inline __attribute__((always_inline)) __u64 hash_mix(__u64 hash, __u64 value)
 {
-	hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+	hash = (hash * 0xd6e8feb86659fd93ULL + value) * 0x9e3779b97f4a7c15ULL;
 	hash = (hash ^ hash >> 32) * 0xd6e8feb86659fd93ULL;
 	return hash ^ hash >> 29;
 }

@@ -7,6 +7,7 @@ import shutil
 import signal
 import struct
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -222,6 +223,26 @@ def test_libraries_that_take_turns_at_one_address(program):
     for caller, name in [("even_plugin", "even"), ("odd_plugin", "oddd")]:
         assert folded.share(name) > 0.4
         assert not folded.through(name).without("main", caller, "plugin_main", name)
+
+
+def test_code_is_replaced_while_new_binaries_come(program, cgroup, tmp_path):
+    """The changes to the address space and to the known files are both counted, here in step."""
+    rounds, callers = 24, {"left": "even", "rite": "odd"}
+    libraries = [program("remapper.c", "-shared", "-fPIC", f"-DLEAF={name}") for name in callers]
+    offset = int(re.search(r"(\w+) T left", sh("nm", libraries[0]))[1], 16)
+    command = [*cgroup.enter(), program("remapper.c"), rounds, offset, *libraries]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with Recorder("--cgroup", cgroup.path) as recorder, running(*command, **pipes) as load:
+        for number in range(rounds):
+            assert load.stdout.readline()
+            for letter in "ab":
+                fresh = shutil.copy(program("split.c"), tmp_path / f"{letter}{number}")
+                sh(*cgroup.enter(), fresh, 0.005)
+            time.sleep(0.04)
+            load.stdin.write(b"\n")
+        folded = recorder.finish(signal.SIGINT).folded.without("[truncated]")
+    for name, caller in callers.items():
+        assert folded.through(name) and not folded.through(name).without("main", caller, name)
 
 
 def test_odd_names_stay_one_frame_and_plain_text(program, tmp_path):

@@ -190,7 +190,18 @@ TEST(random_rules_and_stacks_end)
 	}
 }
 
+TEST(two_counters_do_not_cancel_in_a_hash)
+{
+	scoped(table_free) struct table hashes = { 0 };
+
+	for (uint64_t a = 0; a < 256; a++)
+		for (uint64_t b = 0; b < 256; b++)
+			table_add(&hashes, &(uint64_t){ hash_mix(a, b) }, sizeof(uint64_t));
+	assert_int_equal(table_count(&hashes), 256 * 256);
+}
+
 RUN_TESTS(T(table_finds_every_row_and_gap), T(return_address_past_the_end_belongs_to_the_caller),
 	  T(saved_frame_pointer_is_restored_for_the_caller), T(plt_stub_before_and_after_its_push),
 	  T(signal_frame_holds_the_registers_where_the_c_library_says),
-	  T(each_way_to_fail_has_its_cause), T(random_rules_and_stacks_end))
+	  T(each_way_to_fail_has_its_cause), T(random_rules_and_stacks_end),
+	  T(two_counters_do_not_cancel_in_a_hash))
