@@ -104,15 +104,31 @@ static bool open_candidate(struct broker *broker)
 
 /*
  * Whoever runs a binary can give it any root, so a debug file there counts only if it belongs to
- * the binary's owner or to root: else one user could rename another's frames.
+ * the binary's owner or to root: else one user could rename another's frames. The owner chooses
+ * the path, so of root's files only those count that all may read.
  */
 static bool may_describe_binary(const struct broker *broker, int fd)
 {
 	struct stat status;
 
 	return !fstat(fd, &status) &&
-	       (!status.st_uid || status.st_uid == broker->request->owner ||
-		(broker->binary >= 0 && status.st_uid == broker->before.st_uid));
+	       ((!status.st_uid && (status.st_mode & S_IROTH)) ||
+		status.st_uid == (broker->request->kind == JOB_NAME ? broker->request->owner :
+								      broker->before.st_uid));
+}
+
+static bool climbs_out(const char *path)
+{
+	int depth = 0;
+
+	for (size_t len; *path && depth >= 0; path += len + !!path[len]) {
+		len = strcspn(path, "/");
+		if (len == 2 && starts_with(path, ".."))
+			depth--;
+		else
+			depth += len > 1 || (len && *path != '.');
+	}
+	return depth < 0;
 }
 
 static int open_in_debug_dir(const struct broker *broker, size_t index, const char *name)
@@ -120,7 +136,7 @@ static int open_in_debug_dir(const struct broker *broker, size_t index, const ch
 	const string_vec *dirs = &broker->options->debug_dirs;
 	char path[PATH_MAX];
 
-	if (index >= dirs->len ||
+	if (index >= dirs->len || climbs_out(name) ||
 	    snprintf(path, sizeof(path), "%s/%s", dirs->at[index], name) >= (int)sizeof(path))
 		return -1;
 	return open(path, O_PATH | O_CLOEXEC); /* the user's own links may lead anywhere */

@@ -1,11 +1,13 @@
 #include "host/open.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 
 #include "base/util.h"
 
@@ -26,14 +28,30 @@ int open_path_in(int root, const char *path)
 	return fd;
 }
 
+/* Such files look regular, but reading one may take messages away, or show the kernel's memory. */
+static bool is_kernel_interface(const struct statfs *system)
+{
+	static const uint32_t types[] = { PROC_SUPER_MAGIC, SYSFS_MAGIC,	DEBUGFS_MAGIC,
+					  TRACEFS_MAGIC,    SECURITYFS_MAGIC,	SELINUX_MAGIC,
+					  SMACK_MAGIC,	    CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC,
+					  BPF_FS_MAGIC,	    EFIVARFS_MAGIC,	PSTOREFS_MAGIC };
+
+	for (size_t i = 0; i < COUNT_OF(types); i++)
+		if ((uint32_t)system->f_type == types[i])
+			return true;
+	return false;
+}
+
 int open_regular(int path_fd)
 {
+	struct statfs system;
 	struct stat status;
 	char self[32];
 
 	if (fstat(path_fd, &status))
 		return -1;
-	if (!S_ISREG(status.st_mode)) {
+	if (!S_ISREG(status.st_mode) ||
+	    (!status.st_blocks && !fstatfs(path_fd, &system) && is_kernel_interface(&system))) {
 		errno = ENOEXEC;
 		return -1;
 	}

@@ -80,7 +80,7 @@ def test_debuglink_stays_in_its_folder(program, home, name):
     binary, debug = program("inlined.c", "-g"), Path(os.path.normpath(home / name))
     (home / "sub").mkdir()
     sh("objcopy", "--only-keep-debug", binary, debug)
-    debug.chmod(0o600)
+    debug.chmod(0o644)
     link_to_debug_file(binary, home / "app", name, debug)
     with watching(debug) as was_opened:
         run = beside_a_victim(home / "app", program("split.c"))
@@ -97,9 +97,49 @@ def test_debug_file_that_is_something_else(program, home, kind):
         os.mkfifo(home / "app.debug")
     else:
         (home / "app.debug").symlink_to("/dev/zero" if kind == "device" else secret)
-    run = beside_a_victim(home / "app", program("split.c"))
-    assert not run.warnings and "outer" not in run.folded.frames
-    assert "password" not in run.stderr + "".join(run.folded.frames)
+    with watching(secret) as was_opened:
+        run = beside_a_victim(home / "app", program("split.c"))
+        assert not run.warnings and "outer" not in run.folded.frames and not was_opened()
+
+
+def link_to_shared_file(binary, linked, path):
+    section = linked.with_name("section")
+    section.write_bytes(os.fsencode(path) + b"\0" + b"\1" * 20)
+    sh("objcopy", f"--add-section=.gnu_debugaltlink={section}", binary, linked)
+
+
+@pytest.mark.parametrize(
+    ("path", "owner", "mode", "opened"),
+    [
+        ("../secret", 0, 0o600, False),
+        ("{top}/secret", 0, 0o640, False),
+        ("{top}/secret", 1234, 0o644, False),
+        ("/usr/lib/debug/../secret", 1234, 0o600, False),
+        ("/usr/lib/debug/sub/./../../secret", 0, 0o600, False),
+        ("../secret", 0, 0o644, True),
+    ],
+)
+def test_link_to_shared_dwarf_opens_nothing_private(program, home, path, owner, mode, opened):
+    secret, folder = home.parent / "secret", home.parent / "debug"
+    (folder / "sub").mkdir(parents=True)
+    secret.write_text("a password\n")
+    secret.chmod(mode)
+    os.chown(secret, owner, 0)
+    link_to_shared_file(program("inlined.c", "-g"), home / "app", path.format(top=home.parent))
+    os.chown(home / "app", NOBODY, NOBODY)
+    with watching(secret) as was_opened:
+        run = record("--debug-dir", folder, "--", *AS_NOBODY, home / "app", 0.2)
+        assert "outer" in run.folded.frames and was_opened() == opened
+
+
+def test_file_of_the_kernel_is_not_opened(program, home):
+    """It stands for those that change when they are read, such as /proc/kmsg."""
+    with running("sleep", 600) as sleeper:
+        status = f"/proc/{sleeper.pid}/status"
+        link_to_shared_file(program("inlined.c", "-g"), home / "app", status)
+        with watching(status) as was_opened:
+            assert "outer" in record("--", home / "app", 0.2).folded.frames and not was_opened()
+            assert Path(status).read_text() and was_opened()
 
 
 @pytest.mark.parametrize("victim_first", [False, True])
@@ -155,14 +195,14 @@ def test_decompression_bomb(program, home, bomb):
         (home / "xz").write_bytes(xz_zeroes(512 * MIB))
         sh("objcopy", f"--add-section=.gnu_debugdata={home / 'xz'}", binary, app)
     elif bomb == "zlib":
-        packed = zlib.compress(bytes(32 * MIB))
-        with_packed_section(binary, app, b".debug_info", 1, 32 * MIB, packed)
+        packed = zlib.compress(bytes(512 * MIB), 1)
+        with_packed_section(binary, app, b".debug_info", 1, 512 * MIB, packed)
     else:
         claimed = 2048 * MIB if bomb == "zstd" else MIB
         with_packed_section(binary, app, b".debug_info", 2, claimed, zstd_zeroes(2048 * MIB))
     run = beside_a_victim(app, program("split.c"), prefix=[sys.executable, "-c", PEAK_MEMORY])
     assert run.folded.of("app").share("main") > 0.9
-    assert int(run.stderr.split("peak KiB")[1]) * 1024 < 1024 * MIB
+    assert int(run.stderr.split("peak KiB")[1]) * 1024 < 400 * MIB
     assert bomb == "zstd_that_lies" or "app: it is cut short or corrupt" in run.warnings[0]
 
 
