@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
 
@@ -20,6 +21,16 @@ static void note(struct kernel_watch *watch, const struct kernel_extent *extent)
 		*seen = watch->looks;
 }
 
+/* A rebuilt module may get its old address and size, but its folder is a new one. */
+static uint32_t load_of_module(const char *name)
+{
+	struct stat status;
+	char path[96];
+
+	snprintf(path, sizeof(path), "/sys/module/%s", name);
+	return stat(path, &status) ? 0 : (uint32_t)status.st_ino;
+}
+
 /* NAME SIZE USERS DEPENDENTS STATE ADDRESS */
 static void look_at_modules(struct kernel_watch *watch)
 {
@@ -35,6 +46,7 @@ static void look_at_modules(struct kernel_watch *watch)
 		extent.start = address ? strtoull(address, NULL, 16) : 0;
 		extent.size = strtoull(line + len, NULL, 10);
 		memcpy(extent.owner, line, MIN(len, sizeof(extent.owner) - 1));
+		extent.load = load_of_module(extent.owner);
 		if (extent.start)
 			note(watch, &extent);
 	}
@@ -60,7 +72,7 @@ static void add_program(struct kernel_watch *watch, uint32_t id, struct program_
 	program->first = table_count(&watch->extents);
 	for (size_t i = 0; i < MAX_FUNCTIONS && starts[i]; i++) {
 		struct kernel_extent extent = {
-			.start = starts[i], .size = sizes[i], .owner = "bpf", .program = id
+			.start = starts[i], .size = sizes[i], .owner = "bpf", .load = id
 		};
 
 		snprintf(extent.name, sizeof(extent.name), "bpf_prog_%s%s%.16s", tag,

@@ -5,9 +5,10 @@
 
 struct kernel_extent {
 	uint64_t start;
-	uint32_t size, program; /* @program is a BPF id, or 0 */
-	char owner[64];		/* the module, or "bpf" */
-	char name[96];		/* as kallsyms has a BPF function; "" for a module */
+	uint32_t size;
+	uint32_t load;	/* tells it from other code of that name and place; 0 if unknown */
+	char owner[64]; /* the module, or "bpf" */
+	char name[96];	/* as kallsyms has a BPF function; "" for a module */
 };
 
 /* All zeroes is a watch that has seen nothing. */

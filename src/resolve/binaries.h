@@ -24,10 +24,9 @@ struct binary {
 	int fd, root;  /* kept only if naming will read through them, else -1 */
 	uint32_t keep; /* which of the two those are, as LOADED_KEEP_* */
 	bool has_dwarf;
-	bool symbols_only;  /* reading more of it has crashed or hung */
-	uint32_t retries;   /* after failures to load or to name it */
-	uint64_t failed_at; /* the last of those, or 0 */
-	uint64_t named_at;  /* when the parser last named frames of it in full, or 0 */
+	bool symbols_only;		     /* reading more of it has crashed or hung */
+	uint32_t retries;		     /* after failures to load or to name it */
+	uint64_t failed_at;		     /* the last of those, or 0 */
 	uint64_t lacks_table, lacks_symbols; /* the bytes that found no room, or 0 */
 	bool retired; /* the kernel side has forgotten it, and we will unless it is seen again */
 	uint64_t last_used,

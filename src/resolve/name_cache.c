@@ -1,5 +1,7 @@
 #include "resolve/name_cache.h"
 
+#define NAMES_LAST (600 * SECOND)
+
 struct place {
 	size_t start, size;
 };
@@ -8,7 +10,15 @@ void name_cache_clear(struct name_cache *cache)
 {
 	table_free(&cache->places);
 	vec_free(&cache->answers);
-	*cache = (struct name_cache){ .max_bytes = cache->max_bytes };
+	*cache = (struct name_cache){ .max_bytes = cache->max_bytes, .since = cache->since };
+}
+
+void name_cache_expire(struct name_cache *cache, uint64_t now)
+{
+	if (cache->since && now - cache->since < NAMES_LAST)
+		return;
+	cache->since = now;
+	name_cache_clear(cache);
 }
 
 struct cursor name_cache_get(const struct name_cache *cache, const struct frame *frame)

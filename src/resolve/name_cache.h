@@ -8,6 +8,7 @@
 /* All zeroes keeps nothing. */
 struct name_cache {
 	size_t max_bytes;
+	uint64_t since;	     /* no answer is older */
 	struct table places; /* a struct frame to where its answer is in @answers */
 	struct buffer answers;
 };
@@ -19,4 +20,6 @@ struct name_cache {
 void name_cache_put(struct name_cache *cache, const struct frame *frame, struct cursor answer);
 /* Empty if there is none. Borrowed until the next change. */
 struct cursor name_cache_get(const struct name_cache *cache, const struct frame *frame);
+/* Empties it every ten minutes, as a debug file may have been installed. */
+void name_cache_expire(struct name_cache *cache, uint64_t now);
 void name_cache_clear(struct name_cache *cache);

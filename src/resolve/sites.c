@@ -7,7 +7,6 @@
 #define NAME_TIME_LIMIT (30 * SECOND)
 #define DOWNLOAD_TIME_LIMIT (300 * SECOND)
 #define MAX_INLINE_DEPTH 1024
-#define NAMES_LAST (600 * SECOND) /* a debug file may have been installed since */
 
 struct naming {
 	struct binaries *binaries;
@@ -109,8 +108,6 @@ static bool take_names(const struct naming *naming, struct cursor output, bool k
 			name_cache_put(&naming->binaries->names, &site->frame,
 				       cursor_slice(&answer, output.pos - answer.pos));
 	}
-	if (keep)
-		naming->binary->named_at = now_ns();
 	return !output.overrun;
 }
 
@@ -119,8 +116,6 @@ static bool recall_names(const struct naming *naming)
 {
 	autovec struct buffer output = { 0 };
 
-	if (!naming->binary->named_at || now_ns() - naming->binary->named_at > NAMES_LAST)
-		return false;
 	buffer_cstring(&output, "");
 	for (size_t i = 0; i < naming->run.count; i++) {
 		struct cursor answer =
@@ -252,6 +247,7 @@ struct error *sites_resolve(struct binaries *binaries, const struct kernel_sourc
 	autovec VEC(struct site) sites = { 0 };
 	autovec VEC(struct naming) namings = { 0 };
 
+	name_cache_expire(&binaries->names, now_ns());
 	for (uint32_t id = 0; id < table_count(frames); id++) {
 		const struct frame *frame = table_key(frames, id);
 

@@ -116,6 +116,18 @@ TEST(kernel_addresses_get_their_name_or_none)
 	}
 }
 
+TEST(names_last_ten_minutes_however_many_are_added)
+{
+	scoped(name_cache_clear) struct name_cache cache = { .max_bytes = 64 * KIB };
+	const struct frame first = { FILE_REAL, 0 };
+
+	for (uint64_t minute = 0; minute <= 10; minute++) {
+		name_cache_expire(&cache, SECOND + 60 * SECOND * minute);
+		name_cache_put(&cache, &(struct frame){ FILE_REAL, minute }, BYTES(1));
+		assert_int_equal(name_cache_get(&cache, &first).size, minute < 10);
+	}
+}
+
 TEST(name_cache_is_bounded_and_holds_no_outdated_answer)
 {
 	scoped(name_cache_clear) struct name_cache cache = { .max_bytes = 64 * KIB };
@@ -136,5 +148,6 @@ TEST(name_cache_is_bounded_and_holds_no_outdated_answer)
 	}
 }
 
-RUN_TESTS(T(name_cache_is_bounded_and_holds_no_outdated_answer), T(aliases_bounds_and_labels),
+RUN_TESTS(T(name_cache_is_bounded_and_holds_no_outdated_answer),
+	  T(names_last_ten_minutes_however_many_are_added), T(aliases_bounds_and_labels),
 	  T(demangling), T(kernel_addresses_get_their_name_or_none))
