@@ -5,7 +5,7 @@ TEST_PACKAGES += libclang-rt-dev
 .PHONY: fuzz check-fuzz fuzzer stress check-sanitized check-asan check-tsan sanitized-program
 
 FUZZ_TARGETS ?= cfi gopclntab code walk elf perf_data perf_script folded pprof answer wire \
-	perf_map jitdump config
+	perf_map jitdump function kallsyms config arm64_cfi arm64_code arm64_walk
 FUZZ_SECONDS ?= 300
 FUZZ_RUNS ?= 1000
 FUZZ := $(BUILD)/sanitized/tests/fuzz
@@ -16,13 +16,19 @@ $(BUILD)/tests/fuzz/fuzzer: $(FUZZ_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -fsanitize=fuzzer -Wl,--wrap=elf_begin -o $@ $^ $(LIBS) \
 		-lncursesw -ltinfo
 
+$(BUILD)/tests/fuzz/fuzzer_arm64: tests/fuzz/main.c tests/fuzz/unwind.c $(ARM64_UNWINDER) \
+		$(filter $(BUILD)/src/base/%,$(OBJECTS))
+	@mkdir -p $(@D)
+	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CFLAGS) $(LDFLAGS) -fsanitize=fuzzer -D__TARGET_ARCH_arm64 \
+		-o $@ $(filter %.c %.o,$^) $(LIBS)
+
 $(FUZZ)/seeds: tests/fuzz/seeds.py | $(BUILD)/stacktally
 	rm -rf $@ $@.new
 	$(PYTHON_ENV) $(PYTHON) $< $@.new
 	mv $@.new $@
 
 fuzzer: $(FUZZ)/seeds
-	@$(MAKE) $(SUBMAKE) -s $(SANITIZED_BUILD) $(FUZZ)/fuzzer
+	@$(MAKE) $(SUBMAKE) -s $(SANITIZED_BUILD) $(FUZZ)/fuzzer $(FUZZ)/fuzzer_arm64
 
 fuzz: fuzzer
 	@status=0; for target in $(FUZZ_TARGETS); do \
@@ -43,7 +49,7 @@ asan_FLAGS := $(SANITIZE)
 tsan_FLAGS := -O1 -g -fsanitize=thread
 # That test bounds resident memory, of which ASan takes more than the product.
 asan_TESTS := tests/e2e --deselect e2e/test_continuous.py::test_large_dump_is_not_held_in_memory
-tsan_TESTS := $(addprefix tests/e2e/test_,counts.py off_cpu.py push.py targets.py)
+tsan_TESTS := $(addprefix tests/e2e/test_,counts.py off_cpu.py perf_data.py push.py targets.py)
 
 check-sanitized:
 	@$(MAKE) $(SUBMAKE) check-asan

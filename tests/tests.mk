@@ -27,6 +27,7 @@ TEST_PACKAGES := libcmocka-dev python3-pytest valgrind \
 NEWEST_CLANG = $$(apt-cache pkgnames clang- | grep -Ex 'clang-[0-9]+' | sort -V | tail -n 1)
 LINT_PACKAGES := clang-format clang-tidy shellcheck eslint node-typescript
 
+ARM64_UNWINDER := $(filter-out %x86_64.c,$(wildcard src/unwind/*.[ch]))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 BENCH_PROGRAMS := $(BUILD)/tests/bench/cfi_table $(BUILD)/tests/bench/stackid $(BUILD)/tests/bench/stackid.bpf.o
 C_FILES := $(wildcard bpf/*.[ch] vmlinux/*.h include/*.h src/*/*.[ch] tests/*/*.[ch] tests/*/*.cpp)
@@ -82,7 +83,7 @@ check-kernels: all
 
 # arm64's unwinder, run on this machine against arm64's libraries.
 $(BUILD)/tests/unit/arm64_cfi: tests/unit/test_cfi.c src/binary/image.c \
-		$(wildcard src/base/*.[ch] src/unwind/*.h) $(filter-out %x86_64.c,$(wildcard src/unwind/*.c))
+		$(wildcard src/base/*.[ch]) $(ARM64_UNWINDER)
 	@mkdir -p $(@D)
 	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(SANITIZE) -D__TARGET_ARCH_arm64 \
 		-DSYSROOT='"build/sysroot-arm64"' -o $@ $(filter %.c,$^) $(LIBS) -lcmocka

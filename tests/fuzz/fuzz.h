@@ -12,6 +12,7 @@ target_fn fuzz_cfi, fuzz_gopclntab, fuzz_code, fuzz_walk;
 target_fn fuzz_elf;
 target_fn fuzz_profile, fuzz_answer, fuzz_wire;
 target_fn fuzz_perf_map, fuzz_jitdump;
+target_fn fuzz_function, fuzz_kallsyms;
 target_fn fuzz_config;
 
 /* An anonymous file with the rest of @input, and a path that opens it. */

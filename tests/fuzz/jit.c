@@ -1,17 +1,21 @@
 /* Perf maps and jitdumps, read in two parts as a file that grows is. */
 #include "fuzz.h"
 #include "runtime/jit_map.h"
+#include "runtime/v8.h"
 
 static void look_up_each(struct jit_map *map, struct cursor entries)
 {
+	autovec struct buffer function = { 0 }, file = { 0 };
+
 	while (cursor_left(&entries)) {
 		struct jit_entry entry;
-		uint32_t name;
-		size_t len;
+		uint32_t name, line;
+		const char *full;
 
 		cursor_read(&entries, &entry, sizeof(entry));
-		len = strlen(cursor_string(&entries));
-		assert(!entries.overrun && len <= MAX_JIT_NAME);
+		full = cursor_string(&entries);
+		assert(!entries.overrun && strlen(full) <= MAX_JIT_NAME);
+		v8_split_name(full, &function, &file, &line);
 		name = jit_map_find(map, entry.start, (struct time_span){ entry.time, entry.time });
 		assert(name == TABLE_NONE || name < table_count(&map->names));
 	}

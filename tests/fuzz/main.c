@@ -11,6 +11,11 @@ static const struct {
 	const char *name;
 	target_fn *run;
 } targets[] = {
+#ifdef __TARGET_ARCH_arm64 /* a second program, with that unwinder alone */
+	{ "arm64_cfi", fuzz_cfi },
+	{ "arm64_code", fuzz_code },
+	{ "arm64_walk", fuzz_walk },
+#else
 	{ "cfi", fuzz_cfi },
 	{ "gopclntab", fuzz_gopclntab },
 	{ "code", fuzz_code },
@@ -24,7 +29,10 @@ static const struct {
 	{ "wire", fuzz_wire },
 	{ "perf_map", fuzz_perf_map },
 	{ "jitdump", fuzz_jitdump },
+	{ "function", fuzz_function },
+	{ "kallsyms", fuzz_kallsyms },
 	{ "config", fuzz_config },
+#endif
 };
 
 static target_fn *chosen;

@@ -55,6 +55,19 @@ def binaries():
     yield "cfi", section(built["plain"], ".eh_frame_hdr")
 
 
+def arm64_binaries():
+    """Without a C library: a loop, a switch, a large frame and a dynamic one, signed and not."""
+    Path("arm.c").write_text(
+        "int f(void *); int g(int n) { char v[n]; return f(v) + 1; }"
+        "int h(int n) { char v[9000]; while (n--) switch (f(v)) {"
+        "case 0: return g(n); case 1: n--; case 2: f(0); case 3: g(1); case 5: g(2); } return 0; }"
+    )
+    for flags in ([], ["-mbranch-protection=standard", "-fomit-frame-pointer"]):
+        sh("aarch64-linux-gnu-gcc-12", "-O2", "-nostdlib", "-shared", *flags, "arm.c", "-o", "arm")
+        yield "arm64_cfi", section(Path("arm"), ".eh_frame")
+        yield "arm64_code", section(Path("arm"), ".text")
+
+
 def go_table():
     """A real table is far too large to mutate well, so this keeps its first functions."""
     cache, path = Path("go").absolute(), Path("gopher").absolute()
@@ -83,7 +96,8 @@ def walks():
     for kind in range(9):
         for code in (0x100, 0x800100):
             stack = b"".join(u64(STACK + 16 * (i + 1), code + i) for i in range(24))
-            yield "walk", u64(code, STACK, STACK) + block(unwind_table(kind)) + stack
+            for target in ("walk", "arm64_walk"):
+                yield target, u64(code, STACK, STACK) + block(unwind_table(kind)) + stack
 
 
 def answers(perf_data):
@@ -125,6 +139,19 @@ def jit_files():
     sh(*OWN_PID_NAMESPACE, "sh", "-c", f"mount -t tmpfs tmp /tmp && {runs}")
     yield "perf_map", Path("map").read_bytes()
     yield "jitdump", next(Path().glob("jit-*.dump")).read_bytes()
+    yield "perf_map", b"1000 20 JS:*parse /app/a.js:7:12\n2000 8 LazyCompile:~ node:fs:1:1\n"
+
+
+def names():
+    """See struct function_record. Each version's decoder starts from this Python's lines."""
+    code = section.__code__
+    for minor in range(9, 15):
+        parts = [code.co_name.encode(), "ü.py".encode("utf-16-le"), code.co_linetable]
+        head = struct.pack("<IIQII3H2B", 0, 1, 0, minor, 7, *map(len, parts), 1, 2)
+        yield "function", u64(40) + head + b"".join(parts)
+    symbols = ["T _stext", "T do_no_restart_syscall", "T _etext", "D init_task", "t f\t[disk]"]
+    lines = (f"ffffffff8100{number}000 {rest}\n" for number, rest in enumerate(symbols))
+    yield "kallsyms", "".join(lines).encode()
 
 
 def configs():
@@ -137,7 +164,16 @@ def configs():
 def main(folder):
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        for make in (binaries, go_table, walks, recordings, jit_files, configs):
+        for make in (
+            binaries,
+            arm64_binaries,
+            go_table,
+            walks,
+            recordings,
+            jit_files,
+            names,
+            configs,
+        ):
             for number, (target, data) in enumerate(make()):
                 (folder / target).mkdir(parents=True, exist_ok=True)
                 (folder / target / f"{make.__name__}-{number}").write_bytes(data)
