@@ -7,10 +7,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from costs import cpu_seconds, row
+from costs import cpu_seconds, heap_mib, row
 from sample_cost import BPF_ENABLE_STATS, SYS_BPF, program_of, syscall
 
-from harness.agent import Agent, until
+from harness.agent import Agent
 from harness.run import Cgroup, running
 from harness.servers import QUIET, SERVERS, free_port
 
@@ -25,11 +25,15 @@ def start_servers(stack, cgroup):
         stack.enter_context(running(*cgroup.enter(), *load, **QUIET))
 
 
-def dump(agent):
-    """A signal ends each interval, which saves waiting for the clock's next full minute."""
-    done = agent.metrics["dumps_total"]
+def dump(agent, cgroup):
+    """A signal saves waiting for the clock's next full minute. Gives the most heap that was seen."""
+    done, peak = agent.metrics["dumps_total"], 0
     agent.process.send_signal(signal.SIGUSR1)
-    until(lambda: agent.metrics["dumps_total"] > done)
+    while agent.metrics["dumps_total"] == done:
+        assert agent.process.poll() is None
+        peak = max(peak, heap_mib(cgroup))
+        time.sleep(0.005)
+    return peak
 
 
 def main():
@@ -43,10 +47,10 @@ def main():
             Agent(home, "--cgroup", servers.path, interval="24h", hertz=99, prefix=own.enter())
         )
         spent = stack.enter_context(program_of(agent.process.pid))
-        marks, memory = [], []
+        marks, memory, peaks = [], [], []
         for seconds in [5] + [INTERVAL] * ROUNDS:  # the first has the start-up in it
             time.sleep(seconds)
-            dump(agent)
+            peaks.append(dump(agent, own))
             marks.append((time.monotonic(), cpu_seconds(servers), cpu_seconds(own), spent() / 1e9))
             memory.append([agent.metrics[f"{part}_bytes"] / 2**20 for part in ("heap", "bpf_map")])
         stats = agent.finish()
@@ -58,6 +62,12 @@ def main():
     row("MiB of heap", [heap for heap, _ in memory[1:]], 1)
     row("MiB of BPF maps", [maps for _, maps in memory[1:]], 1)
     row("MiB in all", [sum(parts) for parts in memory[1:]], 1, "48")
+    row(
+        "MiB at a dump's peak, with the workers",
+        [peak + maps for peak, (_, maps) in zip(peaks[1:], memory[1:], strict=True)],
+        1,
+        "48",
+    )
     print(f"  {stats['complete']} of {stats['samples']} stacks are complete")
 
 

@@ -28,14 +28,14 @@ def crowd_cost(crowd, sizes):
         cost = record_for(seconds, "-F", HERTZ, "--cgroup", cgroup.path)
     samples = cost.stats["samples"]
     whole = 100 * cost.stats["complete"] / samples
-    return cost.stacks, whole, 1e6 * cost.bpf / samples, cost.user, cost.start, cost.end
+    return cost.stacks, whole, 1e6 * cost.bpf / samples, cost.user, cost.start, cost.end, cost.peak
 
 
 def tenfold(crowd):
     cases = {"base": BASE} | {f"10 x {key}": BASE | {key: 10 * BASE[key]} for key in BASE}
     cases["1000 x stacks"] = BASE | {"stacks": 1000 * BASE["stacks"]}
     print(f"\nGrowth at {HERTZ} Hz: medians of {ROUNDS}. The base is {BASE}")
-    names = ["stacks", "% complete", "BPF us", "user CPU s", "start s", "end s"]
+    names = ["stacks", "% complete", "BPF us", "user CPU s", "start s", "end s", "MiB"]
     print(" " * 18 + "".join(f"{name:>12}" for name in names))
     rounds = [[crowd_cost(crowd, sizes) for sizes in cases.values()] for _ in range(ROUNDS)]
     for name, runs in zip(cases, zip(*rounds, strict=True), strict=True):

@@ -87,11 +87,14 @@ def baseline(cgroup, hertz, program="count_stack"):
 
 @contextlib.contextmanager
 def bpftrace(cgroup, hertz):
-    def finish():
+    def interrupt():
+        """It misses a signal that comes between two of its polls."""
         process.send_signal(signal.SIGINT)
-        while not select.select([process.stdout], [], [], 3)[0]:
-            process.send_signal(signal.SIGINT)  # it misses one that comes between two of its polls
-        return sum(map(int, re.findall(rb"\]: (\d+)$", process.communicate()[0], re.M)))
+        return select.select([process.stdout], [], [], 3)[0]
+
+    def finish():
+        until(interrupt, "bpftrace's end")
+        return sum(map(int, re.findall(rb"\]: (\d+)$", process.communicate(timeout=120)[0], re.M)))
 
     script = f"profile:hz:{hertz} /cgroup == {cgroup.path.stat().st_ino}/ {{ @[comm, kstack, ustack] = count(); }}"
     command = ["env", "BPFTRACE_CACHE_USER_SYMBOLS=1", "bpftrace", "-B", "none", "-e", script]

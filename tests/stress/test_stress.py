@@ -104,6 +104,7 @@ def test_more_stacks_than_the_maps_hold(program):
         assert len(bits) == 18 and samples == 1, stack
         paths.add(sum(bit << level for level, bit in enumerate(bits)))
     assert len(paths) == faults.total > 50_000 and max(paths) < count
+    assert run.stats["drains"] > 5  # each time that a map was half full, or full
     assert faults.total + sum(run.stats["lost"].values()) >= count
 
 
@@ -134,7 +135,7 @@ def test_two_at_once(program):
 def test_starts_and_stops(program, cgroup, tmp_path):
     """Each way to end takes its turn. One start in five is killed at a moment before it is ready."""
     endings = [signal.SIGINT, signal.SIGTERM, None, signal.SIGKILL, "early"]
-    chance, objects = random.Random(1), set()
+    chance, objects, samples = random.Random(1), set(), 0
     inside = cgroup.enter()
     with running(program("split.c"), 36_000) as load:
         for number in range(STARTS):
@@ -156,7 +157,9 @@ def test_starts_and_stops(program, cgroup, tmp_path):
                     continue
                 folded = recorder.finish(ending).folded
             assert folded.roots <= {"split"} and not folded.without("main", "heavy")
+            samples += folded.total
         assert is_alive(load.pid)
+    assert samples > STARTS  # a fifth of the runs alone should have ten times as many
     assert len(objects) > STARTS and not os.listdir(tmp_path)
     until(lambda: not (cgroup.path / "cgroup.procs").read_text(), "the end of every helper")
     until(lambda: not any(is_loaded(*one) for one in objects), "the release of every BPF object")
