@@ -6,6 +6,7 @@ import time
 
 from harness.agent import Agent, sum_of
 from harness.programs import sh
+from harness.sanitizers import HOLDS_MEMORY
 from harness.stamped import stamp
 
 SECONDS = int(os.environ.get("SOAK_SECONDS", "48"))
@@ -44,6 +45,8 @@ def test_soak(program, cgroup, tmp_path):
 
     third = BINARIES // 3
     slack = {"heap": MIB, "maps": 4 * MIB, "resident": 2 * MIB, "descriptors": 8, "binaries": 10}
+    if HOLDS_MEMORY:
+        del slack["resident"]
     for key, allowed in slack.items():
         middle, end = (
             [size[key] for size in part] for part in (sizes[third:-third], sizes[-third:])

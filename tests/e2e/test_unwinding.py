@@ -8,7 +8,7 @@ import pytest
 
 from harness import ROOT
 from harness.programs import WORKLOADS, compile_to, sh
-from harness.run import record
+from harness.run import record, running
 
 
 def shape(program, name, *args, flags=(), compiler="gcc", seconds=0.5):
@@ -99,7 +99,10 @@ LIBCS = {
 @pytest.mark.parametrize("libc", LIBCS)
 @pytest.mark.parametrize("where", ["in_signal", "on_other_stack"])
 def test_signal_handler(program, where, libc):
-    folded = shape(program, where, compiler=LIBCS[libc][0], flags=LIBCS[libc][1:]).folded
+    """A running process has its tables in time, which a walk from another stack needs."""
+    binary = program("shapes.c", *LIBCS[libc][1:], compiler=LIBCS[libc][0])
+    with running(binary, where, 600) as load:
+        folded = record("-U", "--no-inline", "-d", "500ms", "-p", load.pid).folded
     assert folded.share("handler") > 0.8
     for stack in folded.through("handler").stacks:
         at = stack.index("handler")
@@ -145,7 +148,8 @@ BUILDS = {
 
 @pytest.mark.parametrize("build", BUILDS)
 def test_plt_stubs_under_each_linker(program, build):
-    folded = shape(program, "through_plt", flags=BUILDS[build], seconds=1).folded
+    binary = program("shapes.c", *BUILDS[build])
+    folded = record("-U", "--no-inline", "--", binary, "through_plt", 1, rate=("-F", 9999)).folded
     assert folded.through("strlen@plt"), folded
     assert not folded.through("strlen@plt").without("main", "through_plt", "strlen@plt")
     assert folded.share("main", "through_plt") > 0.99

@@ -3,6 +3,8 @@
 from harness import STACKTALLY
 
 REPORTS = STACKTALLY.parent / "reports"
+# ASan holds freed memory back, so that what is resident says nothing of the product.
+HOLDS_MEMORY = STACKTALLY.parent.name == "asan"
 
 
 def take_reports():
