@@ -111,7 +111,9 @@ def test_more_stacks_than_the_maps_hold(program):
 def test_highest_rate(program):
     """On a timer: with a PMU the kernel might lower its limit for the whole machine."""
     run = record("-e", "cpu-clock", "--", program("split.c"), 2, rate=("-F", "max"))
-    assert run.stats["samples"] > run.stats["frequency"] / 2
+    # How many ticks a machine manages is its own affair. The rest must be reported.
+    assert run.stats["samples"] + run.stats["skipped_estimate"] > 0.9 * 2 * run.stats["frequency"]
+    assert run.stats["samples"] > 10_000
     # The kernel skips ticks at this rate, so shares do not follow from the sample count.
     assert run.folded.whole > 0.99
     for name in ("heavy", "light"):
