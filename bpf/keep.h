@@ -35,25 +35,35 @@ INLINE struct kept_space *kept_space(struct scratch *scratch)
 	return memory ? &memory->spaces[slot % KEPT_SPACES] : NULL;
 }
 
-/* Chooses the slot of the task's address space, and empties it unless nothing has changed. */
-INLINE void recall_space(struct scratch *scratch)
+/*
+ * Chooses the slot of the task's address space, and empties it unless nothing has changed. Inlined,
+ * it would take stack that the walk needs.
+ */
+GLOBAL recall_space(void)
 {
-	struct task_struct *task = scratch->task, *leader = BPF_CORE_READ(task, group_leader);
-	struct mm_struct *mm = scratch->found.mm;
-	__u64 changes = 0, key = hash_mix((__u64)mm, BPF_CORE_READ(leader, start_boottime));
-	bool counted = count_changes(mm, &changes);
+	struct scratch *scratch = get_scratch();
+	struct task_struct *task, *leader;
 	struct kept_space *space;
+	__u64 changes = 0, key;
+	bool counted;
 
+	if (!scratch)
+		return 0;
+	task = scratch->task;
+	leader = BPF_CORE_READ(task, group_leader);
+	key = hash_mix((__u64)scratch->found.mm, BPF_CORE_READ(leader, start_boottime));
+	counted = count_changes(scratch->found.mm, &changes);
 	scratch->salt = settings.seed + afresh(files_version);
 	scratch->space = key;
 	space = kept_space(scratch);
 	if (!space)
-		return;
+		return 0;
 	key = hash_mix(hash_mix(key, scratch->salt), BPF_CORE_READ(task, self_exec_id));
 	key = hash_mix(key, changes);
 	if (!counted || space->key != key)
 		space->count = 0;
 	space->key = key;
+	return 0;
 }
 
 INLINE const struct kept_mapping *find_kept(const struct kept_space *space, __u64 address)

@@ -53,7 +53,7 @@ INLINE enum stop take_user_stack(struct scratch *scratch, bool may_defer)
 	scratch->found.mm = BPF_CORE_READ(task, mm);
 	if (!scratch->found.mm || !find_user_regs(task, regs))
 		return STOP_COMPLETE;
-	recall_space(scratch);
+	recall_space();
 	scratch->window_address = NO_WINDOW;
 	scratch->met.file = 0;
 	scratch->met.jit = false;
