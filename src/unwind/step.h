@@ -166,6 +166,15 @@ STEP enum stop stop_at_zero(struct walk *walk)
 		       STOP_NO_RULE;
 }
 
+/* glibc's lazy binder on arm64 counts its frame without the pair that the PLT has pushed. */
+STEP __u64 left_out(const struct unwind_rule *rule)
+{
+	return HAS_LINK_REGISTER && rule->kind == RULE_OFFSET &&
+			       rule->how[TRACK_RA] == SAVED_AT_CFA && rule->at[TRACK_RA] == 8 ?
+		       16 :
+		       0;
+}
+
 STEP enum stop apply_rule(struct walk *walk, const struct unwind_rule *rule)
 {
 	__u64 base = 0, cfa = 0, pc = 0;
@@ -180,11 +189,11 @@ STEP enum stop apply_rule(struct walk *walk, const struct unwind_rule *rule)
 		if (stop)
 			return stop;
 	} else {
-		__u64 size = cfa - walk->regs.at[REG_SP];
+		__u64 size = cfa + left_out(rule) - walk->regs.at[REG_SP];
 
 		if (rule->kind != RULE_SWITCH &&
 		    (walk->guessed ? size - 1 >= MAX_GUESSED_FRAME :
-				     rule->reg == REG_SP && cfa <= base))
+				     rule->reg == REG_SP && cfa + left_out(rule) <= base))
 			return walk->guessed ? STOP_NO_RULE : STOP_BAD_FRAME;
 		if (!walk_read(walk,
 			       (rule->how[TRACK_RA] == SAVED_AT_CFA ? cfa : base) +
@@ -194,7 +203,7 @@ STEP enum stop apply_rule(struct walk *walk, const struct unwind_rule *rule)
 	}
 	restore_reg(walk, REG_FP, rule->how[TRACK_FP], rule->at[TRACK_FP], base, cfa);
 	restore_reg(walk, REG_THIRD, rule->how[TRACK_THIRD], rule->at[TRACK_THIRD], base, cfa);
-	walk->regs.at[REG_SP] = cfa;
+	walk->regs.at[REG_SP] = cfa + left_out(rule);
 	walk->regs.pc = without_signature(pc);
 	walk->interrupted = false;
 	return pc ? WALK_ON : stop_at_zero(walk);

@@ -75,6 +75,14 @@ def test_shape(guest, shape):
 
 
 @of_case("stacks")
+def test_lazy_binding(guest):
+    """Every call goes through the loader."""
+    folded = guest.recording("stacks").folded.of("unbound")
+    in_loader = folded.through("through_plt").where(lambda stack: "ld-linux" in stack[-1])
+    assert in_loader.share("main", "through_plt") > 0.9 and in_loader.total > 20
+
+
+@of_case("stacks")
 def test_code_without_symbols_is_named(guest):
     folded = guest.recording("stacks").folded
     assert folded.of("through_plt").through("through_plt", "strlen@plt")
