@@ -97,7 +97,7 @@ static void attach(struct jit_job *job, int pidfd)
 	}
 	if (answer == JVM_WROTE_MAP)
 		job->answer.reading.position.offset = 0;
-	job->answer.traits.refuses_attach = jvm_troubles[answer];
+	job->answer.traits.refuses_attach = jvm_troubles[answer] != NULL;
 	if (jvm_troubles[answer])
 		complain(job, jvm_troubles[answer]);
 }

@@ -22,8 +22,8 @@ struct jit_request {
 
 struct jit_answer {
 	struct jit_traits traits;
-	bool alive;
-	bool current; /* it has a file, and has written to that since it was sighted */
+	uint8_t alive;
+	uint8_t current; /* it has a file, and has written to that since it was sighted */
 	struct jit_reading reading;
 };
 

@@ -70,7 +70,7 @@ static void refuse(struct jits *jits, struct jit_process *process, const char *w
 
 static void take_traits(struct jits *jits, struct jit_process *process, struct jit_answer *answer)
 {
-	bool *lacks = answer->traits.lacks;
+	uint8_t *lacks = answer->traits.lacks;
 
 	/* A map from an earlier request lacks what the JVM has compiled since. */
 	lacks[LACKS_JVM_MAP] &= !jits->attach && !answer->current;

@@ -54,7 +54,7 @@ struct jit_traits jit_inspect(uint32_t pid, bool node)
 	    !read_words(folder, "environ", &text))
 		return (struct jit_traits){ .inspected = true };
 	words = buffer_string(&text);
-	traits.refuses_attach = strstr(words, "-XX:+DisableAttachMechanism");
+	traits.refuses_attach = strstr(words, "-XX:+DisableAttachMechanism") != NULL;
 	/* A flag may be in a file of arguments. */
 	traits.lacks[LACKS_JVM_FRAME_POINTER] =
 		traits.jvm && !strstr(words, "-XX:+PreserveFramePointer") && !strstr(words, " @");

@@ -11,11 +11,12 @@ enum jit_lack {
 	LACK_COUNT,
 };
 
+/* Flags. They pass through a parser, and not every byte that it may send is a bool. */
 struct jit_traits {
-	bool jvm, node;
-	bool refuses_attach;
-	bool lacks[LACK_COUNT];
-	bool inspected;
+	uint8_t jvm, node;
+	uint8_t refuses_attach;
+	uint8_t lacks[LACK_COUNT];
+	uint8_t inspected;
 };
 
 /* Each goes after "PID N": what the lack costs and, after a semicolon, the flag that mends it. */

@@ -120,6 +120,10 @@ def recordings():
             yield "perf_script", sh("perf", "script", "--no-inline", *fields).encode()
     sh("sh", "-c", 'perf record -q -o - "$@" > piped', "sh", *lean, "-g", "./split", 0.03)
     yield "perf_data", Path("piped").read_bytes()
+    # As generated code, the program makes the second answer one about its map.
+    path = bytes(program.absolute())
+    generated = Path("piped").read_bytes().replace(path, b"//anon".ljust(len(path), b"\0"))
+    yield "answer", block(b"") + block(bytes(range(2, 200))) + generated
 
     outputs = ["-o", "p.folded", "-o", "p.pb.gz"]
     for flags in ([], ["--annotate", "--group-by", "pid,thread"]):
