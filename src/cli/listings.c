@@ -1,6 +1,7 @@
 #include "cli/listings.h"
 
 #include "annotate/annotate.h"
+#include "profile/pattern.h"
 
 #define PAGE_SOURCES 1000
 #define PAGE_CODES 200
@@ -16,19 +17,19 @@ struct ranked {
 static struct error *mark_matches(struct listing *listing, const char *option, const char *text,
 				  bool code)
 {
-	scoped(filter_free) struct filter filter = { 0 };
+	scoped(patterns_free) pattern_vec patterns = { 0 };
 	bool any = false;
 
 	if (!text)
 		return NULL;
-	TRY(filter_add_pattern(&filter.focus, text));
+	TRY(patterns_add(&patterns, text));
 	if (!listing)
 		return NULL;
 	for (uint32_t id = 0; id < table_count(&listing->view.frames); id++) {
 		const struct view_frame *frame = view_frame(&listing->view, id);
 		struct listed_function *function = &listing->functions[id];
 
-		if (frame->kind == FRAME_GROUP || regexec(filter.focus.at, frame->name, 0, NULL, 0))
+		if (frame->kind == FRAME_GROUP || !patterns_match(&patterns, frame->name))
 			continue;
 		*(code ? &function->wants_code : &function->wants_source) = any = true;
 	}

@@ -197,7 +197,7 @@ static struct error *add_condition(const struct option_spec *spec, void *field, 
 static struct error *add_pattern(const struct option_spec *spec, void *field, char *value)
 {
 	(void)spec;
-	return filter_add_pattern(field, value);
+	return patterns_add(field, value);
 }
 
 #define AT(member) offsetof(struct options, member)

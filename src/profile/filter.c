@@ -7,30 +7,6 @@ enum {
 	IGNORED = 2
 };
 
-struct error *filter_add_pattern(pattern_vec *patterns, const char *text)
-{
-	char why[128];
-	int code;
-
-	if (!vec_reserve(patterns, 1))
-		return error_nomem();
-	code = regcomp(&patterns->at[patterns->len], text, REG_EXTENDED | REG_NOSUB);
-	if (code) {
-		regerror(code, &patterns->at[patterns->len], why, sizeof(why));
-		return error_usage("bad pattern '%s': %s; write it as for grep -E", text, why);
-	}
-	patterns->len++;
-	return NULL;
-}
-
-static bool any_matches(const pattern_vec *patterns, const char *name)
-{
-	vec_each(pattern, patterns)
-		if (!regexec(pattern, name, 0, NULL, 0))
-			return true;
-	return false;
-}
-
 static bool key_matches(const struct filter *filter, const char *key, const char *value)
 {
 	vec_each(condition, &filter->where)
@@ -96,8 +72,8 @@ static struct error *choose_paths(const struct filter *filter, struct view *view
 	for (uint32_t id = 0; id < table_count(&view->frames); id++) {
 		const char *name = view_frame(view, id)->name;
 
-		marks[id] = (any_matches(&filter->focus, name) ? FOCUSED : 0) |
-			    (any_matches(&filter->ignore, name) ? IGNORED : 0);
+		marks[id] = (patterns_match(&filter->focus, name) ? FOCUSED : 0) |
+			    (patterns_match(&filter->ignore, name) ? IGNORED : 0);
 	}
 	for (uint32_t id = 0; id < table_count(&view->paths); id++)
 		if (passes(filter, view, marks, id))
@@ -135,11 +111,7 @@ struct error *filter_apply(const struct filter *filter, const struct view_option
 
 void filter_free(struct filter *filter)
 {
-	vec_each(pattern, &filter->focus)
-		regfree(pattern);
-	vec_each(pattern, &filter->ignore)
-		regfree(pattern);
-	vec_free(&filter->focus);
-	vec_free(&filter->ignore);
+	patterns_free(&filter->focus);
+	patterns_free(&filter->ignore);
 	vec_free(&filter->where);
 }

@@ -1,15 +1,12 @@
 /* Keeps or drops a profile's samples. */
 #pragma once
 
-#include <regex.h>
-
+#include "profile/pattern.h"
 #include "profile/view.h"
 
 struct condition {
 	const char *key, *glob;
 };
-
-typedef VEC(regex_t) pattern_vec;
 
 /* All zeroes keeps everything. */
 struct filter {
@@ -19,7 +16,6 @@ struct filter {
 	uint64_t min_count, top;     /* of the stacks as they are grouped; 0 is no limit */
 };
 
-struct error *filter_add_pattern(pattern_vec *patterns, const char *text);
 struct error *filter_apply(const struct filter *filter, const struct view_options *grouping,
 			   struct profile *profile);
 void filter_free(struct filter *filter);
