@@ -65,9 +65,10 @@ static uint32_t rule_number(struct unwind_builder *builder, const struct unwind_
 	struct recent_rule *recent;
 	uint32_t saves;
 
-	/* The offset has just been stored, and a wider load over it would stall. */
+	/* The offset has just been stored: a wider load, as compilers make of these, would stall.
+	 */
 	memcpy(&saves, rule->at, sizeof(saves));
-	halves[0] = (uint64_t)saves << 32 | (uint32_t)rule->offset;
+	halves[0] = (uint64_t)saves << 32 | *(const volatile uint32_t *)&rule->offset;
 	memcpy(&halves[1], (const char *)rule + sizeof(*halves), sizeof(*halves));
 	recent = &builder->recent[((halves[0] + 31 * halves[1]) * 0x9e3779b97f4a7c15ULL) >> 56];
 	if (recent->halves[0] != halves[0] || recent->halves[1] != halves[1])
