@@ -148,11 +148,10 @@ BUILDS = {
 
 @pytest.mark.parametrize("build", BUILDS)
 def test_plt_stubs_under_each_linker(program, build):
-    binary = program("shapes.c", *BUILDS[build])
-    folded = record("-U", "--no-inline", "--", binary, "through_plt", 1, rate=("-F", 9999)).folded
-    assert folded.through("strlen@plt"), folded
-    assert not folded.through("strlen@plt").without("main", "through_plt", "strlen@plt")
-    assert folded.share("main", "through_plt") > 0.99
+    binary = program("stub_loop.c", "-Wl,-z,lazy", *BUILDS[build])
+    folded = record("-U", "--no-inline", "--", binary, 0.3, rate=("-F", 4999)).folded
+    assert folded.share("main", "through_plt", "getppid@plt") > 0.99, folded
+    assert not folded.through("getppid@plt").without("main", "through_plt", "getppid@plt")
 
 
 @pytest.mark.parametrize("libc", LIBCS)
