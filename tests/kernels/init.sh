@@ -66,6 +66,7 @@ case_stacks() {
 		shape shapes deep deep 0.04 1000
 		for name in clock_loop big_frame realigned short_calls through_plt \
 			wild_call coroutine thread_churn; do shape shapes $name $name 0.04; done
+		shape stub_loop in_stub 0.04
 		(export LD_BIND_NOT=1 && shape shapes unbound through_plt 0.04)
 		shape bare bare growing 0.04
 		# A walk that waits for its table cannot leave an alternate stack, see a final zero,

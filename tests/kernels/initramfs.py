@@ -93,6 +93,7 @@ class Userland:
     def add_workloads(self):
         for name in ("shapes", "sleeper", "probed"):
             self.add(self.compile(name, f"{name}.c"), f"work/{name}")
+        self.add(self.compile("stub_loop", "stub_loop.c", "-Wl,-z,lazy"), "work/stub_loop")
         self.add(self.compile("jitter", "jitter.c", *self.system.usual), "work/jitter")
         for name in ("burner", "outsider"):
             self.add(self.compile(name, "split.c"), f"work/{name}")

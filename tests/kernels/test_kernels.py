@@ -85,7 +85,7 @@ def test_lazy_binding(guest):
 @of_case("stacks")
 def test_code_without_symbols_is_named(guest):
     folded = guest.recording("stacks").folded
-    assert folded.of("through_plt").through("through_plt", "strlen@plt")
+    assert folded.of("in_stub").through("main", "through_plt", "getppid@plt").total > 10
     in_vdso = folded.of("clock_loop").where(
         lambda stack: sum("clock_gettime" in frame for frame in stack) > 1
     )

@@ -204,17 +204,11 @@ static FRAME void short_calls(void)
 	REPEAT(number = pushy(i, i + 1, i + 2));
 }
 
-/* Some CPUs take an interrupt in a stub only if they have stalled just before it. */
 static FRAME void through_plt(void)
 {
 	static const char *volatile text = "";
 
-	REPEAT({
-		number = (int)strlen(text);
-		if (i % 2)
-			__sync_synchronize();
-		number = (int)strlen(text);
-	});
+	REPEAT(number = (int)strlen(text));
 }
 
 static const struct {
