@@ -65,7 +65,7 @@ int tally_switch(__u64 *context)
 	__u64 now = 0;
 
 	begin_wait(context, (struct task_struct *)context[1], (bool)context[0], &now);
-	end_wait(context[2], now);
+	end_wait((struct task_struct *)context[2], find_waiter(context[2]), now);
 	return 0;
 }
 

@@ -86,7 +86,8 @@ struct waiter {
 	__u64 since;  /* 0 while the thread runs */
 	__u32 weight; /* how many waits it stands for; 0 if it was not chosen */
 	__u32 limit;  /* the nanoseconds for which that holds */
-	__u32 state, tries;
+	__u32 ran;    /* the thread's CPU time at @since; see time_run() */
+	__u16 state, tries;
 };
 
 /*

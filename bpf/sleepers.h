@@ -41,7 +41,7 @@ INLINE bool is_sleeping_target(struct task_struct *task)
 
 INLINE void adopt_sleeper(struct task_struct *task, __u64 address)
 {
-	const struct waiter adopted = { .since = asleep_since };
+	const struct waiter adopted = { .since = asleep_since, .ran = time_run(task) };
 	struct waiter *waiter;
 
 	if (!adopted.since || !task_state(task) || (task->flags & PF_EXITING) ||

@@ -16,6 +16,7 @@
 #define WAIT_WINDOW_SHIFT 27 /* 134 ms */
 #define WALKS_PER_SITE 32    /* in a window */
 #define WAIT_SITES 1024
+#define RAN_SHIFT 10
 #define MAX_TOLD_APART 64 /* the weight up to which a site's callers are told apart */
 #define TELLING_TIME ((1U << WAIT_WINDOW_SHIFT) / 32) /* that a CPU may spend on it in a window */
 #define WHOLE_WALK 1024 /* the unit in which a CPU's demand is counted */
@@ -42,6 +43,12 @@ INLINE __u32 task_state(struct task_struct *task)
 	if (bpf_core_field_exists(task->__state))
 		return task->__state;
 	return ((struct task_struct___before_5_14 *)task)->state;
+}
+
+/* Roughly in microseconds. It wraps after 73 minutes. */
+INLINE __u32 time_run(struct task_struct *task)
+{
+	return task->se.sum_exec_runtime >> RAN_SHIFT;
 }
 
 INLINE __u32 add_to_rate(struct rate *rate, __u32 window, __u32 amount)
@@ -169,57 +176,19 @@ INLINE void walk_wait(void *context, struct scratch *scratch, struct waiter *wai
 	waiter->state = stop == WALK_ON || stop == STOP_NO_TABLE ? WAIT_PROVISIONAL : WAIT_WALKED;
 }
 
+INLINE struct waiter *find_waiter(__u64 task)
+{
+	return bpf_map_lookup_elem(&waiters, &task);
+}
+
 INLINE struct waiter *find_or_add_waiter(__u64 task)
 {
-	struct waiter *waiter = bpf_map_lookup_elem(&waiters, &task);
+	struct waiter *waiter = find_waiter(task);
 
 	if (waiter)
 		return waiter;
 	bpf_map_update_elem(&waiters, &task, &(struct waiter){ 0 }, BPF_NOEXIST);
 	return bpf_map_lookup_elem(&waiters, &task);
-}
-
-/* @now is 0 until the clock has been read. */
-INLINE void begin_wait(void *context, struct task_struct *task, bool preempted, __u64 *now)
-{
-	__u64 pid_tgid = (__u64)task->tgid << 32 | (__u32)task->pid, address = (__u64)task;
-	__u32 state = task_state(task), budget = afresh(walks_per_cpu), weight;
-	struct counters *totals;
-	struct scratch *scratch;
-	struct waiter *waiter;
-
-	if (!preempted && (state & TASK_DEAD)) {
-		bpf_map_delete_elem(&waiters, &address);
-		return;
-	}
-	if (!pid_tgid || !budget || (!settings.wall && (preempted || !state)) ||
-	    !is_target(pid_tgid) || !is_ours(task))
-		return;
-	totals = array_at(&counters, 0);
-	waiter = find_or_add_waiter(address);
-	if (!totals)
-		return;
-	if (!waiter) {
-		totals->untracked++;
-		return;
-	}
-	*now = bpf_ktime_get_ns();
-	weight = choose_weight(task, *now, budget);
-	*waiter = (struct waiter){ .since = *now, .limit = (1U << WAIT_WINDOW_SHIFT) / weight };
-	totals->waits++;
-	if (weight > 1 && (__u32)hash_mix(settings.seed, *now) % weight)
-		return;
-	waiter->weight = weight;
-	scratch = get_scratch();
-	if (scratch && ring_takes_waits()) {
-		scratch->epoch = afresh(epoch);
-		scratch->task = current_task();
-		label_waiter();
-		walk_wait(context, scratch, waiter);
-	}
-	totals->walked += waiter->state == WAIT_WALKED;
-	if (settings.timed)
-		totals->nanoseconds += bpf_ktime_get_ns() - *now;
 }
 
 /* Of @scratch->task: a global function can be given no pointer. */
@@ -249,9 +218,12 @@ GLOBAL send_end(__u64 since, __u64 now)
 	return 0;
 }
 
-INLINE void end_wait(__u64 address, __u64 now)
+/*
+ * Some kernels skip the tracepoint now and then. A return that was not seen is noticed at the
+ * thread's next switch, and lies as far back as the thread has run since.
+ */
+INLINE void end_wait(struct task_struct *task, struct waiter *waiter, __u64 now)
 {
-	struct waiter *waiter = bpf_map_lookup_elem(&waiters, &address);
 	__u64 since = waiter ? waiter->since : 0;
 	struct scratch *scratch;
 
@@ -259,12 +231,61 @@ INLINE void end_wait(__u64 address, __u64 now)
 		return;
 	afresh(waiter->since) = 0;
 	now = now ? now : bpf_ktime_get_ns();
+	now -= (__u64)(time_run(task) - waiter->ran) << RAN_SHIFT;
+	now = (__s64)(now - since) > 0 ? now : since;
 	if (afresh(waiter->state) == WAIT_UNWALKED &&
 	    (now - since < min_block || (!waiter->weight && now - since <= waiter->limit)))
 		return;
 	scratch = get_scratch();
 	if (!scratch)
 		return;
-	scratch->task = (struct task_struct *)address;
+	scratch->task = task;
 	send_end(since, now);
+}
+
+/* @now is 0 until the clock has been read. */
+INLINE void begin_wait(void *context, struct task_struct *task, bool preempted, __u64 *now)
+{
+	__u64 pid_tgid = (__u64)task->tgid << 32 | (__u32)task->pid, address = (__u64)task;
+	__u32 state = task_state(task), budget = afresh(walks_per_cpu), weight;
+	struct counters *totals;
+	struct scratch *scratch;
+	struct waiter *waiter;
+
+	if (!preempted && (state & TASK_DEAD)) {
+		end_wait(task, bpf_map_lookup_elem(&waiters, &address), 0);
+		bpf_map_delete_elem(&waiters, &address);
+		return;
+	}
+	if (!pid_tgid || !budget || (!settings.wall && (preempted || !state)) ||
+	    !is_target(pid_tgid) || !is_ours(task))
+		return;
+	totals = array_at(&counters, 0);
+	waiter = find_or_add_waiter(address);
+	if (!totals)
+		return;
+	if (!waiter) {
+		totals->untracked++;
+		return;
+	}
+	*now = bpf_ktime_get_ns();
+	end_wait(task, waiter, *now);
+	weight = choose_weight(task, *now, budget);
+	*waiter = (struct waiter){ .since = *now,
+				   .limit = (1U << WAIT_WINDOW_SHIFT) / weight,
+				   .ran = time_run(task) };
+	totals->waits++;
+	if (weight > 1 && (__u32)hash_mix(settings.seed, *now) % weight)
+		return;
+	waiter->weight = weight;
+	scratch = get_scratch();
+	if (scratch && ring_takes_waits()) {
+		scratch->epoch = afresh(epoch);
+		scratch->task = current_task();
+		label_waiter();
+		walk_wait(context, scratch, waiter);
+	}
+	totals->walked += waiter->state == WAIT_WALKED;
+	if (settings.timed)
+		totals->nanoseconds += bpf_ktime_get_ns() - *now;
 }

@@ -258,10 +258,15 @@ struct restart_block {
 	void *fn;
 };
 
+struct sched_entity {
+	__u64 sum_exec_runtime;
+};
+
 struct task_struct {
 	unsigned int __state;
 	void *stack;
 	unsigned int flags;
+	struct sched_entity se;
 	struct mm_struct *mm;
 	unsigned int in_execve : 1;
 	int pid, tgid;

@@ -4,7 +4,6 @@ Time inside a program is the kernel's own statistic, and includes that spent tur
 """
 
 import contextlib
-import ctypes
 import os
 import re
 import select
@@ -19,20 +18,14 @@ from pathlib import Path
 
 from harness import BUILD, ROOT
 from harness.agent import until
+from harness.bpf import SYS_BPF, borrowed, syscall
 from harness.programs import WORKLOADS, compile_to
 from harness.run import Cgroup, Recorder, running
 from harness.servers import QUIET, SERVERS, loaded_server
 
 ROUNDS, SECONDS, LOOP_HERTZ, LOOP_SECONDS = 5, 3, 999, 1
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-SYS_BPF, SYS_PIDFD_GETFD, BPF_ENABLE_STATS, PERF_EVENT_PROGRAM = 321, 438, 32, 7
-
-
-def syscall(*args):
-    result = ctypes.CDLL(None, use_errno=True).syscall(*args)
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
+BPF_ENABLE_STATS, PERF_EVENT_PROGRAM = 32, 7
 
 
 def descriptor_of_program(pid):
@@ -48,14 +41,9 @@ def program_of(pid):
     """Gives a function that reads the run time of a process's program, even once it has ended."""
     theirs = descriptor_of_program(pid)
     assert theirs
-    pidfd = os.pidfd_open(pid)
-    ours = syscall(SYS_PIDFD_GETFD, pidfd, theirs, 0)
-    try:
+    with borrowed(pid, theirs) as ours:
         info = Path(f"/proc/self/fdinfo/{ours}")
         yield lambda: int(re.search(r"run_time_ns:\s+(\d+)", info.read_text())[1])
-    finally:
-        os.close(ours)
-        os.close(pidfd)
 
 
 def spread(values, digits=1):

@@ -1,14 +1,17 @@
 """Blocked time, held against what the workload measures of itself."""
 
 import math
+import os
 import re
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
 from harness.agent import Agent, sum_of, until
+from harness.bpf import entry_hidden
 from harness.folded import Folded, margin
 from harness.programs import sh
 from harness.run import OWN_PID_NAMESPACE, Recorder, record, refusal, report, running
@@ -42,6 +45,22 @@ def test_twenty_sleeps(sleeper, tmp_path):
     assert "microseconds of off_cpu" in report(tmp_path / "p.pb.gz", "-f", "text")
 
 
+def test_wait_whose_end_the_kernel_does_not_report(sleeper):
+    """Without its entry, the thread comes back unseen."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with Recorder("--off-cpu", "--", sleeper, "released", rate=(), **pipes) as recorder:
+        process = recorder.process
+        process.stdout.readline()
+        time.sleep(1)
+        with entry_hidden(process.pid, "waiters"):
+            os.write(process.stdin.fileno(), b"\n")
+            process.stdout.readline()
+            time.sleep(0.3)
+        least, most = map(float, process.stdout.readline().split())
+        found = recorder.finish().folded.through("released", "held")
+    assert 0.95 * least < found.total < 1.05 * most
+
+
 def test_min_block(sleeper):
     run, (_, lengthy) = measure("--min-block", "90000us", "--", sleeper, "naps", 5)
     assert run.folded.through("lengthy").total == pytest.approx(lengthy, rel=0.05)
@@ -55,8 +74,8 @@ def test_frequent_waits_are_weighted_without_bias(sleeper):
     assert 500 < walked < run.stats["waits"] and run.stats["waits"] >= 11000
     # A busy host stretches some waits, which widens the spread beyond that of the count.
     allowed = 2 * 5 * sum(measured) / math.sqrt(walked)
-    for name, time in zip(("brief", "lengthy"), measured, strict=True):
-        assert run.folded.through(name).total == pytest.approx(time, abs=allowed), run.folded
+    for name, spent in zip(("brief", "lengthy"), measured, strict=True):
+        assert run.folded.through(name).total == pytest.approx(spent, abs=allowed), run.folded
 
 
 def test_rare_caller_of_a_busy_call_site_is_measured_exactly(sleeper):

@@ -66,6 +66,30 @@ static FRAME void seldom(int rounds)
 	printf("%.0f\n", spent * 1e6);
 }
 
+static FRAME void held(void)
+{
+	getchar();
+}
+
+/*
+ * Waits for a byte, says so, and computes for a second. It prints its time off the CPU in the wait,
+ * and in both.
+ */
+static FRAME void released(void)
+{
+	double start, middle;
+
+	puts("ready");
+	fflush(stdout);
+	start = off_cpu_seconds();
+	held();
+	middle = off_cpu_seconds();
+	puts("back");
+	fflush(stdout);
+	BURN(1);
+	printf("%.0f %.0f\n", (middle - start) * 1e6, (off_cpu_seconds() - start) * 1e6);
+}
+
 static FRAME void work(void)
 {
 	BURN(0.05);
@@ -143,6 +167,8 @@ FRAME int main(int argc, char **argv)
 		alternate(number, 2000, 100000);
 	else if (!strcmp(name, "frequent"))
 		alternate(number, 50, 500);
+	else if (!strcmp(name, "released"))
+		released();
 	else if (!strcmp(name, "seldom"))
 		seldom(number);
 	else
