@@ -43,7 +43,7 @@ static struct error *check_limits(const char *text)
 	size_t opened_at[MAX_NESTING], depth = 0, size = 0, operand = 0, copied = 0;
 
 	for (const char *at = text; *at; at++) {
-		size_t copies = 0;
+		size_t copies = 0, added;
 
 		if (*at == '(' && depth == MAX_NESTING)
 			return error_usage(
@@ -62,9 +62,9 @@ static struct error *check_limits(const char *text)
 			at = skip_brackets(at);
 		else if (*at == '\\' && at[1])
 			at++;
-		size++;
-		copied += copies * (size - 1 - operand);
-		size += copies * (size - 1 - operand);
+		added = copies * (size - operand);
+		copied += added;
+		size += added + 1;
 		if (copied > MAX_COPIED)
 			return error_usage(
 				"bad pattern '%.200s': written out, its repeats add more "

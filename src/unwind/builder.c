@@ -65,8 +65,7 @@ static uint32_t rule_number(struct unwind_builder *builder, const struct unwind_
 	struct recent_rule *recent;
 	uint32_t saves;
 
-	/* The offset has just been stored: a wider load, as compilers make of these, would stall.
-	 */
+	/* The offset was just stored. Volatile keeps out a wider load, which would stall. */
 	memcpy(&saves, rule->at, sizeof(saves));
 	halves[0] = (uint64_t)saves << 32 | *(const volatile uint32_t *)&rule->offset;
 	memcpy(&halves[1], (const char *)rule + sizeof(*halves), sizeof(*halves));

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from harness import BUILD, ROOT
 from harness.agent import until
-from harness.bpf import SYS_BPF, borrowed, syscall
+from harness.bpf import SYS_BPF, borrowed, descriptors_with, syscall
 from harness.programs import WORKLOADS, compile_to
 from harness.run import Cgroup, Recorder, running
 from harness.servers import QUIET, SERVERS, loaded_server
@@ -29,11 +29,7 @@ BPF_ENABLE_STATS, PERF_EVENT_PROGRAM = 32, 7
 
 
 def descriptor_of_program(pid):
-    for info in Path(f"/proc/{pid}/fdinfo").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            if f"\nprog_type:\t{PERF_EVENT_PROGRAM}\n" in info.read_text():
-                return int(info.name)
-    return None
+    return next(descriptors_with(pid, f"\nprog_type:\t{PERF_EVENT_PROGRAM}\n"), None)
 
 
 @contextlib.contextmanager

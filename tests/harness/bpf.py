@@ -17,6 +17,14 @@ def syscall(*args):
     return result
 
 
+def descriptors_with(pid, text):
+    """Those whose fdinfo holds the text."""
+    for info in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if text in info.read_text():
+                yield int(info.name)
+
+
 @contextlib.contextmanager
 def borrowed(pid, theirs):
     pidfd = os.pidfd_open(pid)
@@ -45,11 +53,7 @@ def map_name(fd):
 def entry_hidden(pid, name):
     """Takes the only entry of a process's hash map out for a while."""
     with contextlib.ExitStack() as stack:
-        maps = []
-        for info in Path(f"/proc/{pid}/fdinfo").iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                if "\nmap_type:" in info.read_text():
-                    maps.append(stack.enter_context(borrowed(pid, int(info.name))))
+        maps = (stack.enter_context(borrowed(pid, n)) for n in descriptors_with(pid, "\nmap_type:"))
         fd = next(fd for fd in maps if map_name(fd) == name)
         key, value = ctypes.create_string_buffer(256), ctypes.create_string_buffer(256)
         map_call(NEXT_KEY, fd, None, key)
