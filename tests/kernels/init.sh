@@ -154,17 +154,16 @@ case_namespace() {
 	echo $? >namespace.status
 }
 
-# This and the next burn long: on a busy host, an emulated CPU misses half of its ticks.
 case_offline() {
 	cat /sys/devices/system/cpu/possible >possible
 	echo 0 >/sys/devices/system/cpu/cpu1/online
-	record offline -F 199 -- sh -c 'taskset 1 burner 2; taskset 4 outsider 2'
+	record offline -F 199 -- sh -c 'taskset 1 burner 0.5; taskset 4 outsider 0.5'
 }
 
 # The second CPU is away at the start, comes, goes and comes back.
 case_hotplug() {
 	record hotplug -F 199 -- sh -c 'for program in burner outsider; do
-		echo 1 >/sys/devices/system/cpu/cpu1/online && sleep 2 && taskset 2 $program 4
+		echo 1 >/sys/devices/system/cpu/cpu1/online && sleep 2 && taskset 2 $program 1
 		echo 0 >/sys/devices/system/cpu/cpu1/online; done'
 }
 

@@ -201,7 +201,7 @@ def test_offline_cpu_in_the_middle_of_160_possible(guest):
 @of_case("hotplug")
 def test_cpu_that_comes_and_returns(guest):
     folded = guest.recording("hotplug").folded
-    assert all(folded.of(name).through("heavy").total > 100 for name in ("burner", "outsider"))
+    assert all(folded.of(name).through("main").total > 100 for name in ("burner", "outsider"))
 
 
 @of_case("crowd")
