@@ -66,7 +66,7 @@ def test_json_is_the_tree_of_the_stacks(run, tmp_path):
 def test_pprof_keeps_everything(run, program, tmp_path):
     raw = quietly("go", "tool", "pprof", "-raw", tmp_path / "p.pb.gz")
     assert build_id(program("inlined.c", "-g")) in raw and "Period: 1001001" in raw
-    assert re.search(r"inner \S+/inlined.c:\d+ .*\n +middle ", raw) and "process:[shapes]" in raw
+    assert re.search(r"inner \S+/inlined.c:\d+\b.*\n +middle ", raw) and "process:[shapes]" in raw
     (tmp_path / "again").mkdir()
     report(tmp_path / "p.pb.gz", "--node-threshold", 0, *outputs(tmp_path / "again"))
     for name in (f"p.{ending}" for ending in ENDINGS if ending != "pb.gz"):
