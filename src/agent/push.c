@@ -1,35 +1,27 @@
 #include "agent/push.h"
 
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/fork.h"
 #include "base/io.h"
 #include "binary/sandbox.h"
+#include "host/privileges.h"
 #include "host/proc.h"
 
 #define GREETING_SIZE 1024
 
 static bool drop_capabilities(void)
 {
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3];
-	const uint32_t for_files = CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_DAC_READ_SEARCH);
-
-	if (syscall(SYS_capget, &header, held))
-		return false;
 	/* Root may have been given a folder, or credentials, of another user. */
-	held[0].effective = held[0].permitted = geteuid() ? 0 : held[0].effective & for_files;
-	held[0].inheritable = 0;
-	held[1] = (struct __user_cap_data_struct){ 0 };
-	return !syscall(SYS_capset, &header, held) && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+	uint64_t kept = geteuid() ? 0 : CAPABILITY(DAC_OVERRIDE) | CAPABILITY(DAC_READ_SEARCH);
+
+	return capabilities_keep(kept) && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 }
 
 /* It first says what keeps it from working, or "". */

@@ -39,6 +39,11 @@ struct error *error_usage(const char *format, ...)
 	return wrap(FORMATTED(format), 0, true);
 }
 
+struct error *error_coded(int code, const char *format, ...)
+{
+	return wrap(FORMATTED(format), code, false);
+}
+
 struct error *error_os(int code, const char *format, ...)
 {
 	autofree char *action = FORMATTED(format);

@@ -16,6 +16,7 @@ struct error {
 
 makes_error printf_like(1, 2) struct error *error_new(const char *format, ...);
 makes_error printf_like(1, 2) struct error *error_usage(const char *format, ...);
+makes_error printf_like(2, 3) struct error *error_coded(int code, const char *format, ...);
 /* "cannot FORMAT: strerror(@code)" */
 makes_error printf_like(2, 3) struct error *error_os(int code, const char *format, ...);
 makes_error struct error *error_nomem(void);

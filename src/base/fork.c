@@ -1,6 +1,11 @@
 #include "base/fork.h"
 
+#include <poll.h>
+#include <signal.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
+
+#define TIME_TO_END_MS 1000
 
 struct error *fork_with_socket(const char *what, pid_t *pid, int *socket)
 {
@@ -19,4 +24,12 @@ struct error *fork_with_socket(const char *what, pid_t *pid, int *socket)
 	*pid = child;
 	*socket = pair[child == 0];
 	return NULL;
+}
+
+/* Its end of the socket closes as it ends. */
+void end_child(pid_t pid, int *socket)
+{
+	if (!kill(pid, SIGKILL) && poll(&(struct pollfd){ .fd = *socket }, 1, TIME_TO_END_MS) > 0)
+		TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+	close_fd(socket);
 }

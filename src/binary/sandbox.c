@@ -1,8 +1,8 @@
 #include "binary/sandbox.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <linux/audit.h>
-#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pwd.h>
@@ -12,6 +12,7 @@
 #include <sys/syscall.h>
 
 #include "binary/job.h"
+#include "host/privileges.h"
 #include "unwind/arch.h"
 
 #define NOBODY 65534
@@ -43,6 +44,31 @@ bool keep_only(const int *fds, size_t count)
 	}
 }
 
+static bool is_among(int fd, const int *fds, size_t count)
+{
+	while (count--)
+		if (fds[count] == fd)
+			return true;
+	return false;
+}
+
+bool become_helper(const char *name, const int *fds, size_t count)
+{
+	int null = open("/dev/null", O_RDWR);
+	sigset_t blocked;
+
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		if (!is_among(fd, fds, count) && (null < 0 ? close(fd) : dup2(null, fd) < 0))
+			return false;
+	sigemptyset(&blocked);
+	sigaddset(&blocked, SIGINT);
+	sigaddset(&blocked, SIGTERM);
+	sigaddset(&blocked, SIGHUP);
+	sigaddset(&blocked, SIGUSR1);
+	return keep_only(fds, count) && setsid() >= 0 &&
+	       !sigprocmask(SIG_SETMASK, &blocked, NULL) && !prctl(PR_SET_NAME, name);
+}
+
 bool die_with(pid_t parent)
 {
 	return !prctl(PR_SET_PDEATHSIG, SIGKILL) && getppid() == parent;
@@ -66,10 +92,7 @@ bool limit_heap(uint64_t bytes)
 
 static bool drop_capabilities(void)
 {
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	const struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
-
-	return !syscall(SYS_capset, &header, none) && !prctl(PR_SET_DUMPABLE, 0) &&
+	return capabilities_keep(0) && !prctl(PR_SET_DUMPABLE, 0) &&
 	       !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 }
 
@@ -105,46 +128,67 @@ bool become_user(uint32_t user, pid_t parent)
 }
 
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
-#define ALLOW(call)                                            \
-	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##call, 0, 1), \
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+#define UNLESS(value, skipped) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, skipped)
+#define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
+#define MAX_CALLS 40
+
+static struct sock_filter *allow(struct sock_filter *next, const int *calls, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		*next++ = (struct sock_filter)UNLESS(calls[i], 1);
+		*next++ = (struct sock_filter)RETURN(SECCOMP_RET_ALLOW);
+	}
+	return next;
+}
 
 /* The rest fail rather than kill: libdw tries to open files itself, and does without them. */
-static bool filter_system_calls(void)
+bool allow_only(const int *calls, size_t count)
 {
 	/* clang-format off */
-	static struct sock_filter filter[] = {
-		LOAD(arch),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ARCH_AUDIT, 1, 0),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-		LOAD(nr),
-		ALLOW(read), ALLOW(pread64), ALLOW(write), ALLOW(lseek), ALLOW(close), ALLOW(fcntl),
-		ALLOW(fstat), ALLOW(newfstatat), ALLOW(sendmsg), ALLOW(recvmsg),
-		ALLOW(brk), ALLOW(mmap), ALLOW(mremap), ALLOW(munmap), ALLOW(mprotect), ALLOW(madvise),
-		ALLOW(futex), ALLOW(sysinfo), ALLOW(getrandom), ALLOW(clock_gettime),
-		ALLOW(restart_syscall), ALLOW(exit_group),
+	static const int always[] = {
+		SYS_restart_syscall, SYS_exit_group,
 #if SANITIZED
 		/* For its runtime to end, and to write a report. libc opens with openat. */
-		ALLOW(sigaltstack), ALLOW(rt_sigprocmask), ALLOW(getpid), ALLOW(gettid),
+		SYS_sigaltstack, SYS_rt_sigprocmask, SYS_getpid, SYS_gettid, SYS_mmap, SYS_write,
 #ifdef SYS_open
-		ALLOW(open),
+		SYS_open,
 #else
-		ALLOW(openat),
+		SYS_openat,
 #endif
 #endif
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
 	};
+	struct sock_filter filter[5 + 2 * MAX_CALLS] = {
+		LOAD(arch),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ARCH_AUDIT, 1, 0),
+		RETURN(SECCOMP_RET_KILL_PROCESS),
+		LOAD(nr),
+	}, *next;
 	/* clang-format on */
-	const struct sock_fprog program = { COUNT_OF(filter), filter };
 
+	if (count + COUNT_OF(always) > MAX_CALLS)
+		return false;
+	next = allow(allow(filter + 4, calls, count), always, COUNT_OF(always));
+	*next++ = (struct sock_filter)RETURN(SECCOMP_RET_ERRNO | EPERM);
 	/* EINVAL: a kernel built without seccomp. The other walls still stand. */
-	return !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) || errno == EINVAL;
+	return !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
+	       (!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+		       &(struct sock_fprog){ next - filter, filter }) ||
+		errno == EINVAL);
 }
 
 bool sandbox_enter(pid_t parent)
 {
+	/* clang-format off */
+	static const int calls[] = {
+		SYS_read, SYS_pread64, SYS_write, SYS_lseek, SYS_close, SYS_fcntl,
+		SYS_fstat, SYS_newfstatat, SYS_sendmsg, SYS_recvmsg,
+		SYS_brk, SYS_mmap, SYS_mremap, SYS_munmap, SYS_mprotect, SYS_madvise,
+		SYS_futex, SYS_sysinfo, SYS_getrandom, SYS_clock_gettime,
+	};
+	/* clang-format on */
+
 	/* A change of user clears the death signal, so that comes after. */
 	return lower_limit(RLIMIT_CORE, 0) && lower_limit(RLIMIT_FSIZE, MAX_JOB_OUTPUT) &&
 	       limit_heap(MAX_HEAP) && drop_privileges() && die_with(parent) &&
-	       filter_system_calls();
+	       allow_only(calls, COUNT_OF(calls));
 }

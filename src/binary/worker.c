@@ -6,7 +6,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -38,31 +37,14 @@ static bool limit_growth(uint64_t bytes)
 	return !bytes || limit_heap(bytes + heap.arena + heap.hblkhd);
 }
 
-/* A job that hangs in the kernel must not hold the user's pipes open, nor take their Ctrl-C. */
-static bool detach(int *socket)
-{
-	int null = open("/dev/null", O_RDWR);
-	sigset_t blocked;
-
-	for (int fd = 0; fd <= STDERR_FILENO; fd++)
-		if (null < 0 ? close(fd) : dup2(null, fd) < 0)
-			return false;
-	sigemptyset(&blocked);
-	sigaddset(&blocked, SIGINT);
-	sigaddset(&blocked, SIGTERM);
-	sigaddset(&blocked, SIGHUP);
-	sigaddset(&blocked, SIGUSR1);
-	return keep_only(socket, 1) && setsid() >= 0 && !sigprocmask(SIG_SETMASK, &blocked, NULL) &&
-	       signal(SIGCHLD, reap_brokers) != SIG_ERR && !prctl(PR_SET_NAME, "stacktally-work");
-}
-
 static _Noreturn void serve(int socket, const struct worker *worker)
 {
 	struct job_request request;
 	int fds[JOB_REQUEST_FDS];
 	pid_t self = getpid();
 
-	if (!detach(&socket) || !limit_growth(worker->options->max_heap) ||
+	if (!become_helper("stacktally-work", &socket, 1) ||
+	    signal(SIGCHLD, reap_brokers) == SIG_ERR || !limit_growth(worker->options->max_heap) ||
 	    (worker->restarts && !proc_unmap_bpf()))
 		_exit(1);
 	while (message_receive(socket, &request, sizeof(request), fds, JOB_REQUEST_FDS)) {

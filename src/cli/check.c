@@ -14,6 +14,9 @@
 #include "runtime/runtime.h"
 
 #define READ_TIME_LIMIT (5 * SECOND) /* for all the binaries of a process */
+#define TRIAL_SAMPLES 8
+#define TRIAL_STEP (20 * MILLISECOND) /* of CPU time */
+#define TRIAL_STEPS 100
 
 enum health {
 	FINE,
@@ -92,44 +95,123 @@ static void check_cgroups(struct report *report)
 	add(report, "cgroups", error, LIMITED, fine);
 }
 
-static void check_program(struct report *report, const struct options *options)
-{
-	struct error *waits = probe_typed_hooks();
-	struct error *error =
-		sampler_probe(options->sampler.btf, options->verbose ? print_verbose : NULL,
-			      waits ? NULL : &waits);
+/* What loading the BPF program and opening an event have shown. */
+struct trial {
+	struct error *btf, *privileges, *program, *waits, *event;
+	bool loaded, opened;
+};
 
-	if (add(report, "BPF", error, BROKEN, "the verifier accepts the program"))
-		add(report, "off-CPU", waits, LIMITED, "waits are measured, also those under way");
-	else
-		error_free(waits);
+static bool has_code(const struct error *error, int code)
+{
+	return error && error->code == code;
+}
+
+/* Wrong types and missing privileges show only now, and are reported as what they are. */
+static struct trial try_kernel(const struct options *options, bool ready)
+{
+	const char *btf = options->sampler.btf;
+	struct trial trial = { .btf = probe_btf(btf), .privileges = probe_privileges() };
+
+	if (trial.privileges)
+		return trial;
+	trial.event = try_event();
+	trial.opened = true;
+	if (ready && !trial.btf) {
+		trial.waits = probe_typed_hooks();
+		trial.program = sampler_probe(btf, options->verbose ? print_verbose : NULL,
+					      trial.waits ? NULL : &trial.waits);
+		if (btf && has_code(trial.program, EINVAL))
+			trial.btf = take(&trial.program);
+		else if (has_code(trial.program, EPERM))
+			trial.privileges = take(&trial.program);
+		else
+			trial.loaded = true;
+	}
+	if (!trial.privileges && (has_code(trial.event, EACCES) || has_code(trial.event, EPERM))) {
+		trial.privileges = take(&trial.event);
+		trial.opened = false;
+	}
+	return trial;
+}
+
+static void burn(uint64_t time)
+{
+	uint64_t until = clock_ns(CLOCK_THREAD_CPUTIME_ID) + time;
+
+	while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < until)
+		continue;
+}
+
+/* All that record does, from opening the events to naming the frames, on our own process. */
+static struct error *try_recording(const struct options *options)
+{
+	struct sampler_settings settings = {
+		.pids = { &(uint32_t){ getpid() }, 1, 1 },
+		.user_frames = true,
+		.kernel_frames = true,
+		.allow_unsafe_kernel = options->sampler.allow_unsafe_kernel,
+		.owns_process = true,
+		.btf = options->sampler.btf,
+		.naming.names_only = true,
+	};
+	scoped(sampler_close) struct sampler *sampler = NULL;
+	scoped(profile_free) struct profile profile;
+	const struct sampler_stats *stats;
+
+	profile_init(&profile);
+	TRY(event_parse(&settings.event, DEFAULT_EVENT, 0, 0));
+	TRY(sampler_open(&settings, &sampler));
+	stats = sampler_stats(sampler);
+	TRY(sampler_start(sampler));
+	for (int i = 0; i < TRIAL_STEPS && stats->samples < TRIAL_SAMPLES; i++) {
+		burn(TRIAL_STEP);
+		TRY(sampler_run(sampler, -1, 0));
+	}
+	TRY(sampler_stop(sampler));
+	TRY(sampler_finish(sampler, &profile));
+	if (stats->stops[STOP_COMPLETE])
+		return NULL;
+	return error_new("a recording of stacktally itself gave no %s; the summary of stacktally "
+			 "record -d 1s tells why",
+			 stats->samples ? "whole stack" : "sample");
 }
 
 static void check_host(struct report *report, const struct options *options)
 {
+	struct error *descriptors = probe_descriptors(), *lockdown = probe_lockdown();
+	struct trial trial = try_kernel(options, !descriptors && !lockdown);
 	struct utsname host = { 0 };
 	char kernel[sizeof(host.release) + sizeof(host.machine) + 16];
-	bool ready, privileged;
+	bool privileged;
 
 	uname(&host);
 	snprintf(kernel, sizeof(kernel), "Linux %s on %s", host.release, host.machine);
 	add(report, "kernel", probe_kernel(options->sampler.allow_unsafe_kernel), BROKEN, kernel);
-	ready = add(report, "descriptors", probe_descriptors(), BROKEN, "enough may be open");
-	ready &= add(report, "BTF", probe_btf(options->sampler.btf), BROKEN,
-		     options->sampler.btf ? "the file describes a kernel's types" :
-					    "the kernel describes its types");
-	privileged = add(report, "privileges", probe_privileges(), BROKEN,
-			 "enough to load BPF programs");
-	ready &= add(report, "lockdown", probe_lockdown(), BROKEN,
-		     "does not forbid BPF to read the kernel");
+	add(report, "descriptors", descriptors, BROKEN, "enough may be open");
+	if (options->sampler.btf && !trial.btf && !trial.loaded)
+		add(report, "BTF",
+		    error_new("%s has a kernel's types, but whether this one's cannot be tried; "
+			      "mend what fails first",
+			      options->sampler.btf),
+		    LIMITED, "");
+	else
+		add(report, "BTF", trial.btf, BROKEN,
+		    options->sampler.btf ? "the file describes this kernel's types" :
+					   "the kernel describes its types");
+	privileged = add(report, "privileges", trial.privileges, BROKEN,
+			 "enough to load BPF programs and open perf events");
+	add(report, "lockdown", lockdown, BROKEN, "does not forbid BPF to read the kernel");
 	add(report, "proc", proc_check(), BROKEN, "shows this PID namespace");
-	if (ready && privileged)
-		check_program(report, options);
-	if (privileged) {
-		add(report, "events", try_event(), BROKEN, DEFAULT_EVENT " opens");
+	if (trial.loaded &&
+	    add(report, "BPF", trial.program, BROKEN, "the verifier accepts the program"))
+		add(report, "off-CPU", take(&trial.waits), LIMITED,
+		    "waits are measured, also those under way");
+	error_free(trial.waits);
+	if (trial.opened)
+		add(report, "events", trial.event, BROKEN, DEFAULT_EVENT " opens");
+	if (privileged)
 		add(report, "files", probe_file_access(), LIMITED,
 		    "every process's binaries can be opened");
-	}
 	add(report, "PMU",
 	    event_have_pmu() ?
 		    NULL :
@@ -139,6 +221,9 @@ static void check_host(struct report *report, const struct options *options)
 	    LIMITED, "hardware events work");
 	add(report, "kallsyms", probe_kernel_symbols(), LIMITED, "kernel frames get names");
 	check_cgroups(report);
+	if (!report->broken)
+		add(report, "recording", try_recording(options), BROKEN,
+		    "stacktally has profiled itself, with whole stacks");
 }
 
 static struct error *count_binary(void *context, uint32_t pid, const struct code_mapping *mapping)

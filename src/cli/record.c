@@ -81,6 +81,7 @@ static struct error *settle_options(struct options *options)
 		settings->naming.no_inline = !options->top.inlined;
 		settings->forget_after = LIVE_FORGET_AFTER;
 	}
+	settings->owns_process = true;
 	settings->warn = print_warning;
 	settings->verbose = options->verbose ? print_verbose : NULL;
 	return event_parse(&settings->event, options->event ? options->event : DEFAULT_EVENT,
@@ -289,7 +290,7 @@ static struct error *send_home(struct run *run)
 }
 
 /* A command that outlasts the run is asked to end, as under timeout(1). */
-static void end_child(struct run *run)
+static void stop_child(struct run *run)
 {
 	if (run->child.pid && !run->interrupted && !child_poll(&run->child)) {
 		run->child.terminated = true;
@@ -325,7 +326,7 @@ int record_run(struct options *options)
 	if (error)
 		return print_error(error);
 	error = sample(&run);
-	end_child(&run);
+	stop_child(&run);
 	if (!error)
 		error = make_profile(&run);
 	if (error)

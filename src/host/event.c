@@ -10,6 +10,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "host/privileges.h"
 
 #define MAX_CLOCK_RATE 100000 /* the kernel's timer runs no faster, whatever the sysctl says */
 
@@ -220,11 +221,16 @@ struct error *event_settle(struct event *event, uint32_t cpu, warn_fn *warn)
 	return NULL;
 }
 
+int event_descriptor(const struct event *event, uint32_t cpu)
+{
+	return open_raw(event, -1, (int)cpu);
+}
+
 struct error *event_open(const struct event *event, uint32_t cpu, int *fd)
 {
 	struct error *error;
 
-	*fd = open_raw(event, -1, (int)cpu);
+	*fd = event_descriptor(event, cpu);
 	if (*fd >= 0)
 		return NULL;
 	error = error_os(errno, "open event %s on CPU %u", event->name, cpu);
@@ -235,6 +241,14 @@ struct error *event_open(const struct event *event, uint32_t cpu, int *fd)
 	}
 	if (error->code == EMFILE)
 		return error_hint(error, "raise the hard limit on descriptors (ulimit -Hn)");
+	if (error->code == EACCES && perf_needs_admin() && !capable(CAPABILITY(SYS_ADMIN)))
+		return error_hint(error,
+				  "add CAP_SYS_ADMIN, which kernel.perf_event_paranoid=%d asks for "
+				  "and stacktally gives up once its events are open",
+				  perf_needs_admin());
+	if (error->code == EACCES || error->code == EPERM)
+		return error_hint(error, "run outside any seccomp profile or security module that "
+					 "denies perf_event_open(2)");
 	return error_hint(error, "stacktally check tells what works here");
 }
 

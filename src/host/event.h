@@ -24,6 +24,8 @@ struct error *event_parse(struct event *event, const char *name, uint64_t freque
 struct error *event_settle(struct event *event, uint32_t cpu, warn_fn *warn);
 /* Opens it disabled. */
 struct error *event_open(const struct event *event, uint32_t cpu, int *fd);
+/* The same without a message, for a process that may not allocate: -1 and errno on failure. */
+int event_descriptor(const struct event *event, uint32_t cpu);
 /* A clock counts nanoseconds. */
 bool event_is_clock(const struct event *event);
 /* NULL for one that has no name here. */

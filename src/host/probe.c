@@ -4,14 +4,13 @@
 #include <bpf/libbpf.h>
 #include <ctype.h>
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 
 #include "base/io.h"
 #include "host/open.h"
+#include "host/privileges.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define LEAST_DESCRIPTORS 48 /* and one for each CPU */
@@ -115,20 +114,12 @@ struct error *probe_typed_hooks(void)
 				 "can replace; boot a kernel built with CONFIG_DEBUG_INFO_BTF");
 }
 
-static bool capable(unsigned int capability)
-{
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
-
-	return !syscall(SYS_capget, &header, sets) &&
-	       (sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
-}
-
 struct error *probe_privileges(void)
 {
 	char map[64];
 
-	if (!capable(CAP_SYS_ADMIN) && !(capable(CAP_BPF) && capable(CAP_PERFMON)))
+	if (!capable(CAPABILITY(SYS_ADMIN)) &&
+	    !(capable(CAPABILITY(BPF)) && capable(CAPABILITY(PERFMON))))
 		return error_new("no privileges to load BPF programs; run as root (sudo), or with "
 				 "CAP_BPF and CAP_PERFMON");
 	/* Only the initial namespace maps every id. */
@@ -165,8 +156,9 @@ struct error *probe_lockdown(void)
 
 struct error *probe_file_access(void)
 {
-	if ((capable(CAP_SYS_ADMIN) || capable(CAP_CHECKPOINT_RESTORE)) &&
-	    capable(CAP_SYS_PTRACE) && (capable(CAP_DAC_READ_SEARCH) || capable(CAP_DAC_OVERRIDE)))
+	if (capable(CAPABILITY(SYS_ADMIN) | CAPABILITY(CHECKPOINT_RESTORE)) &&
+	    capable(CAPABILITY(SYS_PTRACE)) &&
+	    capable(CAPABILITY(DAC_READ_SEARCH) | CAPABILITY(DAC_OVERRIDE)))
 		return NULL;
 	return error_new(
 		"deleted binaries, and those of containers and other users, may go unnamed; "

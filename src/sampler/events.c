@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 
 #include "host/cpus.h"
+#include "host/privileges.h"
 
 static struct error *add(struct events *events, uint32_t cpu)
 {
@@ -11,7 +12,8 @@ static struct error *add(struct events *events, uint32_t cpu)
 
 	if (!vec_reserve(&events->all, 1))
 		return error_nomem();
-	TRY(event_open(events->event, cpu, &added.fd));
+	TRY(events->opener.pid ? opener_open(&events->opener, cpu, &added.fd) :
+				 event_open(events->event, cpu, &added.fd));
 	events->all.at[events->all.len++] = added;
 	return NULL;
 }
@@ -22,6 +24,22 @@ struct error *events_open(struct events *events, struct event *event, const u32_
 	*events = (struct events){ .event = event, .wanted = wanted };
 	vec_each(cpu, cpus)
 		TRY(add(events, *cpu));
+	return NULL;
+}
+
+struct error *events_drop_privileges(struct events *events)
+{
+	/* CAP_SYS_ADMIN stays where it stands in for the narrower ones. */
+	bool spare = capable(CAPABILITY(BPF)) && capable(CAPABILITY(PERFMON)) &&
+		     capable(CAPABILITY(CHECKPOINT_RESTORE)) && capable(CAPABILITY(SYS_ADMIN));
+
+	/* Whoever may load a module can take anything back. */
+	if (capable(CAPABILITY(SYS_MODULE)))
+		return NULL;
+	if (spare && events->all.len && perf_needs_admin())
+		TRY(opener_start(&events->opener, events->event));
+	if (!capabilities_keep(~(CAPABILITY(SYS_RESOURCE) | (spare ? CAPABILITY(SYS_ADMIN) : 0))))
+		return error_os(errno, "give up CAP_SYS_ADMIN and CAP_SYS_RESOURCE");
 	return NULL;
 }
 
@@ -57,18 +75,37 @@ struct error *events_switch(struct events *events, bool on)
 	return NULL;
 }
 
-/* The CPU may have gone again by now. The next refresh tries once more. */
-static void take_up(struct events *events, uint32_t cpu)
+static bool set_rate(int fd, uint64_t frequency, uint64_t period)
 {
-	struct error *error = add(events, cpu);
+	return !ioctl(fd, PERF_EVENT_IOC_PERIOD, period ? &period : &frequency);
+}
 
-	if (!error && (ioctl(vec_last(&events->all)->fd, PERF_EVENT_IOC_SET_BPF, events->program) ||
-		       ioctl(vec_last(&events->all)->fd, PERF_EVENT_IOC_ENABLE, 0)))
-		close_fd(&events->all.at[--events->all.len].fd);
+static struct error *take_up(struct events *events, uint32_t cpu)
+{
+	int fd;
+
+	TRY(add(events, cpu));
+	fd = vec_last(&events->all)->fd;
+	if (set_rate(fd, events->event->frequency, events->event->period) &&
+	    !ioctl(fd, PERF_EVENT_IOC_SET_BPF, events->program) &&
+	    !ioctl(fd, PERF_EVENT_IOC_ENABLE, 0))
+		return NULL;
+	close_fd(&events->all.at[--events->all.len].fd);
+	return error_os(errno, "start the event %s on CPU %u", events->event->name, cpu);
+}
+
+/* The next refresh tries once more. ENODEV: the CPU has gone again. */
+static void warn_of_missed(struct events *events, uint32_t cpu, struct error *error, warn_fn *warn)
+{
+	if (error && error->code != ENODEV && !events->missed_cpu) {
+		warn_with(warn, "CPU %u has come online and is not sampled: %s", cpu,
+			  error->message);
+		events->missed_cpu = true;
+	}
 	error_free(error);
 }
 
-void events_refresh(struct events *events)
+void events_refresh(struct events *events, warn_fn *warn)
 {
 	bool covered[MAX_CPU + 1] = { 0 };
 	autovec u32_vec online = { 0 };
@@ -86,7 +123,7 @@ void events_refresh(struct events *events)
 	error_free(cpus_select(events->wanted, NULL, &online));
 	vec_each(cpu, &online)
 		if (!covered[*cpu])
-			take_up(events, *cpu);
+			warn_of_missed(events, *cpu, take_up(events, *cpu), warn);
 }
 
 struct error *events_set_frequency(struct events *events, uint64_t frequency)
@@ -96,7 +133,7 @@ struct error *events_set_frequency(struct events *events, uint64_t frequency)
 
 	vec_each(each, &events->all) {
 		take_reading(events, each);
-		if (ioctl(each->fd, PERF_EVENT_IOC_PERIOD, period ? &period : &frequency))
+		if (!set_rate(each->fd, frequency, period))
 			return error_os(errno, "change the rate of %s", event->name);
 	}
 	event->frequency = frequency;
@@ -109,4 +146,5 @@ void events_free(struct events *events)
 	vec_each(each, &events->all)
 		close_fd(&each->fd);
 	vec_free(&events->all);
+	opener_stop(&events->opener);
 }

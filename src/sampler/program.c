@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
@@ -98,10 +99,23 @@ static bool configure(struct program *program, struct profiler_bpf *skeleton,
 	       !bpf_program__set_autoload(skeleton->progs.tally_exec, settings->pid_targets);
 }
 
+/* A denial of bpf(2) as such would refuse a request with no map type in it too. */
+static bool memlock_may_refuse(void)
+{
+	autoclose int fd = bpf_map_create(BPF_MAP_TYPE_UNSPEC, NULL, 0, 0, 0, NULL);
+	struct rlimit limit;
+
+	return fd < 0 && errno == EINVAL && kernel_version() < KERNEL(5, 11, 0) &&
+	       !getrlimit(RLIMIT_MEMLOCK, &limit) && limit.rlim_cur != RLIM_INFINITY;
+}
+
 static struct error *explain_load(int code)
 {
 	struct error *error = error_os(code, "load the BPF program");
 
+	if (code == EPERM && memlock_may_refuse())
+		return error_hint(error, "add CAP_SYS_RESOURCE, or lift the limit on locked memory "
+					 "(ulimit -l), to which Linux 5.10 charges BPF maps");
 	if (code == EPERM)
 		return error_hint(error, "run as root, and outside any seccomp profile or security "
 					 "module that denies bpf(2)");
@@ -196,7 +210,8 @@ static struct error *set_up(struct profiler_bpf *skeleton, const char *btf)
 	if (code)
 		return explain_load(-code);
 	if (btf && (!run.retval || !skeleton->bss->types_fit))
-		return error_new(
+		return error_coded(
+			EINVAL,
 			"the types in %s are another kernel's; give those of this very build", btf);
 	return run.retval ? NULL :
 			    error_new("cannot find where this kernel saves user registers; please "

@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "host/cpus.h"
+#include "host/privileges.h"
 #include "host/probe.h"
 #include "host/proc.h"
 #include "sampler/preload.h"
@@ -75,7 +76,7 @@ static struct error *look_around(struct sampler *sampler, uint64_t now)
 
 	sampler->last_look = now;
 	if (!settings->off_cpu)
-		events_refresh(&sampler->events);
+		events_refresh(&sampler->events, settings->warn);
 	sampler->stats.cpus = MAX(sampler->stats.cpus, sampler->events.all.len);
 	if (settings->heartbeat)
 		settings->heartbeat(settings->context);
@@ -237,6 +238,9 @@ static struct error *prepare(struct sampler *sampler)
 		return error_usage("%s is for user frames, which -K leaves out; give one of them",
 				   settings->jvm_attach ? "--jvm-attach" : "--runtime-internals");
 	TRY(check_host(sampler));
+	memlock_raise();
+	if (settings->owns_process)
+		TRY(events_drop_privileges(&sampler->events));
 	TRY(binaries_init(&sampler->binaries, &settings->naming, settings->warn));
 	TRY(load(sampler));
 	TRY(intake_start(&sampler->intake, sampler->program.ring,
@@ -335,6 +339,7 @@ struct error *sampler_probe(const char *btf, warn_fn *verbose, struct error **sl
 						     .verbose = verbose };
 	scoped(program_free) struct program program = { 0 };
 
+	memlock_raise();
 	TRY(program_load(&program, &everything));
 	if (sleepers)
 		*sleepers = program_load_sleepers(&program, &everything);

@@ -20,8 +20,9 @@ struct sampler_settings {
 	uint64_t min_block; /* shorter waits are left out */
 	bool jvm_attach, runtime_internals;
 	bool allow_unsafe_kernel;
-	const char *btf;  /* a file with the kernel's types, or NULL for its own */
-	const char *host; /* the label, or NULL for the kernel's name */
+	bool owns_process; /* so it may give up capabilities; a library does not */
+	const char *btf;   /* a file with the kernel's types, or NULL for its own */
+	const char *host;  /* the label, or NULL for the kernel's name */
 	struct naming_options naming;
 	warn_fn *warn;
 	warn_fn *verbose; /* takes libbpf's log, or is NULL */
@@ -97,6 +98,7 @@ void sampler_close(struct sampler **closing);
 
 /*
  * Loads and unloads the BPF program, to see whether this kernel takes it.
+ * The error's code is EPERM for want of privileges, and EINVAL for another kernel's @btf.
  * With @sleepers it tries waits too, and sets that to why sleeping threads cannot be walked.
  */
 struct error *sampler_probe(const char *btf, warn_fn *verbose, struct error **sleepers);

@@ -1,18 +1,13 @@
 #include "sampler/scanner.h"
 
 #include <bpf/bpf.h>
-#include <poll.h>
-#include <signal.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #include "base/fork.h"
 #include "binary/sandbox.h"
 
 #define REST_FACTOR 100 /* times a scan's CPU time, before the next */
 #define LONGEST_REST (2 * SECOND)
-#define TIME_TO_END_MS 200
 
 struct scan {
 	uint64_t cpu_ns;
@@ -35,16 +30,11 @@ static struct scan scan(int iterator)
 	return result;
 }
 
-/* It must not hold the user's pipes open, nor take their Ctrl-C. */
 static _Noreturn void serve(pid_t parent, int socket, int iterator)
 {
 	char request;
 
-	for (int fd = 0; fd <= STDERR_FILENO; fd++)
-		if (fd != socket && fd != iterator)
-			close(fd);
-	if (!die_with(parent) || !keep_only((int[]){ socket, iterator }, 2) || setsid() < 0 ||
-	    prctl(PR_SET_NAME, "stacktally-scan"))
+	if (!become_helper("stacktally-scan", (int[]){ socket, iterator }, 2) || !die_with(parent))
 		_exit(1);
 	while (TEMP_FAILURE_RETRY(recv(socket, &request, 1, 0)) == 1) {
 		struct scan result = scan(iterator);
@@ -92,11 +82,7 @@ void scanner_poll(struct scanner *scanner, uint64_t now)
 
 void scanner_stop(struct scanner *scanner)
 {
-	/* Its end of the socket closes as it ends. One that is stuck is left to init. */
-	if (scanner->pid && !kill(scanner->pid, SIGKILL) &&
-	    poll(&(struct pollfd){ .fd = scanner->socket }, 1, TIME_TO_END_MS) > 0)
-		TEMP_FAILURE_RETRY(waitpid(scanner->pid, NULL, 0));
 	if (scanner->pid)
-		close_fd(&scanner->socket);
+		end_child(scanner->pid, &scanner->socket);
 	*scanner = (struct scanner){ .cpu_ns = scanner->cpu_ns };
 }
