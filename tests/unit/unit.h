@@ -13,6 +13,8 @@
 
 #define TEST(name) static void name(__attribute__((unused)) void **state)
 #define T(name) cmocka_unit_test(name)
+/* For a file that has set_up() and tear_down(). */
+#define FRESH(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 #define RUN_TESTS(...)                                                           \
 	int main(void)                                                           \
 	{                                                                        \
