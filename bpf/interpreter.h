@@ -8,9 +8,15 @@
 #define BARE_STACKS 1024
 #define KNOWN_FUNCTIONS 256
 #define FRAME_WINDOW 512
+#define NO_PAGE 1 /* not aligned, so never a page's address */
 
 struct python_walk {
-	__u64 interpreter, thread; /* the search for the thread's state */
+	__u64 interpreter, thread, previous; /* the search for the thread's state */
+	struct {
+		__u64 previous, next, interpreter;
+	} links;		     /* as a state begins */
+	__u64 word;		     /* what python_follow() read */
+	__u64 torn_link, torn_state; /* the first place where the list made no sense, or 0 */
 	__u64 frame, cframe;
 	__u64 window_start, window_end; /* what @window holds */
 	__u64 last_code, last_id;	/* the frame before, which recursion repeats */
@@ -56,6 +62,18 @@ HASH_MAP(runtimes, __u64, struct runtime_info, MAX_RUNTIMES);
 INLINE struct runtime_scratch *get_runtime(void)
 {
 	return array_at(&runtime_scratches, 0);
+}
+
+/* Has a sleeper's walk repeated with a fresh copy of that page. */
+INLINE void copy_page_again(__u64 address)
+{
+	__u64 number = find_page_copy(address, 0);
+
+	opaque(number);
+	if (number >= PAGE_COPIES)
+		return;
+	pages.address[number] = NO_PAGE;
+	pages.wanted = address;
 }
 
 INLINE void add_interpreted(struct runtime_scratch *runtime, __u64 file, __u64 offset)

@@ -23,6 +23,7 @@ enum python_result {
 	PYTHON_MORE,
 	PYTHON_DONE,
 	PYTHON_FAILED,
+	PYTHON_ABSENT, /* the whole list was seen, and the thread runs no Python code */
 };
 
 INLINE __u64 python_word(const __u64 *words, __u64 offset)
@@ -44,6 +45,23 @@ INLINE bool python_read(__u64 *words, __u64 size, __u64 address)
 	return size <= PYTHON_STRUCT_BYTES && read_user(words, size, address);
 }
 
+INLINE void python_note_tear(struct python_walk *walk, __u64 link, __u64 state)
+{
+	if (walk->torn_link)
+		return;
+	walk->torn_link = link;
+	walk->torn_state = state;
+}
+
+/* A word on the way to the thread's first frame. One that cannot be read is 0, and a tear. */
+INLINE __u64 python_follow(struct python_walk *walk, __u64 address)
+{
+	if (read_user(&walk->word, sizeof(walk->word), address))
+		return walk->word;
+	python_note_tear(walk, address, address);
+	return 0;
+}
+
 /* Whether @state is the sampled thread's and is running code. If so, the walk starts there. */
 GLOBAL python_try_thread(__u64 state)
 {
@@ -56,12 +74,41 @@ GLOBAL python_try_thread(__u64 state)
 		return false;
 	layout = &runtime->info.python;
 	walk = &runtime->python;
-	if (!is_pthread_of(scratch->task, read_user_word(state + layout->thread_id)))
+	if (!is_pthread_of(scratch->task, python_follow(walk, state + layout->thread_id)))
 		return false;
-	walk->cframe = layout->thread_cframe ? read_user_word(state + layout->thread_cframe) : 0;
-	walk->frame = read_user_word(layout->thread_frame ? state + layout->thread_frame :
-							    walk->cframe + layout->cframe_frame);
+	walk->cframe =
+		layout->thread_cframe ? python_follow(walk, state + layout->thread_cframe) : 0;
+	walk->frame =
+		python_follow(walk, layout->thread_frame ? state + layout->thread_frame :
+							   walk->cframe + layout->cframe_frame);
 	return !!walk->frame;
+}
+
+INLINE void python_enter(const struct python_layout *layout, struct python_walk *walk,
+			 __u64 interpreter)
+{
+	walk->interpreter = interpreter;
+	walk->previous = 0;
+	walk->thread = python_follow(walk, interpreter + layout->interpreter_threads);
+}
+
+/*
+ * Other threads change the list meanwhile, and a state that has been freed leads anywhere, mostly
+ * to what looks like the list's end. Its links back give it away. The search goes on all the same,
+ * as those also disagree for a moment while a state is added.
+ */
+INLINE void python_pass_thread(const struct python_layout *layout, struct python_walk *walk)
+{
+	if (!read_user(&walk->links, sizeof(walk->links),
+		       walk->thread + layout->thread_next - sizeof(walk->links.previous)))
+		walk->links.next = walk->links.interpreter = 0;
+	if (walk->links.previous != walk->previous || walk->links.interpreter != walk->interpreter)
+		python_note_tear(walk,
+				 walk->previous ? walk->previous + layout->thread_next :
+						  walk->interpreter + layout->interpreter_threads,
+				 walk->thread);
+	walk->previous = walk->thread;
+	walk->thread = walk->links.next;
 }
 
 GLOBAL python_search_step(void)
@@ -69,21 +116,20 @@ GLOBAL python_search_step(void)
 	struct runtime_scratch *runtime = get_runtime();
 	const struct python_layout *layout;
 	struct python_walk *walk;
+	__u64 next;
 
 	if (!runtime)
 		return PYTHON_FAILED;
 	layout = &runtime->info.python;
 	walk = &runtime->python;
 	if (walk->thread) {
-		if (python_try_thread(walk->thread))
-			return PYTHON_DONE;
-		walk->thread = read_user_word(walk->thread + layout->thread_next);
-		return PYTHON_MORE;
+		python_pass_thread(layout, walk);
+		return python_try_thread(walk->previous) ? PYTHON_DONE : PYTHON_MORE;
 	}
-	walk->interpreter = read_user_word(walk->interpreter + layout->interpreter_next);
-	if (!walk->interpreter)
-		return PYTHON_FAILED;
-	walk->thread = read_user_word(walk->interpreter + layout->interpreter_threads);
+	next = python_follow(walk, walk->interpreter + layout->interpreter_next);
+	if (!next)
+		return walk->torn_link ? PYTHON_FAILED : PYTHON_ABSENT;
+	python_enter(layout, walk, next);
 	return PYTHON_MORE;
 }
 
@@ -98,51 +144,59 @@ GLOBAL python_search_steps(void)
 
 /*
  * A thread that is starting or ending, or that runs only native code, would be sought in the whole
- * list each time. Its native stack gives it away: under one that has failed several searches in a
- * row, only the newest states are tried. A search can lose a race, so a few are still made in full.
+ * list each time. Its native stack gives it away: under one that was absent several times in a row,
+ * only the newest states are tried. A few searches are still made in full.
  */
-INLINE bool python_search(const struct runtime_scratch *runtime)
+INLINE int python_search(const struct runtime_scratch *runtime)
 {
 	int result = python_search_steps();
 	__u64 *bare = array_at(&bare_stacks, runtime->native % BARE_STACKS), misses;
 
-	if (!bare || result == PYTHON_FAILED)
-		return false;
+	if (!bare || result == PYTHON_FAILED || result == PYTHON_ABSENT)
+		return result;
 	misses = *bare - runtime->native;
 	misses = runtime->native && misses <= PYTHON_TRUSTED_MISSES ? misses : 0;
 	if (!result && misses == PYTHON_TRUSTED_MISSES && bpf_get_prandom_u32() % PYTHON_RECHECK)
-		return false;
+		return PYTHON_ABSENT;
 	for (int i = 1; i < PYTHON_THREAD_LOOPS && !result; i++)
 		result = python_search_steps();
-	if (result == PYTHON_FAILED && runtime->native && !pages.wanted)
+	if (result == PYTHON_ABSENT && runtime->native)
 		*bare = runtime->native + misses + (misses < PYTHON_TRUSTED_MISSES);
 	if (result == PYTHON_DONE && misses)
 		*bare = 0;
-	return result == PYTHON_DONE;
+	return result;
 }
 
-/* The newest interpreter comes first, so a thread inside a subinterpreter shows that one's code. */
+/*
+ * The newest interpreter comes first, so a thread inside a subinterpreter shows that one's code.
+ * PYTHON_MORE means that the list is longer than a search.
+ */
 GLOBAL python_find_thread(__u64 tid)
 {
 	struct runtime_scratch *runtime = get_runtime();
 	struct known_thread *known = array_at(&known_threads, tid % KNOWN_THREADS);
+	struct python_walk *walk;
 	__u64 newest, key;
+	int result;
 
 	if (!runtime || !known)
-		return false;
-	newest = read_user_word(runtime->base + runtime->info.python.interpreters);
+		return PYTHON_FAILED;
+	walk = &runtime->python;
+	walk->torn_link = 0;
+	newest = python_follow(walk, runtime->base + runtime->info.python.interpreters);
+	if (!newest)
+		return walk->torn_link ? PYTHON_FAILED : PYTHON_ABSENT;
 	key = hash_mix(runtime->seed + newest, tid);
 	if (known->key == key && python_try_thread(known->state))
-		return true;
-	if (!newest)
-		return false;
-	runtime->python.interpreter = newest;
-	runtime->python.thread = read_user_word(newest + runtime->info.python.interpreter_threads);
-	if (!python_search(runtime))
-		return false;
-	known->key = runtime->python.interpreter == newest ? key : 0;
-	known->state = runtime->python.thread;
-	return true;
+		return PYTHON_DONE;
+	walk->torn_link = 0;
+	python_enter(&runtime->info.python, walk, newest);
+	result = python_search(runtime);
+	if (result == PYTHON_DONE) {
+		known->key = walk->interpreter == newest ? key : 0;
+		known->state = walk->previous;
+	}
+	return result;
 }
 
 /* Finds a string's characters, and hashes them, or the last of them. False if it is no string. */
@@ -372,12 +426,29 @@ GLOBAL python_steps(void)
 	return result;
 }
 
+/* A search that has lost a race is made again. A sleeper's must not go by the same copies. */
+INLINE int python_find_thread_again(const struct python_walk *walk, __u32 tid)
+{
+	if (!settings.sleepers)
+		return python_find_thread(tid);
+	if (!pages.wanted) {
+		copy_page_again(walk->torn_state);
+		copy_page_again(walk->torn_link);
+	}
+	return PYTHON_FAILED;
+}
+
 INLINE void python_collect(struct runtime_scratch *runtime, __u32 tid)
 {
-	int result = PYTHON_MORE;
+	int result = python_find_thread(tid);
 
-	if (!python_find_thread(tid))
+	if (result == PYTHON_FAILED)
+		result = python_find_thread_again(&runtime->python, tid);
+	if (result != PYTHON_DONE) {
+		runtime->found.stop = result == PYTHON_ABSENT ? STOP_COMPLETE : STOP_INTERPRETER;
 		return;
+	}
+	result = PYTHON_MORE;
 	runtime->python.last_code = runtime->python.last_file = runtime->python.window_end = 0;
 	for (int i = 0; i < MAX_INTERPRETED_FRAMES / PYTHON_LOOP && !result; i++)
 		result = python_steps();

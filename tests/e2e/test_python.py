@@ -221,4 +221,26 @@ def test_threads_that_start_threads(python):
     """Until 3.12 a new thread's state bears its creator's id at first, and has no frame."""
     run = record("--off-cpu", "--runtime-internals", "--", python, CHAIN, "relay", 300, rate=())
     threads = run.folded.through("_PyEval_EvalFrameDefault").without("_start")
-    assert threads.through("relay") and not threads.without(method(python, "Thread._bootstrap"))
+    bare = threads.without(method(python, "Thread._bootstrap"))
+    assert threads.through("relay") and not bare.without("[truncated]")
+    assert bare.total < 0.02 * threads.total, bare
+
+
+def test_sleepers_beside_threads_that_end(python):
+    """The scan follows the interpreter's list through copies of pages, which soon are stale."""
+    with running(python, CHAIN, "churn", 600, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        run = record("--off-cpu", "--runtime-internals", "-d", 1, "-p", process.pid, rate=())
+    napping = run.folded.through("clock_nanosleep") or run.folded.through("select")
+    assert not napping.without("nap").without("[truncated]")
+    each = run.stats["duration_ns"] / 1000
+    assert napping.through("nap").total >= 0.98 * 200 * each, napping
+
+
+@pytest.mark.parametrize("mode", [[], ["--off-cpu"]], ids=["cpu", "off_cpu"])
+def test_thread_that_cannot_be_found_is_marked(python, mode):
+    with running(python, CHAIN, "torn", 600, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        run = record(*mode, "-d", "500ms", "-t", process.pid)
+    assert run.folded.through("_PyEval_EvalFrameDefault") and run.folded.whole == 0, run.folded
+    assert run.stats["truncated"]["interpreter_state"] > 0.9 * run.folded.total

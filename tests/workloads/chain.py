@@ -158,6 +158,32 @@ def relay(count):
         thread.join()
 
 
+def churn(seconds):
+    """Beside sleeping threads, newer ones end all the time."""
+    for _ in range(200):
+        threading.Thread(target=nap, args=[seconds], daemon=True).start()
+    print(flush=True)
+    while True:
+        relay(40)
+
+
+def torn(seconds):
+    """The newest state ends the interpreter's list, as one may that is freed during a search."""
+    import ctypes
+
+    def tear():
+        ctypes.pythonapi.PyThreadState_Get.restype = ctypes.c_void_p
+        links = (ctypes.c_uint64 * 2).from_address(ctypes.pythonapi.PyThreadState_Get())
+        links[:] = 1, 0
+        print(flush=True)
+        nap(seconds)
+
+    threading.Thread(target=tear).start()
+    while True:
+        spin(0.01)
+        nap(0.01)
+
+
 def main():
     globals()[sys.argv[1]](float(sys.argv[2]))
 
