@@ -1,4 +1,6 @@
 # One agent on each node. Put your own build of the Containerfile in place of the image.
+# Kubernetes before 1.30 refuses one field, and reads the annotation instead. There, apply this:
+#   sed /appArmorProfile/d daemonset.yaml
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -11,6 +13,8 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: stacktally
+      annotations:
+        container.apparmor.security.beta.kubernetes.io/stacktally: unconfined
     spec:
       hostPID: true
       automountServiceAccountToken: false
@@ -45,11 +49,21 @@ spec:
             # The default profiles deny bpf(2), and reading the /proc of processes outside.
             seccompProfile:
               type: Unconfined
-            appArmorProfile:
-              type: Unconfined
+            appArmorProfile: { type: Unconfined }
+            seLinuxOptions:
+              type: spc_t
             capabilities:
               drop: [ALL]
-              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG]
+              add:
+                - BPF
+                - PERFMON
+                - SYS_PTRACE
+                - DAC_READ_SEARCH
+                - CHECKPOINT_RESTORE
+                - SYSLOG
+                # These two are given up once sampling has begun.
+                - SYS_ADMIN # where perf_event_paranoid is above 2, as on Debian and Ubuntu
+                - SYS_RESOURCE # on Linux 5.10, which counts BPF maps as locked memory
           volumeMounts:
             - name: dumps
               mountPath: /var/lib/stacktally

@@ -17,7 +17,9 @@ from harness.run import OWN_PID_NAMESPACE
 
 PACKAGING = ROOT / "src/packaging"
 UNIT = (PACKAGING / "stacktally.service").read_text()
-CAPABILITIES = re.search("^AmbientCapabilities=(.*)", UNIT, re.M)[1].replace("CAP_", "").split()
+GRANTED = re.search("^AmbientCapabilities=(.*)", UNIT, re.M)[1].replace("CAP_", "").split()
+# That one is needed only where perf_event_paranoid is above 2. The packages' tests have such guests.
+CAPABILITIES = [name for name in GRANTED if name != "SYS_ADMIN"]
 AGENT_USER, OTHER_USER = 65534, 61000
 
 
@@ -63,7 +65,7 @@ def start_loads(home):
 
 @pytest.mark.parametrize("missing", [None, *CAPABILITIES])
 def test_capabilities(home, missing):
-    held = ",".join(["-all", *(f"+{name.lower()}" for name in CAPABILITIES if name != missing)])
+    held = ",".join(["-all", *(f"+{name.lower()}" for name in GRANTED if name != missing)])
     limits = [f"--{kind}={held}" for kind in ("inh-caps", "ambient-caps", "bounding-set")]
     agent = [*become(AGENT_USER), *limits, "--no-new-privs", home / "stacktally", "record"]
     options = [
@@ -163,8 +165,10 @@ def test_unit_under_systemd(home, cgroup):
 def test_daemonset_has_the_same_capabilities_and_working_arguments(program, tmp_path):
     pod = yaml.safe_load((PACKAGING / "daemonset.yaml").read_text())["spec"]["template"]["spec"]
     (container,) = pod["containers"]
-    assert pod["hostPID"] and container["securityContext"]["capabilities"]["add"] == CAPABILITIES
-    assert f"CapabilityBoundingSet={' '.join('CAP_' + name for name in CAPABILITIES)}\n" in UNIT
+    # A pod cannot set a limit on locked memory as the unit does, so its program raises it.
+    added = container["securityContext"]["capabilities"]["add"]
+    assert pod["hostPID"] and added == [*GRANTED, "SYS_RESOURCE"]
+    assert f"CapabilityBoundingSet={' '.join('CAP_' + name for name in GRANTED)}\n" in UNIT
     (mount,) = container["volumeMounts"]
     args = [
         a.replace(mount["mountPath"], str(tmp_path)).replace("$(NODE_NAME)", "node")
