@@ -88,12 +88,7 @@ LIBRARY_PACKAGES := libc6-dev libbpf-dev libelf-dev libdw-dev libiberty-dev libx
 	libdeflate-dev liblzma-dev libzstd-dev zlib1g-dev libcurl4-openssl-dev libncurses-dev libcapstone-dev libbz2-dev
 BUILD_PACKAGES := gcc clang bpftool $(LIBRARY_PACKAGES) $(CROSS_PACKAGES)
 
-define apt_install
-@command -v apt-get >/dev/null || \
-	{ echo "No apt-get here: docs/install.md lists other distributions' packages." >&2; exit 1; }
-apt-get update -qq
-DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(1)
-endef
+apt_install = src/packaging/apt-install.sh $(1)
 
 setup:
 	$(call apt_install,$(BUILD_PACKAGES))
@@ -134,5 +129,6 @@ include src/packaging/packaging.mk
 include tests/tests.mk
 include tests/runtimes.mk
 include tests/safety.mk
+include tests/packages.mk
 
 -include $(wildcard $(BUILD)/bpf/*.d $(BUILD)/src/*/*.d $(BUILD)/tests/*/*.d)
