@@ -16,7 +16,7 @@ OBJCOPY ?= llvm-objcopy
 AR := llvm-ar
 CROSS_PACKAGES := lld llvm
 
-unpack_sysroot = test -d $(SYSROOT) || src/packaging/unpack.sh bookworm \
+unpack_sysroot = test -d $(SYSROOT) || INDICES=build/indices src/packaging/unpack.sh bookworm \
 	$(subst x86_64,amd64,$(ARCH)) $(SYSROOT) libgcc-12-dev $(LIBRARY_PACKAGES)
 
 .PHONY: sysroot

@@ -93,9 +93,18 @@ deb: dist
 	cd $(DEB_TREE) && env -u MAKEFLAGS -u MAKELEVEL -u BUILD dpkg-buildpackage --build=binary --no-sign
 	cp $(BUILD)/deb/*.deb $(BUILD)
 
+# Only the sources that ask whether the build is static are compiled again.
+STATIC_OBJECTS := $(patsubst %.c,%.o,$(shell grep -l STATIC_BUILD $(SOURCES)))
+
+$(BUILD)/static/%.o: %.c $(BUILD)/%.o
+	@mkdir -p $(@D)
+	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -DSTATIC_BUILD -c -o $@ $<
+
 # The linker warns of dlopen and getpwnam, which the libraries name and this build never calls.
-static:
-	@$(MAKE) $(SUBMAKE) BUILD=$(BUILD)/static CPPFLAGS="$(CPPFLAGS) -DSTATIC_BUILD" \
-		LDFLAGS="$(LDFLAGS) -static" LIBS="$(LIBS) -lbz2" $(BUILD)/static/stacktally
+$(BUILD)/static/stacktally: $(STATIC_OBJECTS:%=$(BUILD)/static/%) \
+		$(filter-out $(BUILD)/src/api/% $(STATIC_OBJECTS:%=$(BUILD)/%),$(OBJECTS))
+	$(CC) $(CFLAGS) $(LDFLAGS) -static -o $@ $^ $(LIBS) -lbz2 -lncursesw -ltinfo
+
+static: $(BUILD)/static/stacktally
 	$(OBJCOPY) --strip-debug $(BUILD)/static/stacktally $(BUILD)/stacktally-static
 	CC="$(CC)" SYSROOT="$(SYSROOT)" src/packaging/notices.sh $(VERSION) > $(BUILD)/stacktally-static.NOTICES

@@ -4,6 +4,7 @@
 # Unpacks Debian's packages, with what they depend on, into a new FOLDER. Nothing is installed, and
 # the mirrors are those that this machine's apt uses. Of a kernel, only its own parts are taken.
 # FOLDER/owners has a line for each file: its name, its package, and that one's source and version.
+# If INDICES names a folder, apt's indices are kept there for the next call.
 set -eu
 suite=$1 architecture=$2 folder=$3
 shift 3
@@ -21,24 +22,33 @@ fi
 mkdir -p "$(dirname "$folder")"
 work=$(realpath "$(mktemp -d "$folder.XXXXXX")")
 trap 'rm -rf "$work"' EXIT
-mkdir -p "$work/lists/partial" "$work/archives/partial" "$work/none" "$work/root/usr/lib"
+index=$(realpath -m "${INDICES:-$work}/$suite-$architecture")
+mkdir -p "$index/lists/partial" "$work/archives/partial" "$index/none" "$work/root/usr/lib"
+exec 9>"$index/lock"
+flock 9
 ln -s usr/lib "$work/root/lib"
-: >"$work/status"
 source="deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]"
-echo "$source $main $suite main" >"$work/sources.list"
+sources="$source $main $suite main"
 case $suite in
 *-backports) ;;
-*) [ -z "$security" ] || echo "$source $security $suite-security main" >>"$work/sources.list" ;;
+*) [ -z "$security" ] || sources="$sources
+$source $security $suite-security main" ;;
 esac
+# apt builds its cache again if either file has been touched.
+if [ "$sources" != "$(cat "$index/sources.list" 2>/dev/null)" ]; then
+	echo "$sources" >"$index/sources.list"
+	: >"$index/status"
+fi
 
 apart() {
 	tool=$1
 	shift
-	"$tool" -q -o "Dir::State::lists=$work/lists" -o "Dir::State::status=$work/status" \
-		-o "Dir::Cache=$work" -o "Dir::Cache::archives=$work/archives" -o Dir::Cache::pkgcache=cache.bin \
-		-o "Dir::Etc::sourcelist=$work/sources.list" -o "Dir::Etc::sourceparts=$work/none" \
+	"$tool" -q -o "Dir::State::lists=$index/lists" -o "Dir::State::status=$index/status" \
+		-o "Dir::Cache=$index" -o "Dir::Cache::archives=$work/archives" -o Dir::Cache::pkgcache=cache.bin \
+		-o "Dir::Etc::sourcelist=$index/sources.list" -o "Dir::Etc::sourceparts=$index/none" \
 		-o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture" \
 		-o Acquire::Languages=none -o Acquire::Check-Valid-Until=false -o Acquire::Retries=3 \
+		-o Acquire::GzipIndexes=false -o Dir::Cache::srcpkgcache= \
 		-o APT::Sandbox::User=root -o Debug::NoLocking=true "$@"
 }
 
@@ -57,6 +67,7 @@ case $1 in
 linux-image-*) (cd "$work/archives" && apart apt-get download $(kernel_parts "$1" | sort -u)) ;;
 *) apart apt-get install --yes --download-only --no-install-recommends "$@" ;;
 esac >/dev/null
+flock -u 9
 for archive in "$work"/archives/*.deb; do
 	# shellcheck disable=SC2016 # the fields are dpkg's
 	owner=$(dpkg-deb --show --showformat '${Package} ${source:Package} ${source:Version}' "$archive")
