@@ -7,6 +7,7 @@
 #include "format/format.h"
 #include "load/load.h"
 #include "perfdata/tasks.h"
+#include "profile/filter.h"
 
 #define ROUNDS 150
 
@@ -185,6 +186,34 @@ TEST(folded_comes_back_sorted_and_totals_agree)
 	}
 }
 
+static void assert_filtered(const char *folded, const struct filter *filter, const char *expected)
+{
+	scoped(profile_free) struct profile profile = { 0 };
+	autovec struct buffer file = { 0 }, text = { 0 };
+
+	buffer_text(&file, folded);
+	assert_ok(read_back(&file, &profile));
+	assert_ok(filter_apply(filter, &plain.view, &profile));
+	text = written(&profile, "folded", &plain);
+	assert_string_equal(text.at, expected);
+}
+
+TEST(fractions_are_rounded_to_the_nearest_count)
+{
+	assert_filtered("p;a 0.49\np;b 0.5\np;c 2.499\np;d 2.50\np;e 2.9\np;f 2.\n",
+			&(struct filter){ 0 }, "p;b 1\np;c 2\np;d 3\np;e 3\np;f 2\n");
+}
+
+TEST(filters_keep_what_is_just_at_their_limit)
+{
+	static const char folded[] = "p;d 3\np;c 4\np;b 2\np;b 2\np;a 5\n";
+
+	assert_filtered(folded, &(struct filter){ .min_count = 4 }, "p;a 5\np;b 4\np;c 4\n");
+	assert_filtered(folded, &(struct filter){ .min_count = 5 }, "p;a 5\n");
+	assert_filtered(folded, &(struct filter){ .top = 2 }, "p;a 5\np;b 4\n");
+	assert_filtered(folded, &(struct filter){ .top = 4 }, "p;a 5\np;b 4\np;c 4\np;d 3\n");
+}
+
 static struct buffer unzipped(const struct buffer *zipped)
 {
 	autoclose int fd = memory_file(zipped->at, zipped->len);
@@ -259,4 +288,6 @@ TEST(later_mappings_replace_what_they_overlap)
 }
 
 RUN_TESTS(T(pprof_loses_nothing), T(folded_comes_back_sorted_and_totals_agree),
-	  T(damaged_input_is_read_or_refused), T(later_mappings_replace_what_they_overlap))
+	  T(damaged_input_is_read_or_refused), T(later_mappings_replace_what_they_overlap),
+	  T(fractions_are_rounded_to_the_nearest_count),
+	  T(filters_keep_what_is_just_at_their_limit))

@@ -117,6 +117,21 @@ TEST(saved_frame_pointer_is_restored_for_the_caller)
 	assert_int_equal(frame_at(3), IN(3) - 1);
 }
 
+TEST(third_register_is_restored_for_a_caller_whose_frame_it_holds)
+{
+	struct unwind_rule saves = plain_rule(REG_SP, 16), loses = plain_rule(REG_SP, 16);
+
+	rule_save_at(&saves, TRACK_THIRD, -16);
+	loses.how[TRACK_THIRD] = SAVED_LOST;
+	FUNCTIONS(saves, loses, plain_rule(REG_THIRD, 16), END);
+	memory[0] = SLOT(100);
+	memory[1] = IN(2);
+	memory[101] = IN(3);
+	assert_int_equal(walk_from(IN(0), 0), STOP_COMPLETE);
+	assert_int_equal(frame_at(2), IN(3) - 1);
+	assert_int_equal(walk_from(IN(1), 0), STOP_UNSUPPORTED);
+}
+
 TEST(plt_stub_before_and_after_its_push)
 {
 	struct unwind_rule stub = plain_rule(REG_SP, 8);
@@ -204,4 +219,5 @@ RUN_TESTS(T(table_finds_every_row_and_gap), T(return_address_past_the_end_belong
 	  T(saved_frame_pointer_is_restored_for_the_caller), T(plt_stub_before_and_after_its_push),
 	  T(signal_frame_holds_the_registers_where_the_c_library_says),
 	  T(each_way_to_fail_has_its_cause), T(random_rules_and_stacks_end),
-	  T(two_counters_do_not_cancel_in_a_hash))
+	  T(two_counters_do_not_cancel_in_a_hash),
+	  T(third_register_is_restored_for_a_caller_whose_frame_it_holds))

@@ -47,6 +47,23 @@ TEST(folded_is_sorted_merged_and_unambiguous)
 			    "[unknown];new\\x0aline 6\np;main;a:b 5\np;main;z 5\nworker #1 5\n");
 }
 
+/* Without cob=, a reader looks for the callee in the caller's binary, and finds two functions. */
+TEST(callgrind_names_the_binary_of_a_callee)
+{
+	scoped(profile_free) struct profile profile;
+	autofree char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	profile_init(&profile);
+	add(&profile, "p", "main@/app|read@/libc", 3);
+	assert_ok(callgrind_write(out, &profile, &options));
+	fclose(out);
+	assert_non_null(strstr(text, "\nob=(2)\nfl=(1)\nfn=(3)\n0 0\n"
+				     "cob=(3) /libc\ncfi=(1)\ncfn=(4) read\ncalls=3 0\n0 3\n"
+				     "\nob=(3)\nfl=(1)\nfn=(4)\n0 3\n"));
+}
+
 static void assert_node(const struct graph *graph, const char *name, uint64_t self, uint64_t total)
 {
 	uint64_t incoming = 0, found = 0;
@@ -84,4 +101,4 @@ TEST(graph_counts_a_function_once_in_each_sample)
 }
 
 RUN_TESTS(T(folded_is_sorted_merged_and_unambiguous),
-	  T(graph_counts_a_function_once_in_each_sample))
+	  T(graph_counts_a_function_once_in_each_sample), T(callgrind_names_the_binary_of_a_callee))
