@@ -13,7 +13,7 @@ CONDA_PYTHONS = $(PYTHON_VERSIONS:%=$(abspath $(BUILD))/pythons/%/bin/python3)
 setup-dev: setup-py-spy
 
 setup-py-spy:
-	$(call apt_install,python3-venv ca-certificates)
+	$(call apt_install_missing,python3-venv ca-certificates)
 	$(call install_tool,py-spy,$(PY_SPY))
 
 $(abspath $(BUILD))/pythons/%/bin/python3:

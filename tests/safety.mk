@@ -2,7 +2,7 @@
 
 TEST_PACKAGES += libclang-rt-dev
 
-.PHONY: fuzz check-fuzz fuzzer stress check-sanitized check-asan check-tsan sanitized-program
+.PHONY: fuzz check-fuzz fuzzer fuzz-programs stress check-sanitized check-asan check-tsan sanitized-program
 
 FUZZ_TARGETS ?= cfi gopclntab code walk elf perf_data perf_script folded pprof answer wire \
 	perf_map jitdump function kallsyms config arm64_cfi arm64_code arm64_walk
@@ -24,10 +24,12 @@ $(BUILD)/tests/fuzz/fuzzer_arm64: tests/fuzz/main.c tests/fuzz/unwind.c $(ARM64_
 
 $(FUZZ)/seeds: tests/fuzz/seeds.py | $(BUILD)/stacktally
 	rm -rf $@ $@.new
-	$(PYTHON_ENV) $(PYTHON) $< $@.new
+	$(PYTHON_ENV) $(call within,600) $(PYTHON) $< $@.new
 	mv $@.new $@
 
-fuzzer: $(FUZZ)/seeds
+fuzzer: $(FUZZ)/seeds fuzz-programs
+
+fuzz-programs:
 	@$(MAKE) $(SUBMAKE) -s $(SANITIZED_BUILD) $(FUZZ)/fuzzer $(FUZZ)/fuzzer_arm64
 
 fuzz: fuzzer
@@ -36,11 +38,11 @@ fuzz: fuzzer
 			-max_total_time=$(FUZZ_SECONDS) || status=1; \
 	done; exit $$status
 
-check-fuzz: fuzzer
-	@rm -rf $(FUZZ)/brief; for target in $(FUZZ_TARGETS); do \
-		tests/fuzz/run.sh $(FUZZ) $$target $(FUZZ)/brief/$$target \
-			-seed=1 -reload=0 -runs=$(FUZZ_RUNS) || exit; \
-	done
+check-fuzz: $(FUZZ_TARGETS:%=check-fuzz-%)
+
+check-fuzz-%: fuzzer
+	@rm -rf $(FUZZ)/brief/$*
+	@tests/fuzz/run.sh $(FUZZ) $* $(FUZZ)/brief/$* -seed=1 -reload=0 -runs=$(FUZZ_RUNS)
 
 stress: all
 	$(PYTEST) tests/stress

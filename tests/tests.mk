@@ -4,6 +4,11 @@ PYTHON ?= /usr/bin/python3
 PYTHON_ENV = BUILD=$(BUILD) GPROF2DOT=$(GPROF2DOT) NODE_PATH=$(NODE_MODULES) \
 	PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests
 PYTEST = $(PYTHON_ENV) $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
+# Most end-to-end tests wait much of their time, so more of them run at once than there are CPUs.
+WORKERS ?= $(shell cpus=$$(nproc); echo $$((cpus < 4 ? 2 * cpus + 1 : 8)))
+PARALLEL = -n $(WORKERS) --dist loadgroup
+# The deadline, in seconds, of what pytest does not run.
+within = timeout --foreground --verbose --kill-after 10 $1
 tool = $(shell command -v $1 || echo $(abspath $(BUILD))/tools/$1/bin/$1)
 RUFF ?= $(call tool,ruff)
 GPROF2DOT ?= $(call tool,gprof2dot)
@@ -11,11 +16,11 @@ NODE_MODULES ?= $(abspath $(BUILD))/tools/node/node_modules
 # Newer ones need a later Node.js than Debian 12 has.
 PLAYWRIGHT := playwright-core@1.55.1
 PRETTIER = $(BUILD)/tools/prettier/node_modules/.bin/prettier --print-width 110 --log-level warn
-SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 # The unit tests and the fuzzer share these objects.
 SANITIZED_BUILD = BUILD=$(BUILD)/sanitized CC=$(CLANG) CFLAGS="$(SANITIZE) -fsanitize=fuzzer-no-link"
 
-TEST_PACKAGES := libcmocka-dev python3-pytest valgrind \
+TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist valgrind \
 	redis-server nginx-light postgresql wrk openssl perl sqlite3 xz-utils \
 	g++ gcc-12-multilib musl-tools lld mold llvm dwz golang-go rustc nodejs \
 	libgmp-dev libfuse3-dev libc6-dbg libdebuginfod1 libgcrypt20 \
@@ -33,8 +38,8 @@ BENCH_PROGRAMS := $(BUILD)/tests/bench/cfi_table $(BUILD)/tests/bench/stackid $(
 C_FILES := $(wildcard bpf/*.[ch] vmlinux/*.h include/*.h src/*/*.[ch] tests/*/*.[ch] tests/*/*.cpp)
 JS_FILES := $(wildcard src/page/*.js tests/*/*.js)
 
-.PHONY: setup-dev setup-lint setup-bench check check-unit check-e2e check-kernels check-packages check-readme soak run-unit-tests bench \
-	lint lint-format lint-scripts lint-page lint-warnings format
+.PHONY: apt-install setup-dev setup-lint setup-bench check check-unit check-e2e check-kernels check-packages check-readme soak \
+	test-programs build-unit-tests run-unit-tests run-guests bench lint lint-format lint-scripts lint-page lint-warnings format
 
 # For the Python programs that Debian 12 does not have.
 define install_tool
@@ -44,41 +49,63 @@ elif command -v micromamba >/dev/null; then \
 else $(PYTHON) -m venv $(BUILD)/tools/$1 && $(BUILD)/tools/$1/bin/pip install -q $1; fi
 endef
 
-define npm_install
-$(if $(shell command -v npm),,$(call apt_install,npm))
-npm install --silent --no-save --ignore-scripts --prefix $1 $2
+# Spares an apt-get update where nothing is missing.
+define apt_install_missing
+@if dpkg-query --show -f '$${db:Status-Status}\n' $1 2>&1 | grep -qvx installed; then \
+	$(MAKE) --no-print-directory apt-install PACKAGES="$1"; fi
 endef
 
+define npm_install
+@command -v npm >/dev/null || $(MAKE) --no-print-directory apt-install PACKAGES=npm
+@grep -qs '"version": "$(lastword $(subst @, ,$2))"' $1/node_modules/$(firstword $(subst @, ,$2))/package.json || \
+	npm install --silent --no-save --ignore-scripts --prefix $1 $2
+endef
+
+apt-install:
+	$(call apt_install,$(PACKAGES))
+
 setup-dev:
-	$(call apt_install,$(BUILD_PACKAGES) $(TEST_PACKAGES) $(NEWEST_CLANG))
+	$(call apt_install,$(BUILD_PACKAGES) $(TEST_PACKAGES))
+	$(call apt_install_missing,$(NEWEST_CLANG))
 	$(call npm_install,$(dir $(NODE_MODULES)),$(PLAYWRIGHT))
 	$(call install_tool,gprof2dot,$(GPROF2DOT))
 
 setup-lint:
-	$(call apt_install,$(LINT_PACKAGES) python3-venv)
+	$(call apt_install_missing,$(LINT_PACKAGES) python3-venv)
 	$(call install_tool,ruff,$(RUFF))
 	$(call npm_install,$(BUILD)/tools/prettier,prettier@3.3.3)
 
-# One after the other: the end-to-end tests count on having the CPUs.
+# One after the other: some end-to-end tests need the machine to themselves.
 check:
 	@$(MAKE) $(SUBMAKE) check-unit
 	@$(MAKE) $(SUBMAKE) check-fuzz
 	@$(MAKE) $(SUBMAKE) check-e2e
 
-check-unit:
-	@$(MAKE) $(SUBMAKE) -s $(SANITIZED_BUILD) run-unit-tests
+# What check would build, so that .ci/run can do it beside lint.
+test-programs: all fuzzer
+	@$(MAKE) $(SUBMAKE) -s $(SANITIZED_BUILD) build-unit-tests
 
-run-unit-tests: $(UNIT_TESTS)
-	status=0; for test in $^; do $$test || status=1; done; exit $$status
+check-unit:
+	@$(MAKE) $(SUBMAKE) -s --keep-going --output-sync $(SANITIZED_BUILD) run-unit-tests
+
+build-unit-tests: $(UNIT_TESTS)
+
+run-unit-tests: $(UNIT_TESTS:%=%.run)
+
+$(BUILD)/tests/unit/%.run: $(BUILD)/tests/unit/%
+	$(call within,600) $< 2>&1
 
 check-e2e: all
-	$(PYTEST) tests/e2e
+	$(PYTEST) $(PARALLEL) tests/e2e
 
 check-kernels: all
 	@$(MAKE) $(SUBMAKE) -s ARCH=arm64 sysroot
 	@$(MAKE) $(SUBMAKE) -s ARCH=arm64 BUILD=$(BUILD)/arm64 WERROR=-Werror $(BUILD)/arm64/stacktally
 	@$(MAKE) $(SUBMAKE) -s $(BUILD)/tests/unit/arm64_cfi
-	$(BUILD)/tests/unit/arm64_cfi
+	$(call within,600) $(BUILD)/tests/unit/arm64_cfi
+	@$(MAKE) $(SUBMAKE) -s run-guests
+
+run-guests:
 	$(PYTEST) tests/kernels
 
 # arm64's unwinder, run on this machine against arm64's libraries.
@@ -129,7 +156,7 @@ lint-page:
 	tsc -p src/page
 
 lint-warnings: $(SKELETON)
-	@$(MAKE) $(SUBMAKE) -s BUILD=$(BUILD)/gcc CC=gcc WERROR=-Werror all
+	@$(MAKE) $(SUBMAKE) -s BUILD=$(BUILD)/gcc CC=gcc CFLAGS=-O2 WERROR=-Werror all
 	$(CLANG) $(SOURCE_FLAGS) $(WARNINGS) -Werror -fsyntax-only $(SOURCES)
 
 # The analyzer explores each function up to the budget of its own shallow mode.

@@ -6,6 +6,7 @@ of its own. What the manual makes up (PIDs, hosts, files) is made real, and long
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -50,12 +51,17 @@ def lay_out(program):
         pprof.write(Path(name), {"app;main;work": 9000}, start=start, seconds=900)
 
 
+def is_sampling(command):
+    """Whether it profiles what runs already."""
+    return re.search(r"stacktally (record|top) ", command + " ") and " -- " not in command
+
+
 def make_real(command, made_up):
     command = re.sub(r"^sudo ", "", command)
     command = re.sub(r" +# .*", "", command)
     for pattern, real in made_up.items():
         command = re.sub(pattern, real, command)
-    if re.search(r"stacktally (record|top) ", command + " ") and " -- " not in command:
+    if is_sampling(command):
         command = re.sub(r"(record|top)\b", r"\1 -d 0.3", re.sub(r" -d \w+", "", command), count=1)
     return command
 
@@ -80,6 +86,7 @@ def main(program, cgroup):
         }
         for command in sys.stdin.read().splitlines():
             real = ["bash", "-o", "pipefail", "-c", make_real(command, made_up)]
+            load.send_signal(signal.SIGCONT if is_sampling(command) else signal.SIGSTOP)
             done = subprocess.run(
                 real, env=env, capture_output=True, stdin=subprocess.DEVNULL, timeout=120
             )

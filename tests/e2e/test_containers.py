@@ -1,14 +1,17 @@
 """Containers, made here from the parts that the runtimes use."""
 
+import secrets
 import shutil
 import signal
 import subprocess
 
 import pytest
 
-from harness.run import Recorder, record, running, stacktally
+from harness.clocks import until
+from harness.run import Recorder, child_named, record_for, running, stacktally
 
-ONE, TWO = "1a" * 32, "2b" * 32
+# --container looks through all of the host's cgroups, where other tests have theirs.
+ONE, TWO = secrets.token_hex(32), secrets.token_hex(32)
 POD = "0f9c1e52-7d3b-4c8a-9e21-5b6a7c8d9e0f"
 DOCKER = f"system.slice/docker-{ONE}.scope"
 KUBERNETES = f"kubepods.slice/kubepods-pod{POD.replace('-', '_')}.slice/cri-containerd-{TWO}.scope"
@@ -54,11 +57,14 @@ def test_two_containers_with_different_binaries_at_one_path(container, cgroup):
 
 def test_container_as_target_and_as_filter(container, cgroup):
     with (
-        running(*container("one", DOCKER, "/bin/app", 600)),
-        running(*container("two", KUBERNETES, "/bin/app", 600)),
+        running(*container("one", DOCKER, "/bin/app", 600)) as one,
+        running(*container("two", KUBERNETES, "/bin/app", 600)) as two,
     ):
-        target = record("-d", "1s", "--container", ONE[:12])
-        filtered = record("-d", "500ms", "--cgroup", cgroup.path, "--where", "container=2b2b*")
+        apps = [until(lambda pid=each.pid: child_named(pid, "app")) for each in (one, two)]
+        target = record_for(0.3, apps, "--container", ONE[:12])
+        filtered = record_for(
+            0.3, apps, "--cgroup", cgroup.path, "--where", f"container={TWO[:4]}*"
+        )
     assert target.folded.through("one") and not target.folded.through("two")
     assert filtered.folded.through("two") and not filtered.folded.through("one")
     assert filtered.stats["filtered"] > 100
@@ -83,6 +89,6 @@ def test_process_that_is_gone_is_found_through_its_container(container, cgroup):
 
 def test_ambiguous_container_id(cgroup):
     cgroup.enter(f"docker-{ONE}.scope")
-    cgroup.enter(f"docker-{ONE[:-1]}f.scope")
+    cgroup.enter(f"docker-{ONE[:32]}{TWO[32:]}.scope")
     done = stacktally("record", "-d", "1", "--container", ONE[:20])
     assert done.returncode == 1 and "2 containers" in done.stderr

@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 from harness.agent import DUMP, Agent, is_alive, sum_of, until
+from harness.clocks import Ticks, wait_for_cpu
 from harness.folded import Folded
 from harness.ingest import Ingest
 from harness.loaded import bpf_objects, is_loaded
@@ -23,10 +24,12 @@ from harness.programs import sh
 from harness.run import OWN_PID_NAMESPACE, refusal, report, running, stacktally
 from harness.stamped import stamp
 
+NO_CUT = "24h"  # intervals follow the clock, so a shorter one would often end within a test
+
 
 @pytest.fixture
 def load(program):
-    with running(program("split.c"), 6000) as process:
+    with running(program("trickle.c")) as process:
         yield process.pid
 
 
@@ -41,14 +44,16 @@ def small_disk(path, size):
 
 
 def test_dumps_add_up_to_the_load(program, tmp_path):
-    with Agent(tmp_path, "--hostname", "web-1", "--", program("split.c"), 5, hertz=999) as agent:
+    split, ticks = program("split.c"), Ticks()
+    with Agent(tmp_path, "--hostname", "web-1", "--", split, 5, hertz=999) as agent:
         stats = agent.finish(None)
     folded, whole = agent.files(), sum_of(agent.files())
     assert len(folded) >= 5 and {DUMP.fullmatch(path.name)[1] for path in folded} == {"web-1"}
     assert [p.name.removesuffix(".pb.gz") for p in agent.files("pb.gz")] == [p.stem for p in folded]
     assert {stat.S_IMODE(path.stat().st_mode) & 0o027 for path in agent.dumps.iterdir()} == {0}
     assert whole.total == stats["written"] == stats["samples"]
-    assert whole.through("main").total == pytest.approx(5 * 999, rel=0.04) and whole.whole > 0.99
+    ticks.assert_samples(whole.through("main").total, 5, rel=0.04)
+    assert whole.whole > 0.99
     assert Folded.parse(report(agent.dumps)).stacks == whole.stacks
     assert Folded.parse(report(*agent.dumps.iterdir())).stacks == whole.stacks
     assert Folded.parse(report(agent.dumps, "--group-by", "host")).roots == {"web-1"}
@@ -77,7 +82,7 @@ def test_no_sample_is_lost_or_repeated_at_many_cuts(program, cgroup, tmp_path):
             "cgroup",
             "--no-inline",
             "-U",
-            interval="1h",
+            interval=NO_CUT,
             hertz=4999,
         ) as agent,
     ):
@@ -194,6 +199,7 @@ def test_full_disk_delays_dumps(load, tmp_path):
     assert len(agent.warnings) == 1 and "No space left" in agent.warnings[0]
 
 
+@pytest.mark.early
 def test_full_disk_drops_and_counts_what_does_not_fit_in_memory(program, tmp_path):
     with (
         small_disk(tmp_path / "disk", "4k") as disk,
@@ -217,35 +223,30 @@ def test_disk_that_stays_full_keeps_the_newest_and_warns_once(load, tmp_path):
         agent.wait_for("dumps_total")
         (disk / "filler").write_bytes(bytes(4096))
         until(lambda: agent.metrics["files_deleted_total"] > 2)
-        while agent.metrics["dumps_waiting"] < 5:
-            subprocess.run(
-                ["dd", "if=/dev/zero", f"of={disk}/filler", "oflag=append", "conv=notrunc"],
-                capture_output=True,
+        fill = ["dd", "if=/dev/zero", f"of={disk}/filler", "oflag=append", "conv=notrunc"]
+        until(
+            lambda: (
+                subprocess.run(fill, capture_output=True) and agent.metrics["dumps_waiting"] >= 5
             )
+        )
         assert agent.files("pb.gz") and len(agent.warnings) == 1
 
 
 def test_large_dump_is_not_held_in_memory(program, tmp_path):
     long_names = [f"-D{name}={name * 100}" for name in ("left", "right", "turn")]
-    options = [
-        "--max-memory",
-        "32M",
-        "--no-inline",
-        "-U",
-        "--",
-        program("maze.c", *long_names),
-        3,
-        50,
-    ]
-    with Agent(tmp_path, *options, interval="1h", hertz=1999) as agent:
-        agent.wait_for("dumps_total")
+    options = ["--max-memory", "32M", "--no-inline", "-U"]
+    with (
+        running(program("maze.c", *long_names), 600, 50) as busy,
+        Agent(tmp_path, *options, "-p", busy.pid, interval=NO_CUT, hertz=1999) as agent,
+    ):
+        wait_for_cpu(3, busy.pid)
+        os.kill(busy.pid, signal.SIGSTOP)
+        agent.process.send_signal(signal.SIGUSR1)
+        until(lambda: agent.metrics["dumps_total"])
         status = Path(f"/proc/{agent.process.pid}/status").read_text()
-        agent.finish(None)
-    assert (
-        int(status.split("VmHWM:")[1].split()[0]) * 1024
-        < 32 << 20
-        < agent.files()[0].stat().st_size
-    )
+        agent.finish()
+    peak = int(status.split("VmHWM:")[1].split()[0]) * 1024
+    assert peak < 32 << 20 < agent.files()[0].stat().st_size
 
 
 def test_removed_folder_comes_back(load, tmp_path):
@@ -259,23 +260,26 @@ def test_removed_folder_comes_back(load, tmp_path):
 
 
 def test_stopped_agent_counts_each_sample_once(program, tmp_path):
-    with Agent(tmp_path, "--", program("split.c"), 4, hertz=999) as agent:
+    split, ticks = program("split.c"), Ticks()
+    with Agent(tmp_path, "--", split, 4, hertz=999) as agent:
         agent.wait_for("dumps_total")
         agent.process.send_signal(signal.SIGSTOP)
         time.sleep(2.5)
         agent.process.send_signal(signal.SIGCONT)
         stats = agent.finish(None)
-    whole = sum_of(agent.files())
-    assert whole.total == stats["samples"] == pytest.approx(4 * 999, rel=0.04)
+    assert sum_of(agent.files()).total == stats["samples"]
+    ticks.assert_samples(stats["samples"], 4, rel=0.04)
 
 
 def test_overflow_is_counted_and_memory_stays_bounded(program, tmp_path):
     with (
         running(program("maze.c"), 600, 24) as busy,
-        Agent(tmp_path, "-p", busy.pid, "--max-memory", "32M", interval="1h", hertz=9999) as agent,
+        Agent(
+            tmp_path, "-p", busy.pid, "--max-memory", "32M", interval=NO_CUT, hertz=9999
+        ) as agent,
     ):
         agent.process.send_signal(signal.SIGSTOP)
-        time.sleep(6)
+        wait_for_cpu(6, busy.pid)
         agent.process.send_signal(signal.SIGCONT)
         agent.wait_for("dumps_early_total", 3)
         metrics, stats = agent.metrics, agent.finish()
@@ -289,7 +293,7 @@ def test_worker_is_replaced(program, cgroup, tmp_path, fault):
     with Agent(tmp_path, "--cgroup", cgroup.path) as agent:
         (worker,) = agent.children("stacktally-work")
         os.kill(worker, fault)
-        with running(*cgroup.enter(), program("split.c", "-DHEAVY=afterwards"), 600):
+        with running(*cgroup.enter(), program("trickle.c", "-Dheavy=afterwards")):
             until(lambda: sum_of(agent.files()).through("_start").through("main", "afterwards"))
         (successor,) = agent.children("stacktally-work")
         assert "bpf-map" not in Path(f"/proc/{successor}/maps").read_text()
@@ -301,8 +305,8 @@ def test_binary_whose_parser_failed_is_tried_again(program, cgroup, tmp_path):
     with Agent(tmp_path, "--cgroup", cgroup.path) as agent:
         (worker,) = agent.children("stacktally-work")
         resource.prlimit(worker, resource.RLIMIT_FSIZE, (0, 0))
-        with running(*cgroup.enter(), program("split.c"), 600):
-            until(lambda: any("split: " in warning for warning in agent.warnings))
+        with running(*cgroup.enter(), program("trickle.c")):
+            until(lambda: any("trickle: " in warning for warning in agent.warnings))
             os.kill(worker, signal.SIGKILL)
             assert not sum_of(agent.files()).through("heavy")
             until(lambda: sum_of(agent.files()).through("_start").through("main", "heavy"))
@@ -312,7 +316,7 @@ def test_binary_whose_parser_failed_is_tried_again(program, cgroup, tmp_path):
 def test_binary_without_room_gets_that_of_one_that_has_ended(program, cgroup, tmp_path):
     big = program("stamped.c", "-DFILLERS=60000")  # the symbols of two fit, and not those of three
     names = [stamp(big, tmp_path / f"big{number}", number) for number in range(3)]
-    with Agent(tmp_path, "--cgroup", cgroup.path, "--max-memory", "32M", interval="1h") as agent:
+    with Agent(tmp_path, "--cgroup", cgroup.path, "--max-memory", "32M", interval=NO_CUT) as agent:
 
         def next_interval():
             time.sleep(0.5)
@@ -337,13 +341,13 @@ def test_deleted_binary_keeps_its_names_and_is_let_go(program, cgroup, tmp_path)
         small_disk(tmp_path / "disk", "4m") as disk,
         Agent(tmp_path, "--cgroup", cgroup.path) as agent,
     ):
-        app = shutil.copy(program("split.c", "-g"), disk / "app")
-        with running(*cgroup.enter(), app, 600):
+        app = shutil.copy(program("trickle.c", "-g"), disk / "app")
+        with running(*cgroup.enter(), app):
             agent.wait_for("dumps_total", 2)
             os.unlink(app)
             agent.wait_for("dumps_total", 4)
             late = agent.files("pb.gz")[-1]
-        assert "split.c" in report(late, "-f", "callgrind") and "main;heavy" in report(late)
+        assert "trickle.c" in report(late, "-f", "callgrind") and "main;heavy" in report(late)
         agent.wait_for("dumps_total", 3)
         assert not [link for link in agent.descriptors() if link.startswith(str(disk))]
         sh("mount", "-o", "remount,ro", disk)  # refused while a deleted file is held
@@ -374,7 +378,9 @@ def test_cpu_limit_lowers_the_rate_and_dumps_record_it(program, tmp_path):
     assert len(agent.warnings) == 1 and "--max-cpu" in agent.warnings[0]
 
 
+@pytest.mark.alone
 def test_cpu_time_survives_a_change_of_rate(program, tmp_path):
+    """The limit is a share of the wall clock, which only a load with a whole CPU passes."""
     options = ["--max-cpu", "3%", "--no-inline", "-U", "--", program("shapes.c"), "deep", 6, 900]
     with Agent(tmp_path, *options, hertz=1999) as agent:
         agent.finish(None)

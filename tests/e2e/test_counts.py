@@ -5,14 +5,16 @@ import subprocess
 
 import pytest
 
+from harness.clocks import Ticks
 from harness.folded import ENTRIES
-from harness.run import Recorder, record, running
+from harness.run import Recorder, record, record_for, running
 from harness.servers import SERVERS, loaded_server
 
 
 def test_three_seconds_split_three_to_one(program):
-    run = record("--", program("split.c"), 3)
-    assert run.stats["samples"] == pytest.approx(2997, rel=0.05)
+    split, ticks = program("split.c"), Ticks()
+    run = record("--", split, 3)
+    ticks.assert_samples(run.stats["samples"], 3)
     assert run.stats["written"] == run.stats["samples"]
     assert run.folded.roots == {"split"}
     assert run.folded.share("main", "heavy") == pytest.approx(0.75, abs=0.03)
@@ -66,7 +68,7 @@ def test_full_ring_is_a_counted_loss():
 @pytest.mark.parametrize("server", SERVERS)
 def test_stock_servers_are_whole(server, cgroup):
     with loaded_server(server, cgroup):
-        run = record("-d", "3s", "--cgroup", cgroup.path)
+        run = record_for(1.5, [cgroup], "--cgroup", cgroup.path)
     # Being unmarked is not enough: the stack must begin where a thread does.
     rooted = run.folded.where(lambda stack: stack[1] in ENTRIES or stack[2] == "__libc_start_main")
     assert run.stats["samples"] > 500
@@ -75,14 +77,16 @@ def test_stock_servers_are_whole(server, cgroup):
 
 
 def test_count_sets_the_period(program):
-    run = record("--", program("split.c"), 1, rate=("-c", 2_000_000))
-    assert run.stats["samples"] == pytest.approx(500, rel=0.05)
+    split, ticks = program("split.c"), Ticks()
+    run = record("--", split, 1, rate=("-c", 2_000_000))
+    ticks.assert_samples(run.stats["samples"], 1, hertz=500)
 
 
 def test_default_rate_is_99_hz(program):
-    run = record("--", program("split.c"), 2, rate=())
+    split, ticks = program("split.c"), Ticks()
+    run = record("--", split, 2, rate=())
     assert run.stats["frequency"] == 99
-    assert run.stats["samples"] == pytest.approx(198, rel=0.1)
+    ticks.assert_samples(run.stats["samples"], 2, hertz=99, rel=0.1)
 
 
 def test_every_page_fault_with_a_count_of_one():

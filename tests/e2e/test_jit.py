@@ -13,9 +13,19 @@ from pathlib import Path
 import pytest
 
 from harness.agent import Agent, sum_of, until
+from harness.clocks import wait_for_cpu
 from harness.folded import Folded, margin
-from harness.programs import WORKLOADS, sh
-from harness.run import OWN_PID_NAMESPACE, Recorder, record, refusal, report, running, stacktally
+from harness.programs import PERF, WORKLOADS, sh
+from harness.run import (
+    OWN_PID_NAMESPACE,
+    Recorder,
+    record,
+    record_for,
+    refusal,
+    report,
+    running,
+    stacktally,
+)
 
 NODE_FLAGS = ["--perf-basic-prof-only-functions", "--interpreted-frames-native-stack"]
 FRAME_POINTER = "-XX:+PreserveFramePointer"
@@ -73,7 +83,8 @@ def advice(pid):
 @pytest.mark.parametrize("flags", [NODE_FLAGS, ["--perf-prof", NODE_FLAGS[1]]], ids=["map", "dump"])
 def test_node(script, flags):
     run = record("--", *contained("node", *flags, script, 3))
-    folded = run.folded.of("node")
+    # Newer versions name the main thread, and so the process.
+    folded = run.folded.where(lambda stack: stack[0] in ("node", "MainThread", "node-MainThread"))
     found = folded.through("fib")
     assert folded.whole >= 0.97 and found.total > 0.7 * folded.total, folded
     assert found.share("Module._compile", "(anonymous busy.js:1)", "main") >= 0.97
@@ -84,8 +95,11 @@ def test_node(script, flags):
 
 @pytest.mark.parametrize("name", ["node", "app"])
 def test_node_without_its_flags(script, tmp_path, name):
-    with running(shutil.copy(shutil.which("node"), tmp_path / name), script, 600) as node:
-        run = record("-d", 2, "-p", node.pid)
+    real = Path(sh("node", "-p", "process.execPath").strip())  # the PATH may lead to a shim
+    env = {**os.environ, "LD_LIBRARY_PATH": real.parents[1] / "lib"}
+    with running(shutil.copy(real, tmp_path / name), script, 600, env=env) as node:
+        wait_for_cpu(0.1, node.pid)
+        run = record_for(1, [node.pid], "-p", node.pid)
         assert all(flag in said for flag in NODE_FLAGS for said in (run.stderr, advice(node.pid)))
     assert run.folded.through("[jit]") and "fib" not in run.folded.frames
 
@@ -96,12 +110,12 @@ def test_java(java, user):
     with running(*command, stdout=subprocess.PIPE) as outer:
         outer.stdout.readline()
         pid = int(Path(f"/proc/{outer.pid}/task/{outer.pid}/children").read_text())
-        run = record("--jvm-attach", "-d", 3, "-p", pid)
+        run = record_for(3, [pid], "--jvm-attach", "-p", pid)
         assert not list(Path(f"/proc/{pid}/root/tmp").glob(".attach_pid*"))
         os.set_blocking(outer.stdout.fileno(), False)
         assert outer.poll() is None and not outer.stdout.read()  # no dump of its threads
         time.sleep(1.1)  # past the doubt in a file's time
-        later = record("-d", "500ms", "-p", pid)
+        later = record_for(0.3, [pid], "-p", pid)
     assert later.folded.through(FIB) and "--jvm-attach" in later.stderr  # that map is old now
     running_java = run.folded.through("JavaMain")
     assert run.folded.whole >= 0.97 and running_java.total > 300, run.folded
@@ -117,7 +131,7 @@ def test_java_from_its_start_to_its_end(java):
 def test_java_without_its_flags(java):
     with running(*java(600), stdout=subprocess.PIPE) as process:
         process.stdout.readline()
-        run = record("-d", 2, "-p", process.pid)
+        run = record_for(1, [process.pid], "-p", process.pid)
         for said in (run.stderr, advice(process.pid)):
             assert FRAME_POINTER in said and "--jvm-attach" in said
         assert not Path(f"/tmp/.java_pid{process.pid}").exists()
@@ -128,10 +142,11 @@ def test_paused_java_is_asked_when_it_wakes(java):
         outer.stdout.readline()
         pid = int(Path(f"/proc/{outer.pid}/task/{outer.pid}/children").read_text())
         os.kill(pid, signal.SIGSTOP)
-        with Recorder("--wall", "--jvm-attach", "-d", 10, "-p", pid) as recorder:
+        with Recorder("--wall", "--jvm-attach", "-p", pid) as recorder:
             time.sleep(5)
             os.kill(pid, signal.SIGCONT)
-            run = recorder.finish()
+            wait_for_cpu(2, pid)
+            run = recorder.finish(signal.SIGINT)
         os.set_blocking(outer.stdout.fileno(), False)
         assert not outer.stdout.read()  # no dump of its threads
     assert run.folded.through(FIB) and not run.warnings
@@ -209,7 +224,7 @@ def test_intervals_keep_names_and_let_go_of_ended_processes(jitter, tmp_path, cg
 def test_perf_data(jitter, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     data = tmp_path / "perf.data"
-    perf = ["perf", "record", "-q", "-e", "cpu-clock", "--call-graph", "dwarf", "-o", data]
+    perf = [*PERF, "record", "-q", "-e", "cpu-clock", "--call-graph", "dwarf", "-o", data]
     pid = sh(*perf, "sh", "-c", f"echo $$; exec {jitter} 0.3 map compiled").strip()
     try:
         assert set(names_under(Folded.parse(report(data)), "first_turn")) == {"compiled"}

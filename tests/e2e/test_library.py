@@ -2,14 +2,19 @@
 
 import os
 import re
+import time
 
 import pytest
 
 from harness import BUILD, ROOT, pprof
+from harness.clocks import cpu_seconds
 from harness.consumers import quietly
 from harness.folded import Folded
 from harness.programs import WORKLOADS, sh
 from harness.run import report, running
+
+# One worker takes them all: two runs of make must not meet in the build's folder.
+pytestmark = pytest.mark.xdist_group("make")
 
 
 @pytest.fixture(scope="module")
@@ -41,11 +46,12 @@ def test_the_manuals_example(link, program, tmp_path):
     (tmp_path / "example.c").write_text(code)
     example = link(tmp_path / "example.c")
     with running(program("split.c"), 600) as load:
-        leaves = [
-            line.split() for line in quietly(example, load.pid, tmp_path / "p.pb.gz").splitlines()
-        ]
+        start, before = time.monotonic(), cpu_seconds(load.pid)
+        said = quietly(example, load.pid, tmp_path / "p.pb.gz")
+        cores = (cpu_seconds(load.pid) - before) / (time.monotonic() - start)
+    leaves = [line.split() for line in said.splitlines()]
     saved = Folded.parse(report(tmp_path / "p.pb.gz"))
-    assert sum(int(leaf[0]) for leaf in leaves) == saved.total > 200
+    assert sum(int(leaf[0]) for leaf in leaves) == saved.total > 200 * cores > 0
     assert saved.share("main", "heavy") > 0.9 and ["heavy"] in [leaf[1:] for leaf in leaves]
 
 

@@ -12,7 +12,7 @@ import pytest
 from harness import labelled
 from harness.folded import margin
 from harness.programs import WORKLOADS, build_id, compile_to, sh
-from harness.run import record, refusal, report, running, stacktally
+from harness.run import record, record_for, refusal, report, running, stacktally
 
 USER = 54321
 HOT = "the hot line"
@@ -158,7 +158,7 @@ def test_binary_and_source_under_a_process_s_own_root(folder):
     flags = ["-g", "-static", f"-fdebug-prefix-map={folder}=/"]
     compile_to(folder / "only-here", folder / "hotline.c", *flags)
     with running("chroot", folder, "/only-here", 600, stderr=subprocess.DEVNULL) as process:
-        record("-d", "0.5", "-p", process.pid, "-o", folder / "p.pb.gz")
+        record_for(0.3, [process.pid], "-p", process.pid, "-o", folder / "p.pb.gz")
         assert HOT in listing(folder) and has_code(listing(folder))
 
 

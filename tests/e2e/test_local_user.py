@@ -206,6 +206,7 @@ def test_decompression_bomb(program, home, bomb):
     assert bomb == "zstd_that_lies" or "app: it is cut short or corrupt" in run.warnings[0]
 
 
+@pytest.mark.alone
 def test_binary_truncated_while_it_is_read(program, home):
     """The parser is caught with the file mapped, and held until the file is empty."""
     library = home / "plugin.so"

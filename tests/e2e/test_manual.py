@@ -36,6 +36,7 @@ def examples():
     return [c for c in dict.fromkeys(map("".join, found)) if not re.search(r"\[(OPTION|-p)", c)]
 
 
+@pytest.mark.early
 def test_commands_of_the_manual(program, cgroup, tmp_path):
     commands = examples()
     runner = [

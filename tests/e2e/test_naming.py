@@ -13,9 +13,10 @@ from pathlib import Path
 import pytest
 
 from harness.callgrind import callgrind_annotate
+from harness.clocks import wait_for_cpu
 from harness.programs import WORKLOADS, build_id, compile_to, sh
-from harness.run import Recorder, descendants, record, running
-from harness.servers import QUIET, free_port, wait_for_port, wait_until
+from harness.run import Recorder, descendants, record, record_for, running
+from harness.servers import QUIET, free_port, wait_for_port
 
 
 def test_cxx(program):
@@ -25,7 +26,7 @@ def test_cxx(program):
 
 def test_rust(tmp_path):
     sh("rustc", "-O", "-o", tmp_path / "crab", WORKLOADS / "crab.rs")
-    folded = record("--", tmp_path / "crab", 0.6).folded
+    folded = record("--", tmp_path / "crab", 4000).folded
     names = {"crab::kitchen::Oven::bake", "<crab::kitchen::Oven>::bake"}  # the two manglings
     baking = folded.where(lambda stack: stack[1] == "clone3" and names & set(stack))
     assert baking.total > 0.9 * folded.total, folded
@@ -115,14 +116,20 @@ def test_debuglink(program, tmp_path, place, flags):
 def test_debug_file_of_another_build_is_refused(program, tmp_path, flags):
     stripped, _ = split_debug(program("inlined.c", "-g", *flags), tmp_path)
     sh("objcopy", "--only-keep-debug", program("split.c", "-g", *flags), tmp_path / "bin/app.debug")
-    assert not record("--", stripped, 0.3).folded.frames & {"main", "heavy", "light"}
+    folded = record("--", stripped, 0.3).folded
+    assert folded.share("__libc_start_main") > 0.9 and not folded.frames & {
+        "main",
+        "heavy",
+        "light",
+    }
 
 
 def test_debug_file_of_a_stranger_is_refused(program, tmp_path):
     stripped, debug = split_debug(program("inlined.c", "-g"), tmp_path)
     move(debug, tmp_path / "bin/app.debug")
     os.chown(tmp_path / "bin/app.debug", 65534, 65534)
-    assert "outer" not in record("--", stripped, 0.3).folded.frames
+    folded = record("--", stripped, 0.3).folded
+    assert folded.share("__libc_start_main") > 0.9 and "outer" not in folded.frames
 
 
 @pytest.mark.parametrize("layout", ["by_build_id", "loose"])
@@ -212,7 +219,7 @@ def test_binary_deleted_before_the_run(program, tmp_path):
     shutil.copy(program("inlined.c", "-g"), tmp_path / "app")
     with running(tmp_path / "app", 600) as process:
         (tmp_path / "app").unlink()
-        assert record("-d", "300ms", "-p", process.pid).folded.share(*INLINED) > 0.95
+        assert record_for(0.3, [process.pid], "-p", process.pid).folded.share(*INLINED) > 0.95
 
 
 def test_libraries_that_take_turns_at_one_address(program):
@@ -311,13 +318,14 @@ def test_file_that_never_answers(program, tmp_path):
             running(program("relay.c"), 600) as sound,
         ):
             files.stdin.write(b"\n")
-            run = record("-d", "1s", "-p", f"{stuck.pid},{sound.pid}")
+            run = record_for(0.5, [stuck.pid, sound.pid], "-p", f"{stuck.pid},{sound.pid}")
             files.kill()
     assert run.folded.of("relay").share("main", "relay_work") > 0.99
     assert run.folded.of("program").total > 300
     assert len(run.warnings) == 1 and "program: no answer within" in run.warnings[0]
 
 
+@pytest.mark.alone
 def test_files_are_parsed_without_privileges(program, tmp_path):
     """libc's DWARF keeps a parser busy for long enough to be seen."""
     seen = []
@@ -333,9 +341,8 @@ def test_files_are_parsed_without_privileges(program, tmp_path):
         return seen
 
     with running(program("split.c"), 600) as load, Recorder("-p", load.pid) as recorder:
-        wait_until(
-            lambda: int(Path(f"/proc/{load.pid}/stat").read_text().split()[13]) > 40, "CPU time"
-        )
+        wait_for_cpu(0.4, load.pid)
+        os.kill(load.pid, signal.SIGSTOP)
         recorder.process.send_signal(signal.SIGINT)
         while recorder.process.poll() is None and not parser_seen():
             pass

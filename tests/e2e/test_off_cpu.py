@@ -36,7 +36,7 @@ def wait_until_asleep(process):
 
 
 def test_twenty_sleeps(sleeper, tmp_path):
-    run, (_, lengthy) = measure("-o", tmp_path / "p.pb.gz", "--", sleeper, "naps", 20)
+    run, (_, lengthy, *_) = measure("-o", tmp_path / "p.pb.gz", "--", sleeper, "naps", 20)
     found = run.folded.through("main", "alternate", "lengthy", "usleep")
     assert found.total >= 2_000_000 * 0.95 and found.total == pytest.approx(lengthy, rel=0.05)
     assert {(stack[1], stack[-1]) for stack in found.stacks} == {("_start", "__schedule")}
@@ -62,22 +62,26 @@ def test_wait_whose_end_the_kernel_does_not_report(sleeper):
 
 
 def test_min_block(sleeper):
-    run, (_, lengthy) = measure("--min-block", "90000us", "--", sleeper, "naps", 5)
+    run, (_, lengthy, *_) = measure("--min-block", "90000us", "--", sleeper, "naps", 5)
     assert run.folded.through("lengthy").total == pytest.approx(lengthy, rel=0.05)
     assert not run.folded.through("brief")
 
 
+@pytest.mark.alone
 def test_frequent_waits_are_weighted_without_bias(sleeper):
     """Two callers share one call site, so only the weights tell their times apart."""
     run, measured = measure("--", sleeper, "frequent", 6000)
     walked = run.stats["waits_walked"]
     assert 500 < walked < run.stats["waits"] and run.stats["waits"] >= 11000
-    # A busy host stretches some waits, which widens the spread beyond that of the count.
-    allowed = 2 * 5 * sum(measured) / math.sqrt(walked)
-    for name, spent in zip(("brief", "lengthy"), measured, strict=True):
+    # A wait counts N times with a chance of 1/N, so its variance is below N times its square. N
+    # varies, and gets twice its mean. No spread may excuse a caller's loss of half its time.
+    weight = 2 * run.stats["waits"] / walked
+    for name, spent, squares in zip(("brief", "lengthy"), measured[:2], measured[2:], strict=True):
+        allowed = min(5 * math.sqrt(weight * squares), spent / 2)
         assert run.folded.through(name).total == pytest.approx(spent, abs=allowed), run.folded
 
 
+@pytest.mark.alone
 def test_rare_caller_of_a_busy_call_site_is_measured_exactly(sleeper):
     run, (lengthy,) = measure("--", sleeper, "seldom", 40)
     assert run.stats["waits_walked"] < run.stats["waits"] / 2
@@ -127,7 +131,7 @@ def test_whole_host_in_a_namespace(sleeper):
 def test_first_waits_in_a_new_binary(program, cgroup):
     """They end before its table has come."""
     with Recorder("--off-cpu", "--cgroup", cgroup.path, rate=()) as recorder:
-        brief, _ = map(
+        brief, *_ = map(
             float, sh(*cgroup.enter(), program("sleeper.c", "-static"), "naps", 1).split()
         )
         run = recorder.finish(signal.SIGINT)

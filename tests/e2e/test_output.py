@@ -14,8 +14,9 @@ import pytest
 
 from harness import STACKTALLY
 from harness.callgrind import annotate
+from harness.clocks import until, wait_for_cpu
 from harness.folded import Folded
-from harness.run import Recorder, record, running, stacktally
+from harness.run import Recorder, child_named, record, running, stacktally
 
 
 @pytest.mark.parametrize("shape", [("mutual", 1), ("deep", 0.4, 50), ("deep", 0.4, 2000)])
@@ -51,6 +52,7 @@ def test_repeated_signal_gives_up_on_a_stalled_reader(program):
     reader, writer = os.pipe()
     os.write(writer, bytes(65536))
     with running(STACKTALLY, "record", "--", program("split.c"), 600, stdout=writer) as recorder:
+        wait_for_cpu(0.3, until(lambda: child_named(recorder.pid, "split")))
         for _ in range(100):
             time.sleep(0.6)
             recorder.terminate()
@@ -101,7 +103,7 @@ def test_signal_ends_the_run_and_writes(program, number):
         running(program("split.c"), 600) as load,
         Recorder("-p", load.pid, prefix=heeding) as recorder,
     ):
-        time.sleep(0.3)
+        wait_for_cpu(0.3, load.pid)
         os.killpg(recorder.process.pid, number)
         run = recorder.finish(number)  # twice, as timeout(1) sends it
     assert run.folded.share("main", "heavy") > 0.95
@@ -109,7 +111,7 @@ def test_signal_ends_the_run_and_writes(program, number):
 
 def test_signal_reaches_the_command(program):
     with Recorder("--", program("split.c"), 6000) as recorder:
-        time.sleep(0.3)
+        wait_for_cpu(0.3, until(lambda: child_named(recorder.process.pid, "split")))
         assert recorder.finish(signal.SIGTERM, status=128 + signal.SIGTERM).folded.through("heavy")
 
 

@@ -30,6 +30,9 @@ HOSTILE = [
 ]
 SVG = "{http://www.w3.org/2000/svg}"
 
+# One worker takes them all, and starts one browser.
+pytestmark = [pytest.mark.xdist_group("page"), pytest.mark.early]
+
 
 @pytest.fixture(scope="module")
 def page():

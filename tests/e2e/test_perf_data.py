@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness.folded import Folded
-from harness.programs import sh
+from harness.programs import PERF, sh
 from harness.run import refusal, report, stacktally
 
 FRAMED = "-fno-omit-frame-pointer"
@@ -37,7 +37,8 @@ def home(tmp_path, monkeypatch):
 
 
 def perf(*args, events=("-e", "cpu-clock", "-F", 1999)):
-    command = list(map(str, ["perf", "record", "-q", "-o", "perf.data", *events, *args]))
+    """Its buffers hold half a second of stack copies, so a busy host makes it lose nothing."""
+    command = list(map(str, [*PERF, "record", "-q", "-m", "8M", "-o", "perf.data", *events, *args]))
     done = subprocess.run(command, capture_output=True, check=True)
     if "-" in command:
         with open("perf.data", "wb") as file:
@@ -160,7 +161,8 @@ def test_binary_overwritten_in_place_after_a_recording_without_ids(program):
     assert "trusted by inode and age" in stacktally("report", "perf.data").stderr
     time.sleep(1.5 + time.monotonic() / 10000)  # the slack that is left for the clocks
     shutil.copy(program("relay.c", "-Drelay_work=new", "-O1"), "app")
-    assert "new" not in Folded.parse(report("perf.data")).frames
+    folded = Folded.parse(report("perf.data"))
+    assert folded.total > 200 and "new" not in folded.frames
 
 
 def test_duration_includes_idle_time(program):

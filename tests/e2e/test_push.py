@@ -17,7 +17,7 @@ from harness.run import report, running
 
 @pytest.fixture
 def load(program):
-    with running(program("split.c"), 6000) as process:
+    with running(program("trickle.c")) as process:
         yield process.pid
 
 
@@ -71,10 +71,10 @@ def test_failures_are_retried(load, tmp_path, script):
 
 def test_refused_dump_is_not_sent_again(load, tmp_path):
     with Ingest(400, 422) as server, Agent(tmp_path, "-p", load, "--push", server.url) as agent:
-        agent.wait_for("pushes_total", 2)
+        until(lambda: len(server.taken) >= 2)
         agent.finish()
     assert agent.metrics["pushes_dropped_total"] == 2 and "HTTP 400 no" in agent.said
-    assert received(server, tmp_path).stacks == sum_of(agent.files()[2:]).stacks
+    assert received(server, tmp_path).stacks == sum_of(agent.files_with_samples()[2:]).stacks
 
 
 @pytest.mark.parametrize("trouble", ["hang", 503])

@@ -14,7 +14,7 @@ from harness.agent import Agent, sum_of
 from harness.consumers import go_pprof
 from harness.folded import Folded, margin
 from harness.programs import WORKLOADS, compile_to, sh
-from harness.run import OWN_PID_NAMESPACE, record, running, stacktally
+from harness.run import OWN_PID_NAMESPACE, record, record_for, running, stacktally
 
 CHAIN = WORKLOADS / "chain.py"
 PYTHONS = os.environ.get("PYTHONS", sys.executable).split()
@@ -65,8 +65,12 @@ def test_chain_shares_and_lines(python, tmp_path):
     assert sum(lines.get(line, [0])[0] for line in hot) > 0.8 * spinning.total
 
 
+@pytest.mark.alone
 def test_shares_agree_with_py_spy(tmp_path):
-    """On one run, with some 2,500 samples each: 5 points are four standard deviations."""
+    """
+    On one run, with some 2,500 samples each: 5 points are four standard deviations.
+    py-spy goes by the wall clock, which is CPU time only while the script has a CPU to itself.
+    """
     spy = [PY_SPY, "record", "-f", "raw", "-r", 500, "-F", "-o", tmp_path / "spy"]
     ours = record("--", *spy, "--nonblocking", "--", sys.executable, CHAIN, "split", 5)
     ours = ours.folded.through("spin")
@@ -241,6 +245,6 @@ def test_sleepers_beside_threads_that_end(python):
 def test_thread_that_cannot_be_found_is_marked(python, mode):
     with running(python, CHAIN, "torn", 600, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
-        run = record(*mode, "-d", "500ms", "-t", process.pid)
+        run = record_for(0.2, [process.pid], *mode, "-t", process.pid)
     assert run.folded.through("_PyEval_EvalFrameDefault") and run.folded.whole == 0, run.folded
     assert run.stats["truncated"]["interpreter_state"] > 0.9 * run.folded.total

@@ -8,7 +8,7 @@ import pytest
 from harness import pprof
 from harness.consumers import go_pprof
 from harness.folded import Folded
-from harness.programs import WORKLOADS, sh
+from harness.programs import WORKLOADS, go_build, sh
 from harness.run import refusal, report, stacktally
 
 FOLDED = "app;main;café 3\napp;main;f(int, long) 40\nmy thr;[truncated];g 5\n"
@@ -172,9 +172,8 @@ def test_filters_see_the_merged_inputs(tmp_path):
     assert "'colour'" in refusal("report", *twice, "--group-by", "colour", status=2)
 
 
-def test_gos_own_profiles(tmp_path, tmp_path_factory):
-    env = {**os.environ, "GOCACHE": tmp_path_factory.getbasetemp() / "go", "HOME": tmp_path}
-    sh("go", "build", "-o", tmp_path / "selfprof", WORKLOADS / "selfprof/main.go", env=env)
+def test_gos_own_profiles(tmp_path):
+    go_build(tmp_path / "selfprof", WORKLOADS / "selfprof/main.go")
     sh(tmp_path / "selfprof", "cpu", "heap", cwd=tmp_path)
     folded = Folded.parse(report(tmp_path / "cpu"))
     assert folded.roots == {"selfprof"}

@@ -3,13 +3,13 @@
 import os
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
 from harness import STACKTALLY, pprof
 from harness.agent import is_alive, until
+from harness.clocks import wait_for_cpu
 from harness.folded import Folded
 from harness.run import Recorder, refusal, report, running, stacktally
 from harness.sshd import ssh_server
@@ -24,7 +24,7 @@ def env(tmp_path):
 
 @pytest.fixture
 def load(program):
-    with running(program("split.c"), 6000) as process:
+    with running(program("trickle.c")) as process:
         yield process.pid
 
 
@@ -34,9 +34,16 @@ def script(path, text):
     return path
 
 
-def test_record(load, env, tmp_path):
+@pytest.fixture
+def busy(program):
+    with running(program("split.c"), 6000) as process:
+        yield process.pid
+
+
+@pytest.mark.alone
+def test_record(busy, env, tmp_path):
     (tmp_path / ".bashrc").write_text("echo Welcome; echo 'last login: never' >&2\n")
-    options = ["--host", "root@server", "-p", load, "-d", "500ms", "--group-by", "pid"]
+    options = ["--host", "root@server", "-p", busy, "-d", "500ms", "--group-by", "pid"]
     with running(
         STACKTALLY,
         "record",
@@ -53,7 +60,7 @@ def test_record(load, env, tmp_path):
         text=True,
     ) as run:
         folded = Folded.parse(run.communicate()[0])
-    assert run.returncode == 0 and folded.roots == {str(load)} and (tmp_path / "p.html").exists()
+    assert run.returncode == 0 and folded.roots == {str(busy)} and (tmp_path / "p.html").exists()
     assert folded.share("__libc_start_call_main", "main", "heavy") == 1 and folded.total > 100
 
 
@@ -122,7 +129,7 @@ def test_interrupt_brings_the_profile_home(load, env, tmp_path, number, shared):
     with running("ssh", "-M", "-N", "server", env=env):
         until(lambda: not shared or (tmp_path / "m").exists())
         with RemoteRecorder("--host", "server", "-p", load, env=env) as recorder:
-            time.sleep(0.3)
+            wait_for_cpu(0.05, load)
             os.killpg(recorder.process.pid, number)
             assert recorder.finish().folded.through("main", "heavy")
 

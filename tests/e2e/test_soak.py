@@ -4,6 +4,8 @@ import os
 import statistics
 import time
 
+import pytest
+
 from harness.agent import Agent, sum_of
 from harness.programs import sh
 from harness.sanitizers import HOLDS_MEMORY
@@ -19,6 +21,8 @@ def resident(pid):
         return next(int(line.split()[1]) * 1024 for line in status if line.startswith("RssAnon"))
 
 
+@pytest.mark.early
+@pytest.mark.deadline(SECONDS + 300)
 def test_soak(program, cgroup, tmp_path):
     pattern, sizes = program("stamped.c", "-Wl,--build-id=none"), []
     with Agent(tmp_path, "--cgroup", cgroup.path, "--keep", "20s", hertz=199) as agent:

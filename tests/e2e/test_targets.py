@@ -9,13 +9,14 @@ from pathlib import Path
 import pytest
 
 from harness import STACKTALLY
+from harness.folded import Folded
 from harness.programs import sh
 from harness.run import OWN_PID_NAMESPACE, Recorder, Recording, record, running
 
 
 @pytest.fixture
 def outsider(program):
-    with running(program("split.c", name="outsider"), 600) as process:
+    with running(program("trickle.c", name="outsider")) as process:
         yield process
 
 
@@ -120,13 +121,18 @@ def test_command_from_its_first_instruction(program, outsider):
 def test_reused_pid_is_no_target(program, tmp_path):
     """In a namespace of our own, the next PID can be chosen."""
     script = """
-        sleep 0.5 & old=$!
-        sleep 3 & "$0" record -F 999 -p $old,$! -o p.folded --stats stats & recorder=$!
-        wait $old; echo $((old - 1)) > /proc/sys/kernel/ns_last_pid
-        "$1" 0.5 & test $! = $old && wait $recorder
+        mkfifo said; sleep 600 & old=$!
+        "$2" & "$0" record -v -F 999 -p $old,$! -o p.folded 2> said & recorder=$!
+        exec 3< said; while read -r line <&3; do case $line in *sampling*) break; esac; done
+        kill $old; wait $old
+        until echo $((old - 1)) > /proc/sys/kernel/ns_last_pid; "$1" 0.5 & test $! = $old; do
+            wait $!  # a parser was started just then, and has taken the PID
+        done
+        wait $old; kill $recorder; cat <&3; wait $recorder
     """
-    sh(*OWN_PID_NAMESPACE, "sh", "-c", script, STACKTALLY, program("split.c"), cwd=tmp_path)
-    assert "split" not in (tmp_path / "p.folded").read_text()
+    programs = [program("split.c"), program("trickle.c")]
+    sh(*OWN_PID_NAMESPACE, "sh", "-c", script, STACKTALLY, *programs, cwd=tmp_path)
+    assert Folded.parse((tmp_path / "p.folded").read_text()).roots - {"sleep"} == {"trickle"}
 
 
 def whole_host(folder, script, *args):
@@ -141,10 +147,11 @@ def whole_host(folder, script, *args):
     return Recording.checked(*(Path(folder, n).read_text() for n in ("p.folded", "stats")), said)
 
 
-def test_whole_host_is_what_the_namespace_sees(program, outsider, tmp_path):
+def test_whole_host_is_what_the_namespace_sees(program, tmp_path):
     direct, nested = program("split.c"), program("split.c", name="nested")
     script = f"{direct} 0.5; unshare --pid --fork {nested} 0.5"
-    run = whole_host(tmp_path, script, "--group-by", "process,pid")
+    with running(program("split.c", name="outsider"), 600):
+        run = whole_host(tmp_path, script, "--group-by", "process,pid")
     assert not run.folded.roots & {"outsider", "swapper"}
     assert_each_burnt(run.folded.of("split"), ["main"], 0.5)
     assert_each_burnt(run.folded.of("nested"), ["main"], 0.5)
@@ -154,7 +161,12 @@ def test_whole_host_is_what_the_namespace_sees(program, outsider, tmp_path):
     assert "outside this PID namespace" in run.stderr
 
 
+@pytest.mark.alone
 def test_idle(tmp_path):
-    run = whole_host(tmp_path, "sleep 1", "--idle")
+    script = """
+        idle() { awk '{ print $5; exit }' /proc/stat; }
+        goal=$(($(idle) + 50)); while [ $(idle) -lt $goal ]; do sleep 0.1; done
+    """
+    run = whole_host(tmp_path, script, "--idle")
     assert run.folded.of("swapper").through("do_idle")
     assert run.stats["idle"] == 0

@@ -12,6 +12,7 @@ import pytest
 
 from harness import STACKTALLY
 from harness.agent import is_alive, until
+from harness.clocks import Ticks, wait_for_cpu
 from harness.folded import Folded, margin
 from harness.run import OWN_PID_NAMESPACE, refusal, report, running, stacktally
 from harness.terminal import Terminal
@@ -38,7 +39,8 @@ def load(program):
 
 
 def test_tables_in_a_pipe_hold_every_sample(program):
-    found = tables("--interval", "500ms", "--top", 1000, "-U", "--", program("split.c"), 2)
+    split, ticks = program("split.c"), Ticks()
+    found = tables("--interval", "500ms", "--top", 1000, "-U", "--", split, 2)
     counts = {"heavy": 0, "light": 0}
     for table in found:
         total = int(
@@ -49,7 +51,8 @@ def test_tables_in_a_pipe_hold_every_sample(program):
         for name in counts:
             counts[name] += rows(table).get(name, [0] * 3)[2]
     both = sum(counts.values())
-    assert len(found) >= 4 and both == pytest.approx(2 * 999, rel=0.06)
+    assert len(found) >= 4
+    ticks.assert_samples(both, 2, rel=0.06)
     assert counts["heavy"] / both == pytest.approx(0.75, abs=margin(0.75, both))
 
 
@@ -72,9 +75,8 @@ def test_orders_and_limits(load):
 
 def test_recursion_counts_once(program):
     with running(program("shapes.c"), "deep", 600, 50) as deep:
-        assert (
-            rows(tables("-p", deep.pid, "-d", "500ms", "--sort", "total")[0])["recurse"][1] <= 100
-        )
+        found = rows(tables("-p", deep.pid, "-d", "500ms", "--sort", "total")[0])
+    assert 95 <= found["recurse"][1] <= 100
 
 
 def test_kernel_functions_of_the_whole_host():
@@ -98,7 +100,7 @@ def test_interrupt_brings_the_open_interval(load):
     ) as top:
         while "sampling" not in top.stderr.readline():
             assert top.poll() is None
-        time.sleep(0.5)
+        wait_for_cpu(0.3, load)
         os.killpg(top.pid, signal.SIGINT)
         assert "heavy" in rows(top.communicate()[0].splitlines()) and top.returncode == 0
 

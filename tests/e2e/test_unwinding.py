@@ -1,14 +1,13 @@
 """Stacks of every shape, from every toolchain, reach the thread's entry by the right frames."""
 
-import os
 import shutil
-import subprocess
 
 import pytest
 
 from harness import ROOT
-from harness.programs import WORKLOADS, compile_to, sh
-from harness.run import record, running
+from harness.clocks import Ticks
+from harness.programs import WORKLOADS, compile_to, go_build, sh
+from harness.run import record, record_for, running
 
 
 def shape(program, name, *args, flags=(), compiler="gcc", seconds=0.5):
@@ -102,7 +101,7 @@ def test_signal_handler(program, where, libc):
     """A running process has its tables in time, which a walk from another stack needs."""
     binary = program("shapes.c", *LIBCS[libc][1:], compiler=LIBCS[libc][0])
     with running(binary, where, 600) as load:
-        folded = record("-U", "--no-inline", "-d", "500ms", "-p", load.pid).folded
+        folded = record_for(0.3, [load.pid], "-U", "--no-inline", "-p", load.pid).folded
     assert folded.share("handler") > 0.8
     for stack in folded.through("handler").stacks:
         at = stack.index("handler")
@@ -204,8 +203,9 @@ def test_generated_code_is_crossed_by_frame_pointer(program, memory):
 
 
 def test_32_bit_tasks_are_counted_and_their_leaf_named(program):
-    run = record("-U", "--", program("split.c", "-m32"), 1)
-    assert run.stats["samples"] == pytest.approx(999, rel=0.05)
+    split, ticks = program("split.c", "-m32"), Ticks()
+    run = record("-U", "--", split, 1)
+    ticks.assert_samples(run.stats["samples"], 1)
     assert run.stats["truncated"]["32_bit"] > 0.98 * run.stats["samples"]
     assert run.folded.share("[truncated]", "heavy") == pytest.approx(0.75, abs=0.06)
 
@@ -220,27 +220,26 @@ def test_execve_and_exit_are_kernel_only():
 
 
 GO_BUILDS = {
-    "pure": ("0", []),
-    "pie": ("0", ["-buildmode=pie"]),
-    "cgo": ("1", []),
-    "cgo_pie": ("1", ["-buildmode=pie"]),
+    "pure": (False, []),
+    "pie": (False, ["-buildmode=pie"]),
+    "cgo": (True, []),
+    "cgo_pie": (True, ["-buildmode=pie"]),
 }
 
 
+@pytest.mark.early
+@pytest.mark.xdist_group("go")
 @pytest.mark.parametrize("build", GO_BUILDS)
-def test_stripped_go(build, tmp_path, tmp_path_factory):
+def test_stripped_go(build, tmp_path):
     cgo, flags = GO_BUILDS[build]
-    cache = tmp_path_factory.getbasetemp() / "go"
-    env = {**os.environ, "CGO_ENABLED": cgo, "GOCACHE": cache, "GOPATH": cache, "GOPROXY": "off"}
-    options = ["-buildvcs=false", "-ldflags=-s -w", *flags, "-o", tmp_path / "gopher"]
-    sh("go", "build", *options, cwd=WORKLOADS / "gopher", env=env)
+    go_build(tmp_path / "gopher", "-ldflags=-s -w", *flags, cgo=cgo, cwd=WORKLOADS / "gopher")
     folded = record("-U", "--", tmp_path / "gopher", 1.5).folded
     grinding = folded.through("main.(*mill).grind")
     assert grinding.total > 100
     assert all(stack[1] == "runtime.goexit" for stack in grinding.stacks)
     assert not grinding.without("main.work", "main.(*mill).grind")
     assert folded.whole > 0.99, folded.truncated
-    if cgo == "1":
+    if cgo:
         in_c = folded.where(
             lambda stack: "runtime.asmcgocall" in stack[:-1] and "main.foreign" in stack
         )
@@ -273,8 +272,9 @@ def test_three_million_rows(tmp_path):
     last = (WORKLOADS / "debug_frame.S").read_text().replace(".cfi_sections", "# ")
     (tmp_path / "rows.S").write_text(f".text\n{filler}{last}")
     binary = compile_to(tmp_path / "rows", "relay.c", "-Dmain=relay_main", tmp_path / "rows.S")
+    ticks = Ticks()
     run = record("-U", "--no-inline", "--", "env", binary, 2)  # env keeps it from being preloaded
-    assert run.stats["samples"] == pytest.approx(1998, rel=0.05)
+    ticks.assert_samples(run.stats["samples"], 2)
     assert run.stats["written"] == run.stats["samples"]
     assert_always_under(run.folded, "relay_work", "main", "relay_main")
 
@@ -297,6 +297,10 @@ STOCK = {
 
 @pytest.mark.parametrize("name", STOCK)
 def test_stock_programs(name, tmp_path):
-    run = record("--", *STOCK[name], cwd=tmp_path, stdout=subprocess.DEVNULL)
+    """openssl goes by the wall clock, so each is repeated until it has had half a second of CPU."""
+    script = (
+        """while "$@" || exit; [ $(awk '{ print $16 + $17 }' /proc/$$/stat) -lt 50 ]; do :; done"""
+    )
+    run = record("--", "sh", "-c", script, "sh", *STOCK[name], cwd=tmp_path)
     assert run.stats["samples"] > 200
     assert run.folded.whole >= 0.99, run.folded.truncated

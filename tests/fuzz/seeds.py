@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from harness import ROOT, STACKTALLY
-from harness.programs import WORKLOADS, compile_to, sh
+from harness.programs import WORKLOADS, compile_to, go_build, sh
 from harness.run import OWN_PID_NAMESPACE
 
 STACK = 0x7F0000000000
@@ -70,9 +70,7 @@ def arm64_binaries():
 
 def go_table():
     """A real table is far too large to mutate well, so this keeps its first functions."""
-    cache, path = Path("go").absolute(), Path("gopher").absolute()
-    env = {**os.environ, "CGO_ENABLED": "0", "GOCACHE": cache, "GOPATH": cache, "GOPROXY": "off"}
-    sh("go", "build", "-buildvcs=false", "-o", path, cwd=WORKLOADS / "gopher", env=env)
+    path = go_build(Path("gopher").absolute(), cwd=WORKLOADS / "gopher")
     table = section(path, ".gopclntab")[8:]
     text, names, _, _, values, functions = struct.unpack_from("<6Q", table, 24)
     pairs, records = b"", b""

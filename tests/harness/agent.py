@@ -6,23 +6,14 @@ import os
 import re
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 from harness import STACKTALLY
+from harness.clocks import TIMEOUT, until
 from harness.folded import Folded
-from harness.run import TIMEOUT, running
+from harness.run import running
 
 DUMP = re.compile(r"(.+)-(\d{8}T\d{6}Z)(\.\d+)?\.(folded|pb\.gz)")
-
-
-def until(condition, what="the condition"):
-    """Waits for `condition` to give something, and gives that."""
-    deadline = time.monotonic() + TIMEOUT / 2
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"{what} never came"
-        time.sleep(0.02)
-    return result
 
 
 def read_metrics(path):
@@ -93,6 +84,9 @@ class Agent:
         return sorted(
             self.dumps.glob(f"*.{ending}"), key=lambda path: DUMP.match(path.name).groups("")
         )
+
+    def files_with_samples(self):
+        return [path for path in self.files() if path.stat().st_size]
 
     def wait_for(self, metric, more=1):
         goal = self.metrics[metric] + more

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import STACKTALLY
+from harness.clocks import TIMEOUT, read_line, until, wait_for_cpu
 from harness.folded import Folded
 
-TIMEOUT = 180
 OWN_PID_NAMESPACE = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
 
 
@@ -40,6 +40,15 @@ def descendants(pid):
     except OSError:
         return []
     return [found for child in children for found in [int(child), *descendants(child)]]
+
+
+def child_named(pid, name):
+    """The first descendant with that name, or None."""
+    for child in descendants(pid):
+        with contextlib.suppress(OSError):
+            if Path(f"/proc/{child}/comm").read_text() == name + "\n":
+                return child
+    return None
 
 
 @dataclass
@@ -83,7 +92,7 @@ class Recorder:
             options = {"stderr": subprocess.PIPE, "stdout": subprocess.DEVNULL, **self.options}
             self.process = stack.enter_context(running(*command, bufsize=0, **options))
             while self.READY not in self.said:
-                line = self.process.stderr.readline().decode()
+                line = read_line(self.process.stderr)
                 assert line, self.said
                 self.said += line
             self.cleanup = stack.pop_all()
@@ -104,6 +113,13 @@ class Recorder:
 def record(*args, **options):
     with Recorder(*args, **options) as recorder:
         return recorder.finish()
+
+
+def record_for(seconds, users, *args, **options):
+    """Records until each of `users`, a PID or a Cgroup, has had that much CPU time."""
+    with Recorder(*args, **options) as recorder:
+        wait_for_cpu(seconds, *users)
+        return recorder.finish(signal.SIGINT)
 
 
 def report(*args, **options):
@@ -134,6 +150,9 @@ class Cgroup:
         (self.path / below).mkdir(parents=True, exist_ok=True)
         return ["sh", "-c", 'echo $$ > "$0" && exec "$@"', self.path / below / "cgroup.procs"]
 
+    def cpu_seconds(self):
+        return int((self.path / "cpu.stat").read_text().split("usage_usec")[1].split()[0]) / 1e6
+
     def __enter__(self):
         return self
 
@@ -141,7 +160,6 @@ class Cgroup:
         if not self.path.exists():
             return
         (self.path / "cgroup.kill").write_text("1")
-        while "populated 1" in (self.path / "cgroup.events").read_text():
-            os.sched_yield()
+        until(lambda: "populated 0" in (self.path / "cgroup.events").read_text(), "an empty cgroup")
         for folder, _, _ in os.walk(self.path, topdown=False):
             os.rmdir(folder)

@@ -5,9 +5,9 @@ import shutil
 import socket
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
+from harness.clocks import until
 from harness.programs import sh
 from harness.run import running
 
@@ -22,19 +22,12 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_until(ready, what):
-    deadline = time.monotonic() + 60
-    while not ready():
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
-
-
 def wait_for_port(port):
     def listening():
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
-    wait_until(listening, f"port {port}")
+    until(listening, f"port {port}")
 
 
 @contextlib.contextmanager
@@ -71,7 +64,7 @@ def postgres(cgroup, folder, port):
     command = [*cgroup.enter(), *AS_NOBODY, tools / "postgres", *options]
     with running(*command, cwd=folder, **QUIET) as server:
         ready = [tools / "pg_isready", *client]
-        wait_until(lambda: subprocess.run(ready, **QUIET).returncode == 0, "postgres")
+        until(lambda: subprocess.run(ready, **QUIET).returncode == 0, "postgres")
         sh(tools / "pgbench", *client, "-i", "postgres")
         try:
             yield [tools / "pgbench", *client, "-c", 4, "-T", LOAD_SECONDS, "postgres"]

@@ -6,7 +6,7 @@ import shutil
 import socket
 
 from harness import STACKTALLY
-from harness.agent import until
+from harness.clocks import until
 from harness.programs import sh
 from harness.run import running
 

@@ -3,7 +3,7 @@
 import os
 import shlex
 
-from harness.agent import until
+from harness.clocks import until
 from harness.programs import sh
 
 

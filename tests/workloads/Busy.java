@@ -1,4 +1,4 @@
-/** Busy SECONDS: spends its time in compiled methods, one of which has a ';' in its name. */
+/** Busy SECONDS: spends that CPU time in compiled methods, one of which has a ';' in its name. */
 public class Busy {
     static volatile long sink;
 
@@ -11,11 +11,14 @@ public class Busy {
     }
 
     public static void main(String[] arguments) {
-        long until = System.nanoTime() + (long) (Double.parseDouble(arguments[0]) * 1e9);
+        var clock = java.lang.management.ManagementFactory.getThreadMXBean();
+        long until = clock.getCurrentThreadCpuTime() + (long) (Double.parseDouble(arguments[0]) * 1e9);
 
         System.out.println();
-        while (System.nanoTime() < until) {
-            sink += heavy(arguments);
+        while (clock.getCurrentThreadCpuTime() < until) {
+            for (int i = 0; i < 20; i++) {
+                sink += heavy(arguments);
+            }
         }
     }
 }

@@ -1,5 +1,4 @@
-//! crab SECONDS: burns in a method, on a second thread.
-use std::time::{Duration, Instant};
+//! crab ROUNDS: burns in a method, on a second thread.
 
 mod kitchen {
     pub struct Oven;
@@ -16,11 +15,10 @@ mod kitchen {
 }
 
 fn main() {
-    let seconds: f64 = std::env::args().nth(1).unwrap().parse().unwrap();
-    let until = Instant::now() + Duration::from_secs_f64(seconds);
+    let rounds: u32 = std::env::args().nth(1).unwrap().parse().unwrap();
     let baker = std::thread::spawn(move || {
         let mut dough = 1;
-        while Instant::now() < until {
+        for _ in 0..rounds {
             dough = kitchen::Oven.bake(dough);
         }
         dough

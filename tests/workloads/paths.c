@@ -2,6 +2,8 @@
 #include "burn.h"
 
 #define LEVELS 12
+/* A late timer can pass over one visit to a path, but not over all of them. */
+#define VISITS 4U
 
 static double seconds;
 
@@ -46,8 +48,8 @@ static FRAME void one(unsigned int path, int level)
 
 FRAME int main(int argc, char **argv)
 {
-	seconds = seconds_from(argc, argv, 1) / 2;
-	for (unsigned int i = 0; i < 2U << LEVELS; i++)
+	seconds = seconds_from(argc, argv, 1) / VISITS;
+	for (unsigned int i = 0; i < VISITS << LEVELS; i++)
 		descend(i % (1U << LEVELS), 0);
 	return 0;
 }

@@ -33,20 +33,25 @@ static FRAME void lengthy(int microseconds)
 	usleep(microseconds);
 }
 
+/* After the two sums come the sums of the waits' squares. */
 static FRAME void alternate(int rounds, int first, int second)
 {
-	double spent[2] = { 0 };
+	double spent[2] = { 0 }, squares[2] = { 0 };
 
 	for (int i = 0; i < rounds; i++) {
-		double start = off_cpu_seconds(), middle;
+		double start = off_cpu_seconds(), middle, end;
 
 		brief(first);
 		middle = off_cpu_seconds();
 		lengthy(second);
+		end = off_cpu_seconds();
 		spent[0] += middle - start;
-		spent[1] += off_cpu_seconds() - middle;
+		spent[1] += end - middle;
+		squares[0] += (middle - start) * (middle - start);
+		squares[1] += (end - middle) * (end - middle);
 	}
-	printf("%.0f %.0f\n", spent[0] * 1e6, spent[1] * 1e6);
+	printf("%.0f %.0f %.0f %.0f\n", spent[0] * 1e6, spent[1] * 1e6, squares[0] * 1e12,
+	       squares[1] * 1e12);
 }
 
 /* Waits of 20 ms, each after a hundred of 0.1 ms at the same call site. */

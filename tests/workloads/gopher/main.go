@@ -1,9 +1,10 @@
-// gopher SECONDS burns in Go, in the garbage collector, in the vDSO and, with cgo, in C.
+// gopher SECONDS burns at least that CPU time in Go, in the garbage collector, in the vDSO and, with cgo, in C.
 package main
 
 import (
 	"os"
 	"strconv"
+	"syscall"
 	"time"
 )
 
@@ -25,11 +26,20 @@ func (m *mill) store() {
 	}
 }
 
+func cpuSeconds() float64 {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		panic(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
+}
+
 //go:noinline
-func work(until time.Time, done chan<- uint64) {
+func work(seconds float64, done chan<- uint64) {
 	var m mill
 	grain := uint64(1)
-	for time.Now().Before(until) {
+	until, goal := time.Now().Add(time.Duration(seconds*float64(time.Second))), cpuSeconds()+seconds
+	for time.Now().Before(until) || cpuSeconds() < goal {
 		grain = m.grind(grain)
 		m.store()
 		foreign()
@@ -43,6 +53,6 @@ func main() {
 		panic(err)
 	}
 	done := make(chan uint64)
-	go work(time.Now().Add(time.Duration(seconds*float64(time.Second))), done)
+	go work(seconds, done)
 	<-done
 }
