@@ -16,6 +16,7 @@ NODE_MODULES ?= $(abspath $(BUILD))/tools/node/node_modules
 # Newer ones need a later Node.js than Debian 12 has.
 PLAYWRIGHT := playwright-core@1.55.1
 PRETTIER = $(BUILD)/tools/prettier/node_modules/.bin/prettier --print-width 110 --log-level warn
+TIDY_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/stacktally/tidy
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 # The unit tests and the fuzzer share these objects.
 SANITIZED_BUILD = BUILD=$(BUILD)/sanitized CC=$(CLANG) CFLAGS="$(SANITIZE) -fsanitize=fuzzer-no-link"
@@ -166,7 +167,7 @@ tidy_flags = $(if $(filter %.bpf.c,$1),$(BPF_FLAGS),$(if $(filter %.c,$1),$(SOUR
 
 $(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) .clang-tidy $(SKELETON)
 	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- $(call tidy_flags,$<) > $@.log 2>&1 || { cat $@.log; exit 1; }
+	@CLANG=$(CLANG) tests/lint/tidy.sh "$(TIDY_CACHE)" $< $(call tidy_flags,$<)
 	@touch $@
 
 format:
