@@ -47,6 +47,7 @@ struct counters {
 	__u64 keys;	     /* put into the counts maps */
 	__u64 nanoseconds;   /* spent on samples, if they are timed */
 	__u64 waits, walked; /* a wait that must be walked again does not count as walked */
+	__u64 waited;	     /* the microseconds of the waits whose end was sent */
 	__u64 untracked;     /* waits of threads that the map had no room for */
 	__u64 lost_ends,
 		lost_waiting; /* waits whose end found the ring full, and their microseconds */
@@ -102,7 +103,7 @@ static inline __u64 wait_value(const struct waiter *waiter, __u64 until)
 	return weighted * waiter->weight + length - weighted;
 }
 
-/* A second beginning of one wait replaces its stack. An unwalked wait's end has the labels. */
+/* A second beginning of one wait replaces its stack. An end has only the labels. */
 struct wait_record {
 	__u32 type, unused;
 	__u64 task;

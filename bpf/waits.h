@@ -207,11 +207,13 @@ GLOBAL send_end(__u64 since, __u64 now)
 		return 0;
 	ended = *waiter;
 	ended.since = since;
-	/* Without a beginning the time still belongs to the thread. */
+	/* Without a beginning, which a scan may still be sending, the time belongs to the thread.
+	 */
 	scratch->epoch = afresh(epoch);
-	if (ended.state == WAIT_UNWALKED)
-		label_waiter();
-	if (!send_wait(RECORD_WAIT_ENDED, address, &ended, now, &scratch->key)) {
+	label_waiter();
+	if (send_wait(RECORD_WAIT_ENDED, address, &ended, now, &scratch->key)) {
+		totals->waited += wait_value(&ended, now) / 1000;
+	} else {
 		totals->lost_ends++;
 		totals->lost_waiting += wait_value(&ended, now) / 1000;
 	}

@@ -242,6 +242,7 @@ static struct error *dump(struct agent *agent)
 {
 	scoped(profile_free) struct profile profile;
 	uint64_t frequency = agent->pace.frequency;
+	struct error *error;
 
 	profile_init(&profile);
 	pace_adjust(&agent->pace, now_ns(), sampler_usage(agent->sampler).cpu_ns);
@@ -252,8 +253,10 @@ static struct error *dump(struct agent *agent)
 			  agent->pace.frequency);
 	agent->slowed |= agent->pace.frequency < frequency;
 	agent->slot = slot_now(agent);
-	TRY(sampler_cut(agent->sampler, agent->pace.frequency, &profile));
-	return keep(agent, &profile, frequency);
+	error = sampler_cut(agent->sampler, agent->pace.frequency, &profile);
+	if (!error || profile_has_samples(&profile))
+		error_keep(&error, keep(agent, &profile, frequency));
+	return error;
 }
 
 static bool must_end_early(struct agent *agent, uint64_t now)
@@ -294,18 +297,23 @@ struct error *agent_step(struct agent *agent, bool asked)
 
 struct error *agent_finish(struct agent *agent, struct profile *last)
 {
+	struct error *error = profile_check(last);
 	uint64_t deadline;
 
 	notify(&agent->notifier, "STOPPING=1");
-	TRY(keep(agent, last, agent->pace.frequency));
-	store_give_up(&agent->store);
+	agent->store.max_waiting_bytes = UINT64_MAX; /* none will wait for long */
+	if (error)
+		store_flush(&agent->store);
+	else
+		error = keep(agent, last, agent->pace.frequency);
+	store_finish(&agent->store);
 	deadline = now_ns() + TIME_TO_FINISH;
 	while (hook_poll(&agent->hook) && now_ns() < deadline)
 		poll(NULL, 0, 10);
 	hook_free(&agent->hook);
 	pusher_stop(&agent->pusher, deadline);
 	update_metrics(agent);
-	return NULL;
+	return error;
 }
 
 struct sampler_stats agent_stats(const struct agent *agent)

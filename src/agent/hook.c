@@ -6,7 +6,9 @@
 #include <sys/wait.h>
 
 #include "base/executable.h"
+#include "base/thread.h"
 #include "binary/sandbox.h"
+#include "host/priority.h"
 
 #define MAX_WAITING 256
 #define NOT_STARTED 127
@@ -66,6 +68,7 @@ static _Noreturn void become(char **argv, pid_t parent)
 	int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
 	sigset_t none;
 
+	priority_restore();
 	sigemptyset(&none);
 	for (int number = 1; number < SIGRTMIN; number++)
 		signal(number, SIG_DFL); /* refused only for those that are never caught */
@@ -84,7 +87,7 @@ static void start_next(struct hook *hook)
 	hook->argv.at[hook->argv.len] = path;
 	hook->argv.at[hook->argv.len + 1] = NULL;
 	hook->started = now_ns();
-	hook->pid = fork();
+	hook->pid = thread_safe_fork();
 	if (!hook->pid)
 		become(hook->argv.at, self);
 	if (hook->pid < 0) {

@@ -2,15 +2,14 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #include "base/fork.h"
 #include "base/io.h"
 #include "binary/sandbox.h"
+#include "host/priority.h"
 #include "host/privileges.h"
 #include "host/proc.h"
 
@@ -40,8 +39,10 @@ static _Noreturn void run(const struct pusher *pusher, int socket, pid_t parent)
 			error,
 			"pushing has no capabilities, so this user must be allowed to read it");
 	snprintf(greeting, sizeof(greeting), "%s", error ? error->message : "");
-	if (message_send(socket, greeting, sizeof(greeting), NULL, 0) && !error)
-		push_queue_serve(pusher, socket);
+	if (!message_send(socket, greeting, sizeof(greeting), NULL, 0) || error)
+		_exit(0);
+	priority_restore(); /* only now, as the sampler waits for the greeting */
+	push_queue_serve(pusher, socket);
 	_exit(0);
 }
 
@@ -110,9 +111,7 @@ void pusher_stop(struct pusher *pusher, uint64_t deadline)
 		return;
 	if (!shutdown(pusher->socket, SHUT_WR) && deadline > now)
 		poll(&ended, 1, (int)((deadline - now) / MILLISECOND));
-	close_fd(&pusher->socket);
-	if (!kill(pusher->pid, SIGKILL))
-		TEMP_FAILURE_RETRY(waitpid(pusher->pid, NULL, 0));
+	end_child(pusher->pid, &pusher->socket);
 	pusher->pid = 0;
 }
 

@@ -1,5 +1,8 @@
 #include "agent/store.h"
 
+#include <fcntl.h>
+
+#include "base/outfile.h"
 #include "format/in_memory.h"
 
 /* A disk that is nearly full fails again and again. */
@@ -132,15 +135,58 @@ struct error *store_add(struct store *store, const struct profile *profile)
 	return error;
 }
 
-void store_give_up(struct store *store)
+static void drop_all(struct store *store)
 {
 	while (store->waiting.len)
 		drop_oldest(store);
 }
 
+/* As .pb.gz, which they are already, and from which report makes the rest. */
+static bool rescue_oldest(struct store *store, int dir)
+{
+	scoped(outfile_close) struct outfile file = { 0 };
+	struct waiting_dump *dump = store->waiting.at;
+	char text[NAME_MAX + 1];
+	struct error *error;
+
+	folder_pick_serial(&(struct folder){ .fd = dir }, &dump->name);
+	dump->name.format = format_named("pprof");
+	error = outfile_create(&file, dir, dump_name_print(&dump->name, text), DUMP_MODE);
+	if (!error) {
+		fwrite(dump->pprof.at, 1, dump->pprof.len, file.stream);
+		error = outfile_commit(&file);
+	}
+	error_free(error);
+	return !error;
+}
+
+static void rescue_in(struct store *store, const char *spare)
+{
+	autoclose int dir = -1;
+
+	snprintf(store->rescue, sizeof(store->rescue), "%.4000s/stacktally-XXXXXX", spare);
+	if (!mkdtemp(store->rescue))
+		return;
+	dir = open(store->rescue, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	while (dir >= 0 && store->waiting.len && store->waiting.at->pprof.len &&
+	       rescue_oldest(store, dir)) {
+		store->rescued++;
+		remove_oldest(store);
+	}
+	if (!store->rescued)
+		rmdir(store->rescue);
+}
+
+void store_finish(struct store *store)
+{
+	for (size_t i = 0; store->waiting.len && !store->rescued && spare_folder(i); i++)
+		rescue_in(store, spare_folder(i));
+	drop_all(store);
+}
+
 void store_free(struct store *store)
 {
-	store_give_up(store);
+	drop_all(store);
 	vec_free(&store->waiting);
 	folder_close(&store->folder);
 }

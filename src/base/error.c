@@ -80,6 +80,14 @@ void error_free(struct error *error)
 	}
 }
 
+void error_keep(struct error **first, struct error *error)
+{
+	if (*first)
+		error_free(error);
+	else
+		*first = error;
+}
+
 void warn_with(warn_fn *warn, const char *format, ...)
 {
 	autofree char *message = FORMATTED(format);

@@ -24,6 +24,8 @@ makes_error struct error *error_nomem(void);
 makes_error printf_like(2, 3) struct error *error_hint(struct error *error, const char *format,
 						       ...);
 void error_free(struct error *error);
+/* For work that goes on after a failure: takes @error, and keeps it if it is the @first. */
+void error_keep(struct error **first, struct error *error);
 
 /* Returns from the caller if @call fails. */
 #define TRY(call)                              \

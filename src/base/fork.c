@@ -5,6 +5,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/thread.h"
+
 #define TIME_TO_END_MS 1000
 
 struct error *fork_with_socket(const char *what, pid_t *pid, int *socket)
@@ -14,7 +16,7 @@ struct error *fork_with_socket(const char *what, pid_t *pid, int *socket)
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
 		return error_os(errno, "create a socket for %s", what);
-	child = fork();
+	child = thread_safe_fork();
 	close_fd(&pair[child != 0]);
 	if (child < 0) {
 		close_fd(&pair[0]);

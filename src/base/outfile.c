@@ -185,6 +185,26 @@ static bool same_inode(const struct stat *a, const struct stat *b)
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
+bool outfile_follow(struct outfile *file)
+{
+	scoped(outfile_close) struct outfile anew = { .path = file->path, .dir = -1 };
+	struct outfile old = *file;
+	struct stat was, is;
+	struct error *error;
+
+	if (file->dir < 0 || !locate(&anew, &is) || fstat(file->dir, &was) ||
+	    fstat(anew.dir, &is) || same_inode(&was, &is))
+		return false;
+	outfile_close(&anew);
+	error = outfile_open(&anew, file->path);
+	error_free(error);
+	if (error)
+		return false;
+	*file = anew;
+	anew = old;
+	return true;
+}
+
 /* What is written in place, or else what will be replaced. */
 static bool stat_target(const struct outfile *file, struct stat *status)
 {
@@ -250,4 +270,12 @@ void outfile_close(struct outfile *file)
 	close_fd(&file->dir);
 	free(file->name);
 	*file = (struct outfile){ 0 };
+}
+
+const char *spare_folder(size_t index)
+{
+	const char *const folders[] = { getenv("TMPDIR"), "/var/tmp", "/tmp", "/dev/shm" };
+
+	index += !*folders || !**folders;
+	return index < COUNT_OF(folders) ? folders[index] : NULL;
 }

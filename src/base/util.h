@@ -61,6 +61,11 @@ static inline uint64_t timespec_ns(struct timespec time)
 	return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
 }
 
+static inline struct timespec ns_timespec(uint64_t time)
+{
+	return (struct timespec){ (time_t)(time / SECOND), (long)(time % SECOND) };
+}
+
 static inline uint64_t clock_ns(clockid_t clock)
 {
 	struct timespec now = { 0 };

@@ -15,6 +15,7 @@
 #include "binary/sandbox.h"
 #include "binary/source_files.h"
 #include "host/open.h"
+#include "host/priority.h"
 #include "host/proc.h"
 #include "host/query.h"
 #include "unwind/walk.h"
@@ -262,6 +263,7 @@ static enum job_status run(struct broker *broker, int input)
 	if (!parser)
 		_exit(kind == JOB_SOURCE ? !read_sources(broker, self, input) :
 					   !parse(broker, self, pair[1], input));
+	priority_limit_child(parser);
 	close(pair[1]);
 	serve_parser(broker, pair[0]);
 	close(pair[0]);

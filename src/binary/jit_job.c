@@ -10,6 +10,7 @@
 #include "base/io.h"
 #include "binary/sandbox.h"
 #include "host/open.h"
+#include "host/priority.h"
 #include "host/proc.h"
 #include "runtime/jvm_attach.h"
 
@@ -64,12 +65,15 @@ static void look_at_process(struct jit_job *job)
 {
 	const struct jit_request *request = &job->request;
 	autoclose int folder = request->pid ? proc_open(request->pid, "") : -1;
-	uint64_t ticks = request->started / (SECOND / sysconf(_SC_CLK_TCK));
+	uint64_t tick = SECOND / sysconf(_SC_CLK_TCK);
 	struct process process;
 
 	if (folder < 0 || !proc_stat(folder, &process))
 		return;
-	job->answer.alive = process.start_ticks == ticks;
+	/* From Linux 5.11 it is shown on the reader's clock. */
+	job->answer.alive =
+		process.start_ticks == (request->started + request->boot_offset) / tick ||
+		process.start_ticks == request->started / tick;
 	job->pid_reused = !job->answer.alive;
 	if (job->answer.alive && !request->traits.inspected)
 		job->answer.traits = jit_examine(request->pid);
@@ -117,7 +121,7 @@ static struct error *on_mapping(void *context, uint32_t pid, const struct code_m
 /* Anyone may write in /tmp, and what an earlier process of that PID left may still be there. */
 static bool is_its_own(struct jit_job *job, int path)
 {
-	uint64_t age = clock_ns(CLOCK_BOOTTIME) - job->request.started;
+	uint64_t age = clock_ns(CLOCK_BOOTTIME) - job->request.boot_offset - job->request.started;
 	struct stat status;
 
 	if (path < 0 || fstat(path, &status))
@@ -196,6 +200,8 @@ static bool answer_from(struct jit_job *job, int path, int output)
 	parser = fork();
 	if (!parser)
 		_exit(!parse(job, self, file, output));
+	if (parser > 0)
+		priority_limit_child(parser);
 	return parser > 0 && waitpid(parser, &status, 0) == parser && !status;
 }
 

@@ -13,8 +13,9 @@
 struct jit_request {
 	uint32_t pid; /* 0 for a process of a recording, whose file may be root's or @user's */
 	uint32_t own_pid, user, group;
-	uint64_t started; /* on the boot clock */
-	uint64_t sighted; /* first, on the monotonic clock */
+	uint64_t started;     /* on the host's boot clock */
+	uint64_t boot_offset; /* by which ours is ahead of that */
+	uint64_t sighted;     /* first, on the monotonic clock */
 	struct jit_position position;
 	struct jit_traits traits;
 	bool attach;

@@ -12,7 +12,9 @@
 #include <sys/syscall.h>
 
 #include "binary/job.h"
+#include "host/priority.h"
 #include "host/privileges.h"
+#include "host/proc.h"
 #include "unwind/arch.h"
 
 #define NOBODY 65534
@@ -65,8 +67,11 @@ bool become_helper(const char *name, const int *fds, size_t count)
 	sigaddset(&blocked, SIGTERM);
 	sigaddset(&blocked, SIGHUP);
 	sigaddset(&blocked, SIGUSR1);
-	return keep_only(fds, count) && setsid() >= 0 &&
-	       !sigprocmask(SIG_SETMASK, &blocked, NULL) && !prctl(PR_SET_NAME, name);
+	if (setsid() < 0)
+		return false;
+	priority_of_helper(0);
+	return keep_only(fds, count) && !sigprocmask(SIG_SETMASK, &blocked, NULL) &&
+	       !prctl(PR_SET_NAME, name);
 }
 
 bool die_with(pid_t parent)
@@ -84,10 +89,10 @@ static bool lower_limit(int resource, rlim_t value)
 	return !setrlimit(resource, &limit);
 }
 
-/* A sanitizer's shadow memory would count against the limit. */
+/* What a fork has brought along counts against the limit too, as a sanitizer's shadow would. */
 bool limit_heap(uint64_t bytes)
 {
-	return SANITIZED || lower_limit(RLIMIT_DATA, bytes);
+	return SANITIZED || lower_limit(RLIMIT_DATA, proc_data_bytes() + bytes);
 }
 
 static bool drop_capabilities(void)

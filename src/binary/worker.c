@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <linux/sockios.h>
-#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -29,14 +28,6 @@ static void reap_brokers(int number)
 	errno = saved;
 }
 
-/* What the fork brought along counts against the limit too. */
-static bool limit_growth(uint64_t bytes)
-{
-	struct mallinfo2 heap = mallinfo2();
-
-	return !bytes || limit_heap(bytes + heap.arena + heap.hblkhd);
-}
-
 static _Noreturn void serve(int socket, const struct worker *worker)
 {
 	struct job_request request;
@@ -44,7 +35,8 @@ static _Noreturn void serve(int socket, const struct worker *worker)
 	pid_t self = getpid();
 
 	if (!become_helper("stacktally-work", &socket, 1) ||
-	    signal(SIGCHLD, reap_brokers) == SIG_ERR || !limit_growth(worker->options->max_heap) ||
+	    signal(SIGCHLD, reap_brokers) == SIG_ERR ||
+	    (worker->options->max_heap && !limit_heap(worker->options->max_heap)) ||
 	    (worker->restarts && !proc_unmap_bpf()))
 		_exit(1);
 	while (message_receive(socket, &request, sizeof(request), fds, JOB_REQUEST_FDS)) {
@@ -137,8 +129,6 @@ void worker_stop(struct worker *worker)
 {
 	if (!worker->pid)
 		return;
-	close_fd(&worker->socket);
-	if (!kill(worker->pid, SIGKILL))
-		TEMP_FAILURE_RETRY(waitpid(worker->pid, NULL, 0));
+	end_child(worker->pid, &worker->socket);
 	worker->pid = 0;
 }

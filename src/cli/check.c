@@ -150,7 +150,6 @@ static struct error *try_recording(const struct options *options)
 		.user_frames = true,
 		.kernel_frames = true,
 		.allow_unsafe_kernel = options->sampler.allow_unsafe_kernel,
-		.owns_process = true,
 		.btf = options->sampler.btf,
 		.naming.names_only = true,
 	};

@@ -5,6 +5,9 @@
 #include <sys/wait.h>
 
 #include "base/executable.h"
+#include "base/table.h"
+#include "host/priority.h"
+#include "host/proc.h"
 
 static struct error *cannot_run(const char *name, int code)
 {
@@ -20,6 +23,7 @@ static _Noreturn void wait_and_run(int gate, char **argv, bool divert)
 
 	if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) != 1)
 		_exit(1);
+	priority_restore();
 	if (!divert || dup2(STDERR_FILENO, STDOUT_FILENO) >= 0)
 		execvp(*argv, argv);
 	code = errno;
@@ -48,6 +52,7 @@ struct error *child_fork(struct child *child, char **argv, bool divert)
 		return error_os(errno, "start %s", *argv);
 	}
 	child->pid = pid;
+	child->session = getsid(0);
 	child->gate = pair[0];
 	return NULL;
 }
@@ -79,6 +84,68 @@ void child_signal(const struct child *child, int signal)
 {
 	if (child->pid && !child->ended)
 		kill(child->pid, signal); /* it is ours and not yet reaped, so this cannot miss */
+}
+
+static bool look_at(uint32_t pid, struct process *process)
+{
+	autoclose int folder = proc_open(pid, "");
+
+	return folder >= 0 && proc_stat(folder, process);
+}
+
+struct relative {
+	struct process process;
+	bool head; /* the command, or an orphan of it in the session that it began in */
+};
+
+static struct error *list_processes(const struct child *child, const struct sampler *sampler,
+				    struct table *all)
+{
+	autovec u32_vec pids = { 0 };
+
+	TRY(proc_list(&pids));
+	vec_each(pid, &pids) {
+		struct relative *found;
+		struct process process;
+
+		if (!look_at(*pid, &process))
+			continue;
+		found = table_put(all, pid, sizeof(*pid));
+		if (!found)
+			return error_nomem();
+		found->process = process;
+		found->head = *pid == (uint32_t)child->pid || (process.session == child->session &&
+							       sampler_is_commands(sampler, *pid));
+	}
+	return NULL;
+}
+
+static bool descends(const struct table *all, const struct relative *relative)
+{
+	/* The list was not made at one moment, so it may have a circle. */
+	for (uint32_t left = table_count(all); relative && !relative->head && left; left--)
+		relative = table_get(all, &relative->process.parent, sizeof(uint32_t));
+	return relative && relative->head;
+}
+
+/* All are found before any ends, as its children would then have another parent. */
+struct error *child_terminate(struct child *child, const struct sampler *sampler)
+{
+	scoped(table_free) struct table all = TABLE_OF(struct relative);
+	struct error *error = list_processes(child, sampler, &all);
+
+	child->terminated = true;
+	child_signal(child, SIGTERM);
+	for (uint32_t id = 0; id < table_count(&all); id++) {
+		const struct relative *relative = table_value(&all, id);
+		uint32_t pid = relative->process.pid;
+		struct process now;
+
+		if (pid != (uint32_t)child->pid && descends(&all, relative) && look_at(pid, &now) &&
+		    now.start_ticks == relative->process.start_ticks)
+			kill((pid_t)pid, SIGTERM); /* it may have ended, or become another user */
+	}
+	return error ? error_hint(error, "what %s has started may still run", child->name) : NULL;
 }
 
 int child_exit_status(const struct child *child)

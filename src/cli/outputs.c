@@ -149,8 +149,7 @@ static bool save_in(const char *folder, const struct format *format, const struc
 	autoclose int fd = -1;
 	struct error *error;
 
-	if (!folder ||
-	    snprintf(path, PATH_MAX, "%s/stacktally-XXXXXX%s", folder, ending) >= PATH_MAX)
+	if (snprintf(path, PATH_MAX, "%s/stacktally-XXXXXX%s", folder, ending) >= PATH_MAX)
 		return false;
 	fd = mkstemps(path, (int)strlen(ending));
 	if (fd < 0)
@@ -169,11 +168,10 @@ static bool save_in(const char *folder, const struct format *format, const struc
 static struct error *rescue(struct error *error, const struct format *format,
 			    const struct profile *profile, const struct write_options *options)
 {
-	const char *const folders[] = { getenv("TMPDIR"), "/var/tmp", "/tmp", "/dev/shm" };
 	char path[PATH_MAX];
 
-	for (size_t i = 0; i < COUNT_OF(folders); i++)
-		if (save_in(folders[i], format, profile, options, path))
+	for (size_t i = 0; spare_folder(i); i++)
+		if (save_in(spare_folder(i), format, profile, options, path))
 			return error_hint(error, "the profile was saved as %s", path);
 	return error_hint(error, "it could not be saved elsewhere either");
 }
@@ -186,15 +184,24 @@ static struct error *unless_unwanted(struct error *error)
 	return error;
 }
 
+void outputs_follow(struct outfile *file)
+{
+	if (outfile_follow(file))
+		warn_with(print_warning,
+			  "the folder of %s was removed or replaced; it is written to the new one",
+			  file->path);
+}
+
 int outputs_write(struct outputs *outputs, const struct profile *profile,
 		  const struct write_options *options)
 {
 	int status = EXIT_DONE;
 
 	vec_each(output, &outputs->all) {
-		struct error *error =
-			unless_unwanted(write_listed(outputs, output, profile, options));
+		struct error *error;
 
+		outputs_follow(&output->file);
+		error = unless_unwanted(write_listed(outputs, output, profile, options));
 		if (error && outputs->precious)
 			error = rescue(error, output->format, profile, options);
 		if (!error && output->file.path == outputs->saved)

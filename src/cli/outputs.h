@@ -31,3 +31,5 @@ struct error *outputs_save(const struct options *options, const struct profile *
 int outputs_write_diff(struct outputs *outputs, const struct diff *diff,
 		       const struct write_options *options);
 void outputs_close(struct outputs *outputs);
+/* outfile_follow(), with a warning. */
+void outputs_follow(struct outfile *file);

@@ -9,6 +9,7 @@
 #include "cli/outputs.h"
 #include "cli/print.h"
 #include "cli/remote.h"
+#include "cli/session.h"
 #include "cli/signals.h"
 #include "cli/summary.h"
 #include "profile/provenance.h"
@@ -28,6 +29,7 @@ struct run {
 	struct summary summary;
 	uint64_t next_live; /* when top is to get its next interval */
 	int signals;
+	bool sampling; /* from here on an error must not cost the samples */
 	bool interrupted, dump_now, told_of_namespace;
 };
 
@@ -81,7 +83,6 @@ static struct error *settle_options(struct options *options)
 		settings->naming.no_inline = !options->top.inlined;
 		settings->forget_after = LIVE_FORGET_AFTER;
 	}
-	settings->owns_process = true;
 	settings->warn = print_warning;
 	settings->verbose = options->verbose ? print_verbose : NULL;
 	return event_parse(&settings->event, options->event ? options->event : DEFAULT_EVENT,
@@ -99,7 +100,7 @@ static void take_signals(struct run *run)
 		run->interrupted = true;
 		signals_note_ending();
 		/* A terminal's Ctrl-C has reached the command already. */
-		if (signal.ssi_code != SI_KERNEL || signal.ssi_signo != SIGINT)
+		if (!session_signal_is_terminals(&signal) || signal.ssi_signo != SIGINT)
 			child_signal(&run->child, (int)signal.ssi_signo);
 	}
 }
@@ -107,8 +108,11 @@ static void take_signals(struct run *run)
 static struct error *prepare(struct run *run)
 {
 	struct options *options = run->options;
+	bool apart = false;
 
 	TRY(settle_options(options));
+	if (!options->wire)
+		TRY(session_fork(&apart));
 	TRY(labels_check(options, NULL, 0));
 	if (!options->agent.dir && !options->wire)
 		TRY(outputs_open(&run->outputs, options));
@@ -124,6 +128,8 @@ static struct error *prepare(struct run *run)
 		options->sampler.command = run->child.pid;
 		options->sampler.command_path = run->child.path;
 	}
+	if (apart && setsid() < 0)
+		return error_os(errno, "start a session");
 	TRY(signals_catch((int[]){ SIGCHLD, options->agent.dir ? SIGUSR1 : 0, 0 }, &run->signals));
 	if (options->agent.dir)
 		TRY(agent_open(&run->agent, &options->agent, &options->sampler));
@@ -194,10 +200,9 @@ static struct error *work(struct run *run, uint64_t deadline)
 
 static struct error *sample(struct run *run)
 {
-	uint64_t deadline, next_progress = 0;
+	uint64_t deadline = run->options->duration ? now_ns() + run->options->duration : UINT64_MAX;
+	uint64_t next_progress = 0;
 
-	TRY(sampler_start(run->sampler));
-	deadline = run->options->duration ? now_ns() + run->options->duration : UINT64_MAX;
 	if (run->agent.settings)
 		agent_start(&run->agent, run->sampler);
 	run->next_live = now_ns() + run->options->live;
@@ -208,6 +213,7 @@ static struct error *sample(struct run *run)
 			   sampler_stats(run->sampler)->cpus);
 	if (run->child.pid)
 		TRY(child_release(&run->child));
+	run->sampling = true;
 	while (should_go_on(run, deadline)) {
 		/* The terminal is the command's, if there is one. */
 		if (!run->child.pid && now_ns() >= next_progress) {
@@ -216,41 +222,53 @@ static struct error *sample(struct run *run)
 		}
 		TRY(work(run, deadline));
 	}
-	return sampler_stop(run->sampler);
+	return NULL;
 }
 
 static struct error *finish_dumps(struct run *run)
 {
 	struct agent *agent = &run->agent;
+	struct error *error = agent_finish(agent, &run->profile);
 
-	TRY(agent_finish(agent, &run->profile));
 	run->totals = agent_stats(agent);
 	run->summary.stats = &run->totals;
 	run->summary.written = agent->kept - agent->store.dropped_samples;
 	run->summary.filtered = agent->filtered;
 	run->summary.unnamed = agent->unnamed;
-	return NULL;
+	return error;
 }
 
 static struct error *check_dumps(const struct agent *agent)
 {
 	if (!agent->store.failing)
 		return NULL;
+	if (agent->store.rescued)
+		return error_new("%s cannot be written, so %" PRIu64
+				 " dumps were saved in %s and %" PRIu64
+				 " were dropped; move them back once it can",
+				 agent->settings->dir, agent->store.rescued, agent->store.rescue,
+				 agent->store.dropped_dumps);
 	return error_new("%s cannot be written, so %" PRIu64
 			 " dumps were dropped; see the warning above",
 			 agent->settings->dir, agent->store.dropped_dumps);
 }
 
-static struct error *make_profile(struct run *run)
+static struct error *name_samples(struct run *run)
+{
+	struct error *error = signals_allow_giving_up(true);
+
+	if (!run->child.pid)
+		print_progress("naming the frames");
+	error_keep(&error, sampler_finish(run->sampler, &run->profile));
+	print_progress(NULL);
+	return error;
+}
+
+static struct error *settle_profile(struct run *run)
 {
 	struct summary *summary = &run->summary;
 	uint64_t before;
 
-	TRY(signals_allow_giving_up(true));
-	if (!run->child.pid)
-		print_progress("naming the frames");
-	TRY(sampler_finish(run->sampler, &run->profile));
-	print_progress(NULL);
 	summary->stats = sampler_stats(run->sampler);
 	summary->event = &run->options->sampler.event;
 	summary->profile = &run->profile;
@@ -272,6 +290,7 @@ static struct error *write_stats(struct run *run)
 {
 	if (!run->stats.path)
 		return NULL;
+	outputs_follow(&run->stats);
 	TRY(summary_write_json(&run->summary, run->stats.stream));
 	return outfile_commit(&run->stats);
 }
@@ -290,12 +309,31 @@ static struct error *send_home(struct run *run)
 }
 
 /* A command that outlasts the run is asked to end, as under timeout(1). */
-static void stop_child(struct run *run)
+static struct error *stop_child(struct run *run)
 {
-	if (run->child.pid && !run->interrupted && !child_poll(&run->child)) {
-		run->child.terminated = true;
-		child_signal(&run->child, SIGTERM);
-	}
+	return run->child.pid && !run->interrupted && !child_poll(&run->child) ?
+		       child_terminate(&run->child, run->sampler) :
+		       NULL;
+}
+
+/* Gives the error that has ended the run, if any. @usable says whether there is a profile. */
+static struct error *make_profile(struct run *run, bool *usable)
+{
+	struct error *error = sample(run), *later;
+
+	error_keep(&error, sampler_stop(run->sampler));
+	error_keep(&error, stop_child(run));
+	if (!run->sampling)
+		return error;
+	error_keep(&error, name_samples(run));
+	/* An empty profile is not worth the file that it would replace. */
+	if (error && !run->agent.settings && !profile_has_samples(&run->profile))
+		return error;
+	later = settle_profile(run);
+	*usable = !later;
+	error_keep(&error, later);
+	return error && *usable ? error_hint(error, "the run ends here, with the samples so far") :
+				  error;
 }
 
 static int wait_for_child(struct run *run)
@@ -317,21 +355,21 @@ int record_run(struct options *options)
 					    .outputs.precious = true,
 					    .signals = -1 };
 	struct error *error;
+	bool usable = false;
 	int status, own;
 
 	if (options->remote.host)
 		return remote_run(options, "record");
 	profile_init(&run.profile);
 	error = prepare(&run);
-	if (error)
-		return print_error(error);
-	error = sample(&run);
-	stop_child(&run);
 	if (!error)
-		error = make_profile(&run);
-	if (error)
-		return print_error(error);
-	status = outputs_write(&run.outputs, &run.profile, &options->write);
+		error = sampler_start(run.sampler);
+	if (!error)
+		error = make_profile(&run, &usable);
+	status = print_error(error);
+	if (!usable)
+		return status;
+	status |= outputs_write(&run.outputs, &run.profile, &options->write);
 	status |= print_error(write_stats(&run));
 	status |= print_error(send_home(&run));
 	if (!options->live)

@@ -120,6 +120,10 @@ void summary_print(const struct summary *summary)
 
 	print_totals(summary, counted);
 	print_causes("lost", stats->lost, loss_names, LOSS_COUNT);
+	if (stats->lost[LOSS_RING_FULL])
+		print_detail(
+			"ring_full: samples came faster than stacktally could take them, as it "
+			"got too little CPU or was stopped; lower -F, or choose fewer targets");
 	print_causes("truncated", stats->stops, stop_names, STOP_COUNT);
 	vec_each(unnamed, &summary->objects) {
 		const char *id = build_id_of(summary, unnamed);

@@ -146,3 +146,37 @@ bool cgroup_exists(int fd)
 {
 	return !faccessat(fd, "cgroup.procs", F_OK, 0);
 }
+
+/* The file is in every cgroup that has the controller, but for the root. */
+static bool has_cpu_weight(const char *mount, const char *path, int len)
+{
+	char file[2 * PATH_MAX];
+
+	snprintf(file, sizeof(file), "%s/%.*s/cpu.weight", mount, len, path);
+	return !access(file, F_OK);
+}
+
+bool cgroup_shares_cpu(void)
+{
+	autoclose int fd = open("/proc/self/cgroup", O_RDONLY | O_CLOEXEC);
+	autovec struct buffer text = { 0 };
+	struct cgroup_layout layout;
+	bool shares = false;
+
+	error_free(cgroup_layout(&layout));
+	if (fd < 0 || !read_all(fd, MIB, &text) || !*buffer_string(&text))
+		return false;
+	/* ID:CONTROLLERS:/PATH, with no controllers for v2 */
+	for (char *rest = text.at, *path; (path = strsep(&rest, "\n"));) {
+		char *controllers = strsep(&path, ":") ? strsep(&path, ":") : NULL;
+
+		if (!path || *path++ != '/')
+			continue;
+		if (!*controllers && *layout.v2)
+			shares |= has_cpu_weight(layout.v2, "", 0) ||
+				  has_cpu_weight(layout.v2, path, (int)strcspn(path, "/"));
+		for (const char *name; (name = strsep(&controllers, ","));)
+			shares |= !strcmp(name, "cpu") && *path;
+	}
+	return shares;
+}

@@ -19,3 +19,5 @@ struct error *cgroup_open_container(const struct cgroup_layout *layout, const ch
 /* Appends the processes of the cgroup @fd and of its descendants. */
 struct error *cgroup_processes(int fd, u32_vec *pids);
 bool cgroup_exists(int fd);
+/* Whether the CPU controller has us in a cgroup other than its root. */
+bool cgroup_shares_cpu(void);

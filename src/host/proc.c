@@ -66,6 +66,8 @@ bool proc_stat(int folder, struct process *process)
 	for (size_t i = 4; i < COUNT_OF(fields); i++)
 		fields[i] = strtoull(at, &at, 10);
 	process->pid = strtoul(text.at, NULL, 10);
+	process->parent = fields[4];
+	process->session = fields[6];
 	process->kernel_thread = fields[9] & PF_KTHREAD;
 	process->cpu_ticks = fields[14] + fields[15];
 	process->child_ticks = fields[16] + fields[17];
@@ -149,6 +151,18 @@ uint64_t proc_locked_bytes(int fd)
 	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", fd);
 	line = read_entry(AT_FDCWD, path, 4 * KIB, &text) ? strstr(text.at, "\nmemlock:") : NULL;
 	return line ? strtoull(line + strlen("\nmemlock:"), NULL, 10) : 0;
+}
+
+uint64_t proc_data_bytes(void)
+{
+	char line[160], *at = line;
+	uint64_t pages = 0;
+
+	/* It is the sixth number. */
+	if (read_line(AT_FDCWD, "/proc/self/statm", line, sizeof(line)))
+		for (int i = 0; i < 6; i++)
+			pages = strtoull(at, &at, 10);
+	return pages * sysconf(_SC_PAGESIZE);
 }
 
 bool proc_unmap_bpf(void)

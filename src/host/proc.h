@@ -5,7 +5,7 @@
 #include "base/vec.h"
 
 struct process {
-	uint32_t pid;
+	uint32_t pid, parent, session;
 	char state;
 	bool kernel_thread;
 	uint64_t cpu_ticks, start_ticks;
@@ -38,5 +38,7 @@ struct error *proc_each_code(uint32_t pid, code_mapping_fn *visit, void *context
 const void *proc_vdso(size_t *size);
 /* The memory that the kernel charges for our BPF map @fd, or 0. */
 uint64_t proc_locked_bytes(int fd);
+/* Our private, writable memory, with the stack; 0 if that is not known. */
+uint64_t proc_data_bytes(void);
 /* Unmaps every BPF map, as a child that is not to be trusted with them must. */
 must_check bool proc_unmap_bpf(void);

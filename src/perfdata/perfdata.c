@@ -337,6 +337,7 @@ struct error *perfdata_read(struct input *input, const char *event,
 	TRY(count_held(reader));
 	TRY(code_prepare_names(&reader->code, &reader->ledger.frames, &kernel));
 	TRY(find_maps(reader));
+	TRY(ledger_check(&reader->ledger));
 	TRY(ledger_resolve(&reader->ledger, &reader->code.binaries, &kernel,
 			   &(struct runtime_source){ .jits = &reader->jits }, reader->header.host,
 			   profile, stops));

@@ -259,3 +259,11 @@ bool profile_is_unnamed(const struct profile *profile, uint32_t location)
 
 	return place->kind != FRAME_MARK && *name == '[' && ends_with(name, "]");
 }
+
+bool profile_has_samples(const struct profile *profile)
+{
+	struct error *error = profile_check(profile);
+
+	error_free(error);
+	return !error && table_count(&profile->samples);
+}

@@ -85,6 +85,8 @@ struct profile {
 void profile_init(struct profile *profile);
 void profile_free(struct profile *profile);
 struct error *profile_check(const struct profile *profile);
+/* False too if memory has run out. */
+bool profile_has_samples(const struct profile *profile);
 
 uint32_t profile_add_string(struct profile *profile, const char *text);
 uint32_t profile_add_object(struct profile *profile, const char *path, const char *build_id,

@@ -182,6 +182,10 @@ struct error *jits_sight(struct jits *jits, uint64_t id, const struct jit_reques
 			.request = *who, .root = -1, .file = -1, .pause = FIRST_PAUSE
 		};
 		process->request.sighted = now_ns();
+		process->request.boot_offset = jits->clocks.boot;
+		if (who->pid)
+			process->map.clock_shift =
+				jits->clocks.monotonic - clock_offsets_of(who->pid).monotonic;
 	}
 	process->request.user = who->user;
 	process->request.group = who->group;
@@ -238,22 +242,44 @@ struct error *jits_catch_up(struct jits *jits, const struct table *ids)
 	return wait_for(jits, ids);
 }
 
-const char *jits_name(struct jits *jits, uint64_t jit, uint64_t address)
+/* A slot's number wraps, so it is counted back from a later @time. */
+static uint64_t age_of(const struct jits *jits, uint64_t jit, uint64_t time)
+{
+	return (((time - jits->clocks.monotonic) >> JIT_SLOT_SHIFT) - jit) & JIT_SLOT_MASK;
+}
+
+static struct time_span span_of(const struct jits *jits, uint64_t jit, uint32_t more, uint64_t time)
+{
+	uint64_t offset = jits->clocks.monotonic;
+	uint64_t slot = ((time - offset) >> JIT_SLOT_SHIFT) - age_of(jits, jit, time);
+
+	return (struct time_span){ (slot << JIT_SLOT_SHIFT) + offset,
+				   ((slot + more + 1) << JIT_SLOT_SHIFT) + offset };
+}
+
+uint32_t jits_settled_age(struct jits *jits, uint64_t jit, uint64_t now)
+{
+	struct jit_process *process = find(jits, jit & ~JIT_SLOT_MASK);
+
+	if (process)
+		process->last_used = now;
+	if (process && !process->ended && !process->refused &&
+	    span_of(jits, jit, 0, now).latest >= process->last_read)
+		return 0;
+	return age_of(jits, jit, now);
+}
+
+const char *jits_name(struct jits *jits, uint64_t jit, uint32_t more, uint64_t address)
 {
 	struct jit_process *process = find(jits, jit & ~JIT_SLOT_MASK);
 	struct time_span sampled = { UINT64_MAX,
 				     UINT64_MAX }; /* a recording's: the last one wins */
-	uint64_t slot;
 	uint32_t name;
 
 	if (!process)
 		return NULL;
-	if (process->request.pid) {
-		slot = process->last_used >> JIT_SLOT_SHIFT;
-		slot -= (slot - jit) & JIT_SLOT_MASK;
-		sampled =
-			(struct time_span){ slot << JIT_SLOT_SHIFT, (slot + 1) << JIT_SLOT_SHIFT };
-	}
+	if (process->request.pid)
+		sampled = span_of(jits, jit, more, process->last_used);
 	name = jit_map_find(&process->map, address, sampled);
 	return name == TABLE_NONE ? NULL : table_key(&process->map.names, name);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "binary/jit_job.h"
+#include "host/clock.h"
 #include "resolve/jobs.h"
 #include "runtime/jit_map.h"
 
@@ -19,6 +20,7 @@ struct jits {
 	struct jobs *jobs;
 	warn_fn *warn;
 	bool attach;
+	struct clock_offsets clocks; /* ours */
 	uint64_t max_bytes, bytes;
 	struct table processes;	      /* an id to its struct jit_process */
 	uint32_t lacking[LACK_COUNT]; /* the PID of a process that does, or 0 */
@@ -34,8 +36,13 @@ struct error *jits_sight(struct jits *jits, uint64_t id, const struct jit_reques
 struct error *jits_poll(struct jits *jits, uint64_t now);
 /* Reads the maps of @ids, a table of them, to their ends, and waits for that. */
 struct error *jits_catch_up(struct jits *jits, const struct table *ids);
-/* The name of @address in a sample with the key's @jit, or NULL. Borrowed until the next step. */
-const char *jits_name(struct jits *jits, uint64_t jit, uint64_t address);
+/*
+ * The name of @address in samples with the key's @jit, or in any of the @more slots that follow
+ * that one; NULL if there is none, or not one for all. Borrowed until the next step.
+ */
+const char *jits_name(struct jits *jits, uint64_t jit, uint32_t more, uint64_t address);
+/* How many slots before @now the key's lies; 0 while its process's map may still change for it. */
+uint32_t jits_settled_age(struct jits *jits, uint64_t jit, uint64_t now);
 
 /* Closes the descriptors that were taken before @time. */
 void jits_release(struct jits *jits, uint64_t time);

@@ -43,6 +43,26 @@ void jobs_drop_optional(struct jobs *jobs)
 	drop_waiting(jobs, true);
 }
 
+static size_t drop_kind(job_vec *queue, size_t first, enum job_kind kind)
+{
+	size_t kept = first;
+
+	for (size_t i = first; i < queue->len; i++)
+		if (queue->at[i]->request.kind == kind)
+			job_free(queue->at[i]);
+		else
+			queue->at[kept++] = queue->at[i];
+	return kept;
+}
+
+void jobs_cancel(struct jobs *jobs, enum job_kind kind)
+{
+	jobs->running.len = drop_kind(&jobs->running, 0, kind);
+	for (int optional = 0; optional < 2; optional++)
+		jobs->waiting[optional].len =
+			drop_kind(&jobs->waiting[optional], jobs->first_waiting[optional], kind);
+}
+
 void jobs_free(struct jobs *jobs)
 {
 	worker_stop(&jobs->worker);
@@ -191,10 +211,26 @@ static bool is_idle(const struct jobs *jobs)
 	       jobs->first_waiting[1] == jobs->waiting[1].len;
 }
 
+/* The jobs fail with the reason. So does the caller, if it has descriptors of its own to wait for.
+ */
+static struct error *cannot_wait(struct jobs *jobs, int code, bool others)
+{
+	struct error *trouble = error_os(code, "wait for the worker"), *error = NULL;
+
+	while (jobs->running.len)
+		error_keep(&error, give_up(jobs->running.at[--jobs->running.len], JOB_NOT_FOUND,
+					   trouble->message));
+	if (others)
+		error_keep(&error, take(&trouble));
+	error_free(trouble);
+	return error;
+}
+
 struct error *jobs_step(struct jobs *jobs, const int *fds, size_t count, uint64_t deadline)
 {
 	struct pollfd polled[MAX_RUNNING + MAX_OTHER_FDS];
 	uint64_t now = now_ns();
+	struct timespec patience;
 	size_t used = 0;
 
 	/* If no new worker can be had either, each job fails with the reason. */
@@ -210,11 +246,9 @@ struct error *jobs_step(struct jobs *jobs, const int *fds, size_t count, uint64_
 		polled[used++] = (struct pollfd){ .fd = fds[i], .events = POLLIN };
 	if (!used)
 		return NULL;
-	deadline = MIN(deadline - MIN(deadline, now), 3600 * SECOND);
-	if (ppoll(polled, used,
-		  &(struct timespec){ (time_t)(deadline / SECOND), (long)(deadline % SECOND) },
-		  NULL) < 0)
-		return errno == EINTR ? NULL : error_os(errno, "wait for the worker");
+	patience = ns_timespec(MIN(deadline - MIN(deadline, now), 3600 * SECOND));
+	if (ppoll(polled, used, &patience, NULL) < 0)
+		return errno == EINTR ? NULL : cannot_wait(jobs, errno, count);
 	return reap(jobs, polled);
 }
 

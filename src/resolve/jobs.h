@@ -57,3 +57,5 @@ struct error *jobs_finish(struct jobs *jobs, uint64_t deadline);
 /* One step, for a caller who has nothing to do until some job ends. */
 struct error *jobs_wait(struct jobs *jobs);
 void jobs_drop_optional(struct jobs *jobs);
+/* Their callbacks are not called. */
+void jobs_cancel(struct jobs *jobs, enum job_kind kind);

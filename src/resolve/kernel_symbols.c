@@ -125,7 +125,10 @@ bool kernel_symbols_open(struct kernel_symbols *symbols, const char *path)
 
 static void *read_running(void *symbols)
 {
-	return kernel_symbols_open(symbols, KALLSYMS) ? symbols : NULL;
+	thread_work_begin();
+	symbols = kernel_symbols_open(symbols, KALLSYMS) ? symbols : NULL;
+	thread_work_end();
+	return symbols;
 }
 
 void kernel_symbols_read_ahead(struct kernel_symbols *symbols)

@@ -5,17 +5,23 @@
 #include "host/container.h"
 
 #define MOST_RECENT 65536 /* stacks */
+#define LEAST_MERGED 4096 /* entries */
 
 struct callers {
 	size_t first; /* in @caller_frames */
 	uint32_t count;
-	uint32_t stop; /* of a ticket's, which include the leaf */
+	uint32_t stop; /* of a ticket's, which include the leaf; STOP_COUNT if frames are missing */
 };
 
 struct entry {
 	uint64_t stack, jit;
 	uint32_t leaf; /* TABLE_NONE if there are no frames */
 	uint32_t task : 26, stop : 5, waiting : 1;
+};
+
+struct tally {
+	struct amount amount; /* with the weight in periods */
+	uint32_t more_slots;  /* of time that it covers, after that of the entry's @jit */
 };
 
 /* What an entry has become in the profile. */
@@ -25,14 +31,14 @@ struct woven {
 	enum stop stop;
 };
 
-_Static_assert(STOP_COUNT <= 32, "a stop must fit its field");
+_Static_assert(STOP_COUNT < 32, "a stop must fit its field");
 
 void ledger_init(struct ledger *ledger)
 {
 	*ledger = (struct ledger){ .callers = TABLE_OF(struct callers),
 				   .cgroups = TABLE_OF(char *),
 				   .functions = TABLE_OF(struct buffer),
-				   .counts = TABLE_OF(struct amount) };
+				   .counts = TABLE_OF(struct tally) };
 }
 
 void ledger_free(struct ledger *ledger)
@@ -81,10 +87,14 @@ static struct callers *new_callers(struct ledger *ledger, uint64_t id)
 
 static void add_caller(struct ledger *ledger, struct callers *callers, const struct frame *frame)
 {
-	if (vec_push(&ledger->caller_frames, table_add(&ledger->frames, frame, sizeof(*frame))))
+	uint32_t id = table_add(&ledger->frames, frame, sizeof(*frame));
+
+	if (id != TABLE_NONE && vec_push(&ledger->caller_frames, id)) {
 		callers->count++;
-	else
+	} else {
+		callers->stop = STOP_COUNT;
 		ledger->failed = true;
+	}
 }
 
 void ledger_add_stack(struct ledger *ledger, uint64_t id, struct cursor frames)
@@ -149,8 +159,17 @@ static struct entry entry_of(struct ledger *ledger, const struct sample_key *key
 	if (key->jit)
 		table_add(&ledger->jits, &(uint64_t){ key->jit & ~JIT_SLOT_MASK },
 			  sizeof(uint64_t));
-	ledger->failed |= entry.task != task;
+	if (entry.task != task || (key->leaf.file != FILE_NONE && entry.leaf == TABLE_NONE)) {
+		entry = (struct entry){ .leaf = TABLE_NONE, .stop = STOP_COUNT };
+		ledger->failed = true;
+	}
 	return entry;
+}
+
+static void add_amount(struct tally *total, struct amount amount)
+{
+	total->amount.count += amount.count;
+	total->amount.weight += amount.weight;
 }
 
 static void add_batch(struct ledger *ledger, const struct sample_key *keys,
@@ -168,12 +187,11 @@ static void add_batch(struct ledger *ledger, const struct sample_key *keys,
 	}
 	table_warm(&ledger->counts, wanted, count);
 	for (size_t i = 0; i < count; i++) {
-		struct amount *total = table_put(&ledger->counts, &entries[i], sizeof(entries[i]));
+		struct tally *total = table_put(&ledger->counts, &entries[i], sizeof(entries[i]));
 
 		ledger->samples += amounts[i].count;
 		if (total)
-			*total = (struct amount){ total->count + amounts[i].count,
-						  total->weight + amounts[i].weight };
+			add_amount(total, amounts[i]);
 	}
 }
 
@@ -201,7 +219,7 @@ void ledger_carry(struct ledger *to, const struct ledger *from, const struct sam
 	if (!callers)
 		return;
 	callers->stop = old->stop;
-	for (uint32_t i = 0; i < old->count && !from->frames.failed; i++) {
+	for (uint32_t i = 0; i < old->count; i++) {
 		const struct frame *frame =
 			table_key(&from->frames, from->caller_frames.at[old->first + i]);
 		const struct buffer *function =
@@ -254,6 +272,8 @@ static enum stop gather(const struct ledger *ledger, const struct entry *entry,
 	*depth = 0;
 	if (entry->stack && !callers)
 		return entry->waiting ? STOP_NOT_WALKED : STOP_COUNT;
+	if (callers && callers->stop == STOP_COUNT)
+		return STOP_COUNT;
 	if (entry->leaf != TABLE_NONE)
 		ids[(*depth)++] = entry->leaf;
 	for (uint32_t i = 0; callers && i < callers->count && *depth < MAX_FRAMES; i++)
@@ -261,12 +281,110 @@ static enum stop gather(const struct ledger *ledger, const struct entry *entry,
 	return entry->stop == WALK_ON && callers ? callers->stop : entry->stop;
 }
 
+/* A hash of the names of the generated frames, which are the same all through the slots. */
+static uint64_t hash_names(const struct ledger *ledger, struct jits *jits,
+			   const struct entry *entry, uint32_t more_slots)
+{
+	uint32_t ids[MAX_FRAMES];
+	uint64_t hash = 0;
+	size_t depth;
+
+	/* A stack that is still to come has any names. */
+	if (gather(ledger, entry, ids, &depth) == STOP_COUNT || (entry->stack && !depth))
+		return entry->jit;
+	for (size_t i = 0; i < depth; i++) {
+		const struct frame *frame = table_key(&ledger->frames, ids[i]);
+
+		if (frame->file == FILE_JIT)
+			hash = hash_mix(hash + 1, (uintptr_t)jits_name(jits, entry->jit, more_slots,
+								       frame->offset));
+	}
+	return hash;
+}
+
+/* Entries that differ only in their slots, and have the same names. */
+struct slot_run {
+	struct entry entry;
+	uint64_t names;
+};
+
+struct aged_entry {
+	uint64_t order; /* the oldest first */
+	uint32_t id, age;
+};
+
+/* True if the entry has been added to that of its run, which @runs finds in @merged. */
+static bool join_run(struct ledger *ledger, struct jits *jits, uint32_t id, struct table *runs,
+		     struct table *merged)
+{
+	const struct entry *entry = table_key(&ledger->counts, id);
+	const struct tally *tally = table_value(&ledger->counts, id);
+	struct slot_run key = { *entry, hash_names(ledger, jits, entry, tally->more_slots) };
+	const struct entry *first;
+	struct tally *total;
+	uint32_t *run, more;
+
+	key.entry.jit &= ~JIT_SLOT_MASK;
+	run = table_put(runs, &key, sizeof(key));
+	if (run && *run) {
+		first = table_key(merged, *run - 1);
+		total = table_value(merged, *run - 1);
+		more = MAX(((entry->jit - first->jit) & JIT_SLOT_MASK) + tally->more_slots,
+			   total->more_slots);
+		/* The code may have had another name in between. */
+		if (hash_names(ledger, jits, first, more) == key.names) {
+			total->more_slots = more;
+			add_amount(total, tally->amount);
+			return true;
+		}
+	}
+	if (run)
+		*run = table_count(merged) + 1;
+	return false;
+}
+
+void ledger_merge_slots(struct ledger *ledger, struct jits *jits, uint64_t now)
+{
+	scoped(table_free) struct table runs = TABLE_OF(uint32_t), merged = TABLE_OF(struct tally);
+	autovec VEC(struct aged_entry) aged = { 0 };
+	uint32_t count = table_count(&ledger->counts);
+
+	if (!table_count(&ledger->jits) || count < MAX(2 * ledger->merged, LEAST_MERGED) ||
+	    !vec_reserve(&aged, count))
+		return;
+	for (uint32_t id = 0; id < count; id++) {
+		uint64_t jit = ((const struct entry *)table_key(&ledger->counts, id))->jit;
+		uint32_t age = jit ? jits_settled_age(jits, jit, now) : 0;
+
+		aged.at[aged.len++] = (struct aged_entry){ JIT_SLOT_MASK - age, id, age };
+	}
+	vec_sort_by_key(&aged);
+	vec_each(each, &aged) {
+		struct tally *kept;
+
+		if (each->age && join_run(ledger, jits, each->id, &runs, &merged))
+			continue;
+		kept = table_put(&merged, table_key(&ledger->counts, each->id),
+				 sizeof(struct entry));
+		if (!kept)
+			return; /* the ledger stays as it was */
+		*kept = *(struct tally *)table_value(&ledger->counts, each->id);
+	}
+	merged.failed = ledger->counts.failed;
+	table_free(&ledger->counts);
+	ledger->counts = merged;
+	ledger->merged = table_count(&merged);
+	merged = (struct table){ 0 };
+}
+
 /* Adds the entry's named stack to the profile, unless the stop is STOP_COUNT. */
 static struct woven weave_entry(const struct ledger *ledger, struct weaver *weaver,
-				const struct entry *entry)
+				const struct entry *entry, uint32_t more_slots)
 {
 	uint32_t ids[MAX_FRAMES], stack[MAX_FRAMES + 2];
-	struct raw_stack raw = { .ids = ids, .jit = entry->jit, .waiting = entry->waiting };
+	struct raw_stack raw = {
+		.ids = ids, .jit = entry->jit, .more_slots = more_slots, .waiting = entry->waiting
+	};
 	enum stop stop = gather(ledger, entry, ids, &raw.depth);
 	struct profile *profile = weaver->profile;
 	size_t depth = 0;
@@ -290,19 +408,21 @@ static size_t count_recent(const struct ledger *ledger)
 }
 
 /* Many entries differ only in their thread, or in leaves that have come to be one location. */
-static struct woven recall_entry(const struct ledger *ledger, struct weaver *weaver,
-				 const struct entry *entry, struct woven *recent)
+static struct woven recall_entry(const struct ledger *ledger, struct weaver *weaver, uint32_t id,
+				 struct woven *recent)
 {
+	const struct entry *entry = table_key(&ledger->counts, id);
+	const struct tally *tally = table_value(&ledger->counts, id);
 	struct entry key = *entry;
 	struct woven *slot;
 
 	if (!entry->stack || entry->jit || entry->leaf == TABLE_NONE)
-		return weave_entry(ledger, weaver, entry);
+		return weave_entry(ledger, weaver, entry, tally->more_slots);
 	key.leaf = weaver->locations[entry->leaf];
 	key.task = weaver->traits[entry->leaf];
 	slot = &recent[(key.stack + key.leaf) % count_recent(ledger)];
 	if (memcmp(&slot->key, &key, sizeof(key)) != 0) {
-		*slot = weave_entry(ledger, weaver, entry);
+		*slot = weave_entry(ledger, weaver, entry, 0);
 		slot->key = key;
 	}
 	return *slot;
@@ -319,7 +439,7 @@ static void add_samples(const struct ledger *ledger, struct weaver *weaver, uint
 
 	for (uint32_t i = 0; i < count; i++) {
 		const struct entry *entry = table_key(&ledger->counts, first + i);
-		struct woven woven = recall_entry(ledger, weaver, entry, recent);
+		struct woven woven = recall_entry(ledger, weaver, first + i, recent);
 
 		samples[i] = (struct profile_sample){ woven.stack, labels[entry->task] };
 		wanted[i] = cursor_over(&samples[i], sizeof(samples[i]));
@@ -327,7 +447,8 @@ static void add_samples(const struct ledger *ledger, struct weaver *weaver, uint
 	}
 	table_warm(&profile->samples, wanted, count);
 	for (uint32_t i = 0; i < count; i++) {
-		const struct amount *amount = table_value(&ledger->counts, first + i);
+		const struct amount *amount =
+			&((struct tally *)table_value(&ledger->counts, first + i))->amount;
 
 		if (ends[i] == STOP_COUNT)
 			continue; /* the books will show it */
@@ -354,7 +475,6 @@ struct error *ledger_resolve(struct ledger *ledger, struct binaries *binaries,
 
 	if (!locations || !labels || !recent)
 		return error_nomem();
-	TRY(ledger_check(ledger));
 	TRY(jits_catch_up(runtimes->jits, &ledger->jits));
 	TRY(sites_resolve(binaries, kernel, &ledger->frames, profile, locations));
 	TRY(weaver_prepare(&weaver, &ledger->functions));

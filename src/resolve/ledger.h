@@ -11,10 +11,11 @@ struct ledger {
 	u32_vec caller_frames;
 	struct table tasks;	/* struct task_key */
 	struct table cgroups;	/* a cgroup's id to its path, which is owned */
-	struct table counts;	/* struct entry to a struct amount, with the weight in periods */
+	struct table counts;	/* struct entry to a struct tally */
 	struct table functions; /* an interpreted function's id to a buffer with its record */
 	struct table jits;	/* the ids of the processes that have samples in generated code */
 	uint32_t last_task;
+	uint32_t merged; /* how many counts were left by ledger_merge_slots() */
 	size_t function_bytes;
 	uint64_t samples;
 	bool marks_waits; /* with a leaf of their own, as they stand beside time on the CPU */
@@ -40,10 +41,18 @@ void ledger_redeem(struct ledger *ledger, uint64_t ticket, const struct stack *s
 		   enum stop stop);
 /* Copies what @key refers to, for a wait that lasts into the next interval. */
 void ledger_carry(struct ledger *to, const struct ledger *from, const struct sample_key *key);
+/*
+ * Samples in generated code are kept apart by their slot of time. If there are many, this merges
+ * those whose names have turned out the same, so that memory follows stacks and not time.
+ */
+void ledger_merge_slots(struct ledger *ledger, struct jits *jits, uint64_t now);
 struct error *ledger_check(const struct ledger *ledger);
 size_t ledger_bytes(const struct ledger *ledger);
 
-/* Adds the samples to @profile, and to @stops by the end of their walk. */
+/*
+ * Adds the samples to @profile, and to @stops by the end of their walk. Those that found no memory
+ * are left out.
+ */
 struct error *ledger_resolve(struct ledger *ledger, struct binaries *binaries,
 			     const struct kernel_source *kernel,
 			     const struct runtime_source *runtimes, const char *host,

@@ -148,12 +148,12 @@ static uint32_t add_generated(struct weaver *weaver, const char *full)
 	return profile_add_location(profile, &place, &line, 1);
 }
 
-static uint32_t locate(struct weaver *weaver, uint32_t id, uint64_t jit)
+static uint32_t locate(struct weaver *weaver, uint32_t id, const struct raw_stack *raw)
 {
 	const struct frame *frame = frame_of(weaver, id);
-	const char *name = frame->file == FILE_JIT ?
-				   jits_name(weaver->source->jits, jit, frame->offset) :
-				   NULL;
+	const char *name = frame->file == FILE_JIT ? jits_name(weaver->source->jits, raw->jit,
+							       raw->more_slots, frame->offset) :
+						     NULL;
 	uint32_t *known = name ? table_put(&weaver->jit_locations, &name, sizeof(name)) : NULL;
 
 	weaver->profile->failed |= name && !known;
@@ -284,7 +284,6 @@ size_t weave(struct weaver *weaver, const struct raw_stack *raw, uint32_t *out)
 			depth = hide_plumbing(weaver, raw, out, depth);
 	}
 	for (size_t i = first; i < depth; i++)
-		out[i - first] =
-			raw->jit ? locate(weaver, out[i], raw->jit) : weaver->locations[out[i]];
+		out[i - first] = raw->jit ? locate(weaver, out[i], raw) : weaver->locations[out[i]];
 	return depth - first;
 }

@@ -37,7 +37,8 @@ struct raw_stack {
 	const uint32_t *ids; /* in @frames, in the order of struct stack */
 	size_t depth;
 	uint64_t jit;
-	bool broken; /* the interpreter's frames end early, though the native ones go on */
+	uint32_t more_slots; /* of time, after that of @jit */
+	bool broken;	     /* the interpreter's frames end early, though the native ones go on */
 	bool whole, waiting;
 };
 

@@ -34,6 +34,7 @@ bool jit_map_add(struct jit_map *map, struct cursor entries, struct time_span wr
 		code = (struct jit_code){
 			entry.start, entry.start + entry.size, 0, written, map->added++, 0
 		};
+		entry.time += entry.time ? map->clock_shift : 0;
 		/* A later time is of another clock. */
 		if (entry.time && entry.time <= written.latest)
 			code.written = (struct time_span){ entry.time, entry.time };
@@ -126,7 +127,7 @@ static bool was_replaced(const struct jit_map *map, const struct jit_code *code,
 
 bool jit_map_prune(struct jit_map *map, uint64_t time)
 {
-	struct jit_map kept = { .added = map->added };
+	struct jit_map kept = { .added = map->added, .clock_shift = map->clock_shift };
 	bool room = true;
 
 	if (map->codes.len < MAX(2 * map->pruned, LEAST_PRUNED))

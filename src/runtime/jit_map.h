@@ -23,6 +23,7 @@ struct jit_map {
 	struct table newest; /* a start to the struct jit_code that was last put there */
 	size_t sorted, pruned;
 	uint32_t added;
+	uint64_t clock_shift; /* from the clock of the entries' times to ours */
 };
 
 /*

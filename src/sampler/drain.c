@@ -12,6 +12,25 @@ static struct amount amount_of(const struct sampler *sampler, uint64_t samples)
 	return (struct amount){ value, value };
 }
 
+/* For samples that are on their way to the ledger. */
+static struct amount take_samples(struct sampler *sampler, uint64_t samples)
+{
+	struct amount amount = amount_of(sampler, samples);
+
+	sampler->drained += samples;
+	sampler->drained_value += amount.count;
+	return amount;
+}
+
+/* Its last part makes it a sample, unless it is the stack of a wait. */
+static struct amount take_deferred(struct sampler *sampler, struct cursor record)
+{
+	const struct deferred_record *head =
+		cursor_bytes(&record, offsetof(struct deferred_record, words));
+
+	return take_samples(sampler, head && head->last && !head->key.waiting);
+}
+
 /* During a change of interval, a stack, a function or a cgroup may be meant for either. */
 static struct error *on_record(void *context, struct cursor record, int fd, int root)
 {
@@ -27,7 +46,8 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 	case RECORD_FILE:
 		return notice_file(&sampler->binaries, record, fd, root);
 	case RECORD_DEFERRED:
-		return deferred_add(&sampler->deferred, record, ledger, amount_of(sampler, 1));
+		return deferred_add(&sampler->deferred, record, ledger,
+				    take_deferred(sampler, record));
 	case RECORD_INTERPRETED:
 		return deferred_add_interpreted(&sampler->deferred, record);
 	case RECORD_JIT:
@@ -53,7 +73,7 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 		return NULL;
 	case RECORD_SAMPLE:
 		cursor_read(&body, &key, sizeof(key));
-		ledger_add_count(ledger, &key, amount_of(sampler, 1));
+		ledger_add_count(ledger, &key, take_samples(sampler, 1));
 		sampler->overflowed = true;
 		return NULL;
 	default:
@@ -65,7 +85,7 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 
 struct error *drain_ring(struct sampler *sampler)
 {
-	return intake_collect(&sampler->intake, on_record, sampler);
+	return intake_collect(sampler->intake, on_record, sampler);
 }
 
 struct error *drain_counts(struct sampler *sampler, uint32_t epoch)
@@ -86,7 +106,7 @@ struct error *drain_counts(struct sampler *sampler, uint32_t epoch)
 		if (!more && errno != ENOENT)
 			return error_os(errno, "drain the BPF counts");
 		for (uint32_t i = 0; i < got; i++)
-			amounts[i] = amount_of(sampler, counts[i]);
+			amounts[i] = take_samples(sampler, counts[i]);
 		ledger_add_counts(&sampler->current->ledger, keys, amounts, got);
 		sampler->keys_drained += got;
 	}
@@ -99,7 +119,7 @@ struct error *drain_switch(struct sampler *sampler, uint32_t step)
 	uint32_t before = *sampler->program.epoch;
 
 	__atomic_store_n(sampler->program.epoch, (before ^ EPOCH_MAP) + step, __ATOMIC_SEQ_CST);
-	TRY(tables_wait_for_programs(&sampler->tables));
+	go_on_after(sampler, tables_wait_for_programs(&sampler->tables));
 	sampler->last_drain = now_ns();
 	sampler->overflowed = false;
 	return drain_counts(sampler, before);
@@ -116,7 +136,7 @@ struct error *drain_counters(struct sampler *sampler)
 	/* Only userspace knows what the open waits have come to. */
 	stats->samples = !measures_waits(sampler->settings) ?
 				 now->samples :
-				 sampler->ended_samples + sampler->current->ledger.samples +
+				 sampler->drained_value + sampler->waits.charged +
 					 stats->lost[LOSS_RING_FULL];
 	stats->cpu_samples = now->samples;
 	stats->waits = now->waits;
@@ -128,4 +148,13 @@ struct error *drain_counters(struct sampler *sampler)
 				     sampler->counters.idle - sampler->counters.foreign;
 	sampler->stats.outside_namespace = sampler->counters.foreign;
 	return NULL;
+}
+
+uint64_t drain_missing(const struct sampler *sampler)
+{
+	const struct counters *sent = &sampler->counters;
+	uint64_t samples = sent->samples - sent->lost_ring;
+
+	return amount_of(sampler, samples - MIN(samples, sampler->drained)).count + sent->waited -
+	       MIN(sent->waited, sampler->waits.ended);
 }

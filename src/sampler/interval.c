@@ -74,33 +74,41 @@ static uint64_t counted(const struct sampler_stats *stats)
 	return total;
 }
 
-static struct error *name_interval(struct sampler *sampler, struct interval *interval,
-				   struct profile *profile)
+static void count_missing(struct sampler *sampler, uint64_t missing, struct profile *profile)
+{
+	sampler->stats.lost[sampler->failed ? LOSS_ERROR : LOSS_UNEXPLAINED] += missing;
+	profile->lost += missing;
+}
+
+static void name_interval(struct sampler *sampler, struct interval *interval,
+			  struct profile *profile)
 {
 	struct sampler_stats *stats = &sampler->stats;
 	const struct sampler_settings *settings = sampler->settings;
-	uint64_t before = counted(stats), missing;
+	uint64_t before = counted(stats);
 	char symbols[32] = KALLSYMS;
-	struct utsname host;
+	struct utsname host = { 0 };
 
 	stats->finished_in_userspace = sampler->deferred.finished;
 	describe(settings, interval, profile);
 	if (sampler->system_map >= 0)
 		snprintf(symbols, sizeof(symbols), "/proc/self/fd/%d", sampler->system_map);
 	if (uname(&host))
-		return error_os(errno, "get the host's name");
-	TRY(look_at_kernel(sampler, interval));
-	TRY(ledger_resolve(
-		&interval->ledger, &sampler->binaries,
-		&(struct kernel_source){ &interval->watch, &sampler->kernel_symbols, symbols, true,
-					 0, settings->naming.names_only },
-		&(struct runtime_source){ &sampler->jits, true, settings->runtime_internals },
-		settings->host ? settings->host : host.nodename, profile, stats->stops));
+		go_on_after(sampler, error_os(errno, "get the host's name"));
+	go_on_after(sampler, look_at_kernel(sampler, interval));
+	go_on_after(sampler, ledger_check(&interval->ledger));
+	go_on_after(sampler, ledger_resolve(&interval->ledger, &sampler->binaries,
+					    &(struct kernel_source){
+						    &interval->watch, &sampler->kernel_symbols,
+						    symbols, true, 0, settings->naming.names_only },
+					    &(struct runtime_source){ &sampler->jits, true,
+								      settings->runtime_internals },
+					    settings->host ? settings->host : host.nodename,
+					    profile, stats->stops));
+	jobs_cancel(&sampler->binaries.jobs, JOB_NAME); /* any that a failure has left */
 	system_map_note(profile, &sampler->anchors);
-	missing = interval->ledger.samples - (counted(stats) - before);
-	stats->lost[LOSS_UNEXPLAINED] += missing;
-	profile->lost = interval->lost + missing;
-	return NULL;
+	profile->lost = interval->lost;
+	count_missing(sampler, interval->ledger.samples - (counted(stats) - before), profile);
 }
 
 static void take_losses(struct sampler *sampler)
@@ -112,33 +120,45 @@ static void take_losses(struct sampler *sampler)
 }
 
 /* A sample belongs to the interval whose epoch it began in, so none falls between or into both. */
-static struct error *change_over(struct sampler *sampler, uint64_t frequency)
+static void change_over(struct sampler *sampler, uint64_t frequency)
 {
 	struct interval *next = &sampler->intervals[sampler->current == sampler->intervals];
 
-	TRY(drain_ring(sampler));
-	TRY(interval_begin(sampler, next));
+	go_on_after(sampler, drain_ring(sampler));
+	go_on_after(sampler, interval_begin(sampler, next));
 	sampler->next = next;
 	if (frequency && frequency != sampler->settings->event.frequency) {
-		TRY(events_set_frequency(&sampler->events, frequency));
+		go_on_after(sampler, events_set_frequency(&sampler->events, frequency));
 		if (measures_waits(sampler->settings))
 			off_cpu_pace(sampler);
 	}
 	start_clocks(sampler, next);
 	sampler->current->duration = next->started - sampler->current->started;
-	TRY(drain_switch(sampler, EPOCH_INTERVAL));
-	TRY(drain_ring(sampler));
-	TRY(waits_cut(&sampler->waits, next->started, &sampler->current->ledger));
-	TRY(drain_counters(sampler));
+	go_on_after(sampler, drain_switch(sampler, EPOCH_INTERVAL));
+	go_on_after(sampler, drain_ring(sampler));
+	go_on_after(sampler, waits_cut(&sampler->waits, next->started - sampler->clock_offset,
+				       &sampler->current->ledger));
+	go_on_after(sampler, drain_counters(sampler));
 	take_losses(sampler);
-	sampler->ended_samples += sampler->current->ledger.samples;
 	sampler->current = take(&sampler->next);
-	return NULL;
 }
 
-static struct error *go_on_sampling(void *sampler)
+static struct error *wait_for_jobs(void *context)
 {
-	return sampler_run(sampler, -1, UINT64_MAX);
+	struct sampler *sampler = context;
+
+	starvation_watch(sampler, now_ns());
+	return jobs_step(&sampler->binaries.jobs, NULL, 0, UINT64_MAX);
+}
+
+static struct error *go_on_sampling(void *context)
+{
+	struct sampler *sampler = context;
+
+	if (sampler->failed)
+		return wait_for_jobs(sampler);
+	sampler_step(sampler, -1, UINT64_MAX);
+	return NULL;
 }
 
 struct error *sampler_cut(struct sampler *sampler, uint64_t frequency, struct profile *profile)
@@ -146,23 +166,25 @@ struct error *sampler_cut(struct sampler *sampler, uint64_t frequency, struct pr
 	struct interval *ended = sampler->current;
 	uint64_t handed_over;
 
-	TRY(change_over(sampler, frequency));
+	change_over(sampler, frequency);
 	handed_over = now_ns();
 	sampler->binaries.jobs.step = go_on_sampling;
 	sampler->binaries.jobs.step_context = sampler;
 	while (deferred_waits_for(&sampler->deferred, &ended->ledger) &&
-	       now_ns() < handed_over + MAX_WAIT_AT_CUT)
-		TRY(go_on_sampling(sampler));
+	       now_ns() < handed_over + MAX_WAIT_AT_CUT && !sampler->failed)
+		sampler_step(sampler, -1, UINT64_MAX);
 	deferred_expire(&sampler->deferred, handed_over);
 	vec_each(key, &sampler->waits.carried)
 		ledger_carry(&sampler->current->ledger, &ended->ledger, key);
-	TRY(name_interval(sampler, ended, profile));
+	name_interval(sampler, ended, profile);
 	sampler->binaries.jobs.step = NULL;
 	interval_free(ended);
-	TRY(evict_descriptors(sampler, sampler->current->started));
-	TRY(jits_evict(&sampler->jits, sampler->current->started,
-		       ended->started - MIN(ended->started, sampler->settings->forget_after)));
-	return evict_binaries(sampler, ended->started);
+	go_on_after(sampler, evict_descriptors(sampler, sampler->current->started));
+	go_on_after(sampler, jits_evict(&sampler->jits, sampler->current->started,
+					ended->started - MIN(ended->started,
+							     sampler->settings->forget_after)));
+	go_on_after(sampler, evict_binaries(sampler, ended->started));
+	return take(&sampler->trouble);
 }
 
 bool sampler_needs_cut(const struct sampler *sampler)
@@ -188,38 +210,47 @@ struct error *sampler_stop(struct sampler *sampler)
 {
 	uint64_t now;
 
-	TRY(events_switch(&sampler->events, false));
+	go_on_after(sampler, events_switch(&sampler->events, false));
 	now = now_ns();
 	if (measures_waits(sampler->settings))
 		off_cpu_stop(sampler, now);
 	sampler->stats.duration_ns = now - sampler->started;
 	sampler->current->duration = now - sampler->current->started;
-	TRY(drain_counters(sampler));
+	go_on_after(sampler, drain_counters(sampler));
 	sampler->stats.skipped_estimate =
 		sampler->events.expected - MIN(sampler->events.expected, sampler->counters.ticks);
-	return NULL;
+	return take(&sampler->trouble);
 }
 
 struct error *sampler_finish(struct sampler *sampler, struct profile *profile)
 {
 	struct sampler_stats *stats = &sampler->stats;
-	uint64_t explained, missing;
+	struct jobs *jobs = &sampler->binaries.jobs;
+	uint64_t explained = 0;
 
 	if (measures_waits(sampler->settings))
-		TRY(off_cpu_finish(sampler));
-	TRY(drain_ring(sampler));
-	TRY(drain_counts(sampler, *sampler->program.epoch));
-	sampler->binaries.jobs.hurry = true;
-	TRY(jobs_finish(&sampler->binaries.jobs, UINT64_MAX));
+		off_cpu_finish(sampler);
+	go_on_after(sampler, drain_ring(sampler));
+	if (sampler->failed) /* perhaps in a drain of the other map */
+		go_on_after(sampler, drain_counts(sampler, *sampler->program.epoch ^ EPOCH_MAP));
+	go_on_after(sampler, drain_counts(sampler, *sampler->program.epoch));
+	jobs->hurry = true;
+	jobs->step = wait_for_jobs;
+	jobs->step_context = sampler;
+	go_on_after(sampler, jobs_finish(jobs, UINT64_MAX));
 	deferred_expire(&sampler->deferred, UINT64_MAX);
-	TRY(drain_counters(sampler));
+	go_on_after(sampler, drain_counters(sampler));
 	take_losses(sampler);
-	TRY(name_interval(sampler, sampler->current, profile));
+	name_interval(sampler, sampler->current, profile);
 	memcpy(stats->lacking, sampler->jits.lacking, sizeof(stats->lacking));
 	/* Only now do the kernel's counters stand still, so that the books can be closed. */
-	explained = counted(stats) + stats->lost[LOSS_RING_FULL] + stats->lost[LOSS_UNEXPLAINED];
-	missing = stats->samples - MIN(stats->samples, explained);
-	stats->lost[LOSS_UNEXPLAINED] += missing;
-	profile->lost += missing;
-	return NULL;
+	if (measures_waits(sampler->settings))
+		stats->samples += drain_missing(sampler);
+	for (size_t i = 0; i < LOSS_COUNT; i++)
+		explained += stats->lost[i];
+	explained += counted(stats);
+	if (sampler->failed) /* perhaps in reading those counters */
+		stats->samples = MAX(stats->samples, explained);
+	count_missing(sampler, stats->samples - MIN(stats->samples, explained), profile);
+	return take(&sampler->trouble);
 }

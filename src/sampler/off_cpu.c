@@ -70,8 +70,8 @@ struct error *off_cpu_start(struct sampler *sampler)
 	off_cpu_pace(sampler);
 	TRY(program_watch_switches(&sampler->program, true));
 	if (sampler->scanner.pid)
-		*sampler->program.asleep_since = sampler->started;
-	scanner_poll(&sampler->scanner, now_ns());
+		*sampler->program.asleep_since = sampler->started - sampler->clock_offset;
+	scanner_poll(&sampler->scanner, now_ns(), sampler->settings->warn);
 	return NULL;
 }
 
@@ -98,7 +98,7 @@ struct error *off_cpu_tick(struct sampler *sampler)
 	/* The start's sleepers are owed their tables promptly, whatever a scan costs. */
 	if (now < sampler->started + FIRST_SCANS_WITHIN)
 		scanner->not_before = 0;
-	scanner_poll(scanner, now);
+	scanner_poll(scanner, now, sampler->settings->warn);
 	if (scanner->finished)
 		*sampler->program.asleep_since = 0;
 	return drop_lost_waits(sampler);
@@ -108,7 +108,7 @@ struct error *off_cpu_tick(struct sampler *sampler)
 void off_cpu_stop(struct sampler *sampler, uint64_t now)
 {
 	*sampler->program.walks_per_cpu = 0;
-	sampler->waits.until = now;
+	sampler->waits.until = now - sampler->clock_offset;
 }
 
 static struct error *scan_last(struct sampler *sampler)
@@ -122,20 +122,23 @@ static struct error *scan_last(struct sampler *sampler)
 	       now_ns() < deadline) {
 		TRY(drain_ring(sampler));
 		TRY(jobs_finish(&sampler->binaries.jobs, deadline));
-		TRY(jobs_step(&sampler->binaries.jobs, &sampler->intake.ready, 1,
+		TRY(jobs_step(&sampler->binaries.jobs, &(int){ intake_ready(sampler->intake) }, 1,
 			      now_ns() + SCAN_POLL));
 		scanner->not_before = 0;
-		scanner_poll(scanner, now_ns());
+		scanner_poll(scanner, now_ns(), sampler->settings->warn);
 	}
 	scanner_stop(scanner);
 	return NULL;
 }
 
-struct error *off_cpu_finish(struct sampler *sampler)
+void off_cpu_finish(struct sampler *sampler)
 {
-	TRY(scan_last(sampler));
-	TRY(program_watch_switches(&sampler->program, false));
-	TRY(tables_wait_for_programs(&sampler->tables));
-	TRY(drain_ring(sampler));
-	return waits_cut(&sampler->waits, sampler->waits.until, &sampler->current->ledger);
+	go_on_after(sampler, scan_last(sampler));
+	go_on_after(sampler, program_watch_switches(&sampler->program, false));
+	go_on_after(sampler, tables_wait_for_programs(&sampler->tables));
+	go_on_after(sampler, drain_ring(sampler));
+	go_on_after(sampler, drain_counters(sampler));
+	go_on_after(sampler, drop_lost_waits(sampler));
+	go_on_after(sampler,
+		    waits_cut(&sampler->waits, sampler->waits.until, &sampler->current->ledger));
 }

@@ -336,6 +336,7 @@ struct error *program_counters(const struct program *program, struct counters *s
 		sum->nanoseconds += cpu->nanoseconds;
 		sum->waits += cpu->waits;
 		sum->walked += cpu->walked;
+		sum->waited += cpu->waited;
 		sum->untracked += cpu->untracked;
 		sum->lost_ends += cpu->lost_ends;
 		sum->lost_waiting += cpu->lost_waiting;

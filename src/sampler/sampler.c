@@ -22,6 +22,7 @@
 const char *const loss_names[LOSS_COUNT] = {
 	[LOSS_RING_FULL] = "ring_full",
 	[LOSS_DUMP_DROPPED] = "dump_dropped",
+	[LOSS_ERROR] = "error",
 	[LOSS_UNEXPLAINED] = "unexplained",
 };
 
@@ -46,7 +47,8 @@ static struct error *on_table(void *context, uint64_t id, enum file_state state,
 	struct binary *binary = binaries_find(&sampler->binaries, id);
 	bool fitted = true;
 
-	TRY(tables_install(&sampler->tables, id, state, table, &binary->runtime, &fitted));
+	go_on_after(sampler,
+		    tables_install(&sampler->tables, id, state, table, &binary->runtime, &fitted));
 	binary->lacks_table = fitted ? 0 : table.size;
 	deferred_resume(&sampler->deferred, id);
 	return NULL;
@@ -59,12 +61,16 @@ static void on_missed(void *context, uint64_t id)
 
 static struct error *on_revived(void *context, uint64_t id)
 {
-	return tables_publish(&((struct sampler *)context)->tables, id, true);
+	struct sampler *sampler = context;
+
+	go_on_after(sampler, tables_publish(&sampler->tables, id, true));
+	return NULL;
 }
 
 static struct error *drain(struct sampler *sampler)
 {
 	TRY(drain_switch(sampler, 0));
+	ledger_merge_slots(&sampler->current->ledger, &sampler->jits, now_ns());
 	return !sampler->settings->kernel_frames || kernel_watch_look(&sampler->current->watch) ?
 		       NULL :
 		       error_nomem();
@@ -110,6 +116,7 @@ static struct error *tick(struct sampler *sampler, uint64_t now)
 		TRY(look_around(sampler, now));
 	TRY(jits_poll(&sampler->jits, now));
 	TRY(drain_counters(sampler));
+	starvation_watch(sampler, now);
 	return measures_waits(sampler->settings) ? off_cpu_tick(sampler) : NULL;
 }
 
@@ -132,9 +139,9 @@ static uint64_t longest_sleep(const struct sampler *sampler)
 		       TICK;
 }
 
-struct error *sampler_run(struct sampler *sampler, int fd, uint64_t deadline)
+static struct error *step(struct sampler *sampler, int fd, uint64_t deadline)
 {
-	const int fds[] = { sampler->intake.ready, fd };
+	const int fds[] = { intake_ready(sampler->intake), fd };
 	uint64_t now;
 
 	TRY(jobs_step(&sampler->binaries.jobs, fds, COUNT_OF(fds),
@@ -145,6 +152,18 @@ struct error *sampler_run(struct sampler *sampler, int fd, uint64_t deadline)
 		TRY(tick(sampler, now));
 	/* A drain takes a grace period, which must not carry the run past its end. */
 	return now + TICK < deadline && drain_is_due(sampler, now) ? drain(sampler) : NULL;
+}
+
+void sampler_step(struct sampler *sampler, int fd, uint64_t deadline)
+{
+	go_on_after(sampler, step(sampler, fd, deadline));
+}
+
+struct error *sampler_run(struct sampler *sampler, int fd, uint64_t deadline)
+{
+	starvation_relax(sampler, now_ns());
+	sampler_step(sampler, fd, deadline);
+	return take(&sampler->trouble);
 }
 
 static void warn_of(const struct sampler_settings *settings, struct error *error)
@@ -237,10 +256,10 @@ static struct error *prepare(struct sampler *sampler)
 	if (!settings->user_frames && (settings->jvm_attach || settings->runtime_internals))
 		return error_usage("%s is for user frames, which -K leaves out; give one of them",
 				   settings->jvm_attach ? "--jvm-attach" : "--runtime-internals");
+	starvation_begin(sampler);
 	TRY(check_host(sampler));
 	memlock_raise();
-	if (settings->owns_process)
-		TRY(events_drop_privileges(&sampler->events));
+	TRY(events_drop_privileges(&sampler->events));
 	TRY(binaries_init(&sampler->binaries, &settings->naming, settings->warn));
 	TRY(load(sampler));
 	TRY(intake_start(&sampler->intake, sampler->program.ring,
@@ -271,7 +290,10 @@ struct error *sampler_open(struct sampler_settings *settings, struct sampler **o
 	sampler->current = sampler->intervals;
 	sampler->stats.in_microseconds = measures_waits(settings);
 	jits_init(&sampler->jits, &sampler->binaries.jobs, settings->warn);
-	TRY(prepare(sampler));
+	sampler->jits.clocks = clock_offsets_of(getpid());
+	sampler->clock_offset = sampler->jits.clocks.monotonic;
+	go_on_after(sampler, prepare(sampler));
+	TRY(take(&sampler->trouble));
 	*opened = take(&sampler);
 	return NULL;
 }
@@ -295,6 +317,12 @@ struct sampler_usage sampler_usage(struct sampler *sampler)
 bool sampler_targets_remain(const struct sampler *sampler)
 {
 	return !sampler->targets_ended;
+}
+
+bool sampler_is_commands(const struct sampler *sampler, uint32_t pid)
+{
+	return !sampler->settings->pids.len && !sampler->settings->tids.len &&
+	       targets_follow(&sampler->program, pid);
 }
 
 const struct sampler_stats *sampler_stats(const struct sampler *sampler)
@@ -322,6 +350,7 @@ void sampler_close(struct sampler **closing)
 	tables_free(&sampler->tables);
 	program_free(&sampler->program);
 	targets_free(&sampler->targets);
+	error_free(sampler->trouble);
 	free(sampler);
 }
 

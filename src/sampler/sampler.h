@@ -20,9 +20,8 @@ struct sampler_settings {
 	uint64_t min_block; /* shorter waits are left out */
 	bool jvm_attach, runtime_internals;
 	bool allow_unsafe_kernel;
-	bool owns_process; /* so it may give up capabilities; a library does not */
-	const char *btf;   /* a file with the kernel's types, or NULL for its own */
-	const char *host;  /* the label, or NULL for the kernel's name */
+	const char *btf;  /* a file with the kernel's types, or NULL for its own */
+	const char *host; /* the label, or NULL for the kernel's name */
 	struct naming_options naming;
 	warn_fn *warn;
 	warn_fn *verbose; /* takes libbpf's log, or is NULL */
@@ -39,6 +38,7 @@ struct sampler_settings {
 enum loss {
 	LOSS_RING_FULL,
 	LOSS_DUMP_DROPPED, /* the sampler's caller counts this one */
+	LOSS_ERROR,	   /* out of reach after the error that ended the run */
 	LOSS_UNEXPLAINED,  /* counted by the kernel and never seen here: a bug */
 	LOSS_COUNT,
 };
@@ -71,8 +71,9 @@ extern const char *const loss_names[LOSS_COUNT], *const stop_names[STOP_COUNT];
 struct sampler;
 
 /*
- * Fails for everything that can be known before sampling. It forks, so call it while the process
- * has one thread. @settings is borrowed; its event may be changed to one that works here.
+ * Fails for everything that can be known before sampling. It forks, gives up capabilities and
+ * raises the priority, so call it in a process of our own, while that has one thread. @settings is
+ * borrowed; its event may be changed to one that works here.
  */
 struct error *sampler_open(struct sampler_settings *settings, struct sampler **opened);
 struct error *sampler_start(struct sampler *sampler);
@@ -80,6 +81,8 @@ struct error *sampler_start(struct sampler *sampler);
 struct error *sampler_run(struct sampler *sampler, int fd, uint64_t deadline);
 /* False while every PID, thread and child of theirs has ended and every cgroup is gone. */
 bool sampler_targets_remain(const struct sampler *sampler);
+/* Whether @pid is known to descend from the command, even if its parent has ended. */
+bool sampler_is_commands(const struct sampler *sampler, uint32_t pid);
 /* The counters so far; @stops only of the intervals that have ended. */
 const struct sampler_stats *sampler_stats(const struct sampler *sampler);
 struct sampler_usage sampler_usage(struct sampler *sampler);
@@ -87,7 +90,8 @@ struct sampler_usage sampler_usage(struct sampler *sampler);
 bool sampler_needs_cut(const struct sampler *sampler);
 /*
  * Ends the interval and begins the next, at @frequency unless that is 0. Sampling goes on while the
- * frames are named and the interval's samples are added to @profile.
+ * frames are named and the interval's samples are added to @profile. After an error, here or
+ * earlier, @profile still gets all that can be had; profile_check() tells whether it is usable.
  */
 struct error *sampler_cut(struct sampler *sampler, uint64_t frequency, struct profile *profile);
 /* Stops sampling at once. */

@@ -1,6 +1,7 @@
 /* A sampler's insides, for the files that make it up. */
 #pragma once
 
+#include "host/priority.h"
 #include "resolve/kernel_symbols.h"
 #include "resolve/system_map.h"
 #include "sampler/deferred.h"
@@ -31,6 +32,13 @@ struct interval {
 	uint64_t lost;
 };
 
+struct starvation {
+	struct cpu_demand demand; /* at the start of the window */
+	uint64_t window;
+	uint64_t since; /* when it was last seen, or 0 */
+	bool helpless, warned;
+};
+
 struct sampler {
 	struct sampler_settings *settings;
 	struct events events;
@@ -38,12 +46,13 @@ struct sampler {
 	struct binaries binaries;
 	struct program program;
 	struct tables tables;
-	struct intake intake;
+	struct intake *intake;
 	struct deferred deferred;
 	struct kernel_anchors anchors;
 	struct kernel_symbols kernel_symbols;
 	int system_map; /* --kallsyms as it applies here, or -1 */
 	struct jits jits;
+	struct starvation starvation;
 
 	struct waits waits;
 	struct scanner scanner;
@@ -57,14 +66,27 @@ struct sampler {
 	struct sampler_stats stats;
 	struct counters counters;
 	uint64_t started, last_tick, last_look, last_drain, keys_drained;
-	uint64_t lost_before, ended_samples; /* in the intervals that have ended */
+	uint64_t lost_before;		 /* in the intervals that have ended */
+	uint64_t drained, drained_value; /* samples on a CPU, and what they count for */
 	uint64_t evicted;
+	uint64_t clock_offset; /* by which our monotonic clock is ahead of the kernel side's */
 	bool overflowed, targets_ended;
+
+	struct error *trouble; /* the first error that the caller has not been given yet */
+	bool failed;
 };
 
 static inline bool measures_waits(const struct sampler_settings *settings)
 {
 	return settings->off_cpu || settings->wall;
+}
+
+/* An error must not cost the samples so far, so the work goes on and the caller learns of it later.
+ */
+static inline void go_on_after(struct sampler *sampler, struct error *error)
+{
+	sampler->failed |= error != NULL;
+	error_keep(&sampler->trouble, error);
 }
 
 /* drain.c: from the kernel side to the ledger. */
@@ -74,6 +96,11 @@ struct error *drain_counts(struct sampler *sampler, uint32_t epoch);
 /* Adds @step to the epoch, changes maps, and empties the one that was in use. */
 struct error *drain_switch(struct sampler *sampler, uint32_t step);
 struct error *drain_counters(struct sampler *sampler);
+/* Once all is drained: what the kernel side has counted, of samples and waits, and has not come. */
+uint64_t drain_missing(const struct sampler *sampler);
+
+/* sampler.c: as sampler_run(), but an error is left in @trouble. */
+void sampler_step(struct sampler *sampler, int fd, uint64_t deadline);
 
 /* interval.c */
 struct error *interval_begin(struct sampler *sampler, struct interval *interval);
@@ -90,7 +117,13 @@ void off_cpu_pace(struct sampler *sampler);
 struct error *off_cpu_tick(struct sampler *sampler);
 void off_cpu_stop(struct sampler *sampler, uint64_t now);
 /* Charges the waits that are still open. */
-struct error *off_cpu_finish(struct sampler *sampler);
+void off_cpu_finish(struct sampler *sampler);
+
+/* starvation.c */
+void starvation_begin(struct sampler *sampler);
+void starvation_watch(struct sampler *sampler, uint64_t now);
+/* Goes back to the lower priority now and then, to see whether that will do. */
+void starvation_relax(struct sampler *sampler, uint64_t now);
 
 /* evict.c: letting go of binaries. */
 /* Closes the descriptors that were taken before @time. They are taken again at the next sample. */

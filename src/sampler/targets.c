@@ -145,18 +145,24 @@ struct error *targets_processes(const struct targets *targets, u32_vec *pids)
 	return NULL;
 }
 
+bool targets_follow(const struct program *program, uint32_t pid)
+{
+	autoclose int folder = program->target_pids ? proc_open(pid, "") : -1;
+	uint32_t global = folder < 0 ? 0 : query_global_pid(program->query, folder);
+
+	return global && (program->target_pids[global % PID_LIMIT / PIDS_PER_WORD] >>
+				  (global % PIDS_PER_WORD * 2) &
+			  TARGET_PROCESS);
+}
+
 static struct error *adopt_followed(struct targets *targets, const struct program *program)
 {
 	autovec u32_vec pids = { 0 };
 
 	TRY(proc_list(&pids));
 	vec_each(pid, &pids) {
-		autoclose int folder = proc_open(*pid, "");
-		uint32_t global = folder < 0 ? 0 : query_global_pid(program->query, folder);
-		uint64_t word = program->target_pids[global % PID_LIMIT / PIDS_PER_WORD];
-
 		/* One that has ended meanwhile is no fault. One that lives is enough for now. */
-		if (global && (word >> (global % PIDS_PER_WORD * 2) & TARGET_PROCESS))
+		if (targets_follow(program, *pid))
 			error_free(add_task(targets, *pid, false));
 		if (targets_remain(targets))
 			break;

@@ -39,3 +39,5 @@ struct error *targets_processes(const struct targets *targets, u32_vec *pids);
 struct error *targets_refresh(struct targets *targets, const struct program *program);
 /* Also true if there never were any. */
 bool targets_remain(const struct targets *targets);
+/* Whether the process @pid is a target by its id, or descends from one. */
+bool targets_follow(const struct program *program, uint32_t pid);

@@ -8,6 +8,7 @@ struct open_wait {
 	struct waiter waiter; /* its @since is 0 once it has ended */
 	struct sample_key key;
 	uint64_t charged;
+	uint64_t began; /* stays when it has ended */
 };
 
 void waits_init(struct waits *waits, uint64_t min_block)
@@ -23,7 +24,7 @@ void waits_free(struct waits *waits)
 	vec_free(&waits->carried);
 }
 
-static void charge(const struct waits *waits, struct open_wait *wait, uint64_t time,
+static void charge(struct waits *waits, struct open_wait *wait, uint64_t time,
 		   struct ledger *ledger)
 {
 	uint64_t until = MIN(time, waits->until);
@@ -33,6 +34,7 @@ static void charge(const struct waits *waits, struct open_wait *wait, uint64_t t
 		return;
 	ledger_add_count(ledger, &wait->key,
 			 (struct amount){ value - wait->charged, value - wait->charged });
+	waits->charged += value - wait->charged;
 	wait->charged = value;
 }
 
@@ -46,13 +48,18 @@ struct error *waits_note(struct waits *waits, struct cursor record, struct ledge
 	wait = table_put(&waits->open, &told.task, sizeof(told.task));
 	if (!wait)
 		return error_nomem();
+	if (told.type == RECORD_WAIT_ENDED)
+		waits->ended += wait_value(&told.waiter, told.now) / MICROSECOND;
 	known = wait->waiter.since == told.waiter.since;
 	if (told.type == RECORD_WAIT_BEGUN && told.waiter.since >= wait->waiter.since) {
-		*wait = (struct open_wait){ told.waiter, told.key, known ? wait->charged : 0 };
+		*wait = (struct open_wait){ told.waiter, told.key, known ? wait->charged : 0,
+					    told.waiter.since };
 	} else if (told.type == RECORD_WAIT_ENDED && known) {
 		charge(waits, wait, told.now, ledger);
 		wait->waiter.since = 0;
-	} else if (told.type == RECORD_WAIT_ENDED && told.waiter.state == WAIT_UNWALKED) {
+	} else if (told.type == RECORD_WAIT_ENDED &&
+		   (told.waiter.state == WAIT_UNWALKED || told.waiter.since > wait->began)) {
+		/* It has no beginning, or has overtaken the one that a scan was sending. */
 		struct open_wait unwalked = {
 			.waiter = told.waiter,
 			.key = { .task = told.key.task, .stop = STOP_NOT_WALKED, .waiting = true },

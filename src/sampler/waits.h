@@ -1,4 +1,5 @@
-/* The waits that have begun and not ended. Their time goes to the ledger in microseconds. */
+/* The waits that have begun and not ended. Their time goes to the ledger in microseconds. All
+ * moments are on the kernel side's clock. */
 #pragma once
 
 #include "records.h"
@@ -6,8 +7,10 @@
 
 struct waits {
 	uint64_t min_block;
-	uint64_t until;			/* the run's end, once that has come; else UINT64_MAX */
-	struct table open;		/* a task to its struct open_wait */
+	uint64_t until;	   /* the run's end, once that has come; else UINT64_MAX */
+	uint64_t charged;  /* in all */
+	uint64_t ended;	   /* as the kernel side's counter waited, from the ends that have come */
+	struct table open; /* a task to its struct open_wait */
 	VEC(struct sample_key) carried; /* of those that were open at the last cut */
 };
 

@@ -364,7 +364,72 @@ TEST(one_address_in_two_processes_has_two_names)
 	assert_named("jit:[jit] main = 13, jit:first main = 1, jit:second main = 2");
 }
 
-RUN_TESTS(FRESH(empty_ledger_gives_an_empty_profile),
+#define MANY_PLACES 1500
+
+static size_t merged_count(void)
+{
+	ledger_merge_slots(&world.ledger, &world.jits, now_ns());
+	return table_count(&world.ledger.counts);
+}
+
+static void count_places(uint64_t process, unsigned int slot)
+{
+	char words[64];
+
+	for (int place = 0; place < MANY_PLACES; place++) {
+		snprintf(words, sizeof(words), "jit:%x jit:1000 main", 0x10000 + place);
+		count_generated(process, slot, words, 1U << slot);
+	}
+}
+
+TEST(memory_of_generated_code_follows_stacks_and_not_slots)
+{
+	generate(1, 0, 0x1000, "outer");
+	for (unsigned int slot = 6; slot; slot--)
+		count_places(1, slot);
+	assert_int_equal(merged_count(), MANY_PLACES);
+	assert_named("jit:[jit] jit:outer main = 189000");
+}
+
+TEST(slots_are_not_merged_across_a_change_of_name)
+{
+	generate(1, 0, 0x1000, "old");
+	generate(1, 2, 0x1000, "new");
+	generate(1, 4, 0x1000, "old");
+	for (unsigned int slot = 1; slot < 7; slot++)
+		count_places(1, slot);
+	assert_true(merged_count() < (size_t)6 * MANY_PLACES);
+	assert_named("jit:[jit] jit:[jit] main = 30000, jit:[jit] jit:new main = 12000, "
+		     "jit:[jit] jit:old main = 147000");
+}
+
+TEST(change_of_name_that_is_told_after_a_merge_gives_no_wrong_one)
+{
+	generate(1, 0, 0x1000, "old");
+	for (unsigned int slot = 1; slot < 7; slot++)
+		count_places(1, slot);
+	assert_int_equal(merged_count(), MANY_PLACES);
+	generate(1, 3, 0x1000, "new");
+	assert_named("jit:[jit] jit:[jit] main = 189000");
+}
+
+TEST(slots_wait_until_the_map_has_been_read)
+{
+	struct jit_process *process;
+
+	generate(1, 0, 0x1000, "outer");
+	process = table_value(&world.jits.processes, 0);
+	process->ended = false;
+	process->last_read = slot_at(4) * SLOT + 1;
+	for (unsigned int slot = 1; slot < 7; slot++)
+		count_places(1, slot);
+	assert_int_equal(merged_count(), 4 * MANY_PLACES);
+}
+
+RUN_TESTS(FRESH(memory_of_generated_code_follows_stacks_and_not_slots),
+	  FRESH(slots_are_not_merged_across_a_change_of_name),
+	  FRESH(change_of_name_that_is_told_after_a_merge_gives_no_wrong_one),
+	  FRESH(slots_wait_until_the_map_has_been_read), FRESH(empty_ledger_gives_an_empty_profile),
 	  FRESH(equal_keys_add_up_and_weights_are_in_periods), FRESH(one_stack_serves_every_leaf),
 	  FRESH(stack_may_come_late_and_twice), FRESH(stack_of_one_frame_or_none_needs_no_record),
 	  FRESH(sample_whose_stack_never_came_is_missing_from_the_books),

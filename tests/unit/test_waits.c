@@ -63,7 +63,7 @@ static void end_at_ns(struct wait_record wait, uint64_t now)
 {
 	wait.type = RECORD_WAIT_ENDED;
 	wait.now = now;
-	/* The key of an end is whatever the CPU had last, but for the labels of an unwalked wait.
+	/* The key of an end is whatever the CPU had last, but for its labels.
 	 */
 	wait.key = (struct sample_key){ .stack = 99,
 					.leaf = frame_of("stale"),
@@ -208,6 +208,18 @@ TEST(walk_that_its_end_overtook_is_closed_at_no_length)
 	assert_cut(1000, "a = 50");
 }
 
+TEST(end_that_overtakes_the_only_walk_stays_with_its_thread)
+{
+	struct wait_record wait = untold(1, 100, 1);
+
+	wait.waiter.state = WAIT_WALKED;
+	end(wait, 150);
+	end(walked(wait, "late_walk"), 100);
+	assert_cut(1000, "[truncated] = 50");
+	assert_int_equal(waits.charged, 50);
+	assert_int_equal(waits.ended, 50);
+}
+
 TEST(repeated_end_counts_once)
 {
 	const struct wait_record wait = begin(1, 100, "a");
@@ -319,8 +331,9 @@ RUN_TESTS(FRESH(each_wait_is_charged_to_the_stack_of_its_beginning),
 	  FRESH(unwalked_wait_keeps_its_thread_and_time),
 	  FRESH(second_walk_replaces_the_stack_and_charges_nothing_twice),
 	  FRESH(records_of_an_earlier_wait_leave_the_present_one_alone),
-	  FRESH(walk_that_its_end_overtook_is_closed_at_no_length), FRESH(repeated_end_counts_once),
-	  FRESH(next_wait_replaces_one_whose_end_was_lost),
+	  FRESH(walk_that_its_end_overtook_is_closed_at_no_length),
+	  FRESH(end_that_overtakes_the_only_walk_stays_with_its_thread),
+	  FRESH(repeated_end_counts_once), FRESH(next_wait_replaces_one_whose_end_was_lost),
 	  FRESH(short_waits_are_left_out_and_the_rest_count_whole),
 	  FRESH(nothing_counts_after_the_end_of_the_run),
 	  FRESH(waits_that_the_kernel_side_has_ended_are_dropped),

@@ -1,0 +1,58 @@
+#include "cli/session.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "binary/sandbox.h"
+#include "cli/print.h"
+#include "host/priority.h"
+#include "host/privileges.h"
+
+static _Noreturn void relay(pid_t child, const sigset_t *signals)
+{
+	siginfo_t signal;
+	int status = 0;
+
+	if (!capabilities_keep(0))
+		_exit(print_error(error_os(errno, "give up capabilities")));
+	/* It is ours and not yet reaped, so neither call can miss. */
+	while (!waitpid(child, &status, WNOHANG))
+		if (sigwaitinfo(signals, &signal) < 0 || signal.si_signo == SIGCHLD)
+			continue;
+		else if (signal.si_code == SI_KERNEL)
+			sigqueue(child, signal.si_signo, (union sigval){ 0 });
+		else
+			kill(child, signal.si_signo);
+	_exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+}
+
+struct error *session_fork(bool *forked)
+{
+	static const int relayed[] = { SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGUSR1 };
+	bool starved = priority_starved((struct cpu_demand){ 0 }, priority_demand());
+	pid_t self = getpid(), child;
+	sigset_t signals, before;
+
+	/* systemd hears only the process that it started. */
+	if (priority_is_chosen() || priority_raise(starved) || getenv("NOTIFY_SOCKET") ||
+	    !priority_by_session())
+		return NULL;
+	sigemptyset(&signals);
+	for (size_t i = 0; i < COUNT_OF(relayed); i++)
+		sigaddset(&signals, relayed[i]);
+	if (signal(SIGCHLD, SIG_DFL) == SIG_ERR || sigprocmask(SIG_BLOCK, &signals, &before))
+		return error_os(errno, "catch signals");
+	child = fork();
+	if (child > 0)
+		relay(child, &signals);
+	*forked = !child;
+	if ((*forked && !die_with(self)) || sigprocmask(SIG_SETMASK, &before, NULL))
+		return error_os(errno, "go on in a session of its own");
+	return NULL;
+}
+
+bool session_signal_is_terminals(const struct signalfd_siginfo *signal)
+{
+	return signal->ssi_code == SI_KERNEL ||
+	       (signal->ssi_code == SI_QUEUE && signal->ssi_pid == (uint32_t)getppid());
+}

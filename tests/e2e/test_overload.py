@@ -1,0 +1,96 @@
+"""An overloaded host, where the load shares stacktally's session and so its share of the CPUs."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import STACKTALLY
+from harness.agent import Agent, until
+from harness.clocks import read_line
+from harness.run import TIMEOUT, Recorder, descendants, record, running
+
+NO_PRIORITY = ["prlimit", "--nice=0", "--rtprio=0", "setpriv", "--bounding-set=-sys_nice"]
+USUAL = (os.SCHED_OTHER, 0)
+
+
+def priority(task):
+    return os.sched_getscheduler(task), os.getpriority(os.PRIO_PROCESS, task)
+
+
+def name_of(pid):
+    return Path(f"/proc/{pid}/comm").read_text().strip()
+
+
+def beside(herd, threads):
+    """What to put before a command to start it in a session that is overloaded already."""
+    script = f'mkfifo ready; {herd} {threads} 1000000 >ready 2>&1 & read line <ready; exec "$@"'
+    return ["sh", "-c", script, "sh"]
+
+
+@pytest.fixture
+def herd(program):
+    return program("herd.c")
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("spins", [0, 100_000])
+def test_five_thousand_threads_cost_no_sample(herd, spins):
+    run = record("--wall", "-d", "4s", "--", herd, 5000, spins, rate=())
+    assert run.stats["lost"]["ring_full"] == 0 and not run.warnings, run.stderr
+    assert run.stats["waits"] > 5000 and run.folded.through("run", "long_wait", "usleep")
+
+
+def test_only_the_sampler_has_the_raised_priority(tmp_path):
+    hook = tmp_path / "hook"
+    hook.write_text(
+        f"#!/bin/sh\n: >{tmp_path}/begun\nwhile [ -d /proc/$PPID ]; do sleep 0.1; done\n"
+    )
+    hook.chmod(0o755)
+    options = ["--wall", "--exec", hook, "-f", "pprof", "--", "sleep", 600]
+    with Agent(tmp_path, *options, hertz=99) as agent:
+        until((tmp_path / "begun").exists)
+        threads = [int(path.name) for path in Path(f"/proc/{agent.process.pid}/task").iterdir()]
+        assert [priority(thread)[1] for thread in sorted(threads)[:2]] == [-20, -20]
+        others = {name_of(pid): priority(pid) for pid in agent.children()}
+    assert others["sleep"] == others["hook"] == USUAL
+    # Where a session has no share of its own, a starved sampler lends these two nice -20.
+    assert {others[name][0] for name in ("stacktally-work", "stacktally-scan")} == {os.SCHED_OTHER}
+
+
+def test_priority_that_the_user_chose_stays():
+    with Recorder("--", "sleep", 600, prefix=["nice", "-n", 7]) as recorder:
+        family = [recorder.process.pid, *descendants(recorder.process.pid)[:2]]
+        assert {priority(pid) for pid in family} == {(os.SCHED_OTHER, 7)}
+
+
+@pytest.mark.alone
+def test_without_the_right_to_a_priority_it_leaves_the_session(herd, tmp_path):
+    command = [*beside(herd, 400), *NO_PRIORITY, STACKTALLY, "record", "-v", "--wall"]
+    command += ["-o", "p.folded", "--", "sh", "-c", "trap 'exit 7' TERM; sleep 600 & echo; wait"]
+    log = tmp_path / "log"
+    with (
+        log.open("w") as errors,
+        running(*command, cwd=tmp_path, stderr=errors, stdout=subprocess.PIPE) as relay,
+    ):
+        try:
+            until(lambda: "sampling" in log.read_text() or relay.poll() is not None)
+            until(lambda: "sleep" in map(name_of, descendants(relay.pid)))
+            sessions = {name_of(pid): os.getsid(pid) for pid in reversed(descendants(relay.pid))}
+            relay.send_signal(signal.SIGTERM)
+            assert relay.wait(TIMEOUT) == 7, log.read_text()
+        finally:
+            os.killpg(relay.pid, signal.SIGKILL)
+    assert sessions["sh"] == relay.pid and (tmp_path / "p.folded").read_text()
+    # Where that would not help, as in a cgroup with a weight of its own, it says so instead.
+    assert sessions.get("stacktally", relay.pid) != relay.pid or "overloaded" in log.read_text()
+
+
+@pytest.mark.alone
+def test_starved_sampler_says_why(herd, tmp_path):
+    """The user's choice of a priority binds it, and the command is the load."""
+    args = ["record", "--wall", "-d", "4s", "-o", tmp_path / "p.folded", "--", herd, 2000, 1000000]
+    with running("nice", "-n", 1, STACKTALLY, *args, stderr=subprocess.PIPE, bufsize=0) as run:
+        assert "overloaded, and stacktally has waited" in read_line(run.stderr)
