@@ -1,6 +1,7 @@
 /* The library's ways to make a profile, and to write one. */
 #include "api/api.h"
 
+#include "api/apart.h"
 #include "base/outfile.h"
 #include "base/text.h"
 #include "format/format.h"
@@ -56,72 +57,118 @@ static void keep_warning(const char *message)
 	table_add(&being_made->warnings, clean.at, clean.len);
 }
 
-/* NULL without memory. */
-static struct profile *begin(void)
+struct making {
+	make_fn *make;
+	const void *request;
+	struct stacktally_profile *made;
+};
+
+static struct error *make_here(void *context)
 {
-	being_made = calloc(1, sizeof(*being_made));
-	if (!being_made)
-		return NULL;
-	profile_init(&being_made->profile);
-	return &being_made->profile;
+	const struct making *making = context;
+
+	being_made = making->made;
+	TRY(making->make(making->request, &being_made->profile, keep_warning));
+	return being_made->warnings.failed ? error_nomem() : NULL;
 }
 
-static struct stacktally_error *end(struct error *error, struct stacktally_profile **profile)
+static struct stacktally_error *make_profile(make_fn *make, const void *request,
+					     struct stacktally_profile **profile)
 {
-	if (!error && being_made->warnings.failed)
-		error = error_nomem();
+	struct making making = { make, request, calloc(1, sizeof(*making.made)) };
+	struct error *error = making.made ? NULL : error_nomem();
+
+	if (!error) {
+		profile_init(&making.made->profile);
+		error = on_own_thread(make_here, &making);
+	}
 	if (error)
-		stacktally_profile_free(take(&being_made));
-	*profile = take(&being_made);
+		stacktally_profile_free(take(&making.made));
+	*profile = making.made;
 	return api_error(error);
 }
 
-static struct error *record(uint32_t pid, const char *cgroup, unsigned int frequency,
-			    uint64_t milliseconds, struct profile *profile)
+struct record_request {
+	uint32_t pid;
+	const char *cgroup;
+	unsigned int frequency;
+	uint64_t milliseconds;
+};
+
+static struct error *record_here(const void *given, struct profile *profile, warn_fn *warn)
 {
-	struct sampler_settings settings = { .pids = { &pid, !!pid, 1 },
-					     .cgroups = { &cgroup, !!cgroup, 1 },
+	struct record_request request = *(const struct record_request *)given;
+	struct sampler_settings settings = { .pids = { &request.pid, !!request.pid, 1 },
+					     .cgroups = { &request.cgroup, !!request.cgroup, 1 },
 					     .user_frames = true,
 					     .kernel_frames = true,
-					     .warn = keep_warning };
+					     .warn = warn };
 	scoped(sampler_close) struct sampler *sampler = NULL;
+	struct error *error = NULL;
 	uint64_t deadline;
 
-	TRY(event_parse(&settings.event, DEFAULT_EVENT, frequency, 0));
+	TRY(event_parse(&settings.event, DEFAULT_EVENT, request.frequency, 0));
 	TRY(sampler_open(&settings, &sampler));
 	TRY(sampler_start(sampler));
-	deadline = now_ns() + MIN(milliseconds, INT64_MAX / MILLISECOND) * MILLISECOND;
-	while (now_ns() < deadline && sampler_targets_remain(sampler))
-		TRY(sampler_run(sampler, -1, deadline));
-	TRY(sampler_stop(sampler));
-	return sampler_finish(sampler, profile);
+	deadline = now_ns() + MIN(request.milliseconds, INT64_MAX / MILLISECOND) * MILLISECOND;
+	while (!error && now_ns() < deadline && sampler_targets_remain(sampler))
+		error = sampler_run(sampler, -1, deadline);
+	error_keep(&error, sampler_stop(sampler));
+	error_keep(&error, sampler_finish(sampler, profile));
+	if (!error || !profile_has_samples(profile))
+		return error;
+	/* A caller gets no profile beside an error. */
+	warn_with(warn, "the recording has ended early: %s", error->message);
+	error_free(error);
+	return NULL;
+}
+
+static struct error *record(const void *request, struct profile *profile, warn_fn *warn)
+{
+	return in_own_process(record_here, request, profile, warn);
 }
 
 struct stacktally_error *stacktally_record(int pid, const char *cgroup, unsigned int frequency,
 					   uint64_t milliseconds,
 					   struct stacktally_profile **profile)
 {
-	struct profile *made = begin();
+	return make_profile(
+		record, &(struct record_request){ pid, cgroup, frequency, milliseconds }, profile);
+}
 
-	return end(made ? record(pid, cgroup, frequency, milliseconds, made) : error_nomem(),
-		   profile);
+struct read_request {
+	const char *path, *event;
+};
+
+static struct error *read_file(const void *given, struct profile *profile, warn_fn *warn)
+{
+	struct read_request request = *(const struct read_request *)given;
+	const struct naming_options naming = { 0 };
+	const struct load_options options = { .event = request.event,
+					      .naming = &naming,
+					      .warn = warn };
+
+	return load_profiles(&request.path, 1, &options, profile);
 }
 
 struct stacktally_error *stacktally_read(const char *path, const char *event,
 					 struct stacktally_profile **profile)
 {
-	const struct naming_options naming = { 0 };
-	const struct load_options options = { .event = event,
-					      .naming = &naming,
-					      .warn = keep_warning };
-	struct profile *made = begin();
-
-	return end(made ? load_profiles(&path, 1, &options, made) : error_nomem(), profile);
+	return make_profile(read_file, &(struct read_request){ path, event }, profile);
 }
 
-static struct error *symbolize(const char *path, const uint64_t *offsets, size_t count,
-			       struct profile *profile)
+struct symbolize_request {
+	const char *path;
+	const uint64_t *offsets;
+	size_t count;
+};
+
+static struct error *symbolize(const void *given, struct profile *profile, warn_fn *warn)
 {
+	const struct symbolize_request *request = given;
+	const uint64_t *offsets = request->offsets;
+	const char *path = request->path;
+	size_t count = request->count;
 	autofree uint32_t *locations = calloc(count + 1, sizeof(*locations));
 	autofree char *absolute = realpath(path, NULL);
 	const struct naming_options options = { 0 };
@@ -131,7 +178,7 @@ static struct error *symbolize(const char *path, const uint64_t *offsets, size_t
 
 	if (!absolute)
 		return error_hint(error_os(errno, "read %s", path), "check its name");
-	TRY(binaries_init(&binaries, &options, keep_warning));
+	TRY(binaries_init(&binaries, &options, warn));
 	TRY(recorded_begin(&binaries, &file));
 	TRY(recorded_finish(&binaries, &file));
 	if (binaries_find(&binaries, FILE_REAL)->state != BINARY_LOADED)
@@ -158,13 +205,19 @@ static struct error *symbolize(const char *path, const uint64_t *offsets, size_t
 struct stacktally_error *stacktally_symbolize(const char *path, const uint64_t *offsets,
 					      size_t count, struct stacktally_profile **profile)
 {
-	struct profile *made = begin();
-
-	return end(made ? symbolize(path, offsets, count, made) : error_nomem(), profile);
+	return make_profile(symbolize, &(struct symbolize_request){ path, offsets, count },
+			    profile);
 }
 
-static struct error *write_file(const struct profile *profile, const char *path, const char *name)
+struct write_request {
+	const struct profile *profile;
+	const char *path, *format;
+};
+
+static struct error *write_file(void *given)
 {
+	const struct write_request *request = given;
+	const char *path = request->path, *name = request->format;
 	const struct format *format = name ? format_named(name) : format_of_path(path);
 	const struct write_options options = { .view.group_by = { (const char *[]){ "process" }, 1,
 								  1 },
@@ -176,12 +229,13 @@ static struct error *write_file(const struct profile *profile, const char *path,
 		return error_new("%s gives no format; name one such as folded or pprof",
 				 name ? name : path);
 	TRY(outfile_open(&file, path));
-	TRY(format->write(file.stream, profile, &options));
+	TRY(format->write(file.stream, request->profile, &options));
 	return outfile_commit(&file);
 }
 
 struct stacktally_error *stacktally_write(const struct stacktally_profile *profile,
 					  const char *path, const char *format)
 {
-	return api_error(write_file(&profile->profile, path, format));
+	return api_error(on_own_thread(write_file,
+				       &(struct write_request){ &profile->profile, path, format }));
 }
