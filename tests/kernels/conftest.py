@@ -2,8 +2,10 @@ from concurrent.futures import ThreadPoolExecutor
 from os import sched_getaffinity
 
 import pytest
-from guests import GUESTS, boot, fetch
+from guests import GUESTS, boot
 from initramfs import Amd64, Arm64, Userland
+
+from kernels.emulator import fetch
 
 
 @pytest.fixture(scope="session")

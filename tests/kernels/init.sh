@@ -157,19 +157,32 @@ case_namespace() {
 case_offline() {
 	cat /sys/devices/system/cpu/possible >possible
 	echo 0 >/sys/devices/system/cpu/cpu1/online
-	record offline -F 199 -- sh -c 'taskset 1 burner 0.5; taskset 4 outsider 0.5'
+	record offline -F 199 -- sh -c 'taskset 1 ticker 199 110; taskset 4 tocker 199 110'
 }
 
 # The second CPU is away at the start, comes, goes and comes back.
 case_hotplug() {
-	record hotplug -F 199 -- sh -c 'for program in burner outsider; do
-		echo 1 >/sys/devices/system/cpu/cpu1/online && sleep 2 && taskset 2 $program 1
-		echo 0 >/sys/devices/system/cpu/cpu1/online; done'
+	cat >/hotplug.sh <<-'END'
+		for program in burner outsider; do
+			echo 1 >/sys/devices/system/cpu/cpu1/online
+			taskset 2 $program 600 &
+			until cat hotplug/*.folded 2>/dev/null |
+				awk "/^$program;.*;main[; ]/"' { n += $NF } END { exit n <= 100 }'; do
+				kill -0 $! || exit
+				sleep 0.3
+			done
+			kill $!
+			wait
+			echo 0 >/sys/devices/system/cpu/cpu1/online
+		done
+	END
+	record hotplug -F 199 --dir hotplug --interval 1s -- sh /hotplug.sh
+	stacktally report hotplug >hotplug.out
 }
 
 case_crowd() {
 	record crowd -F 99 --group-by process,tid -- sh -c 'for cpu in $(seq 0 63); do
-		taskset -c $cpu burner 0.04; done'
+		taskset -c $cpu ticker 99 5; done'
 }
 
 case_clock() {

@@ -8,17 +8,10 @@ from pathlib import Path
 
 from harness import BUILD, ROOT, STACKTALLY
 from harness.programs import WORKLOADS, compile_to, sh
+from kernels.emulator import unpacked
 
 MODULES = ["brd", "overlay", "loop", "squashfs"]
 SYSROOT = ROOT / "build/sysroot-arm64"
-
-
-def unpacked(name, suite, arch, *packages):
-    """Debian's packages, which are downloaded once and never installed."""
-    folder = BUILD / "kernels" / name
-    if not folder.exists():
-        sh(ROOT / "src/packaging/unpack.sh", suite, arch, folder, *packages)
-    return folder
 
 
 class Amd64:
@@ -95,8 +88,12 @@ class Userland:
             self.add(self.compile(name, f"{name}.c"), f"work/{name}")
         self.add(self.compile("stub_loop", "stub_loop.c", "-Wl,-z,lazy"), "work/stub_loop")
         self.add(self.compile("jitter", "jitter.c", *self.system.usual), "work/jitter")
+        burner = self.compile("burner", "split.c")
+        ticker = self.compile("ticker", Path(__file__).with_name("ticker.c"))
         for name in ("burner", "outsider"):
-            self.add(self.compile(name, "split.c"), f"work/{name}")
+            self.add(burner, f"work/{name}")
+        for name in ("ticker", "tocker"):
+            self.add(ticker, f"work/{name}")
         bare = [*self.system.usual, "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
         self.add(self.compile("bare", "shapes.c", *bare), "work/bare")
         self.add(self.system.build_with_musl(self.scratch / "musl"), "work/musl")

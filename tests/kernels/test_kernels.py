@@ -195,7 +195,7 @@ def test_offline_cpu_in_the_middle_of_160_possible(guest):
     run = guest.recording("offline")
     assert guest.read("possible") == "0-159\n" and run.stats["cpus"] == 2
     assert len(run.warnings) == 1 and "1 offline CPU" in run.warnings[0]
-    assert all(run.folded.of(name).through("main").total > 50 for name in ("burner", "outsider"))
+    assert all(run.folded.of(name).through("main").total > 50 for name in ("ticker", "tocker"))
 
 
 @of_case("hotplug")
@@ -207,7 +207,7 @@ def test_cpu_that_comes_and_returns(guest):
 @of_case("crowd")
 def test_each_of_64_cpus_is_sampled(guest):
     run = guest.recording("crowd")
-    burning = run.folded.of("burner").through("main")
+    burning = run.folded.of("ticker").through("main")
     assert run.stats["cpus"] == len({stack[1] for stack in burning.stacks}) == 64
     assert not burning.without("_start")
 

@@ -1,47 +1,17 @@
 """Each way to install gives a stacktally that profiles. They need root, and Debian's mirror."""
 
-import os
 import re
 import shutil
-import tarfile
 from pathlib import Path
 
 import pytest
+from newcomer import SERVERS
+from roots import CLEAN, DEADLINE, README_COMMANDS, copy, inside, install, make, run
 
 from harness import BUILD, ROOT
 from harness.folded import Folded
-from harness.programs import compile_to, sh
-
-# A make that runs the tests must not pass its jobs and variables on.
-CLEAN = {
-    k: v
-    for k, v in os.environ.items()
-    if k not in ("MAKEFLAGS", "MAKELEVEL", "BUILD", "PYTHONPATH", "NODE_PATH", "GPROF2DOT")
-}
-
-
-def make(*args, folder=ROOT):
-    return sh("make", "-s", "-C", folder, *args, env=CLEAN)
-
-
-def inside(root, script):
-    """Runs a script with `root` as the root of a mount namespace, and of a PID namespace."""
-    enter = """mount --bind "$0" "$0" && cd "$0" && mkdir -p proc sys dev old &&
-        mount -t proc proc proc && mount --rbind /sys sys && mount --rbind /dev dev &&
-        pivot_root . old && exec "$@" """
-    return sh(
-        "unshare",
-        "--mount",
-        "--pid",
-        "--fork",
-        "--kill-child",
-        "sh",
-        "-c",
-        enter,
-        root,
-        *script,
-        env={**CLEAN, "PATH": "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
-    )
+from harness.ingest import Ingest
+from harness.programs import sh
 
 
 def assert_profiles(text):
@@ -51,45 +21,6 @@ def assert_profiles(text):
 
 def record(program):
     return [program, "record", "-F", "999", "--", "/split", "0.5"]
-
-
-@pytest.fixture(scope="module")
-def split(tmp_path_factory):
-    return compile_to(tmp_path_factory.mktemp("split") / "split", "split.c", "-static")
-
-
-@pytest.fixture(scope="module")
-def debian(tmp_path_factory):
-    """A fresh minimal root, which finds packages as this machine does."""
-    root = tmp_path_factory.mktemp("debian") / "root"
-    mirror = sh("apt-get", "indextargets", "--format", "$(REPO_URI)", "Codename: bookworm").split()[
-        0
-    ]
-    proxy = re.search("='(.*)'", sh("apt-config", "shell", "P", "Acquire::http::Proxy"))
-    sh(
-        "debootstrap",
-        "--variant=minbase",
-        "bookworm",
-        root,
-        mirror,
-        env={**CLEAN, **({"http_proxy": proxy[1]} if proxy else {})},
-    )
-    (root / "etc/apt/sources.list").unlink()
-    shutil.copytree("/etc/apt", root / "etc/apt", dirs_exist_ok=True)
-    shutil.copy("/etc/hosts", root / "etc")
-    if (own := Path("/usr/local/share/ca-certificates")).exists():
-        shutil.copytree(own, root / own.relative_to("/"), dirs_exist_ok=True)
-    (root / "usr/sbin/policy-rc.d").write_text("#!/bin/sh\nexit 101\n")
-    (root / "usr/sbin/policy-rc.d").chmod(0o755)
-    yield root
-    shutil.rmtree(root)
-
-
-@pytest.fixture
-def fresh(debian, tmp_path):
-    sh("cp", "-a", debian, tmp_path / "root")
-    yield tmp_path / "root"
-    shutil.rmtree(tmp_path / "root")
 
 
 def test_install_and_uninstall(tmp_path, split):
@@ -129,25 +60,6 @@ def test_static_program_in_an_empty_root(tmp_path, split):
     )
 
 
-def test_deb_in_a_fresh_root(fresh, split):
-    make("deb", f"BUILD={BUILD}")
-    assert (
-        sh("lintian", "--allow-root", "--fail-on", "error,warning", *BUILD.glob("deb/*.changes"))
-        == ""
-    )
-    for path in [
-        *BUILD.glob("deb/stacktally_*.deb"),
-        *BUILD.glob("deb/libstacktally[0-]*_*.deb"),
-        split,
-    ]:
-        shutil.copy(path, fresh)
-    inside(
-        fresh, ["sh", "-c", "apt-get update && apt-get install -y --no-install-recommends /*.deb"]
-    )
-    assert_profiles(inside(fresh, record("stacktally")))
-    assert "stacktally:" in (fresh / "etc/passwd").read_text()
-
-
 def test_build_from_a_clone_without_network(tmp_path, split):
     """With the newest clang, for both sides. Every other build uses the distribution's default."""
     newest = max(Path("/usr/bin").glob("clang-[0-9]*"), key=lambda path: int(path.name[6:]))
@@ -163,36 +75,67 @@ def test_build_from_a_clone_without_network(tmp_path, split):
         tmp_path / "elsewhere",
         newest,
         env=CLEAN,
+        timeout=DEADLINE,
     )
     assert_profiles(
         sh(tmp_path / "elsewhere/build/stacktally", "record", "-F", 999, "--", split, 0.5)
     )
 
 
-def unpack_source(root):
-    make("dist", f"BUILD={BUILD}")
-    (archive,) = BUILD.glob("stacktally-*.tar.gz")
-    with tarfile.open(archive) as source:
-        source.extractall(root)
-    (root / archive.name.removesuffix(".tar.gz")).rename(root / "source")
-    inside(
-        root, ["sh", "-c", "apt-get update && apt-get install -y --no-install-recommends make sudo"]
-    )
-    return re.findall(r"^sudo make [^#]*", (ROOT / "README.md").read_text(), re.M)
+def test_debs_pass_lintian(debs):
+    (changes,) = debs[0].parent.glob("*.changes")
+    assert run("lintian", "--allow-root", "--fail-on", "error,warning", changes) == ""
 
 
-def test_first_command_of_the_readme(fresh):
-    first, _ = unpack_source(fresh)
-    inside(fresh, ["sh", "-c", f"cd /source && {first}"])
-    assert Folded.parse((fresh / "source/build/demo.folded").read_text()).of("cc1").whole > 0.95
-    assert (fresh / "source/build/demo.html").stat().st_size
+def test_debs_in_a_fresh_root(with_debs):
+    assert_profiles(inside(with_debs, record("stacktally")))
+    assert "stacktally:" in (with_debs / "etc/passwd").read_text()
+
+
+def test_setup_leaves_nothing_listening_or_enabled(after_setup):
+    said = {path.name: path.read_text() for path in (after_setup / "out").iterdir()}
+    assert said["status"] == "0\n", said["log"]
+    states = run("dpkg-query", f"--root={after_setup}", "-Wf", "${db:Status-Status} ", *SERVERS)
+    assert states.split() == ["installed"] * len(SERVERS)
+    for what in ("enabled", "listening", "redis"):
+        assert sorted(said[f"after.{what}"].split()) == sorted(said[f"before.{what}"].split())
+    # The server that the machine's owner had is the same process as before, and still enabled.
+    assert "redis-server.service" in said["after.enabled"] and int(said["after.redis"])
+    assert f":{6379:X}" in said["after.listening"]
+
+
+def test_image_profiles_and_pushes(image, split, tmp_path):
+    """With its own command, in its own files."""
+    root = tmp_path / "root"
+    run("cp", "-al", image.root, root)
+    shutil.copy(split, root)
+    command = [*image.config["Entrypoint"], *image.config["Cmd"]]
+    with Ingest() as server:
+        inside(root, [*command, "--push", server.url, *record("")[2:]])
+    assert server.taken
+    assert_profiles(inside(root, ["stacktally", "report", "/var/lib/stacktally"]))
+    assert (root / "etc/ssl/certs/ca-certificates.crt").stat().st_size
+    assert not (root / "usr/bin/gcc").exists()
+    shutil.rmtree(root)
+
+
+def test_first_command_of_the_readme(after_readme):
+    root = after_readme
+    assert Folded.parse((root / "source/build/demo.folded").read_text()).of("cc1").whole > 0.95
+    assert (root / "source/build/demo.html").stat().st_size
 
 
 @pytest.mark.slow
-def test_second_command_of_the_readme(fresh):
+def test_second_command_of_the_readme(debian, source, jobs):
     """It runs the whole suite again. Without PyPI, its Python programs need this host's micromamba."""
-    _, second = unpack_source(fresh)
+    root = copy(debian, jobs.folder / "readme")
+    copy(source, root / "source")
+    install(root, "make", "sudo", "systemd")
     if micromamba := shutil.which("micromamba"):
-        shutil.copy(micromamba, fresh / "usr/local/bin")
-    said = inside(fresh, ["sh", "-c", f"cd /source && {second} >log 2>&1; cat log"])
+        shutil.copy(micromamba, root / "usr/local/bin")
+    enabled = ["systemctl", "list-unit-files", "--state=enabled", "--no-legend"]
+    before = inside(root, enabled).split()
+    script = f"cd /source && {README_COMMANDS[1]} >log 2>&1; cat log"
+    said = inside(root, ["sh", "-c", script], timeout=4 * DEADLINE)
     assert re.search(r"^\d{3,} passed in", said, re.M), said[-20000:]
+    assert inside(root, enabled).split() == before
