@@ -284,28 +284,40 @@ GLOBAL python_copy_lines(__u64 address, __u64 size)
 	return true;
 }
 
-GLOBAL python_send_function(__u64 id)
+enum python_sent {
+	PYTHON_SENT_NOTHING,
+	PYTHON_SENT_NAMES,
+	PYTHON_SENT_ALL,
+};
+
+/* The names do not wait for lines that are out of reach, as in a page that is swapped out. */
+GLOBAL python_send_function(__u64 id, __u64 names_sent)
 {
 	struct runtime_scratch *runtime = get_runtime();
 	const struct python_layout *layout;
-	__u64 lines, size;
+	struct python_walk *walk;
+	__u64 lines;
+	bool whole;
 
 	if (!runtime)
-		return false;
+		return PYTHON_SENT_NOTHING;
 	layout = &runtime->info.python;
+	walk = &runtime->python;
 	if (!python_copy_text(runtime, false, layout->code_name) ||
 	    !python_copy_text(runtime, true, layout->code_file))
-		return false;
-	runtime->function.format = layout->minor;
-	runtime->function.first_line =
-		python_part(runtime->python.code_words, layout->code_first_line);
+		return PYTHON_SENT_NOTHING;
+	runtime->function.first_line = python_part(walk->code_words, layout->code_first_line);
 	runtime->function.sizes[2] = 0;
-	lines = python_word(runtime->python.code_words, layout->code_lines);
-	size = read_user_word(lines + layout->object_size);
+	lines = python_word(walk->code_words, layout->code_lines);
+	whole = read_user(&walk->word, sizeof(walk->word), lines + layout->object_size);
 	lines += layout->bytes_data;
-	if (python_copy_lines(lines, size) && size > PAGE_BYTES)
-		python_copy_lines(lines + PAGE_BYTES, size - PAGE_BYTES);
-	return !pages.wanted && send_function(runtime, id);
+	whole = whole && python_copy_lines(lines, walk->word) &&
+		(walk->word <= PAGE_BYTES ||
+		 python_copy_lines(lines + PAGE_BYTES, walk->word - PAGE_BYTES));
+	runtime->function.format = whole ? layout->minor : FORMAT_UNREAD;
+	if (pages.wanted || (names_sent && !whole) || !send_function(runtime, id))
+		return PYTHON_SENT_NOTHING;
+	return whole ? PYTHON_SENT_ALL : PYTHON_SENT_NAMES;
 }
 
 /*
@@ -317,6 +329,7 @@ INLINE bool python_identify(struct runtime_scratch *runtime, __u64 code)
 	const struct python_layout *layout = &runtime->info.python;
 	struct python_walk *walk = &runtime->python;
 	__u64 file, id, slot, *known, *sent, mark;
+	int result;
 
 	if (!python_read(walk->code_words, layout->code_size, code) ||
 	    python_word(walk->code_words, layout->object_type) != runtime->base + layout->code_type)
@@ -340,8 +353,13 @@ INLINE bool python_identify(struct runtime_scratch *runtime, __u64 code)
 	opaque(slot);
 	known = &runtime->sent[slot % KNOWN_FUNCTIONS];
 	sent = *known == mark ? NULL : seen_slot(id);
-	if (sent && (*sent == mark || python_send_function(id)))
+	if (!sent)
+		return true;
+	result = *sent == mark ? PYTHON_SENT_ALL : python_send_function(id, *sent == ~mark);
+	if (result == PYTHON_SENT_ALL)
 		*known = *sent = mark;
+	if (result == PYTHON_SENT_NAMES)
+		*sent = ~mark;
 	return true;
 }
 

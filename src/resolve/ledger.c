@@ -119,13 +119,22 @@ void ledger_redeem(struct ledger *ledger, uint64_t ticket, const struct stack *s
 		add_caller(ledger, callers, &stack->frames[i]);
 }
 
+static bool has_lines(struct cursor function)
+{
+	struct cursor at = cursor_at(&function, offsetof(struct function_record, format));
+
+	return cursor_u32(&at) != FORMAT_UNREAD;
+}
+
 void ledger_add_function(struct ledger *ledger, struct cursor record)
 {
 	struct cursor at = cursor_at(&record, offsetof(struct function_record, id));
 	uint64_t id = cursor_u64(&at);
 	struct buffer *kept = table_put(&ledger->functions, &id, sizeof(id));
 
-	if (kept && !kept->len) {
+	if (kept && !has_lines(buffer_cursor(kept))) {
+		ledger->function_bytes -= kept->cap;
+		kept->len = 0;
 		buffer_add(kept, record.data, record.size);
 		ledger->function_bytes += kept->cap;
 	}

@@ -36,7 +36,7 @@ static void name_interpreted(struct weaver *weaver, uint32_t id, const struct bu
 			     struct interpreted_function *function)
 {
 	const struct profile_location place = { .kind = FRAME_RUNTIME };
-	struct profile_line line;
+	struct profile_line line = { 0 };
 
 	weaver->traits[id] = INTERPRETED;
 	if (!record || !function_read(function, buffer_cursor(record))) {
@@ -45,8 +45,10 @@ static void name_interpreted(struct weaver *weaver, uint32_t id, const struct bu
 	}
 	line.function = profile_add_function(weaver->profile, function->name.at, function->name.at,
 					     buffer_string(&function->file), function->first_line);
-	line.line = function->runtime->line(function->format, function->lines, function->first_line,
-					    frame_of(weaver, id)->offset);
+	if (function->format != FORMAT_UNREAD)
+		line.line =
+			function->runtime->line(function->format, function->lines,
+						function->first_line, frame_of(weaver, id)->offset);
 	weaver->locations[id] = profile_add_location(weaver->profile, &place, &line, 1);
 	if (function->runtime->is_shim(function->name.at, buffer_string(&function->file)))
 		weaver->traits[id] |= PLUMBING;

@@ -55,6 +55,7 @@ struct runtime_info {
 
 #define FUNCTION_TEXT_BYTES 1024
 #define FUNCTION_LINES_BYTES 8192
+#define FORMAT_UNREAD 0 /* the lines could not be read, and a later record may bring them */
 
 /* The first sight of an interpreted function in an interval. It is cut to the end of @lines. */
 struct function_record {

@@ -159,6 +159,15 @@ def test_garbage_costs_only_the_frames_behind_it(python):
     assert run.stats["truncated"]["interpreter_state"] >= found.total
 
 
+@pytest.mark.parametrize("case", ["hide_lines", "show_lines_late"])
+def test_line_table_that_is_out_of_reach(case, tmp_path):
+    """The name comes at once, and the lines of all samples as soon as they can be read."""
+    run = record("-o", tmp_path / "p.pb.gz", "--", sys.executable, CHAIN, case, 0.4)
+    found = assert_chain(run.folded, "hide_lines", "hidden", "spin")
+    line = f":{line_of('the call with hidden lines')}" if case == "show_lines_late" else ""
+    assert go_pprof(tmp_path / "p.pb.gz", "-lines")[f"hidden {CHAIN}{line}"][0] >= found.total
+
+
 def test_stripped_and_renamed_in_a_namespace(python, tmp_path):
     """A venv's copy. In its own PID namespace, the thread has another id than the kernel's."""
     sh(python, "-m", "venv", "--copies", "--without-pip", tmp_path)

@@ -140,6 +140,30 @@ def garbage(seconds):
     word.value = before
 
 
+def hidden(seconds):
+    spin(seconds)  # the call with hidden lines
+
+
+def hide_lines(seconds, show=False):
+    """Puts a line table out of reach, as swapping does. So large a one has its own pages."""
+    import ctypes
+    import mmap
+
+    table = hidden.__code__.co_linetable + bytes(1 << 22)
+    hidden.__code__ = hidden.__code__.replace(co_linetable=table)
+    page = ctypes.c_void_p(id(table) & -mmap.PAGESIZE)
+    protect = ctypes.CDLL(None).mprotect
+    assert not protect(page, 1, 0)
+    hidden(seconds)
+    assert not protect(page, 1, mmap.PROT_READ | mmap.PROT_WRITE)
+    if show:
+        hidden(seconds)
+
+
+def show_lines_late(seconds):
+    hide_lines(seconds, show=True)
+
+
 def nap(seconds):
     time.sleep(seconds)
 
