@@ -210,7 +210,9 @@ def test_full_disk_drops_and_counts_what_does_not_fit_in_memory(program, tmp_pat
         agent.wait_for("dumps_dropped_total", 2)
         metrics = agent.metrics
         stats = agent.finish(status=1)
-        assert stats["lost"]["dump_dropped"] == stats["samples"] - sum_of(agent.files()).total > 0
+        saved = Folded.parse(report(*tmp_path.glob("stacktally-*"))).total
+        kept = sum_of(agent.files()).total + saved
+        assert stats["lost"]["dump_dropped"] == stats["samples"] - kept > 0
     assert metrics["heap_bytes"] + metrics["bpf_map_bytes"] < 32 << 20 and len(agent.warnings) == 1
 
 

@@ -53,7 +53,7 @@ class Agent:
         self.command = [*prefix, STACKTALLY, "record", "-v", "--interval", interval, "-F", hertz]
         self.command += [*files, *args]
         direct = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
-        self.env = {**direct, **(env or {})}
+        self.env = {**direct, "TMPDIR": home, **(env or {})}
 
     def __enter__(self):
         with contextlib.ExitStack() as stack, self.log.open("w") as log:
