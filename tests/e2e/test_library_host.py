@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -10,7 +11,6 @@ import pytest
 
 from harness import BUILD, ROOT
 from harness.clocks import TIMEOUT, until, wait_for_cpu
-from harness.folded import Folded
 from harness.run import descendants, running
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -55,5 +55,5 @@ def test_host(program, case):
         wait_for_cpu(2, load.pid)
         load.send_signal(signal.SIGKILL)
         assert host.wait(TIMEOUT) == 0
-        folded, said = Folded.parse(host.stdout.read().decode()), host.stderr.read()
-    assert folded.through("main", "heavy").total > 500 and not said
+        printed, said = host.stdout.read().decode(), host.stderr.read()
+    assert sum(map(int, re.findall(r";main;heavy (\d+)$", printed, re.M))) > 500 and not said

@@ -20,6 +20,8 @@ UNIT = (PACKAGING / "stacktally.service").read_text()
 GRANTED = re.search("^AmbientCapabilities=(.*)", UNIT, re.M)[1].replace("CAP_", "").split()
 # That one is needed only where perf_event_paranoid is above 2. The packages' tests have such guests.
 CAPABILITIES = [name for name in GRANTED if name != "SYS_ADMIN"]
+NEEDS_SYS_ADMIN = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2
+PARTS_OF_SYS_ADMIN = ["BPF", "PERFMON", "CHECKPOINT_RESTORE"]
 AGENT_USER, OTHER_USER = 65534, 61000
 
 
@@ -65,7 +67,8 @@ def start_loads(home):
 
 @pytest.mark.parametrize("missing", [None, *CAPABILITIES])
 def test_capabilities(home, missing):
-    held = ",".join(["-all", *(f"+{name.lower()}" for name in GRANTED if name != missing)])
+    granted = GRANTED if NEEDS_SYS_ADMIN or not missing else CAPABILITIES
+    held = ",".join(["-all", *(f"+{name.lower()}" for name in granted if name != missing)])
     limits = [f"--{kind}={held}" for kind in ("inh-caps", "ambient-caps", "bounding-set")]
     agent = [*become(AGENT_USER), *limits, "--no-new-privs", home / "stacktally", "record"]
     options = [
@@ -85,7 +88,9 @@ def test_capabilities(home, missing):
         text=True,
     )
     works = not done.returncode and sees_everything(sum_of((home / "dumps").glob("*.folded")))
-    if missing:
+    if missing in PARTS_OF_SYS_ADMIN and NEEDS_SYS_ADMIN:
+        assert works, done.stderr
+    elif missing:
         # Where the kernel shows its addresses to everybody, SYSLOG is not needed.
         shown = int(
             sh(*become(AGENT_USER), "grep", "-m1", " _stext", "/proc/kallsyms").split()[0], 16
