@@ -1,11 +1,12 @@
 """--btf, with this kernel's own types and with near misses. The guests try it without them."""
 
+import json
 import struct
 from pathlib import Path
 
 import pytest
 
-from harness.run import record, refusal
+from harness.run import record, refusal, stacktally
 
 TYPES = Path("/sys/kernel/btf/vmlinux")
 STRUCT = 4
@@ -45,6 +46,9 @@ def test_own_types(program):
 def test_near_miss_is_refused(field, tmp_path):
     (tmp_path / "types").write_bytes(with_member_moved(*field.split(".")))
     assert "another kernel's" in refusal("record", "--btf", tmp_path / "types", "--", "true")
+    done = stacktally("check", "--json", "--btf", tmp_path / "types")
+    (check,) = [check for check in json.loads(done.stdout)["checks"] if check["status"] == "fail"]
+    assert done.returncode == 1 and check["name"] == "BTF" and "another kernel's" in check["detail"]
 
 
 def test_file_that_holds_no_types(tmp_path):
