@@ -2,7 +2,7 @@
  * libstacktally: record, read, walk and write CPU profiles. docs/library.md has an example.
  *
  * A function that can fail returns an error, which the caller frees, or NULL. Nothing here prints
- * or exits. Recording, symbolizing and reading perf.data fork a helper process and wait for it.
+ * or exits. Recording, symbolizing and reading perf.data fork helper processes and wait for them.
  */
 #ifndef STACKTALLY_H
 #define STACKTALLY_H
@@ -31,6 +31,7 @@ void stacktally_error_free(struct stacktally_error *error);
 /*
  * Samples the process @pid with its new children, the cgroup @cgroup, or both; with 0 and NULL, the
  * whole host. Returns after @milliseconds, or when they have ended. A @frequency of 0 means 99 Hz.
+ * An error in mid-run gives the samples so far, and a warning.
  */
 struct stacktally_error *stacktally_record(int pid, const char *cgroup, unsigned int frequency,
 					   uint64_t milliseconds,
