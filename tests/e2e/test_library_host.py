@@ -40,12 +40,23 @@ def is_sampling(pid):
     return bpf_objects(pid) and len(os.listdir(f"/proc/{pid}/task")) > 1
 
 
-@pytest.mark.parametrize("case", ["large", "small-stack", "fork"])
-def test_host(program, case):
+@pytest.fixture
+def host_program(program):
     flags = [f"-I{ROOT}/include", f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-lstacktally"]
+    return program("library_host.c", *flags)
+
+
+def test_children_of_a_host_that_is_in_the_library_can_use_it(host_program):
+    """About one in a hundred forks falls while the library's own fork holds a lock."""
+    with running(host_program, "forks", 300) as host:
+        assert host.wait(TIMEOUT) == 0
+
+
+@pytest.mark.parametrize("case", ["large", "small-stack", "fork"])
+def test_host(program, host_program, case):
     with (
         running(program("split.c"), 600) as load,
-        running(program("library_host.c", *flags), case, load.pid, **PIPES) as host,
+        running(host_program, case, load.pid, **PIPES) as host,
     ):
         until(lambda: any(map(is_sampling, family(host.pid))), "the recording")
         if case == "fork":

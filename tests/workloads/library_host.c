@@ -1,6 +1,7 @@
 /*
  * library_host large|small-stack|fork PID: a program that is hard on libstacktally. It records PID,
  * and prints each stack's count and functions.
+ * library_host forks COUNT: forks while a thread uses the library, and each child uses it too.
  */
 #include <pthread.h>
 #include <stdio.h>
@@ -8,6 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <stacktally.h>
@@ -35,12 +37,46 @@ static void check(struct stacktally_error *error)
 	exit(1);
 }
 
-static void *use_library(void *pid)
+static void symbolize(void)
 {
 	struct stacktally_profile *profile;
 
 	check(stacktally_symbolize("/proc/self/exe", (uint64_t[]){ 0x1000 }, 1, &profile));
 	stacktally_profile_free(profile);
+}
+
+static void *symbolize_while(void *wanted)
+{
+	while (*(volatile long *)wanted)
+		symbolize();
+	return NULL;
+}
+
+static int fork_often(long count)
+{
+	pthread_t thread;
+	int status = 0;
+
+	if (pthread_create(&thread, NULL, symbolize_while, &count))
+		return 1;
+	for (; count; count--) {
+		pid_t child = fork();
+
+		if (!child) {
+			symbolize();
+			_exit(0);
+		}
+		if (child < 0 || waitpid(child, &status, 0) != child || status)
+			exit(1);
+	}
+	return pthread_join(thread, NULL);
+}
+
+static void *use_library(void *pid)
+{
+	struct stacktally_profile *profile;
+
+	symbolize();
 	check(stacktally_record((int)strtol(pid, NULL, 10), NULL, 999, 600000, &profile));
 	for (size_t i = 0; stacktally_profile_warning(profile, i); i++)
 		fprintf(stderr, "%s\n", stacktally_profile_warning(profile, i));
@@ -58,6 +94,8 @@ int main(int argc, char **argv)
 
 	if (argc != 3 || pthread_attr_init(&attributes))
 		return 2;
+	if (!strcmp(argv[1], "forks"))
+		return fork_often(strtol(argv[2], NULL, 10));
 	if (!strcmp(argv[1], "large") &&
 	    mmap(NULL, 6UL << 30, PROT_READ | PROT_WRITE,
 		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == MAP_FAILED)
