@@ -34,8 +34,8 @@ struct error *session_fork(bool *forked)
 	sigset_t signals, before;
 
 	/* systemd hears only the process that it started. */
-	if (priority_is_chosen() || priority_raise(starved) || getenv("NOTIFY_SOCKET") ||
-	    !priority_by_session())
+	if (priority_is_chosen() || (priority_raise(starved) && priority_is_raised()) ||
+	    getenv("NOTIFY_SOCKET") || !priority_by_session())
 		return NULL;
 	sigemptyset(&signals);
 	for (size_t i = 0; i < COUNT_OF(relayed); i++)

@@ -1,7 +1,8 @@
 /*
- * A starved process that may not raise its priority can still leave the session that it shares
- * with the load: the scheduler gives each session a share. Only a child can always do so, and the
- * parent stays behind to take the terminal's signals and the exit status.
+ * A process that may not raise its priority can still leave the session that it shares with the
+ * load: the scheduler gives each session a share. Only a child can always do so, and only before it
+ * has threads, so this cannot wait for the load. The parent stays behind to take the terminal's
+ * signals and the exit status.
  */
 #pragma once
 

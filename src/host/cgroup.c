@@ -22,6 +22,8 @@ struct error *cgroup_layout(struct cgroup_layout *layout)
 		struct statfs system;
 
 		layout->v1 |= !strcmp(mount->mnt_type, "cgroup");
+		if (!strcmp(mount->mnt_type, "cgroup") && hasmntopt(mount, "cpu"))
+			snprintf(layout->cpu_v1, sizeof(layout->cpu_v1), "%s", mount->mnt_dir);
 		/* A later mount may hide it. */
 		if (!strcmp(mount->mnt_type, "cgroup2") && !*layout->v2 &&
 		    !statfs(mount->mnt_dir, &system) && system.f_type == CGROUP2_SUPER_MAGIC)
@@ -147,36 +149,47 @@ bool cgroup_exists(int fd)
 	return !faccessat(fd, "cgroup.procs", F_OK, 0);
 }
 
-/* The file is in every cgroup that has the controller, but for the root. */
-static bool has_cpu_weight(const char *mount, const char *path, int len)
+/* Whether @file holds a number, in the cgroup @path or in one above it. */
+static bool has_number(const char *mount, const char *path, const char *file)
 {
-	char file[2 * PATH_MAX];
+	for (int len = (int)strlen(path); *mount && len >= 0; len--) {
+		char name[2 * PATH_MAX], text[64];
 
-	snprintf(file, sizeof(file), "%s/%.*s/cpu.weight", mount, len, path);
-	return !access(file, F_OK);
+		if (path[len] && path[len] != '/')
+			continue;
+		snprintf(name, sizeof(name), "%s%.*s/%s", mount, len, path, file);
+		if (read_line(AT_FDCWD, name, text, sizeof(text)) && *text >= '0' && *text <= '9')
+			return true;
+	}
+	return false;
 }
 
-bool cgroup_shares_cpu(void)
+struct cgroup_cpu cgroup_cpu(void)
 {
 	autoclose int fd = open("/proc/self/cgroup", O_RDONLY | O_CLOEXEC);
 	autovec struct buffer text = { 0 };
+	struct cgroup_cpu cpu = { 0 };
 	struct cgroup_layout layout;
-	bool shares = false;
 
 	error_free(cgroup_layout(&layout));
 	if (fd < 0 || !read_all(fd, MIB, &text) || !*buffer_string(&text))
-		return false;
+		return cpu;
 	/* ID:CONTROLLERS:/PATH, with no controllers for v2 */
 	for (char *rest = text.at, *path; (path = strsep(&rest, "\n"));) {
 		char *controllers = strsep(&path, ":") ? strsep(&path, ":") : NULL;
 
-		if (!path || *path++ != '/')
+		if (!path || *path != '/')
 			continue;
-		if (!*controllers && *layout.v2)
-			shares |= has_cpu_weight(layout.v2, "", 0) ||
-				  has_cpu_weight(layout.v2, path, (int)strcspn(path, "/"));
+		/* The root has neither file. */
+		if (!*controllers) {
+			cpu.weight |= has_number(layout.v2, path, "cpu.weight");
+			cpu.quota |= has_number(layout.v2, path, "cpu.max");
+		}
 		for (const char *name; (name = strsep(&controllers, ","));)
-			shares |= !strcmp(name, "cpu") && *path;
+			if (!strcmp(name, "cpu")) {
+				cpu.weight |= path[1] != '\0';
+				cpu.quota |= has_number(layout.cpu_v1, path, "cpu.cfs_quota_us");
+			}
 	}
-	return shares;
+	return cpu;
 }

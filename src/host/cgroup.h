@@ -7,8 +7,9 @@
 #include "base/vec.h"
 
 struct cgroup_layout {
-	char v2[PATH_MAX]; /* the mount point, or "" */
-	bool v1;	   /* some v1 hierarchy is mounted */
+	char v2[PATH_MAX];     /* the mount point, or "" */
+	char cpu_v1[PATH_MAX]; /* that of v1's CPU controller, or "" */
+	bool v1;	       /* some v1 hierarchy is mounted */
 };
 
 struct error *cgroup_layout(struct cgroup_layout *layout);
@@ -19,5 +20,10 @@ struct error *cgroup_open_container(const struct cgroup_layout *layout, const ch
 /* Appends the processes of the cgroup @fd and of its descendants. */
 struct error *cgroup_processes(int fd, u32_vec *pids);
 bool cgroup_exists(int fd);
-/* Whether the CPU controller has us in a cgroup other than its root. */
-bool cgroup_shares_cpu(void);
+
+/* What the CPU controller applies to us, in our cgroup or in one above it. */
+struct cgroup_cpu {
+	bool weight, quota;
+};
+
+struct cgroup_cpu cgroup_cpu(void);

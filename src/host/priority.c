@@ -54,14 +54,19 @@ bool priority_is_chosen(void)
 	       (sched_getscheduler(0) != SCHED_OTHER || getpriority(PRIO_PROCESS, 0));
 }
 
+bool priority_is_raised(void)
+{
+	return state.raised;
+}
+
 bool priority_raise(bool starved)
 {
+	bool real_time = starved && !cgroup_cpu().quota, helped;
 	DIR *threads;
-	bool helped;
 
 	if (priority_is_chosen())
 		return !starved;
-	helped = set(0, HIGHEST_NICE, starved);
+	helped = set(0, HIGHEST_NICE, real_time);
 	state.raised |= helped || getpriority(PRIO_PROCESS, 0);
 	state.lends = starved && !priority_by_session();
 	threads = state.raised ? opendir("/proc/self/task") : NULL;
@@ -69,11 +74,11 @@ bool priority_raise(bool starved)
 		uint64_t thread;
 
 		if (parse_number(entry->d_name, INT32_MAX, &thread))
-			set((pid_t)thread, HIGHEST_NICE, starved);
+			set((pid_t)thread, HIGHEST_NICE, real_time);
 	}
 	if (threads)
 		closedir(threads);
-	return helped || !starved;
+	return (helped && real_time) || !starved;
 }
 
 void priority_restore(void)
@@ -88,7 +93,7 @@ bool priority_by_session(void)
 
 	return read_line(AT_FDCWD, "/proc/sys/kernel/sched_autogroup_enabled", enabled,
 			 sizeof(enabled)) &&
-	       !strcmp(enabled, "1") && !cgroup_shares_cpu();
+	       !strcmp(enabled, "1") && !cgroup_cpu().weight;
 }
 
 void priority_of_helper(pid_t pid)

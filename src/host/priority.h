@@ -17,9 +17,10 @@ bool priority_starved(struct cpu_demand from, struct cpu_demand to);
 
 /* Whether the user has given us another than the usual one. */
 bool priority_is_chosen(void);
+bool priority_is_raised(void);
 /*
  * Sets that of every thread, as far as is allowed, and of the threads and children to come. False
- * if it is @starved and cannot be helped.
+ * if it is @starved and cannot be helped. Real time would lift a cgroup's quota, so that bars it.
  */
 bool priority_raise(bool starved);
 /* In a child: goes back to what the user gave us. */

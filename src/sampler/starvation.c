@@ -1,4 +1,5 @@
 /* Notices that the sampler waits for a CPU, and raises its priority or says that it cannot. */
+#include "host/cgroup.h"
 #include "sampler/state.h"
 
 #define WINDOW SECOND
@@ -17,16 +18,21 @@ static void set_priority(struct sampler *sampler, bool starved)
 static void warn_once(struct sampler *sampler, uint64_t queued)
 {
 	struct starvation *starvation = &sampler->starvation;
+	bool quota;
 
 	if (starvation->warned || !starvation->helpless ||
 	    (queued < WARN_FROM && !sampler->stats.lost[LOSS_RING_FULL]))
 		return;
 	starvation->warned = true;
-	warn_with(sampler->settings->warn,
-		  "the host is overloaded, and stacktally has waited %.1f s for a CPU, so samples "
-		  "can be lost as ring_full and the run can end late; let it run in real time "
-		  "(CAP_SYS_NICE, and no nice or chrt), or start it with systemd-run --scope",
-		  (double)queued / SECOND);
+	quota = cgroup_cpu().quota;
+	warn_with(
+		sampler->settings->warn,
+		"the host is overloaded%s, and stacktally has waited %.1f s for a CPU, so samples "
+		"can be lost as ring_full and the run can end late; %s",
+		quota ? " or the cgroup's CPU quota is used up" : "", (double)queued / SECOND,
+		quota ? "raise that quota, or run it outside the cgroup" :
+			"let it run in real time (CAP_SYS_NICE, and no nice or chrt), or give it a "
+			"cgroup with a larger share, as systemd-run --scope does");
 }
 
 /* What has been waited since exec counts, but a session of our own may have mended it since. */

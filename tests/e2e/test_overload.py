@@ -1,6 +1,7 @@
 """An overloaded host, where the load shares stacktally's session and so its share of the CPUs."""
 
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -24,10 +25,18 @@ def name_of(pid):
     return Path(f"/proc/{pid}/comm").read_text().strip()
 
 
-def beside(herd, threads):
-    """What to put before a command to start it in a session that is overloaded already."""
-    script = f'mkfifo ready; {herd} {threads} 1000000 >ready 2>&1 & read line <ready; exec "$@"'
-    return ["sh", "-c", script, "sh"]
+def sessions_have_shares():
+    autogroups = Path("/proc/sys/kernel/sched_autogroup_enabled")
+    groups = Path("/proc/self/cgroup").read_text()
+    in_v1 = re.search(r"[:,]cpu[:,][^/]*/.", groups)
+    top = re.search(r"^0::(/[^/\n]*)", groups, re.M)[1]
+    in_v2 = any(Path(f"/sys/fs/cgroup{path}/cpu.weight").exists() for path in ("", top))
+    return autogroups.exists() and autogroups.read_text() == "1\n" and not (in_v1 or in_v2)
+
+
+LOADS = {"sleeping": (0, []), "spinning": (100_000, [])}
+if sessions_have_shares():  # which is an unprivileged sampler's only way to a CPU
+    LOADS["spinning-without-rights"] = (100_000, NO_PRIORITY)
 
 
 @pytest.fixture
@@ -36,9 +45,10 @@ def herd(program):
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("spins", [0, 100_000])
-def test_five_thousand_threads_cost_no_sample(herd, spins):
-    run = record("--wall", "-d", "4s", "--", herd, 5000, spins, rate=())
+@pytest.mark.parametrize("load", LOADS)
+def test_five_thousand_threads_cost_no_sample(herd, load):
+    spins, rights = LOADS[load]
+    run = record("--wall", "-d", "4s", "--", herd, 5000, spins, rate=(), prefix=rights)
     assert run.stats["lost"]["ring_full"] == 0 and not run.warnings, run.stderr
     assert run.stats["waits"] > 5000 and run.folded.through("run", "long_wait", "usleep")
 
@@ -66,26 +76,19 @@ def test_priority_that_the_user_chose_stays():
         assert {priority(pid) for pid in family} == {(os.SCHED_OTHER, 7)}
 
 
-@pytest.mark.alone
-def test_without_the_right_to_a_priority_it_leaves_the_session(herd, tmp_path):
-    command = [*beside(herd, 400), *NO_PRIORITY, STACKTALLY, "record", "-v", "--wall"]
-    command += ["-o", "p.folded", "--", "sh", "-c", "trap 'exit 7' TERM; sleep 600 & echo; wait"]
-    log = tmp_path / "log"
-    with (
-        log.open("w") as errors,
-        running(*command, cwd=tmp_path, stderr=errors, stdout=subprocess.PIPE) as relay,
-    ):
+def test_without_the_right_to_a_priority_it_leaves_the_session(tmp_path):
+    command = [*NO_PRIORITY, STACKTALLY, "record", "--wall", "-o", "p.folded", "--"]
+    command += ["sh", "-c", "trap 'exit 7' TERM; sleep 600 & wait"]
+    with running(*command, cwd=tmp_path) as relay:
         try:
-            until(lambda: "sampling" in log.read_text() or relay.poll() is not None)
             until(lambda: "sleep" in map(name_of, descendants(relay.pid)))
             sessions = {name_of(pid): os.getsid(pid) for pid in reversed(descendants(relay.pid))}
             relay.send_signal(signal.SIGTERM)
-            assert relay.wait(TIMEOUT) == 7, log.read_text()
+            assert relay.wait(TIMEOUT) == 7
         finally:
             os.killpg(relay.pid, signal.SIGKILL)
     assert sessions["sh"] == relay.pid and (tmp_path / "p.folded").read_text()
-    # Where that would not help, as in a cgroup with a weight of its own, it says so instead.
-    assert sessions.get("stacktally", relay.pid) != relay.pid or "overloaded" in log.read_text()
+    assert (sessions.get("stacktally", relay.pid) != relay.pid) == sessions_have_shares()
 
 
 @pytest.mark.alone
