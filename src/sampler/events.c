@@ -2,6 +2,7 @@
 
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 
 #include "host/cpus.h"
 #include "host/privileges.h"
@@ -38,7 +39,9 @@ struct error *events_drop_privileges(struct events *events)
 		return NULL;
 	if (spare && events->all.len && perf_needs_admin())
 		TRY(opener_start(&events->opener, events->event));
-	if (!capabilities_keep(~(CAPABILITY(SYS_RESOURCE) | (spare ? CAPABILITY(SYS_ADMIN) : 0))))
+	/* An exec would give root all of its bounding set again. */
+	if (!capabilities_keep(~(CAPABILITY(SYS_RESOURCE) | (spare ? CAPABILITY(SYS_ADMIN) : 0))) ||
+	    (!geteuid() && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)))
 		return error_os(errno, "give up CAP_SYS_ADMIN and CAP_SYS_RESOURCE");
 	return NULL;
 }

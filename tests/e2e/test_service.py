@@ -102,6 +102,18 @@ def test_capabilities(home, missing):
         assert set(re.findall(r"CapEff:\s+(\w+)", done.stdout)) == {"0" * 16}
 
 
+def test_root_does_not_get_sys_admin_back_by_an_exec(tmp_path):
+    """The command is the user's own, and keeps what they have."""
+    held = ",".join(["-all", *(f"+{name.lower()}" for name in GRANTED)])
+    hook, command = "grep -h CapEff /proc/self/status", ["grep", "CapPrm", "/proc/self/status"]
+    record = [STACKTALLY, "record", "--dir", tmp_path, "--exec", hook, "--", *command]
+    said = sh("setpriv", f"--bounding-set={held}", *record)
+    has_it = {
+        kind: int(bits, 16) >> 21 & 1 for kind, bits in re.findall(r"Cap(\w+):\s+(\w+)", said)
+    }
+    assert has_it == {"Prm": 1, "Eff": 0}
+
+
 def test_credentials_that_only_a_capability_opens_are_refused(home):
     (home / "secret").write_text("token")
     (home / "secret").chmod(0o600)
