@@ -1,5 +1,6 @@
 """The programs that people feed our files to, and the figures that they find there."""
 
+import fcntl
 import html
 import os
 import re
@@ -39,6 +40,10 @@ def graphviz(path):
 
 def go_pprof(path, *options):
     """Each function's total and self samples."""
+    # A recent Go builds the tool at its first use, and would do so once in each parallel test.
+    with open(__file__) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        quietly("go", "tool", "-n", "pprof")
     text = quietly(
         "go", "tool", "pprof", "-top", "-nodefraction=0", "-sample_index=samples", *options, path
     )
