@@ -162,24 +162,30 @@ static bool rescue_oldest(struct store *store, int dir)
 
 static void rescue_in(struct store *store, const char *spare)
 {
+	uint64_t before = store->rescued;
+	size_t len = strlen(store->rescue);
 	autoclose int dir = -1;
+	char path[PATH_MAX];
 
-	snprintf(store->rescue, sizeof(store->rescue), "%.4000s/stacktally-XXXXXX", spare);
-	if (!mkdtemp(store->rescue))
+	snprintf(path, sizeof(path), "%.4000s/stacktally-XXXXXX", spare);
+	if (!mkdtemp(path))
 		return;
-	dir = open(store->rescue, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	dir = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	while (dir >= 0 && store->waiting.len && store->waiting.at->pprof.len &&
 	       rescue_oldest(store, dir)) {
 		store->rescued++;
 		remove_oldest(store);
 	}
-	if (!store->rescued)
-		rmdir(store->rescue);
+	if (store->rescued == before)
+		rmdir(path);
+	else
+		snprintf(store->rescue + len, sizeof(store->rescue) - len, "%s%s", len ? ", " : "",
+			 path);
 }
 
 void store_finish(struct store *store)
 {
-	for (size_t i = 0; store->waiting.len && !store->rescued && spare_folder(i); i++)
+	for (size_t i = 0; store->waiting.len && spare_folder(i); i++)
 		rescue_in(store, spare_folder(i));
 	drop_all(store);
 }

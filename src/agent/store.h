@@ -33,8 +33,8 @@ struct store {
 	uint64_t dumps, dropped_dumps, dropped_samples, failures;
 	uint64_t last_written; /* on the wall clock */
 	uint64_t last_failure; /* on the monotonic one */
-	uint64_t rescued;      /* dumps that are in the folder @rescue */
-	char rescue[PATH_MAX];
+	uint64_t rescued;      /* dumps that are in the folders that @rescue lists */
+	char rescue[2 * PATH_MAX];
 	bool failing, pruning_fails;
 };
 
@@ -42,6 +42,6 @@ struct store {
 struct error *store_add(struct store *store, const struct profile *profile);
 /* Writes what waits, if it can. Warns when it first cannot. */
 void store_flush(struct store *store);
-/* Saves what still waits in a spare folder, and counts the rest as dropped. */
+/* Saves what still waits in spare folders, and counts the rest as dropped. */
 void store_finish(struct store *store);
 void store_free(struct store *store);

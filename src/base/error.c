@@ -64,11 +64,12 @@ struct error *error_hint(struct error *error, const char *format, ...)
 	autofree char *hint = FORMATTED(format);
 	char *message;
 
-	if (error != &no_memory && hint &&
-	    asprintf(&message, "%s; %s", error->message, hint) >= 0) {
-		free(error->message);
-		error->message = message;
-	}
+	if (!hint || asprintf(&message, "%s; %s", error->message, hint) < 0)
+		return error;
+	if (error == &no_memory)
+		return wrap(message, ENOMEM, false);
+	free(error->message);
+	error->message = message;
 	return error;
 }
 

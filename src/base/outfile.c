@@ -192,11 +192,11 @@ bool outfile_follow(struct outfile *file)
 	struct stat was, is;
 	struct error *error;
 
-	if (file->dir < 0 || !locate(&anew, &is) || fstat(file->dir, &was) ||
+	if (!file->path || file->dir < 0 || !locate(&anew, &is) || fstat(file->dir, &was) ||
 	    fstat(anew.dir, &is) || same_inode(&was, &is))
 		return false;
 	outfile_close(&anew);
-	error = outfile_open(&anew, file->path);
+	error = outfile_open(&anew, old.path);
 	error_free(error);
 	if (error)
 		return false;

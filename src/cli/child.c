@@ -1,5 +1,6 @@
 #include "cli/child.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -8,6 +9,9 @@
 #include "base/table.h"
 #include "host/priority.h"
 #include "host/proc.h"
+
+#define MAX_SEARCHES 16
+#define FORK_MS 5 /* for a fork that was under way when its parent was stopped */
 
 static struct error *cannot_run(const char *name, int code)
 {
@@ -128,23 +132,54 @@ static bool descends(const struct table *all, const struct relative *relative)
 	return relative && relative->head;
 }
 
-/* All are found before any ends, as its children would then have another parent. */
-struct error *child_terminate(struct child *child, const struct sampler *sampler)
+/* Stops those that @stopped does not have yet, and adds them. */
+static struct error *stop_relatives(const struct child *child, const struct sampler *sampler,
+				    struct table *stopped)
 {
 	scoped(table_free) struct table all = TABLE_OF(struct relative);
-	struct error *error = list_processes(child, sampler, &all);
 
-	child->terminated = true;
-	child_signal(child, SIGTERM);
+	TRY(list_processes(child, sampler, &all));
 	for (uint32_t id = 0; id < table_count(&all); id++) {
 		const struct relative *relative = table_value(&all, id);
 		uint32_t pid = relative->process.pid;
 		struct process now;
 
-		if (pid != (uint32_t)child->pid && descends(&all, relative) && look_at(pid, &now) &&
-		    now.start_ticks == relative->process.start_ticks)
-			kill((pid_t)pid, SIGTERM); /* it may have ended, or become another user */
+		if (!descends(&all, relative) || table_get(stopped, &pid, sizeof(pid)) ||
+		    !look_at(pid, &now) || now.start_ticks != relative->process.start_ticks)
+			continue;
+		if (!table_put(stopped, &pid, sizeof(pid)))
+			return error_nomem();
+		kill((pid_t)pid, SIGSTOP); /* it may have ended, or become another user */
 	}
+	return NULL;
+}
+
+static void signal_each(const struct table *pids, int signal)
+{
+	for (uint32_t id = 0; id < table_count(pids); id++)
+		kill(*(const pid_t *)table_key(pids, id), signal);
+}
+
+/*
+ * All stand still before any is told. So none forks unseen, none has lost its parent when it is
+ * sought, and what they start in order to clean up is left alone.
+ */
+struct error *child_terminate(struct child *child, const struct sampler *sampler)
+{
+	scoped(table_free) struct table stopped = TABLE_OF(bool);
+	struct error *error = NULL;
+	uint32_t known = UINT32_MAX;
+
+	for (int i = 0; i < MAX_SEARCHES && !error && known != table_count(&stopped); i++) {
+		known = table_count(&stopped);
+		error = stop_relatives(child, sampler, &stopped);
+		poll(NULL, 0, FORK_MS);
+	}
+	child->terminated = true;
+	if (!table_get(&stopped, &child->pid, sizeof(child->pid)))
+		child_signal(child, SIGTERM);
+	signal_each(&stopped, SIGTERM);
+	signal_each(&stopped, SIGCONT);
 	return error ? error_hint(error, "what %s has started may still run", child->name) : NULL;
 }
 

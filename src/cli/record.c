@@ -332,8 +332,9 @@ static struct error *make_profile(struct run *run, bool *usable)
 	later = settle_profile(run);
 	*usable = !later;
 	error_keep(&error, later);
-	return error && *usable ? error_hint(error, "the run ends here, with the samples so far") :
-				  error;
+	return error && *usable && !run->agent.store.failing ?
+		       error_hint(error, "the run ends here, with the samples so far") :
+		       error;
 }
 
 static int wait_for_child(struct run *run)

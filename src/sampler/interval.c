@@ -166,6 +166,7 @@ struct error *sampler_cut(struct sampler *sampler, uint64_t frequency, struct pr
 	struct interval *ended = sampler->current;
 	uint64_t handed_over;
 
+	reserve_release(&sampler->reserve);
 	change_over(sampler, frequency);
 	handed_over = now_ns();
 	sampler->binaries.jobs.step = go_on_sampling;
@@ -210,6 +211,7 @@ struct error *sampler_stop(struct sampler *sampler)
 {
 	uint64_t now;
 
+	reserve_release(&sampler->reserve);
 	go_on_after(sampler, events_switch(&sampler->events, false));
 	now = now_ns();
 	if (measures_waits(sampler->settings))

@@ -161,6 +161,7 @@ void sampler_step(struct sampler *sampler, int fd, uint64_t deadline)
 
 struct error *sampler_run(struct sampler *sampler, int fd, uint64_t deadline)
 {
+	reserve_hold(&sampler->reserve);
 	starvation_relax(sampler, now_ns());
 	sampler_step(sampler, fd, deadline);
 	return take(&sampler->trouble);
@@ -351,6 +352,7 @@ void sampler_close(struct sampler **closing)
 	program_free(&sampler->program);
 	targets_free(&sampler->targets);
 	error_free(sampler->trouble);
+	reserve_release(&sampler->reserve);
 	free(sampler);
 }
 

@@ -1,6 +1,7 @@
 /* A sampler's insides, for the files that make it up. */
 #pragma once
 
+#include "base/reserve.h"
 #include "host/priority.h"
 #include "resolve/kernel_symbols.h"
 #include "resolve/system_map.h"
@@ -74,6 +75,7 @@ struct sampler {
 
 	struct error *trouble; /* the first error that the caller has not been given yet */
 	bool failed;
+	struct reserve reserve; /* held while it samples, and spent on naming */
 };
 
 static inline bool measures_waits(const struct sampler_settings *settings)

@@ -6,9 +6,11 @@ import resource
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from harness import STACKTALLY
 from harness.agent import Agent, is_alive, sum_of
 from harness.clocks import until, wait_for_cpu
 from harness.folded import Folded
@@ -72,6 +74,23 @@ def test_limit_on_descriptors_that_drops_to_nothing(load):
     assert ENDS_HERE in run.stderr and run.folded.total > 250
 
 
+@pytest.mark.skipif("san/" in str(STACKTALLY), reason="a sanitizer's allocator aborts at the limit")
+@pytest.mark.parametrize("dumps", [False, True], ids=["file", "dumps"])
+def test_memory_that_runs_out(program, tmp_path, dumps):
+    """No stack of the maze repeats, so the limit is soon reached."""
+    with running(program("maze.c"), 600, 60) as maze:
+        agent = Agent(tmp_path, "-p", maze.pid, interval="1h", hertz=4999)
+        with agent if dumps else Recorder("-p", maze.pid, rate=("-F", 4999)) as recorder:
+            wait_for_cpu(0.5, maze.pid)
+            status = Path(f"/proc/{recorder.process.pid}/status").read_text()
+            limit = int(re.search(r"VmData:\s+(\d+)", status)[1]) * 1024 + (1 << 20)
+            resource.prlimit(recorder.process.pid, resource.RLIMIT_DATA, (limit, limit))
+            ended = recorder.finish(None, status=1)
+    folded = sum_of(agent.files()) if dumps else ended.folded
+    assert "out of memory" in recorder.said and ENDS_HERE in recorder.said
+    assert folded.through("main").total > 1250
+
+
 def test_waits_that_never_arrive_show_in_the_books(program, faults):
     """The kernel side counts them too, so the balance of every other test can fail."""
     folder, env = faults
@@ -107,18 +126,26 @@ def test_output_folder_that_is_made_again(load, tmp_path):
 
 
 def test_dumps_that_wait_at_the_end_are_saved_elsewhere(load, tmp_path):
-    disk, spare = tmp_path / "disk", tmp_path / "spare"
-    disk.mkdir()
-    spare.mkdir()
-    full = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o size=4k full "$0" && '
-            'head -c 4096 /dev/zero >"$0/filler" && exec "$@"', disk]  # fmt: skip
-    with Agent(tmp_path, "-p", load, dumps=disk, prefix=full, env={"TMPDIR": spare}) as agent:
-        until(lambda: agent.metrics["dumps_waiting"] >= 2)
+    """TMPDIR has room for one, and what stands in for /var/tmp takes the rest."""
+    disk, small, large = folders = [tmp_path / name for name in ("disk", "small", "large")]
+    for folder in folders:
+        folder.mkdir()
+    shutil.copy(STACKTALLY, tmp_path)
+    script = f"""mount -t tmpfs -o size=4k full {disk} && head -c 4096 /dev/zero >{disk}/filler &&
+        mount -t tmpfs -o size=4k small {small} && mount --bind {large} /var/tmp &&
+        shift && exec {tmp_path}/stacktally "$@" """
+    full = ["unshare", "--mount", "sh", "-c", script, "sh"]
+    with Agent(tmp_path, "-p", load, dumps=disk, prefix=full, env={"TMPDIR": small}) as agent:
+        until(lambda: agent.metrics["dumps_waiting"] >= 3)
+        inside = os.open(f"/proc/{agent.process.pid}/ns/mnt", os.O_RDONLY)
+        kept = os.open(f"/proc/{agent.process.pid}/root{small}", os.O_RDONLY)
         stats = agent.finish(status=1)
-    (saved,) = spare.iterdir()
-    count = len(list(saved.iterdir()))
-    assert f"{count} dumps were saved in {saved} and 0 were dropped" in agent.said and count >= 3
-    assert Folded.parse(report(saved)).total == stats["samples"] > 0
+    dumps = [*Path(f"/proc/{os.getpid()}/fd/{kept}").glob("*/*"), *large.glob("*/*")]
+    said = rf"{len(dumps)} dumps were saved in {small}/\S+, /var/tmp/\S+ and 0 were dropped"
+    assert re.search(said, agent.said), agent.said
+    assert Folded.parse(report(*dumps)).total == stats["samples"] > 0
+    os.close(kept)
+    os.close(inside)
 
 
 def test_scanner_that_dies_is_replaced(program):
@@ -153,3 +180,10 @@ def test_duration_ends_all_that_the_command_started_but_daemons(program, tmp_pat
     finally:
         for pid in filter(is_alive, [*ended, daemon]):
             os.kill(pid, signal.SIGKILL)
+
+
+def test_duration_ends_a_stopped_command_and_lets_it_clean_up(tmp_path):
+    script = "trap 'sleep 0.3 && : >cleaned; exit 0' TERM; : >ready; kill -STOP $$"
+    with Recorder("-d", "2s", "--", "sh", "-c", script, cwd=tmp_path) as recorder:
+        recorder.finish()
+    assert {path.name for path in tmp_path.iterdir()} == {"ready", "cleaned"}
