@@ -115,7 +115,10 @@ def recordings():
         yield "perf_data", Path("perf.data").read_bytes()
         yield "answer", answers(Path("perf.data").read_bytes())
         for fields in ([], ["-F", "+pid,+symoff,+srcline", "--header"]):
-            yield "perf_script", sh("perf", "script", "--no-inline", *fields).encode()
+            yield (
+                "perf_script",
+                sh("perf", "script", "-i", "perf.data", "--no-inline", *fields).encode(),
+            )
     sh("sh", "-c", 'perf record -q -o - "$@" > piped', "sh", *lean, "-g", "./split", 0.03)
     yield "perf_data", Path("piped").read_bytes()
     # As generated code, the program makes the second answer one about its map.
