@@ -135,7 +135,7 @@ def test_dumps_that_wait_at_the_end_are_saved_elsewhere(load, tmp_path):
         mount -t tmpfs -o size=4k small {small} && mount --bind {large} /var/tmp &&
         shift && exec {tmp_path}/stacktally "$@" """
     full = ["unshare", "--mount", "sh", "-c", script, "sh"]
-    with Agent(tmp_path, "-p", load, dumps=disk, prefix=full, env={"TMPDIR": small}) as agent:
+    with Agent(tmp_path, "-U", "-p", load, dumps=disk, prefix=full, env={"TMPDIR": small}) as agent:
         until(lambda: agent.metrics["dumps_waiting"] >= 3)
         inside = os.open(f"/proc/{agent.process.pid}/ns/mnt", os.O_RDONLY)
         kept = os.open(f"/proc/{agent.process.pid}/root{small}", os.O_RDONLY)

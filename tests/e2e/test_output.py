@@ -17,6 +17,7 @@ from harness.callgrind import annotate
 from harness.clocks import until, wait_for_cpu
 from harness.folded import Folded
 from harness.run import Recorder, child_named, record, running, stacktally
+from harness.terminal import shown_on
 
 
 @pytest.mark.parametrize("shape", [("mutual", 1), ("deep", 0.4, 50), ("deep", 0.4, 2000)])
@@ -176,7 +177,7 @@ def test_progress_on_a_terminal_only(program, tmp_path):
         args = ["record", "-d", "1s", "-p", load.pid, "-o", tmp_path / "p.folded"]
         with running(STACKTALLY, *args, stderr=theirs) as recorder:
             recorder.wait()
-        shown = os.read(ours, 65536).decode()
+        shown = shown_on(ours, theirs)
         assert "\r" not in stacktally(*args).stderr
     os.close(ours)
     os.close(theirs)

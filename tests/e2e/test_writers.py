@@ -14,6 +14,7 @@ from harness.consumers import flamegraph, go_pprof, gprof2dot, graphviz, quietly
 from harness.folded import Folded
 from harness.programs import build_id, sh
 from harness.run import record, report, running, stacktally
+from harness.terminal import shown_on
 
 ENDINGS = ["pb.gz", "json", "dot", "gprof", "txt", "callgrind"]
 
@@ -152,7 +153,7 @@ def test_terminal_gets_text_and_record_saves_a_profile(program, tmp_path):
         cwd=tmp_path,
     ) as process:
         assert process.wait() == 0
-    shown = os.read(ours, 65536).decode()
+    shown = shown_on(ours, theirs)
     (saved,) = tmp_path.iterdir()
     assert "functions by self" in shown and f"saved as {saved.name}" in shown
     assert Folded.parse(report(saved)).through("main", "heavy")

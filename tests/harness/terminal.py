@@ -7,6 +7,15 @@ from harness.clocks import until
 from harness.programs import sh
 
 
+def shown_on(master, slave):
+    """All that was written to a pty. The kernel passes it on in its own time, so this marks the end."""
+    os.write(slave, b"\0")
+    shown = b""
+    while not shown.endswith(b"\0"):
+        shown += os.read(master, 65536)
+    return shown[:-1].decode()
+
+
 class Terminal:
     """The shell tells the terminal's modes before and after the command, and its exit status."""
 
