@@ -28,11 +28,11 @@ INLINE bool count_changes(struct mm_struct *mm, __u64 *changes)
 
 INLINE struct kept_space *kept_space(struct scratch *scratch)
 {
-	struct memory *memory = array_at(&memories, 0);
+	struct cpu_cache *cache = array_at(&cpu_caches, 0);
 	__u64 slot = scratch->space;
 
 	opaque(slot);
-	return memory ? &memory->spaces[slot % KEPT_SPACES] : NULL;
+	return cache ? &cache->spaces[slot % KEPT_SPACES] : NULL;
 }
 
 /*
@@ -93,10 +93,10 @@ INLINE void keep_mapping(struct scratch *scratch, struct kept_space *space)
 /* The slot for a place in a table, and what it holds above the rule's number if it is right. */
 INLINE __u64 *kept_rule(struct scratch *scratch, __u64 offset, __u64 *mark)
 {
-	struct memory *memory = array_at(&memories, 0);
+	struct cpu_cache *cache = array_at(&cpu_caches, 0);
 	__u64 hash = hash_mix(scratch->salt + scratch->walk.mapping.file, offset);
 
 	*mark = hash & ~(__u64)ROW_RULE_MASK;
 	opaque(hash);
-	return memory ? &memory->rules[hash % KEPT_RULES] : NULL;
+	return cache ? &cache->rules[hash % KEPT_RULES] : NULL;
 }

@@ -166,7 +166,7 @@ INLINE __u32 global_pid_of(struct task_struct *task, __u32 fd)
 }
 
 /* Two addresses that tell where KASLR has put the kernel, even if kallsyms does not. */
-INLINE __u64 anchor(struct task_struct *task, bool text)
+INLINE __u64 reloc(struct task_struct *task, bool text)
 {
 	/* All tasks descend from init_task, which is its own parent. */
 	for (int i = 0; i < 256; i++)
@@ -184,8 +184,8 @@ int tally_query(struct bpf_raw_tracepoint_args *context)
 	struct task_struct *task = current_task();
 	struct found_vma found = { .mm = BPF_CORE_READ(task, mm) };
 
-	if (query == QUERY_TEXT_ANCHOR || query == QUERY_DATA_ANCHOR)
-		return (int)(anchor(task, query == QUERY_TEXT_ANCHOR) >> (argument & 63));
+	if (query == QUERY_TEXT_RELOC || query == QUERY_DATA_RELOC)
+		return (int)(reloc(task, query == QUERY_TEXT_RELOC) >> (argument & 63));
 	if (query == QUERY_GLOBAL_PID)
 		return (int)global_pid_of(task, argument);
 	if (vma_find(&found, argument) != VMA_FOUND)

@@ -6,7 +6,7 @@ enum query {
 	QUERY_FILE_ID_LOW,  /* of the caller's mapping at an address */
 	QUERY_FILE_ID_HIGH, /* a program returns only 32 bits */
 	QUERY_GLOBAL_PID,   /* of the /proc/PID folder that a descriptor names */
-	QUERY_TEXT_ANCHOR,  /* the address of do_no_restart_syscall(), shifted right by the argument
+	QUERY_TEXT_RELOC,   /* the address of do_no_restart_syscall(), shifted right by the argument
 			     */
-	QUERY_DATA_ANCHOR,  /* and that of init_task */
+	QUERY_DATA_RELOC,   /* and that of init_task */
 };

@@ -149,7 +149,7 @@ struct deferred_record {
 	__u8 last;
 	__u8 partial;	       /* some words could not be looked up */
 	__u64 start, end;      /* the part of the stack that was scanned */
-	struct sample_key key; /* without frames; that of a wait has a ticket for its stack */
+	struct sample_key key; /* without frames; that of a wait has a deferred id for its stack */
 	struct walk_regs regs;
 	__u32 kernel_depth, mapping_count;
 	__u64 kernel[MAX_KERNEL_FRAMES];

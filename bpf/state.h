@@ -85,7 +85,7 @@ struct kept_space {
 };
 
 /* What a CPU remembers between samples, each in the slot of its hash. */
-struct memory {
+struct cpu_cache {
 	struct kept_space spaces[KEPT_SPACES];
 	__u64 rules[KEPT_RULES]; /* a hash of the place above the rule's number */
 };
@@ -144,7 +144,7 @@ struct scratch {
 
 /* Userspace sets the sizes that are 1 here, where it needs more. */
 ARRAY_MAP(scratches, BPF_MAP_TYPE_PERCPU_ARRAY, struct scratch, 1);
-ARRAY_MAP(memories, BPF_MAP_TYPE_PERCPU_ARRAY, struct memory, 1);
+ARRAY_MAP(cpu_caches, BPF_MAP_TYPE_PERCPU_ARRAY, struct cpu_cache, 1);
 ARRAY_MAP(copies, BPF_MAP_TYPE_PERCPU_ARRAY, struct deferred_record, 1);
 ARRAY_MAP(counters, BPF_MAP_TYPE_PERCPU_ARRAY, struct counters, 1);
 ARRAY_MAP(target_pids, BPF_MAP_TYPE_ARRAY, __u64, 1);

@@ -66,7 +66,7 @@ STEP __u32 walk_search(struct walk *walk, __u64 offset)
 
 INLINE void note_passing(struct scratch *scratch, const struct mapping *mapping, bool runtime)
 {
-	scratch->met.jit |= mapping->table.state == FILE_NOT_ELF;
+	scratch->met.jit |= mapping->table.state == TABLE_NOT_ELF;
 	if (runtime && !scratch->met.file) {
 		scratch->met.file = mapping->file;
 		scratch->met.offset = mapping->start - mapping->bias;
@@ -110,7 +110,7 @@ GLOBAL identify_code(void)
 		mapping->bias = mapping->start;
 	} else {
 		mapping->file = FILE_JIT;
-		mapping->table.state = FILE_NOT_ELF;
+		mapping->table.state = TABLE_NOT_ELF;
 		scratch->met.jit = true;
 		return true;
 	}

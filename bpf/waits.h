@@ -143,7 +143,7 @@ INLINE bool ring_takes_waits(void)
 	return ring_used() <= settings.ring_size / 4 * 3;
 }
 
-/* With WALK_ON, the key holds a ticket, under which userspace will file the stack. */
+/* With WALK_ON, the key holds a deferred id, under which userspace will file the stack. */
 INLINE bool send_beginning(struct scratch *scratch, const struct waiter *waiter, enum stop stop)
 {
 	if (stop != WALK_ON) {

@@ -220,7 +220,7 @@ static struct error *keep(struct agent *agent, struct profile *profile, uint64_t
 			 frequency);
 		profile_add_comment(profile, comment);
 	}
-	for (uint32_t id = 0; id < table_count(&profile->samples); id++) {
+	for (uint32_t id = 0; id < dict_count(&profile->samples); id++) {
 		size_t depth;
 		const uint32_t *stack =
 			profile_stack(profile, profile_sample(profile, id)->stack, &depth);

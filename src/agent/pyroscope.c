@@ -167,7 +167,7 @@ struct error *pyroscope_split(const struct profile *profile, const string_vec *g
 	profile_init_like(&slim, profile);
 	mend_type(&slim);
 	TRY(profile_copy_samples(&slim, profile, &(struct copy_options){ .keys = &keys }));
-	count = table_count(&slim.samples);
+	count = dict_count(&slim.samples);
 	for (uint32_t first = 0; first < count;) {
 		autovec struct buffer body = { 0 };
 

@@ -16,7 +16,7 @@ static void annotator_free(struct annotator *annotator)
 	jobs_free(&annotator->jobs);
 	for (size_t i = 0; annotator->subjects && i < annotator->count; i++) {
 		vec_free(&annotator->subjects[i].frames);
-		table_free(&annotator->subjects[i].files);
+		dict_free(&annotator->subjects[i].files);
 	}
 	free(annotator->subjects);
 }
@@ -37,7 +37,7 @@ static void note_processes(struct annotator *annotator, const struct profile *pr
 	struct utsname ours = { 0 };
 	bool named = !uname(&ours);
 
-	for (uint32_t id = 0; id < table_count(&profile->samples); id++) {
+	for (uint32_t id = 0; id < dict_count(&profile->samples); id++) {
 		const struct profile_sample *sample = profile_sample(profile, id);
 		const char *host = profile_label(profile, sample->labels, "host");
 		const char *text = profile_label(profile, sample->labels, "pid");
@@ -61,7 +61,7 @@ static void note_processes(struct annotator *annotator, const struct profile *pr
 
 static bool gather_frames(struct annotator *annotator, struct listing *listing, bool *any)
 {
-	for (uint32_t id = 0; id < table_count(&listing->view.frames); id++) {
+	for (uint32_t id = 0; id < dict_count(&listing->view.frames); id++) {
 		struct listed_function *function = &listing->functions[id];
 		bool code = function->wants_code && function->has_code;
 
@@ -82,8 +82,8 @@ struct error *annotate(struct listing *listing, const struct annotate_options *o
 {
 	const struct profile *profile = listing->profile;
 	scoped(annotator_free) struct annotator annotator = {
-		.subjects = calloc(table_count(&profile->objects) + 1, sizeof(struct subject)),
-		.count = table_count(&profile->objects)
+		.subjects = calloc(dict_count(&profile->objects) + 1, sizeof(struct subject)),
+		.count = dict_count(&profile->objects)
 	};
 	bool any = false;
 

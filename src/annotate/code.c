@@ -9,14 +9,14 @@ struct spot {
 };
 
 struct answer {
-	struct table spots; /* by address */
-	struct table codes; /* a function's start to struct listed_code */
+	struct dict spots; /* by address */
+	struct dict codes; /* a function's start to struct listed_code */
 };
 
 static void answer_free(struct answer *answer)
 {
-	table_free(&answer->spots);
-	table_free(&answer->codes);
+	dict_free(&answer->spots);
+	dict_free(&answer->codes);
 }
 
 static bool read_spots(struct subject *subject, struct answer *answer, struct cursor names)
@@ -35,13 +35,13 @@ static bool read_spots(struct subject *subject, struct answer *answer, struct cu
 			file = listing_keep(subject->listing, cursor_string(&names));
 			line = cursor_u64(&names);
 			cursor_u64(&names);
-			table_add(&subject->files, file, strlen(file));
+			dict_add(&subject->files, file, strlen(file));
 			if (!spot.file) {
 				spot.file = file;
 				spot.line = line;
 			}
 		}
-		if (spot.file && (kept = table_put(&answer->spots, &address, sizeof(address))))
+		if (spot.file && (kept = dict_put(&answer->spots, &address, sizeof(address))))
 			*kept = spot;
 	}
 	subject->listing->failed |= answer->spots.failed || subject->files.failed;
@@ -50,7 +50,7 @@ static bool read_spots(struct subject *subject, struct answer *answer, struct cu
 
 static const struct spot *spot_at(const struct answer *answer, uint64_t address)
 {
-	return answer->spots.entries.at ? table_get(&answer->spots, &address, sizeof(address)) :
+	return answer->spots.entries.at ? dict_get(&answer->spots, &address, sizeof(address)) :
 					  NULL;
 }
 
@@ -89,7 +89,7 @@ static bool is_unchanged(const struct subject *subject, const struct answer *ans
 static void read_function(struct listing *listing, struct answer *answer, struct cursor *functions)
 {
 	uint64_t start = cursor_u64(functions), size = cursor_u64(functions), end = start;
-	struct listed_code *code = table_put(&answer->codes, &start, sizeof(start));
+	struct listed_code *code = dict_put(&answer->codes, &start, sizeof(start));
 	size_t first = listing->instructions.len;
 
 	for (struct cursor in = cursor_block(functions); cursor_left(&in);) {
@@ -110,7 +110,7 @@ static void read_function(struct listing *listing, struct answer *answer, struct
 	}
 	listing->failed |= !code;
 	if (code)
-		*code = (struct listed_code){ TABLE_NONE, start, size, first,
+		*code = (struct listed_code){ DICT_NONE, start, size, first,
 					      listing->instructions.len - first };
 }
 
@@ -124,7 +124,7 @@ static void give_code(const struct subject *subject, const struct answer *answer
 			spot_at(answer, listing_location(listing, place)->address);
 		struct listed_code *code =
 			spot && answer->codes.entries.at ?
-				table_get(&answer->codes, &spot->function, sizeof(spot->function)) :
+				dict_get(&answer->codes, &spot->function, sizeof(spot->function)) :
 				NULL;
 
 		if (place->kind != FRAME_USER || !code || !code->count || code->frame == frame)
@@ -137,15 +137,15 @@ static void give_code(const struct subject *subject, const struct answer *answer
 
 bool subject_take_code(struct subject *subject, struct cursor output)
 {
-	scoped(answer_free) struct answer answer = { TABLE_OF(struct spot),
-						     TABLE_OF(struct listed_code) };
+	scoped(answer_free) struct answer answer = { DICT_OF(struct spot),
+						     DICT_OF(struct listed_code) };
 	uint64_t built = cursor_u64(&output), changed = cursor_u64(&output);
 	struct cursor functions = cursor_block(&output);
 
 	if (!read_spots(subject, &answer, output) ||
 	    (!*subject->build_id && !is_unchanged(subject, &answer, changed))) {
-		table_free(&subject->files);
-		subject->files = (struct table){ 0 };
+		dict_free(&subject->files);
+		subject->files = (struct dict){ 0 };
 		return false;
 	}
 	subject->built = built;

@@ -18,7 +18,7 @@ enum layout {
 };
 
 static bool path_in_folder(const struct subject *subject, const char *folder, enum layout layout,
-			   struct sighting *sighting)
+			   struct mapped_file *mapped)
 {
 	autofree char *top = realpath(folder, NULL);
 	const char *id = subject->build_id;
@@ -34,12 +34,12 @@ static bool path_in_folder(const struct subject *subject, const char *folder, en
 	else
 		buffer_printf(&path, "%s/.build-id/%.2s/%s%s", top, id, id + 2,
 			      layout == PERF_CACHE ? "/elf" : ".debug");
-	return snprintf(sighting->path, PATH_MAX, "%s", buffer_string(&path)) < PATH_MAX &&
+	return snprintf(mapped->path, PATH_MAX, "%s", buffer_string(&path)) < PATH_MAX &&
 	       !path.failed;
 }
 
 /* Its path under our root, then under its processes' roots, then each --debug-dir. */
-static bool next_candidate(struct subject *subject, struct sighting *sighting)
+static bool next_candidate(struct subject *subject, struct mapped_file *mapped)
 {
 	const string_vec *folders = &subject->options->naming->debug_dirs;
 	const size_t roots = 1 + COUNT_OF(subject->pids);
@@ -47,17 +47,17 @@ static bool next_candidate(struct subject *subject, struct sighting *sighting)
 	while (subject->tried < roots + LAYOUTS * folders->len) {
 		size_t index = subject->tried++;
 
-		*sighting = (struct sighting){ .id = FILE_REAL };
+		*mapped = (struct mapped_file){ .id = FILE_REAL };
 		if (index >= roots) {
 			index -= roots;
 			if (path_in_folder(subject, folders->at[index % folders->len],
-					   index / folders->len, sighting))
+					   index / folders->len, mapped))
 				return true;
 			continue;
 		}
-		sighting->pids[0] = index ? subject->pids[index - 1] : 0;
-		if ((index ? sighting->pids[0] && *subject->path == '/' : *subject->path) &&
-		    snprintf(sighting->path, PATH_MAX, "%s", subject->path) < PATH_MAX)
+		mapped->pids[0] = index ? subject->pids[index - 1] : 0;
+		if ((index ? mapped->pids[0] && *subject->path == '/' : *subject->path) &&
+		    snprintf(mapped->path, PATH_MAX, "%s", subject->path) < PATH_MAX)
 			return true;
 	}
 	return false;
@@ -138,8 +138,8 @@ struct error *subject_find(struct subject *subject)
 		subject->trouble =
 			"the profile does not have its addresses; stacktally record keeps "
 			"them, as does its .pb.gz";
-	else if (next_candidate(subject, &job.request.sighting)) {
-		if (!strcmp(job.request.sighting.path, VDSO_PATH))
+	else if (next_candidate(subject, &job.request.mapped)) {
+		if (!strcmp(job.request.mapped.path, VDSO_PATH))
 			job.binary = binaries_open_vdso();
 		buffer_cstring(&job.input, subject->build_id);
 		buffer_u64(&job.input, subject->options->reach);

@@ -79,7 +79,7 @@ static struct error *on_sources(const struct job *job, struct job_result *result
 
 static void ask_for(struct subject *subject, const char *path, struct buffer *input)
 {
-	bool vouched = table_find(&subject->files, path, strlen(path)) != TABLE_NONE;
+	bool vouched = dict_find(&subject->files, path, strlen(path)) != DICT_NONE;
 	struct listed_file *file = listing_add_file(subject->listing, subject->object, path);
 
 	if (!file || file->trouble)

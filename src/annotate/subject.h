@@ -21,7 +21,7 @@ struct subject {
 	bool found;
 	uint32_t owner;
 	uint64_t built;
-	struct table files; /* the clean paths that its own DWARF has */
+	struct dict files; /* the clean paths that its own DWARF has */
 };
 
 static inline const struct view_place *subject_place(const struct subject *subject, uint32_t index)

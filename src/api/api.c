@@ -45,7 +45,7 @@ void stacktally_profile_free(struct stacktally_profile *profile)
 	if (!profile)
 		return;
 	profile_free(&profile->profile);
-	table_free(&profile->warnings);
+	dict_free(&profile->warnings);
 	free(profile);
 }
 
@@ -54,7 +54,7 @@ static void keep_warning(const char *message)
 	autovec struct buffer clean = { 0 };
 
 	text_clean(&clean, message);
-	table_add(&being_made->warnings, clean.at, clean.len);
+	dict_add(&being_made->warnings, clean.at, clean.len);
 }
 
 struct making {
@@ -174,7 +174,7 @@ static struct error *symbolize(const void *given, struct profile *profile, warn_
 	const struct naming_options options = { 0 };
 	scoped(binaries_free) struct binaries binaries = { 0 };
 	const struct recorded_file file = { .id = FILE_REAL, .path = absolute, .build_id = "" };
-	scoped(table_free) struct table frames = { 0 };
+	scoped(dict_free) struct dict frames = { 0 };
 
 	if (!absolute)
 		return error_hint(error_os(errno, "read %s", path), "check its name");
@@ -184,13 +184,13 @@ static struct error *symbolize(const void *given, struct profile *profile, warn_
 	if (binaries_find(&binaries, FILE_REAL)->state != BINARY_LOADED)
 		return error_new("%s is no readable ELF file; give a program or a library", path);
 	for (size_t i = 0; i < count; i++)
-		table_add(&frames, &(struct frame){ FILE_REAL, offsets[i] }, sizeof(struct frame));
+		dict_add(&frames, &(struct frame){ FILE_REAL, offsets[i] }, sizeof(struct frame));
 	if (!locations || frames.failed)
 		return error_nomem();
 	TRY(sites_resolve(&binaries, NULL, &frames, profile, locations));
 	for (size_t i = 0; i < count; i++) {
-		uint32_t frame = table_find(&frames, &(struct frame){ FILE_REAL, offsets[i] },
-					    sizeof(struct frame));
+		uint32_t frame = dict_find(&frames, &(struct frame){ FILE_REAL, offsets[i] },
+					   sizeof(struct frame));
 		char index[24]; /* keeps equal offsets apart */
 
 		snprintf(index, sizeof(index), "%zu", i);

@@ -6,7 +6,7 @@
 
 struct stacktally_profile {
 	struct profile profile;
-	struct table warnings;
+	struct dict warnings;
 };
 
 /* Takes @error, which may be NULL. */

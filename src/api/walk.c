@@ -24,8 +24,7 @@ uint64_t stacktally_profile_lost(const struct stacktally_profile *profile)
 
 const char *stacktally_profile_warning(const struct stacktally_profile *profile, size_t index)
 {
-	return index < table_count(&profile->warnings) ? table_key(&profile->warnings, index) :
-							 NULL;
+	return index < dict_count(&profile->warnings) ? dict_key(&profile->warnings, index) : NULL;
 }
 
 static bool list_frames(struct stacktally_sample *sample)
@@ -62,7 +61,7 @@ stacktally_walk(const struct stacktally_profile *profile,
 	struct stacktally_sample sample = { .profile = &profile->profile };
 	bool room = true;
 
-	while (sample.id < table_count(&sample.profile->samples) && (room = list_frames(&sample)) &&
+	while (sample.id < dict_count(&sample.profile->samples) && (room = list_frames(&sample)) &&
 	       !visit(&sample, context))
 		sample.id++;
 	vec_free(&sample.frames);

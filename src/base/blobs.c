@@ -17,7 +17,7 @@ const char *blobs_keep(struct blobs *blobs, const void *bytes, size_t len)
 		return "";
 	blobs->by_hash.value_size = sizeof(void *);
 	hash = XXH3_64bits_withSeed(bytes, len, (uintptr_t)blobs);
-	for (; (slot = table_put(&blobs->by_hash, &hash, sizeof(hash))) && *slot; hash++)
+	for (; (slot = dict_put(&blobs->by_hash, &hash, sizeof(hash))) && *slot; hash++)
 		if ((*slot)->len == len && !memcmp((*slot)->bytes, bytes, len))
 			return (*slot)->bytes;
 	if (slot)
@@ -54,14 +54,14 @@ static bool survives(void *context, const void *key, void *value)
 
 void blobs_sweep(struct blobs *blobs)
 {
-	table_retain(&blobs->by_hash, survives, blobs);
+	dict_retain(&blobs->by_hash, survives, blobs);
 	blobs->failed |= blobs->by_hash.failed;
 }
 
 void blobs_free(struct blobs *blobs)
 {
-	for (uint32_t id = 0; id < table_count(&blobs->by_hash); id++)
-		free_pointer(table_value(&blobs->by_hash, id));
-	table_free(&blobs->by_hash);
+	for (uint32_t id = 0; id < dict_count(&blobs->by_hash); id++)
+		free_pointer(dict_value(&blobs->by_hash, id));
+	dict_free(&blobs->by_hash);
 	*blobs = (struct blobs){ 0 };
 }

@@ -1,10 +1,10 @@
 /* Byte strings that are kept once each, and freed by mark and sweep. All zeroes is an empty set. */
 #pragma once
 
-#include "base/table.h"
+#include "base/dict.h"
 
 struct blobs {
-	struct table by_hash;
+	struct dict by_hash;
 	uint64_t bytes;
 	bool failed; /* memory ran out */
 };

@@ -36,7 +36,7 @@ static bool try_binary(struct broker *broker, int path_fd, bool trusted)
 {
 	autoclose int candidate = path_fd;
 	autoclose int fd = candidate < 0 ? -1 : open_regular(candidate);
-	uint64_t wanted = broker->request->sighting.id, id = wanted;
+	uint64_t wanted = broker->request->mapped.id, id = wanted;
 
 	if (fd < 0 || fstat(fd, &broker->before))
 		return false;
@@ -54,30 +54,29 @@ static bool try_binary(struct broker *broker, int path_fd, bool trusted)
 
 static bool try_root(struct broker *broker, int root)
 {
-	const struct sighting *sighting = &broker->request->sighting;
+	const struct mapped_file *mapped = &broker->request->mapped;
 
 	return root >= 0 &&
-	       (try_binary(broker, open_path_in(root, sighting->path + sighting->in_root), false) ||
-		(sighting->in_root &&
-		 try_binary(broker, open_path_in(root, sighting->path), false)));
+	       (try_binary(broker, open_path_in(root, mapped->path + mapped->in_root), false) ||
+		(mapped->in_root && try_binary(broker, open_path_in(root, mapped->path), false)));
 }
 
 /* Paths and PIDs get reused, but any path will do that leads to the right id. */
 static bool find_binary(struct broker *broker)
 {
-	const struct sighting *sighting = &broker->request->sighting;
+	const struct mapped_file *mapped = &broker->request->mapped;
 	/* Unlinking changes a file's id, so for naming the parser checks the contents instead. */
-	bool trusted = broker->request->kind == JOB_NAME || sighting->vouched;
+	bool trusted = broker->request->kind == JOB_NAME || mapped->vouched;
 
 	if (broker->binary >= 0 ||
 	    try_binary(broker, take_fd(&broker->fds[JOB_FD_BINARY]), trusted))
 		return true;
-	if (!sighting->id && !*sighting->path)
+	if (!mapped->id && !*mapped->path)
 		return false;
 	if (try_root(broker, broker->fds[JOB_FD_ROOT]))
 		return true;
-	for (size_t i = 0; i < COUNT_OF(sighting->pids); i++) {
-		autoclose int root = sighting->pids[i] ? proc_open(sighting->pids[i], "root") : -1;
+	for (size_t i = 0; i < COUNT_OF(mapped->pids); i++) {
+		autoclose int root = mapped->pids[i] ? proc_open(mapped->pids[i], "root") : -1;
 
 		if (try_root(broker, root)) {
 			close_fd(&broker->fds[JOB_FD_ROOT]);
@@ -91,16 +90,16 @@ static bool find_binary(struct broker *broker)
 /* Only one file is tried, so that its parser cannot speak for another owner's. */
 static bool open_candidate(struct broker *broker)
 {
-	const struct sighting *sighting = &broker->request->sighting;
+	const struct mapped_file *mapped = &broker->request->mapped;
 	int *root = &broker->fds[JOB_FD_ROOT], *given = &broker->fds[JOB_FD_BINARY];
 
-	if (sighting->pids[0] && (*root = proc_open(sighting->pids[0], "root")) < 0)
+	if (mapped->pids[0] && (*root = proc_open(mapped->pids[0], "root")) < 0)
 		return false;
-	return try_binary(
-		broker,
-		*given >= 0 ? take_fd(given) :
-			      open_path_in(*root >= 0 ? *root : broker->our_root, sighting->path),
-		true);
+	return try_binary(broker,
+			  *given >= 0 ?
+				  take_fd(given) :
+				  open_path_in(*root >= 0 ? *root : broker->our_root, mapped->path),
+			  true);
 }
 
 /*
@@ -184,7 +183,7 @@ static bool parse(const struct broker *broker, pid_t parent, int socket, int inp
 {
 	const struct job_request *request = broker->request;
 	const struct parser parser = { broker->options,
-				       request->sighting.path + request->sighting.in_root,
+				       request->mapped.path + request->mapped.in_root,
 				       request->symbols_only, ask_broker, socket };
 	int output = broker->fds[JOB_FD_DATA];
 	autovec struct buffer in = { 0 }, out = { 0 };

@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "base/table.h"
+#include "base/dict.h"
 #include "binary/architecture.h"
 #include "binary/demangle.h"
-#include "binary/digest.h"
+#include "binary/symfile.h"
 
 #define MAX_FUNCTION (4 * MIB)
 
@@ -13,13 +13,13 @@ struct lister {
 	struct image binary;
 	struct debug_file debug;
 	struct buffer loaded, query, functions, instructions;
-	struct digest digest;
+	struct symfile symfile;
 	const struct architecture *architecture;
 	csh capstone;
 	cs_insn *instruction;
 	uint64_t reach;
 	u64_vec named, sampled;
-	struct table listed; /* the starts of functions */
+	struct dict listed; /* the starts of functions */
 };
 
 static void lister_free(struct lister *lister)
@@ -28,7 +28,7 @@ static void lister_free(struct lister *lister)
 		cs_free(lister->instruction, 1);
 	if (lister->capstone)
 		cs_close(&lister->capstone);
-	symbols_free(&lister->digest.symbols);
+	symbols_free(&lister->symfile.symbols);
 	debug_file_close(&lister->debug);
 	image_close(&lister->binary);
 	vec_free(&lister->loaded);
@@ -37,7 +37,7 @@ static void lister_free(struct lister *lister)
 	vec_free(&lister->instructions);
 	vec_free(&lister->named);
 	vec_free(&lister->sampled);
-	table_free(&lister->listed);
+	dict_free(&lister->listed);
 }
 
 static bool read_addresses(struct cursor block, u64_vec *addresses)
@@ -72,7 +72,7 @@ static bool start_capstone(struct lister *lister)
 /* Loading it as the sampler did gives functions the same bounds, also those with no symbol. */
 static bool load(struct lister *lister, const struct parser *parser)
 {
-	struct digest *digest = &lister->digest;
+	struct symfile *symfile = &lister->symfile;
 	autovec struct buffer bytes = { 0 };
 	struct cursor loaded;
 
@@ -83,19 +83,19 @@ static bool load(struct lister *lister, const struct parser *parser)
 	cursor_string(&loaded);
 	cursor_string(&loaded);
 	cursor_block(&loaded);
-	if (!digest_read(digest, cursor_block(&loaded)))
+	if (!symfile_read(symfile, cursor_block(&loaded)))
 		return false;
-	/* With no segments in its digest, a binary's offsets are taken for addresses. */
-	digest->code = cursor_over(NULL, 0);
-	digest_write(digest, &bytes);
+	/* With no segments in its symfile, a binary's offsets are taken for addresses. */
+	symfile->code = cursor_over(NULL, 0);
+	symfile_write(symfile, &bytes);
 	buffer_block(&lister->query, bytes.at, bytes.len);
-	if (!digest->has_own_symbols)
-		symbols_add_image(&digest->symbols, &lister->binary);
-	if (!digest->has_debug_symbols && !image_has_dwarf(&lister->binary) &&
-	    debug_file_find(parser, &digest->link, true, &lister->debug))
-		symbols_add_image(&digest->symbols, &lister->debug.image);
-	symbols_settle(&digest->symbols);
-	return !bytes.failed && !digest->symbols.names.failed;
+	if (!symfile->has_own_symbols)
+		symbols_add_image(&symfile->symbols, &lister->binary);
+	if (!symfile->has_debug_symbols && !image_has_dwarf(&lister->binary) &&
+	    debug_file_find(parser, &symfile->link, true, &lister->debug))
+		symbols_add_image(&symfile->symbols, &lister->debug.image);
+	symbols_settle(&symfile->symbols);
+	return !bytes.failed && !symfile->symbols.names.failed;
 }
 
 static bool is_within_reach(const struct lister *lister, uint64_t address)
@@ -107,7 +107,7 @@ static bool is_within_reach(const struct lister *lister, uint64_t address)
 
 static void write_text(struct lister *lister, struct section code, uint64_t callee)
 {
-	const struct symbols *symbols = &lister->digest.symbols;
+	const struct symbols *symbols = &lister->symfile.symbols;
 	const struct symbol *symbol = callee ? symbols_find(symbols, callee) : NULL;
 	const cs_insn *instruction = lister->instruction;
 	struct buffer *out = &lister->instructions;
@@ -163,11 +163,11 @@ static void write_function(struct lister *lister, const struct symbol *symbol)
 static void write_functions(struct lister *lister)
 {
 	vec_each(address, &lister->sampled) {
-		const struct symbol *symbol = symbols_find(&lister->digest.symbols, *address);
-		uint32_t known = table_count(&lister->listed);
+		const struct symbol *symbol = symbols_find(&lister->symfile.symbols, *address);
+		uint32_t known = dict_count(&lister->listed);
 
 		if (symbol &&
-		    table_add(&lister->listed, &symbol->start, sizeof(symbol->start)) == known)
+		    dict_add(&lister->listed, &symbol->start, sizeof(symbol->start)) == known)
 			write_function(lister, symbol);
 	}
 }

@@ -196,7 +196,7 @@ static bool answer_from(struct jit_job *job, int path, int output)
 	if (file < 0)
 		return write_all(output, &job->answer, sizeof(job->answer));
 	job->answer.current =
-		!fstat(file, &about) && written_within(&about, now_ns() - job->request.sighted);
+		!fstat(file, &about) && written_within(&about, now_ns() - job->request.first_seen);
 	parser = fork();
 	if (!parser)
 		_exit(!parse(job, self, file, output));

@@ -15,7 +15,7 @@ struct jit_request {
 	uint32_t own_pid, user, group;
 	uint64_t started;     /* on the host's boot clock */
 	uint64_t boot_offset; /* by which ours is ahead of that */
-	uint64_t sighted;     /* first, on the monotonic clock */
+	uint64_t first_seen;  /* first, on the monotonic clock */
 	struct jit_position position;
 	struct jit_traits traits;
 	bool attach;
@@ -24,7 +24,7 @@ struct jit_request {
 struct jit_answer {
 	struct jit_traits traits;
 	uint8_t alive;
-	uint8_t current; /* it has a file, and has written to that since it was sighted */
+	uint8_t current; /* it has a file, and has written to that since it was seen */
 	struct jit_reading reading;
 };
 

@@ -2,20 +2,20 @@
  * What is asked of the worker, and what it answers.
  *
  * JOB_LOAD reads a binary when it is first seen. Its output is
- *   u64 LOADED_* flags, string build id, string complaint, block unwind table, block digest,
+ *   u64 LOADED_* flags, string build id, string complaint, block unwind table, block symfile,
  *   block with a struct runtime_info, or empty
- * The digest (digest.h) is for JOB_NAME; only the worker reads it.
+ * The symfile (symfile.h) is for JOB_NAME; only the worker reads it.
  *
  * JOB_NAME names offsets. Its input is
- *   block digest, block of ascending u64 file offsets
+ *   block symfile, block of ascending u64 file offsets
  * and its output is a string complaint and then, for each offset,
  *   u64 address, u64 address of the function, u64 count, and that many frames, innermost first:
  *   string name ("" if unknown), string linker's name, string source file, u64 line,
  *   u64 line of the function's declaration
  * With names_only, a count of 0 repeats the frames of the offset before.
  *
- * JOB_CODE opens the sighting's path, under the root of its first PID if it has one. Its input is
- *   string build id, u64 reach, block of ascending u64 addresses to name, block of those of them
+ * JOB_CODE opens the mapped file's path, under the root of its first PID if it has one. Its input
+ * is string build id, u64 reach, block of ascending u64 addresses to name, block of those of them
  *   whose functions to disassemble
  * and its output is u64 CODE_* flags and, if the build id is the same,
  *   u64 mtime, u64 ctime, block of functions, and JOB_NAME's output for every address, given or
@@ -78,7 +78,7 @@ enum {
 };
 
 /* Where a binary was seen. */
-struct sighting {
+struct mapped_file {
 	uint64_t id;	  /* 0 if the worker is to find it out */
 	uint32_t pids[3]; /* processes under whose root @path may lie, or 0 */
 	uint32_t in_root; /* where in @path the part below the process's own root begins */
@@ -91,7 +91,7 @@ struct job_request {
 	bool symbols_only; /* open no file */
 	uint32_t owner;	   /* of the binary, as JOB_LOAD reported it */
 	uint64_t time_limit;
-	struct sighting sighting;
+	struct mapped_file mapped;
 };
 
 /* The descriptors that go with a request and with a reply. Any may be absent. */
@@ -107,7 +107,7 @@ enum job_fd {
 
 enum job_status {
 	JOB_DONE,
-	JOB_NOT_FOUND, /* gone or changed; another sighting may do better */
+	JOB_NOT_FOUND, /* gone or changed; another of its mappings may do better */
 	JOB_FAILED,
 };
 

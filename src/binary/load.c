@@ -1,10 +1,10 @@
-/* JOB_LOAD: a binary to its unwind table and its digest. */
+/* JOB_LOAD: a binary to its unwind table and its symfile. */
 #include "binary/architecture.h"
-#include "binary/digest.h"
 #include "binary/go_image.h"
 #include "binary/parser.h"
 #include "binary/runtime_image.h"
 #include "binary/stubs.h"
+#include "binary/symfile.h"
 #include "unwind/cfi.h"
 
 #define MAX_COPIED_SYMBOLS (4 * MIB)
@@ -13,14 +13,14 @@ struct loader {
 	struct image binary;
 	struct debug_file debug;
 	struct unwind_builder builder;
-	struct digest digest;
+	struct symfile symfile;
 	struct runtime_info runtime;
 	size_t broken_entries;
 };
 
 static void loader_free(struct loader *loader)
 {
-	symbols_free(&loader->digest.symbols);
+	symbols_free(&loader->symfile.symbols);
 	builder_free(&loader->builder);
 	debug_file_close(&loader->debug);
 	image_close(&loader->binary);
@@ -45,14 +45,14 @@ static void add_go(struct loader *loader)
 	go_compile(&loader->builder, &table);
 	for (uint64_t i = 0; i < table.count; i++)
 		if (go_function_at(&table, i, &function) && function.sp_values)
-			symbols_add(&loader->digest.symbols, function.start,
+			symbols_add(&loader->symfile.symbols, function.start,
 				    function.end - function.start, function.name, RANK_RUNTIME);
 }
 
 /* A coroutine's function returns to the first byte of code that nothing ever called. */
 static void add_context_entry(struct loader *loader, const section_vec *all)
 {
-	struct symbols *symbols = &loader->digest.symbols;
+	struct symbols *symbols = &loader->symfile.symbols;
 	uint64_t entry = 0;
 
 	vec_each(candidate, &symbols->candidates) {
@@ -101,7 +101,7 @@ static bool compile_rules(struct loader *loader)
 
 static void settle_symbols(struct loader *loader, bool is_vdso)
 {
-	struct symbols *symbols = &loader->digest.symbols;
+	struct symbols *symbols = &loader->symfile.symbols;
 
 	vec_each(function, &loader->builder.functions)
 		symbols_add(symbols, function->start, function->end - function->start, "",
@@ -118,28 +118,28 @@ static void settle_symbols(struct loader *loader, bool is_vdso)
 static uint64_t gather(struct loader *loader, const struct parser *parser)
 {
 	struct image *binary = &loader->binary;
-	struct digest *digest = &loader->digest;
+	struct symfile *symfile = &loader->symfile;
 	bool wants_dwarf = !parser->options->no_inline;
 	uint64_t flags = LOADED_ELF;
 
-	digest->link = debug_link_of(binary);
-	digest->code = cursor_over(binary->code.at, binary->code.len * sizeof(struct segment));
-	digest->has_own_symbols = symbols_weight(binary) <= MAX_COPIED_SYMBOLS;
-	if (digest->has_own_symbols)
-		symbols_add_image(&digest->symbols, binary);
-	if (!digest->has_own_symbols || (wants_dwarf && image_has_dwarf(binary))) {
-		digest->fingerprint = image_fingerprint(binary);
+	symfile->link = debug_link_of(binary);
+	symfile->code = cursor_over(binary->code.at, binary->code.len * sizeof(struct segment));
+	symfile->has_own_symbols = symbols_weight(binary) <= MAX_COPIED_SYMBOLS;
+	if (symfile->has_own_symbols)
+		symbols_add_image(&symfile->symbols, binary);
+	if (!symfile->has_own_symbols || (wants_dwarf && image_has_dwarf(binary))) {
+		symfile->fingerprint = image_fingerprint(binary);
 		flags |= LOADED_KEEP_BINARY | LOADED_KEEP_ROOT;
 	}
 	if (image_has_dwarf(binary))
 		return flags | LOADED_DWARF;
-	if (!debug_file_find(parser, &digest->link, false, &loader->debug))
+	if (!debug_file_find(parser, &symfile->link, false, &loader->debug))
 		return flags;
-	digest->has_debug_symbols = symbols_weight(&loader->debug.image) <= MAX_COPIED_SYMBOLS;
-	if (digest->has_debug_symbols)
-		symbols_add_image(&digest->symbols, &loader->debug.image);
+	symfile->has_debug_symbols = symbols_weight(&loader->debug.image) <= MAX_COPIED_SYMBOLS;
+	if (symfile->has_debug_symbols)
+		symbols_add_image(&symfile->symbols, &loader->debug.image);
 	if (loader->debug.found_at.place == PLACE_TARGET_ROOT &&
-	    (wants_dwarf || !digest->has_debug_symbols))
+	    (wants_dwarf || !symfile->has_debug_symbols))
 		flags |= LOADED_KEEP_ROOT;
 	return flags | LOADED_DWARF;
 }
@@ -164,7 +164,7 @@ bool parser_load(const struct parser *parser, struct buffer *out)
 {
 	autoclose int fd = parser->open(parser, &(struct file_request){ .place = PLACE_BINARY });
 	scoped(loader_free) struct loader loader = { 0 };
-	autovec struct buffer table = { 0 }, digest = { 0 };
+	autovec struct buffer table = { 0 }, symfile = { 0 };
 	const GElf_Ehdr *header = &loader.binary.header;
 	uint64_t flags = 0;
 
@@ -180,16 +180,16 @@ bool parser_load(const struct parser *parser, struct buffer *out)
 		    !compile_rules(&loader))
 			return false;
 		settle_symbols(&loader, !strcmp(parser->path, VDSO_PATH));
-		digest_write(&loader.digest, &digest);
+		symfile_write(&loader.symfile, &symfile);
 		if ((!loader.builder.bounds_only && !builder_emit(&loader.builder, &table)) ||
-		    digest.failed)
+		    symfile.failed)
 			return false;
 	}
 	buffer_u64(out, flags);
 	buffer_cstring(out, loader.binary.build_id);
 	buffer_cstring(out, complaint(&loader));
 	buffer_block(out, table.at, table.len);
-	buffer_block(out, digest.at, digest.len);
+	buffer_block(out, symfile.at, symfile.len);
 	buffer_block(out, &loader.runtime, loader.runtime.kind ? sizeof(loader.runtime) : 0);
 	return true;
 }

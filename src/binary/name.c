@@ -1,11 +1,11 @@
 /* JOB_NAME: file offsets to functions, inline frames and lines. */
 #include "binary/demangle.h"
-#include "binary/digest.h"
 #include "binary/parser.h"
 #include "binary/source.h"
+#include "binary/symfile.h"
 
 struct namer {
-	struct digest digest;
+	struct symfile symfile;
 	struct debug_file debug, shared;
 	struct source source;
 	u64_vec addresses;
@@ -18,21 +18,21 @@ static void namer_free(struct namer *namer)
 	vec_free(&namer->addresses);
 	debug_file_close(&namer->shared);
 	debug_file_close(&namer->debug);
-	symbols_free(&namer->digest.symbols);
+	symbols_free(&namer->symfile.symbols);
 }
 
 /* The binary stands in for its debug file if it has DWARF. False if it cannot be had as it was. */
 static bool read_binary(struct namer *namer, const struct parser *parser)
 {
 	struct debug_file *own = &namer->debug;
-	struct digest *digest = &namer->digest;
+	struct symfile *symfile = &namer->symfile;
 	bool same;
 
 	own->found_at.place = PLACE_BINARY;
 	same = image_open(&own->image, parser->open(parser, &own->found_at)) &&
-	       image_fingerprint(&own->image) == digest->fingerprint;
-	if (same && !digest->has_own_symbols)
-		symbols_add_image(&digest->symbols, &own->image);
+	       image_fingerprint(&own->image) == symfile->fingerprint;
+	if (same && !symfile->has_own_symbols)
+		symbols_add_image(&symfile->symbols, &own->image);
 	if (!same || !image_has_dwarf(&own->image))
 		image_close(&own->image);
 	return same;
@@ -40,16 +40,16 @@ static bool read_binary(struct namer *namer, const struct parser *parser)
 
 static bool read_files(struct namer *namer, const struct parser *parser)
 {
-	struct digest *digest = &namer->digest;
+	struct symfile *symfile = &namer->symfile;
 	bool wants_dwarf = !parser->options->no_inline;
-	bool complete = !digest->fingerprint || read_binary(namer, parser);
+	bool complete = !symfile->fingerprint || read_binary(namer, parser);
 
-	if (!namer->debug.image.elf && (wants_dwarf || !digest->has_debug_symbols) &&
-	    debug_file_find(parser, &digest->link, true, &namer->debug) &&
-	    !digest->has_debug_symbols)
-		symbols_add_image(&digest->symbols, &namer->debug.image);
-	if (digest->symbols.candidates.len)
-		symbols_settle(&digest->symbols);
+	if (!namer->debug.image.elf && (wants_dwarf || !symfile->has_debug_symbols) &&
+	    debug_file_find(parser, &symfile->link, true, &namer->debug) &&
+	    !symfile->has_debug_symbols)
+		symbols_add_image(&symfile->symbols, &namer->debug.image);
+	if (symfile->symbols.candidates.len)
+		symbols_settle(&symfile->symbols);
 	if (wants_dwarf && image_has_dwarf(&namer->debug.image))
 		source_locate(&namer->source, &namer->debug.image,
 			      debug_file_find_shared(parser, &namer->debug, &namer->shared) ?
@@ -74,7 +74,7 @@ static void write_frame(struct buffer *out, const char *name, const char *folder
 
 static void write_place(struct namer *namer, const struct source_place *place, struct buffer *out)
 {
-	const struct symbols *symbols = &namer->digest.symbols;
+	const struct symbols *symbols = &namer->symfile.symbols;
 	const struct symbol *symbol = symbols_find(symbols, place->address);
 	const struct scope *scopes = namer->source.scopes.at, *innermost = NULL, *scope;
 	const char *name = symbol ? symbol_name(symbols, symbol) : "", *file = place->file;
@@ -108,22 +108,22 @@ static void write_place(struct namer *namer, const struct source_place *place, s
 bool parser_name(const struct parser *parser, struct cursor input, struct buffer *out)
 {
 	scoped(namer_free) struct namer namer = { 0 };
-	struct cursor digest = cursor_block(&input), offsets = cursor_block(&input);
+	struct cursor symfile = cursor_block(&input), offsets = cursor_block(&input);
 
-	if (input.overrun || !digest_read(&namer.digest, digest))
+	if (input.overrun || !symfile_read(&namer.symfile, symfile))
 		return false;
 	while (cursor_left(&offsets)) {
-		uint64_t address = digest_address(&namer.digest, cursor_u64(&offsets));
+		uint64_t address = symfile_address(&namer.symfile, cursor_u64(&offsets));
 
 		if (!vec_push(&namer.source.places, (struct source_place){ .address = address }) ||
 		    !vec_push(&namer.addresses, address))
 			return false;
 	}
-	namer.digest.symbols.wanted = &namer.addresses;
+	namer.symfile.symbols.wanted = &namer.addresses;
 	namer.source.names_only = parser->options->names_only;
 	buffer_cstring(
 		out, read_files(&namer, parser) ? "" : "it was changed or removed during the run");
 	vec_each(place, &namer.source.places)
 		write_place(&namer, place, out);
-	return !namer.source.failed && !namer.digest.symbols.names.failed;
+	return !namer.source.failed && !namer.symfile.symbols.names.failed;
 }

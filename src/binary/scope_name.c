@@ -76,9 +76,9 @@ static const char *qualify(struct scope_names *names, Dwarf_Die *declaration, co
 	     depth++)
 		spell_scope(&text, &scope, name);
 	buffer_text(&text, name);
-	id = table_add(&names->texts, text.at, text.len);
-	names->failed |= text.failed || id == TABLE_NONE;
-	return id == TABLE_NONE ? name : table_key(&names->texts, id);
+	id = dict_add(&names->texts, text.at, text.len);
+	names->failed |= text.failed || id == DICT_NONE;
+	return id == DICT_NONE ? name : dict_key(&names->texts, id);
 }
 
 static bool is_cpp(Dwarf_Die *die)
@@ -99,7 +99,7 @@ const char *scope_name(struct scope_names *names, Dwarf_Die *die)
 		return mangled ? mangled : name;
 	move_to_declaration(&declaration);
 	names->by_die.value_size = sizeof(*known);
-	known = table_put(&names->by_die, &declaration.addr, sizeof(declaration.addr));
+	known = dict_put(&names->by_die, &declaration.addr, sizeof(declaration.addr));
 	names->failed |= !known;
 	if (known && !*known)
 		*known = qualify(names, &declaration, name);
@@ -108,6 +108,6 @@ const char *scope_name(struct scope_names *names, Dwarf_Die *die)
 
 void scope_names_free(struct scope_names *names)
 {
-	table_free(&names->texts);
-	table_free(&names->by_die);
+	dict_free(&names->texts);
+	dict_free(&names->by_die);
 }

@@ -3,12 +3,12 @@
 
 #include <elfutils/libdw.h>
 
-#include "base/table.h"
+#include "base/dict.h"
 
 /* All zeroes is an empty set. */
 struct scope_names {
-	struct table texts;
-	struct table by_die;
+	struct dict texts;
+	struct dict by_die;
 	bool failed;
 };
 

@@ -27,8 +27,8 @@ static const char *relocated_name(const struct symbols *symbols, const struct im
 }
 
 /* Maps the address of each GOT slot to the place of its stub's name in @names. */
-static void name_slots(const struct symbols *symbols, const struct image *image,
-		       struct table *slots, struct buffer *names)
+static void name_slots(const struct symbols *symbols, const struct image *image, struct dict *slots,
+		       struct buffer *names)
 {
 	GElf_Shdr header;
 
@@ -38,8 +38,8 @@ static void name_slots(const struct symbols *symbols, const struct image *image,
 
 		for (int i = 0; data && i < INT32_MAX && gelf_getrela(data, i, &relocation); i++) {
 			const char *name = relocated_name(symbols, image, &header, &relocation);
-			size_t *at = name && *name ? table_put(slots, &relocation.r_offset,
-							       sizeof(uint64_t)) :
+			size_t *at = name && *name ? dict_put(slots, &relocation.r_offset,
+							      sizeof(uint64_t)) :
 						     NULL;
 
 			if (!at)
@@ -52,12 +52,12 @@ static void name_slots(const struct symbols *symbols, const struct image *image,
 }
 
 static void name_stubs(struct symbols *symbols, const struct architecture *architecture,
-		       struct section plt, const struct table *slots, const char *names)
+		       struct section plt, const struct dict *slots, const char *names)
 {
 	for (; cursor_left(&plt.bytes); cursor_bytes(&plt.bytes, architecture->shape(plt).size)) {
 		struct plt_stub stub = architecture->stub(plt);
 		const size_t *name =
-			stub.slot ? table_get(slots, &stub.slot, sizeof(stub.slot)) : NULL;
+			stub.slot ? dict_get(slots, &stub.slot, sizeof(stub.slot)) : NULL;
 
 		if (name)
 			symbols_add(symbols, stub.start, stub.size, names + *name, RANK_RUNTIME);
@@ -67,7 +67,7 @@ static void name_stubs(struct symbols *symbols, const struct architecture *archi
 void stubs_name_plt(struct symbols *symbols, struct image *image)
 {
 	static const char *const sections[] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
-	scoped(table_free) struct table slots = TABLE_OF(size_t);
+	scoped(dict_free) struct dict slots = DICT_OF(size_t);
 	autovec struct buffer names = { 0 };
 
 	name_slots(symbols, image, &slots, &names);

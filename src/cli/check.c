@@ -253,14 +253,14 @@ static void check_runtime(struct report *report, uint32_t pid)
 		add(report, "runtime", NULL, LIMITED, fine);
 }
 
-static struct error *sight_binary(void *context, uint32_t pid, const struct code_mapping *mapping)
+static struct error *load_binary(void *context, uint32_t pid, const struct code_mapping *mapping)
 {
-	struct sighting sighting = { .id = hash_mix(mapping->device, mapping->inode) | FILE_REAL,
-				     .vouched = true };
+	struct mapped_file mapped = { .id = hash_mix(mapping->device, mapping->inode) | FILE_REAL,
+				      .vouched = true };
 	int path = descriptor_if_spare(proc_open_mapped(pid, mapping->start, mapping->end));
 
-	snprintf(sighting.path, sizeof(sighting.path), "%s", mapping->path);
-	return path < 0 ? NULL : binaries_sight(context, &sighting, path, -1);
+	snprintf(mapped.path, sizeof(mapped.path), "%s", mapping->path);
+	return path < 0 ? NULL : binaries_load(context, &mapped, path, -1);
 }
 
 static void add_interpreter(struct report *report, uint32_t pid, const struct runtime_info *info)
@@ -289,14 +289,14 @@ static void check_interpreters(struct report *report, uint32_t pid)
 	struct error *error = binaries_init(&binaries, &options, NULL);
 
 	if (!error)
-		error = proc_each_code(pid, sight_binary, &binaries);
+		error = proc_each_code(pid, load_binary, &binaries);
 	if (!error)
 		error = jobs_finish(&binaries.jobs, now_ns() + READ_TIME_LIMIT);
 	if (error)
 		add(report, "runtime", error, LIMITED, "");
-	for (uint32_t i = 0; i < table_count(&binaries.files); i++)
+	for (uint32_t i = 0; i < dict_count(&binaries.files); i++)
 		add_interpreter(report, pid,
-				&((struct binary *)table_value(&binaries.files, i))->runtime);
+				&((struct binary *)dict_value(&binaries.files, i))->runtime);
 	binaries_free(&binaries);
 }
 

@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/dict.h"
 #include "base/executable.h"
-#include "base/table.h"
 #include "host/priority.h"
 #include "host/proc.h"
 
@@ -103,7 +103,7 @@ struct relative {
 };
 
 static struct error *list_processes(const struct child *child, const struct sampler *sampler,
-				    struct table *all)
+				    struct dict *all)
 {
 	autovec u32_vec pids = { 0 };
 
@@ -114,7 +114,7 @@ static struct error *list_processes(const struct child *child, const struct samp
 
 		if (!look_at(*pid, &process))
 			continue;
-		found = table_put(all, pid, sizeof(*pid));
+		found = dict_put(all, pid, sizeof(*pid));
 		if (!found)
 			return error_nomem();
 		found->process = process;
@@ -124,40 +124,40 @@ static struct error *list_processes(const struct child *child, const struct samp
 	return NULL;
 }
 
-static bool descends(const struct table *all, const struct relative *relative)
+static bool descends(const struct dict *all, const struct relative *relative)
 {
 	/* The list was not made at one moment, so it may have a circle. */
-	for (uint32_t left = table_count(all); relative && !relative->head && left; left--)
-		relative = table_get(all, &relative->process.parent, sizeof(uint32_t));
+	for (uint32_t left = dict_count(all); relative && !relative->head && left; left--)
+		relative = dict_get(all, &relative->process.parent, sizeof(uint32_t));
 	return relative && relative->head;
 }
 
 /* Stops those that @stopped does not have yet, and adds them. */
 static struct error *stop_relatives(const struct child *child, const struct sampler *sampler,
-				    struct table *stopped)
+				    struct dict *stopped)
 {
-	scoped(table_free) struct table all = TABLE_OF(struct relative);
+	scoped(dict_free) struct dict all = DICT_OF(struct relative);
 
 	TRY(list_processes(child, sampler, &all));
-	for (uint32_t id = 0; id < table_count(&all); id++) {
-		const struct relative *relative = table_value(&all, id);
+	for (uint32_t id = 0; id < dict_count(&all); id++) {
+		const struct relative *relative = dict_value(&all, id);
 		uint32_t pid = relative->process.pid;
 		struct process now;
 
-		if (!descends(&all, relative) || table_get(stopped, &pid, sizeof(pid)) ||
+		if (!descends(&all, relative) || dict_get(stopped, &pid, sizeof(pid)) ||
 		    !look_at(pid, &now) || now.start_ticks != relative->process.start_ticks)
 			continue;
-		if (!table_put(stopped, &pid, sizeof(pid)))
+		if (!dict_put(stopped, &pid, sizeof(pid)))
 			return error_nomem();
 		kill((pid_t)pid, SIGSTOP); /* it may have ended, or become another user */
 	}
 	return NULL;
 }
 
-static void signal_each(const struct table *pids, int signal)
+static void signal_each(const struct dict *pids, int signal)
 {
-	for (uint32_t id = 0; id < table_count(pids); id++)
-		kill(*(const pid_t *)table_key(pids, id), signal);
+	for (uint32_t id = 0; id < dict_count(pids); id++)
+		kill(*(const pid_t *)dict_key(pids, id), signal);
 }
 
 /*
@@ -166,17 +166,17 @@ static void signal_each(const struct table *pids, int signal)
  */
 struct error *child_terminate(struct child *child, const struct sampler *sampler)
 {
-	scoped(table_free) struct table stopped = TABLE_OF(bool);
+	scoped(dict_free) struct dict stopped = DICT_OF(bool);
 	struct error *error = NULL;
 	uint32_t known = UINT32_MAX;
 
-	for (int i = 0; i < MAX_SEARCHES && !error && known != table_count(&stopped); i++) {
-		known = table_count(&stopped);
+	for (int i = 0; i < MAX_SEARCHES && !error && known != dict_count(&stopped); i++) {
+		known = dict_count(&stopped);
 		error = stop_relatives(child, sampler, &stopped);
 		poll(NULL, 0, FORK_MS);
 	}
 	child->terminated = true;
-	if (!table_get(&stopped, &child->pid, sizeof(child->pid)))
+	if (!dict_get(&stopped, &child->pid, sizeof(child->pid)))
 		child_signal(child, SIGTERM);
 	signal_each(&stopped, SIGTERM);
 	signal_each(&stopped, SIGCONT);

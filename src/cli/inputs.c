@@ -69,12 +69,12 @@ static bool was_read(const struct selected *file)
 static void tell_gaps(const selection *files)
 {
 	char from[MOMENT_SIZE], to[MOMENT_SIZE], length[MOMENT_SIZE];
-	struct table ends = TABLE_OF(uint64_t); /* for each host */
+	struct dict ends = DICT_OF(uint64_t); /* for each host */
 	size_t gaps = 0;
 
 	vec_each(file, files) {
 		uint64_t *end = was_read(file) ?
-					table_put(&ends, file->dump.host, strlen(file->dump.host)) :
+					dict_put(&ends, file->dump.host, strlen(file->dump.host)) :
 					NULL;
 
 		if (end && *end && file->start > *end + SHORTEST_GAP && ++gaps <= LISTED_GAPS)
@@ -87,7 +87,7 @@ static void tell_gaps(const selection *files)
 	}
 	if (gaps > LISTED_GAPS)
 		print_detail("and %zu more gaps", gaps - LISTED_GAPS);
-	table_free(&ends);
+	dict_free(&ends);
 }
 
 void inputs_describe(const char *what, const selection *files)

@@ -21,7 +21,7 @@ static struct error *check_key(const char *option, const char *key, const struct
 	for (size_t i = 0; i < count; i++) {
 		if (profile_has_label(&profiles[i], key))
 			return NULL;
-		any_samples |= table_count(&profiles[i].samples) > 0;
+		any_samples |= dict_count(&profiles[i].samples) > 0;
 	}
 	if (!is_ours(key))
 		return error_usage("bad key '%.80s' for --%s; give " LABEL_KEYS "%s", key, option,

@@ -25,7 +25,7 @@ static struct error *mark_matches(struct listing *listing, const char *option, c
 	TRY(patterns_add(&patterns, text));
 	if (!listing)
 		return NULL;
-	for (uint32_t id = 0; id < table_count(&listing->view.frames); id++) {
+	for (uint32_t id = 0; id < dict_count(&listing->view.frames); id++) {
 		const struct view_frame *frame = view_frame(&listing->view, id);
 		struct listed_function *function = &listing->functions[id];
 
@@ -54,7 +54,7 @@ static struct error *mark_heaviest(struct listing *listing, bool code, size_t li
 {
 	autovec VEC(struct ranked) ranks = { 0 };
 
-	for (uint32_t id = 0; id < table_count(&listing->view.frames); id++) {
+	for (uint32_t id = 0; id < dict_count(&listing->view.frames); id++) {
 		struct listed_function *function = &listing->functions[id];
 		uint64_t weight =
 			(code ? function->own : function->self) + function->total / SELF_WEIGHT;

@@ -48,7 +48,7 @@ static struct error *prepare(struct options *options, struct outputs *outputs,
 	if (options->wire)
 		return wire_send_profile(options->wire, profile);
 	TRY(labels_check(options, profile, 1));
-	had_samples = table_count(&profile->samples);
+	had_samples = dict_count(&profile->samples);
 	TRY(filter_apply(&options->filter, &options->write.view, profile));
 	if (!profile_total(profile).count)
 		print_warning(had_samples ? "the filters have dropped every sample" :

@@ -17,10 +17,10 @@ struct error *summary_take(struct summary *summary)
 {
 	const struct profile *profile = summary->profile;
 
-	for (uint32_t id = 0; id < table_count(&profile->objects); id++)
+	for (uint32_t id = 0; id < dict_count(&profile->objects); id++)
 		if (!vec_push(&summary->objects, (struct unnamed_object){ 0, id }))
 			return error_nomem();
-	for (uint32_t id = 0; id < table_count(&profile->samples); id++) {
+	for (uint32_t id = 0; id < dict_count(&profile->samples); id++) {
 		uint64_t count = profile_amount(profile, id)->count;
 		size_t depth, lines;
 		const uint32_t *stack =

@@ -8,18 +8,18 @@
 /* Each kind of name is numbered on its own. */
 struct writer {
 	FILE *out;
-	struct table objects, files, functions;
+	struct dict objects, files, functions;
 };
 
-static void put_name(struct writer *writer, const char *key, struct table *names, const char *name)
+static void put_name(struct writer *writer, const char *key, struct dict *names, const char *name)
 {
-	uint32_t known = table_count(names), id;
+	uint32_t known = dict_count(names), id;
 
 	/* The readers would drop these, and could be left with nothing. */
 	name += strspn(name, " ");
 	if (!*name)
 		name = "???";
-	id = table_add(names, name, strlen(name));
+	id = dict_add(names, name, strlen(name));
 	fprintf(writer->out, "%s=(%u)%s%s\n", key, id + 1, id == known ? " " : "",
 		id == known ? name : "");
 }
@@ -66,8 +66,8 @@ struct error *callgrind_write(FILE *out, const struct profile *profile,
 	put_edges(&writer, &graph);
 	fprintf(out, "\ntotals: %" PRIu64 "\n", graph.view.total);
 	failed = writer.objects.failed || writer.files.failed || writer.functions.failed;
-	table_free(&writer.objects);
-	table_free(&writer.files);
-	table_free(&writer.functions);
+	dict_free(&writer.objects);
+	dict_free(&writer.files);
+	dict_free(&writer.functions);
 	return failed ? error_nomem() : NULL;
 }

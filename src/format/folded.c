@@ -5,7 +5,7 @@
 #include "profile/order.h"
 
 struct folder {
-	struct table texts;
+	struct dict texts;
 	struct spellings spellings;
 	path_vec paths;
 	struct buffer line;
@@ -13,7 +13,7 @@ struct folder {
 
 static void folder_free(struct folder *folder)
 {
-	table_free(&folder->texts);
+	dict_free(&folder->texts);
 	vec_free(&folder->spellings.inner);
 	vec_free(&folder->spellings.last);
 	vec_free(&folder->paths);
@@ -46,14 +46,14 @@ static bool spell(struct folder *folder, const char *name, bool last, string_vec
 	}
 	if (!last)
 		buffer_byte(text, ';');
-	id = table_add(&folder->texts, text->at, text->len);
-	return id != TABLE_NONE && !text->failed &&
-	       vec_push(spellings, table_key(&folder->texts, id));
+	id = dict_add(&folder->texts, text->at, text->len);
+	return id != DICT_NONE && !text->failed &&
+	       vec_push(spellings, dict_key(&folder->texts, id));
 }
 
 static struct error *arrange(struct folder *folder, const struct view *view)
 {
-	for (uint32_t id = 0; id < table_count(&view->frames); id++)
+	for (uint32_t id = 0; id < dict_count(&view->frames); id++)
 		if (!spell(folder, view_frame(view, id)->name, false, &folder->spellings.inner) ||
 		    !spell(folder, view_frame(view, id)->name, true, &folder->spellings.last))
 			return error_nomem();
@@ -96,7 +96,7 @@ struct error *folded_write(FILE *out, const struct profile *profile,
 	TRY(view_build(&view, profile, &options->view, VIEW_NAMES));
 	TRY(arrange(&folder, &view));
 	vec_each(path, &folder.paths) {
-		count += table_total(&view.paths, path->id);
+		count += dict_total(&view.paths, path->id);
 		if (!count || next_is_the_same(&folder, path))
 			continue;
 		put_stack(out, &folder, path);

@@ -11,7 +11,7 @@
 struct reader {
 	struct input *input;
 	struct profile *profile;
-	struct table roots, places; /* text to a label set, and to a location; each id plus one */
+	struct dict roots, places; /* text to a label set, and to a location; each id plus one */
 	u32_vec stack;
 	VEC(struct profile_line) lines;
 	struct buffer name;
@@ -20,8 +20,8 @@ struct reader {
 
 static void reader_free(struct reader *reader)
 {
-	table_free(&reader->roots);
-	table_free(&reader->places);
+	dict_free(&reader->roots);
+	dict_free(&reader->places);
 	vec_free(&reader->stack);
 	vec_free(&reader->lines);
 	vec_free(&reader->name);
@@ -78,11 +78,11 @@ static uint32_t add_root(struct reader *reader, const char *start, const char *e
 	return profile_add_labels(reader->profile, pair, COUNT_OF(pair));
 }
 
-static uint32_t look_up(struct reader *reader, struct table *known, const char *start,
+static uint32_t look_up(struct reader *reader, struct dict *known, const char *start,
 			const char *end,
 			uint32_t (*add)(struct reader *, const char *, const char *))
 {
-	uint32_t *id = table_put(known, start, end - start);
+	uint32_t *id = dict_put(known, start, end - start);
 
 	reader->profile->failed |= !id;
 	if (id && !*id)
@@ -176,8 +176,8 @@ struct error *folded_read(struct input *input, char *line, const struct read_opt
 {
 	scoped(reader_free) struct reader reader = { .input = input,
 						     .profile = profile,
-						     .roots = TABLE_OF(uint32_t),
-						     .places = TABLE_OF(uint32_t) };
+						     .roots = DICT_OF(uint32_t),
+						     .places = DICT_OF(uint32_t) };
 
 	for (size_t len = strlen(line); line; line = input_line(input, &len))
 		if (len && line[strspn(line, " \t")] != '#')

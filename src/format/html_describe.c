@@ -41,11 +41,11 @@ static void put_run(struct buffer *json, const struct profile *profile)
 static void put_functions(struct buffer *json, const struct view *view,
 			  const struct listing *listing)
 {
-	scoped(table_free) struct table binaries = { 0 };
+	scoped(dict_free) struct dict binaries = { 0 };
 	autovec struct buffer binary = { 0 };
 
 	buffer_text(json, "\"functions\":[");
-	for (uint32_t id = 0; id < table_count(&view->frames); id++) {
+	for (uint32_t id = 0; id < dict_count(&view->frames); id++) {
 		const struct view_frame *frame = view_frame(view, id);
 		const struct profile *profile = listing ? listing->profile : NULL;
 
@@ -60,13 +60,12 @@ static void put_functions(struct buffer *json, const struct view *view,
 		json_next(json);
 		buffer_byte(json, '[');
 		put_item(json, frame->name);
-		buffer_printf(json, ",%" PRIu32 ",%d]", table_add(&binaries, binary.at, binary.len),
+		buffer_printf(json, ",%" PRIu32 ",%d]", dict_add(&binaries, binary.at, binary.len),
 			      frame->kind);
 	}
 	buffer_text(json, "],\"binaries\":[");
-	for (uint32_t id = 0; id < table_count(&binaries); id++)
-		buffer_printf(json, "%s[%s]", id ? "," : "",
-			      (const char *)table_key(&binaries, id));
+	for (uint32_t id = 0; id < dict_count(&binaries); id++)
+		buffer_printf(json, "%s[%s]", id ? "," : "", (const char *)dict_key(&binaries, id));
 	buffer_text(json, "],");
 	json->failed |= binaries.failed || binary.failed;
 }
@@ -76,14 +75,14 @@ static void put_contexts(struct html_data *data, const struct listing *listing)
 	static const char *const keys[] = { "process", "container", "host", SLICE_LABEL };
 	const struct profile *profile = listing->profile;
 	const struct view *view = &listing->view;
-	scoped(table_free) struct table contexts = { 0 };
+	scoped(dict_free) struct dict contexts = { 0 };
 	struct buffer *json = &data->json;
 
 	buffer_text(json, "\"contexts\":[");
 	for (uint32_t id = 0; id < view->sample_paths.len; id++) {
 		struct html_sample sample = { view->sample_paths.at[id], 0,
 					      view->sample_counts.at[id] };
-		uint32_t known = table_count(&contexts);
+		uint32_t known = dict_count(&contexts);
 		const char *values[COUNT_OF(keys)];
 
 		if (!sample.count)
@@ -92,7 +91,7 @@ static void put_contexts(struct html_data *data, const struct listing *listing)
 		for (size_t i = 0; i < COUNT_OF(keys); i++)
 			values[i] = profile_label(profile, profile_sample(profile, id)->labels,
 						  keys[i]);
-		sample.context = table_add(&contexts, values, sizeof(values));
+		sample.context = dict_add(&contexts, values, sizeof(values));
 		json->failed |= contexts.failed || !vec_push(&data->samples, sample);
 		if (sample.context != known)
 			continue;
@@ -137,15 +136,15 @@ static void put_sides(struct buffer *json, const struct diff *diff)
  */
 static void put_significance(struct buffer *json, const struct diff *diff)
 {
-	scoped(table_free) struct table real = TABLE_OF(uint64_t);
+	scoped(dict_free) struct dict real = DICT_OF(uint64_t);
 
 	vec_each(row, &diff->rows)
-		table_tally(&real, &row->frame, sizeof(row->frame),
-			    diff_is_real(diff, &row->self) + 2 * diff_is_real(diff, &row->total));
+		dict_tally(&real, &row->frame, sizeof(row->frame),
+			   diff_is_real(diff, &row->self) + 2 * diff_is_real(diff, &row->total));
 	buffer_text(json, "\"significant\":[");
-	for (uint32_t id = 0; id < table_count(&diff->view.frames); id++) {
+	for (uint32_t id = 0; id < dict_count(&diff->view.frames); id++) {
 		const struct view_frame *frame = view_frame(&diff->view, id);
-		const uint64_t *flags = table_get(&real, &frame, sizeof(frame));
+		const uint64_t *flags = dict_get(&real, &frame, sizeof(frame));
 
 		buffer_printf(json, "%s%" PRIu64, id ? "," : "", flags ? *flags : 0);
 	}
@@ -161,7 +160,7 @@ struct error *html_describe_diff(struct html_data *data, const struct diff *diff
 	put_run(json, &diff->both);
 	put_functions(json, view, NULL);
 	buffer_text(json, "\"places\":[");
-	for (uint32_t id = 0; id < table_count(&view->frames); id++)
+	for (uint32_t id = 0; id < dict_count(&view->frames); id++)
 		buffer_printf(json, "%s[%" PRIu32 ",%d,-1,0,-1]", id ? "," : "", id,
 			      view_frame(view, id)->kind);
 	buffer_printf(json,
@@ -171,7 +170,7 @@ struct error *html_describe_diff(struct html_data *data, const struct diff *diff
 	put_sides(json, diff);
 	put_significance(json, diff);
 	buffer_text(json, "}}");
-	for (uint32_t id = 0; id < table_count(&view->paths); id++)
+	for (uint32_t id = 0; id < dict_count(&view->paths); id++)
 		for (uint32_t side = BEFORE; side <= AFTER; side++)
 			json->failed |= diff->weights[id][side] &&
 					!vec_push(&data->samples,

@@ -12,17 +12,17 @@ struct file_id {
 struct describer {
 	struct buffer *json;
 	const struct listing *listing;
-	struct table paths, files; /* the keys of @files are struct file_id */
-	struct table lines;	   /* a file's number and a line's: the text that is shown */
-	uint32_t *first_codes;	   /* for each frame, plus one */
+	struct dict paths, files; /* the keys of @files are struct file_id */
+	struct dict lines;	  /* a file's number and a line's: the text that is shown */
+	uint32_t *first_codes;	  /* for each frame, plus one */
 	u32_vec numbers;
 };
 
 static void describer_free(struct describer *describer)
 {
-	table_free(&describer->paths);
-	table_free(&describer->files);
-	table_free(&describer->lines);
+	dict_free(&describer->paths);
+	dict_free(&describer->files);
+	dict_free(&describer->lines);
 	free(describer->first_codes);
 	vec_free(&describer->numbers);
 }
@@ -30,13 +30,13 @@ static void describer_free(struct describer *describer)
 /* -1 for none. */
 static int32_t file_number(struct describer *describer, uint32_t frame, const char *path)
 {
-	uint32_t kept = *path ? table_add(&describer->paths, path, strlen(path)) : TABLE_NONE;
+	uint32_t kept = *path ? dict_add(&describer->paths, path, strlen(path)) : DICT_NONE;
 	struct file_id id = { describer->listing->functions[frame].object, NULL };
 
-	if (kept == TABLE_NONE)
+	if (kept == DICT_NONE)
 		return -1;
-	id.path = table_key(&describer->paths, kept);
-	return (int32_t)table_add(&describer->files, &id, sizeof(id));
+	id.path = dict_key(&describer->paths, kept);
+	return (int32_t)dict_add(&describer->files, &id, sizeof(id));
 }
 
 static void show_line(struct describer *describer, int32_t file, uint32_t line)
@@ -44,7 +44,7 @@ static void show_line(struct describer *describer, int32_t file, uint32_t line)
 	const uint32_t key[] = { file, line };
 
 	if (file >= 0 && line)
-		table_add(&describer->lines, key, sizeof(key));
+		dict_add(&describer->lines, key, sizeof(key));
 }
 
 /* The codes of a frame are next to each other. */
@@ -93,7 +93,7 @@ static void put_places(struct describer *describer)
 	const struct view *view = &describer->listing->view;
 
 	buffer_text(describer->json, "\"places\":[");
-	for (uint32_t id = 0; id < table_count(&view->places); id++) {
+	for (uint32_t id = 0; id < dict_count(&view->places); id++) {
 		const struct view_place *place = view_place(view, id);
 
 		buffer_printf(describer->json,
@@ -167,7 +167,7 @@ static void put_listing(struct describer *describer, uint32_t frame)
 
 static const struct listed_file *listed(const struct describer *describer, uint32_t number)
 {
-	const struct file_id *id = table_key(&describer->files, number);
+	const struct file_id *id = dict_key(&describer->files, number);
 
 	return listing_file(describer->listing, id->object, id->path);
 }
@@ -178,8 +178,8 @@ static void put_files(struct describer *describer)
 	struct buffer *json = describer->json;
 
 	buffer_text(json, "\"files\":[");
-	for (uint32_t number = 0; number < table_count(&describer->files); number++) {
-		const struct file_id *id = table_key(&describer->files, number);
+	for (uint32_t number = 0; number < dict_count(&describer->files); number++) {
+		const struct file_id *id = dict_key(&describer->files, number);
 		const struct listed_file *file = listed(describer, number);
 
 		buffer_text(json, number ? ",[" : "[");
@@ -189,8 +189,8 @@ static void put_files(struct describer *describer)
 		buffer_byte(json, ']');
 	}
 	buffer_text(json, "],\"lines\":[");
-	for (uint32_t id = 0; id < table_count(&describer->lines); id++) {
-		const uint32_t *key = table_key(&describer->lines, id);
+	for (uint32_t id = 0; id < dict_count(&describer->lines); id++) {
+		const uint32_t *key = dict_key(&describer->lines, id);
 		const struct listed_file *file = listed(describer, key[0]);
 
 		if (!file || key[1] > file->count)
@@ -205,7 +205,7 @@ static void put_files(struct describer *describer)
 
 void html_describe_places(struct buffer *json, const struct listing *listing)
 {
-	uint32_t frames = table_count(&listing->view.frames);
+	uint32_t frames = dict_count(&listing->view.frames);
 	scoped(describer_free) struct describer describer = {
 		.json = json,
 		.listing = listing,

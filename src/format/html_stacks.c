@@ -102,10 +102,10 @@ static size_t put_path(struct packer *packer, uint32_t id, const struct html_sam
 
 struct error *html_pack_stacks(struct html_data *data, const struct view *view)
 {
-	size_t places = MAX(table_count(&view->places), table_count(&view->frames));
+	size_t places = MAX(dict_count(&view->places), dict_count(&view->frames));
 	scoped(packer_free) struct packer packer = {
 		.view = view,
-		.has_places = table_count(&view->places),
+		.has_places = dict_count(&view->places),
 		.followers = calloc(places + 1, sizeof(*packer.followers)),
 	};
 	const struct html_sample *at = data->samples.at;

@@ -8,7 +8,7 @@
 struct writer {
 	FILE *out;
 	struct view view;
-	struct table openings; /* each frame's {"name":... */
+	struct dict openings; /* each frame's {"name":... */
 	string_vec by_frame;
 	string_vec names;
 	path_vec paths;
@@ -18,7 +18,7 @@ struct writer {
 static void writer_free(struct writer *writer)
 {
 	view_free(&writer->view);
-	table_free(&writer->openings);
+	dict_free(&writer->openings);
 	vec_free(&writer->by_frame);
 	vec_free(&writer->names);
 	vec_free(&writer->paths);
@@ -40,9 +40,9 @@ static bool add_opening(struct writer *writer, const struct view_frame *frame)
 	if (library)
 		buffer_printf(&text, ",\"libtype\":\"%s\"", library);
 	buffer_text(&text, ",\"children\":[");
-	id = table_add(&writer->openings, text.at, text.len);
-	return !text.failed && id != TABLE_NONE && vec_push(&writer->names, frame->name) &&
-	       vec_push(&writer->by_frame, table_key(&writer->openings, id));
+	id = dict_add(&writer->openings, text.at, text.len);
+	return !text.failed && id != DICT_NONE && vec_push(&writer->names, frame->name) &&
+	       vec_push(&writer->by_frame, dict_key(&writer->openings, id));
 }
 
 /* A node's value follows its children, so that nothing has to be held but the open nodes. */
@@ -70,7 +70,7 @@ static bool put_path(struct writer *writer, const struct ordered_path *path,
 		if (!vec_push(&writer->open, 0))
 			return false;
 	}
-	*vec_last(&writer->open) += table_total(&writer->view.paths, path->id);
+	*vec_last(&writer->open) += dict_total(&writer->view.paths, path->id);
 	return true;
 }
 
@@ -81,7 +81,7 @@ struct error *json_write(FILE *out, const struct profile *profile,
 	const struct ordered_path *last = NULL;
 
 	TRY(view_build(&writer.view, profile, &options->view, VIEW_NAMES));
-	for (uint32_t id = 0; id < table_count(&writer.view.frames); id++)
+	for (uint32_t id = 0; id < dict_count(&writer.view.frames); id++)
 		if (!add_opening(&writer, view_frame(&writer.view, id)))
 			return error_nomem();
 	TRY(view_order(&writer.view, &(struct spellings){ writer.names, writer.names },
@@ -90,7 +90,7 @@ struct error *json_write(FILE *out, const struct profile *profile,
 		return error_nomem();
 	fprintf(out, "{\"name\":\"all\",\"value\":%" PRIu64 ",\"children\":[\n", writer.view.total);
 	vec_each(path, &writer.paths) {
-		if (!table_total(&writer.view.paths, path->id))
+		if (!dict_total(&writer.view.paths, path->id))
 			continue;
 		if (!put_path(&writer, path, last))
 			return error_nomem();

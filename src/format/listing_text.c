@@ -18,15 +18,15 @@ struct ranked {
 struct writer {
 	FILE *out;
 	const struct listing *listing;
-	struct table lines;	   /* frame, file and line to struct cost */
-	struct table instructions; /* frame and address to struct cost */
+	struct dict lines;	  /* frame, file and line to struct cost */
+	struct dict instructions; /* frame and address to struct cost */
 	u32_vec numbers;
 };
 
 static void writer_free(struct writer *writer)
 {
-	table_free(&writer->lines);
-	table_free(&writer->instructions);
+	dict_free(&writer->lines);
+	dict_free(&writer->instructions);
 	vec_free(&writer->numbers);
 }
 
@@ -42,7 +42,7 @@ static void charge(struct cost *cost, uint32_t path, uint64_t count, bool leaf)
 static void count_path(struct writer *writer, uint32_t id)
 {
 	const struct listing *listing = writer->listing;
-	uint64_t count = table_total(&listing->view.paths, id);
+	uint64_t count = dict_total(&listing->view.paths, id);
 	size_t depth;
 	const struct view_step *path = view_path(&listing->view, id, &depth);
 	size_t leaf = listing_leaf(listing, path, depth);
@@ -53,11 +53,11 @@ static void count_path(struct writer *writer, uint32_t id)
 		uint64_t key[] = { place->frame, (uintptr_t)place->file, place->line };
 
 		if (function->wants_source)
-			charge(table_put(&writer->lines, key, sizeof(key)), id, count,
+			charge(dict_put(&writer->lines, key, sizeof(key)), id, count,
 			       i + 1 == depth);
 		if (function->wants_code && place->kind == FRAME_USER) {
 			key[1] = listing_location(listing, place)->address;
-			charge(table_put(&writer->instructions, key, 2 * sizeof(*key)), id, count,
+			charge(dict_put(&writer->instructions, key, 2 * sizeof(*key)), id, count,
 			       i == leaf);
 		}
 	}
@@ -109,7 +109,7 @@ static bool put_source(struct writer *writer, uint32_t frame)
 			if (line != writer->numbers.at && line[-1] + 1 != *line && file &&
 			    !file->trouble)
 				fprintf(writer->out, "%25s\n", "...");
-			put_cost(writer, frame, table_put(&writer->lines, key, sizeof(key)));
+			put_cost(writer, frame, dict_put(&writer->lines, key, sizeof(key)));
 			fprintf(writer->out, " %7" PRIu32 "%s%s\n", *line, *text ? "  " : "", text);
 		}
 	}
@@ -125,7 +125,7 @@ static struct cost cost_of(const struct writer *writer, uint32_t frame,
 	for (uint32_t i = 0;
 	     writer->instructions.entries.at && i < MIN(instruction->size, UINT8_MAX); i++) {
 		const uint64_t key[] = { frame, instruction->address + i };
-		const struct cost *cost = table_get(&writer->instructions, key, sizeof(key));
+		const struct cost *cost = dict_get(&writer->instructions, key, sizeof(key));
 
 		sum.self += cost ? cost->self : 0;
 		sum.total += cost ? cost->total : 0;
@@ -189,13 +189,13 @@ static bool put_function(struct writer *writer, uint32_t id)
 struct error *listing_write_text(FILE *out, const struct listing *listing)
 {
 	scoped(writer_free) struct writer writer = {
-		out, listing, TABLE_OF(struct cost), TABLE_OF(struct cost), { 0 }
+		out, listing, DICT_OF(struct cost), DICT_OF(struct cost), { 0 }
 	};
 	autovec VEC(struct ranked) ranks = { 0 };
 
-	for (uint32_t id = 0; id < table_count(&listing->view.paths); id++)
+	for (uint32_t id = 0; id < dict_count(&listing->view.paths); id++)
 		count_path(&writer, id);
-	for (uint32_t id = 0; id < table_count(&listing->view.frames); id++) {
+	for (uint32_t id = 0; id < dict_count(&listing->view.frames); id++) {
 		const struct listed_function *function = &listing->functions[id];
 
 		if ((function->wants_source || function->wants_code) &&

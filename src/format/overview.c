@@ -31,7 +31,7 @@ struct writer {
 	struct view view;
 	size_t group_depth;
 	struct tally *tallies;
-	struct table groups; /* the first steps of paths, to a count */
+	struct dict groups; /* the first steps of paths, to a count */
 	VEC(struct ranked) ranks;
 	struct buffer line;
 };
@@ -40,7 +40,7 @@ static void writer_free(struct writer *writer)
 {
 	view_free(&writer->view);
 	free(writer->tallies);
-	table_free(&writer->groups);
+	dict_free(&writer->groups);
 	vec_free(&writer->ranks);
 	vec_free(&writer->line);
 }
@@ -52,11 +52,11 @@ static double percent(uint64_t part, uint64_t whole)
 
 static void count_path(struct writer *writer, uint32_t id)
 {
-	uint64_t count = table_total(&writer->view.paths, id);
+	uint64_t count = dict_total(&writer->view.paths, id);
 	size_t depth;
 	const struct view_step *path = view_path(&writer->view, id, &depth);
 
-	table_tally(&writer->groups, path, writer->group_depth * sizeof(*path), count);
+	dict_tally(&writer->groups, path, writer->group_depth * sizeof(*path), count);
 	for (size_t i = MIN(writer->group_depth, depth - 1); i < depth; i++) {
 		struct tally *tally = &writer->tallies[path[i].frame];
 		uint32_t callee = i + 1 < depth ? path[i + 1].frame + 1 : MANY_CALLEES;
@@ -101,9 +101,9 @@ static void put_overview(struct writer *writer)
 	const struct profile *profile = writer->profile;
 	uint64_t all = 0, kernel = 0, truncated = 0, unnamed = 0;
 	/* Plain folded stacks do not say whose a frame is. */
-	bool knows_kernel = table_count(&profile->objects) > 1;
+	bool knows_kernel = dict_count(&profile->objects) > 1;
 
-	for (uint32_t id = 0; id < table_count(&profile->samples); id++) {
+	for (uint32_t id = 0; id < dict_count(&profile->samples); id++) {
 		uint64_t weight = profile_amount(profile, id)->weight;
 		size_t depth, lines;
 		const uint32_t *stack =
@@ -176,8 +176,8 @@ static void put_groups(struct writer *writer, const string_vec *keys)
 	bool in_cores = profile_cores(writer->profile, 1) > 0;
 
 	writer->ranks.len = writer->line.len = 0;
-	for (uint32_t id = 0; id < table_count(&writer->groups); id++)
-		rank(writer, id, table_total(&writer->groups, id));
+	for (uint32_t id = 0; id < dict_count(&writer->groups); id++)
+		rank(writer, id, dict_total(&writer->groups, id));
 	keep_best(writer, GROUP_ROWS);
 	vec_each(key, keys) {
 		buffer_byte(&writer->line, ' ');
@@ -195,7 +195,7 @@ static void put_groups(struct writer *writer, const string_vec *keys)
 		else
 			fprintf(writer->out, " %7" PRIu64 "  ", ~group->key);
 		writer->line.len = 0;
-		spell_group(writer, table_key(&writer->groups, group->id));
+		spell_group(writer, dict_key(&writer->groups, group->id));
 		put_fitted(writer, buffer_string(&writer->line), WIDTH - 17);
 		fputc('\n', writer->out);
 	}
@@ -225,7 +225,7 @@ static void put_functions(struct writer *writer, const char *title)
 /* If not all fit, a function that only passes its samples on to one other is left out. */
 static void put_by_cost(struct writer *writer)
 {
-	uint32_t frames = table_count(&writer->view.frames);
+	uint32_t frames = dict_count(&writer->view.frames);
 
 	writer->ranks.len = 0;
 	for (uint32_t id = 0; id < frames; id++)
@@ -246,8 +246,8 @@ static void put_by_cost(struct writer *writer)
 static void put_paths(struct writer *writer)
 {
 	writer->ranks.len = 0;
-	for (uint32_t id = 0; id < table_count(&writer->view.paths); id++)
-		rank(writer, id, table_total(&writer->view.paths, id));
+	for (uint32_t id = 0; id < dict_count(&writer->view.paths); id++)
+		rank(writer, id, dict_total(&writer->view.paths, id));
 	keep_best(writer, PATH_ROWS);
 	fputs("\n  share  hottest paths, leaf first\n", writer->out);
 	vec_each(ranked, &writer->ranks) {
@@ -278,15 +278,15 @@ struct error *text_write(FILE *out, const struct profile *profile,
 	scoped(writer_free) struct writer writer = { .out = out,
 						     .profile = profile,
 						     .group_depth = options->view.group_by.len,
-						     .groups = TABLE_OF(uint64_t) };
+						     .groups = DICT_OF(uint64_t) };
 
 	if (options->listed)
 		return listing_write_text(out, options->listed);
 	TRY(view_build(&writer.view, profile, &options->view, VIEW_NAMES));
-	writer.tallies = calloc(table_count(&writer.view.frames) + 1, sizeof(*writer.tallies));
+	writer.tallies = calloc(dict_count(&writer.view.frames) + 1, sizeof(*writer.tallies));
 	if (!writer.tallies)
 		return error_nomem();
-	for (uint32_t id = 0; id < table_count(&writer.view.paths); id++)
+	for (uint32_t id = 0; id < dict_count(&writer.view.paths); id++)
 		count_path(&writer, id);
 	put_scale(&writer);
 	put_overview(&writer);

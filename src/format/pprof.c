@@ -26,7 +26,7 @@ struct writer {
 	const struct profile *profile;
 	z_stream zip;
 	struct buffer pending, message, part, text;
-	struct table strings;
+	struct dict strings;
 	uint32_t *string_ids, *functions, *locations;
 	struct mapping_use *mappings;
 	uint32_t function_count, location_count, mapping_count;
@@ -39,7 +39,7 @@ static void writer_free(struct writer *writer)
 	vec_free(&writer->message);
 	vec_free(&writer->part);
 	vec_free(&writer->text);
-	table_free(&writer->strings);
+	dict_free(&writer->strings);
 	free(writer->string_ids);
 	free(writer->functions);
 	free(writer->locations);
@@ -98,7 +98,7 @@ static uint32_t text_id(struct writer *writer, const char *text)
 {
 	writer->text.len = 0;
 	text_clean(&writer->text, text);
-	return table_add(&writer->strings, writer->text.at, writer->text.len);
+	return dict_add(&writer->strings, writer->text.at, writer->text.len);
 }
 
 static uint32_t string_id(struct writer *writer, uint32_t id)
@@ -193,7 +193,7 @@ static void put_mappings(struct writer *writer)
 	const struct profile *profile = writer->profile;
 	uint32_t first = 0;
 
-	for (uint32_t id = 0; id < table_count(&profile->locations); id++) {
+	for (uint32_t id = 0; id < dict_count(&profile->locations); id++) {
 		size_t count;
 		const struct profile_location *location = profile_location(profile, id, &count);
 
@@ -201,7 +201,7 @@ static void put_mappings(struct writer *writer)
 			writer->locations[id] && location->object;
 		writer->mappings[location->object].has_lines |= !!location->lines->line;
 	}
-	for (uint32_t id = 1; id < table_count(&profile->objects); id++) {
+	for (uint32_t id = 1; id < dict_count(&profile->objects); id++) {
 		const char *path = profile_string(profile, profile_object(profile, id)->path);
 
 		if (*path != '[' && !strstr(base_name(path), ".so") &&
@@ -209,7 +209,7 @@ static void put_mappings(struct writer *writer)
 			first = id;
 	}
 	put_mapping(writer, first);
-	for (uint32_t id = 1; id < table_count(&profile->objects); id++)
+	for (uint32_t id = 1; id < dict_count(&profile->objects); id++)
 		put_mapping(writer, id);
 }
 
@@ -256,7 +256,7 @@ static bool put_locations(struct writer *writer)
 {
 	autofree uint32_t *order = calloc(writer->location_count + 1, sizeof(*order));
 
-	for (uint32_t id = 0; order && id < table_count(&writer->profile->locations); id++)
+	for (uint32_t id = 0; order && id < dict_count(&writer->profile->locations); id++)
 		order[writer->locations[id]] = id;
 	for (uint32_t i = 1; order && i <= writer->location_count; i++)
 		put_location(writer, order[i]);
@@ -269,10 +269,10 @@ struct error *pprof_write(FILE *out, const struct profile *profile,
 	scoped(writer_free) struct writer writer = {
 		.out = out,
 		.profile = profile,
-		.string_ids = calloc(table_count(&profile->strings) + 1, sizeof(uint32_t)),
-		.functions = calloc(table_count(&profile->functions) + 1, sizeof(uint32_t)),
-		.locations = calloc(table_count(&profile->locations) + 1, sizeof(uint32_t)),
-		.mappings = calloc(table_count(&profile->objects) + 1, sizeof(struct mapping_use)),
+		.string_ids = calloc(dict_count(&profile->strings) + 1, sizeof(uint32_t)),
+		.functions = calloc(dict_count(&profile->functions) + 1, sizeof(uint32_t)),
+		.locations = calloc(dict_count(&profile->locations) + 1, sizeof(uint32_t)),
+		.mappings = calloc(dict_count(&profile->objects) + 1, sizeof(struct mapping_use)),
 	};
 
 	(void)options;
@@ -281,15 +281,15 @@ struct error *pprof_write(FILE *out, const struct profile *profile,
 		    Z_OK)
 		return error_nomem();
 	put_header(&writer);
-	for (uint32_t id = 0; id < table_count(&profile->samples); id++)
+	for (uint32_t id = 0; id < dict_count(&profile->samples); id++)
 		if (profile_amount(profile, id)->count)
 			put_sample(&writer, id);
 	put_mappings(&writer);
 	if (!put_locations(&writer))
 		return error_nomem();
-	for (uint32_t id = 0; id < table_count(&writer.strings); id++) {
-		buffer_add(&writer.message, table_key(&writer.strings, id),
-			   table_key_len(&writer.strings, id));
+	for (uint32_t id = 0; id < dict_count(&writer.strings); id++) {
+		buffer_add(&writer.message, dict_key(&writer.strings, id),
+			   dict_key_len(&writer.strings, id));
 		end_message(&writer, PROFILE_STRING);
 	}
 	flush(&writer, Z_FINISH);

@@ -39,8 +39,8 @@ struct reader {
 	u32_vec strings;
 	VEC(struct value_type) types;
 	struct value_type period_type;
-	struct table mappings, functions, locations; /* by the file's ids */
-	size_t weights, counts;			     /* columns of the samples */
+	struct dict mappings, functions, locations; /* by the file's ids */
+	size_t weights, counts;			    /* columns of the samples */
 	const char *program; /* another profiler's main mapping stands for the process */
 
 	struct buffer text;
@@ -53,9 +53,9 @@ static void reader_free(struct reader *reader)
 {
 	vec_free(&reader->strings);
 	vec_free(&reader->types);
-	table_free(&reader->mappings);
-	table_free(&reader->functions);
-	table_free(&reader->locations);
+	dict_free(&reader->mappings);
+	dict_free(&reader->functions);
+	dict_free(&reader->locations);
 	vec_free(&reader->text);
 	vec_free(&reader->lines);
 	vec_free(&reader->stack);
@@ -110,17 +110,17 @@ static const char *string_at(struct reader *reader, uint64_t index)
 }
 
 /* The value of a new id, or NULL. */
-static void *define(struct reader *reader, struct table *table, uint64_t id)
+static void *define(struct reader *reader, struct dict *table, uint64_t id)
 {
-	complain(reader, !id || table_get(table, &id, sizeof(id)), "an id is 0, or used twice");
-	reader->profile->failed |= !table_put(table, &id, sizeof(id));
-	return table_get(table, &id, sizeof(id));
+	complain(reader, !id || dict_get(table, &id, sizeof(id)), "an id is 0, or used twice");
+	reader->profile->failed |= !dict_put(table, &id, sizeof(id));
+	return dict_get(table, &id, sizeof(id));
 }
 
-static const void *refer(struct reader *reader, const struct table *table, uint64_t id)
+static const void *refer(struct reader *reader, const struct dict *table, uint64_t id)
 {
 	static const struct known_mapping nothing;
-	const void *value = table_get(table, &id, sizeof(id));
+	const void *value = dict_get(table, &id, sizeof(id));
 
 	complain(reader, !value, "an id refers to nothing");
 	return value ? value : &nothing;
@@ -171,7 +171,7 @@ static void read_mapping(struct reader *reader, struct cursor message)
 	uint64_t bias = mapping.of[MAPPING_START] - mapping.of[MAPPING_OFFSET];
 	bool by_offset = bias || mapping.of[MAPPING_LIMIT] != LIMIT_OF_OWN_ADDRESSES;
 
-	if (table_count(&reader->mappings) == 1 && bias && *path != '[')
+	if (dict_count(&reader->mappings) == 1 && bias && *path != '[')
 		reader->program = base_name(path);
 	if (known)
 		*known = (struct known_mapping){
@@ -436,9 +436,9 @@ struct error *pprof_read(struct input *input, const struct read_options *options
 {
 	scoped(reader_free) struct reader reader = { .profile = profile,
 						     .file = input_peek(input, MAX_PPROF + 1),
-						     .mappings = TABLE_OF(struct known_mapping),
-						     .functions = TABLE_OF(uint32_t),
-						     .locations = TABLE_OF(uint32_t) };
+						     .mappings = DICT_OF(struct known_mapping),
+						     .functions = DICT_OF(uint32_t),
+						     .locations = DICT_OF(uint32_t) };
 
 	TRY(input_check(input));
 	if (reader.file.size > MAX_PPROF)

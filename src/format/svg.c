@@ -74,7 +74,7 @@ static void close_down_to(struct writer *writer, size_t depth)
 static void add_path(struct writer *writer, const struct ordered_path *path)
 {
 	const struct diff *diff = writer->diff;
-	double of[2] = { 0, (double)table_total(&writer->view->paths, path->id) };
+	double of[2] = { 0, (double)dict_total(&writer->view->paths, path->id) };
 	uint32_t depth = 0;
 
 	for (int side = BEFORE; diff && side <= AFTER; side++)
@@ -99,17 +99,17 @@ static void add_path(struct writer *writer, const struct ordered_path *path)
 
 static struct error *lay_out(struct writer *writer)
 {
-	scoped(table_free) struct table spelt = { 0 };
+	scoped(dict_free) struct dict spelt = { 0 };
 	autovec struct buffer text = { 0 };
 	autovec string_vec names = { 0 };
 	autovec path_vec paths = { 0 };
 
 	/* Functions of one name must not be mixed up with each other. */
-	for (uint32_t id = 0; id < table_count(&writer->view->frames); id++) {
+	for (uint32_t id = 0; id < dict_count(&writer->view->frames); id++) {
 		text.len = 0;
 		buffer_printf(&text, "%s\t%" PRIu32, view_frame(writer->view, id)->name, id);
-		if (table_add(&spelt, text.at, text.len) != id || text.failed ||
-		    !vec_push(&names, table_key(&spelt, id)))
+		if (dict_add(&spelt, text.at, text.len) != id || text.failed ||
+		    !vec_push(&names, dict_key(&spelt, id)))
 			return error_nomem();
 	}
 	TRY(view_order(writer->view, &(struct spellings){ names, names }, &paths));

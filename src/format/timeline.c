@@ -18,28 +18,27 @@ void timeline_head(FILE *out, uint64_t start, int host_width)
 		"Top process", "Self", "Top function");
 }
 
-static void print_top(FILE *out, const struct table *weights, uint64_t total, size_t width,
+static void print_top(FILE *out, const struct dict *weights, uint64_t total, size_t width,
 		      bool padded)
 {
 	autovec struct buffer name = { 0 };
 	uint32_t top = 0;
 
-	for (uint32_t id = 1; id < table_count(weights); id++)
-		if (table_total(weights, id) > table_total(weights, top))
+	for (uint32_t id = 1; id < dict_count(weights); id++)
+		if (dict_total(weights, id) > dict_total(weights, top))
 			top = id;
-	text_clean(&name, table_count(weights) ? table_key(weights, top) : "-");
-	if (table_count(weights) && total)
-		fprintf(out, "  %5.1f%%",
-			100.0 * (double)table_total(weights, top) / (double)total);
+	text_clean(&name, dict_count(weights) ? dict_key(weights, top) : "-");
+	if (dict_count(weights) && total)
+		fprintf(out, "  %5.1f%%", 100.0 * (double)dict_total(weights, top) / (double)total);
 	else
 		fprintf(out, "  %6s", "-");
 	fprintf(out, " %-*.*s", padded ? (int)width : 0, text_fit(buffer_string(&name), width),
 		buffer_string(&name));
 }
 
-static void tally(const struct profile *profile, struct table *processes, struct table *functions)
+static void tally(const struct profile *profile, struct dict *processes, struct dict *functions)
 {
-	for (uint32_t id = 0; id < table_count(&profile->samples); id++) {
+	for (uint32_t id = 0; id < dict_count(&profile->samples); id++) {
 		const struct profile_sample *sample = profile_sample(profile, id);
 		const char *process = profile_label(profile, sample->labels, "process"), *function;
 		uint64_t weight = profile_amount(profile, id)->weight;
@@ -49,7 +48,7 @@ static void tally(const struct profile *profile, struct table *processes, struct
 		if (!weight || (process && !strcmp(process, "swapper")))
 			continue;
 		if (process)
-			table_tally(processes, process, strlen(process), weight);
+			dict_tally(processes, process, strlen(process), weight);
 		if (!depth)
 			continue;
 		function = profile_string(
@@ -57,15 +56,14 @@ static void tally(const struct profile *profile, struct table *processes, struct
 			profile_function(profile,
 					 profile_location(profile, *stack, &lines)->lines->function)
 				->name);
-		table_tally(functions, function, strlen(function), weight);
+		dict_tally(functions, function, strlen(function), weight);
 	}
 }
 
 struct error *timeline_row(FILE *out, const struct profile *profile, uint64_t start,
 			   const char *host, int host_width)
 {
-	scoped(table_free) struct table processes = TABLE_OF(uint64_t),
-					functions = TABLE_OF(uint64_t);
+	scoped(dict_free) struct dict processes = DICT_OF(uint64_t), functions = DICT_OF(uint64_t);
 	char time[MOMENT_SIZE], seconds[24] = "-", cores[24] = "-";
 	uint64_t busy = profile_busy_weight(profile);
 

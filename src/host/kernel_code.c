@@ -15,7 +15,7 @@ struct program_extents {
 
 static void note(struct kernel_watch *watch, const struct kernel_extent *extent)
 {
-	uint64_t *seen = table_put(&watch->extents, extent, sizeof(*extent));
+	uint64_t *seen = dict_put(&watch->extents, extent, sizeof(*extent));
 
 	if (seen)
 		*seen = watch->looks;
@@ -69,7 +69,7 @@ static void add_program(struct kernel_watch *watch, uint32_t id, struct program_
 	if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &size))
 		return;
 	text_hex(tag, info.tag, sizeof(info.tag));
-	program->first = table_count(&watch->extents);
+	program->first = dict_count(&watch->extents);
 	for (size_t i = 0; i < MAX_FUNCTIONS && starts[i]; i++) {
 		struct kernel_extent extent = {
 			.start = starts[i], .size = sizes[i], .owner = "bpf", .load = id
@@ -79,18 +79,18 @@ static void add_program(struct kernel_watch *watch, uint32_t id, struct program_
 			 *info.name ? "_" : "", info.name);
 		note(watch, &extent);
 	}
-	program->count = table_count(&watch->extents) - program->first;
+	program->count = dict_count(&watch->extents) - program->first;
 }
 
 static void look_at_programs(struct kernel_watch *watch)
 {
 	for (uint32_t id = 0; !bpf_prog_get_next_id(id, &id);) {
-		struct program_extents *program = table_put(&watch->programs, &id, sizeof(id));
+		struct program_extents *program = dict_put(&watch->programs, &id, sizeof(id));
 
 		if (program && !program->count)
 			add_program(watch, id, program);
 		for (uint32_t i = 0; program && i < program->count; i++)
-			note(watch, table_key(&watch->extents, program->first + i));
+			note(watch, dict_key(&watch->extents, program->first + i));
 	}
 }
 
@@ -115,11 +115,11 @@ bool kernel_watch_add(struct kernel_watch *watch, const struct kernel_extent *ex
 
 bool kernel_watch_live(const struct kernel_watch *watch, uint32_t id)
 {
-	return table_total(&watch->extents, id) == watch->looks;
+	return dict_total(&watch->extents, id) == watch->looks;
 }
 
 void kernel_watch_free(struct kernel_watch *watch)
 {
-	table_free(&watch->extents);
-	table_free(&watch->programs);
+	dict_free(&watch->extents);
+	dict_free(&watch->programs);
 }

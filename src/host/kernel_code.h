@@ -1,7 +1,7 @@
 /* The code that comes and goes in a running kernel: modules and BPF programs. */
 #pragma once
 
-#include "base/table.h"
+#include "base/dict.h"
 
 struct kernel_extent {
 	uint64_t start;
@@ -13,8 +13,8 @@ struct kernel_extent {
 
 /* All zeroes is a watch that has seen nothing. */
 struct kernel_watch {
-	struct table extents;  /* struct kernel_extent to the look that last saw it */
-	struct table programs; /* BPF program id to a struct program_extents */
+	struct dict extents;  /* struct kernel_extent to the look that last saw it */
+	struct dict programs; /* BPF program id to a struct program_extents */
 	uint64_t looks;
 };
 

@@ -30,10 +30,10 @@ uint32_t query_global_pid(int program, int folder)
 	return ask(program, QUERY_GLOBAL_PID, folder);
 }
 
-struct kernel_anchors query_anchors(int program)
+struct kernel_relocs query_relocs(int program)
 {
-	return (struct kernel_anchors){ (uint64_t)ask(program, QUERY_TEXT_ANCHOR, 32) << 32 |
-						ask(program, QUERY_TEXT_ANCHOR, 0),
-					(uint64_t)ask(program, QUERY_DATA_ANCHOR, 32) << 32 |
-						ask(program, QUERY_DATA_ANCHOR, 0) };
+	return (struct kernel_relocs){ (uint64_t)ask(program, QUERY_TEXT_RELOC, 32) << 32 |
+					       ask(program, QUERY_TEXT_RELOC, 0),
+				       (uint64_t)ask(program, QUERY_DATA_RELOC, 32) << 32 |
+					       ask(program, QUERY_DATA_RELOC, 0) };
 }

@@ -11,9 +11,9 @@ uint64_t query_file_id(int program, int fd);
 /* What the initial PID namespace calls the thread whose /proc folder is @folder. */
 uint32_t query_global_pid(int program, int folder);
 
-/* The addresses of do_no_restart_syscall() and of init_task; 0 if unknown. */
-struct kernel_anchors {
+/* Where KASLR has put two reloc symbols, do_no_restart_syscall() and init_task; 0 if unknown. */
+struct kernel_relocs {
 	uint64_t text, data;
 };
 
-struct kernel_anchors query_anchors(int program);
+struct kernel_relocs query_relocs(int program);

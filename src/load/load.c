@@ -213,7 +213,7 @@ static struct error *join_bare(struct loader *loader)
 	scoped(profile_free) struct profile bare = { 0 };
 
 	merger_finish(&loader->bare, &bare);
-	if (table_count(&bare.samples) && loader->rated.first && loader->period &&
+	if (dict_count(&bare.samples) && loader->rated.first && loader->period &&
 	    profile_unit_is(rated, "nanoseconds") &&
 	    !strcmp(profile_string(rated, rated->type), "cpu")) {
 		warn_with(loader->options->warn,

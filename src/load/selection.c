@@ -6,7 +6,7 @@
 
 struct chooser {
 	selection *files;
-	struct table folders; /* device and inode */
+	struct dict folders; /* device and inode */
 };
 
 /* pprof has all that the others have, and the time and rate besides. 0 for what cannot be read. */
@@ -19,7 +19,7 @@ static uint32_t folder_number(struct chooser *chooser, const struct stat *status
 {
 	const uint64_t key[] = { status->st_dev, status->st_ino };
 
-	return table_add(&chooser->folders, key, sizeof(key));
+	return dict_add(&chooser->folders, key, sizeof(key));
 }
 
 static struct error *add(struct chooser *chooser, struct selected file)
@@ -104,12 +104,12 @@ static int compare_files(const void *left, const void *right)
 /* Folded stacks do not say how long they took. A host's usual step is the best guess. */
 static bool guess_times(selection *files)
 {
-	struct table last = TABLE_OF(uint64_t);
+	struct dict last = DICT_OF(uint64_t);
 	autovec u64_vec steps = { 0 };
 	bool room = true;
 
 	vec_each(file, files) {
-		uint64_t *before = table_put(&last, file->dump.host, strlen(file->dump.host));
+		uint64_t *before = dict_put(&last, file->dump.host, strlen(file->dump.host));
 
 		file->start = file->dump.format ? file->dump.start : 0;
 		room = room && before &&
@@ -118,7 +118,7 @@ static bool guess_times(selection *files)
 		if (before)
 			*before = file->start;
 	}
-	table_free(&last);
+	dict_free(&last);
 	vec_sort_by_key(&steps);
 	vec_each(file, files)
 		file->end = file->start + (steps.len ? steps.at[steps.len / 2] : SECOND);
@@ -152,7 +152,7 @@ struct error *selection_make(selection *files, const char *const *paths, size_t 
 		error = add_path(&chooser, paths[i], range.since || range.until < UINT64_MAX);
 	if (!error && chooser.folders.failed)
 		error = error_nomem();
-	table_free(&chooser.folders);
+	dict_free(&chooser.folders);
 	if (error || !files->len)
 		return error;
 	for (size_t i = 0; i < files->len; i++)

@@ -20,10 +20,10 @@ struct code_file {
 
 static struct code_file *file_of(const struct code *code, uint64_t id)
 {
-	return table_value(&code->files, (uint32_t)id);
+	return dict_value(&code->files, (uint32_t)id);
 }
 
-static struct error *on_table(void *context, uint64_t id, enum file_state state,
+static struct error *on_table(void *context, uint64_t id, enum table_state state,
 			      struct cursor table)
 {
 	struct code *code = context;
@@ -50,8 +50,8 @@ struct error *code_init(struct code *code, const struct perf_header *header,
 
 	*code = (struct code){ .header = header,
 			       .options = *options,
-			       .files = TABLE_OF(struct code_file),
-			       .paths = TABLE_OF(uint64_t) };
+			       .files = DICT_OF(struct code_file),
+			       .paths = DICT_OF(uint64_t) };
 	code->options.debug_dirs = (string_vec){ 0 };
 	/* Through a pipe the events are not known yet. */
 	code->options.no_unwinding = header->events.len;
@@ -76,8 +76,8 @@ void code_free(struct code *code)
 {
 	binaries_free(&code->binaries);
 	vec_free(&code->options.debug_dirs);
-	table_free(&code->files);
-	table_free(&code->paths);
+	dict_free(&code->files);
+	dict_free(&code->paths);
 	vec_free(&code->pool);
 	vec_free(&code->extents);
 	kernel_watch_free(&code->watch);
@@ -86,18 +86,18 @@ void code_free(struct code *code)
 
 uint64_t code_add_file(struct code *code, const struct file_key *key)
 {
-	uint32_t known = table_count(&code->files);
+	uint32_t known = dict_count(&code->files);
 	uint32_t id =
-		table_add(&code->files, key, offsetof(struct file_key, path) + strlen(key->path));
+		dict_add(&code->files, key, offsetof(struct file_key, path) + strlen(key->path));
 	uint64_t *last = id == known && key->inode ?
-				 table_put(&code->paths, key->path, strlen(key->path)) :
+				 dict_put(&code->paths, key->path, strlen(key->path)) :
 				 NULL;
 
 	/* Mappings that perf found in /proc have no generation, so only two that have can differ by
 	 * it. */
 	if (last) {
 		const struct file_key *other =
-			*last && *last != UINT64_MAX ? table_key(&code->files, *last - 1) : NULL;
+			*last && *last != UINT64_MAX ? dict_key(&code->files, *last - 1) : NULL;
 
 		if (*last == UINT64_MAX || (other && (other->inode != key->inode ||
 						      (other->generation && key->generation))))
@@ -105,7 +105,7 @@ uint64_t code_add_file(struct code *code, const struct file_key *key)
 		else
 			*last = id + 1;
 	}
-	return id == TABLE_NONE || code->paths.failed ? FILE_NONE : FILE_REAL | id;
+	return id == DICT_NONE || code->paths.failed ? FILE_NONE : FILE_REAL | id;
 }
 
 bool code_add_kernel(struct code *code, const struct file_key *key, uint64_t start, uint64_t size,
@@ -115,10 +115,10 @@ bool code_add_kernel(struct code *code, const struct file_key *key, uint64_t sta
 	const char *name = base_name(key->path);
 
 	if (starts_with(key->path, KERNEL_PATH)) {
-		snprintf(code->anchor, sizeof(code->anchor), "%.31s",
+		snprintf(code->reloc, sizeof(code->reloc), "%.31s",
 			 key->path + strlen(KERNEL_PATH));
 		memcpy(code->kernel_id, key->build_id, sizeof(code->kernel_id));
-		code->anchor_address = offset;
+		code->reloc_address = offset;
 		return true;
 	}
 	name += *name == '[';
@@ -146,7 +146,7 @@ static bool is_our_release(const struct code *code)
 
 static const char *listed_build_id(const struct code *code, const char *path)
 {
-	const char *id = table_get(&code->header->build_ids, path, strlen(path));
+	const char *id = dict_get(&code->header->build_ids, path, strlen(path));
 
 	return id ? id : "";
 }
@@ -178,8 +178,8 @@ static uint64_t latest_wall_time(struct code *code)
 /* The header has one build id for a path, which tells nothing if several files were there. */
 static struct error *load(struct code *code, uint64_t id, bool wait)
 {
-	const struct file_key *key = table_key(&code->files, (uint32_t)id);
-	const uint64_t *last = table_get(&code->paths, key->path, strlen(key->path));
+	const struct file_key *key = dict_key(&code->files, (uint32_t)id);
+	const uint64_t *last = dict_get(&code->paths, key->path, strlen(key->path));
 	bool several = last && *last == UINT64_MAX;
 	struct code_file *file = file_of(code, id);
 	const struct recorded_file recorded = {
@@ -205,8 +205,8 @@ static struct error *load(struct code *code, uint64_t id, bool wait)
 	TRY(recorded_finish(&code->binaries, &recorded));
 	if (binaries_find(&code->binaries, id)->state == BINARY_LOADED)
 		code->unverified += !*recorded.build_id && *key->path == '/';
-	else if (file->table.state != FILE_NOT_ELF)
-		file->table = (struct unwind_table){ .state = FILE_PENDING };
+	else if (file->table.state != TABLE_NOT_ELF)
+		file->table = (struct unwind_table){ .state = TABLE_PENDING };
 	return NULL;
 }
 
@@ -218,10 +218,10 @@ struct error *code_table(struct code *code, uint64_t file, struct unwind_table *
 	return NULL;
 }
 
-struct error *code_read_ahead(struct code *code, const struct table *frames)
+struct error *code_read_ahead(struct code *code, const struct dict *frames)
 {
-	for (; code->frames_seen < table_count(frames); code->frames_seen++) {
-		uint64_t file = ((const struct frame *)table_key(frames, code->frames_seen))->file;
+	for (; code->frames_seen < dict_count(frames); code->frames_seen++) {
+		uint64_t file = ((const struct frame *)dict_key(frames, code->frames_seen))->file;
 
 		if ((file & FILE_REAL) && !file_of(code, file)->begun)
 			TRY(load(code, file, false));
@@ -247,12 +247,12 @@ static bool is_running_kernel(const char *id)
 static bool try_symbols(const struct code *code, const char *path, bool may_have_moved,
 			struct kernel_source *kernel)
 {
-	uint64_t address = code->anchor_address ? kernel_symbol_address(path, code->anchor) : 0;
+	uint64_t address = code->reloc_address ? kernel_symbol_address(path, code->reloc) : 0;
 
-	if (!address || (address != code->anchor_address && !may_have_moved))
+	if (!address || (address != code->reloc_address && !may_have_moved))
 		return false;
 	kernel->path = path;
-	kernel->shift = address - code->anchor_address;
+	kernel->shift = address - code->reloc_address;
 	return true;
 }
 
@@ -276,7 +276,7 @@ static bool find_symbols(struct code *code, struct kernel_source *kernel)
 	return false;
 }
 
-struct error *code_prepare_names(struct code *code, const struct table *frames,
+struct error *code_prepare_names(struct code *code, const struct dict *frames,
 				 struct kernel_source *kernel)
 {
 	bool found;
@@ -285,7 +285,7 @@ struct error *code_prepare_names(struct code *code, const struct table *frames,
 					  .symbols = &code->symbols,
 					  .names_only = code->options.names_only };
 	TRY(code_read_ahead(code, frames));
-	for (uint32_t id = 0; id < table_count(&code->files); id++)
+	for (uint32_t id = 0; id < dict_count(&code->files); id++)
 		if (file_of(code, id)->begun)
 			TRY(load(code, FILE_REAL | id, true));
 	if (code->unverified)

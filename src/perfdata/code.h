@@ -17,8 +17,8 @@ struct code {
 	struct naming_options options; /* the user's, and perf's cache as a last folder */
 	char cache[PATH_MAX];
 	struct binaries binaries;
-	struct table files; /* struct file_key, cut after its path, to a struct code_file */
-	struct table paths; /* to how many different files were there */
+	struct dict files; /* struct file_key, cut after its path, to a struct code_file */
+	struct dict paths; /* to how many different files were there */
 	VEC(union pool_cell) pool;
 	size_t unverified; /* files that were taken without a build id */
 	uint32_t frames_seen;
@@ -27,8 +27,8 @@ struct code {
 	struct kernel_watch watch;
 	struct kernel_symbols symbols;
 	bool in_kernel; /* some frame is */
-	char anchor[32], kernel_id[48], kallsyms[PATH_MAX + 128];
-	uint64_t anchor_address; /* of that symbol, while recording */
+	char reloc[32], kernel_id[48], kallsyms[PATH_MAX + 128];
+	uint64_t reloc_address; /* of that symbol, while recording */
 	uint64_t clock_lag; /* of perf's clock behind the monotonic one, modulo 2^64; 0 until it is
 			       known */
 };
@@ -40,7 +40,7 @@ void code_free(struct code *code);
 
 /* A frame's file for a mapping of @key, or FILE_NONE when memory runs out. */
 uint64_t code_add_file(struct code *code, const struct file_key *key);
-/* The kernel's own mapping, or a module's. @offset is the anchor's address. */
+/* The kernel's own mapping, or a module's. @offset is the reloc symbol's address. */
 must_check bool code_add_kernel(struct code *code, const struct file_key *key, uint64_t start,
 				uint64_t size, uint64_t offset);
 must_check bool code_add_kernel_symbol(struct code *code, const char *name, uint64_t start,
@@ -49,7 +49,7 @@ must_check bool code_add_kernel_symbol(struct code *code, const char *name, uint
 /* Loads the file if that has not been tried. The table's cells are in @code->pool. */
 struct error *code_table(struct code *code, uint64_t file, struct unwind_table *table);
 /* Starts to load what the new keys of @frames, a table of struct frame, are in. */
-struct error *code_read_ahead(struct code *code, const struct table *frames);
+struct error *code_read_ahead(struct code *code, const struct dict *frames);
 /* Loads all that they are in, and finds the kernel's symbols. */
-struct error *code_prepare_names(struct code *code, const struct table *frames,
+struct error *code_prepare_names(struct code *code, const struct dict *frames,
 				 struct kernel_source *kernel);

@@ -81,7 +81,7 @@ static enum stop find_mapping(struct replay *replay, __u64 address, struct mappi
 	if (!region || walker->error)
 		return STOP_BAD_FRAME;
 	*mapping = (struct mapping){
-		region->start, region->end, region->bias, region->file, { .state = FILE_NOT_ELF }
+		region->start, region->end, region->bias, region->file, { .state = TABLE_NOT_ELF }
 	};
 	if (region->file != FILE_JIT)
 		walker->error = code_table(walker->code, region->file, &mapping->table);

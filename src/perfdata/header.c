@@ -55,7 +55,7 @@ static bool add_event(struct perf_header *header, struct cursor attr, struct cur
 			 event.attr.config);
 	while (cursor_left(&ids)) {
 		uint64_t id = cursor_u64(&ids);
-		uint32_t *index = table_put(&header->ids, &id, sizeof(id));
+		uint32_t *index = dict_put(&header->ids, &id, sizeof(id));
 
 		if (!index)
 			return false;
@@ -86,7 +86,7 @@ static bool add_build_id(struct perf_header *header, struct perf_record record)
 	/* perf names the kernel by its vmlinux, if it has found one. */
 	if (mode == PERF_RECORD_MISC_KERNEL && *path == '/' && !strstr(base_name(path), ".ko"))
 		path = "[kernel.kallsyms]";
-	text = table_put(&header->build_ids, path, strlen(path));
+	text = dict_put(&header->build_ids, path, strlen(path));
 	if (text)
 		text_hex(text, id,
 			 record.misc & MISC_HAS_BUILD_ID_SIZE ?
@@ -129,7 +129,7 @@ static bool read_feature(struct perf_header *header, uint64_t feature, struct cu
 static void rename_event(struct perf_header *header, struct cursor update)
 {
 	uint64_t what = cursor_u64(&update), id = cursor_u64(&update);
-	const uint32_t *index = table_get(&header->ids, &id, sizeof(id));
+	const uint32_t *index = dict_get(&header->ids, &id, sizeof(id));
 
 	if (what == UPDATE_NAME && index)
 		snprintf(header->events.at[*index].name, sizeof(header->events.at->name), "%s",
@@ -261,8 +261,8 @@ struct error *perf_header_read(struct perf_header *header, struct input *input)
 	struct cursor head = input_peek(input, PIPE_HEADER_SIZE);
 	const char *magic = cursor_bytes(&head, strlen(PERF_MAGIC));
 
-	*header = (struct perf_header){ .ids = TABLE_OF(uint32_t),
-					.build_ids = TABLE_OF(build_id_text),
+	*header = (struct perf_header){ .ids = DICT_OF(uint32_t),
+					.build_ids = DICT_OF(build_id_text),
 					.data_end = UINT64_MAX };
 	if (!magic || memcmp(magic, PERF_MAGIC, strlen(PERF_MAGIC)) != 0)
 		return error_new("%s is from a big-endian host, which is not supported; give the "
@@ -277,6 +277,6 @@ struct error *perf_header_read(struct perf_header *header, struct input *input)
 void perf_header_free(struct perf_header *header)
 {
 	vec_free(&header->events);
-	table_free(&header->ids);
-	table_free(&header->build_ids);
+	dict_free(&header->ids);
+	dict_free(&header->build_ids);
 }

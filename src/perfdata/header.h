@@ -3,8 +3,8 @@
 
 #include <linux/perf_event.h>
 
+#include "base/dict.h"
 #include "base/input.h"
-#include "base/table.h"
 #include "binary/image.h"
 
 #define PERF_MAGIC "PERFILE2"
@@ -37,8 +37,8 @@ struct recorded_event {
 
 struct perf_header {
 	VEC(struct recorded_event) events;
-	struct table ids;	/* a sample's id to an index into @events */
-	struct table build_ids; /* a path to a build_id_text */
+	struct dict ids;       /* a sample's id to an index into @events */
+	struct dict build_ids; /* a path to a build_id_text */
 	char host[65], release[65], machine[65];
 	uint64_t data_end; /* in the stream; UINT64_MAX if the records go on to its end */
 	uint64_t written;  /* the file's mtime, or 0 */

@@ -10,7 +10,7 @@
 #include "perfdata/frames.h"
 #include "perfdata/stream.h"
 #include "profile/events.h"
-#include "resolve/ledger.h"
+#include "resolve/raw_profile.h"
 
 #define MISC_HAS_BUILD_ID (1 << 14)
 #define READ_AHEAD_EVERY 256 /* samples */
@@ -20,18 +20,18 @@ struct reader {
 	struct perf_header header;
 	struct code code;
 	struct tasks tasks;
-	struct ledger ledger;
+	struct raw_profile raw;
 	struct jits jits;
 	struct event_choice choice;
-	u32_vec choices;       /* each event's id in @choice */
-	struct table counters; /* an id to the last value that was read of it */
+	u32_vec choices;      /* each event's id in @choice */
+	struct dict counters; /* an id to the last value that was read of it */
 	uint64_t lost, lost_by_event;
 	bool saw_idle;
 	struct replay replay;
 	struct task_key task; /* of the last sample */
 	bool labelled;	      /* its names still hold */
 
-	/* Samples that the ledger has yet to count. */
+	/* Samples that the raw profile has yet to count. */
 	struct sample_key keys[READ_AHEAD_EVERY];
 	struct amount amounts[READ_AHEAD_EVERY];
 	size_t held;
@@ -47,10 +47,10 @@ static void reader_free(struct reader **closing)
 	jits_free(&reader->jits);
 	perf_header_free(&reader->header);
 	tasks_free(&reader->tasks);
-	ledger_free(&reader->ledger);
+	raw_profile_free(&reader->raw);
 	choice_free(&reader->choice);
 	vec_free(&reader->choices);
-	table_free(&reader->counters);
+	dict_free(&reader->counters);
 	free(reader);
 }
 
@@ -59,7 +59,7 @@ static bool offer_events(struct reader *reader)
 	while (reader->choices.len < reader->header.events.len) {
 		const char *name = reader->header.events.at[reader->choices.len].name;
 		char unique[sizeof(reader->header.events.at->name) + 24];
-		bool repeated = table_find(&reader->choice.seen, name, strlen(name)) != TABLE_NONE;
+		bool repeated = dict_find(&reader->choice.seen, name, strlen(name)) != DICT_NONE;
 		uint32_t id;
 
 		snprintf(unique, sizeof(unique), repeated ? "%s#%zu" : "%s", name,
@@ -82,18 +82,18 @@ static uint64_t jit_of(const struct stack *stack, uint32_t pid)
 /* A recording names no map. As perf does, we take the one of that PID in /tmp, on its own host. */
 static struct error *find_maps(struct reader *reader)
 {
-	const struct table *ids = &reader->ledger.jits;
+	const struct dict *ids = &reader->raw.jits;
 	struct utsname host;
 
 	if (uname(&host) ||
 	    (*reader->header.host && strcmp(reader->header.host, host.nodename) != 0))
 		return NULL;
-	for (uint32_t i = 0; i < table_count(ids); i++) {
-		uint64_t id = *(const uint64_t *)table_key(ids, i);
+	for (uint32_t i = 0; i < dict_count(ids); i++) {
+		uint64_t id = *(const uint64_t *)dict_key(ids, i);
 		const struct jit_request who = { .own_pid = id >> JIT_SLOT_BITS,
 						 .user = geteuid() };
 
-		TRY(jits_sight(&reader->jits, id, &who, open("/", O_PATH | O_CLOEXEC)));
+		TRY(jits_watch(&reader->jits, id, &who, open("/", O_PATH | O_CLOEXEC)));
 		TRY(jobs_finish(reader->jits.jobs, UINT64_MAX));
 	}
 	return NULL;
@@ -112,9 +112,9 @@ static void label_task(struct reader *reader, const struct perf_sample *sample)
 
 static struct error *count_held(struct reader *reader)
 {
-	ledger_add_counts(&reader->ledger, reader->keys, reader->amounts, reader->held);
+	raw_profile_add_counts(&reader->raw, reader->keys, reader->amounts, reader->held);
 	reader->held = 0;
-	return code_read_ahead(&reader->code, &reader->ledger.frames);
+	return code_read_ahead(&reader->code, &reader->raw.frames);
 }
 
 static struct error *count_sample(struct reader *reader, const struct perf_sample *sample,
@@ -134,7 +134,7 @@ static struct error *count_sample(struct reader *reader, const struct perf_sampl
 	*key = (struct sample_key){ .task = reader->task,
 				    .jit = jit_of(stack, sample->pid),
 				    .stop = stop };
-	ledger_add_walk(&reader->ledger, stack, key);
+	raw_profile_add_walk(&reader->raw, stack, key);
 	reader->amounts[reader->held++] = (struct amount){ 1, MAX(period, 1) };
 	return reader->held == READ_AHEAD_EVERY ? count_held(reader) : NULL;
 }
@@ -150,8 +150,8 @@ static struct error *take_sample(struct reader *reader, struct perf_sample *samp
 	if (!sample->counters.size)
 		return count_sample(reader, sample, mode, sample->event, sample->period);
 	while (perf_next_counter(&reader->header, sample, &id, &value)) {
-		const uint32_t *event = table_get(&reader->header.ids, &id, sizeof(id));
-		uint64_t *last = table_put(&reader->counters, &id, sizeof(id));
+		const uint32_t *event = dict_get(&reader->header.ids, &id, sizeof(id));
+		uint64_t *last = dict_put(&reader->counters, &id, sizeof(id));
 
 		if (!last)
 			return error_nomem();
@@ -251,7 +251,7 @@ static bool take_change(struct reader *reader, struct perf_record *record)
 		return true;
 	case PERF_RECORD_CGROUP:
 		first = cursor_u64(body);
-		ledger_add_cgroup(&reader->ledger, first, cursor_string(body));
+		raw_profile_add_cgroup(&reader->raw, first, cursor_string(body));
 		return true;
 	case PERF_RECORD_KSYMBOL:
 		first = cursor_u64(body);
@@ -325,9 +325,9 @@ struct error *perfdata_read(struct input *input, const char *event,
 		return error_nomem();
 	reader->input = input;
 	reader->choice.wanted = event;
-	reader->counters = TABLE_OF(uint64_t);
+	reader->counters = DICT_OF(uint64_t);
 	tasks_init(&reader->tasks);
-	ledger_init(&reader->ledger);
+	raw_profile_init(&reader->raw);
 	jits_init(&reader->jits, &reader->code.binaries.jobs, warn);
 	TRY(perf_header_read(&reader->header, input));
 	TRY(code_init(&reader->code, &reader->header, options, warn));
@@ -335,12 +335,12 @@ struct error *perfdata_read(struct input *input, const char *event,
 	if (!offer_events(reader))
 		return error_nomem();
 	TRY(count_held(reader));
-	TRY(code_prepare_names(&reader->code, &reader->ledger.frames, &kernel));
+	TRY(code_prepare_names(&reader->code, &reader->raw.frames, &kernel));
 	TRY(find_maps(reader));
-	TRY(ledger_check(&reader->ledger));
-	TRY(ledger_resolve(&reader->ledger, &reader->code.binaries, &kernel,
-			   &(struct runtime_source){ .jits = &reader->jits }, reader->header.host,
-			   profile, stops));
+	TRY(raw_profile_check(&reader->raw));
+	TRY(raw_profile_resolve(&reader->raw, &reader->code.binaries, &kernel,
+				&(struct runtime_source){ .jits = &reader->jits },
+				reader->header.host, profile, stops));
 	TRY(choice_finish(&reader->choice, input->name, warn, profile));
 	profile->duration_ns = duration_of(reader);
 	/* At its end, perf counts the same losses once more for each event. */

@@ -49,7 +49,7 @@ static const uint32_t *event_of(const struct perf_header *header, struct cursor 
 		id = word_from_end(body,
 				   1 + words_in(type & (PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU)));
 	}
-	return id ? table_get(&header->ids, &id, sizeof(id)) : &first;
+	return id ? dict_get(&header->ids, &id, sizeof(id)) : &first;
 }
 
 uint64_t perf_record_time(const struct perf_header *header, const struct perf_record *record)

@@ -9,21 +9,21 @@ struct thread {
 
 void tasks_init(struct tasks *tasks)
 {
-	*tasks = (struct tasks){ .threads = TABLE_OF(struct thread),
-				 .spaces = TABLE_OF(struct space) };
+	*tasks = (struct tasks){ .threads = DICT_OF(struct thread),
+				 .spaces = DICT_OF(struct space) };
 }
 
 void tasks_free(struct tasks *tasks)
 {
-	for (uint32_t id = 0; id < table_count(&tasks->spaces); id++)
-		vec_free(&((struct space *)table_value(&tasks->spaces, id))->regions);
-	table_free(&tasks->spaces);
-	table_free(&tasks->threads);
+	for (uint32_t id = 0; id < dict_count(&tasks->spaces); id++)
+		vec_free(&((struct space *)dict_value(&tasks->spaces, id))->regions);
+	dict_free(&tasks->spaces);
+	dict_free(&tasks->threads);
 }
 
-static void *entry(struct tasks *tasks, struct table *table, uint32_t id)
+static void *entry(struct tasks *tasks, struct dict *table, uint32_t id)
 {
-	void *value = table_put(table, &id, sizeof(id));
+	void *value = dict_put(table, &id, sizeof(id));
 
 	tasks->failed |= !value;
 	return value;
@@ -44,9 +44,9 @@ static struct thread *live_thread(struct tasks *tasks, uint32_t pid, uint32_t ti
 void tasks_fork(struct tasks *tasks, struct task_ids ids, bool listed)
 {
 	const struct thread *parent =
-		table_get(&tasks->threads, &ids.parent_tid, sizeof(ids.parent_tid));
+		dict_get(&tasks->threads, &ids.parent_tid, sizeof(ids.parent_tid));
 	const struct space *from =
-		table_get(&tasks->spaces, &ids.parent_pid, sizeof(ids.parent_pid));
+		dict_get(&tasks->spaces, &ids.parent_pid, sizeof(ids.parent_pid));
 	struct thread *thread = live_thread(tasks, ids.pid, ids.tid);
 	struct space *space = entry(tasks, &tasks->spaces, ids.pid);
 
@@ -66,8 +66,8 @@ void tasks_fork(struct tasks *tasks, struct task_ids ids, bool listed)
 /* A task is still sampled for a moment after its exit record, so its mappings go later. */
 void tasks_exit(struct tasks *tasks, struct task_ids ids)
 {
-	struct thread *thread = table_get(&tasks->threads, &ids.tid, sizeof(ids.tid));
-	struct space *space = table_get(&tasks->spaces, &ids.pid, sizeof(ids.pid));
+	struct thread *thread = dict_get(&tasks->threads, &ids.tid, sizeof(ids.tid));
+	struct space *space = dict_get(&tasks->spaces, &ids.pid, sizeof(ids.pid));
 	uint32_t *oldest;
 
 	if (!thread || !thread->alive || !space)
@@ -76,7 +76,7 @@ void tasks_exit(struct tasks *tasks, struct task_ids ids)
 	if (space->threads && --space->threads)
 		return;
 	oldest = &tasks->ended[tasks->end_count++ % KEPT_AFTER_EXIT];
-	space = table_get(&tasks->spaces, oldest, sizeof(*oldest));
+	space = dict_get(&tasks->spaces, oldest, sizeof(*oldest));
 	if (space && !space->threads && *oldest != ids.pid)
 		vec_free(&space->regions);
 	*oldest = ids.pid;
@@ -131,7 +131,7 @@ void tasks_map(struct tasks *tasks, uint32_t pid, struct region region)
 
 static void name_of(const struct tasks *tasks, uint32_t tid, char name[NAME_SIZE])
 {
-	const struct thread *thread = table_get(&tasks->threads, &tid, sizeof(tid));
+	const struct thread *thread = dict_get(&tasks->threads, &tid, sizeof(tid));
 
 	if (thread && *thread->name)
 		memcpy(name, thread->name, NAME_SIZE);
@@ -141,7 +141,7 @@ static void name_of(const struct tasks *tasks, uint32_t tid, char name[NAME_SIZE
 
 void tasks_label(const struct tasks *tasks, struct task_key *key)
 {
-	bool has_leader = table_get(&tasks->threads, &key->pid, sizeof(key->pid));
+	bool has_leader = dict_get(&tasks->threads, &key->pid, sizeof(key->pid));
 
 	name_of(tasks, has_leader ? key->pid : key->tid, key->process);
 	name_of(tasks, key->tid, key->thread);
@@ -149,7 +149,7 @@ void tasks_label(const struct tasks *tasks, struct task_key *key)
 
 const struct space *tasks_space(struct tasks *tasks, uint32_t pid, bool in_user)
 {
-	struct space *space = table_get(&tasks->spaces, &pid, sizeof(pid));
+	struct space *space = dict_get(&tasks->spaces, &pid, sizeof(pid));
 	size_t kept = 0;
 
 	if (!space || !space->has_stale || !in_user)

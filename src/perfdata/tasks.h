@@ -1,7 +1,7 @@
 /* The recorded host's threads and their executable mappings, as they are at the present record. */
 #pragma once
 
-#include "base/table.h"
+#include "base/dict.h"
 #include "unwind/sample.h"
 
 #define KEPT_AFTER_EXIT 1024
@@ -20,8 +20,8 @@ struct space {
 
 /* Lack of memory shows in @failed. */
 struct tasks {
-	struct table threads; /* by tid */
-	struct table spaces;  /* by pid */
+	struct dict threads; /* by tid */
+	struct dict spaces;  /* by pid */
 	uint32_t ended[KEPT_AFTER_EXIT];
 	size_t end_count;
 	bool failed;

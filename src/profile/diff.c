@@ -24,7 +24,7 @@ static void measure_side(struct diff *diff, enum side which, uint32_t first, uin
 			diff->weights[diff->view.sample_paths.at[id]][which] +=
 				profile_amount(&diff->both, id)->weight;
 	/* Totals are those before the filters, or a focused function would always have 100%. */
-	for (uint32_t id = 0; id < table_count(&profile->samples); id++) {
+	for (uint32_t id = 0; id < dict_count(&profile->samples); id++) {
 		const struct amount *amount = profile_amount(profile, id);
 
 		side->samples += amount->count;
@@ -67,14 +67,14 @@ static int compare_rows(const void *left, const void *right)
 static struct error *add_rows(struct diff *diff)
 {
 	const struct view *view = &diff->view;
-	autofree uint32_t *visits = calloc(table_count(&view->frames) + 1, sizeof(*visits));
+	autofree uint32_t *visits = calloc(dict_count(&view->frames) + 1, sizeof(*visits));
 
-	if (!visits || !vec_reserve(&diff->rows, table_count(&view->frames) + 1))
+	if (!visits || !vec_reserve(&diff->rows, dict_count(&view->frames) + 1))
 		return error_nomem();
-	for (uint32_t id = 0; id < table_count(&view->frames); id++)
+	for (uint32_t id = 0; id < dict_count(&view->frames); id++)
 		diff->rows.at[diff->rows.len++] =
 			(struct diff_row){ .frame = view_frame(view, id) };
-	for (uint32_t id = 0; id < table_count(&view->paths); id++) {
+	for (uint32_t id = 0; id < dict_count(&view->paths); id++) {
 		size_t depth;
 		const struct view_step *path = view_path(view, id, &depth);
 
@@ -139,11 +139,11 @@ struct error *diff_build(struct diff *diff, const struct profile profiles[2],
 			&diff->both, &profiles[i],
 			&(struct copy_options){ .key = SIDE_KEY,
 						.value = i ? "after" : "before" }));
-		ends[i] = table_count(&diff->both.samples);
+		ends[i] = dict_count(&diff->both.samples);
 	}
 	TRY(filter_apply(options->filter, options->view, &diff->both));
 	TRY(view_build(&diff->view, &diff->both, options->view, VIEW_NAMES));
-	diff->weights = calloc(table_count(&diff->view.paths) + 1, sizeof(*diff->weights));
+	diff->weights = calloc(dict_count(&diff->view.paths) + 1, sizeof(*diff->weights));
 	if (!diff->weights)
 		return error_nomem();
 	for (int i = BEFORE; i <= AFTER; i++) {

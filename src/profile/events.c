@@ -44,10 +44,10 @@ uint32_t choice_add(struct event_choice *choice, const char *name, size_t len)
 	uint32_t id;
 
 	choice->seen.value_size = sizeof(uint64_t);
-	id = table_add(&choice->seen, name, len);
-	if (choice->chosen || id == TABLE_NONE)
+	id = dict_add(&choice->seen, name, len);
+	if (choice->chosen || id == DICT_NONE)
 		return id;
-	name = table_key(&choice->seen, id);
+	name = dict_key(&choice->seen, id);
 	if (choice->wanted ? event_is_named(name, choice->wanted) : !event_is_named(name, "dummy"))
 		choice->chosen = id + 1;
 	return id;
@@ -55,9 +55,9 @@ uint32_t choice_add(struct event_choice *choice, const char *name, size_t len)
 
 bool choice_takes(struct event_choice *choice, uint32_t id, uint64_t period)
 {
-	if (id == TABLE_NONE)
+	if (id == DICT_NONE)
 		return false;
-	++*(uint64_t *)table_value(&choice->seen, id);
+	++*(uint64_t *)dict_value(&choice->seen, id);
 	choice->weighed |= period && id + 1 == choice->chosen;
 	return id + 1 == choice->chosen;
 }
@@ -66,9 +66,9 @@ static const char *list_others(const struct event_choice *choice, struct buffer 
 {
 	size_t listed = 0;
 
-	for (uint32_t id = 0; id < table_count(&choice->seen); id++) {
-		uint64_t count = table_total(&choice->seen, id);
-		const char *name = table_key(&choice->seen, id);
+	for (uint32_t id = 0; id < dict_count(&choice->seen); id++) {
+		uint64_t count = dict_total(&choice->seen, id);
+		const char *name = dict_key(&choice->seen, id);
 
 		if (count && id + 1 != choice->chosen && listed++ < LISTED_EVENTS)
 			buffer_printf(list, "%s%" PRIu64 " of %.60s", list->len ? ", " : "", count,
@@ -82,15 +82,15 @@ static bool is_ambiguous(const struct event_choice *choice)
 {
 	size_t matches = 0;
 
-	for (uint32_t id = 0; id < table_count(&choice->seen); id++)
-		matches += event_is_named(table_key(&choice->seen, id), choice->wanted);
+	for (uint32_t id = 0; id < dict_count(&choice->seen); id++)
+		matches += event_is_named(dict_key(&choice->seen, id), choice->wanted);
 	return matches > 1;
 }
 
 struct error *choice_finish(const struct event_choice *choice, const char *input, warn_fn *warn,
 			    struct profile *profile)
 {
-	const char *name = choice->chosen ? table_key(&choice->seen, choice->chosen - 1) : "";
+	const char *name = choice->chosen ? dict_key(&choice->seen, choice->chosen - 1) : "";
 	autovec struct buffer list = { 0 };
 	const char *others = list_others(choice, &list);
 	char type[MAX_EVENT_NAME];
@@ -119,5 +119,5 @@ struct error *choice_finish(const struct event_choice *choice, const char *input
 
 void choice_free(struct event_choice *choice)
 {
-	table_free(&choice->seen);
+	dict_free(&choice->seen);
 }

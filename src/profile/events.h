@@ -6,7 +6,7 @@
 /* All zeroes but for @wanted. */
 struct event_choice {
 	const char *wanted; /* NULL for the first */
-	struct table seen;  /* names to their counts of samples */
+	struct dict seen;   /* names to their counts of samples */
 	uint32_t chosen;    /* an id in @seen, plus one */
 
 	bool weighed; /* the chosen one's samples have periods */

@@ -18,7 +18,7 @@ static bool key_matches(const struct filter *filter, const char *key, const char
 
 static void apply_where(const struct filter *filter, struct profile *profile)
 {
-	for (uint32_t id = 0; id < table_count(&profile->samples); id++) {
+	for (uint32_t id = 0; id < dict_count(&profile->samples); id++) {
 		uint32_t labels = profile_sample(profile, id)->labels;
 
 		vec_each(condition, &filter->where)
@@ -59,26 +59,26 @@ static bool passes(const struct filter *filter, const struct view *view, const u
 
 	while (depth--)
 		seen |= marks[path[depth].frame];
-	return seen == FOCUSED && table_total(&view->paths, id) >= filter->min_count;
+	return seen == FOCUSED && dict_total(&view->paths, id) >= filter->min_count;
 }
 
 static struct error *choose_paths(const struct filter *filter, struct view *view, bool *kept)
 {
-	autofree uint8_t *marks = calloc(table_count(&view->frames) + 1, 1);
+	autofree uint8_t *marks = calloc(dict_count(&view->frames) + 1, 1);
 	autovec VEC(struct ranked) ranked = { 0 };
 
-	if (!marks || !vec_reserve(&ranked, table_count(&view->paths) + 1))
+	if (!marks || !vec_reserve(&ranked, dict_count(&view->paths) + 1))
 		return error_nomem();
-	for (uint32_t id = 0; id < table_count(&view->frames); id++) {
+	for (uint32_t id = 0; id < dict_count(&view->frames); id++) {
 		const char *name = view_frame(view, id)->name;
 
 		marks[id] = (patterns_match(&filter->focus, name) ? FOCUSED : 0) |
 			    (patterns_match(&filter->ignore, name) ? IGNORED : 0);
 	}
-	for (uint32_t id = 0; id < table_count(&view->paths); id++)
+	for (uint32_t id = 0; id < dict_count(&view->paths); id++)
 		if (passes(filter, view, marks, id))
 			ranked.at[ranked.len++] =
-				(struct ranked){ table_total(&view->paths, id), id };
+				(struct ranked){ dict_total(&view->paths, id), id };
 	if (filter->top && ranked.len > filter->top) {
 		qsort_r(ranked.at, ranked.len, sizeof(*ranked.at), compare_paths, view);
 		ranked.len = filter->top;
@@ -99,12 +99,12 @@ struct error *filter_apply(const struct filter *filter, const struct view_option
 	if (!filter->focus.len && !filter->ignore.len && !filter->min_count && !filter->top)
 		return NULL;
 	TRY(view_build(&view, profile, &plain, VIEW_NAMES));
-	kept = calloc(table_count(&view.paths) + 1, sizeof(*kept));
+	kept = calloc(dict_count(&view.paths) + 1, sizeof(*kept));
 	if (!kept)
 		return error_nomem();
 	TRY(choose_paths(filter, &view, kept));
 	for (uint32_t id = 0; id < view.sample_paths.len; id++)
-		if (view.sample_paths.at[id] != TABLE_NONE && !kept[view.sample_paths.at[id]])
+		if (view.sample_paths.at[id] != DICT_NONE && !kept[view.sample_paths.at[id]])
 			*profile_amount(profile, id) = (struct amount){ 0 };
 	return NULL;
 }

@@ -11,7 +11,7 @@ struct grapher {
 	bool lines;
 	uint32_t *nodes; /* two for each frame: its first entry, and all later ones */
 	u32_vec visits;	 /* for each node, the last path that was in it, plus one */
-	struct table edges;
+	struct dict edges;
 };
 
 static const struct view_frame root_frame = { "[all]", "", "", FRAME_MARK, 0 };
@@ -33,7 +33,7 @@ static uint32_t node_for(struct grapher *grapher, uint32_t frame, bool again)
 static bool add_path(struct grapher *grapher, uint32_t id)
 {
 	struct graph *graph = grapher->graph;
-	uint64_t count = table_total(&graph->view.paths, id);
+	uint64_t count = dict_total(&graph->view.paths, id);
 	struct edge_key edge = { .caller = GRAPH_ROOT };
 	size_t depth;
 	const struct view_step *path = view_path(&graph->view, id, &depth);
@@ -48,7 +48,7 @@ static bool add_path(struct grapher *grapher, uint32_t id)
 			if (grapher->visits.at[edge.callee] != id + 1) {
 				grapher->visits.at[edge.callee] = id + 1;
 				graph->nodes.at[edge.callee].total += count;
-				table_tally(&grapher->edges, &edge, sizeof(edge), count);
+				dict_tally(&grapher->edges, &edge, sizeof(edge), count);
 			}
 			edge.caller = edge.callee;
 		}
@@ -56,7 +56,7 @@ static bool add_path(struct grapher *grapher, uint32_t id)
 	}
 	edge.callee = GRAPH_ROOT;
 	graph->nodes.at[edge.caller].self += count;
-	table_tally(&grapher->edges, &edge, sizeof(edge), count);
+	dict_tally(&grapher->edges, &edge, sizeof(edge), count);
 	return !grapher->edges.failed;
 }
 
@@ -78,7 +78,7 @@ static int compare_claims(const void *left, const void *right)
 static bool name_node(struct graph *graph, struct graph_node *node, struct buffer *name)
 {
 	const struct view_frame *frame = node->frame;
-	uint32_t known = table_count(&graph->names), id = TABLE_NONE;
+	uint32_t known = dict_count(&graph->names), id = DICT_NONE;
 
 	for (uint32_t attempt = 0; id != known; attempt++) {
 		name->len = 0;
@@ -95,11 +95,11 @@ static bool name_node(struct graph *graph, struct graph_node *node, struct buffe
 			buffer_printf(name, " #%u", known + attempt);
 		if (attempt)
 			buffer_byte(name, ']');
-		id = table_add(&graph->names, name->at, name->len);
-		if (id == TABLE_NONE || name->failed)
+		id = dict_add(&graph->names, name->at, name->len);
+		if (id == DICT_NONE || name->failed)
 			return false;
 	}
-	node->name = table_key(&graph->names, id);
+	node->name = dict_key(&graph->names, id);
 	return true;
 }
 
@@ -134,15 +134,15 @@ static bool connect(struct grapher *grapher)
 	if (!grapher->nodes || !vec_push(&grapher->visits, 0) ||
 	    !vec_push(&graph->nodes, (struct graph_node){ "", &root_frame, 0, graph->view.total }))
 		return false;
-	for (uint32_t id = 0; id < table_count(&graph->view.paths); id++)
-		if (table_total(&graph->view.paths, id) && !add_path(grapher, id))
+	for (uint32_t id = 0; id < dict_count(&graph->view.paths); id++)
+		if (dict_total(&graph->view.paths, id) && !add_path(grapher, id))
 			return false;
-	for (uint32_t id = 0; id < table_count(&grapher->edges); id++) {
-		const struct edge_key *key = table_key(&grapher->edges, id);
+	for (uint32_t id = 0; id < dict_count(&grapher->edges); id++) {
+		const struct edge_key *key = dict_key(&grapher->edges, id);
 
 		if (!vec_push(&graph->edges,
 			      (struct graph_edge){ key->caller, key->callee, key->line,
-						   table_total(&grapher->edges, id) }))
+						   dict_total(&grapher->edges, id) }))
 			return false;
 	}
 	vec_sort(&graph->edges, compare_edges);
@@ -152,24 +152,24 @@ static bool connect(struct grapher *grapher)
 struct error *graph_build(struct graph *graph, const struct profile *profile,
 			  const struct view_options *options, bool lines)
 {
-	struct grapher grapher = { .graph = graph, .lines = lines, .edges = TABLE_OF(uint64_t) };
+	struct grapher grapher = { .graph = graph, .lines = lines, .edges = DICT_OF(uint64_t) };
 	bool done;
 
 	*graph = (struct graph){ 0 };
 	TRY(view_build(&graph->view, profile, options, VIEW_LINES));
 	grapher.nodes =
-		calloc(2 * (size_t)table_count(&graph->view.frames) + 1, sizeof(*grapher.nodes));
+		calloc(2 * (size_t)dict_count(&graph->view.frames) + 1, sizeof(*grapher.nodes));
 	done = connect(&grapher);
 	free(grapher.nodes);
 	vec_free(&grapher.visits);
-	table_free(&grapher.edges);
+	dict_free(&grapher.edges);
 	return done ? NULL : error_nomem();
 }
 
 void graph_free(struct graph *graph)
 {
 	view_free(&graph->view);
-	table_free(&graph->names);
+	dict_free(&graph->names);
 	vec_free(&graph->nodes);
 	vec_free(&graph->edges);
 }

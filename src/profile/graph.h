@@ -23,7 +23,7 @@ struct graph_edge {
 
 struct graph {
 	struct view view;
-	struct table names;
+	struct dict names;
 	VEC(struct graph_node) nodes;
 	VEC(struct graph_edge) edges; /* sorted by caller, callee and line */
 };

@@ -19,10 +19,10 @@ size_t listing_leaf(const struct listing *listing, const struct view_step *path,
 static bool count_functions(struct listing *listing)
 {
 	const struct view *view = &listing->view;
-	autofree uint32_t *visits = calloc(table_count(&view->frames) + 1, sizeof(*visits));
+	autofree uint32_t *visits = calloc(dict_count(&view->frames) + 1, sizeof(*visits));
 
-	for (uint32_t id = 0; visits && id < table_count(&view->paths); id++) {
-		uint64_t count = table_total(&view->paths, id);
+	for (uint32_t id = 0; visits && id < dict_count(&view->paths); id++) {
+		uint64_t count = dict_total(&view->paths, id);
 		size_t depth;
 		const struct view_step *path = view_path(view, id, &depth);
 
@@ -51,19 +51,19 @@ static bool index_places(struct listing *listing)
 {
 	struct view *view = &listing->view;
 
-	if (!vec_reserve(&listing->by_frame, table_count(&view->places) + 1))
+	if (!vec_reserve(&listing->by_frame, dict_count(&view->places) + 1))
 		return false;
-	for (uint32_t id = 0; id < table_count(&view->places); id++) {
+	for (uint32_t id = 0; id < dict_count(&view->places); id++) {
 		const struct view_place *place = view_place(view, id);
 		struct listed_function *function = &listing->functions[place->frame];
 
 		listing->by_frame.at[listing->by_frame.len++] = id;
 		listing->frame_starts[place->frame + 1]++;
-		if (place->location != TABLE_NONE)
+		if (place->location != DICT_NONE)
 			function->object = listing_location(listing, place)->object;
 		function->has_code |= place->kind == FRAME_USER;
 	}
-	for (uint32_t id = 0; id < table_count(&view->frames); id++)
+	for (uint32_t id = 0; id < dict_count(&view->frames); id++)
 		listing->frame_starts[id + 1] += listing->frame_starts[id];
 	qsort_r(listing->by_frame.at, listing->by_frame.len, sizeof(uint32_t), compare_places,
 		view);
@@ -75,9 +75,9 @@ struct error *listing_build(struct listing *listing, const struct profile *profi
 {
 	size_t frames;
 
-	*listing = (struct listing){ .profile = profile, .files = TABLE_OF(struct listed_file) };
+	*listing = (struct listing){ .profile = profile, .files = DICT_OF(struct listed_file) };
 	TRY(view_build(&listing->view, profile, options, VIEW_PLACES));
-	frames = table_count(&listing->view.frames);
+	frames = dict_count(&listing->view.frames);
 	listing->functions = calloc(frames + 1, sizeof(*listing->functions));
 	listing->frame_starts = calloc(frames + 1, sizeof(*listing->frame_starts));
 	if (!listing->functions || !listing->frame_starts || !count_functions(listing) ||
@@ -92,8 +92,8 @@ void listing_free(struct listing *listing)
 	free(listing->functions);
 	free(listing->frame_starts);
 	vec_free(&listing->by_frame);
-	table_free(&listing->texts);
-	table_free(&listing->files);
+	dict_free(&listing->texts);
+	dict_free(&listing->files);
 	vec_free(&listing->lines);
 	vec_free(&listing->instructions);
 	vec_free(&listing->codes);
@@ -105,9 +105,9 @@ const char *listing_keep(struct listing *listing, const char *text)
 	uint32_t id;
 
 	text_clean(&clean, text);
-	id = table_add(&listing->texts, buffer_string(&clean), clean.len);
-	listing->failed |= id == TABLE_NONE || clean.failed;
-	return id == TABLE_NONE ? "" : table_key(&listing->texts, id);
+	id = dict_add(&listing->texts, buffer_string(&clean), clean.len);
+	listing->failed |= id == DICT_NONE || clean.failed;
+	return id == DICT_NONE ? "" : dict_key(&listing->texts, id);
 }
 
 struct file_key {
@@ -130,14 +130,14 @@ const struct listed_file *listing_file(const struct listing *listing, uint32_t o
 	struct file_key key;
 	size_t len = make_key(&key, object, path);
 
-	return table_get(&listing->files, &key, len);
+	return dict_get(&listing->files, &key, len);
 }
 
 struct listed_file *listing_add_file(struct listing *listing, uint32_t object, const char *path)
 {
 	struct file_key key;
 	size_t len = make_key(&key, object, path);
-	struct listed_file *file = table_put(&listing->files, &key, len);
+	struct listed_file *file = dict_put(&listing->files, &key, len);
 
 	listing->failed |= !file;
 	return file;

@@ -40,8 +40,8 @@ struct listing {
 	u32_vec by_frame;		   /* the places, by frame, then file, then line */
 	uint32_t *frame_starts;		   /* in @by_frame, for each frame and one more */
 
-	struct table texts;
-	struct table files; /* object and path to struct listed_file */
+	struct dict texts;
+	struct dict files; /* object and path to struct listed_file */
 	string_vec lines;
 	VEC(struct listed_instruction) instructions;
 	VEC(struct listed_code) codes;

@@ -82,7 +82,7 @@ static void copy_sample(struct copier *copier, uint32_t id)
 	const uint32_t *stack = profile_stack(copier->from, sample->stack, &depth);
 
 	for (copier->stack.len = 0; depth--; stack++) {
-		if (copier->options->locations && copier->options->locations[*stack] == TABLE_NONE)
+		if (copier->options->locations && copier->options->locations[*stack] == DICT_NONE)
 			continue;
 		if (!copier->locations[*stack])
 			copier->locations[*stack] = copy_location(copier, *stack) + 1;
@@ -98,11 +98,10 @@ static void copy_sample(struct copier *copier, uint32_t id)
 struct error *profile_copy_samples(struct profile *to, const struct profile *from,
 				   const struct copy_options *options)
 {
-	autofree uint32_t *locations =
-		calloc(table_count(&from->locations) + 1, sizeof(*locations));
-	autofree uint32_t *labels = calloc(table_count(&from->label_sets) + 1, sizeof(*labels));
+	autofree uint32_t *locations = calloc(dict_count(&from->locations) + 1, sizeof(*locations));
+	autofree uint32_t *labels = calloc(dict_count(&from->label_sets) + 1, sizeof(*labels));
 	struct copier copier = { to, from, options, locations, labels, { 0 } };
-	uint32_t end = options->end ? options->end : table_count(&from->samples);
+	uint32_t end = options->end ? options->end : dict_count(&from->samples);
 
 	if (!locations || !labels)
 		return error_nomem();
@@ -137,7 +136,7 @@ struct error *profile_replace_locations(struct profile *profile, const uint32_t 
 
 struct error *profile_trim(struct profile *profile, enum trim what)
 {
-	uint32_t count = table_count(&profile->locations);
+	uint32_t count = dict_count(&profile->locations);
 	autofree uint32_t *kept = calloc(count + 1, sizeof(*kept));
 
 	if (!kept)
@@ -147,7 +146,7 @@ struct error *profile_trim(struct profile *profile, enum trim what)
 		const struct profile_location *location = profile_location(profile, id, &lines);
 
 		if (what & (location->kind == FRAME_KERNEL ? TRIM_KERNEL : TRIM_USER))
-			kept[id] = TABLE_NONE;
+			kept[id] = DICT_NONE;
 		else
 			kept[id] = what & TRIM_INLINED ?
 					   profile_add_location(profile, location,
@@ -167,7 +166,7 @@ struct error *profile_set_rate(struct profile *profile, uint64_t period)
 {
 	if (__builtin_mul_overflow(profile->added, period, &profile->added))
 		profile->added = UINT64_MAX;
-	for (uint32_t id = 0; id < table_count(&profile->samples); id++)
+	for (uint32_t id = 0; id < dict_count(&profile->samples); id++)
 		profile_amount(profile, id)->weight *= period;
 	profile->period = period;
 	profile_set_unit(profile, "cpu", "nanoseconds");
@@ -204,7 +203,7 @@ static bool note_time(struct merger *merger, const struct profile *profile)
 /* An empty text file says nothing of its unit or time. */
 static bool says_nothing(const struct profile *profile)
 {
-	return profile_is_bare(profile) && !table_count(&profile->samples);
+	return profile_is_bare(profile) && !dict_count(&profile->samples);
 }
 
 struct error *merger_add(struct merger *merger, struct profile *profile, const char *name)
@@ -224,8 +223,8 @@ struct error *merger_add(struct merger *merger, struct profile *profile, const c
 	}
 	TRY(profiles_agree(sum, merger->first, profile, name));
 	/* The finest period, so that no sample is rounded away. */
-	if (!table_count(&sum->samples) ||
-	    (table_count(&profile->samples) && profile->period < sum->period))
+	if (!dict_count(&sum->samples) ||
+	    (dict_count(&profile->samples) && profile->period < sum->period))
 		sum->period = profile->period;
 	sum->unsampled |= profile->unsampled;
 	sum->lost += profile->lost;

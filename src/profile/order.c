@@ -53,11 +53,11 @@ struct error *view_order(const struct view *view, const struct spellings *spelli
 	autovec VEC(struct run) runs = { 0 };
 	unsigned int bits;
 
-	if (!highest || !vec_reserve(paths, table_count(&view->paths) + 1) ||
-	    !vec_push(&runs, (struct run){ 0, table_count(&view->paths), 0 }))
+	if (!highest || !vec_reserve(paths, dict_count(&view->paths) + 1) ||
+	    !vec_push(&runs, (struct run){ 0, dict_count(&view->paths), 0 }))
 		return error_nomem();
 	bits = 32 - __builtin_clz(highest);
-	for (uint32_t id = 0; id < table_count(&view->paths); id++) {
+	for (uint32_t id = 0; id < dict_count(&view->paths); id++) {
 		size_t depth;
 		const struct view_step *steps = view_path(view, id, &depth);
 

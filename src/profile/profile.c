@@ -6,30 +6,30 @@
 
 #define MAX_COMMENTS 256
 
-static uint32_t intern(struct profile *profile, struct table *table, const void *key, size_t len)
+static uint32_t intern(struct profile *profile, struct dict *table, const void *key, size_t len)
 {
-	uint32_t id = table_add(table, key, len);
+	uint32_t id = dict_add(table, key, len);
 
-	profile->failed |= id == TABLE_NONE;
-	return id == TABLE_NONE ? 0 : id;
+	profile->failed |= id == DICT_NONE;
+	return id == DICT_NONE ? 0 : id;
 }
 
 void profile_init(struct profile *profile)
 {
-	*profile = (struct profile){ .samples = TABLE_OF(struct amount), .period = 1 };
+	*profile = (struct profile){ .samples = DICT_OF(struct amount), .period = 1 };
 	profile_add_object(profile, "", "", false);
 	profile_set_unit(profile, "samples", "samples");
 }
 
 void profile_free(struct profile *profile)
 {
-	table_free(&profile->strings);
-	table_free(&profile->objects);
-	table_free(&profile->functions);
-	table_free(&profile->locations);
-	table_free(&profile->stacks);
-	table_free(&profile->label_sets);
-	table_free(&profile->samples);
+	dict_free(&profile->strings);
+	dict_free(&profile->objects);
+	dict_free(&profile->functions);
+	dict_free(&profile->locations);
+	dict_free(&profile->stacks);
+	dict_free(&profile->label_sets);
+	dict_free(&profile->samples);
 	vec_free(&profile->comments);
 	vec_free(&profile->scratch);
 }
@@ -113,7 +113,7 @@ void profile_add_sample(struct profile *profile, uint32_t stack, uint32_t labels
 			struct amount amount)
 {
 	const struct profile_sample sample = { stack, labels };
-	struct amount *total = table_put(&profile->samples, &sample, sizeof(sample));
+	struct amount *total = dict_put(&profile->samples, &sample, sizeof(sample));
 
 	if (__builtin_add_overflow(profile->added, MAX(amount.count, amount.weight),
 				   &profile->added))
@@ -179,7 +179,7 @@ const char *profile_label(const struct profile *profile, uint32_t labels, const 
 
 bool profile_has_label(const struct profile *profile, const char *key)
 {
-	for (uint32_t id = 0; id < table_count(&profile->label_sets); id++)
+	for (uint32_t id = 0; id < dict_count(&profile->label_sets); id++)
 		if (profile_label(profile, id, key))
 			return true;
 	return false;
@@ -189,7 +189,7 @@ struct amount profile_total(const struct profile *profile)
 {
 	struct amount total = { 0 };
 
-	for (uint32_t id = 0; id < table_count(&profile->samples); id++) {
+	for (uint32_t id = 0; id < dict_count(&profile->samples); id++) {
 		total.count += profile_amount(profile, id)->count;
 		total.weight += profile_amount(profile, id)->weight;
 	}
@@ -200,7 +200,7 @@ uint64_t profile_busy_weight(const struct profile *profile)
 {
 	uint64_t weight = 0;
 
-	for (uint32_t id = 0; id < table_count(&profile->samples); id++) {
+	for (uint32_t id = 0; id < dict_count(&profile->samples); id++) {
 		const char *process =
 			profile_label(profile, profile_sample(profile, id)->labels, "process");
 
@@ -265,5 +265,5 @@ bool profile_has_samples(const struct profile *profile)
 	struct error *error = profile_check(profile);
 
 	error_free(error);
-	return !error && table_count(&profile->samples);
+	return !error && dict_count(&profile->samples);
 }

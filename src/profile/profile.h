@@ -6,8 +6,8 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/dict.h"
 #include "base/error.h"
-#include "base/table.h"
 
 #define TRUNCATED_NAME "[truncated]"
 #define OFF_CPU_NAME "[off-cpu]"
@@ -64,10 +64,10 @@ struct amount {
 };
 
 struct profile {
-	struct table strings, objects, functions, locations;
-	struct table stacks;	 /* arrays of locations, leaf first */
-	struct table label_sets; /* arrays of struct profile_label */
-	struct table samples;	 /* struct profile_sample to struct amount */
+	struct dict strings, objects, functions, locations;
+	struct dict stacks;	/* arrays of locations, leaf first */
+	struct dict label_sets; /* arrays of struct profile_label */
+	struct dict samples;	/* struct profile_sample to struct amount */
 	u32_vec comments;
 	struct buffer scratch;
 
@@ -115,53 +115,53 @@ void profile_take_mean_period(struct profile *profile);
 
 static inline const char *profile_string(const struct profile *profile, uint32_t id)
 {
-	return table_key(&profile->strings, id);
+	return dict_key(&profile->strings, id);
 }
 
 static inline const struct profile_object *profile_object(const struct profile *profile,
 							  uint32_t id)
 {
-	return table_key(&profile->objects, id);
+	return dict_key(&profile->objects, id);
 }
 
 static inline const struct profile_function *profile_function(const struct profile *profile,
 							      uint32_t id)
 {
-	return table_key(&profile->functions, id);
+	return dict_key(&profile->functions, id);
 }
 
 static inline const struct profile_location *profile_location(const struct profile *profile,
 							      uint32_t id, size_t *lines)
 {
-	*lines = (table_key_len(&profile->locations, id) - sizeof(struct profile_location)) /
+	*lines = (dict_key_len(&profile->locations, id) - sizeof(struct profile_location)) /
 		 sizeof(struct profile_line);
-	return table_key(&profile->locations, id);
+	return dict_key(&profile->locations, id);
 }
 
 static inline const uint32_t *profile_stack(const struct profile *profile, uint32_t id,
 					    size_t *depth)
 {
-	*depth = table_key_len(&profile->stacks, id) / sizeof(uint32_t);
-	return table_key(&profile->stacks, id);
+	*depth = dict_key_len(&profile->stacks, id) / sizeof(uint32_t);
+	return dict_key(&profile->stacks, id);
 }
 
 static inline const struct profile_label *profile_labels(const struct profile *profile, uint32_t id,
 							 size_t *count)
 {
-	*count = table_key_len(&profile->label_sets, id) / sizeof(struct profile_label);
-	return table_key(&profile->label_sets, id);
+	*count = dict_key_len(&profile->label_sets, id) / sizeof(struct profile_label);
+	return dict_key(&profile->label_sets, id);
 }
 
 static inline const struct profile_sample *profile_sample(const struct profile *profile,
 							  uint32_t id)
 {
-	return table_key(&profile->samples, id);
+	return dict_key(&profile->samples, id);
 }
 
 /* A sample that a filter has dropped keeps its id, with an amount of zero. */
 static inline struct amount *profile_amount(const struct profile *profile, uint32_t id)
 {
-	return table_value(&profile->samples, id);
+	return dict_value(&profile->samples, id);
 }
 
 /* The value of the label @key in a set, or NULL. */

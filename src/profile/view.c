@@ -45,9 +45,9 @@ static const char *clean(struct viewer *viewer, const char *text, const char *su
 	viewer->text.len = 0;
 	text_clean(&viewer->text, text);
 	buffer_text(&viewer->text, suffix);
-	id = table_add(&viewer->view->texts, viewer->text.at, viewer->text.len);
-	viewer->failed |= id == TABLE_NONE || viewer->text.failed;
-	return id == TABLE_NONE ? "" : table_key(&viewer->view->texts, id);
+	id = dict_add(&viewer->view->texts, viewer->text.at, viewer->text.len);
+	viewer->failed |= id == DICT_NONE || viewer->text.failed;
+	return id == DICT_NONE ? "" : dict_key(&viewer->view->texts, id);
 }
 
 static const char *suffix_of(const struct viewer *viewer, enum frame_kind kind)
@@ -74,12 +74,12 @@ static void add_step(struct viewer *viewer, struct view_frame raw, uint32_t line
 		lines && raw.kind == FRAME_GROUP,
 		lines ? raw.first_line : 0,
 		/* Two builds at one path must not share their addresses. */
-		places && location != TABLE_NONE ?
+		places && location != DICT_NONE ?
 			profile_location(viewer->profile, location, &count)->object :
 			0,
 	};
-	uint32_t id = table_add(&viewer->view->frames, key, sizeof(key));
-	struct view_frame *frame = table_value(&viewer->view->frames, id);
+	uint32_t id = dict_add(&viewer->view->frames, key, sizeof(key));
+	struct view_frame *frame = dict_value(&viewer->view->frames, id);
 	struct view_step step = { .frame = id };
 
 	if (frame && !frame->name)
@@ -90,9 +90,9 @@ static void add_step(struct viewer *viewer, struct view_frame raw, uint32_t line
 	if (frame && !*frame->file)
 		frame->file = file;
 	if (places)
-		step.place = table_add(&viewer->view->places,
-				       &(struct view_place){ file, id, line, location, raw.kind },
-				       sizeof(struct view_place));
+		step.place = dict_add(&viewer->view->places,
+				      &(struct view_place){ file, id, line, location, raw.kind },
+				      sizeof(struct view_place));
 	else if (frame && lines && frame->file == file)
 		step.line = line;
 	viewer->failed |= !frame || viewer->view->places.failed || !vec_push(&viewer->steps, step);
@@ -141,7 +141,7 @@ static void add_groups(struct viewer *viewer, uint32_t labels)
 		if (!value)
 			value = !strcmp(*key, "container") || !strcmp(*key, "pod") ? "[host]" : "";
 		add_step(viewer, (struct view_frame){ value, "", "", FRAME_GROUP, 0 }, 0,
-			 TABLE_NONE);
+			 DICT_NONE);
 	}
 }
 
@@ -167,8 +167,7 @@ static void extend(struct viewer *viewer, step_vec *path, struct span *spans, ui
 static void add_empty(struct viewer *viewer, uint32_t unused)
 {
 	(void)unused;
-	add_step(viewer, (struct view_frame){ "[no frames]", "", "", FRAME_MARK, 0 }, 0,
-		 TABLE_NONE);
+	add_step(viewer, (struct view_frame){ "[no frames]", "", "", FRAME_MARK, 0 }, 0, DICT_NONE);
 }
 
 /* What is left over is carried on, so that rounding has no bias. */
@@ -207,7 +206,7 @@ static uint32_t path_of(struct viewer *viewer, const struct profile_sample *samp
 		extend(viewer, path, viewer->locations, stack[depth], add_location);
 	if (!path->len)
 		extend(viewer, path, &viewer->empty, 0, add_empty);
-	id = table_add(&viewer->view->paths, path->at, path->len * sizeof(*path->at));
+	id = dict_add(&viewer->view->paths, path->at, path->len * sizeof(*path->at));
 	*known = (struct known_path){ sample->labels, id + 1 };
 	return id;
 }
@@ -217,23 +216,22 @@ static void add_samples(struct viewer *viewer)
 	const struct profile *profile = viewer->profile;
 	struct view *view = viewer->view;
 
-	for (uint32_t id = 0; id < table_count(&profile->samples) && !viewer->failed; id++) {
+	for (uint32_t id = 0; id < dict_count(&profile->samples) && !viewer->failed; id++) {
 		const struct amount *amount = profile_amount(profile, id);
 		uint64_t count = viewer->detail == VIEW_NAMES ? amount->weight :
 								count_off(viewer, amount->weight);
 		uint32_t path_id =
-			amount->count ? path_of(viewer, profile_sample(profile, id)) : TABLE_NONE;
+			amount->count ? path_of(viewer, profile_sample(profile, id)) : DICT_NONE;
 
-		if (path_id != TABLE_NONE)
-			*(uint64_t *)table_value(&view->paths, path_id) += count;
+		if (path_id != DICT_NONE)
+			*(uint64_t *)dict_value(&view->paths, path_id) += count;
 		viewer->failed |= view->paths.failed || !vec_push(&view->sample_paths, path_id);
 		if (viewer->detail == VIEW_PLACES)
 			viewer->failed |= !vec_push(&view->sample_counts, count);
 	}
 	/* Rounded by path, the counts do not depend on how finely the samples were told apart. */
-	for (uint32_t id = 0; viewer->detail == VIEW_NAMES && id < table_count(&view->paths);
-	     id++) {
-		uint64_t *total = table_value(&view->paths, id);
+	for (uint32_t id = 0; viewer->detail == VIEW_NAMES && id < dict_count(&view->paths); id++) {
+		uint64_t *total = dict_value(&view->paths, id);
 
 		*total = count_off(viewer, *total);
 	}
@@ -243,15 +241,14 @@ struct error *view_build(struct view *view, const struct profile *profile,
 			 const struct view_options *options, enum view_detail detail)
 {
 	autofree struct span *locations =
-		calloc(table_count(&profile->locations) + 1, sizeof(*locations));
+		calloc(dict_count(&profile->locations) + 1, sizeof(*locations));
 	autofree struct span *groups =
-		calloc(table_count(&profile->label_sets) + 1, sizeof(*groups));
+		calloc(dict_count(&profile->label_sets) + 1, sizeof(*groups));
 	autofree struct known_step *known =
-		detail == VIEW_NAMES ?
-			calloc(table_count(&profile->functions) + 1, sizeof(*known)) :
-			NULL;
+		detail == VIEW_NAMES ? calloc(dict_count(&profile->functions) + 1, sizeof(*known)) :
+				       NULL;
 	autofree struct known_path *paths =
-		calloc(table_count(&profile->stacks) + 1, sizeof(*paths));
+		calloc(dict_count(&profile->stacks) + 1, sizeof(*paths));
 	struct viewer viewer = { .view = view,
 				 .profile = profile,
 				 .options = options,
@@ -261,7 +258,7 @@ struct error *view_build(struct view *view, const struct profile *profile,
 				 .groups = groups,
 				 .paths = paths };
 
-	*view = (struct view){ .frames = TABLE_OF(struct view_frame), .paths = TABLE_OF(uint64_t) };
+	*view = (struct view){ .frames = DICT_OF(struct view_frame), .paths = DICT_OF(uint64_t) };
 	if (!locations || !groups || !paths || (detail == VIEW_NAMES && !known))
 		return error_nomem();
 	add_samples(&viewer);
@@ -273,10 +270,10 @@ struct error *view_build(struct view *view, const struct profile *profile,
 
 void view_free(struct view *view)
 {
-	table_free(&view->texts);
-	table_free(&view->frames);
-	table_free(&view->paths);
+	dict_free(&view->texts);
+	dict_free(&view->frames);
+	dict_free(&view->paths);
 	vec_free(&view->sample_paths);
-	table_free(&view->places);
+	dict_free(&view->places);
 	vec_free(&view->sample_counts);
 }

@@ -36,19 +36,19 @@ struct view_step {
 struct view_place {
 	const char *file;
 	uint32_t frame, line;
-	uint32_t location;    /* the profile's; TABLE_NONE for a frame that has none */
+	uint32_t location;    /* the profile's; DICT_NONE for a frame that has none */
 	enum frame_kind kind; /* a function may be inlined in one place and not in another */
 };
 
 struct view {
-	struct table texts;
-	struct table frames;  /* the values are struct view_frame */
-	struct table paths;   /* arrays of struct view_step, to a count */
-	u32_vec sample_paths; /* each sample's path; TABLE_NONE for one that was dropped */
+	struct dict texts;
+	struct dict frames;   /* the values are struct view_frame */
+	struct dict paths;    /* arrays of struct view_step, to a count */
+	u32_vec sample_paths; /* each sample's path; DICT_NONE for one that was dropped */
 	uint64_t total;
 
 	/* With VIEW_PLACES only. */
-	struct table places; /* the keys are struct view_place */
+	struct dict places; /* the keys are struct view_place */
 	u64_vec sample_counts;
 };
 
@@ -59,17 +59,17 @@ void view_free(struct view *view);
 
 static inline const struct view_frame *view_frame(const struct view *view, uint32_t id)
 {
-	return table_value(&view->frames, id);
+	return dict_value(&view->frames, id);
 }
 
 static inline const struct view_place *view_place(const struct view *view, uint32_t id)
 {
-	return table_key(&view->places, id);
+	return dict_key(&view->places, id);
 }
 
 /* A path has at least one step. */
 static inline const struct view_step *view_path(const struct view *view, uint32_t id, size_t *depth)
 {
-	*depth = table_key_len(&view->paths, id) / sizeof(struct view_step);
-	return table_key(&view->paths, id);
+	*depth = dict_key_len(&view->paths, id) / sizeof(struct view_step);
+	return dict_key(&view->paths, id);
 }

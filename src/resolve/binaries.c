@@ -15,7 +15,7 @@ struct error *binaries_init(struct binaries *binaries, const struct naming_optio
 {
 	*binaries = (struct binaries){ .options = options,
 				       .warn = warn,
-				       .files = TABLE_OF(struct binary),
+				       .files = DICT_OF(struct binary),
 				       .max_bytes = UINT64_MAX };
 	return jobs_init(&binaries->jobs, options);
 }
@@ -23,30 +23,30 @@ struct error *binaries_init(struct binaries *binaries, const struct naming_optio
 void binaries_free(struct binaries *binaries)
 {
 	jobs_free(&binaries->jobs);
-	for (uint32_t i = 0; i < table_count(&binaries->files); i++) {
-		struct binary *binary = table_value(&binaries->files, i);
+	for (uint32_t i = 0; i < dict_count(&binaries->files); i++) {
+		struct binary *binary = dict_value(&binaries->files, i);
 
 		close_fd(&binary->fd);
 		close_fd(&binary->root);
 	}
-	table_free(&binaries->files);
+	dict_free(&binaries->files);
 	blobs_free(&binaries->bytes);
-	table_free(&binaries->complained);
+	dict_free(&binaries->complained);
 	name_cache_clear(&binaries->names);
 }
 
 struct binary *binaries_find(const struct binaries *binaries, uint64_t id)
 {
-	return table_get(&binaries->files, &id, sizeof(id));
+	return dict_get(&binaries->files, &id, sizeof(id));
 }
 
 void binaries_complain(struct binaries *binaries, const struct binary *binary, const char *cost,
 		       const char *why)
 {
-	uint32_t before = table_count(&binaries->complained);
+	uint32_t before = dict_count(&binaries->complained);
 
 	if (before > MAX_COMPLAINTS ||
-	    table_add(&binaries->complained, binary->path, strlen(binary->path)) != before)
+	    dict_add(&binaries->complained, binary->path, strlen(binary->path)) != before)
 		return;
 	if (before < MAX_COMPLAINTS)
 		warn_with(binaries->warn, "%s: %s; %s", binary->path, why, cost);
@@ -78,24 +78,24 @@ static void hold(struct binary *binary, int *fd, int *root)
 }
 
 struct binary *binaries_enter(struct binaries *binaries, uint64_t id,
-			      const struct sighting *sighting)
+			      const struct mapped_file *mapped)
 {
-	struct binary *binary = table_put(&binaries->files, &id, sizeof(id));
+	struct binary *binary = dict_put(&binaries->files, &id, sizeof(id));
 
 	if (binary && binary->state == BINARY_UNSEEN) {
 		binary->id = id;
-		binary->path = blobs_keep(&binaries->bytes, sighting->path, strlen(sighting->path));
-		binary->in_root = sighting->in_root;
+		binary->path = blobs_keep(&binaries->bytes, mapped->path, strlen(mapped->path));
+		binary->in_root = mapped->in_root;
 		binary->build_id = "";
 		binary->fd = binary->root = -1;
 		binary->last_used = now_ns();
-		memcpy(binary->pids, sighting->pids, sizeof(binary->pids));
+		memcpy(binary->pids, mapped->pids, sizeof(binary->pids));
 	}
 	return binaries->bytes.failed ? NULL : binary;
 }
 
 static struct error *announce(struct binaries *binaries, const struct binary *binary,
-			      enum file_state state, struct cursor table)
+			      enum table_state state, struct cursor table)
 {
 	const struct binary_listener *listener = &binaries->listener;
 
@@ -115,7 +115,7 @@ static struct error *load_failed(struct binaries *binaries, struct binary *binar
 	}
 	binary->state = BINARY_UNUSABLE;
 	binary->failed_at = now_ns();
-	return announce(binaries, binary, FILE_READY, cursor_over(NULL, 0));
+	return announce(binaries, binary, TABLE_READY, cursor_over(NULL, 0));
 }
 
 static struct error *take_output(struct binaries *binaries, struct binary *binary,
@@ -124,7 +124,7 @@ static struct error *take_output(struct binaries *binaries, struct binary *binar
 	struct cursor *output = &result->output;
 	uint64_t flags = cursor_u64(output);
 	const char *build_id = cursor_string(output), *complaint = cursor_string(output);
-	struct cursor table = cursor_block(output), digest = cursor_block(output);
+	struct cursor table = cursor_block(output), symfile = cursor_block(output);
 	struct cursor runtime = cursor_block(output);
 
 	if (output->overrun)
@@ -133,68 +133,68 @@ static struct error *take_output(struct binaries *binaries, struct binary *binar
 			&(struct job_reply){ .status = JOB_FAILED,
 					     .why = "its parser's answer is cut short" });
 	binary->state = flags & LOADED_ELF ? BINARY_LOADED : BINARY_UNUSABLE;
-	if (binaries->bytes.bytes + digest.size > binaries->max_bytes) {
-		binary->lacks_symbols = digest.size;
+	if (binaries->bytes.bytes + symfile.size > binaries->max_bytes) {
+		binary->lacks_symbols = symfile.size;
 		binaries->crowded = true;
 		binary->state = BINARY_UNUSABLE;
 		complaint = "its symbols do not fit in a quarter of --max-memory";
-		digest.size = 0;
+		symfile.size = 0;
 	}
 	cursor_read(&runtime, &binary->runtime, sizeof(binary->runtime));
 	binary->owner = result->reply.owner;
 	binary->build_id = blobs_keep(&binaries->bytes, build_id, strlen(build_id));
-	binary->digest =
-		cursor_over(blobs_keep(&binaries->bytes, digest.data, digest.size), digest.size);
+	binary->symfile =
+		cursor_over(blobs_keep(&binaries->bytes, symfile.data, symfile.size), symfile.size);
 	snprintf(binary->trouble, sizeof(binary->trouble), "%s", complaint);
 	if (binaries->bytes.failed)
 		return error_nomem();
 	binary->has_dwarf = flags & LOADED_DWARF;
 	binary->keep = flags & (LOADED_KEEP_BINARY | LOADED_KEEP_ROOT);
 	hold(binary, &result->fds[JOB_FD_BINARY], &result->fds[JOB_FD_ROOT]);
-	return announce(binaries, binary, flags & LOADED_ELF ? FILE_READY : FILE_NOT_ELF, table);
+	return announce(binaries, binary, flags & LOADED_ELF ? TABLE_READY : TABLE_NOT_ELF, table);
 }
 
 static struct error *on_loaded(const struct job *job, struct job_result *result)
 {
-	const struct sighting *sighting = &job->request.sighting;
+	const struct mapped_file *mapped = &job->request.mapped;
 	struct binaries *binaries = job->context;
 	bool done = result->reply.status == JOB_DONE;
 	struct binary *binary;
 
-	if (!done && !sighting->id)
+	if (!done && !mapped->id)
 		return NULL;
-	binary = binaries_enter(binaries, sighting->id ? sighting->id : result->reply.id, sighting);
+	binary = binaries_enter(binaries, mapped->id ? mapped->id : result->reply.id, mapped);
 	if (!binary)
 		return error_nomem();
-	/* A guess and a sighting may have raced. */
+	/* A guess and a sample may have raced. */
 	if (binary->state >= BINARY_LOADED)
 		return NULL;
 	return done ? take_output(binaries, binary, result) :
 		      load_failed(binaries, binary, &result->reply);
 }
 
-struct error *binaries_sight(struct binaries *binaries, const struct sighting *sighting, int fd,
-			     int root)
+struct error *binaries_load(struct binaries *binaries, const struct mapped_file *mapped, int fd,
+			    int root)
 {
-	struct job job = { .request = { .kind = JOB_LOAD,
-					.time_limit = LOAD_TIME_LIMIT,
-					.sighting = *sighting },
-			   .binary = fd,
-			   .root = root,
-			   .optional = !sighting->id,
-			   .done = on_loaded,
-			   .context = binaries };
+	struct job job = {
+		.request = { .kind = JOB_LOAD, .time_limit = LOAD_TIME_LIMIT, .mapped = *mapped },
+		.binary = fd,
+		.root = root,
+		.optional = !mapped->id,
+		.done = on_loaded,
+		.context = binaries
+	};
 	struct binary *binary;
 
-	if (!sighting->id)
+	if (!mapped->id)
 		return jobs_add(&binaries->jobs, &job);
-	binary = binaries_enter(binaries, sighting->id, sighting);
+	binary = binaries_enter(binaries, mapped->id, mapped);
 	if (binary && binary->state == BINARY_UNSEEN) {
 		binary->state = BINARY_LOADING;
 		return jobs_add(&binaries->jobs, &job);
 	}
 	if (binary && binary->state == BINARY_LOADED) {
-		memcpy(binary->pids, sighting->pids, sizeof(binary->pids));
+		memcpy(binary->pids, mapped->pids, sizeof(binary->pids));
 		hold(binary, &fd, &root);
 	}
 	close_fd(&fd);
@@ -216,7 +216,8 @@ struct error *binaries_load_vdso(struct binaries *binaries)
 
 	if (fd < 0)
 		return error_os(errno, "copy the vDSO");
-	return binaries_sight(
-		binaries, &(struct sighting){ .id = FILE_VDSO, .path = VDSO_PATH, .vouched = true },
-		fd, -1);
+	return binaries_load(
+		binaries,
+		&(struct mapped_file){ .id = FILE_VDSO, .path = VDSO_PATH, .vouched = true }, fd,
+		-1);
 }

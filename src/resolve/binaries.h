@@ -17,9 +17,9 @@ struct binary {
 	enum binary_state state;
 	uint32_t attempts;
 	uint64_t id;
-	uint32_t pids[3], in_root, owner; /* as in struct sighting and struct job_reply */
+	uint32_t pids[3], in_root, owner; /* as in struct mapped_file and struct job_reply */
 	const char *path, *build_id;	  /* never NULL */
-	struct cursor digest;
+	struct cursor symfile;
 	struct runtime_info runtime;
 	int fd, root;  /* kept only if naming will read through them, else -1 */
 	uint32_t keep; /* which of the two those are, as LOADED_KEEP_* */
@@ -42,9 +42,9 @@ static inline bool binary_is_starved(const struct binary *binary)
 /* Whom to tell of loaded files. */
 struct binary_listener {
 	/* @table is a struct table_header and its words; it is empty if there is none. */
-	struct error *(*loaded)(void *context, uint64_t id, enum file_state state,
+	struct error *(*loaded)(void *context, uint64_t id, enum table_state state,
 				struct cursor table);
-	/* The file was not found: its next sighting should be reported again. */
+	/* The file was not found: it should be reported again at its next sample. */
 	void (*missed)(void *context, uint64_t id);
 	/* A retired file is in use again. */
 	struct error *(*revived)(void *context, uint64_t id);
@@ -56,11 +56,11 @@ struct binaries {
 	const struct naming_options *options;
 	struct binary_listener listener;
 	warn_fn *warn;
-	struct table files;	 /* id to struct binary */
-	struct blobs bytes;	 /* paths, build ids and digests, each once */
-	struct table complained; /* the paths that were warned of */
+	struct dict files;	/* id to struct binary */
+	struct blobs bytes;	/* paths, build ids and symfiles, each once */
+	struct dict complained; /* the paths that were warned of */
 	struct name_cache names;
-	uint64_t max_bytes; /* of digests */
+	uint64_t max_bytes; /* of symfiles */
 	bool crowded;	    /* one has not fitted */
 };
 
@@ -71,17 +71,17 @@ void binaries_free(struct binaries *binaries);
 
 /*
  * Has the file loaded, unless it is known. Takes @fd and @root, which are O_PATH or -1. A
- * sighting without an id is a guess at what will run, and waits for the others.
+ * file without an id is a guess at what will run, and waits for the others.
  */
-struct error *binaries_sight(struct binaries *binaries, const struct sighting *sighting, int fd,
-			     int root);
+struct error *binaries_load(struct binaries *binaries, const struct mapped_file *mapped, int fd,
+			    int root);
 struct error *binaries_load_vdso(struct binaries *binaries);
 /* A copy of our own vDSO, or -1. */
 int binaries_open_vdso(void);
 /* The entry for @id, made if need be, without loading anything. NULL when memory runs out. */
 struct binary *binaries_enter(struct binaries *binaries, uint64_t id,
-			      const struct sighting *sighting);
-/* NULL for a file that was never sighted. */
+			      const struct mapped_file *mapped);
+/* NULL for a file that was never seen. */
 struct binary *binaries_find(const struct binaries *binaries, uint64_t id);
 /* Notes that samples lie in it. */
 struct error *binaries_use(struct binaries *binaries, struct binary *binary);

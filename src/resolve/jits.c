@@ -20,7 +20,7 @@ void jits_init(struct jits *jits, struct jobs *jobs, warn_fn *warn)
 	*jits = (struct jits){ .jobs = jobs,
 			       .warn = warn,
 			       .max_bytes = MAX_BYTES,
-			       .processes = TABLE_OF(struct jit_process) };
+			       .processes = DICT_OF(struct jit_process) };
 }
 
 static void release(struct jit_process *process)
@@ -37,16 +37,16 @@ static void drop_map(struct jits *jits, struct jit_process *process)
 
 void jits_free(struct jits *jits)
 {
-	for (uint32_t i = 0; i < table_count(&jits->processes); i++) {
-		release(table_value(&jits->processes, i));
-		drop_map(jits, table_value(&jits->processes, i));
+	for (uint32_t i = 0; i < dict_count(&jits->processes); i++) {
+		release(dict_value(&jits->processes, i));
+		drop_map(jits, dict_value(&jits->processes, i));
 	}
-	table_free(&jits->processes);
+	dict_free(&jits->processes);
 }
 
 static struct jit_process *find(const struct jits *jits, uint64_t id)
 {
-	return table_get(&jits->processes, &id, sizeof(id));
+	return dict_get(&jits->processes, &id, sizeof(id));
 }
 
 static void complain(struct jits *jits, struct jit_process *process, const char *why)
@@ -114,7 +114,7 @@ static bool has_new_samples(const struct jit_process *process)
 static struct error *on_read(const struct job *job, struct job_result *result)
 {
 	struct jits *jits = job->context;
-	struct jit_process *process = find(jits, job->request.sighting.id);
+	struct jit_process *process = find(jits, job->request.mapped.id);
 	struct jit_answer answer;
 	bool dated;
 
@@ -151,7 +151,7 @@ static struct error *read_on(struct jits *jits, uint64_t id, struct jit_process 
 {
 	struct jit_request *request = &process->request;
 	struct job job = {
-		.request = { .kind = JOB_JIT, .time_limit = READ_TIME_LIMIT, .sighting.id = id },
+		.request = { .kind = JOB_JIT, .time_limit = READ_TIME_LIMIT, .mapped.id = id },
 		.done = on_read,
 		.context = jits,
 	};
@@ -168,9 +168,9 @@ static struct error *read_on(struct jits *jits, uint64_t id, struct jit_process 
 	return jobs_add(jits->jobs, &job);
 }
 
-struct error *jits_sight(struct jits *jits, uint64_t id, const struct jit_request *who, int root)
+struct error *jits_watch(struct jits *jits, uint64_t id, const struct jit_request *who, int root)
 {
-	struct jit_process *process = table_put(&jits->processes, &id, sizeof(id));
+	struct jit_process *process = dict_put(&jits->processes, &id, sizeof(id));
 	autoclose int given = root;
 	bool first;
 
@@ -181,7 +181,7 @@ struct error *jits_sight(struct jits *jits, uint64_t id, const struct jit_reques
 		*process = (struct jit_process){
 			.request = *who, .root = -1, .file = -1, .pause = FIRST_PAUSE
 		};
-		process->request.sighted = now_ns();
+		process->request.first_seen = now_ns();
 		process->request.boot_offset = jits->clocks.boot;
 		if (who->pid)
 			process->map.clock_shift =
@@ -202,23 +202,22 @@ struct error *jits_sight(struct jits *jits, uint64_t id, const struct jit_reques
 
 struct error *jits_poll(struct jits *jits, uint64_t now)
 {
-	for (uint32_t i = 0; i < table_count(&jits->processes); i++) {
-		struct jit_process *process = table_value(&jits->processes, i);
+	for (uint32_t i = 0; i < dict_count(&jits->processes); i++) {
+		struct jit_process *process = dict_value(&jits->processes, i);
 
 		/* One that holds descriptors is read until it is found to have ended. */
 		if (now >= process->read_began + process->pause &&
 		    (has_new_samples(process) || process->root >= 0))
-			TRY(read_on(jits, *(const uint64_t *)table_key(&jits->processes, i),
+			TRY(read_on(jits, *(const uint64_t *)dict_key(&jits->processes, i),
 				    process));
 	}
 	return NULL;
 }
 
-static struct error *wait_for(struct jits *jits, const struct table *ids)
+static struct error *wait_for(struct jits *jits, const struct dict *ids)
 {
-	for (uint32_t i = 0; i < table_count(ids); i++) {
-		const struct jit_process *process =
-			find(jits, *(const uint64_t *)table_key(ids, i));
+	for (uint32_t i = 0; i < dict_count(ids); i++) {
+		const struct jit_process *process = find(jits, *(const uint64_t *)dict_key(ids, i));
 
 		while (process && process->reading)
 			TRY(jobs_wait(jits->jobs));
@@ -226,11 +225,11 @@ static struct error *wait_for(struct jits *jits, const struct table *ids)
 	return NULL;
 }
 
-struct error *jits_catch_up(struct jits *jits, const struct table *ids)
+struct error *jits_catch_up(struct jits *jits, const struct dict *ids)
 {
 	TRY(wait_for(jits, ids));
-	for (uint32_t i = 0; i < table_count(ids); i++) {
-		uint64_t id = *(const uint64_t *)table_key(ids, i);
+	for (uint32_t i = 0; i < dict_count(ids); i++) {
+		uint64_t id = *(const uint64_t *)dict_key(ids, i);
 		struct jit_process *process = find(jits, id);
 
 		if (!process)
@@ -281,13 +280,13 @@ const char *jits_name(struct jits *jits, uint64_t jit, uint32_t more, uint64_t a
 	if (process->request.pid)
 		sampled = span_of(jits, jit, more, process->last_used);
 	name = jit_map_find(&process->map, address, sampled);
-	return name == TABLE_NONE ? NULL : table_key(&process->map.names, name);
+	return name == DICT_NONE ? NULL : dict_key(&process->map.names, name);
 }
 
 void jits_release(struct jits *jits, uint64_t time)
 {
-	for (uint32_t i = 0; i < table_count(&jits->processes); i++) {
-		struct jit_process *process = table_value(&jits->processes, i);
+	for (uint32_t i = 0; i < dict_count(&jits->processes); i++) {
+		struct jit_process *process = dict_value(&jits->processes, i);
 
 		if (process->held_since < time && !has_new_samples(process))
 			release(process);
@@ -324,6 +323,6 @@ struct error *jits_evict(struct jits *jits, uint64_t named, uint64_t idle)
 {
 	struct eviction eviction = { jits, named, idle, false };
 
-	table_retain(&jits->processes, keep_process, &eviction);
+	dict_retain(&jits->processes, keep_process, &eviction);
 	return eviction.failed || jits->processes.failed ? error_nomem() : NULL;
 }

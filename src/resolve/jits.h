@@ -22,7 +22,7 @@ struct jits {
 	bool attach;
 	struct clock_offsets clocks; /* ours */
 	uint64_t max_bytes, bytes;
-	struct table processes;	      /* an id to its struct jit_process */
+	struct dict processes;	      /* an id to its struct jit_process */
 	uint32_t lacking[LACK_COUNT]; /* the PID of a process that does, or 0 */
 	uint32_t warnings;
 };
@@ -31,11 +31,11 @@ void jits_init(struct jits *jits, struct jobs *jobs, warn_fn *warn);
 void jits_free(struct jits *jits);
 
 /* The process @id, of which @who has the PIDs, owner and start, is running. Takes @root. */
-struct error *jits_sight(struct jits *jits, uint64_t id, const struct jit_request *who, int root);
+struct error *jits_watch(struct jits *jits, uint64_t id, const struct jit_request *who, int root);
 /* Starts the readings that are due. */
 struct error *jits_poll(struct jits *jits, uint64_t now);
 /* Reads the maps of @ids, a table of them, to their ends, and waits for that. */
-struct error *jits_catch_up(struct jits *jits, const struct table *ids);
+struct error *jits_catch_up(struct jits *jits, const struct dict *ids);
 /*
  * The name of @address in samples with the key's @jit, or in any of the @more slots that follow
  * that one; NULL if there is none, or not one for all. Borrowed until the next step.

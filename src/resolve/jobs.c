@@ -26,7 +26,7 @@ struct error *jobs_init(struct jobs *jobs, const struct naming_options *options)
 {
 	long cpus = sysconf(_SC_NPROCESSORS_ONLN);
 
-	*jobs = (struct jobs){ .query = -1, .most_brisk = MIN(MAX(cpus / 2, 2), 4) };
+	*jobs = (struct jobs){ .query = -1, .most_fast = MIN(MAX(cpus / 2, 2), 4) };
 	return worker_start(&jobs->worker, options);
 }
 
@@ -110,11 +110,11 @@ static struct job *next_waiting(struct jobs *jobs)
 
 static bool has_room(const struct jobs *jobs, uint64_t now)
 {
-	size_t brisk = 0;
+	size_t fast = 0;
 
 	vec_each(job, &jobs->running)
-		brisk += now - (*job)->started < SLOW_JOB;
-	return jobs->running.len < MAX_RUNNING && brisk < jobs->most_brisk;
+		fast += now - (*job)->started < SLOW_JOB;
+	return jobs->running.len < MAX_RUNNING && fast < jobs->most_fast;
 }
 
 /* Ends @job, which is in no queue any more, without a reply. */

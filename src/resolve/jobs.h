@@ -34,8 +34,8 @@ struct jobs {
 	int query;		     /* borrowed: see JOB_FD_QUERY */
 	job_vec waiting[2], running; /* the required, then the optional */
 	size_t first_waiting[2];
-	size_t most_brisk; /* how many may run at once, the slow ones aside */
-	bool hurry;	   /* the user is waiting, so loads get less time */
+	size_t most_fast; /* how many may run at once, the slow ones aside */
+	bool hurry;	  /* the user is waiting, so loads get less time */
 	/* If set, jobs_wait() calls it in place of jobs_step(), so that other work goes on. */
 	struct error *(*step)(void *context);
 	void *step_context;

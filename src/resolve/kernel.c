@@ -25,8 +25,8 @@ static struct tenancy tenancy_of(const struct kernel_watch *watch, uint64_t addr
 {
 	struct tenancy tenancy = { 0 };
 
-	for (uint32_t id = 0; id < table_count(&watch->extents); id++) {
-		const struct kernel_extent *extent = table_key(&watch->extents, id);
+	for (uint32_t id = 0; id < dict_count(&watch->extents); id++) {
+		const struct kernel_extent *extent = dict_key(&watch->extents, id);
 		bool covers = address - extent->start < extent->size;
 
 		if (!kernel_watch_live(watch, id)) {
@@ -85,17 +85,17 @@ static uint64_t hash_tenants(const struct kernel_watch *watch)
 {
 	uint64_t sum = 0;
 
-	for (uint32_t id = 0; id < table_count(&watch->extents); id++)
+	for (uint32_t id = 0; id < dict_count(&watch->extents); id++)
 		if (kernel_watch_live(watch, id))
-			sum += XXH3_64bits(table_key(&watch->extents, id),
+			sum += XXH3_64bits(dict_key(&watch->extents, id),
 					   sizeof(struct kernel_extent));
 	return sum;
 }
 
 static bool is_in_live_extent(const struct kernel_watch *watch, uint64_t address)
 {
-	for (uint32_t id = 0; id < table_count(&watch->extents); id++) {
-		const struct kernel_extent *extent = table_key(&watch->extents, id);
+	for (uint32_t id = 0; id < dict_count(&watch->extents); id++) {
+		const struct kernel_extent *extent = dict_key(&watch->extents, id);
 
 		if (address - extent->start < extent->size && kernel_watch_live(watch, id))
 			return true;

@@ -8,7 +8,7 @@ struct place {
 
 void name_cache_clear(struct name_cache *cache)
 {
-	table_free(&cache->places);
+	dict_free(&cache->places);
 	vec_free(&cache->answers);
 	*cache = (struct name_cache){ .max_bytes = cache->max_bytes, .since = cache->since };
 }
@@ -23,7 +23,7 @@ void name_cache_expire(struct name_cache *cache, uint64_t now)
 
 struct cursor name_cache_get(const struct name_cache *cache, const struct frame *frame)
 {
-	const struct place *place = table_get(&cache->places, frame, sizeof(*frame));
+	const struct place *place = dict_get(&cache->places, frame, sizeof(*frame));
 
 	return place ? cursor_over(cache->answers.at + place->start, place->size) :
 		       cursor_over(NULL, 0);
@@ -40,11 +40,11 @@ void name_cache_put(struct name_cache *cache, const struct frame *frame, struct 
 	if (known.size)
 		name_cache_clear(cache);
 	cache->places.value_size = sizeof(*place);
-	place = table_put(&cache->places, frame, sizeof(*frame));
+	place = dict_put(&cache->places, frame, sizeof(*frame));
 	if (place)
 		*place = (struct place){ cache->answers.len, answer.size };
 	buffer_add(&cache->answers, answer.data, answer.size);
 	if (!place || cache->answers.failed ||
-	    cache->answers.cap + table_bytes(&cache->places) > cache->max_bytes)
+	    cache->answers.cap + dict_bytes(&cache->places) > cache->max_bytes)
 		name_cache_clear(cache);
 }

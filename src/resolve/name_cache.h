@@ -2,14 +2,14 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/table.h"
+#include "base/dict.h"
 #include "unwind/sample.h"
 
 /* All zeroes keeps nothing. */
 struct name_cache {
 	size_t max_bytes;
-	uint64_t since;	     /* no answer is older */
-	struct table places; /* a struct frame to where its answer is in @answers */
+	uint64_t since;	    /* no answer is older */
+	struct dict places; /* a struct frame to where its answer is in @answers */
 	struct buffer answers;
 };
 

@@ -36,13 +36,13 @@ static bool is_same_inode(int path_fd, const struct recorded_file *file)
 static struct error *offer(struct binaries *binaries, struct binary *binary,
 			   const struct recorded_file *file, int fd)
 {
-	struct sighting sighting = { .id = file->id, .vouched = true };
+	struct mapped_file mapped = { .id = file->id, .vouched = true };
 
 	if (fd < 0)
 		return NULL;
-	snprintf(sighting.path, sizeof(sighting.path), "%s", file->path);
+	snprintf(mapped.path, sizeof(mapped.path), "%s", file->path);
 	binary->state = BINARY_UNSEEN;
-	return binaries_sight(binaries, &sighting, fd, -1);
+	return binaries_load(binaries, &mapped, fd, -1);
 }
 
 static struct error *judge(struct binaries *binaries, struct binary *binary,
@@ -95,11 +95,11 @@ static int open_in_place(const struct recorded_file *file)
 
 struct error *recorded_begin(struct binaries *binaries, const struct recorded_file *file)
 {
-	struct sighting sighting = { 0 };
+	struct mapped_file mapped = { 0 };
 	struct binary *binary;
 
-	snprintf(sighting.path, sizeof(sighting.path), "%s", file->path);
-	binary = binaries_enter(binaries, file->id, &sighting);
+	snprintf(mapped.path, sizeof(mapped.path), "%s", file->path);
+	binary = binaries_enter(binaries, file->id, &mapped);
 	if (!binary)
 		return error_nomem();
 	TRY(judge(binaries, binary, file)); /* an earlier beginning may be under way */

@@ -139,7 +139,7 @@ static struct error *on_named(const struct job *job, struct job_result *result)
 	naming->pending = false;
 	if (done && take_names(naming, result->output, !job->request.symbols_only))
 		return NULL;
-	/* The symbols are safe in the digest, whatever has become of the file. */
+	/* The symbols are safe in the symfile, whatever has become of the file. */
 	if (!job->request.symbols_only) {
 		binaries_complain(naming->binaries, naming->binary,
 				  "its frames have no inlined functions or lines", why);
@@ -163,7 +163,7 @@ static struct error *ask_for_names(struct naming *naming, bool symbols_only)
 			     .time_limit = naming->binaries->options->debuginfod ?
 						   DOWNLOAD_TIME_LIMIT :
 						   NAME_TIME_LIMIT,
-			     .sighting = { .id = binary->id, .in_root = binary->in_root } },
+			     .mapped = { .id = binary->id, .in_root = binary->in_root } },
 		.binary = take_fd(&binary->fd),
 		.root = take_fd(&binary->root),
 		.done = on_named,
@@ -171,9 +171,9 @@ static struct error *ask_for_names(struct naming *naming, bool symbols_only)
 	};
 
 	naming->pending = true;
-	memcpy(job.request.sighting.pids, binary->pids, sizeof(binary->pids));
-	snprintf(job.request.sighting.path, PATH_MAX, "%s", binary->path);
-	buffer_block(&job.input, binary->digest.data, binary->digest.size);
+	memcpy(job.request.mapped.pids, binary->pids, sizeof(binary->pids));
+	snprintf(job.request.mapped.path, PATH_MAX, "%s", binary->path);
+	buffer_block(&job.input, binary->symfile.data, binary->symfile.size);
 	buffer_u64(&job.input, naming->run.count * sizeof(uint64_t));
 	for (size_t i = 0; i < naming->run.count; i++)
 		buffer_u64(&job.input, naming->run.at[i].frame.offset);
@@ -241,15 +241,14 @@ static int compare_namings(const void *left, const void *right)
 }
 
 struct error *sites_resolve(struct binaries *binaries, const struct kernel_source *kernel,
-			    const struct table *frames, struct profile *profile,
-			    uint32_t *locations)
+			    const struct dict *frames, struct profile *profile, uint32_t *locations)
 {
 	autovec VEC(struct site) sites = { 0 };
 	autovec VEC(struct naming) namings = { 0 };
 
 	name_cache_expire(&binaries->names, now_ns());
-	for (uint32_t id = 0; id < table_count(frames); id++) {
-		const struct frame *frame = table_key(frames, id);
+	for (uint32_t id = 0; id < dict_count(frames); id++) {
+		const struct frame *frame = dict_key(frames, id);
 
 		if (!file_is_interpreted(frame->file) && frame->file != FILE_RUN_END &&
 		    !vec_push(&sites, (struct site){ *frame, &locations[id] }))

@@ -30,8 +30,8 @@ struct site_run {
 /*
  * Gives each key of @frames, which are struct frame, a location in @profile, and puts its id at
  * the same index of @locations. Waits for their files to be loaded. Interpreted frames are left to
- * weave.h.
+ * interleave.h.
  */
 struct error *sites_resolve(struct binaries *binaries, const struct kernel_source *kernel,
-			    const struct table *frames, struct profile *profile,
+			    const struct dict *frames, struct profile *profile,
 			    uint32_t *locations);

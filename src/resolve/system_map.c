@@ -7,14 +7,14 @@
 #include "profile/merge.h"
 #include "resolve/kernel.h"
 
-#define TEXT_ANCHOR "do_no_restart_syscall"
-#define DATA_ANCHOR "init_task"
-#define ANCHORS_COMMENT "kaslr: "
+#define TEXT_RELOC "do_no_restart_syscall"
+#define DATA_RELOC "init_task"
+#define RELOCS_COMMENT "kaslr: "
 #define MAX_SYMBOL_BYTES (256 * MIB)
 
 struct symbols {
 	struct buffer rests; /* for each, a u64 address and the rest of its line as a string */
-	struct kernel_anchors anchors;
+	struct kernel_relocs relocs;
 };
 
 static struct error *read_symbols(const char *path, struct symbols *symbols)
@@ -38,10 +38,10 @@ static struct error *read_symbols(const char *path, struct symbols *symbols)
 			return error_new(
 				"%s has over 256 MiB of symbols; give --kallsyms one kernel's",
 				path);
-		if (!strcmp(rest + 3, TEXT_ANCHOR))
-			symbols->anchors.text = address;
-		if (!strcmp(rest + 3, DATA_ANCHOR))
-			symbols->anchors.data = address;
+		if (!strcmp(rest + 3, TEXT_RELOC))
+			symbols->relocs.text = address;
+		if (!strcmp(rest + 3, DATA_RELOC))
+			symbols->relocs.data = address;
 		buffer_u64(&symbols->rests, address);
 		buffer_cstring(&symbols->rests, rest);
 	}
@@ -61,7 +61,7 @@ static void add_symbols(struct buffer *text, const struct symbols *symbols, uint
 	}
 }
 
-struct error *system_map_open(const char *path, const struct kernel_anchors *anchors, bool running,
+struct error *system_map_open(const char *path, const struct kernel_relocs *relocs, bool running,
 			      int *fd)
 {
 	autovec struct symbols given = { 0 }, live = { 0 };
@@ -69,21 +69,21 @@ struct error *system_map_open(const char *path, const struct kernel_anchors *anc
 	uint64_t shift;
 
 	TRY(read_symbols(path, &given));
-	if (!given.anchors.text)
-		return error_new("%s has no address for " TEXT_ANCHOR
+	if (!given.relocs.text)
+		return error_new("%s has no address for " TEXT_RELOC
 				 "; give --kallsyms a copy of /proc/kallsyms made by root, or a "
 				 "whole System.map (Debian's is in the kernel's -dbg package)",
 				 path);
-	shift = given.anchors.text - anchors->text;
+	shift = given.relocs.text - relocs->text;
 	if (running)
 		error_free(read_symbols(
 			KALLSYMS, &live)); /* that it is hidden or missing is why there is a file */
-	if (!anchors->text || shift % (4 * KIB) ||
-	    (given.anchors.data && anchors->data && given.anchors.data - anchors->data != shift))
+	if (!relocs->text || shift % (4 * KIB) ||
+	    (given.relocs.data && relocs->data && given.relocs.data - relocs->data != shift))
 		return error_new("%s is of another kernel than the sampled one; give --kallsyms "
 				 "the file of that very build",
 				 path);
-	add_symbols(&text, &given, shift, true, !shift && !live.anchors.text);
+	add_symbols(&text, &given, shift, true, !shift && !live.relocs.text);
 	add_symbols(&text, &live, 0, false, true);
 	*fd = text.failed ? -1 : memory_file(text.at, text.len);
 	return *fd < 0 ? error_os(text.failed ? ENOMEM : errno, "keep the symbols of %s", path) :
@@ -99,12 +99,12 @@ static bool is_unnamed_kernel(const struct profile *profile, uint32_t id)
 	       profile_is_unnamed(profile, id);
 }
 
-void system_map_note(struct profile *profile, const struct kernel_anchors *anchors)
+void system_map_note(struct profile *profile, const struct kernel_relocs *relocs)
 {
 	char comment[64];
 	bool any = false;
 
-	for (uint32_t id = 0; id < table_count(&profile->locations); id++) {
+	for (uint32_t id = 0; id < dict_count(&profile->locations); id++) {
 		size_t lines;
 
 		if (profile_location(profile, id, &lines)->kind != FRAME_KERNEL)
@@ -113,14 +113,14 @@ void system_map_note(struct profile *profile, const struct kernel_anchors *ancho
 			return;
 		any = true;
 	}
-	snprintf(comment, sizeof(comment), ANCHORS_COMMENT "%" PRIx64 " %" PRIx64, anchors->text,
-		 anchors->data);
+	snprintf(comment, sizeof(comment), RELOCS_COMMENT "%" PRIx64 " %" PRIx64, relocs->text,
+		 relocs->data);
 	if (any)
 		profile_add_comment(profile, comment);
 }
 
 /* False unless the profile is of exactly one boot. */
-static bool find_anchors(const struct profile *profile, struct kernel_anchors *anchors)
+static bool find_relocs(const struct profile *profile, struct kernel_relocs *relocs)
 {
 	size_t found = 0;
 
@@ -128,10 +128,10 @@ static bool find_anchors(const struct profile *profile, struct kernel_anchors *a
 		const char *comment = profile_string(profile, *id);
 		char *rest;
 
-		if (!starts_with(comment, ANCHORS_COMMENT))
+		if (!starts_with(comment, RELOCS_COMMENT))
 			continue;
-		anchors->text = strtoull(comment + strlen(ANCHORS_COMMENT), &rest, 16);
-		anchors->data = strtoull(rest, NULL, 16);
+		relocs->text = strtoull(comment + strlen(RELOCS_COMMENT), &rest, 16);
+		relocs->data = strtoull(rest, NULL, 16);
 		found++;
 	}
 	return found == 1;
@@ -146,12 +146,12 @@ static int compare_sites(const void *left, const void *right)
 struct error *system_map_rename(struct profile *profile, const char *name, const char *path,
 				warn_fn *warn)
 {
-	uint32_t count = table_count(&profile->locations);
+	uint32_t count = dict_count(&profile->locations);
 	autofree uint32_t *locations = calloc(count + 1, sizeof(*locations));
 	autovec VEC(struct site) sites = { 0 };
 	scoped(kernel_symbols_free) struct kernel_symbols read = { 0 };
 	static const struct kernel_watch no_modules;
-	struct kernel_anchors anchors;
+	struct kernel_relocs relocs;
 	autoclose int fd = -1;
 	char symbols[32];
 	size_t lines;
@@ -167,14 +167,14 @@ struct error *system_map_rename(struct profile *profile, const char *name, const
 	}
 	if (!locations || !sites.len)
 		return locations ? NULL : error_nomem();
-	if (!find_anchors(profile, &anchors)) {
+	if (!find_relocs(profile, &relocs)) {
 		warn_with(warn,
 			  "%s does not tell where its kernel lay, or is of several boots, so "
 			  "--kallsyms cannot name its frames",
 			  name);
 		return NULL;
 	}
-	TRY(system_map_open(path, &anchors, false, &fd));
+	TRY(system_map_open(path, &relocs, false, &fd));
 	snprintf(symbols, sizeof(symbols), "/proc/self/fd/%d", fd);
 	vec_sort(&sites, compare_sites);
 	TRY(kernel_resolve(

@@ -8,9 +8,9 @@ static bool add_code(struct jit_map *map, struct jit_code code, const char *name
 	struct jit_code *newest;
 
 	map->newest.value_size = sizeof(code);
-	newest = table_put(&map->newest, &code.start, sizeof(code.start));
-	code.name = table_add(&map->names, name, strlen(name));
-	if (!newest || code.name == TABLE_NONE)
+	newest = dict_put(&map->newest, &code.start, sizeof(code.start));
+	code.name = dict_add(&map->names, name, strlen(name));
+	if (!newest || code.name == DICT_NONE)
 		return false;
 	*newest = code;
 	return vec_push(&map->codes, code);
@@ -18,7 +18,7 @@ static bool add_code(struct jit_map *map, struct jit_code code, const char *name
 
 static const struct jit_code *newest_at(const struct jit_map *map, uint64_t start)
 {
-	return table_get(&map->newest, &start, sizeof(start));
+	return dict_get(&map->newest, &start, sizeof(start));
 }
 
 bool jit_map_add(struct jit_map *map, struct cursor entries, struct time_span written, bool repeats)
@@ -40,9 +40,9 @@ bool jit_map_add(struct jit_map *map, struct cursor entries, struct time_span wr
 			code.written = (struct time_span){ entry.time, entry.time };
 		old = newest_at(map, entry.moved_from ? entry.moved_from : entry.start);
 		if (old && entry.moved_from)
-			name = table_key(&map->names, old->name);
+			name = dict_key(&map->names, old->name);
 		else if (old && repeats && old->end == code.end &&
-			 !strcmp(table_key(&map->names, old->name), name))
+			 !strcmp(dict_key(&map->names, old->name), name))
 			continue;
 		if (!entries.overrun && !add_code(map, code, name))
 			return false;
@@ -97,7 +97,7 @@ uint32_t jit_map_find(struct jit_map *map, uint64_t address, struct time_span sa
 	settle(map);
 	count = gather(map, address, found);
 	if (count > MAX_OVERLAPS)
-		return TABLE_NONE;
+		return DICT_NONE;
 	live = before = last_before(found, count, sampled.earliest);
 	for (size_t i = 0; i < count; i++) {
 		if (!first || found[i]->order < first->order)
@@ -106,14 +106,14 @@ uint32_t jit_map_find(struct jit_map *map, uint64_t address, struct time_span sa
 		    (before && found[i]->order <= before->order))
 			continue;
 		if (live && live->name != found[i]->name)
-			return TABLE_NONE;
+			return DICT_NONE;
 		live = found[i];
 	}
 	/* An entry without a time of its own may be written long after its code has begun to run.
 	 */
 	if (!live && first && first->written.earliest != first->written.latest)
 		live = first;
-	return live && table_key_len(&map->names, live->name) ? live->name : TABLE_NONE;
+	return live && dict_key_len(&map->names, live->name) ? live->name : DICT_NONE;
 }
 
 static bool was_replaced(const struct jit_map *map, const struct jit_code *code, uint64_t time)
@@ -135,7 +135,7 @@ bool jit_map_prune(struct jit_map *map, uint64_t time)
 	settle(map);
 	vec_each(code, &map->codes)
 		if (room && !was_replaced(map, code, time))
-			room = add_code(&kept, *code, table_key(&map->names, code->name));
+			room = add_code(&kept, *code, dict_key(&map->names, code->name));
 	kept.pruned = kept.codes.len;
 	jit_map_free(map);
 	*map = kept;
@@ -144,14 +144,14 @@ bool jit_map_prune(struct jit_map *map, uint64_t time)
 
 size_t jit_map_bytes(const struct jit_map *map)
 {
-	return map->codes.cap * sizeof(*map->codes.at) + table_bytes(&map->names) +
-	       table_bytes(&map->newest);
+	return map->codes.cap * sizeof(*map->codes.at) + dict_bytes(&map->names) +
+	       dict_bytes(&map->newest);
 }
 
 void jit_map_free(struct jit_map *map)
 {
 	vec_free(&map->codes);
-	table_free(&map->names);
-	table_free(&map->newest);
+	dict_free(&map->names);
+	dict_free(&map->newest);
 	*map = (struct jit_map){ 0 };
 }

@@ -1,7 +1,7 @@
 /* One process's generated code over time: which name an address had at a moment. */
 #pragma once
 
-#include "base/table.h"
+#include "base/dict.h"
 #include "runtime/jit_file.h"
 
 /* On the monotonic clock. A perf map has no times, so only the readings around it bound them. */
@@ -19,8 +19,8 @@ struct jit_code {
 /* All zeroes is an empty one. */
 struct jit_map {
 	VEC(struct jit_code) codes;
-	struct table names;
-	struct table newest; /* a start to the struct jit_code that was last put there */
+	struct dict names;
+	struct dict newest; /* a start to the struct jit_code that was last put there */
 	size_t sorted, pruned;
 	uint32_t added;
 	uint64_t clock_shift; /* from the clock of the entries' times to ours */
@@ -32,7 +32,7 @@ struct jit_map {
  */
 must_check bool jit_map_add(struct jit_map *map, struct cursor entries, struct time_span written,
 			    bool repeats);
-/* An id in @names; TABLE_NONE if there is none, or if the code was being replaced about then. */
+/* An id in @names; DICT_NONE if there is none, or if the code was being replaced about then. */
 uint32_t jit_map_find(struct jit_map *map, uint64_t address, struct time_span sampled);
 /* Drops code that had been replaced before @time, if there may be much of it. */
 must_check bool jit_map_prune(struct jit_map *map, uint64_t time);

@@ -39,7 +39,7 @@ static enum stop find_mapping(struct replay *replay, __u64 address, struct mappi
 		if (address < record->mappings[i].start || address >= record->mappings[i].end)
 			continue;
 		*mapping = record->mappings[i];
-		if (mapping->table.state == FILE_PENDING)
+		if (mapping->table.state == TABLE_PENDING)
 			mapping->table = tables_find(attempt->tables, mapping->file);
 		return WALK_ON;
 	}
@@ -87,10 +87,10 @@ static uint64_t try_walk(struct deferred *deferred, const struct waiting_walk *w
 	}
 	key.stop = stop;
 	if (key.waiting) {
-		ledger_redeem(walk->ledger, key.stack, stack, stop);
+		raw_profile_add_deferred(walk->raw, key.stack, stack, stop);
 	} else {
-		ledger_add_walk(walk->ledger, stack, &key);
-		ledger_add_count(walk->ledger, &key, walk->amount);
+		raw_profile_add_walk(walk->raw, stack, &key);
+		raw_profile_add_count(walk->raw, &key, walk->amount);
 	}
 	deferred->finished++;
 	return 0;
@@ -137,7 +137,7 @@ struct error *deferred_add_interpreted(struct deferred *deferred, struct cursor 
 	return walk->interpreted.failed ? error_nomem() : NULL;
 }
 
-struct error *deferred_add(struct deferred *deferred, struct cursor record, struct ledger *ledger,
+struct error *deferred_add(struct deferred *deferred, struct cursor record, struct raw_profile *raw,
 			   struct amount amount)
 {
 	const struct deferred_record *head = cursor_bytes(&record, HEAD_SIZE);
@@ -162,7 +162,7 @@ struct error *deferred_add(struct deferred *deferred, struct cursor record, stru
 		return NULL;
 	memcpy(whole->at, head, HEAD_SIZE);
 	walk->since = now_ns();
-	walk->ledger = ledger;
+	walk->raw = raw;
 	walk->amount = amount;
 	walk->file = try_walk(deferred, walk, deferred->bytes < deferred->max_bytes);
 	if (!walk->file)
@@ -204,9 +204,9 @@ void deferred_expire(struct deferred *deferred, uint64_t time)
 }
 
 /* They are kept in order of arrival. */
-bool deferred_waits_for(const struct deferred *deferred, const struct ledger *ledger)
+bool deferred_waits_for(const struct deferred *deferred, const struct raw_profile *raw)
 {
-	return deferred->waiting.len && deferred->waiting.at->ledger == ledger;
+	return deferred->waiting.len && deferred->waiting.at->raw == raw;
 }
 
 void deferred_free(struct deferred *deferred)

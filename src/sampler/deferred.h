@@ -2,7 +2,7 @@
 #pragma once
 
 #include "records.h"
-#include "resolve/ledger.h"
+#include "resolve/raw_profile.h"
 #include "sampler/tables.h"
 #include "unwind/replay.h"
 
@@ -10,7 +10,7 @@ struct waiting_walk {
 	struct buffer record;	   /* a struct deferred_record with the words of all its parts */
 	struct buffer interpreted; /* the start of a struct interpreted, or empty */
 	uint64_t file, since;
-	struct ledger *ledger; /* of the interval that it was sampled in */
+	struct raw_profile *raw; /* of the interval that it was sampled in */
 	struct amount amount;
 };
 
@@ -25,7 +25,7 @@ struct deferred {
 };
 
 /* Finishes the walk now if it can, and else keeps a copy. */
-struct error *deferred_add(struct deferred *deferred, struct cursor record, struct ledger *ledger,
+struct error *deferred_add(struct deferred *deferred, struct cursor record, struct raw_profile *raw,
 			   struct amount amount);
 /* Keeps the interpreted frames of the walk that the same CPU will send next. */
 struct error *deferred_add_interpreted(struct deferred *deferred, struct cursor record);
@@ -33,5 +33,5 @@ struct error *deferred_add_interpreted(struct deferred *deferred, struct cursor 
 void deferred_resume(struct deferred *deferred, uint64_t file);
 /* Counts the walks that have waited since before @time as truncated. */
 void deferred_expire(struct deferred *deferred, uint64_t time);
-bool deferred_waits_for(const struct deferred *deferred, const struct ledger *ledger);
+bool deferred_waits_for(const struct deferred *deferred, const struct raw_profile *raw);
 void deferred_free(struct deferred *deferred);

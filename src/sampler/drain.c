@@ -12,7 +12,7 @@ static struct amount amount_of(const struct sampler *sampler, uint64_t samples)
 	return (struct amount){ value, value };
 }
 
-/* For samples that are on their way to the ledger. */
+/* For samples that are on their way to the raw profile. */
 static struct amount take_samples(struct sampler *sampler, uint64_t samples)
 {
 	struct amount amount = amount_of(sampler, samples);
@@ -35,7 +35,7 @@ static struct amount take_deferred(struct sampler *sampler, struct cursor record
 static struct error *on_record(void *context, struct cursor record, int fd, int root)
 {
 	struct sampler *sampler = context;
-	struct ledger *ledger = &sampler->current->ledger;
+	struct raw_profile *raw = &sampler->current->raw;
 	struct cursor body = record;
 	uint32_t type = cursor_u32(&body);
 	struct sample_key key;
@@ -46,7 +46,7 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 	case RECORD_FILE:
 		return notice_file(&sampler->binaries, record, fd, root);
 	case RECORD_DEFERRED:
-		return deferred_add(&sampler->deferred, record, ledger,
+		return deferred_add(&sampler->deferred, record, raw,
 				    take_deferred(sampler, record));
 	case RECORD_INTERPRETED:
 		return deferred_add_interpreted(&sampler->deferred, record);
@@ -54,26 +54,26 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 		return notice_jit(&sampler->jits, record, root);
 	case RECORD_WAIT_BEGUN:
 	case RECORD_WAIT_ENDED:
-		return waits_note(&sampler->waits, record, ledger);
+		return waits_note(&sampler->waits, record, raw);
 	case RECORD_FUNCTION:
-		ledger_add_function(ledger, record);
+		raw_profile_add_function(raw, record);
 		if (sampler->next)
-			ledger_add_function(&sampler->next->ledger, record);
+			raw_profile_add_function(&sampler->next->raw, record);
 		return NULL;
 	case RECORD_CGROUP:
-		notice_cgroup(ledger, record);
+		notice_cgroup(raw, record);
 		if (sampler->next)
-			notice_cgroup(&sampler->next->ledger, record);
+			notice_cgroup(&sampler->next->raw, record);
 		return NULL;
 	case RECORD_STACK:
 		id = cursor_u64(&body);
-		ledger_add_stack(ledger, id, body);
+		raw_profile_add_stack(raw, id, body);
 		if (sampler->next)
-			ledger_add_stack(&sampler->next->ledger, id, body);
+			raw_profile_add_stack(&sampler->next->raw, id, body);
 		return NULL;
 	case RECORD_SAMPLE:
 		cursor_read(&body, &key, sizeof(key));
-		ledger_add_count(ledger, &key, take_samples(sampler, 1));
+		raw_profile_add_count(raw, &key, take_samples(sampler, 1));
 		sampler->overflowed = true;
 		return NULL;
 	default:
@@ -107,11 +107,11 @@ struct error *drain_counts(struct sampler *sampler, uint32_t epoch)
 			return error_os(errno, "drain the BPF counts");
 		for (uint32_t i = 0; i < got; i++)
 			amounts[i] = take_samples(sampler, counts[i]);
-		ledger_add_counts(&sampler->current->ledger, keys, amounts, got);
+		raw_profile_add_counts(&sampler->current->raw, keys, amounts, got);
 		sampler->keys_drained += got;
 	}
 	sampler->stats.drains++;
-	return ledger_check(&sampler->current->ledger);
+	return raw_profile_check(&sampler->current->raw);
 }
 
 struct error *drain_switch(struct sampler *sampler, uint32_t step)

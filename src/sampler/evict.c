@@ -13,8 +13,8 @@
 struct error *evict_descriptors(struct sampler *sampler, uint64_t time)
 {
 	jits_release(&sampler->jits, time);
-	for (uint32_t i = 0; i < table_count(&sampler->binaries.files); i++) {
-		struct binary *binary = table_value(&sampler->binaries.files, i);
+	for (uint32_t i = 0; i < dict_count(&sampler->binaries.files); i++) {
+		struct binary *binary = dict_value(&sampler->binaries.files, i);
 		bool spent = binary->fd < 0 && binary->root < 0;
 
 		if (!binary->held_since || (binary->held_since >= time && !spent))
@@ -31,7 +31,7 @@ struct error *evict_descriptors(struct sampler *sampler, uint64_t time)
 static bool is_crowded(const struct sampler *sampler)
 {
 	return sampler->tables.crowded || sampler->binaries.crowded ||
-	       table_count(&sampler->binaries.files) > MAX_FILES * 3 / 4;
+	       dict_count(&sampler->binaries.files) > MAX_FILES * 3 / 4;
 }
 
 bool evict_is_needed(const struct sampler *sampler)
@@ -55,7 +55,7 @@ static bool keep_binary(void *context, const void *key, void *value)
 	}
 	blobs_mark(binary->path, strlen(binary->path));
 	blobs_mark(binary->build_id, strlen(binary->build_id));
-	blobs_mark(binary->digest.data, binary->digest.size);
+	blobs_mark(binary->symfile.data, binary->symfile.size);
 	return true;
 }
 
@@ -68,7 +68,7 @@ static struct error *sweep(struct sampler *sampler)
 {
 	struct binaries *binaries = &sampler->binaries;
 
-	table_retain(&binaries->files, keep_binary, sampler);
+	dict_retain(&binaries->files, keep_binary, sampler);
 	blobs_sweep(&binaries->bytes);
 	if (binaries->files.failed || binaries->bytes.failed)
 		return error_nomem();
@@ -101,12 +101,12 @@ static bool would_fit(const struct sampler *sampler, const struct binary *binary
 
 struct error *evict_binaries(struct sampler *sampler, uint64_t since)
 {
-	const struct table *files = &sampler->binaries.files;
+	const struct dict *files = &sampler->binaries.files;
 	bool any_retired = false, short_of_room = is_crowded(sampler);
 	uint64_t now = now_ns(), unused_since;
 
-	for (uint32_t i = 0; i < table_count(files); i++) {
-		const struct binary *binary = table_value(files, i);
+	for (uint32_t i = 0; i < dict_count(files); i++) {
+		const struct binary *binary = dict_value(files, i);
 
 		any_retired |= binary->retired;
 		short_of_room |= binary_is_starved(binary) && binary->last_used >= since;
@@ -115,8 +115,8 @@ struct error *evict_binaries(struct sampler *sampler, uint64_t since)
 		TRY(sweep(sampler));
 	sampler->tables.crowded = sampler->binaries.crowded = false;
 	unused_since = short_of_room ? since : now - MIN(now, sampler->settings->forget_after);
-	for (uint32_t i = 0; i < table_count(files); i++) {
-		struct binary *binary = table_value(files, i);
+	for (uint32_t i = 0; i < dict_count(files); i++) {
+		struct binary *binary = dict_value(files, i);
 
 		if (binary->id == FILE_VDSO || binary->state == BINARY_LOADING)
 			continue;

@@ -17,14 +17,14 @@ static struct error *look_at_kernel(const struct sampler *sampler, struct interv
 struct error *interval_begin(struct sampler *sampler, struct interval *interval)
 {
 	*interval = (struct interval){ 0 };
-	ledger_init(&interval->ledger);
-	interval->ledger.marks_waits = sampler->settings->wall;
+	raw_profile_init(&interval->raw);
+	interval->raw.marks_waits = sampler->settings->wall;
 	return look_at_kernel(sampler, interval);
 }
 
 void interval_free(struct interval *interval)
 {
-	ledger_free(&interval->ledger);
+	raw_profile_free(&interval->raw);
 	kernel_watch_free(&interval->watch);
 }
 
@@ -96,19 +96,20 @@ static void name_interval(struct sampler *sampler, struct interval *interval,
 	if (uname(&host))
 		go_on_after(sampler, error_os(errno, "get the host's name"));
 	go_on_after(sampler, look_at_kernel(sampler, interval));
-	go_on_after(sampler, ledger_check(&interval->ledger));
-	go_on_after(sampler, ledger_resolve(&interval->ledger, &sampler->binaries,
-					    &(struct kernel_source){
-						    &interval->watch, &sampler->kernel_symbols,
-						    symbols, true, 0, settings->naming.names_only },
-					    &(struct runtime_source){ &sampler->jits, true,
-								      settings->runtime_internals },
-					    settings->host ? settings->host : host.nodename,
-					    profile, stats->stops));
+	go_on_after(sampler, raw_profile_check(&interval->raw));
+	go_on_after(
+		sampler,
+		raw_profile_resolve(
+			&interval->raw, &sampler->binaries,
+			&(struct kernel_source){ &interval->watch, &sampler->kernel_symbols,
+						 symbols, true, 0, settings->naming.names_only },
+			&(struct runtime_source){ &sampler->jits, true,
+						  settings->runtime_internals },
+			settings->host ? settings->host : host.nodename, profile, stats->stops));
 	jobs_cancel(&sampler->binaries.jobs, JOB_NAME); /* any that a failure has left */
-	system_map_note(profile, &sampler->anchors);
+	system_map_note(profile, &sampler->relocs);
 	profile->lost = interval->lost;
-	count_missing(sampler, interval->ledger.samples - (counted(stats) - before), profile);
+	count_missing(sampler, interval->raw.samples - (counted(stats) - before), profile);
 }
 
 static void take_losses(struct sampler *sampler)
@@ -137,7 +138,7 @@ static void change_over(struct sampler *sampler, uint64_t frequency)
 	go_on_after(sampler, drain_switch(sampler, EPOCH_INTERVAL));
 	go_on_after(sampler, drain_ring(sampler));
 	go_on_after(sampler, waits_cut(&sampler->waits, next->started - sampler->clock_offset,
-				       &sampler->current->ledger));
+				       &sampler->current->raw));
 	go_on_after(sampler, drain_counters(sampler));
 	take_losses(sampler);
 	sampler->current = take(&sampler->next);
@@ -171,12 +172,12 @@ struct error *sampler_cut(struct sampler *sampler, uint64_t frequency, struct pr
 	handed_over = now_ns();
 	sampler->binaries.jobs.step = go_on_sampling;
 	sampler->binaries.jobs.step_context = sampler;
-	while (deferred_waits_for(&sampler->deferred, &ended->ledger) &&
+	while (deferred_waits_for(&sampler->deferred, &ended->raw) &&
 	       now_ns() < handed_over + MAX_WAIT_AT_CUT && !sampler->failed)
 		sampler_step(sampler, -1, UINT64_MAX);
 	deferred_expire(&sampler->deferred, handed_over);
 	vec_each(key, &sampler->waits.carried)
-		ledger_carry(&sampler->current->ledger, &ended->ledger, key);
+		raw_profile_carry(&sampler->current->raw, &ended->raw, key);
 	name_interval(sampler, ended, profile);
 	sampler->binaries.jobs.step = NULL;
 	interval_free(ended);
@@ -193,7 +194,7 @@ bool sampler_needs_cut(const struct sampler *sampler)
 	uint64_t limit = sampler->settings->max_memory;
 
 	return limit && now_ns() - sampler->current->started >= SHORTEST_EARLY_INTERVAL &&
-	       (ledger_bytes(&sampler->current->ledger) > limit / SHARE_LEDGER ||
+	       (raw_profile_bytes(&sampler->current->raw) > limit / SHARE_RAW_PROFILE ||
 		evict_is_needed(sampler));
 }
 

@@ -3,8 +3,8 @@
 #include <bpf/btf.h>
 #include <unistd.h>
 
+#include "base/dict.h"
 #include "base/io.h"
-#include "base/table.h"
 
 #define KERNEL_TYPES "/sys/kernel/btf/vmlinux"
 #define MODULE_TYPES "/sys/kernel/btf/btrfs" /* the only module whose types the program reads */
@@ -12,7 +12,7 @@
 struct extract {
 	const struct btf *from;
 	struct btf *to;
-	struct table numbers; /* of the old ids, in the order of the new ones */
+	struct dict numbers; /* of the old ids, in the order of the new ones */
 };
 
 static void drop_btf(struct btf **btf)
@@ -42,7 +42,7 @@ static size_t stem_length(const char *name)
 static void renumber(struct extract *extract, __u32 *id)
 {
 	if (*id)
-		*id = table_add(&extract->numbers, id, sizeof(*id)) + 1;
+		*id = dict_add(&extract->numbers, id, sizeof(*id)) + 1;
 }
 
 static bool copy_type(struct extract *extract, uint32_t old)
@@ -73,7 +73,7 @@ static bool copy_type(struct extract *extract, uint32_t old)
 int kernel_types_extract(const struct btf *kernel, const struct btf *program)
 {
 	scoped(drop_btf) struct btf *to = btf__new_empty();
-	scoped(table_free) struct table wanted = { 0 };
+	scoped(dict_free) struct dict wanted = { 0 };
 	struct extract extract = { .from = kernel, .to = to };
 	const void *bytes;
 	const char *name;
@@ -82,15 +82,15 @@ int kernel_types_extract(const struct btf *kernel, const struct btf *program)
 
 	for (uint32_t id = 1; id < btf__type_cnt(program); id++)
 		if ((name = root_name(program, id)))
-			table_add(&wanted, name, stem_length(name));
+			dict_add(&wanted, name, stem_length(name));
 	for (uint32_t id = 1, count = btf__type_cnt(kernel); id < count; id++)
 		if ((name = root_name(kernel, id)) &&
-		    table_find(&wanted, name, stem_length(name)) != TABLE_NONE)
-			table_add(&extract.numbers, &id, sizeof(id));
-	for (uint32_t i = 0; whole && i < table_count(&extract.numbers); i++)
-		whole = copy_type(&extract, *(const uint32_t *)table_key(&extract.numbers, i));
+		    dict_find(&wanted, name, stem_length(name)) != DICT_NONE)
+			dict_add(&extract.numbers, &id, sizeof(id));
+	for (uint32_t i = 0; whole && i < dict_count(&extract.numbers); i++)
+		whole = copy_type(&extract, *(const uint32_t *)dict_key(&extract.numbers, i));
 	whole &= !wanted.failed && !extract.numbers.failed;
-	table_free(&extract.numbers);
+	dict_free(&extract.numbers);
 	bytes = whole ? btf__raw_data(to, &size) : NULL;
 	return bytes ? memory_file(bytes, size) : -1;
 }

@@ -3,9 +3,9 @@
 #include "records.h"
 
 /* Puts the parts in order. A path that was cut short keeps its end, and finds no file. */
-static void read_notice(struct cursor record, struct notice *notice, struct sighting *sighting)
+static void read_notice(struct cursor record, struct notice *notice, struct mapped_file *mapped)
 {
-	char *path = sighting->path, *start = path + PATH_MAX - 1, *in_root = NULL;
+	char *path = mapped->path, *start = path + PATH_MAX - 1, *in_root = NULL;
 	struct cursor names;
 
 	cursor_read(&record, notice, offsetof(struct notice, names));
@@ -23,30 +23,30 @@ static void read_notice(struct cursor record, struct notice *notice, struct sigh
 		if (names.pos == notice->in_root)
 			in_root = start;
 	}
-	sighting->in_root = in_root ? in_root - start : 0;
+	mapped->in_root = in_root ? in_root - start : 0;
 	memmove(path, start, path + PATH_MAX - start);
 }
 
 struct error *notice_file(struct binaries *binaries, struct cursor record, int fd, int root)
 {
-	struct sighting sighting = { 0 };
+	struct mapped_file mapped = { 0 };
 	struct notice notice;
 
-	read_notice(record, &notice, &sighting);
-	sighting.id = notice.id;
-	sighting.pids[0] = notice.tid;
-	sighting.pids[1] = notice.parent;
-	sighting.pids[2] = notice.init;
-	return binaries_sight(binaries, &sighting, fd, root);
+	read_notice(record, &notice, &mapped);
+	mapped.id = notice.id;
+	mapped.pids[0] = notice.tid;
+	mapped.pids[1] = notice.parent;
+	mapped.pids[2] = notice.init;
+	return binaries_load(binaries, &mapped, fd, root);
 }
 
-void notice_cgroup(struct ledger *ledger, struct cursor record)
+void notice_cgroup(struct raw_profile *raw, struct cursor record)
 {
-	struct sighting sighting;
+	struct mapped_file mapped;
 	struct notice notice;
 
-	read_notice(record, &notice, &sighting);
-	ledger_add_cgroup(ledger, notice.id, *sighting.path ? sighting.path : "/");
+	read_notice(record, &notice, &mapped);
+	raw_profile_add_cgroup(raw, notice.id, *mapped.path ? mapped.path : "/");
 }
 
 struct error *notice_jit(struct jits *jits, struct cursor record, int root)
@@ -59,7 +59,7 @@ struct error *notice_jit(struct jits *jits, struct cursor record, int root)
 		close_fd(&root);
 		return NULL;
 	}
-	return jits_sight(jits, told.id,
+	return jits_watch(jits, told.id,
 			  &(struct jit_request){ .pid = told.pid,
 						 .own_pid = told.own_pid,
 						 .user = told.user,

@@ -140,5 +140,5 @@ void off_cpu_finish(struct sampler *sampler)
 	go_on_after(sampler, drain_counters(sampler));
 	go_on_after(sampler, drop_lost_waits(sampler));
 	go_on_after(sampler,
-		    waits_cut(&sampler->waits, sampler->waits.until, &sampler->current->ledger));
+		    waits_cut(&sampler->waits, sampler->waits.until, &sampler->current->raw));
 }

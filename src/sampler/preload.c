@@ -12,24 +12,24 @@
 
 struct preloader {
 	struct binaries *binaries;
-	struct table seen;
+	struct dict seen;
 	bool runtime_only;
 };
 
 static struct error *guess(struct binaries *binaries, uint32_t pid, const char *path, int fd)
 {
-	struct sighting sighting = { .pids = { pid } };
+	struct mapped_file mapped = { .pids = { pid } };
 	char root[PATH_MAX], link[32];
 	ssize_t len;
 
-	snprintf(sighting.path, sizeof(sighting.path), "%s", path);
+	snprintf(mapped.path, sizeof(mapped.path), "%s", path);
 	/* /proc shows the paths of a chrooted process from outside its root. */
 	snprintf(link, sizeof(link), "/proc/%u/root", pid);
 	len = readlink(link, root, sizeof(root));
-	if (len > 1 && !strncmp(sighting.path, root, len) && sighting.path[len] == '/')
-		sighting.in_root = len;
-	return binaries_sight(binaries, &sighting, descriptor_if_spare(fd),
-			      descriptor_if_spare(proc_open(pid, "root")));
+	if (len > 1 && !strncmp(mapped.path, root, len) && mapped.path[len] == '/')
+		mapped.in_root = len;
+	return binaries_load(binaries, &mapped, descriptor_if_spare(fd),
+			     descriptor_if_spare(proc_open(pid, "root")));
 }
 
 static struct error *on_mapping(void *context, uint32_t pid, const struct code_mapping *mapping)
@@ -37,12 +37,12 @@ static struct error *on_mapping(void *context, uint32_t pid, const struct code_m
 	struct preloader *preloader = context;
 	const uint64_t key[] = { mapping->device, mapping->inode };
 	const char *name = base_name(mapping->path);
-	uint32_t known = table_count(&preloader->seen);
+	uint32_t known = dict_count(&preloader->seen);
 
 	if (known >= MAX_FILES_PRELOADED ||
 	    (preloader->runtime_only && !starts_with(name, "libc.so") &&
 	     !starts_with(name, "ld-")) ||
-	    table_add(&preloader->seen, key, sizeof(key)) != known)
+	    dict_add(&preloader->seen, key, sizeof(key)) != known)
 		return NULL;
 	return guess(preloader->binaries, pid, mapping->path,
 		     proc_open_mapped(pid, mapping->start, mapping->end));
@@ -114,7 +114,7 @@ struct error *preload(struct binaries *binaries, const struct targets *targets,
 	struct preloader preloader = { .binaries = binaries };
 	struct error *error = queue_guesses(&preloader, targets, settings, host, deadline);
 
-	table_free(&preloader.seen);
+	dict_free(&preloader.seen);
 	if (!error)
 		error = jobs_finish(&binaries->jobs, deadline);
 	jobs_drop_optional(&binaries->jobs);

@@ -252,7 +252,7 @@ static bool share_maps(struct profiler_bpf *second, const struct profiler_bpf *f
 
 	bpf_object__for_each_map(map, second->obj) {
 		if (bpf_map__is_internal(map) || map == second->maps.page_copies ||
-		    map == second->maps.scratches || map == second->maps.memories ||
+		    map == second->maps.scratches || map == second->maps.cpu_caches ||
 		    map == second->maps.runtime_scratches)
 			continue;
 		if (bpf_map__reuse_fd(
@@ -284,7 +284,7 @@ struct error *program_load_sleepers(struct program *program,
 						  "miss the threads that are asleep already"),
 				  "it needs Linux 5.18, and --verbose shows any other reason");
 	program->map_bytes += bytes_of(second->maps.page_copies) +
-			      bytes_of(second->maps.scratches) + bytes_of(second->maps.memories) +
+			      bytes_of(second->maps.scratches) + bytes_of(second->maps.cpu_caches) +
 			      bytes_of(second->maps.runtime_scratches);
 	program->sleepers = bpf_link__fd(second->links.tally_sleepers);
 	program->asleep_since = &second->bss->asleep_since;

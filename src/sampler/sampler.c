@@ -40,7 +40,7 @@ const char *const stop_names[STOP_COUNT] = {
 	[STOP_NOT_WALKED] = "not_walked",
 };
 
-static struct error *on_table(void *context, uint64_t id, enum file_state state,
+static struct error *on_table(void *context, uint64_t id, enum table_state state,
 			      struct cursor table)
 {
 	struct sampler *sampler = context;
@@ -70,7 +70,7 @@ static struct error *on_revived(void *context, uint64_t id)
 static struct error *drain(struct sampler *sampler)
 {
 	TRY(drain_switch(sampler, 0));
-	ledger_merge_slots(&sampler->current->ledger, &sampler->jits, now_ns());
+	raw_profile_merge_slots(&sampler->current->raw, &sampler->jits, now_ns());
 	return !sampler->settings->kernel_frames || kernel_watch_look(&sampler->current->watch) ?
 		       NULL :
 		       error_nomem();
@@ -134,7 +134,7 @@ static uint64_t longest_sleep(const struct sampler *sampler)
 	uint64_t rate = settings->event.frequency * sampler->stats.cpus;
 
 	return settings->forget_after && rate && rate < sampler->program.counts_capacity / 4 &&
-			       !measures_waits(settings) && !table_count(&sampler->jits.processes) ?
+			       !measures_waits(settings) && !dict_count(&sampler->jits.processes) ?
 		       SECOND :
 		       TICK;
 }
@@ -266,9 +266,9 @@ static struct error *prepare(struct sampler *sampler)
 	TRY(intake_start(&sampler->intake, sampler->program.ring,
 			 share(sampler, SHARE_BACKLOG, 64 * MIB)));
 	TRY(interval_begin(sampler, sampler->current));
-	sampler->anchors = query_anchors(sampler->program.query);
+	sampler->relocs = query_relocs(sampler->program.query);
 	if (settings->naming.kallsyms)
-		TRY(system_map_open(settings->naming.kallsyms, &sampler->anchors, true,
+		TRY(system_map_open(settings->naming.kallsyms, &sampler->relocs, true,
 				    &sampler->system_map));
 	else if (settings->kernel_frames)
 		warn_of(settings, probe_kernel_symbols());
@@ -309,7 +309,7 @@ struct sampler_usage sampler_usage(struct sampler *sampler)
 		.cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) +
 			  worker_cpu_ns(&sampler->binaries.jobs.worker) + sampler->scanner.cpu_ns +
 			  sampler->counters.nanoseconds,
-		.binaries = table_count(&sampler->binaries.files),
+		.binaries = dict_count(&sampler->binaries.files),
 		.evicted = sampler->evicted,
 		.worker_restarts = sampler->binaries.jobs.worker.restarts,
 	};

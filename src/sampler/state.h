@@ -20,13 +20,13 @@ enum memory_share {
 	SHARE_SYMBOLS = 4,
 	SHARE_JIT_MAPS = 8,
 	SHARE_NAMES = 32,
-	SHARE_LEDGER = 32,
+	SHARE_RAW_PROFILE = 32,
 	SHARE_RING = 32,
 	SHARE_BACKLOG = 32, /* each of the two: records, and walks that wait */
 };
 
 struct interval {
-	struct ledger ledger;
+	struct raw_profile raw;
 	struct kernel_watch watch;
 	uint64_t started, start_wall, duration, period;
 	uint64_t sample_value; /* 1, or its microseconds where waits are measured too */
@@ -49,7 +49,7 @@ struct sampler {
 	struct tables tables;
 	struct intake *intake;
 	struct deferred deferred;
-	struct kernel_anchors anchors;
+	struct kernel_relocs relocs;
 	struct kernel_symbols kernel_symbols;
 	int system_map; /* --kallsyms as it applies here, or -1 */
 	struct jits jits;
@@ -91,7 +91,7 @@ static inline void go_on_after(struct sampler *sampler, struct error *error)
 	error_keep(&sampler->trouble, error);
 }
 
-/* drain.c: from the kernel side to the ledger. */
+/* drain.c: from the kernel side to the raw profile. */
 struct error *drain_ring(struct sampler *sampler);
 /* Empties the counts map that @epoch uses. No program may be using it. */
 struct error *drain_counts(struct sampler *sampler, uint32_t epoch);

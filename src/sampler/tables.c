@@ -72,8 +72,8 @@ struct error *tables_init(struct tables *tables, const struct program *program, 
 	*tables = (struct tables){ .program = program,
 				   .warn = warn,
 				   .max_chunks = MIN(max_bytes / CHUNK_BYTES, POOL_CHUNKS),
-				   .by_file = TABLE_OF(struct placed),
-				   .by_content = TABLE_OF(struct stored) };
+				   .by_file = DICT_OF(struct placed),
+				   .by_content = DICT_OF(struct stored) };
 	return add_chunk(tables);
 }
 
@@ -83,8 +83,8 @@ void tables_free(struct tables *tables)
 		close_fd(&tables->first_chunk);
 	while (tables->chunk_count)
 		munmap(tables->chunks[--tables->chunk_count], CHUNK_BYTES);
-	table_free(&tables->by_file);
-	table_free(&tables->by_content);
+	dict_free(&tables->by_file);
+	dict_free(&tables->by_content);
 	vec_free(&tables->holes);
 }
 
@@ -168,7 +168,7 @@ static bool store(struct tables *tables, struct cursor table, struct placed *pla
 	if (!table_header_read(&table, &header))
 		return true;
 	do
-		stored = table_put(&tables->by_content, &(uint64_t){ ++hash }, sizeof(hash));
+		stored = dict_put(&tables->by_content, &(uint64_t){ ++hash }, sizeof(hash));
 	while (stored && stored->users && !transfer(tables, stored->cells.first, table, false));
 	if (!stored)
 		return false;
@@ -183,11 +183,11 @@ static bool store(struct tables *tables, struct cursor table, struct placed *pla
 
 struct error *tables_publish(struct tables *tables, uint64_t file, bool wanted)
 {
-	const struct placed *place = table_get(&tables->by_file, &file, sizeof(file));
+	const struct placed *place = dict_get(&tables->by_file, &file, sizeof(file));
 	const struct known_file known = { tables_find(tables, file), wanted,
 					  place && place->runtime };
 
-	if (known.table.state == FILE_PENDING)
+	if (known.table.state == TABLE_PENDING)
 		return NULL;
 	if (!bpf_map_update_elem(tables->program->files, &file, &known, BPF_ANY)) {
 		program_files_changed(tables->program);
@@ -200,10 +200,10 @@ struct error *tables_publish(struct tables *tables, uint64_t file, bool wanted)
 	return NULL;
 }
 
-struct error *tables_install(struct tables *tables, uint64_t file, enum file_state state,
+struct error *tables_install(struct tables *tables, uint64_t file, enum table_state state,
 			     struct cursor table, const struct runtime_info *runtime, bool *fitted)
 {
-	struct placed *place = table_put(&tables->by_file, &file, sizeof(file));
+	struct placed *place = dict_put(&tables->by_file, &file, sizeof(file));
 
 	if (!place)
 		return error_nomem();
@@ -225,9 +225,9 @@ void tables_withdraw(struct tables *tables, uint64_t file)
 
 struct unwind_table tables_find(const struct tables *tables, uint64_t file)
 {
-	const struct placed *place = table_get(&tables->by_file, &file, sizeof(file));
+	const struct placed *place = dict_get(&tables->by_file, &file, sizeof(file));
 
-	return place ? place->table : (struct unwind_table){ .state = FILE_PENDING };
+	return place ? place->table : (struct unwind_table){ .state = TABLE_PENDING };
 }
 
 struct sweep {
@@ -247,7 +247,7 @@ static bool keep_file(void *context, const void *key, void *value)
 		return true;
 	if (place->runtime)
 		bpf_map_delete_elem(sweep->tables->program->runtimes, key); /* which is there */
-	stored = table_get(&sweep->tables->by_content, &place->content, sizeof(place->content));
+	stored = dict_get(&sweep->tables->by_content, &place->content, sizeof(place->content));
 	if (stored && !--stored->users)
 		sweep->failed |= !add_hole(sweep->tables, stored->cells);
 	return false;
@@ -264,8 +264,8 @@ struct error *tables_sweep(struct tables *tables, bool (*keep)(void *context, ui
 {
 	struct sweep sweep = { tables, keep, context, false };
 
-	table_retain(&tables->by_file, keep_file, &sweep);
-	table_retain(&tables->by_content, keep_content, NULL);
+	dict_retain(&tables->by_file, keep_file, &sweep);
+	dict_retain(&tables->by_content, keep_content, NULL);
 	return sweep.failed || tables->by_file.failed || tables->by_content.failed ? error_nomem() :
 										     NULL;
 }

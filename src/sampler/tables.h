@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/cursor.h"
-#include "base/table.h"
+#include "base/dict.h"
 #include "sampler/program.h"
 
 struct cells {
@@ -16,8 +16,8 @@ struct tables {
 	uint32_t chunk_count, max_chunks;
 	VEC(struct cells) holes; /* in order, and never adjacent */
 	int first_chunk;
-	struct table by_file;	 /* file id to struct placed */
-	struct table by_content; /* a table's hash to struct stored */
+	struct dict by_file;	/* file id to struct placed */
+	struct dict by_content; /* a table's hash to struct stored */
 	bool warned;
 	bool crowded; /* something has not fitted */
 };
@@ -29,7 +29,7 @@ void tables_free(struct tables *tables);
 
 /* @table is as struct binary_listener has it. Equal tables are stored once. @fitted is false if
  * there was no room. */
-struct error *tables_install(struct tables *tables, uint64_t file, enum file_state state,
+struct error *tables_install(struct tables *tables, uint64_t file, enum table_state state,
 			     struct cursor table, const struct runtime_info *runtime, bool *fitted);
 /* Tells the kernel side of an installed file again. With @wanted it announces the next sight. */
 struct error *tables_publish(struct tables *tables, uint64_t file, bool wanted);
@@ -40,7 +40,7 @@ struct error *tables_sweep(struct tables *tables, bool (*keep)(void *context, ui
 			   void *context);
 bool tables_have_room(const struct tables *tables, uint64_t bytes);
 uint64_t tables_bytes(const struct tables *tables);
-/* One in the state FILE_PENDING if there is none yet. */
+/* One in the state TABLE_PENDING if there is none yet. */
 struct unwind_table tables_find(const struct tables *tables, uint64_t file);
 /* NULL outside the pool. */
 const union pool_cell *tables_cell(const struct tables *tables, uint32_t cell);

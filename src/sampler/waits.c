@@ -15,37 +15,37 @@ void waits_init(struct waits *waits, uint64_t min_block)
 {
 	*waits = (struct waits){ .min_block = min_block,
 				 .until = UINT64_MAX,
-				 .open = TABLE_OF(struct open_wait) };
+				 .open = DICT_OF(struct open_wait) };
 }
 
 void waits_free(struct waits *waits)
 {
-	table_free(&waits->open);
+	dict_free(&waits->open);
 	vec_free(&waits->carried);
 }
 
 static void charge(struct waits *waits, struct open_wait *wait, uint64_t time,
-		   struct ledger *ledger)
+		   struct raw_profile *raw)
 {
 	uint64_t until = MIN(time, waits->until);
 	uint64_t value = (wait_value(&wait->waiter, until) + MICROSECOND / 2) / MICROSECOND;
 
 	if (until < wait->waiter.since + waits->min_block || value <= wait->charged)
 		return;
-	ledger_add_count(ledger, &wait->key,
-			 (struct amount){ value - wait->charged, value - wait->charged });
+	raw_profile_add_count(raw, &wait->key,
+			      (struct amount){ value - wait->charged, value - wait->charged });
 	waits->charged += value - wait->charged;
 	wait->charged = value;
 }
 
-struct error *waits_note(struct waits *waits, struct cursor record, struct ledger *ledger)
+struct error *waits_note(struct waits *waits, struct cursor record, struct raw_profile *raw)
 {
 	struct wait_record told;
 	struct open_wait *wait;
 	bool known;
 
 	cursor_read(&record, &told, sizeof(told));
-	wait = table_put(&waits->open, &told.task, sizeof(told.task));
+	wait = dict_put(&waits->open, &told.task, sizeof(told.task));
 	if (!wait)
 		return error_nomem();
 	if (told.type == RECORD_WAIT_ENDED)
@@ -55,7 +55,7 @@ struct error *waits_note(struct waits *waits, struct cursor record, struct ledge
 		*wait = (struct open_wait){ told.waiter, told.key, known ? wait->charged : 0,
 					    told.waiter.since };
 	} else if (told.type == RECORD_WAIT_ENDED && known) {
-		charge(waits, wait, told.now, ledger);
+		charge(waits, wait, told.now, raw);
 		wait->waiter.since = 0;
 	} else if (told.type == RECORD_WAIT_ENDED &&
 		   (told.waiter.state == WAIT_UNWALKED || told.waiter.since > wait->began)) {
@@ -65,7 +65,7 @@ struct error *waits_note(struct waits *waits, struct cursor record, struct ledge
 			.key = { .task = told.key.task, .stop = STOP_NOT_WALKED, .waiting = true },
 		};
 
-		charge(waits, &unwalked, told.now, ledger);
+		charge(waits, &unwalked, told.now, raw);
 	}
 	return NULL;
 }
@@ -76,14 +76,14 @@ static bool is_open(void *context, const void *key, void *value)
 	return ((const struct open_wait *)value)->waiter.since;
 }
 
-struct error *waits_cut(struct waits *waits, uint64_t time, struct ledger *ledger)
+struct error *waits_cut(struct waits *waits, uint64_t time, struct raw_profile *raw)
 {
 	waits->carried.len = 0;
-	table_retain(&waits->open, is_open, NULL);
-	for (uint32_t i = 0; i < table_count(&waits->open); i++) {
-		struct open_wait *wait = table_value(&waits->open, i);
+	dict_retain(&waits->open, is_open, NULL);
+	for (uint32_t i = 0; i < dict_count(&waits->open); i++) {
+		struct open_wait *wait = dict_value(&waits->open, i);
 
-		charge(waits, wait, time, ledger);
+		charge(waits, wait, time, raw);
 		if (!vec_push(&waits->carried, wait->key))
 			return error_nomem();
 	}
@@ -92,9 +92,9 @@ struct error *waits_cut(struct waits *waits, uint64_t time, struct ledger *ledge
 
 struct error *waits_find_ended(const struct waits *waits, int waiters, u64_vec *ended)
 {
-	for (uint32_t i = 0; i < table_count(&waits->open); i++) {
-		const struct open_wait *wait = table_value(&waits->open, i);
-		const uint64_t *task = table_key(&waits->open, i);
+	for (uint32_t i = 0; i < dict_count(&waits->open); i++) {
+		const struct open_wait *wait = dict_value(&waits->open, i);
+		const uint64_t *task = dict_key(&waits->open, i);
 		struct waiter now;
 
 		if (wait->waiter.since &&
@@ -108,7 +108,7 @@ struct error *waits_find_ended(const struct waits *waits, int waiters, u64_vec *
 void waits_drop(struct waits *waits, const u64_vec *ended)
 {
 	for (size_t i = 0; i + 1 < ended->len; i += 2) {
-		struct open_wait *wait = table_get(&waits->open, &ended->at[i], sizeof(uint64_t));
+		struct open_wait *wait = dict_get(&waits->open, &ended->at[i], sizeof(uint64_t));
 
 		if (wait && wait->waiter.since == ended->at[i + 1])
 			wait->waiter.since = 0;

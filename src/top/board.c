@@ -69,7 +69,7 @@ static struct error *copy(struct profile *to, const struct profile *from)
 
 struct error *board_add(struct board *board, struct profile *interval)
 {
-	bool full = table_count(&board->sum.samples) > MAX_SUMMED;
+	bool full = dict_count(&board->sum.samples) > MAX_SUMMED;
 
 	profile_free(&board->last);
 	board->last = *interval;

@@ -8,7 +8,7 @@ const char *const order_names[ORDER_COUNT] = { "self", "total", "address", "none
 struct counter {
 	const struct profile *profile;
 	const struct row_query *query;
-	struct table rows; /* the addresses of a name and a detail, which are interned, to a struct
+	struct dict rows; /* the addresses of a name and a detail, which are interned, to a struct
 			      row */
 	uint32_t sample;
 	struct amount amount;
@@ -24,13 +24,13 @@ static void add(struct amount *to, struct amount amount)
 static void count(struct counter *counter, const struct row *seen, bool self)
 {
 	const char *const key[] = { seen->name, seen->detail };
-	struct row *row = table_put(&counter->rows, key, sizeof(key));
+	struct row *row = dict_put(&counter->rows, key, sizeof(key));
 
 	if (!row)
 		return;
 	if (!row->name) {
 		*row = *seen;
-		row->arrival = table_count(&counter->rows);
+		row->arrival = dict_count(&counter->rows);
 	}
 	row->address = MIN(row->address, seen->address);
 	if (self)
@@ -148,7 +148,7 @@ struct error *rows_build(struct rows *rows, const struct profile *profile,
 			 const struct row_query *query, const struct top_settings *settings,
 			 const char *filter)
 {
-	struct counter counter = { profile, query, TABLE_OF(struct row), 0, { 0 } };
+	struct counter counter = { profile, query, DICT_OF(struct row), 0, { 0 } };
 	enum row_order order = query->kind == ROWS_CALLERS && settings->sort == ORDER_SELF ?
 				       ORDER_TOTAL :
 				       settings->sort;
@@ -157,7 +157,7 @@ struct error *rows_build(struct rows *rows, const struct profile *profile,
 	rows->order = order;
 	rows->all.len = 0;
 	rows->whole = rows->shown = (struct amount){ 0 };
-	for (; counter.sample < table_count(&profile->samples); counter.sample++) {
+	for (; counter.sample < dict_count(&profile->samples); counter.sample++) {
 		size_t depth;
 		const uint32_t *stack = profile_stack(
 			profile, profile_sample(profile, counter.sample)->stack, &depth);
@@ -170,14 +170,14 @@ struct error *rows_build(struct rows *rows, const struct profile *profile,
 			add(&rows->shown, counter.amount);
 	}
 	room = !counter.rows.failed;
-	for (uint32_t id = 0; room && id < table_count(&counter.rows); id++) {
-		const struct row *row = table_value(&counter.rows, id);
+	for (uint32_t id = 0; room && id < dict_count(&counter.rows); id++) {
+		const struct row *row = dict_value(&counter.rows, id);
 
 		if ((order == ORDER_TOTAL ? row->total : row->self).count >= settings->min_count &&
 		    (strcasestr(row->name, filter) || strcasestr(row->detail, filter)))
 			room = vec_push(&rows->all, *row);
 	}
-	table_free(&counter.rows);
+	dict_free(&counter.rows);
 	if (rows->all.len > 1)
 		qsort_r(rows->all.at, rows->all.len, sizeof(struct row), compare_rows, &order);
 	if (settings->rows)

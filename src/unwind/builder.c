@@ -7,12 +7,12 @@ void builder_init(struct unwind_builder *builder, const segment_vec *code)
 	const struct unwind_rule none = { 0 };
 
 	*builder = (struct unwind_builder){ .code = code };
-	builder->failed = table_add(&builder->rules, &none, sizeof(none)) == TABLE_NONE;
+	builder->failed = dict_add(&builder->rules, &none, sizeof(none)) == DICT_NONE;
 }
 
 void builder_free(struct unwind_builder *builder)
 {
-	table_free(&builder->rules);
+	dict_free(&builder->rules);
 	vec_free(&builder->functions);
 	vec_free(&builder->rows);
 }
@@ -72,7 +72,7 @@ static uint32_t rule_number(struct unwind_builder *builder, const struct unwind_
 	recent = &builder->recent[((halves[0] + 31 * halves[1]) * 0x9e3779b97f4a7c15ULL) >> 56];
 	if (recent->halves[0] != halves[0] || recent->halves[1] != halves[1])
 		*recent = (struct recent_rule){ { halves[0], halves[1] },
-						table_add(&builder->rules, rule, sizeof(*rule)) };
+						dict_add(&builder->rules, rule, sizeof(*rule)) };
 	return recent->number;
 }
 
@@ -159,7 +159,7 @@ static void lay_function(struct layout *layout, const struct unwind_builder *bui
 
 bool builder_emit(const struct unwind_builder *builder, struct buffer *out)
 {
-	struct table_header header = { .rule_count = table_count(&builder->rules) };
+	struct table_header header = { .rule_count = dict_count(&builder->rules) };
 	struct layout layout = { .failed = builder->failed };
 
 	layout.failed |= !vec_push(&layout.rows, RULE_NONE);
@@ -174,7 +174,7 @@ bool builder_emit(const struct unwind_builder *builder, struct buffer *out)
 		header.word_count = 4 * header.rule_count + layout.index.len + layout.rows.len;
 		buffer_add(out, &header, sizeof(header));
 		for (uint32_t id = 0; id < header.rule_count; id++)
-			buffer_add(out, table_key(&builder->rules, id), sizeof(struct unwind_rule));
+			buffer_add(out, dict_key(&builder->rules, id), sizeof(struct unwind_rule));
 		buffer_add(out, layout.index.at, layout.index.len * sizeof(uint32_t));
 		buffer_add(out, layout.rows.at, layout.rows.len * sizeof(uint32_t));
 	}

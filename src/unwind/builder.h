@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/table.h"
+#include "base/dict.h"
 #include "unwind/rule.h"
 
 struct segment {
@@ -38,7 +38,7 @@ struct recent_rule {
 
 struct unwind_builder {
 	const segment_vec *code; /* the executable segments; borrowed */
-	struct table rules;
+	struct dict rules;
 	struct recent_rule recent[256];
 	VEC(struct unwind_function) functions;
 	size_t sealed; /* this many functions are sorted and disjoint */
@@ -64,7 +64,7 @@ static inline bool table_header_read(struct cursor *table, struct table_header *
 static inline struct unwind_table table_placed(const struct table_header *header, uint32_t cell)
 {
 	return (struct unwind_table){ cell, 4 * (cell + header->rule_count), header->first_bucket,
-				      header->buckets, FILE_READY };
+				      header->buckets, TABLE_READY };
 }
 
 void builder_init(struct unwind_builder *builder, const segment_vec *code);

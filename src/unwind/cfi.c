@@ -18,7 +18,7 @@ struct compiler {
 	struct unwind_builder *builder;
 	struct section section;
 	enum cfi_flavour flavour;
-	struct table cies; /* by offset */
+	struct dict cies; /* by offset */
 };
 
 /* A CIE or an FDE. @body keeps the section's positions, which pc-relative pointers need. */
@@ -353,7 +353,7 @@ static bool parse_cie(const struct compiler *compiler, uint64_t offset, struct c
 
 static bool compile_fde(struct compiler *compiler, struct entry *entry)
 {
-	struct cie *cie = table_put(&compiler->cies, &entry->cie_offset, sizeof(entry->cie_offset));
+	struct cie *cie = dict_put(&compiler->cies, &entry->cie_offset, sizeof(entry->cie_offset));
 	struct cursor *body = &entry->body;
 	struct machine machine;
 	uint64_t address, size;
@@ -379,7 +379,7 @@ static bool compile_fde(struct compiler *compiler, struct entry *entry)
 
 size_t cfi_compile(struct unwind_builder *builder, struct section section, enum cfi_flavour flavour)
 {
-	struct compiler compiler = { builder, section, flavour, TABLE_OF(struct cie) };
+	struct compiler compiler = { builder, section, flavour, DICT_OF(struct cie) };
 	struct cursor cur = section.bytes;
 	struct entry entry;
 	size_t broken = 0;
@@ -387,7 +387,7 @@ size_t cfi_compile(struct unwind_builder *builder, struct section section, enum 
 	while (cursor_left(&cur) && next_entry(&cur, flavour, &entry))
 		broken += !entry.is_cie && !compile_fde(&compiler, &entry);
 	builder->failed |= compiler.cies.failed;
-	table_free(&compiler.cies);
+	dict_free(&compiler.cies);
 	builder_seal(builder);
 	return broken + cur.overrun;
 }

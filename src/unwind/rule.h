@@ -67,10 +67,10 @@ union pool_cell {
 
 _Static_assert(sizeof(struct unwind_rule) == 16, "rules are compared and stored as bytes");
 
-enum file_state {
-	FILE_PENDING, /* the kernel has no table yet */
-	FILE_READY,   /* its table, perhaps empty, is in the pool */
-	FILE_NOT_ELF, /* generated code that happens to be backed by a file */
+enum table_state {
+	TABLE_PENDING, /* the kernel has no table yet */
+	TABLE_READY,   /* its table, perhaps empty, is in the pool */
+	TABLE_NOT_ELF, /* generated code that happens to be backed by a file */
 };
 
 /* Where one file's table lies in the pool. */

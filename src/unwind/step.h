@@ -295,7 +295,7 @@ STEP enum stop walk_step(struct walk *walk)
 			return stop == STOP_BAD_FRAME && walk->guessed ? STOP_NO_RULE : stop;
 	}
 	walk->steps++;
-	if (mapping->table.state == FILE_NOT_ELF) {
+	if (mapping->table.state == TABLE_NOT_ELF) {
 		push_frame(&walk->stack, FILE_JIT, address);
 		return follow_frame_pointer(walk);
 	}
@@ -304,7 +304,7 @@ STEP enum stop walk_step(struct walk *walk)
 	/* Nothing calls a signal trampoline: its return address is its first byte. */
 	push_frame(&walk->stack, mapping->file,
 		   offset + (rule && rule->kind == RULE_SIGNAL && !walk->interrupted));
-	if (mapping->table.state == FILE_PENDING)
+	if (mapping->table.state == TABLE_PENDING)
 		return STOP_NO_TABLE;
 	if (!rule || rule->kind == RULE_NONE)
 		return follow_frame_pointer(walk);

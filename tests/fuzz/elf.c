@@ -1,8 +1,8 @@
 /* A binary through all three of the parser's jobs. */
 #include <libelf.h>
 
-#include "binary/digest.h"
 #include "binary/parser.h"
+#include "binary/symfile.h"
 #include "fuzz.h"
 
 #define NAMED_PER_SEGMENT 24
@@ -27,13 +27,13 @@ static int open_input(const struct parser *parser, const struct file_request *re
 		       -1;
 }
 
-static void choose_places(struct cursor digest_bytes, u64_vec *offsets, u64_vec *addresses)
+static void choose_places(struct cursor symfile_bytes, u64_vec *offsets, u64_vec *addresses)
 {
-	struct digest digest = { 0 };
-	bool ok = digest_read(&digest, digest_bytes);
+	struct symfile symfile = { 0 };
+	bool ok = symfile_read(&symfile, symfile_bytes);
 	struct segment segment;
 
-	cursor_read(&digest.code, &segment, sizeof(segment));
+	cursor_read(&symfile.code, &segment, sizeof(segment));
 	for (uint64_t i = 0; ok && i < NAMED_PER_SEGMENT; i++) {
 		uint64_t step = segment.size / NAMED_PER_SEGMENT * i;
 
@@ -43,7 +43,7 @@ static void choose_places(struct cursor digest_bytes, u64_vec *offsets, u64_vec 
 	assert(ok);
 	vec_sort_by_key(offsets);
 	vec_sort_by_key(addresses);
-	symbols_free(&digest.symbols);
+	symbols_free(&symfile.symbols);
 }
 
 void fuzz_elf(struct cursor input)
@@ -54,7 +54,7 @@ void fuzz_elf(struct cursor input)
 				       open_input, file.fd };
 	autovec struct buffer loaded = { 0 }, query = { 0 }, out = { 0 };
 	autovec u64_vec offsets = { 0 }, addresses = { 0 };
-	struct cursor answer, digest;
+	struct cursor answer, symfile;
 	const char *build_id;
 
 	if (!parser_load(&parser, &loaded))
@@ -65,11 +65,11 @@ void fuzz_elf(struct cursor input)
 	build_id = cursor_string(&answer);
 	cursor_string(&answer);
 	cursor_block(&answer);
-	digest = cursor_block(&answer);
+	symfile = cursor_block(&answer);
 	assert(!answer.overrun);
-	choose_places(digest, &offsets, &addresses);
+	choose_places(symfile, &offsets, &addresses);
 
-	buffer_block(&query, digest.data, digest.size);
+	buffer_block(&query, symfile.data, symfile.size);
 	buffer_block(&query, offsets.at, offsets.len * sizeof(uint64_t));
 	if (!parser_name(&parser, buffer_cursor(&query), &out))
 		return;

@@ -17,7 +17,7 @@ static void look_up_each(struct jit_map *map, struct cursor entries)
 		assert(!entries.overrun && strlen(full) <= MAX_JIT_NAME);
 		v8_split_name(full, &function, &file, &line);
 		name = jit_map_find(map, entry.start, (struct time_span){ entry.time, entry.time });
-		assert(name == TABLE_NONE || name < table_count(&map->names));
+		assert(name == DICT_NONE || name < dict_count(&map->names));
 	}
 }
 

@@ -33,12 +33,12 @@ static void look_up_each(const char *path)
 
 void fuzz_kallsyms(struct cursor input)
 {
-	const struct kernel_anchors anchors = { .text = 0xffffffff81001000 };
+	const struct kernel_relocs relocs = { .text = 0xffffffff81001000 };
 	scoped(fuzz_file_close) struct fuzz_file file = fuzz_file_of(input), moved = { .fd = -1 };
 
 	look_up_each(file.path);
 	kernel_symbol_address(file.path, "_stext");
-	if (fuzz_failed(system_map_open(file.path, &anchors, false, &moved.fd)))
+	if (fuzz_failed(system_map_open(file.path, &relocs, false, &moved.fd)))
 		return;
 	snprintf(moved.path, sizeof(moved.path), "/proc/self/fd/%d", moved.fd);
 	look_up_each(moved.path);

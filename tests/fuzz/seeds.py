@@ -100,7 +100,7 @@ def walks():
 
 def answers(perf_data):
     """What the parser says of a file and of its offsets; see src/binary/job.h."""
-    load = u64(1) + b"\0\0" + block(unwind_table(3)) + block(b"digest") + block(b"")
+    load = u64(1) + b"\0\0" + block(unwind_table(3)) + block(b"symbol") + block(b"")
     frames = b"".join(name + b"\0_Z1f\0f.c\0" + u64(7, 3) for name in (b"inner", b"outer"))
     names = b"\0" + b"".join(u64(0x1000 + i, 0x1000, 2) + frames for i in range(12))
     return block(load) + block(names) + perf_data

@@ -110,7 +110,7 @@ static enum stop find_mapping(struct replay *replay, __u64 address, struct mappi
 	if (!which)
 		mapping->table = image->table;
 	else if (which == 1)
-		mapping->table.state = FILE_NOT_ELF;
+		mapping->table.state = TABLE_NOT_ELF;
 	return WALK_ON;
 }
 

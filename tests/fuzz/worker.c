@@ -37,7 +37,7 @@ struct error *worker_submit(__attribute__((unused)) struct worker *worker,
 	struct cursor answer = request->kind == JOB_LOAD ? load_answer : other_answer;
 	scoped(fuzz_file_close) struct fuzz_file file = fuzz_file_of(answer);
 	const struct job_reply head = { .status = answer.size ? JOB_DONE : JOB_FAILED,
-					.id = request->sighting.id };
+					.id = request->mapped.id };
 	int pair[2] = { -1, -1 };
 	bool sent = !socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair) &&
 		    message_send(pair[1], &head, sizeof(head), (int[]){ file.fd, -1, -1 },

@@ -29,7 +29,7 @@ static inline void lay_table(struct laid_table *table, const struct unwind_build
 	memcpy(&header, table->bytes.at, sizeof(header));
 	table->replay.walk.mapping.table =
 		(struct unwind_table){ 0, 4 * header.rule_count, header.first_bucket,
-				       header.buckets, FILE_READY };
+				       header.buckets, TABLE_READY };
 }
 
 static inline struct unwind_rule laid_rule(struct laid_table *table, uint64_t address)

@@ -1,5 +1,6 @@
 /*
- * Stacks as words, leaf first, that go into a ledger as raw frames and come out as words again:
+ * Stacks as words, leaf first, that go into a raw profile as raw frames and come out as words
+ *again:
  *
  *	f  lib:f  rt:f	a function of the program, of a library, of the interpreter's binary
  *	rt:f<g  rt:?	f inlined into g; a function with no symbol
@@ -16,7 +17,7 @@
 #include <stdio.h>
 
 #include "records.h"
-#include "resolve/ledger.h"
+#include "resolve/raw_profile.h"
 #include "unit.h"
 #include "unwind/replay.h"
 
@@ -28,11 +29,11 @@
 #define FIRST_LINE 10
 
 static struct {
-	struct table functions; /* their words, numbered */
+	struct dict functions; /* their words, numbered */
 	struct binaries binaries;
 	struct jits jits;
 	struct runtime_source runtimes;
-	struct ledger ledger;
+	struct raw_profile raw;
 	uint64_t period;
 	struct buffer warnings;
 	/* What named() found last. */
@@ -48,11 +49,11 @@ static inline void keep_warning(const char *message)
 
 static inline struct binary *add_binary(uint64_t id, const char *path)
 {
-	struct sighting sighting = { .id = id };
+	struct mapped_file mapped = { .id = id };
 	struct binary *binary;
 
-	snprintf(sighting.path, sizeof(sighting.path), "%s", path);
-	binary = binaries_enter(&world.binaries, id, &sighting);
+	snprintf(mapped.path, sizeof(mapped.path), "%s", path);
+	binary = binaries_enter(&world.binaries, id, &mapped);
 	binary->state = BINARY_LOADED;
 	return binary;
 }
@@ -64,7 +65,7 @@ static inline void world_init(void)
 	memset(&world, 0, sizeof(world));
 	world.binaries = (struct binaries){ .options = &options,
 					    .warn = keep_warning,
-					    .files = TABLE_OF(struct binary),
+					    .files = DICT_OF(struct binary),
 					    .names.max_bytes = 64 * MIB };
 	name_cache_expire(&world.binaries.names, now_ns());
 	add_binary(APP, "");
@@ -74,17 +75,17 @@ static inline void world_init(void)
 	jits_init(&world.jits, &world.binaries.jobs, keep_warning);
 	world.runtimes = (struct runtime_source){ .jits = &world.jits, .walked = true };
 	world.period = 1;
-	ledger_init(&world.ledger);
+	raw_profile_init(&world.raw);
 	profile_init(&world.profile);
 }
 
 static inline void world_free(void)
 {
-	ledger_free(&world.ledger);
+	raw_profile_free(&world.raw);
 	profile_free(&world.profile);
 	jits_free(&world.jits);
 	binaries_free(&world.binaries);
-	table_free(&world.functions);
+	dict_free(&world.functions);
 	vec_free(&world.warnings);
 	vec_free(&world.text);
 }
@@ -120,7 +121,7 @@ static inline struct frame frame_of(const char *word)
 		return (struct frame){ FILE_RUN_END, strtoull(word + 1, NULL, 10) };
 	if (starts_with(word, "jit:"))
 		return (struct frame){ FILE_JIT, strtoull(word + 4, NULL, 16) };
-	number = table_add(&world.functions, word, len);
+	number = dict_add(&world.functions, word, len);
 	start = FUNCTION_BYTES * (number + 1);
 	if (starts_with(word, "py:"))
 		return (struct frame){ FILE_INTERPRETED | number, within };
@@ -130,7 +131,7 @@ static inline struct frame frame_of(const char *word)
 				starts_with(word, "lib:") ? LIBRARY :
 							    APP,
 				start + within };
-	name = table_key(&world.functions, number);
+	name = dict_key(&world.functions, number);
 	name_frame(frame, start, frame.file == APP ? name : strchr(name, ':') + 1);
 	return frame;
 }
@@ -152,7 +153,7 @@ static inline const struct stack *stack_of(const char *words)
 }
 
 /* Each instruction, of two bytes, has the line after that of the last. */
-static inline void send_function(struct ledger *ledger, uint64_t id, const char *name,
+static inline void send_function(struct raw_profile *raw, uint64_t id, const char *name,
 				 const char *file)
 {
 	static struct function_record record;
@@ -165,47 +166,47 @@ static inline void send_function(struct ledger *ledger, uint64_t id, const char 
 	record.first_line = FIRST_LINE;
 	memcpy(record.sizes, (__u16[]){ strlen(name), strlen(file), 6 }, sizeof(record.sizes));
 	record.widths[0] = record.widths[1] = 1;
-	ledger_add_function(ledger,
-			    cursor_over(&record, offsetof(struct function_record, data) + len));
+	raw_profile_add_function(
+		raw, cursor_over(&record, offsetof(struct function_record, data) + len));
 }
 
-static inline void send_functions(struct ledger *ledger, const struct stack *stack)
+static inline void send_functions(struct raw_profile *raw, const struct stack *stack)
 {
 	for (const struct frame *frame = stack->frames; frame < stack->frames + stack->depth;
 	     frame++)
 		if (file_is_interpreted(frame->file))
 			send_function(
-				ledger, frame->file,
-				(const char *)table_key(&world.functions, (uint32_t)frame->file) +
+				raw, frame->file,
+				(const char *)dict_key(&world.functions, (uint32_t)frame->file) +
 					strlen("py:"),
 				"app.py");
 }
 
-/* Tells @ledger what the kernel side would of a new stack, and gives the key that counts it. */
-static inline struct sample_key key_in(struct ledger *ledger, const char *words, enum stop stop)
+/* Tells @raw what the kernel side would of a new stack, and gives the key that counts it. */
+static inline struct sample_key key_in(struct raw_profile *raw, const char *words, enum stop stop)
 {
 	struct sample_key key = { .task = { .pid = 7, .tid = 7, .process = "app", .thread = "app" },
 				  .stop = stop };
 	const struct stack *stack = stack_of(words);
 
-	send_functions(ledger, stack);
-	ledger_add_walk(ledger, stack, &key);
+	send_functions(raw, stack);
+	raw_profile_add_walk(raw, stack, &key);
 	return key;
 }
 
 static inline struct sample_key key_of(const char *words)
 {
-	return key_in(&world.ledger, words, STOP_COMPLETE);
+	return key_in(&world.raw, words, STOP_COMPLETE);
 }
 
-static inline void count_in(struct ledger *ledger, struct sample_key key, uint64_t samples)
+static inline void count_in(struct raw_profile *raw, struct sample_key key, uint64_t samples)
 {
-	ledger_add_count(ledger, &key, (struct amount){ samples, samples });
+	raw_profile_add_count(raw, &key, (struct amount){ samples, samples });
 }
 
 static inline void count(struct sample_key key, uint64_t samples)
 {
-	count_in(&world.ledger, key, samples);
+	count_in(&world.raw, key, samples);
 }
 
 static inline void read_kernel_symbols(struct kernel_symbols *symbols)
@@ -215,8 +216,8 @@ static inline void read_kernel_symbols(struct kernel_symbols *symbols)
 
 	buffer_printf(&text, "%" PRIx64 " T _stext\n%" PRIx64 " T _etext\n", KERNEL_TEXT,
 		      KERNEL_TEXT + MIB);
-	for (uint64_t id = 0; id < table_count(&world.functions); id++) {
-		const char *word = table_key(&world.functions, id);
+	for (uint64_t id = 0; id < dict_count(&world.functions); id++) {
+		const char *word = dict_key(&world.functions, id);
 
 		if (starts_with(word, "k:"))
 			buffer_printf(&text, "%" PRIx64 " T %s\n",
@@ -255,7 +256,7 @@ static inline int compare_texts(const void *left, const void *right)
 }
 
 /* "WORDS = COUNT" for each sample, sorted, with commas between. Borrowed until the next call. */
-static inline const char *named_in(struct ledger *ledger)
+static inline const char *named_in(struct raw_profile *raw)
 {
 	scoped(kernel_symbols_free) struct kernel_symbols symbols = { 0 };
 	const struct kernel_source kernel = { .watch = &(struct kernel_watch){ 0 },
@@ -268,9 +269,9 @@ static inline const char *named_in(struct ledger *ledger)
 	profile_init(profile);
 	profile->period = world.period;
 	memset(world.stops, 0, sizeof(world.stops));
-	assert_ok(ledger_resolve(ledger, &world.binaries, &kernel, &world.runtimes, "web1", profile,
-				 world.stops));
-	for (uint32_t id = 0; id < table_count(&profile->samples); id++) {
+	assert_ok(raw_profile_resolve(raw, &world.binaries, &kernel, &world.runtimes, "web1",
+				      profile, world.stops));
+	for (uint32_t id = 0; id < dict_count(&profile->samples); id++) {
 		struct buffer line = { 0 };
 		size_t depth;
 		const uint32_t *stack =
@@ -294,10 +295,10 @@ static inline const char *named_in(struct ledger *ledger)
 /* Ends the interval, and begins another. */
 static inline const char *named(void)
 {
-	const char *text = named_in(&world.ledger);
+	const char *text = named_in(&world.raw);
 
-	ledger_free(&world.ledger);
-	ledger_init(&world.ledger);
+	raw_profile_free(&world.raw);
+	raw_profile_init(&world.raw);
 	return text;
 }
 

@@ -16,7 +16,7 @@ enum {
 	MAP_COUNT,
 };
 
-static struct table maps[MAP_COUNT];
+static struct dict maps[MAP_COUNT];
 
 int bpf_map_create(enum bpf_map_type map_type, const char *map_name, __u32 key_size,
 		   __u32 value_size, __u32 max_entries, const struct bpf_map_create_opts *opts)
@@ -32,13 +32,13 @@ int bpf_map_update_elem(int fd, const void *key, const void *value, __u64 flags)
 {
 	assert_int_equal(flags, BPF_ANY);
 	if (fd != MAP_POOL)
-		memcpy(table_put(&maps[fd], key, sizeof(__u64)), value, maps[fd].value_size);
+		memcpy(dict_put(&maps[fd], key, sizeof(__u64)), value, maps[fd].value_size);
 	return 0;
 }
 
 int bpf_map_lookup_elem(int fd, const void *key, void *value)
 {
-	const void *found = table_get(&maps[fd], key, sizeof(__u64));
+	const void *found = dict_get(&maps[fd], key, sizeof(__u64));
 
 	if (!found)
 		return -(errno = ENOENT);
@@ -54,16 +54,16 @@ static inline bool is_other_key(void *deleted, const void *key, void *value)
 
 int bpf_map_delete_elem(int fd, const void *key)
 {
-	if (!table_get(&maps[fd], key, sizeof(__u64)))
+	if (!dict_get(&maps[fd], key, sizeof(__u64)))
 		return -(errno = ENOENT);
-	table_retain(&maps[fd], is_other_key, (void *)key);
+	dict_retain(&maps[fd], is_other_key, (void *)key);
 	return 0;
 }
 
 /* NULL if the map has no such key. */
 static inline const void *in_map(int fd, uint64_t key)
 {
-	return table_get(&maps[fd], &key, sizeof(key));
+	return dict_get(&maps[fd], &key, sizeof(key));
 }
 
 /* Empties the maps, and makes @program one that has them. */
@@ -76,10 +76,10 @@ static inline void mock_program(struct program *program)
 	for (size_t i = 0; i < COUNT_OF(skeleton); i++)
 		skeleton[i] = variables;
 	for (int i = 0; i < MAP_COUNT; i++)
-		table_free(&maps[i]);
-	maps[MAP_FILES] = TABLE_OF(struct known_file);
-	maps[MAP_RUNTIMES] = TABLE_OF(struct runtime_info);
-	maps[MAP_WAITERS] = TABLE_OF(struct waiter);
+		dict_free(&maps[i]);
+	maps[MAP_FILES] = DICT_OF(struct known_file);
+	maps[MAP_RUNTIMES] = DICT_OF(struct runtime_info);
+	maps[MAP_WAITERS] = DICT_OF(struct waiter);
 	memset(seen, 0, sizeof(seen));
 	*program = (struct program){ .skeleton = (struct profiler_bpf *)skeleton,
 				     .pool = MAP_POOL,

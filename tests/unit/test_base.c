@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "base/table.h"
+#include "base/dict.h"
 #include "base/text.h"
 
 TEST(cursor_overrun_sticks_and_reads_zero)
@@ -32,21 +32,21 @@ TEST(cursor_reads_leb128_and_strings)
 	assert_true(endless.overrun);
 }
 
-TEST(table_numbers_keys_and_never_moves_them)
+TEST(dict_numbers_keys_and_never_moves_them)
 {
-	scoped(table_free) struct table table = TABLE_OF(uint64_t);
-	const void *first = table_key(&table, table_add(&table, "", 0));
+	scoped(dict_free) struct dict table = DICT_OF(uint64_t);
+	const void *first = dict_key(&table, dict_add(&table, "", 0));
 
 	for (uint32_t round = 0; round < 2; round++)
 		for (uint32_t key = 1; key < 50000; key++)
-			table_tally(&table, &key, sizeof(key), key);
-	assert_int_equal(table_count(&table), 50000);
-	assert_ptr_equal(table_key(&table, 0), first);
+			dict_tally(&table, &key, sizeof(key), key);
+	assert_int_equal(dict_count(&table), 50000);
+	assert_ptr_equal(dict_key(&table, 0), first);
 	for (uint32_t key = 1; key < 50000; key++) {
-		assert_int_equal(table_find(&table, &key, sizeof(key)), key);
-		assert_int_equal(table_total(&table, key), 2 * key);
+		assert_int_equal(dict_find(&table, &key, sizeof(key)), key);
+		assert_int_equal(dict_total(&table, key), 2 * key);
 	}
-	assert_null(table_get(&table, "absent", 6));
+	assert_null(dict_get(&table, "absent", 6));
 }
 
 TEST(sort_is_stable)
@@ -120,5 +120,5 @@ TEST(ranges)
 }
 
 RUN_TESTS(T(cursor_overrun_sticks_and_reads_zero), T(cursor_reads_leb128_and_strings),
-	  T(table_numbers_keys_and_never_moves_them), T(sort_is_stable), T(text_is_made_harmless),
+	  T(dict_numbers_keys_and_never_moves_them), T(sort_is_stable), T(text_is_made_harmless),
 	  T(durations), T(ranges))

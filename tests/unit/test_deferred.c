@@ -1,4 +1,4 @@
-/* Walks that wait for a table, from the kernel side's records to the ledger. */
+/* Walks that wait for a table, from the kernel side's records to the raw profile. */
 #include "made_up.h"
 #include "mock_maps.h"
 #include "sampler/deferred.h"
@@ -8,7 +8,7 @@
 #define CODE_BYTES 4096
 #define FRAME_WORDS 4
 #define BASE(file) (((file)&0xff) << 24)
-#define TICKET 12345
+#define DEFERRED_ID 12345
 
 static struct program program;
 static struct tables tables;
@@ -37,7 +37,7 @@ static int tear_down(void **state)
 	return 0;
 }
 
-static void install(uint64_t file, enum file_state state, struct cursor table)
+static void install(uint64_t file, enum table_state state, struct cursor table)
 {
 	bool fitted;
 
@@ -63,7 +63,7 @@ static void load(uint64_t file)
 	builder_row(&builder, entry + FUNCTION_BYTES, &plain);
 	builder_seal(&builder);
 	assert_true(builder_emit(&builder, &table));
-	install(file, FILE_READY, buffer_cursor(&table));
+	install(file, TABLE_READY, buffer_cursor(&table));
 }
 
 /* Fills @record as the kernel side would for a thread that is in @words. */
@@ -95,7 +95,7 @@ static void copy(const char *words)
 }
 
 /* The words from @first up to @end. Only the last part has the members that count. */
-static void send_part(struct ledger *ledger, uint8_t part, uint32_t first, uint32_t end,
+static void send_part(struct raw_profile *raw, uint8_t part, uint32_t first, uint32_t end,
 		      uint64_t samples)
 {
 	static struct deferred_record sent;
@@ -111,12 +111,12 @@ static void send_part(struct ledger *ledger, uint8_t part, uint32_t first, uint3
 	assert_ok(deferred_add(&deferred,
 			       cursor_over(&sent, offsetof(struct deferred_record, words) +
 							  sent.word_count * sizeof(*sent.words)),
-			       ledger, (struct amount){ samples, samples }));
+			       raw, (struct amount){ samples, samples }));
 }
 
 static void send_copy(uint64_t samples)
 {
-	send_part(&world.ledger, 0, 0, record.word_count, samples);
+	send_part(&world.raw, 0, 0, record.word_count, samples);
 }
 
 static void defer(const char *words, uint64_t samples)
@@ -133,7 +133,7 @@ static void send_interpreted(uint32_t cpu, const char *words, enum stop stop)
 
 	found = (struct interpreted){ RECORD_INTERPRETED, cpu,	INTERPRETER,
 				      stack->depth,	  stop, { { 0 } } };
-	send_functions(&world.ledger, stack);
+	send_functions(&world.raw, stack);
 	for (uint32_t i = 0; i < stack->depth; i++) {
 		found.frames[i] = stack->frames[i];
 		if (found.frames[i].file == FILE_RUN_END)
@@ -147,7 +147,7 @@ static void send_interpreted(uint32_t cpu, const char *words, enum stop stop)
 
 static bool is_waiting(void)
 {
-	return deferred_waits_for(&deferred, &world.ledger);
+	return deferred_waits_for(&deferred, &world.raw);
 }
 
 TEST(walk_whose_tables_have_come_meanwhile_ends_at_once)
@@ -167,7 +167,7 @@ TEST(walk_waits_for_each_of_its_tables_in_turn)
 	load(INTERPRETER);
 	load(APP);
 	assert_true(is_waiting());
-	assert_int_equal(world.ledger.samples, 0);
+	assert_int_equal(world.raw.samples, 0);
 	load(LIBRARY);
 	assert_false(is_waiting());
 	deferred_resume(&deferred, LIBRARY);
@@ -227,9 +227,9 @@ TEST(only_walks_from_before_the_time_expire)
 
 TEST(walk_is_counted_in_the_interval_of_its_sample)
 {
-	scoped(ledger_free) struct ledger ended;
+	scoped(raw_profile_free) struct raw_profile ended;
 
-	ledger_init(&ended);
+	raw_profile_init(&ended);
 	copy("lib:old main");
 	send_part(&ended, 0, 0, record.word_count, 1);
 	defer("rt:young main", 2);
@@ -262,8 +262,8 @@ TEST(file_without_a_table_ends_the_wait)
 	load(APP);
 	defer("f lib:g main", 1);
 	defer("f rt:g main", 2);
-	install(LIBRARY, FILE_READY, cursor_over(NULL, 0));
-	install(INTERPRETER, FILE_NOT_ELF, cursor_over(NULL, 0));
+	install(LIBRARY, TABLE_READY, cursor_over(NULL, 0));
+	install(INTERPRETER, TABLE_NOT_ELF, cursor_over(NULL, 0));
 	assert_named("f jit:[jit] [truncated] = 2, f lib:g [truncated] = 1");
 	assert_int_equal(world.stops[STOP_NO_RULE], 3);
 }
@@ -320,7 +320,7 @@ TEST(parts_of_two_cpus_are_kept_apart)
 		for (uint32_t i = 0; i < 2; i++) {
 			copy(stacks[i]);
 			record.cpu = 70 * (1 - i);
-			send_part(&world.ledger, part, part, part + 1, 1 + i);
+			send_part(&world.raw, part, part, part + 1, 1 + i);
 		}
 	}
 	load(APP);
@@ -331,7 +331,7 @@ TEST(parts_whose_last_was_lost_are_dropped)
 {
 	load(APP);
 	copy("a b c main");
-	send_part(&world.ledger, 0, 0, 2, 1);
+	send_part(&world.raw, 0, 0, 2, 1);
 	defer("x y main", 2);
 	defer("z main", 4);
 	deferred_expire(&deferred, UINT64_MAX);
@@ -361,15 +361,15 @@ TEST(interpreted_frames_go_only_to_a_walk_that_asks_for_them)
 	assert_named("f main = 1");
 }
 
-TEST(walk_of_a_wait_redeems_its_ticket_and_counts_nothing)
+TEST(walk_of_a_wait_gives_its_id_a_stack_and_counts_nothing)
 {
 	copy("k:__schedule f main");
-	record.key.stack = TICKET;
+	record.key.stack = DEFERRED_ID;
 	record.key.waiting = true;
 	send_copy(1000);
 	count(record.key, 5);
 	load(APP);
-	assert_int_equal(world.ledger.samples, 5);
+	assert_int_equal(world.raw.samples, 5);
 	assert_named("k:__schedule f main = 5");
 }
 
@@ -385,13 +385,12 @@ TEST(malformed_records_are_refused)
 	const struct amount one = { 1, 1 };
 
 	copy("main");
-	assert_malformed(
-		deferred_add(&deferred, cursor_over(&record, head - 1), &world.ledger, one));
+	assert_malformed(deferred_add(&deferred, cursor_over(&record, head - 1), &world.raw, one));
 	assert_malformed(deferred_add_interpreted(&deferred, cursor_over(&record, 8)));
 	assert_malformed(deferred_add_interpreted(
 		&deferred, cursor_over(&record, sizeof(struct interpreted) + 1)));
 	record.cpu = UINT32_MAX;
-	assert_malformed(deferred_add(&deferred, cursor_over(&record, head), &world.ledger, one));
+	assert_malformed(deferred_add(&deferred, cursor_over(&record, head), &world.raw, one));
 	assert_malformed(deferred_add_interpreted(&deferred, cursor_over(&record, head)));
 	assert_named("");
 }
@@ -409,5 +408,5 @@ RUN_TESTS(FRESH(walk_whose_tables_have_come_meanwhile_ends_at_once),
 	  FRESH(parts_of_two_cpus_are_kept_apart), FRESH(parts_whose_last_was_lost_are_dropped),
 	  FRESH(interpreted_frames_wait_with_their_walk),
 	  FRESH(interpreted_frames_go_only_to_a_walk_that_asks_for_them),
-	  FRESH(walk_of_a_wait_redeems_its_ticket_and_counts_nothing),
+	  FRESH(walk_of_a_wait_gives_its_id_a_stack_and_counts_nothing),
 	  FRESH(malformed_records_are_refused))

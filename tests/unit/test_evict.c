@@ -35,7 +35,7 @@ static int set_up(void **state)
 	clock_now = SECOND;
 	memset(&sampler, 0, sizeof(sampler));
 	sampler.settings = &settings;
-	sampler.binaries = (struct binaries){ .files = TABLE_OF(struct binary),
+	sampler.binaries = (struct binaries){ .files = DICT_OF(struct binary),
 					      .listener.revived = on_revived,
 					      .max_bytes = MIB };
 	sampler.current = sampler.intervals;
@@ -73,11 +73,11 @@ static __u64 *announced(uint64_t id)
 
 static struct binary *enter(uint64_t id, enum binary_state state)
 {
-	struct sighting sighting = { .id = id };
+	struct mapped_file mapped = { .id = id };
 	struct binary *entered;
 
-	snprintf(sighting.path, sizeof(sighting.path), "/bin/%u", (unsigned int)id);
-	entered = binaries_enter(&sampler.binaries, id, &sighting);
+	snprintf(mapped.path, sizeof(mapped.path), "/bin/%u", (unsigned int)id);
+	entered = binaries_enter(&sampler.binaries, id, &mapped);
 	entered->state = state;
 	*announced(id) = id;
 	return entered;
@@ -91,17 +91,17 @@ static void install(struct binary *loaded, size_t bytes, int content)
 	bool fitted;
 
 	memset(mempcpy(table, &header, sizeof(header)), content, bytes);
-	assert_ok(tables_install(&sampler.tables, loaded->id, FILE_READY,
+	assert_ok(tables_install(&sampler.tables, loaded->id, TABLE_READY,
 				 cursor_over(table, bytes ? sizeof(header) + bytes : 0),
 				 &loaded->runtime, &fitted));
 	loaded->lacks_table = fitted ? 0 : bytes;
 }
 
-static struct binary *load(uint64_t id, size_t table_bytes)
+static struct binary *load(uint64_t id, size_t dict_bytes)
 {
 	struct binary *loaded = enter(id, BINARY_LOADED);
 
-	install(loaded, table_bytes, (int)id);
+	install(loaded, dict_bytes, (int)id);
 	return loaded;
 }
 
@@ -113,10 +113,10 @@ static void fail_to_load(uint64_t id)
 
 static void give_symbols(struct binary *loaded, size_t bytes)
 {
-	autofree char *digest = malloc(bytes);
+	autofree char *symfile = malloc(bytes);
 
-	memset(digest, (int)loaded->id, bytes);
-	loaded->digest = cursor_over(blobs_keep(&sampler.binaries.bytes, digest, bytes), bytes);
+	memset(symfile, (int)loaded->id, bytes);
+	loaded->symfile = cursor_over(blobs_keep(&sampler.binaries.bytes, symfile, bytes), bytes);
 }
 
 /* Lets @count intervals pass, each with samples in the binaries of @used, which ends with a 0. */
@@ -152,7 +152,7 @@ TEST(idle_binary_goes_in_two_steps)
 	assert_int_equal(*announced(A), 0);
 	/* A walk that is under way may still read its table. */
 	assert_non_null(binary(A));
-	assert_int_equal(tables_find(&sampler.tables, A).state, FILE_READY);
+	assert_int_equal(tables_find(&sampler.tables, A).state, TABLE_READY);
 	assert_false(tables_have_room(&sampler.tables, 2 * MIB));
 	assert_int_equal(sampler.evicted, 0);
 
@@ -160,7 +160,7 @@ TEST(idle_binary_goes_in_two_steps)
 	pass(1, IN(B));
 	assert_null(binary(A));
 	assert_int_equal(*announced(A), 0);
-	assert_int_equal(tables_find(&sampler.tables, A).state, FILE_PENDING);
+	assert_int_equal(tables_find(&sampler.tables, A).state, TABLE_PENDING);
 	assert_true(tables_have_room(&sampler.tables, 3 * MIB));
 	assert_int_equal(sampler.evicted, 1);
 	assert_non_null(published(B));
@@ -210,7 +210,7 @@ TEST(what_a_forgotten_binary_shared_stays)
 	kept = binary(B);
 	assert_string_equal(kept->path, "/bin/2");
 	assert_string_equal(kept->build_id, "b1d");
-	assert_int_equal(kept->digest.data[KIB - 1], 2);
+	assert_int_equal(kept->symfile.data[KIB - 1], 2);
 	assert_in_range(sampler.binaries.bytes.bytes, KIB, 2 * KIB);
 	assert_false(tables_have_room(&sampler.tables, 2 * MIB));
 

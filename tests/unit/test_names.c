@@ -57,7 +57,7 @@ TEST(demangling)
 
 static void watch_extent(struct kernel_watch *watch, struct kernel_extent extent, bool live)
 {
-	table_tally(&watch->extents, &extent, sizeof(extent), live ? watch->looks : 1);
+	dict_tally(&watch->extents, &extent, sizeof(extent), live ? watch->looks : 1);
 }
 
 TEST(kernel_addresses_get_their_name_or_none)
@@ -77,7 +77,7 @@ TEST(kernel_addresses_get_their_name_or_none)
 		{ 0x7041, "[kernel]", "[kernel]" }, { 0x7081, "bpf_prog_bb_gone", "[bpf]" },
 		{ 0x8001, "[kernel]", "[kernel]" },
 	};
-	scoped(kernel_watch_free) struct kernel_watch watch = { .extents = TABLE_OF(uint64_t),
+	scoped(kernel_watch_free) struct kernel_watch watch = { .extents = DICT_OF(uint64_t),
 								.looks = 2 };
 	scoped(kernel_symbols_free) struct kernel_symbols symbols = { 0 };
 	FILE *file = fmemopen(kallsyms, strlen(kallsyms), "r");
@@ -144,7 +144,7 @@ TEST(name_cache_is_bounded_and_holds_no_outdated_answer)
 	assert_int_equal(*name_cache_get(&cache, &other).data, 4);
 	for (uint64_t offset = 3; offset < 10000; offset++) {
 		name_cache_put(&cache, &(struct frame){ FILE_REAL, offset }, BYTES(1, 2, 3));
-		assert_true(cache.answers.cap + table_bytes(&cache.places) <= cache.max_bytes);
+		assert_true(cache.answers.cap + dict_bytes(&cache.places) <= cache.max_bytes);
 	}
 }
 

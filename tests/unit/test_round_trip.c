@@ -127,8 +127,8 @@ TEST(pprof_loses_nothing)
 		for (const struct format *format = formats; format->name; format++)
 			if (!format->binary)
 				assert_written_alike(&original, &copy, format->name, &detailed);
-		assert_int_equal(table_count(&copy.samples), table_count(&original.samples));
-		for (uint32_t id = 0; id < table_count(&copy.samples); id++) {
+		assert_int_equal(dict_count(&copy.samples), dict_count(&original.samples));
+		for (uint32_t id = 0; id < dict_count(&copy.samples); id++) {
 			size_t depth, same_depth, lines;
 			const uint32_t *theirs =
 				profile_stack(&copy, profile_sample(&copy, id)->stack, &same_depth);

@@ -27,7 +27,7 @@ static const char *name_at(struct jit_map *map, uint64_t address, struct time_sp
 {
 	uint32_t name = jit_map_find(map, address, sampled);
 
-	return name == TABLE_NONE ? "" : table_key(&map->names, name);
+	return name == DICT_NONE ? "" : dict_key(&map->names, name);
 }
 
 TEST(perf_map_is_read_as_it_grows)

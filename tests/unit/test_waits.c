@@ -1,4 +1,5 @@
-/* From the beginnings and ends of waits to microseconds in the ledger. Times are in those too. */
+/* From the beginnings and ends of waits to microseconds in the raw profile. Times are in those too.
+ */
 #include "made_up.h"
 #include "mock_maps.h"
 #include "sampler/waits.h"
@@ -27,7 +28,7 @@ static int tear_down(void **state)
 
 static void note(struct wait_record record)
 {
-	assert_ok(waits_note(&waits, cursor_over(&record, sizeof(record)), &world.ledger));
+	assert_ok(waits_note(&waits, cursor_over(&record, sizeof(record)), &world.raw));
 }
 
 /* A wait that the kernel side has in its map, and has not told of. */
@@ -79,16 +80,16 @@ static void end(struct wait_record wait, uint64_t now)
 /* Ends the interval as the sampler does, and gives what it holds. */
 static const char *cut(uint64_t time)
 {
-	struct ledger next;
+	struct raw_profile next;
 	const char *text;
 
-	ledger_init(&next);
-	assert_ok(waits_cut(&waits, time * US, &world.ledger));
+	raw_profile_init(&next);
+	assert_ok(waits_cut(&waits, time * US, &world.raw));
 	vec_each(key, &waits.carried)
-		ledger_carry(&next, &world.ledger, key);
-	text = named_in(&world.ledger);
-	ledger_free(&world.ledger);
-	world.ledger = next;
+		raw_profile_carry(&next, &world.raw, key);
+	text = named_in(&world.raw);
+	raw_profile_free(&world.raw);
+	world.raw = next;
 	return text;
 }
 
@@ -134,7 +135,7 @@ TEST(rounding_does_not_add_up_over_cuts)
 	const struct wait_record wait = begin(1, 100, "sleep");
 
 	for (uint64_t i = 1; i <= 100; i++)
-		assert_ok(waits_cut(&waits, 100 * US + i * 1600, &world.ledger));
+		assert_ok(waits_cut(&waits, 100 * US + i * 1600, &world.raw));
 	end(wait, 260);
 	assert_named("sleep = 160");
 }
@@ -169,7 +170,7 @@ TEST(wait_that_was_not_chosen_counts_only_past_its_limit)
 
 TEST(unwalked_wait_keeps_its_thread_and_time)
 {
-	world.ledger.marks_waits = true;
+	world.raw.marks_waits = true;
 	end(untold(42, 100, 1), 160);
 	assert_cut(1000, "[off-cpu] [truncated] = 60");
 	assert_int_equal(world.stops[STOP_NOT_WALKED], 60);

@@ -207,12 +207,12 @@ TEST(random_rules_and_stacks_end)
 
 TEST(two_counters_do_not_cancel_in_a_hash)
 {
-	scoped(table_free) struct table hashes = { 0 };
+	scoped(dict_free) struct dict hashes = { 0 };
 
 	for (uint64_t a = 0; a < 256; a++)
 		for (uint64_t b = 0; b < 256; b++)
-			table_add(&hashes, &(uint64_t){ hash_mix(a, b) }, sizeof(uint64_t));
-	assert_int_equal(table_count(&hashes), 256 * 256);
+			dict_add(&hashes, &(uint64_t){ hash_mix(a, b) }, sizeof(uint64_t));
+	assert_int_equal(dict_count(&hashes), 256 * 256);
 }
 
 RUN_TESTS(T(table_finds_every_row_and_gap), T(return_address_past_the_end_belongs_to_the_caller),

@@ -7,7 +7,7 @@
 #include <stacktally.h>
 
 /* A name that the library uses within itself. */
-int table_add = 1;
+int dict_add = 1;
 
 static int print(const struct stacktally_sample *sample, void *context)
 {

@@ -7,7 +7,7 @@
 #include "binary/debug_file.h"
 #include "binary/symbols.h"
 
-struct digest {
+struct symfile {
 	struct debug_link link;
 	uint64_t fingerprint; /* of the binary if it is to be read again, else 0 */
 	bool has_own_symbols,
@@ -16,8 +16,8 @@ struct digest {
 	struct symbols symbols;
 };
 
-void digest_write(const struct digest *digest, struct buffer *out);
-/* Borrows from @in. Free @digest->symbols in any case. */
-must_check bool digest_read(struct digest *digest, struct cursor in);
+void symfile_write(const struct symfile *symfile, struct buffer *out);
+/* Borrows from @in. Free @symfile->symbols in any case. */
+must_check bool symfile_read(struct symfile *symfile, struct cursor in);
 /* The ELF address of a file offset; the offset itself if no segment has it. */
-uint64_t digest_address(const struct digest *digest, uint64_t offset);
+uint64_t symfile_address(const struct symfile *symfile, uint64_t offset);

@@ -15,23 +15,23 @@ struct runtime_source {
 	bool internals; /* hide nothing */
 };
 
-struct weaver {
+struct interleaver {
 	const struct runtime_source *source;
 	struct binaries *binaries;
 	struct profile *profile;
-	const struct table *frames; /* struct frame */
-	uint32_t *locations;	    /* of each of those */
+	const struct dict *frames; /* struct frame */
+	uint32_t *locations;	   /* of each of those */
 	uint8_t *traits;
-	struct table jit_locations; /* by name */
+	struct dict jit_locations; /* by name */
 	struct buffer name, file;
 };
 
 /*
  * Completes @locations, in which sites_resolve() has put the native frames, from @functions: ids
- * to the struct buffer of a function_record. Call weaver_free() in any case.
+ * to the struct buffer of a function_record. Call interleaver_free() in any case.
  */
-struct error *weaver_prepare(struct weaver *weaver, const struct table *functions);
-void weaver_free(struct weaver *weaver);
+struct error *interleaver_prepare(struct interleaver *interleaver, const struct dict *functions);
+void interleaver_free(struct interleaver *interleaver);
 
 struct raw_stack {
 	const uint32_t *ids; /* in @frames, in the order of struct stack */
@@ -43,4 +43,4 @@ struct raw_stack {
 };
 
 /* Fills @out, leaf first, and gives its depth, which is at most that of @raw. */
-size_t weave(struct weaver *weaver, const struct raw_stack *raw, uint32_t *out);
+size_t interleave(struct interleaver *interleaver, const struct raw_stack *raw, uint32_t *out);

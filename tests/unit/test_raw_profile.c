@@ -1,10 +1,10 @@
-/* What comes out of the ledger for what went in. made_up.h has the words. */
+/* What comes out of the raw profile for what went in. made_up.h has the words. */
 #include "made_up.h"
 
 #define CONTAINER "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 #define POD "01234567-89ab-cdef-0123-456789abcdef"
 #define SLOT (UINT64_C(1) << JIT_SLOT_SHIFT)
-#define TICKET 12345
+#define DEFERRED_ID 12345
 
 static int set_up(void **state)
 {
@@ -24,8 +24,8 @@ static void send_stack(uint64_t id, const char *words)
 {
 	const struct stack *stack = stack_of(words);
 
-	ledger_add_stack(&world.ledger, id,
-			 cursor_over(stack->frames, stack->depth * sizeof(struct frame)));
+	raw_profile_add_stack(&world.raw, id,
+			      cursor_over(stack->frames, stack->depth * sizeof(struct frame)));
 }
 
 static struct sample_key raw_key(uint64_t stack, const char *leaf)
@@ -41,7 +41,7 @@ static const char *label(uint32_t sample, const char *key)
 	return value ? value : "(none)";
 }
 
-TEST(empty_ledger_gives_an_empty_profile)
+TEST(empty_raw_profile_gives_an_empty_profile)
 {
 	key_of("f main");
 	assert_named("");
@@ -52,9 +52,9 @@ TEST(equal_keys_add_up_and_weights_are_in_periods)
 	const struct sample_key key = key_of("f main");
 
 	world.period = 1000;
-	ledger_add_count(&world.ledger, &key, (struct amount){ 2, 2 });
-	ledger_add_count(&world.ledger, &key, (struct amount){ 1ULL << 40, 5 });
-	assert_int_equal(world.ledger.samples, (1ULL << 40) + 2);
+	raw_profile_add_count(&world.raw, &key, (struct amount){ 2, 2 });
+	raw_profile_add_count(&world.raw, &key, (struct amount){ 1ULL << 40, 5 });
+	assert_int_equal(world.raw.samples, (1ULL << 40) + 2);
 	assert_named("f main = 1099511627778");
 	assert_int_equal(profile_total(&world.profile).weight, 7000);
 }
@@ -82,7 +82,7 @@ TEST(stack_of_one_frame_or_none_needs_no_record)
 {
 	count(key_of("main"), 1);
 	count(key_of(""), 2);
-	count(key_in(&world.ledger, "", STOP_32_BIT), 4);
+	count(key_in(&world.raw, "", STOP_32_BIT), 4);
 	assert_named("= 2, [truncated] = 4, main = 1");
 }
 
@@ -90,7 +90,7 @@ TEST(sample_whose_stack_never_came_is_missing_from_the_books)
 {
 	count(raw_key(1, "a"), 5);
 	count(key_of("f main"), 2);
-	assert_int_equal(world.ledger.samples, 7);
+	assert_int_equal(world.raw.samples, 7);
 	assert_named("f main = 2");
 	assert_memory_equal(world.stops, ((uint64_t[STOP_COUNT]){ [STOP_COMPLETE] = 2 }),
 			    sizeof(world.stops));
@@ -101,7 +101,7 @@ TEST(each_stop_is_counted_and_all_but_one_are_marked)
 	char expected[64];
 
 	for (enum stop stop = STOP_COMPLETE; stop < STOP_COUNT; stop++)
-		count(key_in(&world.ledger, "f main", stop), 1U << stop);
+		count(key_in(&world.raw, "f main", stop), 1U << stop);
 	snprintf(expected, sizeof(expected), "f main = 2, f main [truncated] = %u",
 		 (1U << STOP_COUNT) - 4);
 	assert_named(expected);
@@ -128,8 +128,8 @@ TEST(deepest_stack_has_room_for_both_marks)
 
 	for (int i = 0; i < MAX_FRAMES; i++)
 		buffer_printf(&words, "f%d ", i % 7);
-	key = key_in(&world.ledger, buffer_string(&words), STOP_DEPTH);
-	key.waiting = world.ledger.marks_waits = true;
+	key = key_in(&world.raw, buffer_string(&words), STOP_DEPTH);
+	key.waiting = world.raw.marks_waits = true;
 	count(key, 1);
 	buffer_printf(&expected, "[off-cpu] %s[truncated] = 1", words.at);
 	assert_named(buffer_string(&expected));
@@ -137,7 +137,7 @@ TEST(deepest_stack_has_room_for_both_marks)
 
 TEST(batches_of_any_size_keep_each_count_with_its_stack)
 {
-	static const size_t sizes[] = { 0, 1, TABLE_BATCH - 1, TABLE_BATCH, TABLE_BATCH + 1, 1000 };
+	static const size_t sizes[] = { 0, 1, DICT_BATCH - 1, DICT_BATCH, DICT_BATCH + 1, 1000 };
 	static struct sample_key keys[1000];
 	static struct amount amounts[1000];
 
@@ -151,7 +151,7 @@ TEST(batches_of_any_size_keep_each_count_with_its_stack)
 			amounts[i] = (struct amount){ i + 1, i + 1 };
 			buffer_printf(&expected, "%s%s = %zu", i ? ", " : "", words, i + 1);
 		}
-		ledger_add_counts(&world.ledger, keys, amounts, sizes[round]);
+		raw_profile_add_counts(&world.raw, keys, amounts, sizes[round]);
 		assert_named(buffer_string(&expected));
 	}
 }
@@ -164,8 +164,8 @@ TEST(labels_tell_the_task_and_its_cgroup)
 	key.task = (struct task_key){ 3, 10, 11, "server", "" };
 	memcpy(key.task.thread, "sixteen-bytes-ab", NAME_SIZE);
 	count(key, 1);
-	ledger_add_cgroup(&world.ledger, 3, path);
-	ledger_add_cgroup(&world.ledger, 3, "/renamed");
+	raw_profile_add_cgroup(&world.raw, 3, path);
+	raw_profile_add_cgroup(&world.raw, 3, "/renamed");
 	assert_named("f main = 1");
 	assert_string_equal(label(0, "process"), "server");
 	assert_string_equal(label(0, "thread"), "sixteen-bytes-ab");
@@ -213,7 +213,7 @@ TEST(waits_are_marked_only_beside_cpu_time)
 	for (int marks = 0; marks < 2; marks++) {
 		struct sample_key key = key_of("f main");
 
-		world.ledger.marks_waits = marks;
+		world.raw.marks_waits = marks;
 		count(key, 1);
 		key.waiting = true;
 		count(key, 2);
@@ -221,57 +221,59 @@ TEST(waits_are_marked_only_beside_cpu_time)
 	}
 }
 
-static const struct sample_key ticket = { .stack = TICKET, .stop = WALK_ON, .waiting = true };
+static const struct sample_key deferred_id = { .stack = DEFERRED_ID,
+					       .stop = WALK_ON,
+					       .waiting = true };
 
-TEST(ticket_takes_the_first_stack_and_stop_that_redeem_it)
+TEST(deferred_id_takes_the_first_stack_and_stop)
 {
-	count(ticket, 1);
-	ledger_redeem(&world.ledger, TICKET, stack_of("f g"), STOP_NO_RULE);
-	ledger_redeem(&world.ledger, TICKET, stack_of("other main"), STOP_COMPLETE);
-	count(ticket, 2);
+	count(deferred_id, 1);
+	raw_profile_add_deferred(&world.raw, DEFERRED_ID, stack_of("f g"), STOP_NO_RULE);
+	raw_profile_add_deferred(&world.raw, DEFERRED_ID, stack_of("other main"), STOP_COMPLETE);
+	count(deferred_id, 2);
 	assert_named("f g [truncated] = 3");
 	assert_int_equal(world.stops[STOP_NO_RULE], 3);
 }
 
 TEST(wait_without_its_stack_keeps_its_time)
 {
-	count(ticket, 4);
+	count(deferred_id, 4);
 	assert_named("[truncated] = 4");
 	assert_int_equal(world.stops[STOP_NOT_WALKED], 4);
 }
 
 TEST(carried_wait_outlives_its_interval)
 {
-	struct ledger first, second;
+	struct raw_profile first, second;
 	struct sample_key key;
 
-	ledger_init(&first);
-	ledger_init(&second);
+	raw_profile_init(&first);
+	raw_profile_init(&second);
 	key_in(&first, "left behind", STOP_COMPLETE);
 	key = key_in(&first, "k:sleep rt:PyEval main py:b+2 py:a |1", STOP_COMPLETE);
 	key.waiting = true;
 	key.task.cgroup = 3;
-	ledger_add_cgroup(&first, 3, "/service");
+	raw_profile_add_cgroup(&first, 3, "/service");
 	count_in(&first, key, 100);
-	ledger_carry(&second, &first, &key);
-	ledger_carry(&second, &first, &key);
-	ledger_free(&first);
-	ledger_carry(&world.ledger, &second, &key);
-	ledger_free(&second);
+	raw_profile_carry(&second, &first, &key);
+	raw_profile_carry(&second, &first, &key);
+	raw_profile_free(&first);
+	raw_profile_carry(&world.raw, &second, &key);
+	raw_profile_free(&second);
 	count(key, 5);
 	assert_named("k:sleep py:b+2 py:a main = 5");
 	assert_string_equal(label(0, "cgroup"), "/service");
 }
 
-TEST(ticket_is_carried_once_it_is_redeemed)
+TEST(deferred_id_is_carried_once_it_has_its_stack)
 {
-	scoped(ledger_free) struct ledger first;
+	scoped(raw_profile_free) struct raw_profile first;
 
-	ledger_init(&first);
-	ledger_carry(&world.ledger, &first, &ticket);
-	ledger_redeem(&first, TICKET, stack_of("f g"), STOP_DEPTH);
-	ledger_carry(&world.ledger, &first, &ticket);
-	count(ticket, 5);
+	raw_profile_init(&first);
+	raw_profile_carry(&world.raw, &first, &deferred_id);
+	raw_profile_add_deferred(&first, DEFERRED_ID, stack_of("f g"), STOP_DEPTH);
+	raw_profile_carry(&world.raw, &first, &deferred_id);
+	count(deferred_id, 5);
 	assert_named("f g [truncated] = 5");
 	assert_int_equal(world.stops[STOP_DEPTH], 5);
 }
@@ -282,15 +284,15 @@ TEST(memory_follows_distinct_stacks_and_not_samples)
 	char words[32];
 
 	count(key_of("f rt:PyEval main py:a |1"), 1);
-	bytes = ledger_bytes(&world.ledger);
+	bytes = raw_profile_bytes(&world.raw);
 	for (int i = 0; i < 5000; i++)
 		count(key_of("f rt:PyEval main py:a |1"), 1);
-	assert_int_equal(ledger_bytes(&world.ledger), bytes);
+	assert_int_equal(raw_profile_bytes(&world.raw), bytes);
 	for (int i = 0; i < 5000; i++) {
 		snprintf(words, sizeof(words), "f g%d main", i);
 		count(key_of(words), 1);
 	}
-	assert_true(ledger_bytes(&world.ledger) > bytes + 5000 * sizeof(struct frame));
+	assert_true(raw_profile_bytes(&world.raw) > bytes + 5000 * sizeof(struct frame));
 }
 
 /* Times are in slots from eight before the present, which have passed on any host that has booted.
@@ -307,7 +309,7 @@ static uint64_t slot_at(unsigned int slot)
 static void generate(uint64_t process, unsigned int slot, uint64_t address, const char *name)
 {
 	const struct jit_entry entry = { address, 0x10, slot_at(slot) * SLOT + SLOT / 2, 0 };
-	struct jit_process *known = table_put(
+	struct jit_process *known = dict_put(
 		&world.jits.processes, &(uint64_t){ process << JIT_SLOT_BITS }, sizeof(process));
 	autovec struct buffer entries = { 0 };
 
@@ -368,8 +370,8 @@ TEST(one_address_in_two_processes_has_two_names)
 
 static size_t merged_count(void)
 {
-	ledger_merge_slots(&world.ledger, &world.jits, now_ns());
-	return table_count(&world.ledger.counts);
+	raw_profile_merge_slots(&world.raw, &world.jits, now_ns());
+	return dict_count(&world.raw.counts);
 }
 
 static void count_places(uint64_t process, unsigned int slot)
@@ -418,7 +420,7 @@ TEST(slots_wait_until_the_map_has_been_read)
 	struct jit_process *process;
 
 	generate(1, 0, 0x1000, "outer");
-	process = table_value(&world.jits.processes, 0);
+	process = dict_value(&world.jits.processes, 0);
 	process->ended = false;
 	process->last_read = slot_at(4) * SLOT + 1;
 	for (unsigned int slot = 1; slot < 7; slot++)
@@ -429,7 +431,8 @@ TEST(slots_wait_until_the_map_has_been_read)
 RUN_TESTS(FRESH(memory_of_generated_code_follows_stacks_and_not_slots),
 	  FRESH(slots_are_not_merged_across_a_change_of_name),
 	  FRESH(change_of_name_that_is_told_after_a_merge_gives_no_wrong_one),
-	  FRESH(slots_wait_until_the_map_has_been_read), FRESH(empty_ledger_gives_an_empty_profile),
+	  FRESH(slots_wait_until_the_map_has_been_read),
+	  FRESH(empty_raw_profile_gives_an_empty_profile),
 	  FRESH(equal_keys_add_up_and_weights_are_in_periods), FRESH(one_stack_serves_every_leaf),
 	  FRESH(stack_may_come_late_and_twice), FRESH(stack_of_one_frame_or_none_needs_no_record),
 	  FRESH(sample_whose_stack_never_came_is_missing_from_the_books),
@@ -439,9 +442,9 @@ RUN_TESTS(FRESH(memory_of_generated_code_follows_stacks_and_not_slots),
 	  FRESH(batches_of_any_size_keep_each_count_with_its_stack),
 	  FRESH(labels_tell_the_task_and_its_cgroup), FRESH(threads_with_one_stack_stay_apart),
 	  FRESH(idle_threads_are_one_process), FRESH(waits_are_marked_only_beside_cpu_time),
-	  FRESH(ticket_takes_the_first_stack_and_stop_that_redeem_it),
+	  FRESH(deferred_id_takes_the_first_stack_and_stop),
 	  FRESH(wait_without_its_stack_keeps_its_time), FRESH(carried_wait_outlives_its_interval),
-	  FRESH(ticket_is_carried_once_it_is_redeemed),
+	  FRESH(deferred_id_is_carried_once_it_has_its_stack),
 	  FRESH(memory_follows_distinct_stacks_and_not_samples),
 	  FRESH(generated_code_of_many_slots_is_one_sample),
 	  FRESH(reused_address_has_the_name_of_its_time),

@@ -18,9 +18,9 @@ static int tear_down(void **state)
 	return 0;
 }
 
-static const char *woven(const char *words, enum stop stop, bool waiting)
+static const char *interleaved(const char *words, enum stop stop, bool waiting)
 {
-	struct sample_key key = key_in(&world.ledger, words, stop);
+	struct sample_key key = key_in(&world.raw, words, stop);
 
 	key.waiting = waiting;
 	count(key, 1);
@@ -28,10 +28,10 @@ static const char *woven(const char *words, enum stop stop, bool waiting)
 }
 
 #define assert_ended(stop, raw, expected) \
-	assert_string_equal(woven(raw, stop, false), expected " = 1")
+	assert_string_equal(interleaved(raw, stop, false), expected " = 1")
 #define assert_whole(raw, expected) assert_ended(STOP_COMPLETE, raw, expected)
 #define assert_waiting(raw, expected) \
-	assert_string_equal(woven(raw, STOP_COMPLETE, true), expected " = 1")
+	assert_string_equal(interleaved(raw, STOP_COMPLETE, true), expected " = 1")
 
 static struct runtime_info *interpreter(void)
 {
@@ -125,7 +125,7 @@ TEST(inlined_plumbing_is_hidden_too)
 
 TEST(shim_of_the_interpreter_is_hidden)
 {
-	send_function(&world.ledger, frame_of("py:shim").file, "__init__", "__init__");
+	send_function(&world.raw, frame_of("py:shim").file, "__init__", "__init__");
 	assert_whole(LOOP " main py:__init__ py:shim py:a |0", "py:__init__ py:a main");
 }
 
@@ -194,8 +194,8 @@ TEST(function_that_never_came_or_makes_no_sense_is_still_a_frame)
 {
 	struct sample_key key = { .stop = STOP_COMPLETE };
 
-	send_function(&world.ledger, frame_of("py:nameless").file, "", "app.py");
-	ledger_add_walk(&world.ledger, stack_of(LOOP " main py:nameless py:lost |0"), &key);
+	send_function(&world.raw, frame_of("py:nameless").file, "", "app.py");
+	raw_profile_add_walk(&world.raw, stack_of(LOOP " main py:nameless py:lost |0"), &key);
 	count(key, 1);
 	assert_named("py:[interpreted] py:[interpreted] main = 1");
 }
@@ -263,7 +263,7 @@ TEST(whole_stack_loses_and_reorders_nothing_whatever_its_anchors)
 		for (uint32_t i = next_random(&seed) % 8; i--;)
 			buffer_printf(&raw, next_random(&seed) % 3 ? "py:f%u " : "|%u ",
 				      next_random(&seed) % 12);
-		result = woven(buffer_string(&raw), STOP_COMPLETE, false);
+		result = interleaved(buffer_string(&raw), STOP_COMPLETE, false);
 		for (int interpreted = 0; interpreted < 2; interpreted++) {
 			pick(&before, raw.at, "py:", interpreted);
 			pick(&after, result, "py:", interpreted);

@@ -1,0 +1,499 @@
+#include "resolve/raw_profile.h"
+
+#include <stdio.h>
+
+#include "host/container.h"
+
+#define MOST_RECENT 65536 /* stacks */
+#define LEAST_MERGED 4096 /* entries */
+
+struct callers {
+	size_t first; /* in @caller_frames */
+	uint32_t count;
+	uint32_t stop; /* of a deferred walk's, which include the leaf; STOP_COUNT if frames are
+			  missing */
+};
+
+struct entry {
+	uint64_t stack, jit;
+	uint32_t leaf; /* DICT_NONE if there are no frames */
+	uint32_t task : 26, stop : 5, waiting : 1;
+};
+
+struct tally {
+	struct amount amount; /* with the weight in periods */
+	uint32_t more_slots;  /* of time that it covers, after that of the entry's @jit */
+};
+
+/* What an entry has become in the profile. */
+struct named_entry {
+	struct entry key;
+	uint32_t stack;
+	enum stop stop;
+};
+
+_Static_assert(STOP_COUNT < 32, "a stop must fit its field");
+
+void raw_profile_init(struct raw_profile *raw)
+{
+	*raw = (struct raw_profile){ .callers = DICT_OF(struct callers),
+				     .cgroups = DICT_OF(char *),
+				     .functions = DICT_OF(struct buffer),
+				     .counts = DICT_OF(struct tally) };
+}
+
+void raw_profile_free(struct raw_profile *raw)
+{
+	for (uint32_t id = 0; id < dict_count(&raw->cgroups); id++)
+		free_pointer(dict_value(&raw->cgroups, id));
+	for (uint32_t id = 0; id < dict_count(&raw->functions); id++)
+		free_pointer(dict_value(&raw->functions, id));
+	dict_free(&raw->functions);
+	dict_free(&raw->jits);
+	dict_free(&raw->frames);
+	dict_free(&raw->callers);
+	vec_free(&raw->caller_frames);
+	dict_free(&raw->tasks);
+	dict_free(&raw->cgroups);
+	dict_free(&raw->counts);
+}
+
+struct error *raw_profile_check(const struct raw_profile *raw)
+{
+	return raw->failed || raw->frames.failed || raw->counts.failed || raw->jits.failed ?
+		       error_nomem() :
+		       NULL;
+}
+
+size_t raw_profile_bytes(const struct raw_profile *raw)
+{
+	return dict_bytes(&raw->frames) + dict_bytes(&raw->callers) +
+	       raw->caller_frames.cap * sizeof(uint32_t) + dict_bytes(&raw->tasks) +
+	       dict_bytes(&raw->cgroups) + dict_bytes(&raw->counts) + dict_bytes(&raw->functions) +
+	       raw->function_bytes;
+}
+
+/* NULL if they are known already, or memory has run out. */
+static struct callers *new_callers(struct raw_profile *raw, uint64_t id)
+{
+	struct callers *callers = dict_put(&raw->callers, &id, sizeof(id));
+
+	raw->failed |= !callers;
+	if (!callers || callers->count)
+		return NULL;
+	callers->first = raw->caller_frames.len;
+	return callers;
+}
+
+static void add_caller(struct raw_profile *raw, struct callers *callers, const struct frame *frame)
+{
+	uint32_t id = dict_add(&raw->frames, frame, sizeof(*frame));
+
+	if (id != DICT_NONE && vec_push(&raw->caller_frames, id)) {
+		callers->count++;
+	} else {
+		callers->stop = STOP_COUNT;
+		raw->failed = true;
+	}
+}
+
+void raw_profile_add_stack(struct raw_profile *raw, uint64_t id, struct cursor frames)
+{
+	struct callers *callers = new_callers(raw, id);
+	const struct frame *frame;
+
+	cursor_bytes(&frames, sizeof(*frame)); /* the leaf is in each sample's key */
+	while (callers && (frame = cursor_bytes(&frames, sizeof(*frame))))
+		add_caller(raw, callers, frame);
+}
+
+void raw_profile_add_deferred(struct raw_profile *raw, uint64_t deferred_id,
+			      const struct stack *stack, enum stop stop)
+{
+	struct callers *callers = new_callers(raw, deferred_id);
+
+	if (!callers)
+		return;
+	callers->stop = stop;
+	for (uint32_t i = 0; i < stack->depth; i++)
+		add_caller(raw, callers, &stack->frames[i]);
+}
+
+static bool has_lines(struct cursor function)
+{
+	struct cursor at = cursor_at(&function, offsetof(struct function_record, format));
+
+	return cursor_u32(&at) != FORMAT_UNREAD;
+}
+
+void raw_profile_add_function(struct raw_profile *raw, struct cursor record)
+{
+	struct cursor at = cursor_at(&record, offsetof(struct function_record, id));
+	uint64_t id = cursor_u64(&at);
+	struct buffer *kept = dict_put(&raw->functions, &id, sizeof(id));
+
+	if (kept && !has_lines(buffer_cursor(kept))) {
+		raw->function_bytes -= kept->cap;
+		kept->len = 0;
+		buffer_add(kept, record.data, record.size);
+		raw->function_bytes += kept->cap;
+	}
+	raw->failed |= !kept || kept->failed;
+}
+
+void raw_profile_add_cgroup(struct raw_profile *raw, uint64_t id, const char *path)
+{
+	char **kept = dict_put(&raw->cgroups, &id, sizeof(id));
+
+	if (kept && !*kept)
+		*kept = strdup(path);
+	raw->failed |= !kept || !*kept;
+}
+
+static uint32_t task_number(struct raw_profile *raw, const struct task_key *task)
+{
+	if (raw->last_task >= dict_count(&raw->tasks) ||
+	    memcmp(dict_key(&raw->tasks, raw->last_task), task, sizeof(*task)) != 0)
+		raw->last_task = dict_add(&raw->tasks, task, sizeof(*task));
+	return raw->last_task;
+}
+
+static struct entry entry_of(struct raw_profile *raw, const struct sample_key *key)
+{
+	uint32_t task = task_number(raw, &key->task);
+	struct entry entry = { key->stack, key->jit, DICT_NONE, task, key->stop, key->waiting };
+
+	if (key->leaf.file != FILE_NONE)
+		entry.leaf = dict_add(&raw->frames, &key->leaf, sizeof(key->leaf));
+	if (key->jit)
+		dict_add(&raw->jits, &(uint64_t){ key->jit & ~JIT_SLOT_MASK }, sizeof(uint64_t));
+	if (entry.task != task || (key->leaf.file != FILE_NONE && entry.leaf == DICT_NONE)) {
+		entry = (struct entry){ .leaf = DICT_NONE, .stop = STOP_COUNT };
+		raw->failed = true;
+	}
+	return entry;
+}
+
+static void add_amount(struct tally *total, struct amount amount)
+{
+	total->amount.count += amount.count;
+	total->amount.weight += amount.weight;
+}
+
+static void add_batch(struct raw_profile *raw, const struct sample_key *keys,
+		      const struct amount *amounts, size_t count)
+{
+	struct entry entries[DICT_BATCH];
+	struct cursor wanted[DICT_BATCH];
+
+	for (size_t i = 0; i < count; i++)
+		wanted[i] = cursor_over(&keys[i].leaf, sizeof(keys[i].leaf));
+	dict_warm(&raw->frames, wanted, count);
+	for (size_t i = 0; i < count; i++) {
+		entries[i] = entry_of(raw, &keys[i]);
+		wanted[i] = cursor_over(&entries[i], sizeof(entries[i]));
+	}
+	dict_warm(&raw->counts, wanted, count);
+	for (size_t i = 0; i < count; i++) {
+		struct tally *total = dict_put(&raw->counts, &entries[i], sizeof(entries[i]));
+
+		raw->samples += amounts[i].count;
+		if (total)
+			add_amount(total, amounts[i]);
+	}
+}
+
+void raw_profile_add_counts(struct raw_profile *raw, const struct sample_key *keys,
+			    const struct amount *amounts, size_t count)
+{
+	for (size_t i = 0; i < count; i += DICT_BATCH)
+		add_batch(raw, keys + i, amounts + i, MIN(count - i, DICT_BATCH));
+}
+
+void raw_profile_add_count(struct raw_profile *raw, const struct sample_key *key,
+			   struct amount amount)
+{
+	add_batch(raw, key, &amount, 1);
+}
+
+void raw_profile_carry(struct raw_profile *to, const struct raw_profile *from,
+		       const struct sample_key *key)
+{
+	const struct callers *old = dict_get(&from->callers, &key->stack, sizeof(key->stack));
+	char *const *cgroup = dict_get(&from->cgroups, &key->task.cgroup, sizeof(key->task.cgroup));
+	struct callers *callers = old ? new_callers(to, key->stack) : NULL;
+
+	if (cgroup && *cgroup)
+		raw_profile_add_cgroup(to, key->task.cgroup, *cgroup);
+	if (!callers)
+		return;
+	callers->stop = old->stop;
+	for (uint32_t i = 0; i < old->count; i++) {
+		const struct frame *frame =
+			dict_key(&from->frames, from->caller_frames.at[old->first + i]);
+		const struct buffer *function =
+			dict_get(&from->functions, &frame->file, sizeof(frame->file));
+
+		add_caller(to, callers, frame);
+		if (function)
+			raw_profile_add_function(to, buffer_cursor(function));
+	}
+}
+
+void raw_profile_add_walk(struct raw_profile *raw, const struct stack *stack,
+			  struct sample_key *key)
+{
+	key->leaf = stack->depth ? stack->frames[0] : (struct frame){ FILE_NONE, 0 };
+	key->stack = stack->depth > 1 ? stack->id : 0;
+	if (stack->depth > 1)
+		raw_profile_add_stack(
+			raw, stack->id,
+			cursor_over(stack->frames, stack->depth * sizeof(struct frame)));
+}
+
+static uint32_t label_task(const struct raw_profile *raw, const struct task_key *task,
+			   const char *host, struct profile *profile)
+{
+	char *const *known = dict_get(&raw->cgroups, &task->cgroup, sizeof(task->cgroup));
+	char pid[16], tid[16], process[NAME_SIZE + 1], thread[NAME_SIZE + 1];
+	struct container container;
+	const char *cgroup = known ? *known : "";
+	const char *const pairs[] = { "process", process,	"pid",	     pid,
+				      "thread",	 thread,	"tid",	     tid,
+				      "cgroup",	 cgroup,	"container", container.id,
+				      "pod",	 container.pod, "host",	     host };
+
+	snprintf(pid, sizeof(pid), "%u", task->pid);
+	snprintf(tid, sizeof(tid), "%u", task->tid);
+	snprintf(thread, sizeof(thread), "%.16s", task->thread);
+	/* Each CPU's idle thread has a name of its own. */
+	snprintf(process, sizeof(process), "%.16s",
+		 !task->pid && starts_with(thread, "swapper/") ? "swapper" : task->process);
+	container_from_cgroup(cgroup, &container);
+	return profile_add_labels(profile, pairs, COUNT_OF(pairs));
+}
+
+/* Gives the entry's frames and how its walk ended; STOP_COUNT if its stack never came. */
+static enum stop gather(const struct raw_profile *raw, const struct entry *entry,
+			uint32_t ids[MAX_FRAMES], size_t *depth)
+{
+	const struct callers *callers =
+		dict_get(&raw->callers, &entry->stack, sizeof(entry->stack));
+
+	*depth = 0;
+	if (entry->stack && !callers)
+		return entry->waiting ? STOP_NOT_WALKED : STOP_COUNT;
+	if (callers && callers->stop == STOP_COUNT)
+		return STOP_COUNT;
+	if (entry->leaf != DICT_NONE)
+		ids[(*depth)++] = entry->leaf;
+	for (uint32_t i = 0; callers && i < callers->count && *depth < MAX_FRAMES; i++)
+		ids[(*depth)++] = raw->caller_frames.at[callers->first + i];
+	return entry->stop == WALK_ON && callers ? callers->stop : entry->stop;
+}
+
+/* A hash of the names of the generated frames, which are the same all through the slots. */
+static uint64_t hash_names(const struct raw_profile *raw, struct jits *jits,
+			   const struct entry *entry, uint32_t more_slots)
+{
+	uint32_t ids[MAX_FRAMES];
+	uint64_t hash = 0;
+	size_t depth;
+
+	/* A stack that is still to come has any names. */
+	if (gather(raw, entry, ids, &depth) == STOP_COUNT || (entry->stack && !depth))
+		return entry->jit;
+	for (size_t i = 0; i < depth; i++) {
+		const struct frame *frame = dict_key(&raw->frames, ids[i]);
+
+		if (frame->file == FILE_JIT)
+			hash = hash_mix(hash + 1, (uintptr_t)jits_name(jits, entry->jit, more_slots,
+								       frame->offset));
+	}
+	return hash;
+}
+
+/* Entries that differ only in their slots, and have the same names. */
+struct slot_run {
+	struct entry entry;
+	uint64_t names;
+};
+
+struct aged_entry {
+	uint64_t order; /* the oldest first */
+	uint32_t id, age;
+};
+
+/* True if the entry has been added to that of its run, which @runs finds in @merged. */
+static bool join_run(struct raw_profile *raw, struct jits *jits, uint32_t id, struct dict *runs,
+		     struct dict *merged)
+{
+	const struct entry *entry = dict_key(&raw->counts, id);
+	const struct tally *tally = dict_value(&raw->counts, id);
+	struct slot_run key = { *entry, hash_names(raw, jits, entry, tally->more_slots) };
+	const struct entry *first;
+	struct tally *total;
+	uint32_t *run, more;
+
+	key.entry.jit &= ~JIT_SLOT_MASK;
+	run = dict_put(runs, &key, sizeof(key));
+	if (run && *run) {
+		first = dict_key(merged, *run - 1);
+		total = dict_value(merged, *run - 1);
+		more = MAX(((entry->jit - first->jit) & JIT_SLOT_MASK) + tally->more_slots,
+			   total->more_slots);
+		/* The code may have had another name in between. */
+		if (hash_names(raw, jits, first, more) == key.names) {
+			total->more_slots = more;
+			add_amount(total, tally->amount);
+			return true;
+		}
+	}
+	if (run)
+		*run = dict_count(merged) + 1;
+	return false;
+}
+
+void raw_profile_merge_slots(struct raw_profile *raw, struct jits *jits, uint64_t now)
+{
+	scoped(dict_free) struct dict runs = DICT_OF(uint32_t), merged = DICT_OF(struct tally);
+	autovec VEC(struct aged_entry) aged = { 0 };
+	uint32_t count = dict_count(&raw->counts);
+
+	if (!dict_count(&raw->jits) || count < MAX(2 * raw->merged, LEAST_MERGED) ||
+	    !vec_reserve(&aged, count))
+		return;
+	for (uint32_t id = 0; id < count; id++) {
+		uint64_t jit = ((const struct entry *)dict_key(&raw->counts, id))->jit;
+		uint32_t age = jit ? jits_settled_age(jits, jit, now) : 0;
+
+		aged.at[aged.len++] = (struct aged_entry){ JIT_SLOT_MASK - age, id, age };
+	}
+	vec_sort_by_key(&aged);
+	vec_each(each, &aged) {
+		struct tally *kept;
+
+		if (each->age && join_run(raw, jits, each->id, &runs, &merged))
+			continue;
+		kept = dict_put(&merged, dict_key(&raw->counts, each->id), sizeof(struct entry));
+		if (!kept)
+			return; /* the raw profile stays as it was */
+		*kept = *(struct tally *)dict_value(&raw->counts, each->id);
+	}
+	merged.failed = raw->counts.failed;
+	dict_free(&raw->counts);
+	raw->counts = merged;
+	raw->merged = dict_count(&merged);
+	merged = (struct dict){ 0 };
+}
+
+/* Adds the entry's named stack to the profile, unless the stop is STOP_COUNT. */
+static struct named_entry name_entry(const struct raw_profile *raw, struct interleaver *interleaver,
+				     const struct entry *entry, uint32_t more_slots)
+{
+	uint32_t ids[MAX_FRAMES], stack[MAX_FRAMES + 2];
+	struct raw_stack frames = {
+		.ids = ids, .jit = entry->jit, .more_slots = more_slots, .waiting = entry->waiting
+	};
+	enum stop stop = gather(raw, entry, ids, &frames.depth);
+	struct profile *profile = interleaver->profile;
+	size_t depth = 0;
+
+	if (stop >= STOP_COUNT)
+		return (struct named_entry){ .stop = STOP_COUNT };
+	frames.whole = stop == STOP_COMPLETE;
+	frames.broken = stop == STOP_INTERPRETER;
+	if (entry->waiting && raw->marks_waits)
+		stack[depth++] = profile_add_named(
+			profile, &(struct profile_location){ .kind = FRAME_MARK }, OFF_CPU_NAME);
+	depth += interleave(interleaver, &frames, stack + depth);
+	if (!frames.whole)
+		stack[depth++] = profile_add_truncated(profile);
+	return (struct named_entry){ .stack = profile_add_stack(profile, stack, depth),
+				     .stop = stop };
+}
+
+static size_t count_recent(const struct raw_profile *raw)
+{
+	return MIN(dict_count(&raw->counts) / 4 + 1, MOST_RECENT);
+}
+
+/* Many entries differ only in their thread, or in leaves that have come to be one location. */
+static struct named_entry recall_entry(const struct raw_profile *raw,
+				       struct interleaver *interleaver, uint32_t id,
+				       struct named_entry *recent)
+{
+	const struct entry *entry = dict_key(&raw->counts, id);
+	const struct tally *tally = dict_value(&raw->counts, id);
+	struct entry key = *entry;
+	struct named_entry *slot;
+
+	if (!entry->stack || entry->jit || entry->leaf == DICT_NONE)
+		return name_entry(raw, interleaver, entry, tally->more_slots);
+	key.leaf = interleaver->locations[entry->leaf];
+	key.task = interleaver->traits[entry->leaf];
+	slot = &recent[(key.stack + key.leaf) % count_recent(raw)];
+	if (memcmp(&slot->key, &key, sizeof(key)) != 0) {
+		*slot = name_entry(raw, interleaver, entry, 0);
+		slot->key = key;
+	}
+	return *slot;
+}
+
+static void add_samples(const struct raw_profile *raw, struct interleaver *interleaver,
+			uint32_t first, const uint32_t *labels, struct named_entry *recent,
+			uint64_t stops[STOP_COUNT])
+{
+	size_t count = MIN(dict_count(&raw->counts) - first, DICT_BATCH);
+	struct profile_sample samples[DICT_BATCH];
+	struct profile *profile = interleaver->profile;
+	struct cursor wanted[DICT_BATCH];
+	enum stop ends[DICT_BATCH];
+
+	for (uint32_t i = 0; i < count; i++) {
+		const struct entry *entry = dict_key(&raw->counts, first + i);
+		struct named_entry named = recall_entry(raw, interleaver, first + i, recent);
+
+		samples[i] = (struct profile_sample){ named.stack, labels[entry->task] };
+		wanted[i] = cursor_over(&samples[i], sizeof(samples[i]));
+		ends[i] = named.stop;
+	}
+	dict_warm(&profile->samples, wanted, count);
+	for (uint32_t i = 0; i < count; i++) {
+		const struct amount *amount =
+			&((struct tally *)dict_value(&raw->counts, first + i))->amount;
+
+		if (ends[i] == STOP_COUNT)
+			continue; /* the books will show it */
+		profile_add_sample(
+			profile, samples[i].stack, samples[i].labels,
+			(struct amount){ amount->count, amount->weight * profile->period });
+		stops[ends[i]] += amount->count;
+	}
+}
+
+struct error *raw_profile_resolve(struct raw_profile *raw, struct binaries *binaries,
+				  const struct kernel_source *kernel,
+				  const struct runtime_source *runtimes, const char *host,
+				  struct profile *profile, uint64_t stops[STOP_COUNT])
+{
+	autofree uint32_t *locations = calloc(dict_count(&raw->frames) + 1, sizeof(*locations));
+	autofree uint32_t *labels = calloc(dict_count(&raw->tasks) + 1, sizeof(*labels));
+	autofree struct named_entry *recent = calloc(count_recent(raw), sizeof(*recent));
+	scoped(interleaver_free) struct interleaver interleaver = { .source = runtimes,
+								    .binaries = binaries,
+								    .profile = profile,
+								    .frames = &raw->frames,
+								    .locations = locations };
+
+	if (!locations || !labels || !recent)
+		return error_nomem();
+	TRY(jits_catch_up(runtimes->jits, &raw->jits));
+	TRY(sites_resolve(binaries, kernel, &raw->frames, profile, locations));
+	TRY(interleaver_prepare(&interleaver, &raw->functions));
+	for (uint32_t id = 0; id < dict_count(&raw->tasks); id++)
+		labels[id] = label_task(raw, dict_key(&raw->tasks, id), host, profile);
+	for (size_t first = 0; first < dict_count(&raw->counts); first += DICT_BATCH)
+		add_samples(raw, &interleaver, first, labels, recent, stops);
+	return profile_check(profile);
+}

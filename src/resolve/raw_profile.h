@@ -1,0 +1,62 @@
+/* An interval's samples while their frames are still raw. Names are given once, at the end. */
+#pragma once
+
+#include "resolve/interleave.h"
+#include "resolve/sites.h"
+#include "unwind/sample.h"
+
+struct raw_profile {
+	struct dict frames;  /* struct frame */
+	struct dict callers; /* a stack's id to a struct callers */
+	u32_vec caller_frames;
+	struct dict tasks;     /* struct task_key */
+	struct dict cgroups;   /* a cgroup's id to its path, which is owned */
+	struct dict counts;    /* struct entry to a struct tally */
+	struct dict functions; /* an interpreted function's id to a buffer with its record */
+	struct dict jits;      /* the ids of the processes that have samples in generated code */
+	uint32_t last_task;
+	uint32_t merged; /* how many counts were left by raw_profile_merge_slots() */
+	size_t function_bytes;
+	uint64_t samples;
+	bool marks_waits; /* with a leaf of their own, as they stand beside time on the CPU */
+	bool failed;
+};
+
+void raw_profile_init(struct raw_profile *raw);
+void raw_profile_free(struct raw_profile *raw);
+
+/* These may come in any order. Lack of memory shows in raw_profile_check(). */
+void raw_profile_add_stack(struct raw_profile *raw, uint64_t id, struct cursor frames);
+void raw_profile_add_cgroup(struct raw_profile *raw, uint64_t id, const char *path);
+void raw_profile_add_count(struct raw_profile *raw, const struct sample_key *key,
+			   struct amount amount);
+/* The same for many, and faster. */
+void raw_profile_add_counts(struct raw_profile *raw, const struct sample_key *keys,
+			    const struct amount *amounts, size_t count);
+/* @record is a struct function_record. */
+void raw_profile_add_function(struct raw_profile *raw, struct cursor record);
+/* Adds the stack of a walk that was made in userspace, and makes @key refer to it. */
+void raw_profile_add_walk(struct raw_profile *raw, const struct stack *stack,
+			  struct sample_key *key);
+/* The stack of the keys that have @deferred_id for theirs, and WALK_ON for their stop. */
+void raw_profile_add_deferred(struct raw_profile *raw, uint64_t deferred_id,
+			      const struct stack *stack, enum stop stop);
+/* Copies what @key refers to, for a wait that lasts into the next interval. */
+void raw_profile_carry(struct raw_profile *to, const struct raw_profile *from,
+		       const struct sample_key *key);
+/*
+ * Samples in generated code are kept apart by their slot of time. If there are many, this merges
+ * those whose names have turned out the same, so that memory follows stacks and not time.
+ */
+void raw_profile_merge_slots(struct raw_profile *raw, struct jits *jits, uint64_t now);
+struct error *raw_profile_check(const struct raw_profile *raw);
+size_t raw_profile_bytes(const struct raw_profile *raw);
+
+/*
+ * Adds the samples to @profile, and to @stops by the end of their walk. Those that found no memory
+ * are left out.
+ */
+struct error *raw_profile_resolve(struct raw_profile *raw, struct binaries *binaries,
+				  const struct kernel_source *kernel,
+				  const struct runtime_source *runtimes, const char *host,
+				  struct profile *profile, uint64_t stops[STOP_COUNT]);
