@@ -27,11 +27,11 @@ endif
 SUBMAKE = --no-print-directory $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(shell nproc))
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
-SOURCE_FLAGS := -std=gnu11 -fsigned-char -D_GNU_SOURCE -Isrc -Ibpf -Iinclude -isystem $(BUILD)/generated
+SOURCE_FLAGS := -std=gnu11 -fsigned-char -D_GNU_SOURCE -Isrc -Iinclude -isystem $(BUILD)/generated
 BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_$(ARCH) -std=gnu11 -Ivmlinux -Ibpf -Isrc
 LIBS := -lbpf -lcapstone -ldeflate -ldw -lelf -llzma -lzstd -lz -liberty -ldl -lm -pthread
 
-SOURCES := $(filter-out src/unwind/%_$(OTHER_ARCH).c,$(wildcard src/*/*.c))
+SOURCES := $(filter-out src/unwind/%_$(OTHER_ARCH).c,$(wildcard src/*/*.c src/runtime/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 CORE_OBJECTS := $(filter-out $(BUILD)/src/cli/% $(BUILD)/src/top/% $(BUILD)/src/agent/% $(BUILD)/src/remote/%,$(OBJECTS))
 SKELETON := $(BUILD)/generated/profiler.skel.h
@@ -131,4 +131,4 @@ include tests/runtimes.mk
 include tests/safety.mk
 include tests/packages.mk
 
--include $(wildcard $(BUILD)/bpf/*.d $(BUILD)/src/*/*.d $(BUILD)/tests/*/*.d)
+-include $(wildcard $(BUILD)/bpf/*.d $(BUILD)/src/*/*.d $(BUILD)/src/runtime/*/*.d $(BUILD)/tests/*/*.d)

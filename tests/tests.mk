@@ -33,10 +33,11 @@ TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist valgrind \
 NEWEST_CLANG = $$(apt-cache pkgnames clang- | grep -Ex 'clang-[0-9]+' | sort -V | tail -n 1)
 LINT_PACKAGES := clang-format clang-tidy shellcheck eslint node-typescript
 
-ARM64_UNWINDER := $(filter-out %x86_64.c,$(wildcard src/unwind/*.[ch]))
+ARM64_UNWINDER := $(filter-out %x86_64.c,$(wildcard src/abi/*.h src/unwind/*.[ch]))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 BENCH_PROGRAMS := $(BUILD)/tests/bench/cfi_table $(BUILD)/tests/bench/stackid $(BUILD)/tests/bench/stackid.bpf.o
-C_FILES := $(wildcard bpf/*.[ch] vmlinux/*.h include/*.h src/*/*.[ch] tests/*/*.[ch] tests/*/*.cpp)
+C_FILES := $(wildcard bpf/*.c bpf/*/*.h vmlinux/*.h include/*.h src/*/*.[ch] src/runtime/*/*.[ch] \
+	tests/*/*.[ch] tests/*/*.cpp)
 JS_FILES := $(wildcard src/page/*.js tests/*/*.js)
 
 .PHONY: apt-install setup-dev setup-lint setup-bench check check-unit check-e2e check-kernels check-packages check-readme soak \

@@ -12,7 +12,7 @@
 #include "host/open.h"
 #include "host/priority.h"
 #include "host/proc.h"
-#include "runtime/jvm_attach.h"
+#include "runtime/jit/jvm_attach.h"
 
 #define COARSEST_MTIME SECOND
 #define NODE_ENTRY "_ZN4node5StartEiPPc" /* node::Start(), which its program exports or imports */

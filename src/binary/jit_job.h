@@ -7,8 +7,8 @@
 #pragma once
 
 #include "binary/job.h"
-#include "runtime/jit_file.h"
-#include "runtime/jit_flags.h"
+#include "runtime/jit/jit_file.h"
+#include "runtime/jit/jit_flags.h"
 
 struct jit_request {
 	uint32_t pid; /* 0 for a process of a recording, whose file may be root's or @user's */

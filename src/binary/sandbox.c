@@ -11,11 +11,11 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "abi/arch.h"
 #include "binary/job.h"
 #include "host/priority.h"
 #include "host/privileges.h"
 #include "host/proc.h"
-#include "unwind/arch.h"
 
 #define NOBODY 65534
 #define MAX_HEAP (4096 * MIB)

@@ -3,7 +3,7 @@
 #include <bpf/bpf.h>
 #include <sys/mman.h>
 
-#include "../../bpf/query.h"
+#include "abi/abi.h"
 
 static uint32_t ask(int program, enum query query, uint64_t argument)
 {

@@ -1,8 +1,8 @@
 /* The recorded host's threads and their executable mappings, as they are at the present record. */
 #pragma once
 
+#include "abi/abi.h"
 #include "base/dict.h"
-#include "unwind/sample.h"
 
 #define KEPT_AFTER_EXIT 1024
 

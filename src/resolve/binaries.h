@@ -1,10 +1,10 @@
 /* The binaries that samples have been seen in, by file id, each with what naming it will need. */
 #pragma once
 
+#include "abi/abi.h"
 #include "base/blobs.h"
 #include "resolve/jobs.h"
 #include "resolve/name_cache.h"
-#include "runtime/layout.h"
 
 enum binary_state {
 	BINARY_UNSEEN, /* or not found so far, and worth another try */

@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
+#include "runtime/jit/v8.h"
 #include "runtime/runtime.h"
-#include "runtime/v8.h"
 
 #define TRACING_FRAMES 6 /* at most, between the scheduler and our own program */
 

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "abi/abi.h"
 #include "host/open.h"
-#include "unwind/sample.h"
 
 #define READ_TIME_LIMIT (10 * SECOND)
 #define FIRST_PAUSE (125 * MILLISECOND)

@@ -4,7 +4,7 @@
 #include "binary/jit_job.h"
 #include "host/clock.h"
 #include "resolve/jobs.h"
-#include "runtime/jit_map.h"
+#include "runtime/jit/jit_map.h"
 
 struct jit_process {
 	struct jit_request request; /* the next one */

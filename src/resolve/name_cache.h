@@ -1,9 +1,9 @@
 /* What the parser has said of frames in earlier intervals, so that it need not be asked again. */
 #pragma once
 
+#include "abi/abi.h"
 #include "base/buffer.h"
 #include "base/dict.h"
-#include "unwind/sample.h"
 
 /* All zeroes keeps nothing. */
 struct name_cache {

@@ -1,9 +1,9 @@
 /* An interval's samples while their frames are still raw. Names are given once, at the end. */
 #pragma once
 
+#include "abi/abi.h"
 #include "resolve/interleave.h"
 #include "resolve/sites.h"
-#include "unwind/sample.h"
 
 struct raw_profile {
 	struct dict frames;  /* struct frame */

@@ -2,9 +2,9 @@
 
 #define REPLACEMENT 0xfffd
 
-static const struct runtime *const runtimes[RUNTIME_KINDS] = {
-	[RUNTIME_PYTHON] = &python_runtime,
-};
+#define RUNTIME_ROW(NAME, name) [RUNTIME_##NAME] = &name##_runtime,
+
+static const struct runtime *const runtimes[RUNTIME_KINDS] = { RUNTIMES(RUNTIME_ROW) };
 
 const struct runtime *runtime_of(uint32_t kind)
 {

@@ -1,11 +1,8 @@
-/*
- * The runtimes whose frames the kernel side walks. Each is a file here and a row in runtime.c,
- * beside its walker in bpf/, which bpf/runtime.h calls.
- */
+/* What each row of abi/runtimes.h provides in userspace. Its walker is in bpf/runtimes/. */
 #pragma once
 
+#include "abi/abi.h"
 #include "base/buffer.h"
-#include "runtime/layout.h"
 
 /* A binary, as far as recognising a runtime needs it. Addresses are the ELF file's own. */
 struct runtime_binary {
@@ -33,7 +30,8 @@ struct runtime {
 	bool (*is_shim)(const char *function, const char *file);
 };
 
-extern const struct runtime python_runtime;
+#define RUNTIME_DECLARATION(NAME, name) extern const struct runtime name##_runtime;
+RUNTIMES(RUNTIME_DECLARATION)
 
 /* NULL for RUNTIME_NONE, and for any number that is no kind. */
 const struct runtime *runtime_of(uint32_t kind);

@@ -1,7 +1,7 @@
 /* Walks that the kernel could not finish for want of a table, waiting for that table. */
 #pragma once
 
-#include "records.h"
+#include "abi/abi.h"
 #include "resolve/raw_profile.h"
 #include "sampler/tables.h"
 #include "unwind/replay.h"

@@ -5,21 +5,17 @@
 
 #define DRAIN_BATCH 1024
 
-static struct amount amount_of(const struct sampler *sampler, uint64_t samples)
+static uint64_t value_of(const struct sampler *sampler, uint64_t samples)
 {
-	uint64_t value = samples * sampler->current->sample_value;
-
-	return (struct amount){ value, value };
+	return samples * sampler->current->sample_value;
 }
 
 /* For samples that are on their way to the raw profile. */
-static struct amount take_samples(struct sampler *sampler, uint64_t samples)
+static struct amount take_samples(struct sampler *sampler, struct count count)
 {
-	struct amount amount = amount_of(sampler, samples);
-
-	sampler->drained += samples;
-	sampler->drained_value += amount.count;
-	return amount;
+	sampler->drained += count.samples;
+	sampler->drained_value += value_of(sampler, count.samples);
+	return (struct amount){ value_of(sampler, count.samples), value_of(sampler, count.weight) };
 }
 
 /* Its last part makes it a sample, unless it is the stack of a wait. */
@@ -28,7 +24,9 @@ static struct amount take_deferred(struct sampler *sampler, struct cursor record
 	const struct deferred_record *head =
 		cursor_bytes(&record, offsetof(struct deferred_record, words));
 
-	return take_samples(sampler, head && head->last && !head->key.waiting);
+	return head && head->last && !head->key.waiting ?
+		       take_samples(sampler, (struct count){ 1, head->weight }) :
+		       (struct amount){ 0 };
 }
 
 /* During a change of interval, a stack, a function or a cgroup may be meant for either. */
@@ -73,7 +71,8 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 		return NULL;
 	case RECORD_SAMPLE:
 		cursor_read(&body, &key, sizeof(key));
-		raw_profile_add_count(raw, &key, take_samples(sampler, 1));
+		raw_profile_add_count(
+			raw, &key, take_samples(sampler, (struct count){ 1, cursor_u64(&body) }));
 		sampler->overflowed = true;
 		return NULL;
 	default:
@@ -92,7 +91,7 @@ struct error *drain_counts(struct sampler *sampler, uint32_t epoch)
 {
 	int map = sampler->program.counts[epoch & EPOCH_MAP];
 	autofree struct sample_key *keys = calloc(DRAIN_BATCH, sizeof(*keys));
-	uint64_t counts[DRAIN_BATCH];
+	struct count counts[DRAIN_BATCH];
 	struct amount amounts[DRAIN_BATCH];
 	uint32_t position, *from = NULL;
 
@@ -131,7 +130,7 @@ struct error *drain_counters(struct sampler *sampler)
 	const struct counters before = sampler->counters, *now = &sampler->counters;
 
 	TRY(program_counters(&sampler->program, &sampler->counters));
-	stats->lost[LOSS_RING_FULL] += amount_of(sampler, now->lost_ring - before.lost_ring).count +
+	stats->lost[LOSS_RING_FULL] += value_of(sampler, now->lost_ring - before.lost_ring) +
 				       now->lost_waiting - before.lost_waiting;
 	/* Only userspace knows what the open waits have come to. */
 	stats->samples = !measures_waits(sampler->settings) ?
@@ -155,6 +154,6 @@ uint64_t drain_missing(const struct sampler *sampler)
 	const struct counters *sent = &sampler->counters;
 	uint64_t samples = sent->samples - sent->lost_ring;
 
-	return amount_of(sampler, samples - MIN(samples, sampler->drained)).count + sent->waited -
+	return value_of(sampler, samples - MIN(samples, sampler->drained)) + sent->waited -
 	       MIN(sent->waited, sampler->waits.ended);
 }

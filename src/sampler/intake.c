@@ -4,10 +4,10 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include "abi/abi.h"
 #include "base/thread.h"
 #include "host/open.h"
 #include "host/proc.h"
-#include "records.h"
 
 #define WAIT_FOR_FILES (100 * MILLISECOND)
 #define WAIT_FOR_END SECOND

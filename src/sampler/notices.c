@@ -1,6 +1,6 @@
 #include "sampler/notices.h"
 
-#include "records.h"
+#include "abi/abi.h"
 
 /* Puts the parts in order. A path that was cut short keeps its end, and finds no file. */
 static void read_notice(struct cursor record, struct notice *notice, struct mapped_file *mapped)

@@ -76,6 +76,7 @@ static bool configure(struct program *program, struct profiler_bpf *skeleton,
 	skeleton->rodata->settings.page_shift = __builtin_ctzl(sysconf(_SC_PAGESIZE));
 	skeleton->rodata->settings.ring_size = ring_size;
 	skeleton->rodata->settings.cgroup_targets = settings->cgroup_targets;
+	skeleton->rodata->settings.runtimes = settings->user_frames ? (1U << RUNTIME_KINDS) - 2 : 0;
 	skeleton->rodata->settings.pid_targets = settings->pid_targets;
 	skeleton->rodata->settings.user_frames = settings->user_frames;
 	skeleton->rodata->settings.kernel_frames = settings->kernel_frames;
@@ -246,20 +247,23 @@ struct error *program_load(struct program *program, const struct program_setting
 }
 
 /* The second copy has variables and scratch space of its own, and shares the other maps. */
+static bool is_own_map(const struct profiler_bpf *second, const struct bpf_map *map)
+{
+	return bpf_map__is_internal(map) || map == second->maps.fetched_pages ||
+	       map == second->maps.scratches || map == second->maps.cpu_caches ||
+	       map == second->maps.runtime_scratches || map == second->maps.outgoings;
+}
+
 static bool share_maps(struct profiler_bpf *second, const struct profiler_bpf *first)
 {
 	struct bpf_map *map;
 
-	bpf_object__for_each_map(map, second->obj) {
-		if (bpf_map__is_internal(map) || map == second->maps.page_copies ||
-		    map == second->maps.scratches || map == second->maps.cpu_caches ||
-		    map == second->maps.runtime_scratches)
-			continue;
-		if (bpf_map__reuse_fd(
+	bpf_object__for_each_map(map, second->obj)
+		if (!is_own_map(second, map) &&
+		    bpf_map__reuse_fd(
 			    map, bpf_object__find_map_fd_by_name(first->obj, bpf_map__name(map))))
 			return false;
-	}
-	return !bpf_map__set_max_entries(second->maps.page_copies, PAGE_COPIES);
+	return !bpf_map__set_max_entries(second->maps.fetched_pages, FETCHED_PAGES);
 }
 
 struct error *program_load_sleepers(struct program *program,
@@ -268,6 +272,7 @@ struct error *program_load_sleepers(struct program *program,
 	autoclose int types = -1;
 	struct profiler_bpf *second = program->second = open_skeleton(settings, &types);
 	struct bpf_program *each;
+	struct bpf_map *map;
 
 	if (!second || !configure(program, second, settings) ||
 	    !share_maps(second, program->skeleton))
@@ -283,9 +288,8 @@ struct error *program_load_sleepers(struct program *program,
 		return error_hint(error_os(errno, "load the BPF iterator, so --off-cpu and --wall "
 						  "miss the threads that are asleep already"),
 				  "it needs Linux 5.18, and --verbose shows any other reason");
-	program->map_bytes += bytes_of(second->maps.page_copies) +
-			      bytes_of(second->maps.scratches) + bytes_of(second->maps.cpu_caches) +
-			      bytes_of(second->maps.runtime_scratches);
+	bpf_object__for_each_map(map, second->obj)
+		program->map_bytes += is_own_map(second, map) ? bytes_of(map) : 0;
 	program->sleepers = bpf_link__fd(second->links.tally_sleepers);
 	program->asleep_since = &second->bss->asleep_since;
 	program->target_cgroup_ids = second->bss->target_cgroup_ids;

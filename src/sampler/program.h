@@ -1,8 +1,8 @@
 /* The BPF program, loaded. */
 #pragma once
 
+#include "abi/abi.h"
 #include "base/error.h"
-#include "records.h"
 
 struct program_settings {
 	uint64_t rate; /* samples a second on all CPUs together, at a guess */

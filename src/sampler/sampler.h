@@ -5,7 +5,7 @@
 #include "binary/job.h"
 #include "host/event.h"
 #include "profile/profile.h"
-#include "runtime/jit_flags.h"
+#include "runtime/jit/jit_flags.h"
 #include "unwind/walk.h"
 
 /* With no PID, thread, cgroup, container or command, the target is the whole host. */

@@ -2,7 +2,7 @@
  * moments are on the kernel side's clock. */
 #pragma once
 
-#include "records.h"
+#include "abi/abi.h"
 #include "resolve/raw_profile.h"
 
 struct waits {

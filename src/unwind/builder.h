@@ -5,9 +5,9 @@
  */
 #pragma once
 
+#include "abi/rule.h"
 #include "base/buffer.h"
 #include "base/dict.h"
-#include "unwind/rule.h"
 
 struct segment {
 	uint64_t address, offset, size;

@@ -1,7 +1,7 @@
 /* Perf maps and jitdumps, read in two parts as a file that grows is. */
 #include "fuzz.h"
-#include "runtime/jit_map.h"
-#include "runtime/v8.h"
+#include "runtime/jit/jit_map.h"
+#include "runtime/jit/v8.h"
 
 static void look_up_each(struct jit_map *map, struct cursor entries)
 {

@@ -84,7 +84,7 @@ def go_table():
 
 
 def unwind_table(kind):
-    """One rule for the first KiB of a file, with a frame of 16 bytes; see src/unwind/rule.h."""
+    """One rule for the first KiB of a file, with a frame of 16 bytes; see src/abi/rule.h."""
     rules = bytes(16) + struct.pack("<i3h3BBBb", 16, -8, -16, 0, 1, 1, 0, kind, 7, 0)
     words = rules + struct.pack("<4I", 3, 4, 0, 1)
     return struct.pack("<4I", 2, 0, 1, len(words) // 4) + words

@@ -16,7 +16,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "records.h"
+#include "abi/abi.h"
 #include "resolve/raw_profile.h"
 #include "unit.h"
 #include "unwind/replay.h"

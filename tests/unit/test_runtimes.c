@@ -1,7 +1,7 @@
 /* The readers of perf maps, jitdump and CPython's line tables, and the map of generated code. */
-#include "runtime/jit_map.h"
+#include "runtime/jit/jit_map.h"
+#include "runtime/jit/v8.h"
 #include "runtime/runtime.h"
-#include "runtime/v8.h"
 #include "unit.h"
 
 static const struct time_span at_the_end = { UINT64_MAX, UINT64_MAX };

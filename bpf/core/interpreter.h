@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What every interpreter's walker works with. runtime.h calls them. */
+#pragma once
+
+#include "core/memory.h"
+
+#define KNOWN_FUNCTIONS 256
+#define WALKER_BYTES 2048
+#define NO_PAGE 1 /* not aligned, so never a page's address */
+
+/* It is touched only by samples that have met a runtime's binary. */
+struct runtime_scratch {
+	__u64 info_of; /* the file, and the version of the files, that @info is of */
+	struct runtime_info info;
+	__u64 base;   /* what the loader has added to that binary's addresses */
+	__u64 seed;   /* of function ids: forks share it, and other processes do not */
+	__u64 native; /* identifies the native stack if that is whole, and is 0 otherwise */
+	__u32 epoch;
+	struct placing placing;
+	__u64 walker[WALKER_BYTES / 8]; /* a struct of the runtime's own */
+	__u64 sent[KNOWN_FUNCTIONS]; /* marks, as in the map of what is seen, which is far colder */
+	struct interpreted found;
+};
+
+ARRAY_MAP(runtime_scratches, BPF_MAP_TYPE_PERCPU_ARRAY, struct runtime_scratch, 1);
+HASH_MAP(runtimes, __u64, struct runtime_info, MAX_RUNTIMES);
+
+/* NULL if no runtime is switched on. Old verifiers check even the functions that nothing calls. */
+INLINE struct runtime_scratch *get_runtime(void)
+{
+	return settings.runtimes ? array_at(&runtime_scratches, 0) : NULL;
+}
+
+/* Each function of a walker begins with this, so that none of it is verified if it is off. */
+INLINE struct runtime_scratch *get_runtime_for(enum runtime_kind kind)
+{
+	return settings.runtimes >> kind & 1 ? get_runtime() : NULL;
+}
+
+/* Has a sleeper's walk repeated with that page fetched anew. */
+INLINE void fetch_page_again(__u64 address)
+{
+	__u64 number = find_fetched_page(address, 0);
+
+	opaque(number);
+	if (number >= FETCHED_PAGES)
+		return;
+	pages.address[number] = NO_PAGE;
+	pages.wanted = address;
+}
+
+INLINE void add_interpreted(struct runtime_scratch *runtime, __u64 file, __u64 offset)
+{
+	__u64 count = runtime->found.count;
+
+	opaque(count);
+	if (count >= MAX_INTERPRETED_FRAMES) {
+		runtime->found.stop = STOP_DEPTH;
+		return;
+	}
+	runtime->found.frames[count] = (struct frame){ file, offset };
+	runtime->found.count = count + 1;
+}
+
+INLINE __u64 function_id(__u64 hash)
+{
+	return hash >> 2 | FILE_INTERPRETED;
+}
+
+/* Sends @record, whose data the walker has filled in. */
+INLINE bool send_function(const struct runtime_scratch *runtime, struct function_record *record,
+			  __u64 id)
+{
+	__u64 size = offsetof(struct function_record, data) + record->sizes[0] + record->sizes[1] +
+		     record->sizes[2];
+
+	record->type = RECORD_FUNCTION;
+	record->kind = runtime->info.kind;
+	record->id = id;
+	opaque(size);
+	return size <= sizeof(*record) &&
+	       !bpf_ringbuf_output(&ring, record, size, wake_flag(false));
+}

@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * A thread's whole stack: the kernel's frames, the native ones, and those of a runtime. One loop
+ * calls the steps, and no step calls another, so more of them need no more call frames or stack.
+ */
+#pragma once
+
+#include "core/runtime.h"
+#include "runtimes/all.h"
+
+/* Two nested loops cost the verifier far less than one. The longest walk takes 12,600 steps. */
+#define STEPS_PER_LOOP 32
+#define LOOPS 512
+
+GLOBAL push_kernel_frames(void)
+{
+	struct scratch *scratch = get_scratch();
+
+	for (__u32 i = 0; scratch && i < MAX_KERNEL_FRAMES && i < afresh(scratch->kernel_depth);
+	     i++)
+		push_frame(&scratch->walk.stack, FILE_KERNEL, scratch->kernel[i] - (i > 0));
+	return 0;
+}
+
+/* Takes what a helper gave for @scratch->kernel. */
+INLINE void note_kernel_stack(struct scratch *scratch, long size)
+{
+	scratch->kernel_depth = size > 0 ? (__u64)size / 8 : 0;
+	scratch->kernel_whole = size > 0 && size < (long)sizeof(scratch->kernel);
+}
+
+INLINE void note_no_kernel_stack(struct scratch *scratch)
+{
+	scratch->kernel_depth = 0;
+	scratch->kernel_whole = true;
+}
+
+/*
+ * Kernel threads may borrow an address space, io_uring's workers have no user code, execve
+ * replaces the address space before the registers, and an exiting thread's stack may be freed by
+ * the one that joins it. None of these has a user stack.
+ */
+INLINE bool find_user_regs(struct task_struct *task, struct pt_regs *regs)
+{
+	const void *saved;
+
+	if (regs_are_user(regs))
+		return true;
+	if ((BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING)) ||
+	    BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
+		return false;
+	saved = BPF_CORE_READ(task, stack) + user_regs_offset;
+	return read_saved_regs(saved, regs) && mend_saved_regs(saved, regs);
+}
+
+GLOBAL step_begin(void)
+{
+	struct scratch *scratch = get_scratch();
+	struct task_struct *task;
+	struct pt_regs *regs;
+	struct walk *walk;
+
+	if (!scratch)
+		return STEP_DONE;
+	task = scratch->task;
+	regs = &scratch->regs;
+	walk = &scratch->walk;
+	scratch->found.mm = BPF_CORE_READ(task, mm);
+	if (!scratch->found.mm || !find_user_regs(task, regs))
+		return STEP_DONE;
+	recall_space();
+	scratch->window_address = NO_WINDOW;
+	scratch->steps_left = MAX_USER_FRAMES;
+	scratch->new_file_count = scratch->announced = 0;
+	scratch->copied = false;
+	walk_start(walk);
+	if (regs_are_32_bit(regs)) {
+		__u64 pc = regs->ip, file = enter_mapping(pc) ? FILE_UNKNOWN : walk->mapping.file;
+
+		push_frame(&walk->stack, file == FILE_VDSO ? FILE_VDSO_32 : file,
+			   file & FILE_REAL ? pc - walk->mapping.bias : 0);
+		scratch->stop = STOP_32_BIT;
+	}
+	scratch->met.file = 0;
+	scratch->met.jit = false;
+	if (scratch->stop == STOP_32_BIT)
+		return after_native_frames(scratch);
+	find_uprobes(scratch, task, regs);
+	number_regs(&walk->regs, regs);
+	return STEP_NATIVE;
+}
+
+#define DISPATCH(NAME, name)                             \
+	if (step >> RUNTIME_STEP_BITS == RUNTIME_##NAME) \
+		return name##_step(step % (1U << RUNTIME_STEP_BITS));
+
+INLINE __u32 dispatch(__u32 step)
+{
+	if (__builtin_expect(step == STEP_NATIVE, true))
+		return step_native();
+	RUNTIMES(DISPATCH)
+	switch (step) {
+	case STEP_BEGIN:
+		return step_begin();
+	case STEP_BEGIN_COPY:
+		return step_begin_copy();
+	case STEP_COPY:
+		return step_copy();
+	case STEP_ANNOUNCE:
+		return step_announce();
+	case STEP_RUNTIMES:
+		return step_runtimes();
+	case STEP_COLLECTED:
+		return step_collected();
+	case STEP_PLACE:
+		return step_place();
+	default:
+		return STEP_DONE;
+	}
+}
+
+GLOBAL take_steps(__u32 step)
+{
+	for (int i = 0; i < STEPS_PER_LOOP && step; i++)
+		step = dispatch(step);
+	return (int)step;
+}
+
+/*
+ * Expects the task, its labels, its registers if they are known, and its kernel frames. Gives an
+ * enum stop, which is WALK_ON if userspace will finish the walk.
+ */
+GLOBAL take_stack(int may_defer)
+{
+	struct scratch *scratch = get_scratch();
+	int step = settings.user_frames ? STEP_BEGIN : STEP_DONE;
+
+	if (!scratch)
+		return STOP_UNREADABLE;
+	scratch->walk.stack.depth = 0;
+	scratch->walk.stack.id = settings.seed;
+	scratch->key.jit = 0;
+	scratch->may_defer = may_defer;
+	scratch->stop = STOP_COMPLETE;
+	if (scratch->kernel_depth)
+		push_kernel_frames();
+	for (int i = 0; i < LOOPS && step; i++)
+		step = take_steps(step);
+	if (step)
+		return STOP_DEPTH;
+	return scratch->stop == STOP_COMPLETE && !scratch->kernel_whole ? STOP_KERNEL_STACK :
+									  (int)scratch->stop;
+}

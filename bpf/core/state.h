@@ -1,0 +1,273 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The program's settings, maps and scratch space. */
+#pragma once
+
+#include "kernel.h"
+#ifdef __TARGET_ARCH_arm64
+#include "arm64.h"
+#else
+#include "x86_64.h"
+#endif
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "abi/abi.h"
+#include "unwind/step.h"
+
+#define INLINE static __always_inline
+/*
+ * The verifier checks such a function once, however often it is called. It takes only scalars.
+ * On Linux 5.10 a program has 8 call frames, with 512 bytes of stack between them.
+ */
+#define GLOBAL __noinline int
+
+/* Set before loading, so that the verifier drops the paths that are off. */
+const volatile struct {
+	__u64 seed;
+	__u64 address_mask;
+	__u32 page_shift;
+	__u32 ring_size;
+	__u32 seen_mask;
+	__u32 cgroup_targets;
+	__u32 runtimes; /* a bit for each kind that is walked */
+	bool pid_targets, user_frames, kernel_frames, idle, cgroup_v1, timed;
+	bool foreign_types; /* they are from a file */
+	bool wall;	    /* a thread that waits for a CPU is waiting too */
+	bool sleepers;	    /* this copy of the object walks other tasks than the current one */
+} settings = { 0 };
+
+/* Written by tally_set_up(). */
+struct pid_namespace *own_namespace = NULL;
+__u32 own_level = 0;
+__u32 user_regs_offset = 0;
+bool types_fit = false;
+
+/* Written by userspace during the run. */
+__u32 epoch = 0;
+__u32 command_pid = 0;	 /* becomes a target when it calls execve */
+__s64 copy_budget = 0;	 /* bytes of stack that may still be copied for userspace */
+__u32 files_version = 0; /* changes after the map of files has */
+
+#define WINDOW_SIZE 1024
+#define CACHED_MAPPINGS 8
+#define CACHED_SPACES 16
+#define CACHED_RULES 2048
+#define SKIPPED_RANGES 16
+#define MAX_NEW_FILES 64 /* in one sample; a later sample finds any others */
+
+/* What the loop in stack.h does next. Each step gives the one that is to follow it. */
+enum step {
+	STEP_DONE,
+	STEP_NATIVE,
+	STEP_BEGIN,
+	STEP_BEGIN_COPY,
+	STEP_COPY,
+	STEP_ANNOUNCE,
+	STEP_RUNTIMES,
+	STEP_COLLECTED, /* a runtime's walker has ended */
+	STEP_PLACE,
+};
+
+/* A runtime numbers its own steps from 0. */
+#define RUNTIME_STEP_BITS 8
+#define RUNTIME_STEP(kind, number) ((kind) << RUNTIME_STEP_BITS | (number))
+
+struct range {
+	__u64 start, end;
+};
+
+/* The result of vma_find() and identify_code(). */
+struct found_vma {
+	struct mm_struct *mm; /* the input */
+	struct vm_area_struct *vma;
+	struct file *file;
+	struct mapping mapping;
+	struct inode *inode;
+	__u64 changed;
+	bool runtime, settled; /* of code; @settled unless userspace has yet to hear or to answer */
+	__u64 node[32];
+};
+
+struct cached_mapping {
+	struct mapping mapping;
+	struct inode *inode; /* or NULL; a write to it changes nothing of the address space */
+	__u64 changed;
+	bool runtime; /* its file is in the map of runtimes */
+};
+
+/* The code that walks have passed in one address space, for as long as @key holds. */
+struct cached_space {
+	__u64 key, count;
+	struct cached_mapping mappings[CACHED_MAPPINGS];
+};
+
+/* What a CPU remembers between samples, each in the slot of its hash. */
+struct cpu_cache {
+	struct cached_space spaces[CACHED_SPACES];
+	__u64 rules[CACHED_RULES]; /* a hash of the place above the rule's number */
+};
+
+/* One that userspace is to hear of once the walk is over. */
+struct new_file {
+	__u64 id, start, end;
+	struct file *file;
+};
+
+struct scratch {
+	struct sample_key key;
+	__u64 weight;
+	struct task_struct *task;
+	struct pt_regs regs;
+	__u64 window_address; /* the stack is read an aligned window at a time */
+	__u64 salt;	      /* of what is kept, which so ends with the files' version */
+	__u64 cgroup_mark;    /* of the cgroup that was last sent */
+	__u32 space, kernel_depth;
+	__u32 epoch; /* as it was when the sample began */
+	__u32 stop, steps_left;
+	__u32 new_file_count, announced;
+	bool kernel_whole, may_defer, copied;
+	__u64 trampoline; /* of uretprobes, or 0 */
+	struct return_instance *hijacked;
+	/* What the walk has passed: the first mapping of a runtime's binary, and generated code. */
+	struct {
+		__u64 file, offset, bias;
+		bool jit;
+	} met;
+	struct found_vma found;
+	__u64 window[WINDOW_SIZE / 8];
+	__u64 kernel[MAX_KERNEL_FRAMES];
+	struct walk walk;
+
+	struct {
+		__u64 next, stack_end;
+		__u32 skipped_count;
+		struct range skipped[SKIPPED_RANGES];
+	} copying;
+	struct new_file new_files[MAX_NEW_FILES];
+};
+
+/* Where the large records that few samples send are put together, one at a time. */
+struct outgoing {
+	struct {
+		struct dentry *dentry, *root_dentry;
+		struct vfsmount *mount, *root_mount;
+		__u32 len;
+	} path;
+	union {
+		struct notice notice;
+		struct function_record function;
+	};
+};
+
+#define ARRAY_MAP(name, kind, value_type, count)                                      \
+	struct {                                                                      \
+		__uint(type, kind);                                                   \
+		__uint(max_entries, count);                                           \
+		__uint(map_flags, (kind) == BPF_MAP_TYPE_ARRAY ? BPF_F_MMAPABLE : 0); \
+		__uint(key_size, sizeof(__u32));                                      \
+		__uint(value_size, sizeof(value_type));                               \
+	} name SEC(".maps")
+
+#define HASH_MAP(name, key_type, value_type, count)     \
+	struct {                                        \
+		__uint(type, BPF_MAP_TYPE_HASH);        \
+		__uint(max_entries, count);             \
+		__uint(key_size, sizeof(key_type));     \
+		__uint(value_size, sizeof(value_type)); \
+	} name SEC(".maps")
+
+/* Userspace sets the sizes that are 1 here, where it needs more. */
+ARRAY_MAP(scratches, BPF_MAP_TYPE_PERCPU_ARRAY, struct scratch, 1);
+ARRAY_MAP(cpu_caches, BPF_MAP_TYPE_PERCPU_ARRAY, struct cpu_cache, 1);
+ARRAY_MAP(outgoings, BPF_MAP_TYPE_PERCPU_ARRAY, struct outgoing, 1);
+ARRAY_MAP(copies, BPF_MAP_TYPE_PERCPU_ARRAY, struct deferred_record, 1);
+ARRAY_MAP(counters, BPF_MAP_TYPE_PERCPU_ARRAY, struct counters, 1);
+ARRAY_MAP(target_pids, BPF_MAP_TYPE_ARRAY, __u64, 1);
+ARRAY_MAP(target_cgroups, BPF_MAP_TYPE_CGROUP_ARRAY, __u32, MAX_TARGET_CGROUPS);
+/* Ids already sent, each in the slot of its low bits. A collision only causes a repeat. */
+ARRAY_MAP(seen, BPF_MAP_TYPE_ARRAY, __u64, 1);
+HASH_MAP(files, __u64, struct known_file, MAX_FILES);
+HASH_MAP(counts_even, struct sample_key, struct count, 1);
+HASH_MAP(counts_odd, struct sample_key, struct count, 1);
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, POOL_CHUNKS);
+	__uint(key_size, sizeof(__u32));
+	__array(
+		values, struct {
+			__uint(type, BPF_MAP_TYPE_ARRAY);
+			__uint(max_entries, POOL_CHUNK_CELLS);
+			__uint(map_flags, BPF_F_MMAPABLE);
+			__uint(key_size, sizeof(__u32));
+			__uint(value_size, sizeof(union pool_cell));
+		});
+} pool SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096);
+} ring SEC(".maps");
+
+INLINE void *array_at(void *map, __u32 index)
+{
+	return bpf_map_lookup_elem(map, &index);
+}
+
+INLINE struct scratch *get_scratch(void)
+{
+	return array_at(&scratches, 0);
+}
+
+INLINE struct outgoing *get_outgoing(void)
+{
+	return array_at(&outgoings, 0);
+}
+
+/* Most samples have nothing left to do once their native frames are there. */
+INLINE int after_native_frames(const struct scratch *scratch)
+{
+	if (scratch->announced < scratch->new_file_count)
+		return STEP_ANNOUNCE;
+	return scratch->met.file || scratch->met.jit || scratch->copied ? STEP_RUNTIMES : STEP_DONE;
+}
+
+INLINE struct task_struct *current_task(void)
+{
+	return (struct task_struct *)bpf_get_current_task();
+}
+
+STEP __u64 walk_address_mask(void)
+{
+	return settings.address_mask;
+}
+
+INLINE __u64 *seen_slot(__u64 id)
+{
+	return array_at(&seen, id & settings.seen_mask);
+}
+
+/* What the slot of @id holds once it has been sent in this interval. */
+INLINE __u64 interval_mark(__u64 id, __u32 sample_epoch)
+{
+	return id + sample_epoch / EPOCH_INTERVAL;
+}
+
+INLINE __u64 ring_used(void)
+{
+	return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+}
+
+/* Userspace looks at the ring a few times a second, and is woken only when that will not do. */
+INLINE __u64 wake_flag(bool urgent)
+{
+	return urgent || ring_used() > settings.ring_size / 8 ? BPF_RB_FORCE_WAKEUP :
+								BPF_RB_NO_WAKEUP;
+}
+
+/* Reads @value anew, so that the verifier does not fork on what it had learnt of it. */
+#define afresh(value) (*(volatile __typeof__(value) *)&(value))
+
+#define container_at(pointer, type, member) \
+	((type *)((char *)(pointer)-bpf_core_field_offset(((type *)0)->member)))

@@ -1,0 +1,5 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The walker of each row in abi/runtimes.h. */
+#pragma once
+
+#include "runtimes/python.h"

@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Walks threads while they sleep: those that slept before the run began, those whose wait was not
+ * chosen and has turned out long, and those whose tables have come since. This is an iterator over
+ * all tasks, in a second copy of the object that has its own scratch space.
+ */
+#pragma once
+
+#include "sources/waits.h"
+
+#define YOUNGEST_SLEEPER 10000000 /* ns; a younger wait is likely to end during the walk */
+#define MAX_SLEEPER_TRIES 100
+#define MAX_CGROUP_DEPTH 64
+
+/* Written by userspace. */
+__u64 asleep_since = 0; /* the run's start during the first scan, and then 0 */
+__u64 target_cgroup_ids[MAX_TARGET_CGROUPS] = { 0 };
+
+GLOBAL is_target_cgroup(__u64 id)
+{
+	for (__u32 i = 0; i < MAX_TARGET_CGROUPS; i++)
+		if (target_cgroup_ids[i] == id)
+			return id != 0;
+	return false;
+}
+
+/* The kernel's helper for cgroups knows only the current task. */
+INLINE bool is_sleeping_target(struct task_struct *task)
+{
+	struct kernfs_node *node = BPF_CORE_READ(task, cgroups, dfl_cgrp, kn);
+
+	if (settings.pid_targets && is_pid_target((__u64)task->tgid << 32 | (__u32)task->pid))
+		return true;
+	for (int i = 0; settings.cgroup_targets && i < MAX_CGROUP_DEPTH && node; i++) {
+		if (is_target_cgroup(BPF_CORE_READ(node, id)))
+			return true;
+		node = kernfs_parent(node);
+	}
+	return !settings.pid_targets && !settings.cgroup_targets;
+}
+
+INLINE void adopt_sleeper(struct task_struct *task, __u64 address)
+{
+	const struct waiter adopted = { .since = asleep_since, .ran = time_run(task) };
+	struct waiter *waiter;
+
+	if (!adopted.since || !task_state(task) || (task->flags & PF_EXITING) ||
+	    !is_sleeping_target(task) ||
+	    bpf_map_update_elem(&waiters, &address, &adopted, BPF_NOEXIST))
+		return;
+	/* It may have come back just before the entry was there. */
+	waiter = bpf_map_lookup_elem(&waiters, &address);
+	if (waiter && waiter->since == adopted.since && !task_state(task))
+		waiter->since = 0;
+}
+
+INLINE enum stop walk_sleeper(struct scratch *scratch, struct task_struct *task)
+{
+	enum stop stop = STOP_UNREADABLE;
+
+	note_no_kernel_stack(scratch);
+	if (settings.kernel_frames)
+		note_kernel_stack(scratch, bpf_get_task_stack(task, scratch->kernel,
+							      sizeof(scratch->kernel), 0));
+	for (__u32 i = 0; i < FETCHED_PAGES; i++) {
+		struct fetched_page *fetched;
+		char *page;
+
+		pages.count = i;
+		pages.wanted = 0;
+		stop = take_waiting_stack(scratch, false);
+		page = (char *)(pages.wanted & ~(PAGE_BYTES - 1));
+		fetched = array_at(&fetched_pages, i);
+		if (!pages.wanted || !fetched)
+			break;
+		pages.address[i] = (__u64)page;
+		pages.readable[i] = 2 * PAGE_BYTES;
+		if (bpf_copy_from_user_task(fetched->bytes, 2 * PAGE_BYTES, page, task, 0))
+			pages.readable[i] =
+				bpf_copy_from_user_task(fetched->bytes, PAGE_BYTES, page, task, 0) ?
+					0 :
+					PAGE_BYTES;
+	}
+	return stop;
+}
+
+/* True if a later scan should look at it again. */
+GLOBAL report_sleeper(__u64 since, int stop)
+{
+	struct scratch *scratch = get_scratch();
+	struct waiter *waiter, begun;
+	__u64 address;
+	bool again;
+
+	if (!scratch)
+		return false;
+	address = (__u64)scratch->task;
+	waiter = bpf_map_lookup_elem(&waiters, &address);
+	if (!waiter)
+		return false;
+	begun = *waiter;
+	if (afresh(waiter->since) != since)
+		return false;
+	again = stop == STOP_NO_TABLE && ++waiter->tries < MAX_SLEEPER_TRIES;
+	if (stop == STOP_NO_TABLE && begun.state == WAIT_PROVISIONAL) {
+		waiter->state = again ? WAIT_PROVISIONAL : WAIT_WALKED;
+		return again;
+	}
+	/* From here the thread sends an end when it returns, whatever the wait's length. */
+	waiter->state = again ? WAIT_PROVISIONAL : WAIT_WALKED;
+	scratch->key.waiting = true;
+	if (!send_beginning(scratch, &begun, stop)) {
+		waiter->state = begun.state;
+		return true;
+	}
+	/* If that end has overtaken the beginning, this one closes the wait, at no length. */
+	if (afresh(waiter->since) != since) {
+		begun.state = WAIT_WALKED;
+		send_wait(RECORD_WAIT_ENDED, address, &begun, since, &scratch->key);
+	}
+	return again;
+}
+
+/* True if a later scan should look at it again. */
+INLINE bool visit_sleeper(struct task_struct *task)
+{
+	__u64 address = (__u64)task, now = bpf_ktime_get_ns(), since;
+	struct scratch *scratch = get_scratch();
+	struct waiter *waiter;
+
+	adopt_sleeper(task, address);
+	waiter = bpf_map_lookup_elem(&waiters, &address);
+	if (!scratch || !waiter || waiter->state == WAIT_WALKED)
+		return false;
+	since = afresh(waiter->since);
+	if (!since)
+		return false;
+	if ((waiter->limit && (__s64)(now - since) < YOUNGEST_SLEEPER) ||
+	    ring_used() > settings.ring_size / 4)
+		return true;
+	/* No interval's marks hold here, as a scan may span two. */
+	scratch->epoch = now >> 20;
+	scratch->task = (struct task_struct *)address;
+	if (!label_waiter())
+		return false;
+	return report_sleeper(since, walk_sleeper(scratch, task));
+}
+
+/* Its output is a byte for each thread that is left to a later scan. */
+SEC("iter.s/task")
+int tally_sleepers(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	const char mark = 0;
+
+	if (task && visit_sleeper(task))
+		bpf_seq_write(context->meta->seq, &mark, sizeof(mark));
+	return 0;
+}

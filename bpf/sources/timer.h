@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Samples of a perf event: a timer, or a counter that has overflowed. */
+#pragma once
+
+#include "core/count.h"
+#include "core/labels.h"
+#include "core/stack.h"
+
+/* Old verifiers refuse a helper, or a loop, that reads the context. */
+INLINE void copy_regs(struct pt_regs *to, const volatile struct pt_regs *from)
+{
+#pragma unroll
+	for (__u32 i = 0; i < sizeof(*to) / 8; i++)
+		((__u64 *)to)[i] = ((const volatile __u64 *)from)[i];
+}
+
+SEC("perf_event")
+int tally_sample(struct bpf_perf_event_data *context)
+{
+	struct counters *totals = array_at(&counters, 0);
+	__u64 pid_tgid = bpf_get_current_pid_tgid();
+	struct task_struct *task = current_task();
+	struct scratch *scratch;
+	__u64 began = 0;
+	enum stop stop;
+
+	if (!totals)
+		return 0;
+	totals->ticks++;
+	if (!pid_tgid && !settings.idle) {
+		totals->idle++;
+		return 0;
+	}
+	if (pid_tgid && !is_target(pid_tgid))
+		return 0;
+	scratch = get_scratch();
+	if (!scratch)
+		return 0;
+	if (settings.timed)
+		began = bpf_ktime_get_ns();
+	scratch->epoch = afresh(epoch);
+	if (!label_task(scratch, task, pid_tgid)) {
+		totals->foreign++;
+		return 0;
+	}
+	totals->samples++;
+
+	copy_regs(&scratch->regs, &context->regs);
+	scratch->key.waiting = false;
+	scratch->weight = 1;
+	note_no_kernel_stack(scratch);
+	if (settings.kernel_frames && !regs_are_user(&scratch->regs))
+		note_kernel_stack(scratch, bpf_get_stack(context, scratch->kernel,
+							 sizeof(scratch->kernel), 0));
+	stop = take_stack(true);
+	if (stop != WALK_ON)
+		count_sample(scratch, totals, stop);
+	if (settings.timed)
+		totals->nanoseconds += bpf_ktime_get_ns() - began;
+	return 0;
+}

@@ -1,0 +1,342 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * All that the BPF program and userspace exchange: stacks, the keys and values of maps, the ring's
+ * records, and queries. rule.h has the unwind tables. No struct here has implicit padding.
+ */
+#pragma once
+
+#include "abi/rule.h"
+#include "abi/runtimes.h"
+
+/* Stacks */
+
+#define MAX_USER_FRAMES 1024
+#define MAX_KERNEL_FRAMES 127
+#define MAX_FRAMES (MAX_USER_FRAMES + MAX_KERNEL_FRAMES)
+#define MAX_INTERPRETED_FRAMES 1024
+
+/* Why a walk ended. */
+enum stop {
+	WALK_ON,
+	STOP_COMPLETE,
+	STOP_DEPTH,
+	STOP_NO_TABLE,
+	STOP_NO_RULE,
+	STOP_UNSUPPORTED,
+	STOP_UNREADABLE,
+	STOP_BAD_FRAME,
+	STOP_MAPPING_RACE,
+	STOP_32_BIT,
+	STOP_KERNEL_STACK,
+	STOP_INTERPRETER,
+	STOP_NOT_WALKED,
+	STOP_COUNT,
+};
+
+/* File ids that are not files. Real ones have the top bit set. */
+enum {
+	FILE_NONE, /* the leaf of a stack with no frames */
+	FILE_UNKNOWN,
+	FILE_KERNEL, /* the offset is an address */
+	FILE_JIT,    /* so is this one */
+	FILE_VDSO,
+	FILE_VDSO_32,
+	FILE_RUN_END, /* of interpreted frames; the offset is their anchor, or its frame's number */
+};
+
+#define FILE_REAL (1ULL << 63)
+/* Without FILE_REAL: the id is an interpreted function's, and the offset is in its bytecode. */
+#define FILE_INTERPRETED (1ULL << 62)
+/* The only bits of an id that depend on the file's ctime, which unlinking changes. */
+#define FILE_CHANGE_BITS 0xffffffULL
+
+/* The offset of a caller lies within its call instruction. */
+struct frame {
+	__u64 file, offset;
+};
+
+/* Leaf first, and so the kernel's frames before the user's. Interpreted frames follow them all. */
+struct stack {
+	__u32 record_type; /* lets the ring take this as it stands */
+	__u32 depth;
+	__u64 id; /* a hash of all frames but the leaf */
+	struct frame frames[MAX_FRAMES];
+};
+
+/* An interpreter's frames, leaf first, before they are added to a stack. */
+struct interpreted {
+	__u32 record_type, cpu;
+	__u64 file; /* the interpreter's binary */
+	__u32 count, stop;
+	struct frame frames[MAX_INTERPRETED_FRAMES];
+};
+
+struct mapping {
+	__u64 start, end;
+	__u64 bias; /* address minus file offset */
+	__u64 file;
+	struct unwind_table table;
+};
+
+struct walk_regs {
+	__u64 at[REG_COUNT];
+	__u64 pc;
+};
+
+static inline bool file_is_interpreted(__u64 file)
+{
+	return (file & (FILE_REAL | FILE_INTERPRETED)) == FILE_INTERPRETED;
+}
+
+/* Both may be counters: small changes to the two do not cancel. */
+static inline __attribute__((always_inline)) __u64 hash_mix(__u64 hash, __u64 value)
+{
+	hash = (hash * 0xd6e8feb86659fd93ULL + value) * 0x9e3779b97f4a7c15ULL;
+	hash = (hash ^ hash >> 32) * 0xd6e8feb86659fd93ULL;
+	return hash ^ hash >> 29;
+}
+
+/* Counts */
+
+#define NAME_SIZE 16
+
+/* PIDs are as the profiler's own namespace numbers them. */
+struct task_key {
+	__u64 cgroup;
+	__u32 pid, tid;
+	char process[NAME_SIZE], thread[NAME_SIZE];
+};
+
+/* A key's @jit is a process above a slot of time, which is 2^28 ns of the monotonic clock. */
+#define JIT_SLOT_SHIFT 28
+#define JIT_SLOT_BITS 24
+#define JIT_SLOT_MASK ((1ULL << JIT_SLOT_BITS) - 1)
+
+struct sample_key {
+	__u64 stack; /* struct stack's id, or 0 if there is at most a leaf */
+	struct frame leaf;
+	struct task_key task;
+	__u64 jit; /* 0 unless the stack has generated code in it */
+	__u32 stop;
+	__u32 waiting; /* a flag: the thread is off the CPU */
+};
+
+_Static_assert(sizeof(struct sample_key) == 88, "padding would be hashed");
+
+/* What a key has come to. A source gives each sample its weight, which for a timer is one period.
+ */
+struct count {
+	__u64 samples, weight;
+};
+
+/* Runtimes */
+
+#define RUNTIME_KIND(NAME, name) RUNTIME_##NAME,
+
+enum runtime_kind {
+	RUNTIME_NONE,
+	RUNTIMES(RUNTIME_KIND) RUNTIME_KINDS,
+};
+
+#define RUNTIME_LAYOUT_BYTES 128
+#define RUNTIME_SEGMENTS 4
+
+struct file_range {
+	__u64 start, end;
+};
+
+struct runtime_info {
+	__u32 kind;
+	__u32 walkable; /* a flag: the version is one whose layout is known */
+	/* Up to the file offset @end, code lies at its offset plus @shift. */
+	struct {
+		__u64 end, shift;
+	} segments[RUNTIME_SEGMENTS];
+	/* Where frames have no anchors: the code that has one native frame for each of them. */
+	struct file_range loop[2];
+	char version[16];
+	__u8 layout[RUNTIME_LAYOUT_BYTES]; /* a struct of the runtime's own */
+};
+
+/* Other maps and variables */
+
+#define MAX_FILES 16384
+#define MAX_RUNTIMES 512
+#define MAX_TARGET_CGROUPS 32
+#define FETCHED_PAGES 256 /* of one sleeping thread's memory */
+#define WALKS_PER_CPU 256 /* of waits, in each of the kernel side's windows, at the full rate */
+
+/* The table pool grows by chunks of 4 MiB. */
+#define POOL_CHUNK_CELLS (1U << 18)
+#define POOL_CHUNKS 128
+
+/* Two bits for each possible PID, in words of 64 bits. */
+#define PID_LIMIT (1U << 22)
+#define PIDS_PER_WORD 32
+#define TARGET_PROCESS 1
+#define TARGET_THREAD 2
+
+#define CGROUP_V1 (1ULL << 63)
+
+/*
+ * The epoch's lowest bit chooses the counts map. The others number the interval: each interval's
+ * stacks and cgroups are sent anew, so that userspace can forget those of the last.
+ */
+#define EPOCH_MAP 1U
+#define EPOCH_INTERVAL 2U
+
+/* What the kernel side knows of a file. */
+struct known_file {
+	struct unwind_table table;
+	__u32 wanted;  /* a flag: userspace has let go of the file, and wants to hear of it again */
+	__u32 runtime; /* a flag: it is in the map of runtimes */
+};
+
+/* Each CPU has its own. ticks = idle + foreign + samples + those of other processes. */
+struct counters {
+	__u64 ticks;
+	__u64 idle;
+	__u64 foreign; /* outside our PID namespace */
+	__u64 samples;
+	__u64 lost_ring;
+	__u64 keys;	     /* put into the counts maps */
+	__u64 nanoseconds;   /* spent on samples, if they are timed */
+	__u64 waits, walked; /* a wait that must be walked again does not count as walked */
+	__u64 waited;	     /* the microseconds of the waits whose end was sent */
+	__u64 untracked;     /* waits of threads that the map had no room for */
+	__u64 lost_ends,
+		lost_waiting; /* waits whose end found the ring full, and their microseconds */
+};
+
+/* The ring's records */
+
+/* What each record in the ring starts with. */
+enum record_type {
+	RECORD_STACK, /* struct stack, cut to its depth */
+	RECORD_SAMPLE,
+	RECORD_FILE,
+	RECORD_CGROUP,
+	RECORD_DEFERRED,
+	RECORD_INTERPRETED, /* struct interpreted, cut to its count, for the CPU's deferred walk */
+	RECORD_FUNCTION,
+	RECORD_JIT,
+	RECORD_WAIT_BEGUN,
+	RECORD_WAIT_ENDED,
+};
+
+#define FUNCTION_TEXT_BYTES 1024
+#define FUNCTION_LINES_BYTES 8192
+#define FORMAT_UNREAD 0 /* the lines could not be read, and a later record may bring them */
+
+/* The first sight of an interpreted function in an interval. It is cut to the end of @lines. */
+struct function_record {
+	__u32 type, kind;
+	__u64 id;
+	__u32 format; /* of @lines; the runtime's own number */
+	__u32 first_line;
+	__u16 sizes[3]; /* in bytes: the name, the file and the lines, which follow each other */
+	__u8 widths[2]; /* of a character of the name and of the file */
+	__u8 data[2 * FUNCTION_TEXT_BYTES + FUNCTION_LINES_BYTES];
+};
+
+/* A process is running generated code. */
+struct jit_record {
+	__u32 type, tid;
+	__u64 id;
+	__u64 started;	    /* on the boot clock */
+	__u32 pid, own_pid; /* in our PID namespace, and in its own */
+	__u32 user, group;
+};
+
+enum wait_state {
+	WAIT_UNWALKED,
+	WAIT_PROVISIONAL, /* userspace has a stack, and a later walk may give a better one */
+	WAIT_WALKED,
+};
+
+/* A thread's present wait. */
+struct waiter {
+	__u64 since;  /* 0 while the thread runs */
+	__u32 weight; /* how many waits it stands for; 0 if it was not chosen */
+	__u32 limit;  /* the nanoseconds for which that holds */
+	__u32 ran;    /* the thread's CPU time at @since; see time_run() */
+	__u16 state, tries;
+};
+
+/*
+ * Past its limit every wait stands for itself, chosen or not. So a long sleep after a burst of
+ * short ones is neither missed nor multiplied.
+ */
+static inline __u64 wait_value(const struct waiter *waiter, __u64 until)
+{
+	__u64 length = until > waiter->since ? until - waiter->since : 0;
+	__u64 weighted = length < waiter->limit ? length : waiter->limit;
+
+	return weighted * waiter->weight + length - weighted;
+}
+
+/* A second beginning of one wait replaces its stack. An end has only the labels. */
+struct wait_record {
+	__u32 type, unused;
+	__u64 task;
+	__u64 now; /* of an end */
+	struct waiter waiter;
+	struct sample_key key;
+};
+
+/* A sample that found the counts map full. */
+struct sample_record {
+	__u32 type, unused;
+	struct sample_key key;
+	__u64 weight;
+};
+
+#define PATH_BYTES 4096
+#define PATH_PART 256
+
+/* The first sight of a file or a cgroup. It is cut to the length of @names. */
+struct notice {
+	__u32 type;
+	__u32 in_root; /* how many bytes of @names lie below the process's root */
+	__u64 id;
+	__u64 start, end;		    /* the file's mapping */
+	__u32 tid, parent, init, unused;    /* @init is that of the thread's PID namespace */
+	char names[PATH_BYTES + PATH_PART]; /* the path's parts, last first, each with a NUL */
+};
+
+#define MAX_COPY_BYTES (8 << (64 - COPY_VALUE_BITS))
+#define MAX_COPY_WORDS 3712 /* what the kernel allows a per-CPU value */
+#define MAX_COPY_MAPPINGS 32
+#define MAX_COPY_PARTS 8
+#define COPY_VALUE_BITS ADDRESS_BITS
+
+/*
+ * A walk that met a file with no table, cut to @word_count. A long one comes in several parts
+ * from one CPU, and only the last part's other members count.
+ */
+struct deferred_record {
+	__u32 type, cpu;
+	__u32 word_count;
+	__u8 part;
+	__u8 interpreted; /* a RECORD_INTERPRETED goes with it */
+	__u8 last;
+	__u8 partial;	       /* some words could not be looked up */
+	__u64 start, end;      /* the part of the stack that was copied */
+	struct sample_key key; /* without frames; that of a wait has a deferred id for its stack */
+	__u64 weight;
+	struct walk_regs regs;
+	__u32 kernel_depth, mapping_count;
+	__u64 kernel[MAX_KERNEL_FRAMES];
+	struct mapping mappings[MAX_COPY_MAPPINGS];
+	__u64 words[MAX_COPY_WORDS]; /* ascending: a word's number from @start, above its value */
+};
+
+/* What userspace may ask of the query program, which runs in the caller's context. */
+enum query {
+	QUERY_FILE_ID_LOW,  /* of the caller's mapping at an address */
+	QUERY_FILE_ID_HIGH, /* a program returns only 32 bits */
+	QUERY_GLOBAL_PID,   /* of the /proc/PID folder that a descriptor names */
+	QUERY_TEXT_RELOC,   /* the address of do_no_restart_syscall(), shifted right by the argument
+			     */
+	QUERY_DATA_RELOC,   /* and that of init_task */
+};
