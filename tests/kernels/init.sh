@@ -47,7 +47,8 @@ case_cgroup_v1() {
 }
 
 case_check() {
-	run check check -v --json
+	VERIFIER_STATS=verifier LD_PRELOAD=/work/verifier_stats.so run check check -v --json
+	unset VERIFIER_STATS LD_PRELOAD
 }
 
 # Each shape runs under a name of its own.

@@ -58,6 +58,11 @@ class Userland:
         sh("llvm-strip", self.root / "work/stacktally")
         if system.arch == "arm64":
             self.add(self.find("usr/bin/perf"), "work/perf")
+        stats = Path(__file__).with_name("verifier_stats.c")
+        self.add(
+            self.compile("stats", stats, "-shared", "-fPIC", "-D_GNU_SOURCE"),
+            "work/verifier_stats.so",
+        )
         self.add_workloads()
         self.add_python()
         self.add_images()

@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+import verifier
 from guests import GUESTS
 
 from harness.agent import sum_of
@@ -33,6 +34,16 @@ def test_check_names_what_the_kernel_lacks(guest):
     waits = checks_of(guest, "check")["off-CPU"]
     assert waits["status"] == ("warn" if guest.kernel == "5.10" else "ok")
     assert waits["status"] == "ok" or "5.18" in waits["remedy"]
+
+
+@of_case("check")
+def test_programs_leave_room_in_the_verifier(guest, capsys):
+    """Of a million instructions, 8 call frames and 512 bytes, for the runtimes and events to come."""
+    programs = verifier.parse(guest.read("verifier"))
+    walkers = ["tally_sample", "tally_switch", *["tally_sleepers"] * (guest.kernel != "5.10")]
+    with capsys.disabled():
+        print("".join(f"\n{guest.kernel:15}{name:15}{programs[name]}" for name in walkers))
+    assert all(programs[name].within(verifier.Usage(500_000, 6, 384)) for name in walkers)
 
 
 @of_case("stacks")
