@@ -313,6 +313,21 @@ static void tell(const struct reader *reader, const uint64_t stops[STOP_COUNT], 
 			  name, stops[STOP_UNREADABLE]);
 }
 
+static struct error *resolve(struct reader *reader, const struct kernel_source *kernel,
+			     struct profile *profile, uint64_t stops[STOP_COUNT])
+{
+	const struct runtime_source runtimes = { .jits = &reader->jits };
+	scoped(resolver_free) struct resolver resolver = { .raw = &reader->raw,
+							   .binaries = &reader->code.binaries,
+							   .kernel = kernel,
+							   .runtimes = &runtimes,
+							   .host = reader->header.host,
+							   .profile = profile,
+							   .stops = stops };
+
+	return resolver_finish(&resolver);
+}
+
 struct error *perfdata_read(struct input *input, const char *event,
 			    const struct naming_options *options, warn_fn *warn,
 			    struct profile *profile)
@@ -338,9 +353,7 @@ struct error *perfdata_read(struct input *input, const char *event,
 	TRY(code_prepare_names(&reader->code, &reader->raw.frames, &kernel));
 	TRY(find_maps(reader));
 	TRY(raw_profile_check(&reader->raw));
-	TRY(raw_profile_resolve(&reader->raw, &reader->code.binaries, &kernel,
-				&(struct runtime_source){ .jits = &reader->jits },
-				reader->header.host, profile, stops));
+	TRY(resolve(reader, &kernel, profile, stops));
 	TRY(choice_finish(&reader->choice, input->name, warn, profile));
 	profile->duration_ns = duration_of(reader);
 	/* At its end, perf counts the same losses once more for each event. */

@@ -214,20 +214,20 @@ struct error *jits_poll(struct jits *jits, uint64_t now)
 	return NULL;
 }
 
-static struct error *wait_for(struct jits *jits, const struct dict *ids)
+bool jits_have_read(const struct jits *jits, const struct dict *ids, uint32_t *idle)
 {
-	for (uint32_t i = 0; i < dict_count(ids); i++) {
-		const struct jit_process *process = find(jits, *(const uint64_t *)dict_key(ids, i));
+	for (; *idle < dict_count(ids); ++*idle) {
+		const struct jit_process *process =
+			find(jits, *(const uint64_t *)dict_key(ids, *idle));
 
-		while (process && process->reading)
-			TRY(jobs_wait(jits->jobs));
+		if (process && process->reading)
+			return false;
 	}
-	return NULL;
+	return true;
 }
 
 struct error *jits_catch_up(struct jits *jits, const struct dict *ids)
 {
-	TRY(wait_for(jits, ids));
 	for (uint32_t i = 0; i < dict_count(ids); i++) {
 		uint64_t id = *(const uint64_t *)dict_key(ids, i);
 		struct jit_process *process = find(jits, id);
@@ -238,7 +238,7 @@ struct error *jits_catch_up(struct jits *jits, const struct dict *ids)
 		if (has_new_samples(process) || process->request.position.format == JIT_DUMP)
 			TRY(read_on(jits, id, process));
 	}
-	return wait_for(jits, ids);
+	return NULL;
 }
 
 /* A slot's number wraps, so it is counted back from a later @time. */

@@ -34,7 +34,12 @@ void jits_free(struct jits *jits);
 struct error *jits_watch(struct jits *jits, uint64_t id, const struct jit_request *who, int root);
 /* Starts the readings that are due. */
 struct error *jits_poll(struct jits *jits, uint64_t now);
-/* Reads the maps of @ids, a table of them, to their ends, and waits for that. */
+/*
+ * Whether the reading of each of @ids' maps has ended, at this call or an earlier one. @idle is 0
+ * at the first, and counts those.
+ */
+bool jits_have_read(const struct jits *jits, const struct dict *ids, uint32_t *idle);
+/* Begins to read those maps to their ends. One that is being read already may stop short of it. */
 struct error *jits_catch_up(struct jits *jits, const struct dict *ids);
 /*
  * The name of @address in samples with the key's @jit, or in any of the @more slots that follow

@@ -261,5 +261,5 @@ struct error *jobs_finish(struct jobs *jobs, uint64_t deadline)
 
 struct error *jobs_wait(struct jobs *jobs)
 {
-	return jobs->step ? jobs->step(jobs->step_context) : jobs_step(jobs, NULL, 0, UINT64_MAX);
+	return jobs_step(jobs, NULL, 0, UINT64_MAX);
 }

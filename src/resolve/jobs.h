@@ -36,9 +36,6 @@ struct jobs {
 	size_t first_waiting[2];
 	size_t most_fast; /* how many may run at once, the slow ones aside */
 	bool hurry;	  /* the user is waiting, so loads get less time */
-	/* If set, jobs_wait() calls it in place of jobs_step(), so that other work goes on. */
-	struct error *(*step)(void *context);
-	void *step_context;
 };
 
 /* Forks the worker, so call it before any thread is made. */

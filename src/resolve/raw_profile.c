@@ -472,28 +472,73 @@ static void add_samples(const struct raw_profile *raw, struct interleaver *inter
 	}
 }
 
-struct error *raw_profile_resolve(struct raw_profile *raw, struct binaries *binaries,
-				  const struct kernel_source *kernel,
-				  const struct runtime_source *runtimes, const char *host,
-				  struct profile *profile, uint64_t stops[STOP_COUNT])
+static struct error *fill_profile(const struct resolver *resolver)
 {
-	autofree uint32_t *locations = calloc(dict_count(&raw->frames) + 1, sizeof(*locations));
+	const struct raw_profile *raw = resolver->raw;
 	autofree uint32_t *labels = calloc(dict_count(&raw->tasks) + 1, sizeof(*labels));
 	autofree struct named_entry *recent = calloc(count_recent(raw), sizeof(*recent));
-	scoped(interleaver_free) struct interleaver interleaver = { .source = runtimes,
-								    .binaries = binaries,
-								    .profile = profile,
+	scoped(interleaver_free) struct interleaver interleaver = { .source = resolver->runtimes,
+								    .binaries = resolver->binaries,
+								    .profile = resolver->profile,
 								    .frames = &raw->frames,
-								    .locations = locations };
+								    .locations =
+									    resolver->locations };
 
-	if (!locations || !labels || !recent)
+	if (!labels || !recent)
 		return error_nomem();
-	TRY(jits_catch_up(runtimes->jits, &raw->jits));
-	TRY(sites_resolve(binaries, kernel, &raw->frames, profile, locations));
+	TRY(profile_check(resolver->profile));
 	TRY(interleaver_prepare(&interleaver, &raw->functions));
 	for (uint32_t id = 0; id < dict_count(&raw->tasks); id++)
-		labels[id] = label_task(raw, dict_key(&raw->tasks, id), host, profile);
+		labels[id] = label_task(raw, dict_key(&raw->tasks, id), resolver->host,
+					resolver->profile);
 	for (size_t first = 0; first < dict_count(&raw->counts); first += DICT_BATCH)
-		add_samples(raw, &interleaver, first, labels, recent, stops);
-	return profile_check(profile);
+		add_samples(raw, &interleaver, first, labels, recent, resolver->stops);
+	return profile_check(resolver->profile);
+}
+
+struct error *resolver_advance(struct resolver *resolver)
+{
+	const struct raw_profile *raw = resolver->raw;
+	struct jits *jits = resolver->runtimes->jits;
+	bool named = false;
+
+	if (resolver->stage == AWAITING_JITS &&
+	    jits_have_read(jits, &raw->jits, &resolver->idle_jits)) {
+		resolver->stage = READING_JITS;
+		resolver->idle_jits = 0;
+		TRY(jits_catch_up(jits, &raw->jits));
+	}
+	if (resolver->stage == READING_JITS &&
+	    jits_have_read(jits, &raw->jits, &resolver->idle_jits)) {
+		resolver->stage = NAMING_FRAMES;
+		resolver->sites = (struct sites){ .binaries = resolver->binaries,
+						  .kernel = resolver->kernel };
+		resolver->locations = calloc(dict_count(&raw->frames) + 1, sizeof(uint32_t));
+		if (!resolver->locations)
+			return error_nomem();
+		TRY(sites_begin(&resolver->sites, &raw->frames, resolver->profile,
+				resolver->locations));
+	}
+	if (resolver->stage == NAMING_FRAMES)
+		TRY(sites_advance(&resolver->sites, &named));
+	if (!named)
+		return NULL;
+	resolver->stage = RESOLVED;
+	return fill_profile(resolver);
+}
+
+struct error *resolver_finish(struct resolver *resolver)
+{
+	for (;;) {
+		TRY(resolver_advance(resolver));
+		if (resolver->stage == RESOLVED)
+			return NULL;
+		TRY(jobs_wait(&resolver->binaries->jobs));
+	}
+}
+
+void resolver_free(struct resolver *resolver)
+{
+	sites_free(&resolver->sites);
+	free(resolver->locations);
 }

@@ -52,11 +52,30 @@ void raw_profile_merge_slots(struct raw_profile *raw, struct jits *jits, uint64_
 struct error *raw_profile_check(const struct raw_profile *raw);
 size_t raw_profile_bytes(const struct raw_profile *raw);
 
-/*
- * Adds the samples to @profile, and to @stops by the end of their walk. Those that found no memory
- * are left out.
+/* A raw profile on its way to a named one. The caller sets the first group of members. */
+struct resolver {
+	struct raw_profile *raw;
+	struct binaries *binaries;
+	const struct kernel_source *kernel;
+	const struct runtime_source *runtimes;
+	const char *host;
+	struct profile *profile; /* gets the samples, but for those that found no memory */
+	uint64_t *stops;	 /* counts them by the end of their walk */
+
+	enum {
+		AWAITING_JITS,
+		READING_JITS,
+		NAMING_FRAMES,
+		RESOLVED
+	} stage;
+	uint32_t idle_jits;
+	uint32_t *locations;
+	struct sites sites;
+};
+
+/* Does what it can without waiting. Until it is RESOLVED, the caller keeps the worker's jobs going.
  */
-struct error *raw_profile_resolve(struct raw_profile *raw, struct binaries *binaries,
-				  const struct kernel_source *kernel,
-				  const struct runtime_source *runtimes, const char *host,
-				  struct profile *profile, uint64_t stops[STOP_COUNT]);
+struct error *resolver_advance(struct resolver *resolver);
+/* Advances it to the end, for a caller who has nothing else to do. */
+struct error *resolver_finish(struct resolver *resolver);
+void resolver_free(struct resolver *resolver);

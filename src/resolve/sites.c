@@ -240,41 +240,73 @@ static int compare_namings(const void *left, const void *right)
 	return order ? order : COMPARE(b->run.at->frame.file, a->run.at->frame.file);
 }
 
-struct error *sites_resolve(struct binaries *binaries, const struct kernel_source *kernel,
-			    const struct dict *frames, struct profile *profile, uint32_t *locations)
+struct error *sites_begin(struct sites *sites, const struct dict *frames, struct profile *profile,
+			  uint32_t *locations)
 {
-	autovec VEC(struct site) sites = { 0 };
-	autovec VEC(struct naming) namings = { 0 };
-
-	name_cache_expire(&binaries->names, now_ns());
+	name_cache_expire(&sites->binaries->names, now_ns());
 	for (uint32_t id = 0; id < dict_count(frames); id++) {
 		const struct frame *frame = dict_key(frames, id);
 
 		if (!file_is_interpreted(frame->file) && frame->file != FILE_RUN_END &&
-		    !vec_push(&sites, (struct site){ *frame, &locations[id] }))
+		    !vec_push(&sites->all, (struct site){ *frame, &locations[id] }))
 			return error_nomem();
 	}
-	if (sites.len)
-		sort_sites(sites.at, sites.len);
-	vec_each(site, &sites) {
-		if ((site == sites.at || site[-1].frame.file != site->frame.file) &&
-		    !vec_push(&namings,
-			      (struct naming){ binaries, profile, NULL, { site, 0 }, false }))
+	if (sites->all.len)
+		sort_sites(sites->all.at, sites->all.len);
+	vec_each(site, &sites->all) {
+		if ((site == sites->all.at || site[-1].frame.file != site->frame.file) &&
+		    !vec_push(
+			    &sites->namings,
+			    (struct naming){ sites->binaries, profile, NULL, { site, 0 }, false }))
 			return error_nomem();
-		vec_last(&namings)->run.count++;
+		vec_last(&sites->namings)->run.count++;
 	}
-	vec_each(naming, &namings) {
-		naming->binary = binaries_find(binaries, naming->run.at->frame.file);
-		while (naming->binary && naming->binary->state == BINARY_LOADING)
-			TRY(jobs_wait(&binaries->jobs));
+	return NULL;
+}
+
+struct error *sites_advance(struct sites *sites, bool *done)
+{
+	*done = false;
+	for (; sites->loaded < sites->namings.len; sites->loaded++) {
+		struct naming *naming = &sites->namings.at[sites->loaded];
+
+		naming->binary = binaries_find(sites->binaries, naming->run.at->frame.file);
+		if (naming->binary && naming->binary->state == BINARY_LOADING)
+			return NULL;
 	}
-	vec_sort(&namings, compare_namings);
-	vec_each(naming, &namings) {
-		TRY(resolve_run(naming, kernel));
-		TRY(jobs_step(&binaries->jobs, NULL, 0, 0));
+	if (!sites->asked) {
+		sites->asked = true;
+		vec_sort(&sites->namings, compare_namings);
+		vec_each(naming, &sites->namings) {
+			TRY(resolve_run(naming, sites->kernel));
+			TRY(jobs_step(&sites->binaries->jobs, NULL, 0, 0));
+		}
 	}
-	vec_each(naming, &namings)
-		while (naming->pending)
-			TRY(jobs_wait(&binaries->jobs));
-	return profile_check(profile);
+	*done = true;
+	vec_each(naming, &sites->namings)
+		*done &= !naming->pending;
+	return NULL;
+}
+
+void sites_free(struct sites *sites)
+{
+	if (sites->asked) /* a failure may have left jobs that point here */
+		jobs_cancel(&sites->binaries->jobs, JOB_NAME);
+	vec_free(&sites->all);
+	vec_free(&sites->namings);
+}
+
+struct error *sites_resolve(struct binaries *binaries, const struct kernel_source *kernel,
+			    const struct dict *frames, struct profile *profile, uint32_t *locations)
+{
+	scoped(sites_free) struct sites sites = { .binaries = binaries, .kernel = kernel };
+	bool done = false;
+
+	TRY(sites_begin(&sites, frames, profile, locations));
+	for (;;) {
+		TRY(sites_advance(&sites, &done));
+		if (done)
+			return profile_check(profile);
+		TRY(jobs_wait(&binaries->jobs));
+	}
 }

@@ -27,11 +27,27 @@ struct site_run {
 	size_t count;
 };
 
+/* The naming of some frames, which goes on while the worker has its jobs. */
+struct sites {
+	struct binaries *binaries;
+	const struct kernel_source *kernel;
+	VEC(struct site) all;
+	VEC(struct naming) namings; /* one for each file */
+	size_t loaded;		    /* how many of those files are known to be */
+	bool asked;
+};
+
 /*
- * Gives each key of @frames, which are struct frame, a location in @profile, and puts its id at
- * the same index of @locations. Waits for their files to be loaded. Interpreted frames are left to
- * interleave.h.
+ * Sets out to give each key of @frames, which are struct frame, a location in @profile, and to put
+ * its id at the same index of @locations. Interpreted frames are left to interleave.h. Call
+ * sites_free() in any case.
  */
+struct error *sites_begin(struct sites *sites, const struct dict *frames, struct profile *profile,
+			  uint32_t *locations);
+/* Does what it can without waiting. Until it is @done, the caller keeps the worker's jobs going. */
+struct error *sites_advance(struct sites *sites, bool *done);
+void sites_free(struct sites *sites);
+/* All of that, for a caller who has nothing else to do. */
 struct error *sites_resolve(struct binaries *binaries, const struct kernel_source *kernel,
 			    const struct dict *frames, struct profile *profile,
 			    uint32_t *locations);

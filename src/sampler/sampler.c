@@ -71,9 +71,7 @@ static struct error *drain(struct sampler *sampler)
 {
 	TRY(drain_switch(sampler, 0));
 	raw_profile_merge_slots(&sampler->current->raw, &sampler->jits, now_ns());
-	return !sampler->settings->kernel_frames || kernel_watch_look(&sampler->current->watch) ?
-		       NULL :
-		       error_nomem();
+	return interval_look_at_kernel(sampler, sampler->current);
 }
 
 static struct error *look_around(struct sampler *sampler, uint64_t now)

@@ -106,6 +106,16 @@ void sampler_step(struct sampler *sampler, int fd, uint64_t deadline);
 
 /* interval.c */
 struct error *interval_begin(struct sampler *sampler, struct interval *interval);
+void interval_start_clocks(const struct sampler *sampler, struct interval *interval);
+/* Notes which modules and BPF programs are loaded. */
+struct error *interval_look_at_kernel(const struct sampler *sampler, struct interval *interval);
+/* Gives the present one the losses since the last. */
+void interval_take_losses(struct sampler *sampler);
+/* Drains the present one and makes the other current, at @frequency unless that is 0. */
+void interval_change_over(struct sampler *sampler, uint64_t frequency);
+/* Sets the unit and the times of @profile. */
+void interval_describe(const struct sampler_settings *settings, const struct interval *interval,
+		       struct profile *profile);
 void interval_free(struct interval *interval);
 
 /* off_cpu.c. All but the first are only for a run that measures waits. */

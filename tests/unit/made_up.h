@@ -262,6 +262,13 @@ static inline const char *named_in(struct raw_profile *raw)
 	const struct kernel_source kernel = { .watch = &(struct kernel_watch){ 0 },
 					      .symbols = &symbols };
 	struct profile *profile = &world.profile;
+	scoped(resolver_free) struct resolver resolver = { .raw = raw,
+							   .binaries = &world.binaries,
+							   .kernel = &kernel,
+							   .runtimes = &world.runtimes,
+							   .host = "web1",
+							   .profile = profile,
+							   .stops = world.stops };
 	autovec VEC(char *) lines = { 0 };
 
 	read_kernel_symbols(&symbols);
@@ -269,8 +276,7 @@ static inline const char *named_in(struct raw_profile *raw)
 	profile_init(profile);
 	profile->period = world.period;
 	memset(world.stops, 0, sizeof(world.stops));
-	assert_ok(raw_profile_resolve(raw, &world.binaries, &kernel, &world.runtimes, "web1",
-				      profile, world.stops));
+	assert_ok(resolver_finish(&resolver));
 	for (uint32_t id = 0; id < dict_count(&profile->samples); id++) {
 		struct buffer line = { 0 };
 		size_t depth;
