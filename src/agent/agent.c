@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/utsname.h>
 
+#include "agent/metrics.h"
 #include "base/outfile.h"
 #include "profile/provenance.h"
 
@@ -70,22 +71,12 @@ struct error *agent_check(const struct agent_settings *settings)
 	return error;
 }
 
-static struct error *settle(struct agent_settings *settings, const struct event *event)
+static struct error *settle(struct agent_settings *settings)
 {
 	settings->interval = settings->interval ? settings->interval : DEFAULT_INTERVAL;
 	settings->keep = settings->keep ? settings->keep : DEFAULT_KEEP;
 	settings->max_size = settings->max_size ? settings->max_size : DEFAULT_MAX_SIZE;
 	settings->max_memory = settings->max_memory ? settings->max_memory : DEFAULT_MAX_MEMORY;
-	TRY(agent_check(settings));
-	if (settings->max_cpu > 0 && !event->frequency)
-		return error_usage("--max-cpu lowers a frequency, and -c gives none; use -F");
-	if (settings->push.url && settings->interval > PYROSCOPE_MAX_AGE / 2)
-		return error_usage("Pyroscope refuses what began over an hour ago; with --push, "
-				   "give an --interval of 30m or less");
-	if (!settings->push.url && (settings->push.labels.len || settings->push.tenant ||
-				    settings->push.credentials || settings->push.authorities))
-		return error_usage(
-			"--label and the --push-* options are for what is pushed; add --push URL");
 	return settle_formats(settings) ? NULL : error_nomem();
 }
 
@@ -127,7 +118,7 @@ struct error *agent_open(struct agent *agent, struct agent_settings *settings,
 	*agent = (struct agent){ .settings = settings,
 				 .event = &sampler->event,
 				 .store.folder.fd = -1 };
-	TRY(settle(settings, &sampler->event));
+	TRY(settle(settings));
 	if (uname(&host))
 		return error_os(errno, "get the host's name");
 	/* The kernel would hand the unit's capabilities on to --exec's program. */
@@ -167,9 +158,27 @@ static uint64_t slot_now(const struct agent *agent)
 	return clock_ns(CLOCK_REALTIME) / agent->settings->interval;
 }
 
+static struct error *write_metrics(const struct agent *agent)
+{
+	const struct metrics metrics = {
+		.stats = agent_stats(agent),
+		.usage = sampler_usage(agent->sampler),
+		.store = &agent->store,
+		.pushes = agent->pusher.counters,
+		.unnamed = agent->unnamed,
+		.filtered = agent->filtered,
+		.frequency = agent->pace.frequency,
+		.early_dumps = agent->early_dumps,
+		.exec_failures = agent->hook.failures,
+		.max_memory = agent->settings->max_memory,
+	};
+
+	return metrics_write(agent->settings->metrics_file, &metrics);
+}
+
 static void update_metrics(struct agent *agent)
 {
-	struct error *error = agent->settings->metrics_file ? metrics_write(agent) : NULL;
+	struct error *error = agent->settings->metrics_file ? write_metrics(agent) : NULL;
 
 	/* If the dumps fail too, that warning has said it. */
 	if (error && !agent->metrics_fail && !agent->store.failing)

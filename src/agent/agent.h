@@ -65,6 +65,3 @@ struct error *agent_finish(struct agent *agent, struct profile *last);
 /* The sampler's counters, with what the agent had to drop. */
 struct sampler_stats agent_stats(const struct agent *agent);
 void agent_close(struct agent *agent);
-
-/* In metrics.c. */
-struct error *metrics_write(const struct agent *agent);

@@ -1,7 +1,7 @@
-/* The agent's counters in Prometheus's text form, as node_exporter's textfile collector takes. */
+#include "agent/metrics.h"
+
 #include <inttypes.h>
 
-#include "agent/agent.h"
 #include "base/outfile.h"
 
 static void head(FILE *out, const char *name, const char *help)
@@ -33,9 +33,9 @@ static void causes(FILE *out, const char *name, const uint64_t *counts, const ch
 				counts[i]);
 }
 
-static void of_samples(FILE *out, const struct agent *agent)
+static void of_samples(FILE *out, const struct metrics *metrics)
 {
-	const struct sampler_stats stats = agent_stats(agent);
+	const struct sampler_stats stats = metrics->stats;
 
 	number(out, "samples_total", stats.samples, "Samples taken of the targets");
 	causes(out, "samples_lost_total", stats.lost, loss_names, LOSS_COUNT,
@@ -44,20 +44,20 @@ static void of_samples(FILE *out, const struct agent *agent)
 	       "Samples with a whole stack");
 	causes(out, "samples_truncated_total", stats.stops, stop_names, STOP_COUNT,
 	       "Samples with part of a stack");
-	number(out, "samples_unnamed_total", agent->unnamed,
+	number(out, "samples_unnamed_total", metrics->unnamed,
 	       "Samples whose innermost function has no name");
-	number(out, "samples_filtered_total", agent->filtered, "Samples that filters dropped");
-	number(out, "frequency_hertz", agent->pace.frequency, "Samples a second on each CPU");
+	number(out, "samples_filtered_total", metrics->filtered, "Samples that filters dropped");
+	number(out, "frequency_hertz", metrics->frequency, "Samples a second on each CPU");
 	number(out, "drains_total", stats.drains, "Times that the kernel's counts were collected");
 }
 
-static void of_dumps(FILE *out, const struct agent *agent)
+static void of_dumps(FILE *out, const struct metrics *metrics)
 {
-	const struct push_counters *pushes = agent->pusher.counters;
-	const struct store *store = &agent->store;
+	const struct push_counters *pushes = metrics->pushes;
+	const struct store *store = metrics->store;
 
 	number(out, "dumps_total", store->dumps, "Intervals written");
-	number(out, "dumps_early_total", agent->early_dumps,
+	number(out, "dumps_early_total", metrics->early_dumps,
 	       "Intervals ended early for the limit on memory or CPU");
 	number(out, "dumps_waiting", store->waiting.len,
 	       "Intervals in memory that could not be written yet");
@@ -69,7 +69,7 @@ static void of_dumps(FILE *out, const struct agent *agent)
 	number(out, "folder_bytes", store->folder.bytes, "Size of this host's dumps");
 	number(out, "files_deleted_total", store->folder.deleted,
 	       "Files deleted for their age or size");
-	number(out, "exec_failures_total", agent->hook.failures,
+	number(out, "exec_failures_total", metrics->exec_failures,
 	       "Files for which --exec failed or was not run");
 	if (!pushes)
 		return;
@@ -82,28 +82,27 @@ static void of_dumps(FILE *out, const struct agent *agent)
 	       "Dumps to be pushed, as of the last attempt");
 }
 
-static void of_costs(FILE *out, const struct agent *agent)
+static void of_costs(FILE *out, const struct metrics *metrics)
 {
-	const struct sampler_usage usage = sampler_usage(agent->sampler);
+	const struct sampler_usage usage = metrics->usage;
 
 	seconds(out, "cpu_seconds_total", usage.cpu_ns,
 		"CPU time of the agent, its workers and its BPF program");
 	number(out, "heap_bytes", usage.heap_bytes, "Memory that the agent has allocated");
 	number(out, "bpf_map_bytes", usage.map_bytes, "Memory of its BPF maps");
-	number(out, "memory_limit_bytes", agent->settings->max_memory,
-	       "The limit on those two together");
+	number(out, "memory_limit_bytes", metrics->max_memory, "The limit on those two together");
 	number(out, "binaries", usage.binaries, "Binaries whose tables and symbols are held");
 	number(out, "binaries_evicted_total", usage.evicted, "Binaries that were forgotten");
 	number(out, "worker_restarts_total", usage.worker_restarts, "Workers that died or hung");
 }
 
-struct error *metrics_write(const struct agent *agent)
+struct error *metrics_write(const char *path, const struct metrics *metrics)
 {
 	scoped(outfile_close) struct outfile file = { 0 };
 
-	TRY(outfile_open(&file, agent->settings->metrics_file));
-	of_samples(file.stream, agent);
-	of_dumps(file.stream, agent);
-	of_costs(file.stream, agent);
+	TRY(outfile_open(&file, path));
+	of_samples(file.stream, metrics);
+	of_dumps(file.stream, metrics);
+	of_costs(file.stream, metrics);
 	return outfile_commit(&file);
 }

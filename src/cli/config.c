@@ -1,4 +1,5 @@
-/* --config: a long option's name on each line, with its value after = or a blank. */
+#include "cli/config.h"
+
 #include "cli/labels.h"
 #include "cli/option_table.h"
 

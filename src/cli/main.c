@@ -1,6 +1,6 @@
 #include <fcntl.h>
 
-#include "cli/options.h"
+#include "cli/arguments.h"
 #include "cli/print.h"
 #include "stacktally.h"
 
@@ -38,7 +38,7 @@ static int dispatch(char **args)
 	if (!command)
 		return print_error(
 			error_usage("unknown command '%.60s'; see stacktally --help", *args));
-	error = options_parse(&options, command, args + 1);
+	error = arguments_read(&options, command, args + 1);
 	if (error)
 		return print_error(error);
 	if (!help && !options.help)

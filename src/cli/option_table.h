@@ -25,5 +25,3 @@ const struct option_spec *option_named(const struct command *command, const char
 /* @value is NULL for a flag, and may be changed. */
 struct error *option_apply(struct options *options, const struct option_spec *spec, char *value);
 bool option_was_given(const struct options *options, const struct option_spec *spec);
-/* In config.c. Applies the lines of the file that the command line has not overruled. */
-struct error *config_read(struct options *options, const struct command *command);

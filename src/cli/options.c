@@ -111,24 +111,6 @@ struct error *options_parse(struct options *options, const struct command *comma
 	if (*options->operands && !*command->operands)
 		return error_usage("unexpected argument '%.60s'; see stacktally %s --help",
 				   *options->operands, command->name);
-	if (options->config)
-		TRY(config_read(options, command));
-	if (options->agent.formats.len > 1 && !options->agent.dir)
-		return error_usage(
-			"-f takes several formats only with --dir; give each its own -o FILE");
-#ifdef STATIC_BUILD
-	if (options->agent.push.url || options->sampler.naming.debuginfod)
-		return error_usage("--push and --debuginfod load libraries, which this static "
-				   "build cannot; use the packaged stacktally");
-#endif
-	if (!options->remote.host && (options->remote.sudo || options->remote.path))
-		return error_usage(
-			"--sudo and --remote-path are for another host; add --host USER@SERVER");
-	if (options->user && options->kernel)
-		return error_usage(
-			"-U and -K together would keep no frames; give one, or neither for both");
-	if (!options->grouped && !vec_push(&options->write.view.group_by, "process"))
-		return error_nomem();
 	return NULL;
 }
 

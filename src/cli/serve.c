@@ -8,7 +8,7 @@
 
 #include "base/io.h"
 #include "binary/sandbox.h"
-#include "cli/options.h"
+#include "cli/arguments.h"
 #include "cli/print.h"
 
 #define TIME_TO_END_MS 2000
@@ -112,7 +112,7 @@ static struct error *parse(struct options *options, char **args)
 		return error_usage("the command '%.60s' cannot be served; install the same version "
 				   "on both hosts",
 				   *args);
-	return options_parse(options, command, args + 1);
+	return arguments_read(options, command, args + 1);
 }
 
 int serve_run(void)

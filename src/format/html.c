@@ -1,5 +1,5 @@
 /* The HTML report: the page's own files, and the profile, zipped, in one file. */
-#include "format/html.h"
+#include "format/html_data.h"
 
 #include <zlib.h>
 

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "format/html.h"
+#include "format/html_data.h"
 #include "profile/merge.h"
 
 _Static_assert(FRAME_GROUP == 6 && FRAME_INLINED == 5, "src/page/data.js has these numbers");

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "format/html.h"
+#include "format/html_data.h"
 
 struct file_id {
 	uint64_t object;

@@ -6,7 +6,7 @@
  * Few places ever follow a given one, so a step is its index among the first FOLLOWERS that have
  * followed the step before it, or else FOLLOWERS plus the place.
  */
-#include "format/html.h"
+#include "format/html_data.h"
 
 #define FOLLOWERS 16
 

@@ -9,25 +9,6 @@
 #define MAX_LAST_SCANS 16
 #define SCAN_POLL (2 * MILLISECOND)
 
-struct error *off_cpu_check(const struct sampler_settings *settings)
-{
-	const char *option = settings->wall ? "--wall" : "--off-cpu";
-
-	if (!measures_waits(settings))
-		return settings->min_block ? error_usage("--min-block leaves out short waits; add "
-							 "--off-cpu or --wall") :
-					     NULL;
-	if (settings->off_cpu && settings->wall)
-		return error_usage("--wall includes what --off-cpu measures; give one of them");
-	if (settings->cpus.len || settings->idle)
-		return error_usage("%s measures threads that are on no CPU; leave out %s", option,
-				   settings->idle ? "--idle" : "-C");
-	if (!event_is_clock(&settings->event))
-		return error_usage("%s measures time, which %s does not count; leave out -e",
-				   option, settings->event.name);
-	return NULL;
-}
-
 struct error *off_cpu_open(struct sampler *sampler, const struct program_settings *loaded)
 {
 	struct error *error;

@@ -251,10 +251,6 @@ static struct error *prepare(struct sampler *sampler)
 {
 	const struct sampler_settings *settings = sampler->settings;
 
-	TRY(off_cpu_check(settings));
-	if (!settings->user_frames && (settings->jvm_attach || settings->runtime_internals))
-		return error_usage("%s is for user frames, which -K leaves out; give one of them",
-				   settings->jvm_attach ? "--jvm-attach" : "--runtime-internals");
 	starvation_begin(sampler);
 	TRY(check_host(sampler));
 	memlock_raise();

@@ -118,8 +118,7 @@ void interval_describe(const struct sampler_settings *settings, const struct int
 		       struct profile *profile);
 void interval_free(struct interval *interval);
 
-/* off_cpu.c. All but the first are only for a run that measures waits. */
-struct error *off_cpu_check(const struct sampler_settings *settings);
+/* off_cpu.c. These are only for a run that measures waits. */
 /* It forks, so call it before any thread is made. */
 struct error *off_cpu_open(struct sampler *sampler, const struct program_settings *loaded);
 struct error *off_cpu_start(struct sampler *sampler);

@@ -1,5 +1,5 @@
 /* The config file, and through it the value of every option of record. */
-#include "cli/options.h"
+#include "cli/arguments.h"
 #include "fuzz.h"
 
 void fuzz_config(struct cursor input)
@@ -8,5 +8,5 @@ void fuzz_config(struct cursor input)
 	scoped(options_free) struct options options = { 0 };
 	char flag[] = "--config", *args[] = { flag, file.path, NULL };
 
-	fuzz_failed(options_parse(&options, command_named("record"), args));
+	fuzz_failed(arguments_read(&options, command_named("record"), args));
 }

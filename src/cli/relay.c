@@ -1,4 +1,4 @@
-#include "cli/session.h"
+#include "cli/relay.h"
 
 #include <signal.h>
 #include <sys/wait.h>
@@ -26,7 +26,7 @@ static _Noreturn void relay(pid_t child, const sigset_t *signals)
 	_exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
 }
 
-struct error *session_fork(bool *forked)
+struct error *relay_fork(bool *forked)
 {
 	static const int relayed[] = { SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGUSR1 };
 	bool starved = priority_starved((struct cpu_demand){ 0 }, priority_demand());
@@ -51,7 +51,7 @@ struct error *session_fork(bool *forked)
 	return NULL;
 }
 
-bool session_signal_is_terminals(const struct signalfd_siginfo *signal)
+bool relay_signal_is_terminals(const struct signalfd_siginfo *signal)
 {
 	return signal->ssi_code == SI_KERNEL ||
 	       (signal->ssi_code == SI_QUEUE && signal->ssi_pid == (uint32_t)getppid());

@@ -11,6 +11,6 @@
 #include "base/error.h"
 
 /* Returns in the child, with @forked set, or at once if that would not help. */
-struct error *session_fork(bool *forked);
+struct error *relay_fork(bool *forked);
 /* Whether the terminal sent @signal, to our process group or to the parent's. */
-bool session_signal_is_terminals(const struct signalfd_siginfo *signal);
+bool relay_signal_is_terminals(const struct signalfd_siginfo *signal);

@@ -1,0 +1,16 @@
+/* The agent's counters in Prometheus's text form, as node_exporter's textfile collector takes. */
+#pragma once
+
+#include "agent/push.h"
+#include "agent/store.h"
+#include "sampler/sampler.h"
+
+struct metrics {
+	struct sampler_stats stats;
+	struct sampler_usage usage;
+	const struct store *store;
+	const struct push_counters *pushes; /* or NULL */
+	uint64_t unnamed, filtered, frequency, early_dumps, exec_failures, max_memory;
+};
+
+struct error *metrics_write(const char *path, const struct metrics *metrics);
