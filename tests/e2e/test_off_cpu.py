@@ -76,9 +76,12 @@ def test_frequent_waits_are_weighted_without_bias(sleeper):
     # A wait counts N times with a chance of 1/N, so its variance is below N times its square. N
     # varies, and gets twice its mean. No spread may excuse a caller's loss of half its time.
     weight = 2 * run.stats["waits"] / walked
-    for name, spent, squares in zip(("brief", "lengthy"), measured[:2], measured[2:], strict=True):
+    for at, name in enumerate(("brief", "lengthy")):
+        spent, squares, elapsed = measured[at::2]
         allowed = min(5 * math.sqrt(weight * squares), spent / 2)
-        assert run.folded.through(name).total == pytest.approx(spent, abs=allowed), run.folded
+        # A thread's CPU clock starts at its wake-up, some microseconds before it is switched in. So
+        # the truth lies between the time that this clock stood still and the time that passed.
+        assert spent - allowed < run.folded.through(name).total < elapsed + allowed, run.folded
 
 
 @pytest.mark.alone

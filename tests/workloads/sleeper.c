@@ -36,22 +36,25 @@ static FRAME void lengthy(int microseconds)
 /* After the two sums come the sums of the waits' squares. */
 static FRAME void alternate(int rounds, int first, int second)
 {
-	double spent[2] = { 0 }, squares[2] = { 0 };
+	double spent[2] = { 0 }, squares[2] = { 0 }, elapsed[2] = { 0 };
 
 	for (int i = 0; i < rounds; i++) {
-		double start = off_cpu_seconds(), middle, end;
+		double start = off_cpu_seconds(), began = wall_seconds(), middle, end;
 
 		brief(first);
+		elapsed[0] += wall_seconds() - began;
 		middle = off_cpu_seconds();
+		began = wall_seconds();
 		lengthy(second);
+		elapsed[1] += wall_seconds() - began;
 		end = off_cpu_seconds();
 		spent[0] += middle - start;
 		spent[1] += end - middle;
 		squares[0] += (middle - start) * (middle - start);
 		squares[1] += (end - middle) * (end - middle);
 	}
-	printf("%.0f %.0f %.0f %.0f\n", spent[0] * 1e6, spent[1] * 1e6, squares[0] * 1e12,
-	       squares[1] * 1e12);
+	printf("%.0f %.0f %.0f %.0f %.0f %.0f\n", spent[0] * 1e6, spent[1] * 1e6, squares[0] * 1e12,
+	       squares[1] * 1e12, elapsed[0] * 1e6, elapsed[1] * 1e6);
 }
 
 /* Waits of 20 ms, each after a hundred of 0.1 ms at the same call site. */
