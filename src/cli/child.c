@@ -10,8 +10,7 @@
 #include "host/priority.h"
 #include "host/proc.h"
 
-#define MAX_SEARCHES 16
-#define FORK_MS 5 /* for a fork that was under way when its parent was stopped */
+#define TIME_TO_DIE_MS 20
 
 static struct error *cannot_run(const char *name, int code)
 {
@@ -100,10 +99,11 @@ static bool look_at(uint32_t pid, struct process *process)
 struct relative {
 	struct process process;
 	bool head; /* the command, or an orphan of it in the session that it began in */
+	bool told;
 };
 
 static struct error *list_processes(const struct child *child, const struct sampler *sampler,
-				    struct dict *all)
+				    const struct dict *told, struct dict *all)
 {
 	autovec u32_vec pids = { 0 };
 
@@ -118,68 +118,64 @@ static struct error *list_processes(const struct child *child, const struct samp
 		if (!found)
 			return error_nomem();
 		found->process = process;
+		found->told = dict_find(told, pid, sizeof(*pid)) != DICT_NONE;
 		found->head = *pid == (uint32_t)child->pid || (process.session == child->session &&
 							       sampler_is_commands(sampler, *pid));
 	}
 	return NULL;
 }
 
-static bool descends(const struct dict *all, const struct relative *relative)
+/* What a process starts after it has been told is its way to clean up. */
+static bool is_to_be_told(const struct dict *all, const struct relative *relative)
 {
+	bool descends = false;
+
 	/* The list was not made at one moment, so it may have a circle. */
-	for (uint32_t left = dict_count(all); relative && !relative->head && left; left--)
+	for (uint32_t left = dict_count(all); relative && left; left--) {
+		if (relative->told)
+			return false;
+		descends |= relative->head;
 		relative = dict_get(all, &relative->process.parent, sizeof(uint32_t));
-	return relative && relative->head;
+	}
+	return descends;
 }
 
-/* Stops those that @stopped does not have yet, and adds them. */
-static struct error *stop_relatives(const struct child *child, const struct sampler *sampler,
-				    struct dict *stopped)
+/* All are found before any ends, as its children would then have another parent. */
+static struct error *tell_relatives(const struct child *child, const struct sampler *sampler,
+				    struct dict *told)
 {
 	scoped(dict_free) struct dict all = DICT_OF(struct relative);
 
-	TRY(list_processes(child, sampler, &all));
+	TRY(list_processes(child, sampler, told, &all));
 	for (uint32_t id = 0; id < dict_count(&all); id++) {
 		const struct relative *relative = dict_value(&all, id);
 		uint32_t pid = relative->process.pid;
 		struct process now;
 
-		if (!descends(&all, relative) || dict_get(stopped, &pid, sizeof(pid)) ||
-		    !look_at(pid, &now) || now.start_ticks != relative->process.start_ticks)
+		if (!is_to_be_told(&all, relative) || !look_at(pid, &now) ||
+		    now.start_ticks != relative->process.start_ticks)
 			continue;
-		if (!dict_put(stopped, &pid, sizeof(pid)))
+		if (dict_add(told, &pid, sizeof(pid)) == DICT_NONE)
 			return error_nomem();
-		kill((pid_t)pid, SIGSTOP); /* it may have ended, or become another user */
+		/* It may have ended, or become another user. */
+		if (!kill((pid_t)pid, SIGTERM))
+			kill((pid_t)pid, SIGCONT);
 	}
 	return NULL;
 }
 
-static void signal_each(const struct dict *pids, int signal)
-{
-	for (uint32_t id = 0; id < dict_count(pids); id++)
-		kill(*(const pid_t *)dict_key(pids, id), signal);
-}
-
-/*
- * All stand still before any is told. So none forks unseen, none has lost its parent when it is
- * sought, and what they start in order to clean up is left alone.
- */
+/* The second search finds the orphans of those that forked during the first. */
 struct error *child_terminate(struct child *child, const struct sampler *sampler)
 {
-	scoped(dict_free) struct dict stopped = DICT_OF(bool);
-	struct error *error = NULL;
-	uint32_t known = UINT32_MAX;
+	scoped(dict_free) struct dict told = { 0 };
+	struct error *error = tell_relatives(child, sampler, &told);
 
-	for (int i = 0; i < MAX_SEARCHES && !error && known != dict_count(&stopped); i++) {
-		known = dict_count(&stopped);
-		error = stop_relatives(child, sampler, &stopped);
-		poll(NULL, 0, FORK_MS);
-	}
 	child->terminated = true;
-	if (!dict_get(&stopped, &child->pid, sizeof(child->pid)))
+	if (dict_find(&told, &child->pid, sizeof(child->pid)) == DICT_NONE)
 		child_signal(child, SIGTERM);
-	signal_each(&stopped, SIGTERM);
-	signal_each(&stopped, SIGCONT);
+	poll(NULL, 0, TIME_TO_DIE_MS);
+	if (!error)
+		error = tell_relatives(child, sampler, &told);
 	return error ? error_hint(error, "what %s has started may still run", child->name) : NULL;
 }
 
