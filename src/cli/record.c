@@ -166,7 +166,7 @@ static struct error *make_profile(struct run *run, bool *usable)
 		return error;
 	error_keep(&error, name_samples(run));
 	/* An empty profile is not worth the file that it would replace. */
-	if (error && !run->mode->has_intervals && !profile_has_samples(&run->profile))
+	if (error && !run->mode->has_backlog && !profile_has_samples(&run->profile))
 		return error;
 	run->summary = (struct summary){ .stats = sampler_stats(run->sampler),
 					 .event = &run->options->sampler.event,

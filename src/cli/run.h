@@ -27,7 +27,8 @@ struct run {
 
 /* In the order of the calls. All but @work and @settle may be NULL. */
 struct mode {
-	bool has_intervals; /* so it waits for a cgroup to return, and its last one may be empty */
+	bool has_intervals; /* so it waits for a cgroup to return */
+	bool has_backlog;   /* so it must settle even after an error has left no samples */
 	int signal;	    /* that it takes beside those that end a run, or 0 */
 	/* Before the command is forked. */
 	struct error *(*open)(struct run *run);

@@ -60,6 +60,7 @@ static int tell(struct run *run)
 }
 
 const struct mode continuous_mode = { .has_intervals = true,
+				      .has_backlog = true,
 				      .signal = SIGUSR1,
 				      .prepare = prepare,
 				      .start = start,
