@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * All that the BPF program and userspace exchange: stacks, the keys and values of maps, the ring's
- * records, and queries. rule.h has the unwind tables. No struct here has implicit padding.
+ * records, and queries. rule.h has the unwind tables, and libbpf's skeleton the program's settings.
+ * No struct here has implicit padding.
  */
 #pragma once
 

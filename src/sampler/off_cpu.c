@@ -1,4 +1,4 @@
-/* A run's waits, from the options to the last charge. bpf/waits.h is the kernel's half. */
+/* A run's waits, from its start to the last charge. bpf/sources/waits.h is the kernel's half. */
 #include <sys/stat.h>
 
 #include "sampler/state.h"
