@@ -1,5 +1,6 @@
 """An overloaded host, where the load shares stacktally's session and so its share of the CPUs."""
 
+import contextlib
 import os
 import re
 import signal
@@ -23,6 +24,15 @@ def priority(task):
 
 def name_of(pid):
     return Path(f"/proc/{pid}/comm").read_text().strip()
+
+
+def sessions_below(pid):
+    """By name, of the eldest that has it. Parsers come and go meanwhile."""
+    sessions = {}
+    for each in descendants(pid):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            sessions.setdefault(name_of(each), os.getsid(each))
+    return sessions
 
 
 def sessions_have_shares():
@@ -81,8 +91,8 @@ def test_without_the_right_to_a_priority_it_leaves_the_session(tmp_path):
     command += ["sh", "-c", "trap 'exit 7' TERM; sleep 600 & wait"]
     with running(*command, cwd=tmp_path) as relay:
         try:
-            until(lambda: "sleep" in map(name_of, descendants(relay.pid)))
-            sessions = {name_of(pid): os.getsid(pid) for pid in reversed(descendants(relay.pid))}
+            until(lambda: "sleep" in sessions_below(relay.pid))
+            sessions = sessions_below(relay.pid)
             relay.send_signal(signal.SIGTERM)
             assert relay.wait(TIMEOUT) == 7
         finally:
