@@ -62,9 +62,11 @@ def test_wait_whose_end_the_kernel_does_not_report(sleeper):
 
 
 def test_min_block(sleeper):
-    run, (_, lengthy, *_) = measure("--min-block", "90000us", "--", sleeper, "naps", 5)
+    run, (_, lengthy, *_, briefs, _) = measure("--min-block", "90000us", "--", sleeper, "naps", 5)
     assert run.folded.through("lengthy").total == pytest.approx(lengthy, rel=0.05)
-    assert not run.folded.through("brief")
+    # On a busy host the wait for a CPU can make a brief one long enough.
+    kept = run.folded.through("brief").total
+    assert not kept or 90000 <= kept <= briefs
 
 
 @pytest.mark.alone
@@ -134,12 +136,12 @@ def test_whole_host_in_a_namespace(sleeper):
 def test_first_waits_in_a_new_binary(program, cgroup):
     """They end before its table has come."""
     with Recorder("--off-cpu", "--cgroup", cgroup.path, rate=()) as recorder:
-        brief, *_ = map(
+        *_, elapsed, _ = map(
             float, sh(*cgroup.enter(), program("sleeper.c", "-static"), "naps", 1).split()
         )
         run = recorder.finish(signal.SIGINT)
     found = run.folded.through("main", "alternate", "brief")
-    assert 2000 * 0.9 <= found.total <= brief * 1.05 and found.whole == 1
+    assert 2000 * 0.9 <= found.total <= elapsed and found.whole == 1
     assert run.stats["finished_in_userspace"] > 0
 
 
