@@ -12,7 +12,7 @@
 #define LOG_STATS 4
 #define MAX_PROGRAMS 64
 
-static char logs[MAX_PROGRAMS][8192];
+static char logs[MAX_PROGRAMS][1 << 20];
 
 static bool is_call(const struct bpf_insn *code)
 {
