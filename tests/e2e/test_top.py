@@ -114,7 +114,7 @@ def test_closed_pipe_ends_it(load):
         "100ms",
         prefix=["bash", "-o", "pipefail", "-c", '"$@" | head -1', "bash"],
     )
-    assert (done.returncode, done.stderr) == (0, "") and "samples" in done.stdout
+    assert (done.returncode, done.stderr) == (0, "") and re.search(r"\d samples? in ", done.stdout)
 
 
 @pytest.mark.parametrize(
