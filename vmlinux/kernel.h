@@ -9,6 +9,7 @@
 
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
+#define PF_FORKNOEXEC 0x00000040
 #define PF_KTHREAD 0x200000
 #define TASK_DEAD 0x80
 #define VM_EXEC 0x4

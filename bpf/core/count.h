@@ -69,6 +69,7 @@ INLINE void fill_key(struct scratch *scratch, enum stop stop)
 	scratch->key.stack = stack->depth > 1 ? stack->id : 0;
 	scratch->key.leaf = stack->depth ? stack->frames[0] : (struct frame){ FILE_NONE, 0 };
 	scratch->key.stop = stop;
+	scratch->key.deferred = false;
 }
 
 INLINE void count_sample(struct scratch *scratch, struct counters *totals, enum stop stop)
@@ -76,8 +77,7 @@ INLINE void count_sample(struct scratch *scratch, struct counters *totals, enum 
 	bool counted;
 
 	fill_key(scratch, stop);
-	/* Userspace flips the epoch, waits for running programs to end, and drains the other map.
-	 */
+	/* Userspace flips the epoch, waits for running programs, and drains the other map. */
 	if (scratch->epoch & EPOCH_MAP)
 		counted = count_in(&counts_odd, scratch, totals);
 	else

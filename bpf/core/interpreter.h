@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What every interpreter's walker works with. runtime.h calls them. */
+/* What the runtimes' walkers work with. process.h and runtime.h enter them. */
 #pragma once
 
 #include "core/memory.h"
@@ -8,11 +8,11 @@
 #define WALKER_BYTES 2048
 #define NO_PAGE 1 /* not aligned, so never a page's address */
 
-/* It is touched only by samples that have met a runtime's binary. */
+/* It is touched only by samples that have met a runtime. */
 struct runtime_scratch {
-	__u64 info_of; /* the file, and the version of the files, that @info is of */
+	__u64 info_of; /* the file and the version of the files that @info is of, or 0 */
 	struct runtime_info info;
-	__u64 base;   /* what the loader has added to that binary's addresses */
+	__u64 base;   /* what the loader has added to that file's addresses */
 	__u64 seed;   /* of function ids: forks share it, and other processes do not */
 	__u64 native; /* identifies the native stack if that is whole, and is 0 otherwise */
 	__u32 epoch;
@@ -35,6 +35,15 @@ INLINE struct runtime_scratch *get_runtime(void)
 INLINE struct runtime_scratch *get_runtime_for(enum runtime_kind kind)
 {
 	return settings.runtimes >> kind & 1 ? get_runtime() : NULL;
+}
+
+/* Makes @info, which may be NULL, the walker's. False if there is none. */
+INLINE bool take_info(struct runtime_scratch *runtime, const struct runtime_info *info, __u64 of)
+{
+	if (!info || bpf_probe_read_kernel(&runtime->info, sizeof(*info), info))
+		return false;
+	runtime->info_of = of;
+	return true;
 }
 
 /* Has a sleeper's walk repeated with that page fetched anew. */

@@ -66,11 +66,17 @@ STEP __u32 walk_search(struct walk *walk, __u64 offset)
 
 INLINE void note_passing(struct scratch *scratch, const struct mapping *mapping, bool runtime)
 {
-	scratch->met.jit |= mapping->table.state == TABLE_NOT_ELF;
-	if (runtime && !scratch->met.file) {
-		scratch->met.file = mapping->file;
-		scratch->met.offset = mapping->start - mapping->bias;
-		scratch->met.bias = mapping->bias;
+	scratch->met.generated |= mapping->table.state == TABLE_NOT_ELF;
+	for (__u32 i = 0; runtime && i < MAX_INTERPRETERS; i++) {
+		struct interpreter *met = &scratch->met.interpreters[i];
+
+		if (i == afresh(scratch->met.count)) {
+			*met = (struct interpreter){ mapping->file, mapping->start - mapping->bias,
+						     mapping->bias };
+			scratch->met.count++;
+		}
+		if (met->file == mapping->file)
+			break;
 	}
 }
 
@@ -111,7 +117,7 @@ GLOBAL identify_code(void)
 	} else {
 		mapping->file = FILE_JIT;
 		mapping->table.state = TABLE_NOT_ELF;
-		scratch->met.jit = true;
+		scratch->met.generated = true;
 		return true;
 	}
 	mapping->file = id;
@@ -169,7 +175,17 @@ STEP enum stop walk_map(struct walk *walk, __u64 address)
 	return enter_mapping(address);
 }
 
-/* Records one frame, and moves to its caller. */
+/* What follows a step of the walk, native or a runtime's, that has given @stop. */
+INLINE int after_frame(struct scratch *scratch, enum stop stop)
+{
+	if (!stop && --scratch->steps_left)
+		return STEP_NATIVE;
+	scratch->stop = stop ? stop : STOP_DEPTH;
+	return stop == STOP_NO_TABLE && scratch->may_defer ? STEP_BEGIN_COPY :
+							     after_native_frames(scratch);
+}
+
+/* Records one frame and moves to its caller, or leaves both to a runtime. */
 GLOBAL step_native(void)
 {
 	struct scratch *scratch = get_scratch();
@@ -181,9 +197,7 @@ GLOBAL step_native(void)
 	if (scratch->trampoline && scratch->walk.regs.pc == without_signature(scratch->trampoline))
 		restore_return();
 	stop = walk_step(&scratch->walk);
-	if (!stop && --scratch->steps_left)
-		return STEP_NATIVE;
-	scratch->stop = stop ? stop : STOP_DEPTH;
-	return stop == STOP_NO_TABLE && scratch->may_defer ? STEP_BEGIN_COPY :
-							     after_native_frames(scratch);
+	if (stop == WALK_GENERATED)
+		return scratch->generated_step ? (int)scratch->generated_step : STEP_PROCESS;
+	return after_frame(scratch, stop);
 }

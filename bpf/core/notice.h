@@ -85,7 +85,7 @@ INLINE bool announce_file(struct scratch *scratch, struct outgoing *out,
 
 	notice->type = RECORD_FILE;
 	notice->in_root = 0;
-	notice->id = file->id;
+	notice->file = file->id;
 	notice->start = file->start;
 	notice->end = file->end;
 	notice->tid = scratch->key.task.tid;
@@ -152,7 +152,7 @@ GLOBAL announce_cgroup(__u64 id, __u64 node_address)
 	if (!out)
 		return false;
 	out->notice.type = RECORD_CGROUP;
-	out->notice.id = id;
+	out->notice.cgroup = id;
 	out->path.len = 0;
 	for (int i = 0; i < MAX_PATH_STEPS && step == PATH_MORE; i++) {
 		struct kernfs_node *parent = kernfs_parent(node);

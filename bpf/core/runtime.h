@@ -1,61 +1,53 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * The steps that follow the native frames. identify_code() notes that a stack has generated code or
- * a runtime's binary in it, and other samples seldom come here. src/runtime/runtime.h is the other
- * half.
+ * The steps that follow the native frames. Only a stack with an interpreter's binary in it, or one
+ * that was copied, comes here. src/runtime/runtime.h is the other half.
  */
 #pragma once
 
-#include "core/interpreter.h"
+#include "core/process.h"
 #include "core/stack_copy.h"
-#include "runtimes/jit.h"
 #include "unwind/interpreted.h"
 
 #define PLACES_PER_STEP 8 /* a call costs more than a frame */
 
 /* Makes the runtime's scratch space ready for its walker. False if that is switched off. */
-INLINE bool prepare_walker(struct scratch *scratch, struct runtime_scratch *runtime)
+INLINE bool prepare_walker(struct scratch *scratch, struct runtime_scratch *runtime,
+			   const struct interpreter *met)
 {
+	const struct runtime_info *info = &runtime->info;
 	struct mm_struct *mm = scratch->found.mm;
-	const struct runtime_info *info;
 
-	if (runtime->info_of != scratch->met.file + scratch->salt) {
-		info = bpf_map_lookup_elem(&runtimes, &scratch->met.file);
-		if (!info || bpf_probe_read_kernel(&runtime->info, sizeof(*info), info))
-			return false;
-		runtime->info_of = scratch->met.file + scratch->salt;
-	}
-	info = &runtime->info;
+	if (runtime->info_of != met->file + scratch->salt &&
+	    !take_info(runtime, bpf_map_lookup_elem(&runtimes, &met->file),
+		       met->file + scratch->salt))
+		return false;
 	for (int i = RUNTIME_SEGMENTS; i--;)
-		if (scratch->met.offset < info->segments[i].end)
-			runtime->base = scratch->met.bias - info->segments[i].shift;
+		if (met->offset < info->segments[i].end)
+			runtime->base = met->bias - info->segments[i].shift;
 	runtime->seed = settings.seed ^ BPF_CORE_READ(mm, start_stack);
 	runtime->native = scratch->stop == STOP_COMPLETE ?
-				  hash_mix(runtime->seed + scratch->walk.stack.id,
+				  hash_mix(runtime->seed + scratch->walk.stack.id + met->file,
 					   scratch->walk.stack.frames[0].offset) :
 				  0;
 	runtime->epoch = scratch->epoch;
-	runtime->found.file = scratch->met.file;
-	runtime->found.count = 0;
-	runtime->found.stop = STOP_COMPLETE;
+	add_interpreted(runtime, FILE_RUNTIME, met->file);
 	return settings.runtimes >> info->kind & 1;
 }
 
-/* Begins the walk of the first runtime whose binary the stack has passed. */
 GLOBAL step_runtimes(void)
 {
 	struct runtime_scratch *runtime = get_runtime();
 	struct scratch *scratch = get_scratch();
 
-	if (!scratch)
+	if (!scratch || !runtime)
 		return STEP_DONE;
-	if (scratch->met.jit)
-		label_jit();
-	if (scratch->met.file && runtime && prepare_walker(scratch, runtime))
-		return RUNTIME_STEP(runtime->info.kind, 0);
-	if (scratch->copied && send_copy(scratch, false))
-		scratch->stop = WALK_ON;
-	return STEP_DONE;
+	/* A copy may lead through generated code that the walk has not come to. */
+	if (scratch->met.generated && !scratch->generated_step)
+		label_process();
+	runtime->found.count = 0;
+	runtime->found.stop = STOP_COMPLETE;
+	return STEP_COLLECT;
 }
 
 /* For a walk that userspace will finish: a copy of the stack holds nothing of the heap. */
@@ -71,14 +63,23 @@ INLINE bool send_interpreted(struct runtime_scratch *runtime)
 	       !bpf_ringbuf_output(&ring, &runtime->found, size, wake_flag(false));
 }
 
-GLOBAL step_collected(void)
+/* Enters the walker of each interpreter whose binary the stack has passed. */
+GLOBAL step_collect(void)
 {
 	struct runtime_scratch *runtime = get_runtime();
 	struct scratch *scratch = get_scratch();
+	__u64 next;
 
 	if (!scratch || !runtime)
 		return STEP_DONE;
-	if (scratch->copied && send_interpreted(runtime) && send_copy(scratch, true)) {
+	next = scratch->met.collected++;
+	opaque(next);
+	if (next < MAX_INTERPRETERS && next < scratch->met.count)
+		return prepare_walker(scratch, runtime, &scratch->met.interpreters[next]) ?
+			       RUNTIME_STEP(runtime->info.kind, RUNTIME_COLLECT) :
+			       STEP_COLLECT;
+	if (scratch->copied && (!runtime->found.count || send_interpreted(runtime)) &&
+	    send_copy(scratch, runtime->found.count)) {
 		scratch->stop = WALK_ON;
 		return STEP_DONE;
 	}

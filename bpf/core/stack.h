@@ -8,7 +8,7 @@
 #include "core/runtime.h"
 #include "runtimes/all.h"
 
-/* Two nested loops cost the verifier far less than one. The longest walk takes 12,600 steps. */
+/* Two nested loops cost the verifier far less than one. */
 #define STEPS_PER_LOOP 32
 #define LOOPS 512
 
@@ -22,17 +22,17 @@ GLOBAL push_kernel_frames(void)
 	return 0;
 }
 
-/* Takes what a helper gave for @scratch->kernel. */
-INLINE void note_kernel_stack(struct scratch *scratch, long size)
+/* @source is the program's context, a task that is @asleep, or NULL for no kernel frames. */
+INLINE void take_kernel_stack(struct scratch *scratch, void *source, bool asleep)
 {
-	scratch->kernel_depth = size > 0 ? (__u64)size / 8 : 0;
-	scratch->kernel_whole = size > 0 && size < (long)sizeof(scratch->kernel);
-}
+	const long room = sizeof(scratch->kernel);
+	bool wanted = settings.kernel_frames && source;
+	long size = !wanted ? 0 :
+		    asleep  ? bpf_get_task_stack(source, scratch->kernel, room, 0) :
+			      bpf_get_stack(source, scratch->kernel, room, 0);
 
-INLINE void note_no_kernel_stack(struct scratch *scratch)
-{
-	scratch->kernel_depth = 0;
-	scratch->kernel_whole = true;
+	scratch->kernel_depth = size > 0 ? (__u64)size / 8 : 0;
+	scratch->kernel_whole = !wanted || (size > 0 && size < room);
 }
 
 /*
@@ -81,8 +81,8 @@ GLOBAL step_begin(void)
 			   file & FILE_REAL ? pc - walk->mapping.bias : 0);
 		scratch->stop = STOP_32_BIT;
 	}
-	scratch->met.file = 0;
-	scratch->met.jit = false;
+	scratch->met.count = scratch->met.collected = scratch->generated_step = 0;
+	scratch->met.generated = false;
 	if (scratch->stop == STOP_32_BIT)
 		return after_native_frames(scratch);
 	find_uprobes(scratch, task, regs);
@@ -108,10 +108,12 @@ INLINE __u32 dispatch(__u32 step)
 		return step_copy();
 	case STEP_ANNOUNCE:
 		return step_announce();
+	case STEP_PROCESS:
+		return step_process();
 	case STEP_RUNTIMES:
 		return step_runtimes();
-	case STEP_COLLECTED:
-		return step_collected();
+	case STEP_COLLECT:
+		return step_collect();
 	case STEP_PLACE:
 		return step_place();
 	default:
@@ -139,7 +141,7 @@ GLOBAL take_stack(int may_defer)
 		return STOP_UNREADABLE;
 	scratch->walk.stack.depth = 0;
 	scratch->walk.stack.id = settings.seed;
-	scratch->key.jit = 0;
+	scratch->key.process = scratch->key.slot = 0;
 	scratch->may_defer = may_defer;
 	scratch->stop = STOP_COMPLETE;
 	if (scratch->kernel_depth)

@@ -54,7 +54,8 @@ __u32 files_version = 0; /* changes after the map of files has */
 #define CACHED_SPACES 16
 #define CACHED_RULES 2048
 #define SKIPPED_RANGES 16
-#define MAX_NEW_FILES 64 /* in one sample; a later sample finds any others */
+#define MAX_INTERPRETERS 4 /* in one stack */
+#define MAX_NEW_FILES 64   /* in one sample; a later sample finds any others */
 
 /* What the loop in stack.h does next. Each step gives the one that is to follow it. */
 enum step {
@@ -64,12 +65,19 @@ enum step {
 	STEP_BEGIN_COPY,
 	STEP_COPY,
 	STEP_ANNOUNCE,
+	STEP_PROCESS,
 	STEP_RUNTIMES,
-	STEP_COLLECTED, /* a runtime's walker has ended */
+	STEP_COLLECT, /* the next interpreter's frames; each one's walker ends with this */
 	STEP_PLACE,
 };
 
-/* A runtime numbers its own steps from 0. */
+/* Where a runtime's walker is entered. It numbers its other steps from RUNTIME_OWN. */
+enum {
+	RUNTIME_FRAME,	 /* inside the walk, to step one generated frame */
+	RUNTIME_COLLECT, /* after it, to read the interpreter's frames */
+	RUNTIME_OWN,
+};
+
 #define RUNTIME_STEP_BITS 8
 #define RUNTIME_STEP(kind, number) ((kind) << RUNTIME_STEP_BITS | (number))
 
@@ -114,6 +122,11 @@ struct new_file {
 	struct file *file;
 };
 
+/* The first mapping of an interpreter's binary that a walk has passed. */
+struct interpreter {
+	__u64 file, offset, bias;
+};
+
 struct scratch {
 	struct sample_key key;
 	__u64 weight;
@@ -129,10 +142,11 @@ struct scratch {
 	bool kernel_whole, may_defer, copied;
 	__u64 trampoline; /* of uretprobes, or 0 */
 	struct return_instance *hijacked;
-	/* What the walk has passed: the first mapping of a runtime's binary, and generated code. */
+	__u32 generated_step; /* 0 until the walk has come to generated code */
 	struct {
-		__u64 file, offset, bias;
-		bool jit;
+		bool generated;
+		__u8 count, collected;
+		struct interpreter interpreters[MAX_INTERPRETERS];
 	} met;
 	struct found_vma found;
 	__u64 window[WINDOW_SIZE / 8];
@@ -230,7 +244,7 @@ INLINE int after_native_frames(const struct scratch *scratch)
 {
 	if (scratch->announced < scratch->new_file_count)
 		return STEP_ANNOUNCE;
-	return scratch->met.file || scratch->met.jit || scratch->copied ? STEP_RUNTIMES : STEP_DONE;
+	return scratch->met.count || scratch->copied ? STEP_RUNTIMES : STEP_DONE;
 }
 
 INLINE struct task_struct *current_task(void)

@@ -2,4 +2,5 @@
 /* The walker of each row in abi/runtimes.h. */
 #pragma once
 
+#include "runtimes/jit.h"
 #include "runtimes/python.h"

@@ -31,8 +31,7 @@ enum python_result {
 };
 
 enum python_step {
-	PYTHON_BEGIN = RUNTIME_STEP(RUNTIME_PYTHON, 0),
-	PYTHON_FIND_THREAD,
+	PYTHON_FIND_THREAD = RUNTIME_STEP(RUNTIME_PYTHON, RUNTIME_OWN),
 	PYTHON_SEARCH,
 	PYTHON_FRAME,
 	PYTHON_SEND_FUNCTION,
@@ -188,7 +187,7 @@ INLINE int python_end_search(struct runtime_scratch *runtime, enum python_result
 	}
 	if (result != PYTHON_ABSENT)
 		runtime->found.stop = STOP_INTERPRETER;
-	return STEP_COLLECTED;
+	return STEP_COLLECT;
 }
 
 /* The newest interpreter comes first, so a thread inside a subinterpreter shows that one's code. */
@@ -203,7 +202,7 @@ GLOBAL python_find_thread(int first)
 	__u64 newest;
 
 	if (!runtime || !scratch)
-		return STEP_COLLECTED;
+		return STEP_COLLECT;
 	layout = python_layout_of(runtime);
 	walk = python_walk_of(runtime);
 	task = scratch->task;
@@ -255,7 +254,7 @@ GLOBAL python_search(void)
 	__u64 *bare, misses;
 
 	if (!runtime)
-		return STEP_COLLECTED;
+		return STEP_COLLECT;
 	walk = python_walk_of(runtime);
 	result = python_next_thread(python_layout_of(runtime), walk);
 	walk->searched++;
@@ -270,7 +269,7 @@ GLOBAL python_search(void)
 	misses = runtime->native && misses <= PYTHON_TRUSTED_MISSES ? misses : 0;
 	if (!result && walk->searched == PYTHON_NEWEST_THREADS)
 		return misses == PYTHON_TRUSTED_MISSES && bpf_get_prandom_u32() % PYTHON_RECHECK ?
-			       STEP_COLLECTED :
+			       STEP_COLLECT :
 			       PYTHON_SEARCH;
 	if (result == PYTHON_ABSENT && runtime->native && walk->searched > PYTHON_NEWEST_THREADS)
 		*bare = runtime->native + misses + (misses < PYTHON_TRUSTED_MISSES);
@@ -373,7 +372,7 @@ INLINE int python_after_frame(struct runtime_scratch *runtime)
 		return PYTHON_FRAME;
 	if (walk->frame)
 		runtime->found.stop = STOP_DEPTH;
-	return STEP_COLLECTED;
+	return STEP_COLLECT;
 }
 
 /* False if they cannot all be read. */
@@ -403,7 +402,7 @@ GLOBAL python_send_function(void)
 	__u64 *sent, mark;
 
 	if (!runtime || !out)
-		return STEP_COLLECTED;
+		return STEP_COLLECT;
 	layout = python_layout_of(runtime);
 	walk = python_walk_of(runtime);
 	record = &out->function;
@@ -505,7 +504,7 @@ INLINE int python_fail(struct runtime_scratch *runtime)
 	runtime->found.stop = STOP_INTERPRETER;
 	if (known)
 		known->key = 0;
-	return STEP_COLLECTED;
+	return STEP_COLLECT;
 }
 
 GLOBAL python_walk_frame(void)
@@ -518,7 +517,7 @@ GLOBAL python_walk_frame(void)
 	__u8 entry;
 
 	if (!runtime)
-		return STEP_COLLECTED;
+		return STEP_COLLECT;
 	layout = python_layout_of(runtime);
 	walk = python_walk_of(runtime);
 	frame_words = python_frame(layout, walk);
@@ -526,7 +525,7 @@ GLOBAL python_walk_frame(void)
 		return python_fail(runtime);
 	entry = layout->frame_entry ? python_part(frame_words, layout->frame_entry) : 1;
 	if (layout->minor >= 12 && entry >= PYTHON_ENTRY_OWNER) {
-		add_interpreted(runtime, FILE_RUN_END, walk->frame);
+		add_interpreted(runtime, FILE_ANCHOR, walk->frame);
 	} else {
 		code = python_word(frame_words, layout->frame_code) & ~PYTHON_TAG_BITS;
 		if (!code || (code != walk->last_code && !python_identify(runtime, code)))
@@ -535,7 +534,7 @@ GLOBAL python_walk_frame(void)
 				python_instruction(layout, walk, frame_words));
 	}
 	if (layout->minor < 12 && entry && walk->cframe) {
-		add_interpreted(runtime, FILE_RUN_END, walk->cframe);
+		add_interpreted(runtime, FILE_ANCHOR, walk->cframe);
 		walk->cframe = read_user_word(walk->cframe + layout->cframe_previous);
 	}
 	walk->frame = python_word(frame_words, layout->frame_previous);
@@ -544,7 +543,7 @@ GLOBAL python_walk_frame(void)
 
 INLINE int python_step(__u32 number)
 {
-	switch (PYTHON_BEGIN + number) {
+	switch (RUNTIME_STEP(RUNTIME_PYTHON, number)) {
 	case PYTHON_FRAME:
 		return python_walk_frame();
 	case PYTHON_SEARCH:
@@ -552,6 +551,6 @@ INLINE int python_step(__u32 number)
 	case PYTHON_SEND_FUNCTION:
 		return python_send_function();
 	default:
-		return python_find_thread(!number);
+		return python_find_thread(number == RUNTIME_COLLECT);
 	}
 }

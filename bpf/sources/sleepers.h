@@ -49,7 +49,7 @@ INLINE void adopt_sleeper(struct task_struct *task, __u64 address)
 	    bpf_map_update_elem(&waiters, &address, &adopted, BPF_NOEXIST))
 		return;
 	/* It may have come back just before the entry was there. */
-	waiter = bpf_map_lookup_elem(&waiters, &address);
+	waiter = find_waiter(address);
 	if (waiter && waiter->since == adopted.since && !task_state(task))
 		waiter->since = 0;
 }
@@ -58,10 +58,7 @@ INLINE enum stop walk_sleeper(struct scratch *scratch, struct task_struct *task)
 {
 	enum stop stop = STOP_UNREADABLE;
 
-	note_no_kernel_stack(scratch);
-	if (settings.kernel_frames)
-		note_kernel_stack(scratch, bpf_get_task_stack(task, scratch->kernel,
-							      sizeof(scratch->kernel), 0));
+	take_kernel_stack(scratch, task, true);
 	for (__u32 i = 0; i < FETCHED_PAGES; i++) {
 		struct fetched_page *fetched;
 		char *page;
@@ -88,14 +85,9 @@ INLINE enum stop walk_sleeper(struct scratch *scratch, struct task_struct *task)
 GLOBAL report_sleeper(__u64 since, int stop)
 {
 	struct scratch *scratch = get_scratch();
-	struct waiter *waiter, begun;
-	__u64 address;
+	struct waiter *waiter = scratch ? find_waiter((__u64)scratch->task) : NULL, begun;
 	bool again;
 
-	if (!scratch)
-		return false;
-	address = (__u64)scratch->task;
-	waiter = bpf_map_lookup_elem(&waiters, &address);
 	if (!waiter)
 		return false;
 	begun = *waiter;
@@ -116,7 +108,7 @@ GLOBAL report_sleeper(__u64 since, int stop)
 	/* If that end has overtaken the beginning, this one closes the wait, at no length. */
 	if (afresh(waiter->since) != since) {
 		begun.state = WAIT_WALKED;
-		send_wait(RECORD_WAIT_ENDED, address, &begun, since, &scratch->key);
+		send_wait(RECORD_WAIT_ENDED, scratch, &begun, since);
 	}
 	return again;
 }
@@ -129,7 +121,7 @@ INLINE bool visit_sleeper(struct task_struct *task)
 	struct waiter *waiter;
 
 	adopt_sleeper(task, address);
-	waiter = bpf_map_lookup_elem(&waiters, &address);
+	waiter = find_waiter(address);
 	if (!scratch || !waiter || waiter->state == WAIT_WALKED)
 		return false;
 	since = afresh(waiter->since);

@@ -46,12 +46,9 @@ int tally_sample(struct bpf_perf_event_data *context)
 	totals->samples++;
 
 	copy_regs(&scratch->regs, &context->regs);
-	scratch->key.waiting = false;
+	scratch->key.waiting = scratch->key.deferred = false;
 	scratch->weight = 1;
-	note_no_kernel_stack(scratch);
-	if (settings.kernel_frames && !regs_are_user(&scratch->regs))
-		note_kernel_stack(scratch, bpf_get_stack(context, scratch->kernel,
-							 sizeof(scratch->kernel), 0));
+	take_kernel_stack(scratch, regs_are_user(&scratch->regs) ? NULL : context, false);
 	stop = take_stack(true);
 	if (stop != WALK_ON)
 		count_sample(scratch, totals, stop);

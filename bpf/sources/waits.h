@@ -104,7 +104,7 @@ INLINE __u32 choose_weight(struct task_struct *task, __u64 now, __u32 budget)
 	     rates->telling.now < TELLING_TIME / WALKS_PER_CPU * budget) &&
 	    (scratch = get_scratch())) {
 		scratch->epoch = afresh(epoch);
-		note_no_kernel_stack(scratch);
+		take_kernel_stack(scratch, NULL, false);
 		scratch->task = current_task();
 		label_waiter();
 		take_waiting_stack(scratch, false);
@@ -115,8 +115,7 @@ INLINE __u32 choose_weight(struct task_struct *task, __u64 now, __u32 budget)
 	       (1 + add_to_rate(&rates->cpu, window, WHOLE_WALK / weight) / (budget * WHOLE_WALK));
 }
 
-INLINE bool send_wait(__u32 type, __u64 task, const struct waiter *waiter, __u64 now,
-		      const struct sample_key *key)
+INLINE bool send_wait(__u32 type, struct scratch *scratch, const struct waiter *waiter, __u64 now)
 {
 	struct wait_record *record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
 
@@ -125,10 +124,10 @@ INLINE bool send_wait(__u32 type, __u64 task, const struct waiter *waiter, __u64
 	/* Member by member: clang would build the whole on the stack, where there is no room. */
 	record->type = type;
 	record->unused = 0;
-	record->task = task;
+	record->waiter_key = (__u64)scratch->task;
 	record->now = now;
 	record->waiter = *waiter;
-	bpf_probe_read_kernel(&record->key, sizeof(*key), key);
+	bpf_probe_read_kernel(&record->key, sizeof(record->key), &scratch->key);
 	bpf_ringbuf_submit(record, wake_flag(false));
 	return true;
 }
@@ -139,7 +138,8 @@ INLINE bool ring_takes_waits(void)
 	return ring_used() <= settings.ring_size / 4 * 3;
 }
 
-/* With WALK_ON, the key holds a deferred id, under which userspace will file the stack. */
+/* With WALK_ON, the key is a deferred one, with the id under which userspace will file the stack.
+ */
 INLINE bool send_beginning(struct scratch *scratch, const struct waiter *waiter, enum stop stop)
 {
 	if (stop != WALK_ON) {
@@ -147,21 +147,18 @@ INLINE bool send_beginning(struct scratch *scratch, const struct waiter *waiter,
 		if (scratch->key.stack && !send_stack(&scratch->walk.stack, scratch->epoch))
 			return false;
 	}
-	return send_wait(RECORD_WAIT_BEGUN, (__u64)scratch->task, waiter, 0, &scratch->key);
+	return send_wait(RECORD_WAIT_BEGUN, scratch, waiter, 0);
 }
 
 INLINE void walk_wait(void *context, struct scratch *scratch, struct waiter *waiter)
 {
 	enum stop stop;
 
-	note_no_kernel_stack(scratch);
-	if (settings.kernel_frames)
-		note_kernel_stack(scratch, bpf_get_stack(context, scratch->kernel,
-							 sizeof(scratch->kernel), 0));
+	take_kernel_stack(scratch, context, false);
 	scratch->key.stack = hash_mix(waiter->since, (__u64)scratch->task) | 1;
 	scratch->key.leaf = (struct frame){ FILE_NONE, 0 };
-	scratch->key.stop = WALK_ON;
-	scratch->key.waiting = true;
+	scratch->key.stop = 0;
+	scratch->key.waiting = scratch->key.deferred = true;
 	stop = take_waiting_stack(scratch, true);
 	if (!send_beginning(scratch, waiter, stop))
 		return;
@@ -181,7 +178,7 @@ INLINE struct waiter *find_or_add_waiter(__u64 task)
 	if (waiter)
 		return waiter;
 	bpf_map_update_elem(&waiters, &task, &(struct waiter){ 0 }, BPF_NOEXIST);
-	return bpf_map_lookup_elem(&waiters, &task);
+	return find_waiter(task);
 }
 
 /* Of @scratch->task: a global function can be given no pointer. */
@@ -189,22 +186,16 @@ GLOBAL send_end(__u64 since, __u64 now)
 {
 	struct counters *totals = array_at(&counters, 0);
 	struct scratch *scratch = get_scratch();
-	struct waiter *waiter, ended;
-	__u64 address;
+	struct waiter *waiter = scratch ? find_waiter((__u64)scratch->task) : NULL, ended;
 
-	if (!totals || !scratch)
-		return 0;
-	address = (__u64)scratch->task;
-	waiter = bpf_map_lookup_elem(&waiters, &address);
-	if (!waiter)
+	if (!totals || !waiter)
 		return 0;
 	ended = *waiter;
 	ended.since = since;
-	/* Without a beginning, which a scan may still be sending, the time belongs to the thread.
-	 */
+	/* Without a beginning, which a scan may still be sending, the time is the thread's. */
 	scratch->epoch = afresh(epoch);
 	label_waiter();
-	if (send_wait(RECORD_WAIT_ENDED, address, &ended, now, &scratch->key)) {
+	if (send_wait(RECORD_WAIT_ENDED, scratch, &ended, now)) {
 		totals->waited += wait_value(&ended, now) / 1000;
 	} else {
 		totals->lost_ends++;
@@ -248,7 +239,7 @@ INLINE void begin_wait(void *context, struct task_struct *task, bool preempted, 
 	struct waiter *waiter;
 
 	if (!preempted && (state & TASK_DEAD)) {
-		end_wait(task, bpf_map_lookup_elem(&waiters, &address), 0);
+		end_wait(task, find_waiter(address), 0);
 		bpf_map_delete_elem(&waiters, &address);
 		return;
 	}

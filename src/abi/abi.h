@@ -32,6 +32,7 @@ enum stop {
 	STOP_INTERPRETER,
 	STOP_NOT_WALKED,
 	STOP_COUNT,
+	WALK_GENERATED, /* it goes on, in code that is a runtime's to step */
 };
 
 /* File ids that are not files. Real ones have the top bit set. */
@@ -42,7 +43,9 @@ enum {
 	FILE_JIT,    /* so is this one */
 	FILE_VDSO,
 	FILE_VDSO_32,
-	FILE_RUN_END, /* of interpreted frames; the offset is their anchor, or its frame's number */
+	FILE_RUNTIME, /* begins one interpreter's frames; the offset is the id of its binary */
+	FILE_ANCHOR,  /* ends a run of them as a walker finds it; the offset is on the stack */
+	FILE_RUN_END, /* ends one in a struct stack; the offset numbers the anchor's frame */
 };
 
 #define FILE_REAL (1ULL << 63)
@@ -64,10 +67,9 @@ struct stack {
 	struct frame frames[MAX_FRAMES];
 };
 
-/* An interpreter's frames, leaf first, before they are added to a stack. */
+/* Interpreters' frames, each one's leaf first, before they are added to a stack. */
 struct interpreted {
 	__u32 record_type, cpu;
-	__u64 file; /* the interpreter's binary */
 	__u32 count, stop;
 	struct frame frames[MAX_INTERPRETED_FRAMES];
 };
@@ -89,6 +91,11 @@ static inline bool file_is_interpreted(__u64 file)
 	return (file & (FILE_REAL | FILE_INTERPRETED)) == FILE_INTERPRETED;
 }
 
+static inline bool file_is_marker(__u64 file)
+{
+	return file >= FILE_RUNTIME && file <= FILE_RUN_END;
+}
+
 /* Both may be counters: small changes to the two do not cancel. */
 static inline __attribute__((always_inline)) __u64 hash_mix(__u64 hash, __u64 value)
 {
@@ -108,24 +115,24 @@ struct task_key {
 	char process[NAME_SIZE], thread[NAME_SIZE];
 };
 
-/* A key's @jit is a process above a slot of time, which is 2^28 ns of the monotonic clock. */
-#define JIT_SLOT_SHIFT 28
-#define JIT_SLOT_BITS 24
-#define JIT_SLOT_MASK ((1ULL << JIT_SLOT_BITS) - 1)
+#define SLOT_SHIFT 28 /* from the monotonic clock to a slot of time, which is 0.27 s */
 
 struct sample_key {
-	__u64 stack; /* struct stack's id, or 0 if there is at most a leaf */
+	__u64 stack; /* the id under which its frames are sent, or 0 if there is at most a leaf */
 	struct frame leaf;
 	struct task_key task;
-	__u64 jit; /* 0 unless the stack has generated code in it */
-	__u32 stop;
-	__u32 waiting; /* a flag: the thread is off the CPU */
+	/* Generated code has its names in one process and for a time. Without any, both are 0. */
+	__u64 process;
+	__u32 slot;
+	__u8 stop;
+	__u8 waiting;  /* a flag: the thread is off the CPU */
+	__u8 deferred; /* a flag: @leaf and @stop are not known yet, and come with the frames */
+	__u8 unused;
 };
 
 _Static_assert(sizeof(struct sample_key) == 88, "padding would be hashed");
 
-/* What a key has come to. A source gives each sample its weight, which for a timer is one period.
- */
+/* What a key has come to. A source weighs each sample; a timer's weighs one period. */
 struct count {
 	__u64 samples, weight;
 };
@@ -146,6 +153,7 @@ struct file_range {
 	__u64 start, end;
 };
 
+/* The map of runtimes has these by the id of an interpreter's binary, or of an attached process. */
 struct runtime_info {
 	__u32 kind;
 	__u32 walkable; /* a flag: the version is one whose layout is known */
@@ -220,7 +228,8 @@ enum record_type {
 	RECORD_DEFERRED,
 	RECORD_INTERPRETED, /* struct interpreted, cut to its count, for the CPU's deferred walk */
 	RECORD_FUNCTION,
-	RECORD_JIT,
+	RECORD_PROCESS,
+	RECORD_CODE,
 	RECORD_WAIT_BEGUN,
 	RECORD_WAIT_ENDED,
 };
@@ -240,13 +249,21 @@ struct function_record {
 	__u8 data[2 * FUNCTION_TEXT_BYTES + FUNCTION_LINES_BYTES];
 };
 
-/* A process is running generated code. */
-struct jit_record {
+/* A process is running generated code. It has another id after an execve. */
+struct process_record {
 	__u32 type, tid;
 	__u64 id;
 	__u64 started;	    /* on the boot clock */
 	__u32 pid, own_pid; /* in our PID namespace, and in its own */
 	__u32 user, group;
+};
+
+/* The first sight of some generated code, which is to be named while the process lives. */
+struct code_record {
+	__u32 type, unused;
+	__u64 process, address;
+	__u64 check; /* what the walker has read of it, by which to notice reuse */
+	__u64 time;
 };
 
 enum wait_state {
@@ -279,8 +296,8 @@ static inline __u64 wait_value(const struct waiter *waiter, __u64 until)
 /* A second beginning of one wait replaces its stack. An end has only the labels. */
 struct wait_record {
 	__u32 type, unused;
-	__u64 task;
-	__u64 now; /* of an end */
+	__u64 waiter_key; /* the address of its task_struct */
+	__u64 now;	  /* of an end */
 	struct waiter waiter;
 	struct sample_key key;
 };
@@ -298,10 +315,10 @@ struct sample_record {
 /* The first sight of a file or a cgroup. It is cut to the length of @names. */
 struct notice {
 	__u32 type;
-	__u32 in_root; /* how many bytes of @names lie below the process's root */
-	__u64 id;
-	__u64 start, end;		    /* the file's mapping */
-	__u32 tid, parent, init, unused;    /* @init is that of the thread's PID namespace */
+	__u32 in_root;			 /* how many bytes of @names lie below the process's root */
+	__u64 file, cgroup;		 /* the id of the one that @type says */
+	__u64 start, end;		 /* the file's mapping */
+	__u32 tid, parent, init, unused; /* @init is that of the thread's PID namespace */
 	char names[PATH_BYTES + PATH_PART]; /* the path's parts, last first, each with a NUL */
 };
 
@@ -323,7 +340,7 @@ struct deferred_record {
 	__u8 last;
 	__u8 partial;	       /* some words could not be looked up */
 	__u64 start, end;      /* the part of the stack that was copied */
-	struct sample_key key; /* without frames; that of a wait has a deferred id for its stack */
+	struct sample_key key; /* without frames, though a wait's has an id for them */
 	__u64 weight;
 	struct walk_regs regs;
 	__u32 kernel_depth, mapping_count;
@@ -337,7 +354,6 @@ enum query {
 	QUERY_FILE_ID_LOW,  /* of the caller's mapping at an address */
 	QUERY_FILE_ID_HIGH, /* a program returns only 32 bits */
 	QUERY_GLOBAL_PID,   /* of the /proc/PID folder that a descriptor names */
-	QUERY_TEXT_RELOC,   /* the address of do_no_restart_syscall(), shifted right by the argument
-			     */
+	QUERY_TEXT_RELOC,   /* the address of do_no_restart_syscall(), shifted by the argument */
 	QUERY_DATA_RELOC,   /* and that of init_task */
 };

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * The runtimes whose frames the kernel side walks. The row ROW(NAME, name) stands for name_runtime
- * in src/runtime/name/, and for the walker name_step() in bpf/runtimes/name.h.
+ * The row ROW(NAME, name) stands for name_runtime in src/runtime/name/, and for the walker
+ * name_step() in bpf/runtimes/name.h. A binary is the first one's that recognises it. JIT is for
+ * any generated code that no other has taken, so it comes last.
  */
 #pragma once
 
-#define RUNTIMES(ROW) ROW(PYTHON, python)
+#define RUNTIMES(ROW) ROW(PYTHON, python) ROW(JIT, jit)

@@ -31,11 +31,6 @@ static void on_written(void *context, const struct dump_name *name)
 	hook_add(&agent->hook, agent->settings->dir, dump_name_print(name, text));
 }
 
-static void on_heartbeat(void *context)
-{
-	notify(&((struct agent *)context)->notifier, "WATCHDOG=1");
-}
-
 /* Only pprof records the rate, and only pprof is pushed. It goes first, as report prefers it. */
 static bool settle_formats(struct agent_settings *settings)
 {
@@ -65,7 +60,7 @@ struct error *agent_check(const struct agent_settings *settings)
 	if (settings->max_memory && settings->max_memory < LEAST_MEMORY)
 		return error_usage("the BPF maps and one table need more than --max-memory allows; "
 				   "give 32M or more");
-	TRY(pyroscope_check(&settings->push));
+	TRY(pyroscope_exporter.check(&settings->push));
 	error = hook_init(&hook, settings->exec, NULL);
 	hook_free(&hook);
 	return error;
@@ -144,9 +139,8 @@ struct error *agent_open(struct agent *agent, struct agent_settings *settings,
 	sampler->max_memory = sampler->naming.max_heap = settings->max_memory;
 	sampler->forget_after = IDLE_INTERVALS * MIN(settings->interval, 3600 * SECOND);
 	sampler->timed = settings->max_cpu > 0 || settings->metrics_file;
-	sampler->heartbeat = on_heartbeat;
-	sampler->context = agent;
-	agent->pusher = (struct pusher){ .settings = &settings->push,
+	agent->pusher = (struct pusher){ .exporter = &pyroscope_exporter,
+					 .settings = &settings->push,
 					 .group_by = &settings->write->view.group_by,
 					 .folder = settings->dir,
 					 .warn = settings->warn };
@@ -162,7 +156,7 @@ static struct error *write_metrics(const struct agent *agent)
 {
 	const struct metrics metrics = {
 		.stats = agent_stats(agent),
-		.usage = sampler_usage(agent->sampler),
+		.usage = sampler_usage(agent->session->sampler),
 		.store = &agent->store,
 		.pushes = agent->pusher.counters,
 		.unnamed = agent->unnamed,
@@ -190,24 +184,16 @@ static void update_metrics(struct agent *agent)
 	error_free(error);
 }
 
-void agent_start(struct agent *agent, struct sampler *sampler)
+void agent_start(struct agent *agent, struct session *session)
 {
 	uint64_t frequency = agent->event->frequency;
 
-	agent->sampler = sampler;
+	agent->session = session;
 	agent->slot = slot_now(agent);
 	agent->pace = (struct pace){ agent->settings->max_cpu, frequency, frequency, now_ns(),
-				     sampler_usage(sampler).cpu_ns };
+				     sampler_usage(session->sampler).cpu_ns };
 	update_metrics(agent);
 	notify(&agent->notifier, "READY=1");
-}
-
-uint64_t agent_deadline(const struct agent *agent)
-{
-	uint64_t wall = clock_ns(CLOCK_REALTIME),
-		 end = (agent->slot + 1) * agent->settings->interval;
-
-	return now_ns() + (end - MIN(end, wall));
 }
 
 static void flush(struct agent *agent)
@@ -217,9 +203,10 @@ static void flush(struct agent *agent)
 	hook_poll(&agent->hook);
 }
 
-static struct error *keep(struct agent *agent, struct profile *profile, uint64_t frequency)
+static struct error *keep(struct agent *agent, struct profile *profile)
 {
 	const struct agent_settings *settings = agent->settings;
+	uint64_t frequency = agent->session->interval->frequency;
 	uint64_t before = profile_total(profile).count, after;
 	char comment[80];
 
@@ -247,14 +234,18 @@ static struct error *keep(struct agent *agent, struct profile *profile, uint64_t
 	return NULL;
 }
 
-static struct error *dump(struct agent *agent)
+struct error *agent_take(struct agent *agent, struct profile *profile)
 {
-	scoped(profile_free) struct profile profile;
-	uint64_t frequency = agent->pace.frequency;
-	struct error *error;
+	TRY(keep(agent, profile));
+	update_metrics(agent);
+	return NULL;
+}
 
-	profile_init(&profile);
-	pace_adjust(&agent->pace, now_ns(), sampler_usage(agent->sampler).cpu_ns);
+static struct error *cut(struct agent *agent)
+{
+	uint64_t frequency = agent->pace.frequency;
+
+	pace_adjust(&agent->pace, now_ns(), sampler_usage(agent->session->sampler).cpu_ns);
 	if (agent->pace.frequency < frequency && !agent->slowed)
 		warn_with(agent->settings->warn,
 			  "--max-cpu lowers the rate to %" PRIu64
@@ -262,15 +253,12 @@ static struct error *dump(struct agent *agent)
 			  agent->pace.frequency);
 	agent->slowed |= agent->pace.frequency < frequency;
 	agent->slot = slot_now(agent);
-	error = sampler_cut(agent->sampler, agent->pace.frequency, &profile);
-	if (!error || profile_has_samples(&profile))
-		error_keep(&error, keep(agent, &profile, frequency));
-	return error;
+	return session_cut(agent->session, agent->pace.frequency);
 }
 
 static bool must_end_early(struct agent *agent, uint64_t now)
 {
-	if (sampler_needs_cut(agent->sampler)) {
+	if (sampler_needs_cut(agent->session->sampler)) {
 		if (!agent->crowded)
 			warn_with(
 				agent->settings->warn,
@@ -282,26 +270,34 @@ static bool must_end_early(struct agent *agent, uint64_t now)
 	if (agent->pace.limit <= 0 || now - agent->last_look < SECOND)
 		return false;
 	agent->last_look = now;
-	return pace_is_urgent(&agent->pace, now, sampler_usage(agent->sampler).cpu_ns);
+	return pace_is_urgent(&agent->pace, now, sampler_usage(agent->session->sampler).cpu_ns);
 }
 
-struct error *agent_step(struct agent *agent, bool asked)
+struct error *agent_poll(struct agent *agent, bool *asked, uint64_t *wake)
 {
-	/* Whichever way the clock has been set, another slot is another interval. */
-	bool due = asked || slot_now(agent) != agent->slot;
-	uint64_t now = now_ns();
-	bool early = !due && must_end_early(agent, now);
+	uint64_t now = now_ns(), interval = agent->settings->interval;
+	bool due;
 
 	hook_poll(&agent->hook);
-	agent->early_dumps += early;
-	if (due || early)
-		TRY(dump(agent));
-	else if (agent->store.waiting.len ? now - agent->last_flush >= RETRY_WRITING :
-					    now - agent->last_metrics >= METRICS_INTERVAL)
+	if (now - agent->last_heartbeat >= SECOND) {
+		agent->last_heartbeat = now;
+		notify(&agent->notifier, "WATCHDOG=1");
+	}
+	if (agent->store.waiting.len ? now - agent->last_flush >= RETRY_WRITING :
+				       now - agent->last_metrics >= METRICS_INTERVAL)
 		flush(agent); /* also makes the folder again, in which the metrics may be */
-	if (due || early || now - agent->last_metrics >= METRICS_INTERVAL)
+	if (now - agent->last_metrics >= METRICS_INTERVAL)
 		update_metrics(agent);
-	return NULL;
+	if (!session_may_cut(agent->session))
+		return NULL;
+	*wake = MIN(*wake, now_ns() + interval - clock_ns(CLOCK_REALTIME) % interval);
+	/* Whichever way the clock has been set, another slot is another interval. */
+	due = *asked || slot_now(agent) != agent->slot;
+	if (!due && !must_end_early(agent, now))
+		return NULL;
+	*asked = false;
+	agent->early_dumps += !due;
+	return cut(agent);
 }
 
 struct error *agent_finish(struct agent *agent, struct profile *last)
@@ -314,7 +310,7 @@ struct error *agent_finish(struct agent *agent, struct profile *last)
 	if (error)
 		store_flush(&agent->store);
 	else
-		error = keep(agent, last, agent->pace.frequency);
+		error = keep(agent, last);
 	store_finish(&agent->store);
 	deadline = now_ns() + TIME_TO_FINISH;
 	while (hook_poll(&agent->hook) && now_ns() < deadline)
@@ -327,7 +323,7 @@ struct error *agent_finish(struct agent *agent, struct profile *last)
 
 struct sampler_stats agent_stats(const struct agent *agent)
 {
-	struct sampler_stats stats = *sampler_stats(agent->sampler);
+	struct sampler_stats stats = *sampler_stats(agent->session->sampler);
 
 	stats.lost[LOSS_DUMP_DROPPED] = agent->store.dropped_samples;
 	return stats;

@@ -1,4 +1,4 @@
-/* Continuous mode: ends the sampler's intervals on time, and sees to what becomes of each. */
+/* Continuous mode: ends a session's intervals on time, and sees to what becomes of each. */
 #pragma once
 
 #include "agent/hook.h"
@@ -7,7 +7,7 @@
 #include "agent/push.h"
 #include "agent/store.h"
 #include "profile/filter.h"
-#include "sampler/sampler.h"
+#include "session/session.h"
 
 #define DEFAULT_INTERVAL (60 * SECOND)
 #define DEFAULT_KEEP (86400 * SECOND * 7)
@@ -31,7 +31,7 @@ struct agent_settings {
 struct agent {
 	struct agent_settings *settings;
 	const struct event *event;
-	struct sampler *sampler;
+	struct session *session;
 	struct store store;
 	struct hook hook;
 	struct pusher pusher;
@@ -39,7 +39,7 @@ struct agent {
 	struct pace pace;
 
 	uint64_t slot; /* the wall clock over the interval's length, when the interval began */
-	uint64_t last_look, last_flush, last_metrics;
+	uint64_t last_look, last_heartbeat, last_flush, last_metrics;
 	uint64_t kept, filtered, unnamed; /* samples */
 	uint64_t early_dumps;
 	bool crowded; /* an interval has ended early for memory */
@@ -50,16 +50,15 @@ struct agent {
 struct error *agent_check(const struct agent_settings *settings);
 /*
  * Takes the folder, and sets in @sampler what continuous mode needs. It forks, so call it before
- * sampler_open(). Call agent_close() in any case.
+ * session_open(). Call agent_close() in any case.
  */
 struct error *agent_open(struct agent *agent, struct agent_settings *settings,
 			 struct sampler_settings *sampler);
-/* Once @sampler has been started. */
-void agent_start(struct agent *agent, struct sampler *sampler);
-/* When the interval ends, on the monotonic clock. */
-uint64_t agent_deadline(const struct agent *agent);
-/* Does what is due, and if @asked ends the interval in any case. */
-struct error *agent_step(struct agent *agent, bool asked);
+/* Once @session has been started. */
+void agent_start(struct agent *agent, struct session *session);
+/* As a sink's. Once it has ended an interval it clears @asked, which has it end one in any case. */
+struct error *agent_poll(struct agent *agent, bool *asked, uint64_t *wake);
+struct error *agent_take(struct agent *agent, struct profile *profile);
 /* Stores the last interval, and gives hooks and pushes a few seconds. */
 struct error *agent_finish(struct agent *agent, struct profile *last);
 /* The sampler's counters, with what the agent had to drop. */

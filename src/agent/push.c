@@ -34,7 +34,7 @@ static _Noreturn void run(const struct pusher *pusher, int socket, pid_t parent)
 		error = error_os(errno, "confine the process for --push");
 	else
 		error = http_load();
-	if (!error && (error = pyroscope_check(pusher->settings)))
+	if (!error && (error = pusher->exporter->check(pusher->settings)))
 		error = error_hint(
 			error,
 			"pushing has no capabilities, so this user must be allowed to read it");
@@ -80,7 +80,7 @@ void pusher_mark(struct pusher *pusher, int dir, const struct dump_name *name)
 
 	if (!pusher->counters || name->format != format_named("pprof"))
 		return;
-	queue = push_queue_open(dir);
+	queue = push_queue_open(pusher, dir);
 	marker = openat(queue, dump_name_print(name, text),
 			O_CREAT | O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
 	if (marker >= 0)

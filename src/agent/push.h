@@ -1,12 +1,14 @@
 /*
  * Pushing is a process of its own, without the power to profile, so that no server can delay
  * sampling. Its queue is on disk: for each dump to be sent, a marker of the same name in the
- * folder's .push. A marker's length is the number of the dump's parts that the server has had.
+ * exporter's queue. A marker's length is the number of the dump's parts that the server has had.
  */
 #pragma once
 
-#include "agent/pyroscope.h"
+#include "agent/exporter.h"
 #include "format/dumps.h"
+
+#define MAX_PUSH_AGE (3600 * SECOND) /* of a dump; Pyroscope refuses an older one */
 
 /* In memory that both processes share. */
 struct push_counters {
@@ -15,6 +17,7 @@ struct push_counters {
 
 struct pusher {
 	/* The caller sets these. */
+	const struct exporter *exporter;
 	const struct push_settings *settings;
 	const string_vec *group_by;
 	const char *folder;
@@ -39,4 +42,4 @@ void pusher_free(struct pusher *pusher);
 /* In push_queue.c: the process's work. It returns when @socket closes. */
 void push_queue_serve(const struct pusher *pusher, int socket);
 /* The folder of markers within @dir, or -1. */
-int push_queue_open(int dir);
+int push_queue_open(const struct pusher *pusher, int dir);

@@ -6,7 +6,6 @@
 
 #include "agent/push.h"
 
-#define QUEUE_NAME ".push"
 #define FIRST_PAUSE SECOND
 #define LONGEST_PAUSE (300 * SECOND)
 #define MAX_WRITING_TIME (60 * SECOND) /* from a marker to its dump */
@@ -25,11 +24,12 @@ struct sender {
 	bool warned[PUSH_NOT_YET];
 };
 
-int push_queue_open(int dir)
+int push_queue_open(const struct pusher *pusher, int dir)
 {
-	if (mkdirat(dir, QUEUE_NAME, 0700) && errno != EEXIST)
+	if (mkdirat(dir, pusher->exporter->queue, 0700) && errno != EEXIST)
 		return -1;
-	return openat(dir, QUEUE_NAME, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	return openat(dir, pusher->exporter->queue,
+		      O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
 /* One warning for each outage, and one for all dumps that are dropped. */
@@ -74,21 +74,22 @@ static enum outcome send_parts(struct sender *sender, const struct dump_name *du
 {
 	const struct pusher *pusher = sender->pusher;
 	scoped(bodies_free) body_vec bodies = { 0 };
-	struct error *error = pyroscope_split(profile, pusher->group_by, &bodies);
+	struct error *error = pusher->exporter->split(profile, pusher->group_by, &bodies);
 	char name[NAME_MAX + 1], why[320];
 	struct http_answer answer;
 
 	dump_name_print(dump, name);
 	for (; !error && sent < bodies.len; sent++) {
-		error = pyroscope_send(pusher->settings, dump->host, profile,
-				       buffer_cursor(&bodies.at[sent]), &answer);
+		error = pusher->exporter->send(pusher->settings, dump->host, profile,
+					       buffer_cursor(&bodies.at[sent]), &answer);
 		if (error)
 			break;
 		if (answer.status / 100 != 2) {
 			snprintf(why, sizeof(why), "HTTP %ld %s", answer.status, answer.text);
 			sender->retry_after = answer.retry_after;
 			return complain(sender,
-					pyroscope_refused(&answer) ? PUSH_DROPPED : PUSH_FAILED,
+					pusher->exporter->refused(&answer) ? PUSH_DROPPED :
+									     PUSH_FAILED,
 					name, answer.status ? why : answer.text);
 		}
 		if (ftruncate(marker, (off_t)sent + 1))
@@ -111,7 +112,7 @@ static enum outcome push_one(struct sender *sender, int queue, const struct dump
 	snprintf(path, sizeof(path), "%s/%s", sender->pusher->folder, name);
 	if (marker < 0 || fstat(marker, &marked))
 		return complain(sender, PUSH_DROPPED, name, strerror(errno));
-	if (dump->start + PYROSCOPE_MAX_AGE < now)
+	if (dump->start + MAX_PUSH_AGE < now)
 		return complain(sender, PUSH_DROPPED, name, "it is over an hour old");
 	if (lstat(path, &file) || !S_ISREG(file.st_mode))
 		return now - timespec_ns(marked.st_mtim) < MAX_WRITING_TIME ?
@@ -132,7 +133,7 @@ static bool push_all(struct sender *sender)
 {
 	struct push_counters *counters = sender->pusher->counters;
 	autoclose int dir = open(sender->pusher->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	autoclose int queue = dir < 0 ? -1 : push_queue_open(dir);
+	autoclose int queue = dir < 0 ? -1 : push_queue_open(sender->pusher, dir);
 	autovec dump_vec dumps = { 0 };
 	char name[NAME_MAX + 1];
 
@@ -163,7 +164,7 @@ static bool push_all(struct sender *sender)
 /* With some spread, so that a fleet does not come back all at once. */
 static uint64_t next_pause(struct sender *sender)
 {
-	uint64_t asked = MIN(sender->retry_after, PYROSCOPE_MAX_AGE / 4);
+	uint64_t asked = MIN(sender->retry_after, MAX_PUSH_AGE / 4);
 
 	sender->retry_after = 0;
 	sender->pause = MIN(MAX(sender->pause * 2, FIRST_PAUSE), LONGEST_PAUSE);

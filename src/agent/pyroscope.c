@@ -1,9 +1,9 @@
-#include "agent/pyroscope.h"
-
+/* What Pyroscope's ingest API takes. docs/continuous.md lists its limits. */
 #include <ctype.h>
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include "agent/exporter.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "format/in_memory.h"
@@ -89,7 +89,7 @@ static struct error *check_url(const char *url)
 	return NULL;
 }
 
-struct error *pyroscope_check(const struct push_settings *settings)
+static struct error *check(const struct push_settings *settings)
 {
 	autovec struct buffer credentials = { 0 };
 
@@ -151,8 +151,8 @@ static uint32_t unzipped_size(const struct buffer *body)
 	return cursor_u32(&end);
 }
 
-struct error *pyroscope_split(const struct profile *profile, const string_vec *group_by,
-			      body_vec *bodies)
+static struct error *split(const struct profile *profile, const string_vec *group_by,
+			   body_vec *bodies)
 {
 	scoped(profile_free) struct profile slim;
 	autovec string_vec keys = { 0 };
@@ -205,9 +205,9 @@ static void add_name(struct buffer *url, const string_vec *labels, const char *h
 	url->failed |= name.failed;
 }
 
-struct error *pyroscope_send(const struct push_settings *settings, const char *host,
-			     const struct profile *profile, struct cursor body,
-			     struct http_answer *answer)
+static struct error *send_body(const struct push_settings *settings, const char *host,
+			       const struct profile *profile, struct cursor body,
+			       struct http_answer *answer)
 {
 	autovec struct buffer url = { 0 }, credentials = { 0 };
 	uint64_t from = profile->start_ns / SECOND,
@@ -238,8 +238,10 @@ struct error *pyroscope_send(const struct push_settings *settings, const char *h
 	return NULL;
 }
 
-bool pyroscope_refused(const struct http_answer *answer)
+static bool refused(const struct http_answer *answer)
 {
 	return answer->status == 400 || answer->status == 413 || answer->status == 415 ||
 	       answer->status == 422;
 }
+
+const struct exporter pyroscope_exporter = { ".push", check, split, send_body, refused };

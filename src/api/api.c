@@ -8,7 +8,7 @@
 #include "load/load.h"
 #include "resolve/recorded.h"
 #include "resolve/sites.h"
-#include "sampler/sampler.h"
+#include "session/session.h"
 
 static __thread struct stacktally_profile *being_made; /* a warn_fn has no context */
 
@@ -103,18 +103,19 @@ static struct error *record_here(const void *given, struct profile *profile, war
 					     .user_frames = true,
 					     .kernel_frames = true,
 					     .warn = warn };
-	scoped(sampler_close) struct sampler *sampler = NULL;
-	struct error *error = NULL;
-	uint64_t deadline;
+	scoped(session_close) struct session session = { .settings = &settings };
+	struct error *error;
 
 	TRY(event_parse(&settings.event, DEFAULT_EVENT, request.frequency, 0));
-	TRY(sampler_open(&settings, &sampler));
-	TRY(sampler_start(sampler));
-	deadline = now_ns() + MIN(request.milliseconds, INT64_MAX / MILLISECOND) * MILLISECOND;
-	while (!error && now_ns() < deadline && sampler_targets_remain(sampler))
-		error = sampler_run(sampler, -1, deadline);
-	error_keep(&error, sampler_stop(sampler));
-	error_keep(&error, sampler_finish(sampler, profile));
+	TRY(session_open(&session));
+	TRY(session_start(
+		&session,
+		MAX(MIN(request.milliseconds, INT64_MAX / MILLISECOND) * MILLISECOND, 1)));
+	session_run(&session, -1, NULL);
+	error = session_finish(&session);
+	profile_free(profile);
+	*profile = session.profile;
+	session.profile = (struct profile){ 0 };
 	if (!error || !profile_has_samples(profile))
 		return error;
 	/* A caller gets no profile beside an error. */

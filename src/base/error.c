@@ -96,3 +96,10 @@ void warn_with(warn_fn *warn, const char *format, ...)
 	if (warn)
 		warn(message ? message : no_memory.message);
 }
+
+void warn_of(warn_fn *warn, struct error *error)
+{
+	if (error)
+		warn_with(warn, "%s", error->message);
+	error_free(error);
+}

@@ -39,3 +39,5 @@ void error_keep(struct error **first, struct error *error);
 typedef void warn_fn(const char *message);
 
 printf_like(2, 3) void warn_with(warn_fn *warn, const char *format, ...);
+/* Takes @error, which may be NULL. */
+void warn_of(warn_fn *warn, struct error *error);

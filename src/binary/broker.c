@@ -10,8 +10,8 @@
 
 #include "base/io.h"
 #include "binary/debuginfod.h"
-#include "binary/jit_job.h"
 #include "binary/parser.h"
+#include "binary/process_job.h"
 #include "binary/sandbox.h"
 #include "binary/source_files.h"
 #include "host/open.h"
@@ -250,8 +250,8 @@ static enum job_status run(struct broker *broker, int input)
 	pid_t self = getpid(), parser;
 	int pair[2], status;
 
-	if (kind == JOB_JIT)
-		return jit_job_run(input, broker->fds, &broker->reply);
+	if (kind == JOB_PROCESS)
+		return process_job_run(input, broker->fds, &broker->reply);
 	if ((kind == JOB_LOAD && !find_binary(broker)) ||
 	    (kind == JOB_CODE && !open_candidate(broker)))
 		return fail(broker, JOB_NOT_FOUND, "it is gone, changed or unreadable", "");

@@ -44,7 +44,7 @@ enum job_kind {
 	JOB_NAME,
 	JOB_CODE,
 	JOB_SOURCE,
-	JOB_JIT, /* see jit_job.h */
+	JOB_PROCESS, /* see process_job.h */
 };
 
 enum {

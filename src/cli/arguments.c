@@ -1,6 +1,5 @@
 #include "cli/arguments.h"
 
-#include "agent/pyroscope.h"
 #include "cli/config.h"
 #include "cli/labels.h"
 #include "cli/print.h"
@@ -46,7 +45,7 @@ static struct error *check_continuous(const struct options *options)
 	TRY(agent_check(agent));
 	if (agent->max_cpu > 0 && !options->sampler.event.frequency)
 		return error_usage("--max-cpu lowers a frequency, and -c gives none; use -F");
-	if (agent->push.url && agent->interval > PYROSCOPE_MAX_AGE / 2)
+	if (agent->push.url && agent->interval > MAX_PUSH_AGE / 2)
 		return error_usage("Pyroscope refuses what began over an hour ago; with --push, "
 				   "give an --interval of 30m or less");
 	if (!agent->push.url && (agent->push.labels.len || agent->push.tenant ||
@@ -60,7 +59,7 @@ static struct error *check_waits(const struct sampler_settings *settings)
 {
 	const char *option = settings->wall ? "--wall" : "--off-cpu";
 
-	if (!settings->off_cpu && !settings->wall)
+	if (!measures_waits(settings))
 		return settings->min_block ? error_usage("--min-block leaves out short waits; add "
 							 "--off-cpu or --wall") :
 					     NULL;

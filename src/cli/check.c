@@ -2,7 +2,6 @@
 #include <sys/utsname.h>
 
 #include "base/text.h"
-#include "binary/jit_job.h"
 #include "cli/options.h"
 #include "cli/print.h"
 #include "host/cgroup.h"
@@ -11,12 +10,13 @@
 #include "host/probe.h"
 #include "host/proc.h"
 #include "resolve/binaries.h"
-#include "runtime/runtime.h"
+#include "runtime/jit/jit_flags.h"
+#include "session/session.h"
 
 #define READ_TIME_LIMIT (5 * SECOND) /* for all the binaries of a process */
 #define TRIAL_SAMPLES 8
 #define TRIAL_STEP (20 * MILLISECOND) /* of CPU time */
-#define TRIAL_STEPS 100
+#define TRIAL_TIME (4 * SECOND)
 
 enum health {
 	FINE,
@@ -134,12 +134,21 @@ static struct trial try_kernel(const struct options *options, bool ready)
 	return trial;
 }
 
-static void burn(uint64_t time)
+static bool wants_samples(void *session)
 {
-	uint64_t until = clock_ns(CLOCK_THREAD_CPUTIME_ID) + time;
+	uint64_t until = clock_ns(CLOCK_THREAD_CPUTIME_ID) + TRIAL_STEP;
 
 	while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < until)
 		continue;
+	return until < TRIAL_TIME &&
+	       sampler_stats(((struct session *)session)->sampler)->samples < TRIAL_SAMPLES;
+}
+
+static struct error *stay_awake(void *session, uint64_t *wake)
+{
+	(void)session;
+	*wake = 0;
+	return NULL;
 }
 
 /* All that record does, from opening the events to naming the frames, on our own process. */
@@ -153,21 +162,17 @@ static struct error *try_recording(const struct options *options)
 		.btf = options->sampler.btf,
 		.naming.names_only = true,
 	};
-	scoped(sampler_close) struct sampler *sampler = NULL;
-	scoped(profile_free) struct profile profile;
+	scoped(session_close) struct session session = { .settings = &settings,
+							 .sink.poll = stay_awake,
+							 .context = &session };
 	const struct sampler_stats *stats;
 
-	profile_init(&profile);
 	TRY(event_parse(&settings.event, DEFAULT_EVENT, 0, 0));
-	TRY(sampler_open(&settings, &sampler));
-	stats = sampler_stats(sampler);
-	TRY(sampler_start(sampler));
-	for (int i = 0; i < TRIAL_STEPS && stats->samples < TRIAL_SAMPLES; i++) {
-		burn(TRIAL_STEP);
-		TRY(sampler_run(sampler, -1, 0));
-	}
-	TRY(sampler_stop(sampler));
-	TRY(sampler_finish(sampler, &profile));
+	TRY(session_open(&session));
+	TRY(session_start(&session, 0));
+	session_run(&session, -1, wants_samples);
+	TRY(session_finish(&session));
+	stats = sampler_stats(session.sampler);
 	if (stats->stops[STOP_COMPLETE])
 		return NULL;
 	return error_new("a recording of stacktally itself gave no %s; the summary of stacktally "
@@ -238,16 +243,16 @@ static struct error *count_binary(void *context, uint32_t pid, const struct code
 	return NULL;
 }
 
-static void check_runtime(struct report *report, uint32_t pid)
+static void add_jit(struct report *report, uint32_t pid, const struct runtime_info *info)
 {
-	struct jit_traits traits = jit_examine(pid);
+	struct jit_traits traits = jit_inspect(pid, info);
 	bool lacks = false;
 	char fine[64];
 
 	for (size_t i = 0; i < LACK_COUNT; i++)
 		if (traits.lacks[i])
-			lacks |= !add(report, "runtime",
-				      error_new("PID %u %s", pid, jit_lack_texts[i]), LIMITED, "");
+			lacks |= !add(report, "runtime", error_new("PID %u %s", pid, lack_texts[i]),
+				      LIMITED, "");
 	snprintf(fine, sizeof(fine), "PID %u is Node, with the flags that it needs", pid);
 	if (traits.node && !lacks)
 		add(report, "runtime", NULL, LIMITED, fine);
@@ -263,12 +268,14 @@ static struct error *load_binary(void *context, uint32_t pid, const struct code_
 	return path < 0 ? NULL : binaries_load(context, &mapped, path, -1);
 }
 
-static void add_interpreter(struct report *report, uint32_t pid, const struct runtime_info *info)
+static void add_runtime(struct report *report, uint32_t pid, const struct runtime_info *info)
 {
 	const struct runtime *runtime = runtime_of(info->kind);
 	char fine[96];
 
-	if (!runtime)
+	if (info->kind == RUNTIME_JIT)
+		add_jit(report, pid, info);
+	if (!runtime || !runtime->versions)
 		return;
 	snprintf(fine, sizeof(fine), "PID %u runs %s %.15s, whose functions get names", pid,
 		 runtime->name, info->version);
@@ -281,8 +288,8 @@ static void add_interpreter(struct report *report, uint32_t pid, const struct ru
 	    LIMITED, fine);
 }
 
-/* An interpreter is known by its symbols, which only the worker may read. */
-static void check_interpreters(struct report *report, uint32_t pid)
+/* A runtime is known by its symbols, which only the worker may read. */
+static void check_runtimes(struct report *report, uint32_t pid)
 {
 	const struct naming_options options = { 0 };
 	struct binaries binaries;
@@ -295,8 +302,8 @@ static void check_interpreters(struct report *report, uint32_t pid)
 	if (error)
 		add(report, "runtime", error, LIMITED, "");
 	for (uint32_t i = 0; i < dict_count(&binaries.files); i++)
-		add_interpreter(report, pid,
-				&((struct binary *)dict_value(&binaries.files, i))->runtime);
+		add_runtime(report, pid,
+			    &((struct binary *)dict_value(&binaries.files, i))->runtime);
 	binaries_free(&binaries);
 }
 
@@ -325,8 +332,7 @@ static void check_process(struct report *report, uint32_t pid)
 		error = error_new("the mappings of process %u cannot be read; run as root", pid);
 	snprintf(fine, sizeof(fine), "%u: all its %zu binaries can be opened", pid, count);
 	add(report, "process", error, LIMITED, fine);
-	check_runtime(report, pid);
-	check_interpreters(report, pid);
+	check_runtimes(report, pid);
 }
 
 int check_run(struct options *options)

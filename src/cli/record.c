@@ -15,12 +15,11 @@
 
 static void run_free(struct run *run)
 {
-	sampler_close(&run->sampler);
+	session_close(&run->session);
 	agent_close(&run->agent);
 	child_free(&run->child);
 	outputs_close(&run->outputs);
 	outfile_close(&run->stats);
-	profile_free(&run->profile);
 	vec_free(&run->summary.objects);
 	close_fd(&run->signals);
 }
@@ -46,6 +45,9 @@ static struct error *prepare(struct run *run)
 	struct options *options = run->options;
 	bool apart = false;
 
+	run->session = (struct session){ .settings = &options->sampler,
+					 .sink = run->mode->sink,
+					 .context = run };
 	TRY(arguments_for_sampling(options));
 	if (!options->wire)
 		TRY(relay_fork(&apart));
@@ -68,12 +70,12 @@ static struct error *prepare(struct run *run)
 	TRY(signals_catch((int[]){ SIGCHLD, run->mode->signal, 0 }, &run->signals));
 	if (run->mode->prepare)
 		TRY(run->mode->prepare(run));
-	return sampler_open(&options->sampler, &run->sampler);
+	return session_open(&run->session);
 }
 
-static void show_progress(const struct run *run)
+static void show_progress(struct run *run)
 {
-	const struct sampler_stats *stats = sampler_stats(run->sampler);
+	const struct sampler_stats *stats = sampler_stats(run->session.sampler);
 	char of[32] = "", line[128];
 
 	if (run->options->duration)
@@ -83,59 +85,66 @@ static void show_progress(const struct run *run)
 		 (uint64_t)(stats->duration_ns / SECOND), of, stats->samples,
 		 stats->in_microseconds ? "microseconds" : "samples");
 	print_progress(line);
+	run->next_progress = now_ns() + PROGRESS_INTERVAL;
 }
 
-static bool should_go_on(struct run *run, uint64_t deadline)
+static bool goes_on(void *context)
 {
+	struct run *run = context;
+	const struct options *options = run->options;
+
 	take_signals(run);
-	if (run->interrupted || now_ns() >= deadline)
+	if (run->interrupted || now_ns() >= run->session.deadline)
 		return false;
+	/* The terminal is the command's, if there is one. */
 	if (run->child.pid)
 		return !child_poll(&run->child);
 	/* A cgroup comes back when its service is restarted. */
-	if (sampler_targets_remain(run->sampler) ||
-	    ((run->options->duration || run->mode->has_intervals) &&
-	     run->options->sampler.cgroups.len))
-		return true;
-	print_note("the run ends here, as every target has ended");
-	return false;
+	if (!sampler_targets_remain(run->session.sampler) &&
+	    !((options->duration || run->mode->sink.poll) && options->sampler.cgroups.len)) {
+		print_note("the run ends here, as every target has ended");
+		return false;
+	}
+	if (now_ns() >= run->next_progress)
+		show_progress(run);
+	return true;
 }
 
-static struct error *sample(struct run *run)
+static struct error *start(struct run *run)
 {
-	uint64_t deadline = run->options->duration ? now_ns() + run->options->duration : UINT64_MAX;
-	uint64_t next_progress = 0;
+	const struct options *options = run->options;
 
+	TRY(session_start(&run->session, options->duration));
+	run->summary = (struct summary){ .stats = sampler_stats(run->session.sampler),
+					 .event = &options->sampler.event,
+					 .profile = &run->session.profile };
 	if (run->mode->start)
 		run->mode->start(run);
-	if (run->options->wire)
-		TRY(wire_send(run->options->wire, WIRE_STARTED, NULL, 0));
-	if (run->options->verbose)
-		print_note("sampling %s on %u CPUs", run->options->sampler.event.name,
-			   sampler_stats(run->sampler)->cpus);
-	if (run->child.pid)
-		TRY(child_release(&run->child));
-	run->sampling = true;
-	while (should_go_on(run, deadline)) {
-		/* The terminal is the command's, if there is one. */
-		if (!run->child.pid && now_ns() >= next_progress) {
-			show_progress(run);
-			next_progress = now_ns() + PROGRESS_INTERVAL;
-		}
-		TRY(run->mode->work(run, deadline));
-	}
-	return NULL;
+	if (options->wire)
+		TRY(wire_send(options->wire, WIRE_STARTED, NULL, 0));
+	if (options->verbose)
+		print_note("sampling %s on %u CPUs", options->sampler.event.name,
+			   run->summary.stats->cpus);
+	return run->child.pid ? child_release(&run->child) : NULL;
 }
 
-static struct error *name_samples(struct run *run)
+/* From here on an error must not cost the samples. Gives the one that has ended the run, if any. */
+static struct error *sample(struct run *run)
 {
-	struct error *error = signals_allow_giving_up(true);
+	struct error **first = &run->session.error, *error;
 
+	session_run(&run->session, run->signals, goes_on);
+	/* A command that outlasts the run is asked to end, as under timeout(1). */
+	if (run->child.pid && !run->interrupted && !child_poll(&run->child))
+		error_keep(first, child_terminate(&run->child, run->session.sampler));
+	error_keep(first, signals_allow_giving_up(true));
 	if (!run->child.pid)
 		print_progress("naming the frames");
-	error_keep(&error, sampler_finish(run->sampler, &run->profile));
+	error = session_finish(&run->session);
 	print_progress(NULL);
-	return error;
+	return error && run->has_result && !run->agent.store.failing ?
+		       error_hint(error, "the run ends here, with the samples so far") :
+		       error;
 }
 
 static struct error *write_stats(struct run *run)
@@ -145,38 +154,6 @@ static struct error *write_stats(struct run *run)
 	outputs_follow(&run->stats);
 	TRY(summary_write_json(&run->summary, run->stats.stream));
 	return outfile_commit(&run->stats);
-}
-
-/* A command that outlasts the run is asked to end, as under timeout(1). */
-static struct error *stop_child(struct run *run)
-{
-	return run->child.pid && !run->interrupted && !child_poll(&run->child) ?
-		       child_terminate(&run->child, run->sampler) :
-		       NULL;
-}
-
-/* Gives the error that has ended the run, if any. @usable says whether there is a profile. */
-static struct error *make_profile(struct run *run, bool *usable)
-{
-	struct error *error = sample(run), *later;
-
-	error_keep(&error, sampler_stop(run->sampler));
-	error_keep(&error, stop_child(run));
-	if (!run->sampling)
-		return error;
-	error_keep(&error, name_samples(run));
-	/* An empty profile is not worth the file that it would replace. */
-	if (error && !run->mode->has_backlog && !profile_has_samples(&run->profile))
-		return error;
-	run->summary = (struct summary){ .stats = sampler_stats(run->sampler),
-					 .event = &run->options->sampler.event,
-					 .profile = &run->profile };
-	later = run->mode->settle(run);
-	*usable = !later;
-	error_keep(&error, later);
-	return error && *usable && !run->agent.store.failing ?
-		       error_hint(error, "the run ends here, with the samples so far") :
-		       error;
 }
 
 static int wait_for_child(struct run *run)
@@ -208,26 +185,24 @@ int record_run(struct options *options)
 					    .outputs.precious = true,
 					    .signals = -1 };
 	struct error *error;
-	bool usable = false;
 	int status, own;
 
 	if (options->remote.host)
 		return remote_run(options, "record");
-	profile_init(&run.profile);
 	error = prepare(&run);
 	if (!error)
-		error = sampler_start(run.sampler);
+		error = start(&run);
 	if (!error)
-		error = make_profile(&run, &usable);
+		error = sample(&run);
 	status = print_error(error);
-	if (!usable)
+	if (!run.has_result)
 		return status;
 	if (run.mode->deliver)
 		status |= run.mode->deliver(&run);
 	status |= print_error(write_stats(&run));
 	if (run.mode->tell)
 		status |= run.mode->tell(&run);
-	sampler_close(&run.sampler);
+	session_close(&run.session);
 	status |= print_error(signals_allow_giving_up(false));
 	own = wait_for_child(&run);
 	return status ? status : own;

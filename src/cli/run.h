@@ -1,4 +1,5 @@
-/* A run of the sampler, and the modes that say what becomes of its samples. record.c drives it. */
+/* A run of record or top, and the modes that say what becomes of its samples. record.c drives it.
+ */
 #pragma once
 
 #include "cli/child.h"
@@ -10,12 +11,12 @@ struct run {
 	struct options *options;
 	struct outfile stats;
 	struct child child;
-	struct sampler *sampler;
-	struct profile profile; /* of the last interval, which may be the only one */
+	struct session session;
 	struct summary summary;
 	int signals;
-	bool sampling; /* from here on an error must not cost the samples */
+	uint64_t next_progress;
 	bool interrupted, dump_now;
+	bool has_result; /* the sink has taken the last profile, and completed the summary */
 
 	/* The modes' own. */
 	struct outputs outputs;
@@ -25,20 +26,15 @@ struct run {
 	bool told_of_namespace;
 };
 
-/* In the order of the calls. All but @work and @settle may be NULL. */
+/* In the order of the calls. Any function may be NULL. */
 struct mode {
-	bool has_intervals; /* so it waits for a cgroup to return */
-	bool has_backlog;   /* so it must settle even after an error has left no samples */
-	int signal;	    /* that it takes beside those that end a run, or 0 */
+	int signal; /* that it takes beside those that end a run, or 0 */
 	/* Before the command is forked. */
 	struct error *(*open)(struct run *run);
-	/* After that, and before the sampler is opened. */
+	/* After that, and before the session is opened. */
 	struct error *(*prepare)(struct run *run);
 	void (*start)(struct run *run);
-	/* Samples for a short while. */
-	struct error *(*work)(struct run *run, uint64_t deadline);
-	/* Takes the last interval's profile, and completes the summary. */
-	struct error *(*settle)(struct run *run);
+	struct sink sink; /* its context is the run */
 	/* These give an exit status. The file of --stats is written between them. */
 	int (*deliver)(struct run *run);
 	int (*tell)(struct run *run);

@@ -17,21 +17,23 @@ static struct error *prepare(struct run *run)
 
 static void start(struct run *run)
 {
-	agent_start(&run->agent, run->sampler);
+	agent_start(&run->agent, &run->session);
 }
 
-static struct error *work(struct run *run, uint64_t deadline)
+static struct error *poll_agent(void *context, uint64_t *wake)
 {
-	TRY(agent_step(&run->agent, run->dump_now));
-	run->dump_now = false;
-	return sampler_run(run->sampler, run->signals, MIN(deadline, agent_deadline(&run->agent)));
+	struct run *run = context;
+
+	return agent_poll(&run->agent, &run->dump_now, wake);
 }
 
-static struct error *finish_dumps(struct run *run)
+static struct error *take_dump(void *context, struct profile *profile, bool last)
 {
+	struct run *run = context;
 	struct agent *agent = &run->agent;
-	struct error *error = agent_finish(agent, &run->profile);
+	struct error *error = last ? agent_finish(agent, profile) : agent_take(agent, profile);
 
+	run->has_result = last && !error;
 	run->totals = agent_stats(agent);
 	run->summary.stats = &run->totals;
 	run->summary.written = agent->kept - agent->store.dropped_samples;
@@ -59,11 +61,8 @@ static int tell(struct run *run)
 	return run->agent.store.failing ? print_error(explain_failure(&run->agent)) : EXIT_DONE;
 }
 
-const struct mode continuous_mode = { .has_intervals = true,
-				      .has_backlog = true,
-				      .signal = SIGUSR1,
+const struct mode continuous_mode = { .signal = SIGUSR1,
 				      .prepare = prepare,
 				      .start = start,
-				      .work = work,
-				      .settle = finish_dumps,
+				      .sink = { poll_agent, take_dump },
 				      .tell = tell };

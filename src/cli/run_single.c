@@ -5,16 +5,23 @@
 
 #define LIVE_FORGET_AFTER (300 * SECOND)
 
-static struct error *work(struct run *run, uint64_t deadline)
+static struct error *take_last(void *context, struct profile *profile, bool last)
 {
-	return sampler_run(run->sampler, run->signals, deadline);
-}
+	struct run *run = context;
 
-static struct error *settle(struct run *run)
-{
-	provenance_note(&run->profile, run->options->operands);
-	run->summary.written = profile_total(&run->profile).count;
-	return summary_take(&run->summary);
+	/* An empty profile is not worth the file that it would replace. */
+	if (!last || (run->session.error && !profile_has_samples(profile)))
+		return NULL;
+	provenance_note(profile, run->options->operands);
+	run->summary.written = profile_total(profile).count;
+	TRY(summary_take(&run->summary));
+	/* Over the wire, the other side has the filters. */
+	if (!run->options->wire)
+		TRY(filter_apply(&run->options->filter, &run->options->write.view, profile));
+	run->summary.filtered = run->summary.written - profile_total(profile).count;
+	run->summary.written -= run->summary.filtered;
+	run->has_result = true;
+	return NULL;
 }
 
 static struct error *open_files(struct run *run)
@@ -22,21 +29,9 @@ static struct error *open_files(struct run *run)
 	return outputs_open(&run->outputs, run->options);
 }
 
-/* Over the wire, the other side has the filters. */
-static struct error *settle_and_filter(struct run *run)
-{
-	struct summary *summary = &run->summary;
-
-	TRY(settle(run));
-	TRY(filter_apply(&run->options->filter, &run->options->write.view, &run->profile));
-	summary->filtered = summary->written - profile_total(&run->profile).count;
-	summary->written -= summary->filtered;
-	return NULL;
-}
-
 static int write_files(struct run *run)
 {
-	return outputs_write(&run->outputs, &run->profile, &run->options->write);
+	return outputs_write(&run->outputs, &run->session.profile, &run->options->write);
 }
 
 static int tell(struct run *run)
@@ -45,11 +40,9 @@ static int tell(struct run *run)
 	return EXIT_DONE;
 }
 
-const struct mode file_mode = { .open = open_files,
-				.work = work,
-				.settle = settle_and_filter,
-				.deliver = write_files,
-				.tell = tell };
+const struct mode file_mode = {
+	.open = open_files, .sink.receive = take_last, .deliver = write_files, .tell = tell
+};
 
 static struct error *write_summary(FILE *out, const void *summary)
 {
@@ -58,16 +51,14 @@ static struct error *write_summary(FILE *out, const void *summary)
 
 static int send_home(struct run *run)
 {
-	struct error *error = wire_send_profile(run->options->wire, &run->profile);
+	struct error *error = wire_send_profile(run->options->wire, &run->session.profile);
 
 	return print_error(error ? error :
 				   wire_send_written(run->options->wire, WIRE_STATS, write_summary,
 						     &run->summary));
 }
 
-const struct mode served_mode = {
-	.work = work, .settle = settle, .deliver = send_home, .tell = tell
-};
+const struct mode served_mode = { .sink.receive = take_last, .deliver = send_home, .tell = tell };
 
 static struct error *prepare_live(struct run *run)
 {
@@ -81,30 +72,36 @@ static void start_live(struct run *run)
 	run->next_table = now_ns() + run->options->live;
 }
 
-static struct error *work_live(struct run *run, uint64_t deadline)
+/* A table is worth having only while it is new, so none waits behind another. */
+static struct error *poll_live(void *context, uint64_t *wake)
 {
-	scoped(profile_free) struct profile profile = { 0 };
+	struct run *run = context;
 
 	/* What is left at the end is not worth a table of its own. */
-	if (now_ns() < run->next_table || run->next_table + run->options->live / 10 > deadline)
-		return sampler_run(run->sampler, run->signals,
-				   now_ns() < run->next_table ? MIN(deadline, run->next_table) :
-								deadline);
-	profile_init(&profile);
-	TRY(sampler_cut(run->sampler, 0, &profile));
-	if (sampler_stats(run->sampler)->outside_namespace && !run->told_of_namespace)
-		print_note("only this PID namespace's processes are shown; run in the host's to "
-			   "see the others");
-	run->told_of_namespace = sampler_stats(run->sampler)->outside_namespace;
-	provenance_note(&profile, run->options->operands);
-	while (run->next_table <= now_ns())
-		run->next_table += run->options->live;
-	return wire_send_profile(run->options->wire, &profile);
+	if (session_backlog(&run->session) ||
+	    run->next_table + run->options->live / 10 > run->session.deadline)
+		return NULL;
+	*wake = MIN(*wake, run->next_table);
+	return now_ns() < run->next_table ? NULL : session_cut(&run->session, 0);
 }
 
-const struct mode live_mode = { .has_intervals = true,
-				.prepare = prepare_live,
+static struct error *take_live(void *context, struct profile *profile, bool last)
+{
+	struct run *run = context;
+
+	if (last)
+		return take_last(run, profile, last);
+	if (run->summary.stats->outside_namespace && !run->told_of_namespace)
+		print_note("only this PID namespace's processes are shown; run in the host's to "
+			   "see the others");
+	run->told_of_namespace = run->summary.stats->outside_namespace;
+	provenance_note(profile, run->options->operands);
+	while (run->next_table <= now_ns())
+		run->next_table += run->options->live;
+	return wire_send_profile(run->options->wire, profile);
+}
+
+const struct mode live_mode = { .prepare = prepare_live,
 				.start = start_live,
-				.work = work_live,
-				.settle = settle,
+				.sink = { poll_live, take_live },
 				.deliver = send_home };

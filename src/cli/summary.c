@@ -108,7 +108,7 @@ static void print_lacks(const struct sampler_stats *stats)
 	for (size_t i = 0; i < LACK_COUNT; i++)
 		if (stats->lacking[i] &&
 		    (i != LACKS_JVM_FRAME_POINTER || stats->stops[STOP_NO_RULE]))
-			print_detail("PID %u %s", stats->lacking[i], jit_lack_texts[i]);
+			print_detail("PID %u %s", stats->lacking[i], lack_texts[i]);
 }
 
 void summary_print(const struct summary *summary)

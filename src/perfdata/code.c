@@ -23,26 +23,6 @@ static struct code_file *file_of(const struct code *code, uint64_t id)
 	return dict_value(&code->files, (uint32_t)id);
 }
 
-static struct error *on_table(void *context, uint64_t id, enum table_state state,
-			      struct cursor table)
-{
-	struct code *code = context;
-	struct table_header header;
-	size_t cells;
-
-	file_of(code, id)->table = (struct unwind_table){ .state = state };
-	if (!table_header_read(&table, &header))
-		return NULL;
-	cells = howmany(cursor_left(&table), sizeof(union pool_cell));
-	if (code->pool.len + cells > UINT32_MAX / 4 || !vec_reserve(&code->pool, cells))
-		return error_nomem();
-	code->pool.at[code->pool.len + cells - 1] = (union pool_cell){ 0 };
-	cursor_read(&table, code->pool.at + code->pool.len, cursor_left(&table));
-	file_of(code, id)->table = table_placed(&header, code->pool.len);
-	code->pool.len += cells;
-	return NULL;
-}
-
 struct error *code_init(struct code *code, const struct perf_header *header,
 			const struct naming_options *options, warn_fn *warn)
 {
@@ -67,9 +47,7 @@ struct error *code_init(struct code *code, const struct perf_header *header,
 			return error_nomem();
 	if ((named || home) && !vec_push(&code->options.debug_dirs, code->cache))
 		return error_nomem();
-	TRY(binaries_init(&code->binaries, &code->options, warn));
-	code->binaries.listener = (struct binary_listener){ .loaded = on_table, .context = code };
-	return NULL;
+	return binaries_init(&code->binaries, &code->options, warn);
 }
 
 void code_free(struct code *code)
@@ -78,7 +56,6 @@ void code_free(struct code *code)
 	vec_free(&code->options.debug_dirs);
 	dict_free(&code->files);
 	dict_free(&code->paths);
-	vec_free(&code->pool);
 	vec_free(&code->extents);
 	kernel_watch_free(&code->watch);
 	kernel_symbols_free(&code->symbols);
@@ -203,6 +180,7 @@ static struct error *load(struct code *code, uint64_t id, bool wait)
 		return NULL;
 	file->finished = true;
 	TRY(recorded_finish(&code->binaries, &recorded));
+	file->table = binaries_table(&code->binaries, id);
 	if (binaries_find(&code->binaries, id)->state == BINARY_LOADED)
 		code->unverified += !*recorded.build_id && *key->path == '/';
 	else if (file->table.state != TABLE_NOT_ELF)

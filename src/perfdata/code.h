@@ -19,7 +19,6 @@ struct code {
 	struct binaries binaries;
 	struct dict files; /* struct file_key, cut after its path, to a struct code_file */
 	struct dict paths; /* to how many different files were there */
-	VEC(union pool_cell) pool;
 	size_t unverified; /* files that were taken without a build id */
 	uint32_t frames_seen;
 
@@ -46,7 +45,7 @@ must_check bool code_add_kernel(struct code *code, const struct file_key *key, u
 must_check bool code_add_kernel_symbol(struct code *code, const char *name, uint64_t start,
 				       uint32_t size);
 
-/* Loads the file if that has not been tried. The table's cells are in @code->pool. */
+/* Loads the file if that has not been tried. */
 struct error *code_table(struct code *code, uint64_t file, struct unwind_table *table);
 /* Starts to load what the new keys of @frames, a table of struct frame, are in. */
 struct error *code_read_ahead(struct code *code, const struct dict *frames);

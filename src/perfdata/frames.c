@@ -92,7 +92,7 @@ static const union pool_cell *find_cell(struct replay *replay, __u32 cell)
 {
 	const struct code *code = ((const struct walker *)replay->context)->code;
 
-	return cell < code->pool.len ? &code->pool.at[cell] : NULL;
+	return tables_cell(&code->binaries.tables, cell);
 }
 
 static struct walk_regs number_regs(struct cursor values, uint64_t mask)

@@ -21,7 +21,7 @@ struct reader {
 	struct code code;
 	struct tasks tasks;
 	struct raw_profile raw;
-	struct jits jits;
+	struct processes processes;
 	struct event_choice choice;
 	u32_vec choices;      /* each event's id in @choice */
 	struct dict counters; /* an id to the last value that was read of it */
@@ -44,7 +44,7 @@ static void reader_free(struct reader **closing)
 	if (!reader)
 		return;
 	code_free(&reader->code);
-	jits_free(&reader->jits);
+	processes_free(&reader->processes);
 	perf_header_free(&reader->header);
 	tasks_free(&reader->tasks);
 	raw_profile_free(&reader->raw);
@@ -71,18 +71,18 @@ static bool offer_events(struct reader *reader)
 	return true;
 }
 
-static uint64_t jit_of(const struct stack *stack, uint32_t pid)
+static uint64_t process_of(const struct stack *stack, uint32_t pid)
 {
 	for (uint32_t i = 0; i < stack->depth; i++)
 		if (stack->frames[i].file == FILE_JIT)
-			return (uint64_t)pid << JIT_SLOT_BITS;
+			return pid;
 	return 0;
 }
 
 /* A recording names no map. As perf does, we take the one of that PID in /tmp, on its own host. */
 static struct error *find_maps(struct reader *reader)
 {
-	const struct dict *ids = &reader->raw.jits;
+	const struct dict *ids = &reader->raw.processes;
 	struct utsname host;
 
 	if (uname(&host) ||
@@ -90,11 +90,10 @@ static struct error *find_maps(struct reader *reader)
 		return NULL;
 	for (uint32_t i = 0; i < dict_count(ids); i++) {
 		uint64_t id = *(const uint64_t *)dict_key(ids, i);
-		const struct jit_request who = { .own_pid = id >> JIT_SLOT_BITS,
-						 .user = geteuid() };
+		const struct process_record who = { .id = id, .own_pid = id, .user = geteuid() };
 
-		TRY(jits_watch(&reader->jits, id, &who, open("/", O_PATH | O_CLOEXEC)));
-		TRY(jobs_finish(reader->jits.jobs, UINT64_MAX));
+		TRY(processes_watch(&reader->processes, &who, open("/", O_PATH | O_CLOEXEC)));
+		TRY(jobs_finish(reader->processes.jobs, UINT64_MAX));
 	}
 	return NULL;
 }
@@ -132,7 +131,7 @@ static struct error *count_sample(struct reader *reader, const struct perf_sampl
 			tasks_space(&reader->tasks, sample->pid, mode == PERF_RECORD_MISC_USER),
 			sample, mode, &reader->replay, &stop));
 	*key = (struct sample_key){ .task = reader->task,
-				    .jit = jit_of(stack, sample->pid),
+				    .process = process_of(stack, sample->pid),
 				    .stop = stop };
 	raw_profile_add_walk(&reader->raw, stack, key);
 	reader->amounts[reader->held++] = (struct amount){ 1, MAX(period, 1) };
@@ -316,11 +315,10 @@ static void tell(const struct reader *reader, const uint64_t stops[STOP_COUNT], 
 static struct error *resolve(struct reader *reader, const struct kernel_source *kernel,
 			     struct profile *profile, uint64_t stops[STOP_COUNT])
 {
-	const struct runtime_source runtimes = { .jits = &reader->jits };
 	scoped(resolver_free) struct resolver resolver = { .raw = &reader->raw,
 							   .binaries = &reader->code.binaries,
-							   .kernel = kernel,
-							   .runtimes = &runtimes,
+							   .kernel = *kernel,
+							   .runtimes.processes = &reader->processes,
 							   .host = reader->header.host,
 							   .profile = profile,
 							   .stops = stops };
@@ -343,7 +341,7 @@ struct error *perfdata_read(struct input *input, const char *event,
 	reader->counters = DICT_OF(uint64_t);
 	tasks_init(&reader->tasks);
 	raw_profile_init(&reader->raw);
-	jits_init(&reader->jits, &reader->code.binaries.jobs, warn);
+	processes_init(&reader->processes, &reader->code.binaries.jobs, warn);
 	TRY(perf_header_read(&reader->header, input));
 	TRY(code_init(&reader->code, &reader->header, options, warn));
 	TRY(perf_stream_read(input, &reader->header, on_record, reader));

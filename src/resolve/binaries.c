@@ -1,10 +1,12 @@
 #include "resolve/binaries.h"
 
+#include <bpf/bpf.h>
 #include <stdio.h>
 
 #include "base/io.h"
 #include "host/open.h"
 #include "host/proc.h"
+#include "runtime/runtime.h"
 
 #define LOAD_TIME_LIMIT (20 * SECOND)
 #define MAX_ATTEMPTS 8
@@ -17,19 +19,24 @@ struct error *binaries_init(struct binaries *binaries, const struct naming_optio
 				       .warn = warn,
 				       .files = DICT_OF(struct binary),
 				       .max_bytes = UINT64_MAX };
+	TRY(tables_init(&binaries->tables, NULL, UINT64_MAX));
 	return jobs_init(&binaries->jobs, options);
+}
+
+struct error *binaries_connect(struct binaries *binaries, const struct program *program,
+			       uint64_t max_table_bytes)
+{
+	binaries->jobs.query = program->query;
+	return tables_init(&binaries->tables, program, max_table_bytes);
 }
 
 void binaries_free(struct binaries *binaries)
 {
 	jobs_free(&binaries->jobs);
-	for (uint32_t i = 0; i < dict_count(&binaries->files); i++) {
-		struct binary *binary = dict_value(&binaries->files, i);
-
-		close_fd(&binary->fd);
-		close_fd(&binary->root);
-	}
+	for (uint32_t i = 0; i < dict_count(&binaries->files); i++)
+		binary_close(dict_value(&binaries->files, i));
 	dict_free(&binaries->files);
+	tables_free(&binaries->tables);
 	blobs_free(&binaries->bytes);
 	dict_free(&binaries->complained);
 	name_cache_clear(&binaries->names);
@@ -54,13 +61,87 @@ void binaries_complain(struct binaries *binaries, const struct binary *binary, c
 		warn_with(binaries->warn, "more files cannot be read; they are not listed");
 }
 
-struct error *binaries_use(struct binaries *binaries, struct binary *binary)
+struct unwind_table binaries_table(const struct binaries *binaries, uint64_t id)
+{
+	const struct binary *binary = binaries_find(binaries, id);
+
+	return binary ? binary->table : (struct unwind_table){ .state = TABLE_PENDING };
+}
+
+/* Takes @error. */
+static void lack_room(struct binaries *binaries, struct error *error)
+{
+	if (!binaries->warned_of_room)
+		warn_with(binaries->warn,
+			  "%s; stacks through binaries not seen so far may be truncated",
+			  error->message);
+	binaries->warned_of_room = binaries->crowded = true;
+	error_free(error);
+}
+
+/* With @wanted the kernel side announces its next sight. */
+static void publish(struct binaries *binaries, const struct binary *binary, bool wanted)
+{
+	const struct known_file known = { binary->table, wanted, binary->is_collected };
+	const struct program *program = binaries->tables.program;
+
+	if (!program || known.table.state == TABLE_PENDING)
+		return;
+	/* If this fails, its walks go on being finished in userspace. */
+	if (!bpf_map_update_elem(program->files, &binary->id, &known, BPF_ANY))
+		program_files_changed(program);
+	else if (errno == E2BIG)
+		lack_room(binaries,
+			  error_new("more binaries have run than the kernel side has room for"));
+	else
+		lack_room(binaries, error_os(errno, "give the BPF program an unwind table"));
+}
+
+void binaries_install(struct binaries *binaries, struct binary *binary, enum table_state state,
+		      struct cursor table)
+{
+	const struct runtime *runtime = runtime_of(binary->runtime.kind);
+	const struct program *program = binaries->tables.program;
+	struct error *error;
+
+	binaries->loads++;
+	binary->table = (struct unwind_table){ .state = state };
+	error = tables_store(&binaries->tables, table, &binary->table, &binary->table_key);
+	binary->lacks_table = error ? table.size : 0;
+	if (error)
+		lack_room(binaries, error);
+	if (program && runtime && runtime->line && binary->runtime.walkable) {
+		binary->is_collected = !bpf_map_update_elem(program->runtimes, &binary->id,
+							    &binary->runtime, BPF_ANY);
+		if (!binary->is_collected)
+			lack_room(binaries, error_new("more interpreters have run than the kernel "
+						      "side has room for"));
+	}
+	publish(binaries, binary, false);
+}
+
+void binaries_use(struct binaries *binaries, struct binary *binary)
 {
 	binary->last_used = now_ns();
 	if (!binary->retired || binary_is_starved(binary))
-		return NULL;
-	binary->retired = false;
-	return binaries->listener.revived(binaries->listener.context, binary->id);
+		return;
+	binary->retired = 0;
+	publish(binaries, binary, true);
+}
+
+void binaries_release(struct binaries *binaries, uint64_t time)
+{
+	for (uint32_t i = 0; i < dict_count(&binaries->files); i++) {
+		struct binary *binary = dict_value(&binaries->files, i);
+		bool spent = binary->fd < 0 && binary->root < 0;
+
+		if (!binary->held_since || (binary->held_since >= time && !spent))
+			continue;
+		binary_close(binary);
+		binary->held_since = 0;
+		if (!binary->retired)
+			publish(binaries, binary, true);
+	}
 }
 
 /* Takes the descriptors that naming will want, in place of older ones. */
@@ -94,28 +175,20 @@ struct binary *binaries_enter(struct binaries *binaries, uint64_t id,
 	return binaries->bytes.failed ? NULL : binary;
 }
 
-static struct error *announce(struct binaries *binaries, const struct binary *binary,
-			      enum table_state state, struct cursor table)
-{
-	const struct binary_listener *listener = &binaries->listener;
-
-	return listener->loaded ? listener->loaded(listener->context, binary->id, state, table) :
-				  NULL;
-}
-
 static struct error *load_failed(struct binaries *binaries, struct binary *binary,
 				 const struct job_reply *reply)
 {
 	snprintf(binary->trouble, sizeof(binary->trouble), "%s", reply->why);
 	if (reply->status == JOB_NOT_FOUND && ++binary->attempts < MAX_ATTEMPTS &&
-	    binaries->listener.missed) {
+	    binaries->tables.program) {
 		binary->state = BINARY_UNSEEN;
-		binaries->listener.missed(binaries->listener.context, binary->id);
+		program_forget(binaries->tables.program, binary->id);
 		return NULL;
 	}
 	binary->state = BINARY_UNUSABLE;
 	binary->failed_at = now_ns();
-	return announce(binaries, binary, TABLE_READY, cursor_over(NULL, 0));
+	binaries_install(binaries, binary, TABLE_READY, cursor_over(NULL, 0));
+	return NULL;
 }
 
 static struct error *take_output(struct binaries *binaries, struct binary *binary,
@@ -151,7 +224,8 @@ static struct error *take_output(struct binaries *binaries, struct binary *binar
 	binary->has_dwarf = flags & LOADED_DWARF;
 	binary->keep = flags & (LOADED_KEEP_BINARY | LOADED_KEEP_ROOT);
 	hold(binary, &result->fds[JOB_FD_BINARY], &result->fds[JOB_FD_ROOT]);
-	return announce(binaries, binary, flags & LOADED_ELF ? TABLE_READY : TABLE_NOT_ELF, table);
+	binaries_install(binaries, binary, flags & LOADED_ELF ? TABLE_READY : TABLE_NOT_ELF, table);
+	return NULL;
 }
 
 static struct error *on_loaded(const struct job *job, struct job_result *result)
@@ -181,6 +255,7 @@ struct error *binaries_load(struct binaries *binaries, const struct mapped_file 
 		.binary = fd,
 		.root = root,
 		.optional = !mapped->id,
+		.hurried_by = HURRY_LOADS,
 		.done = on_loaded,
 		.context = binaries
 	};
@@ -199,7 +274,9 @@ struct error *binaries_load(struct binaries *binaries, const struct mapped_file 
 	}
 	close_fd(&fd);
 	close_fd(&root);
-	return binary ? binaries_use(binaries, binary) : error_nomem();
+	if (binary)
+		binaries_use(binaries, binary);
+	return binary ? NULL : error_nomem();
 }
 
 int binaries_open_vdso(void)

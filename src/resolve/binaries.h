@@ -1,10 +1,14 @@
-/* The binaries that samples have been seen in, by file id, each with what naming it will need. */
+/*
+ * The binaries that samples have been seen in, by file id, from first sight to eviction. Each has
+ * its unwind table, which the kernel side is told of, and what naming has learnt or will need.
+ */
 #pragma once
 
 #include "abi/abi.h"
 #include "base/blobs.h"
 #include "resolve/jobs.h"
 #include "resolve/name_cache.h"
+#include "resolve/tables.h"
 
 enum binary_state {
 	BINARY_UNSEEN, /* or not found so far, and worth another try */
@@ -20,6 +24,9 @@ struct binary {
 	uint32_t pids[3], in_root, owner; /* as in struct mapped_file and struct job_reply */
 	const char *path, *build_id;	  /* never NULL */
 	struct cursor symfile;
+	struct unwind_table table;
+	uint64_t table_key;
+	bool is_collected; /* the kernel side has its runtime, until it is swept away */
 	struct runtime_info runtime;
 	int fd, root;  /* kept only if naming will read through them, else -1 */
 	uint32_t keep; /* which of the two those are, as LOADED_KEEP_* */
@@ -28,45 +35,44 @@ struct binary {
 	uint32_t retries;		     /* after failures to load or to name it */
 	uint64_t failed_at;		     /* the last of those, or 0 */
 	uint64_t lacks_table, lacks_symbols; /* the bytes that found no room, or 0 */
-	bool retired; /* the kernel side has forgotten it, and we will unless it is seen again */
-	uint64_t last_used,
-		held_since; /* @held_since is 0 unless a descriptor is or was just held */
+	uint64_t retired; /* when the kernel side forgot it, as we will unless it is seen; or 0 */
+	uint64_t last_used;
+	uint64_t held_since; /* 0 unless a descriptor is or was just held */
 	char trouble[sizeof(((struct job_reply *)0)->why)];
 };
+
+static inline void binary_close(struct binary *binary)
+{
+	close_fd(&binary->fd);
+	close_fd(&binary->root);
+}
 
 static inline bool binary_is_starved(const struct binary *binary)
 {
 	return binary->lacks_table || binary->lacks_symbols;
 }
 
-/* Whom to tell of loaded files. */
-struct binary_listener {
-	/* @table is a struct table_header and its words; it is empty if there is none. */
-	struct error *(*loaded)(void *context, uint64_t id, enum table_state state,
-				struct cursor table);
-	/* The file was not found: it should be reported again at its next sample. */
-	void (*missed)(void *context, uint64_t id);
-	/* A retired file is in use again. */
-	struct error *(*revived)(void *context, uint64_t id);
-	void *context;
-};
-
 struct binaries {
 	struct jobs jobs;
 	const struct naming_options *options;
-	struct binary_listener listener;
+	struct tables tables;
 	warn_fn *warn;
 	struct dict files;	/* id to struct binary */
 	struct blobs bytes;	/* paths, build ids and symfiles, each once */
 	struct dict complained; /* the paths that were warned of */
 	struct name_cache names;
 	uint64_t max_bytes; /* of symfiles */
-	bool crowded;	    /* one has not fitted */
+	uint64_t loads, evicted;
+	bool crowded; /* a table or a symfile has not fitted */
+	bool warned_of_room;
 };
 
 /* Forks the worker, so call it before any thread is made. Call binaries_free() in any case. */
 struct error *binaries_init(struct binaries *binaries, const struct naming_options *options,
 			    warn_fn *warn);
+/* Before any is loaded: from here on @program is kept informed. */
+struct error *binaries_connect(struct binaries *binaries, const struct program *program,
+			       uint64_t max_table_bytes);
 void binaries_free(struct binaries *binaries);
 
 /*
@@ -83,8 +89,20 @@ struct binary *binaries_enter(struct binaries *binaries, uint64_t id,
 			      const struct mapped_file *mapped);
 /* NULL for a file that was never seen. */
 struct binary *binaries_find(const struct binaries *binaries, uint64_t id);
+/* One in the state TABLE_PENDING if there is none yet. */
+struct unwind_table binaries_table(const struct binaries *binaries, uint64_t id);
+/* Gives it the parser's @table, which may be empty, and tells the kernel side. */
+void binaries_install(struct binaries *binaries, struct binary *binary, enum table_state state,
+		      struct cursor table);
 /* Notes that samples lie in it. */
-struct error *binaries_use(struct binaries *binaries, struct binary *binary);
+void binaries_use(struct binaries *binaries, struct binary *binary);
+/* Closes the descriptors that were taken before @time. They are taken again at the next sample. */
+void binaries_release(struct binaries *binaries, uint64_t time);
 /* Warns of a file once, and of only so many files. */
 void binaries_complain(struct binaries *binaries, const struct binary *binary, const char *cost,
 		       const char *why);
+
+/* In eviction.c. The interval from @since to @until has been named, as have all before it. */
+struct error *binaries_evict(struct binaries *binaries, uint64_t since, uint64_t until,
+			     uint64_t forget_after);
+bool binaries_are_crowded(const struct binaries *binaries);

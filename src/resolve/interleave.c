@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "runtime/jit/v8.h"
 #include "runtime/runtime.h"
 
 #define TRACING_FRAMES 6 /* at most, between the scheduler and our own program */
@@ -13,7 +12,12 @@ enum {
 	IN_LOOP = 4,
 	INTERPRETED = 8,
 	SCHEDULER = 16,
-	ENDS_RUN = 32,
+	MARKER = 32, /* it only begins an interpreter's frames, or ends a run */
+};
+
+struct placed_frame {
+	uint64_t order; /* odd for the native ones */
+	uint32_t id;
 };
 
 static const struct frame *frame_of(const struct interleaver *interleaver, uint32_t id)
@@ -84,7 +88,7 @@ static uint8_t traits_of_native(struct interleaver *interleaver, uint32_t id)
 
 	if (frame->file == FILE_KERNEL)
 		return !strcmp(name_of(interleaver, id), "__schedule") ? SCHEDULER : 0;
-	if (!runtime || !interleaver->source->walked)
+	if (!runtime || !runtime->versions || !interleaver->source->walked)
 		return 0;
 	if (!binary->runtime.walkable) {
 		snprintf(why, sizeof(why), "%s %.15s is not one of the known builds of %s",
@@ -93,6 +97,8 @@ static uint8_t traits_of_native(struct interleaver *interleaver, uint32_t id)
 				  why);
 		return 0;
 	}
+	if (!runtime->is_plumbing)
+		return 0;
 	for (size_t i = 0; i < COUNT_OF(binary->runtime.loop); i++)
 		if (frame->offset >= binary->runtime.loop[i].start &&
 		    frame->offset < binary->runtime.loop[i].end)
@@ -109,7 +115,7 @@ struct error *interleaver_prepare(struct interleaver *interleaver, const struct 
 {
 	scoped(function_free) struct interpreted_function function = { 0 };
 
-	interleaver->jit_locations = DICT_OF(uint32_t);
+	interleaver->generated = DICT_OF(uint32_t);
 	interleaver->traits =
 		calloc(dict_count(interleaver->frames) + 1, sizeof(*interleaver->traits));
 	if (!interleaver->traits)
@@ -122,7 +128,7 @@ struct error *interleaver_prepare(struct interleaver *interleaver, const struct 
 					 &function);
 		else
 			interleaver->traits[id] =
-				file == FILE_RUN_END ? ENDS_RUN : traits_of_native(interleaver, id);
+				file_is_marker(file) ? MARKER : traits_of_native(interleaver, id);
 	}
 	return function.name.failed || function.file.failed ? error_nomem() :
 							      profile_check(interleaver->profile);
@@ -131,78 +137,89 @@ struct error *interleaver_prepare(struct interleaver *interleaver, const struct 
 void interleaver_free(struct interleaver *interleaver)
 {
 	free(interleaver->traits);
-	dict_free(&interleaver->jit_locations);
-	vec_free(&interleaver->name);
-	vec_free(&interleaver->file);
+	dict_free(&interleaver->generated);
 }
 
-static uint32_t add_generated(struct interleaver *interleaver, const char *full)
+/* @frames are those of a struct code_entry. */
+static uint32_t add_generated(struct profile *profile, struct cursor frames)
 {
-	struct profile *profile = interleaver->profile;
 	const struct profile_location place = {
 		.object = profile_add_object(profile, JIT_OBJECT, "", false), .kind = FRAME_JIT
 	};
-	struct profile_line line = { 0 };
-	uint32_t first_line;
+	struct profile_line lines[MAX_CODE_FRAMES];
+	size_t count = 0;
 
-	if (!v8_split_name(full, &interleaver->name, &interleaver->file, &first_line))
-		return profile_add_named(profile, &place, full);
-	line.function = profile_add_function(profile, buffer_string(&interleaver->name),
-					     buffer_string(&interleaver->name),
-					     buffer_string(&interleaver->file), first_line);
-	profile->failed |= interleaver->name.failed || interleaver->file.failed;
-	return profile_add_location(profile, &place, &line, 1);
+	for (; cursor_left(&frames) && count < MAX_CODE_FRAMES; count++) {
+		const struct code_frame frame = code_frame_read(&frames);
+
+		lines[count] =
+			(struct profile_line){ profile_add_function(profile, frame.name, frame.name,
+								    frame.file, frame.first_line),
+					       frame.line };
+	}
+	return profile_add_location(profile, &place, lines, count);
 }
 
 static uint32_t locate(struct interleaver *interleaver, uint32_t id, const struct raw_stack *raw)
 {
 	const struct frame *frame = frame_of(interleaver, id);
-	const char *name = frame->file == FILE_JIT ? jits_name(interleaver->source->jits, raw->jit,
-							       raw->more_slots, frame->offset) :
-						     NULL;
-	uint32_t *known = name ? dict_put(&interleaver->jit_locations, &name, sizeof(name)) : NULL;
+	struct cursor frames = { 0 };
+	uint32_t *known;
 
-	interleaver->profile->failed |= name && !known;
+	if (raw->when.process && frame->file == FILE_JIT)
+		frames = processes_name(interleaver->source->processes, raw->when, frame->offset);
+	if (!frames.size)
+		return interleaver->locations[id];
+	known = dict_put(&interleaver->generated, &frames.data, sizeof(frames.data));
+	interleaver->profile->failed |= !known;
 	if (known && !*known)
-		*known = add_generated(interleaver, name) + 1;
+		*known = add_generated(interleaver->profile, frames) + 1;
 	return known ? *known - 1 : interleaver->locations[id];
 }
 
-/*
- * Without anchors, each native frame of the loop runs one interpreted frame. They are paired from
- * the root, where there is one: the innermost call may not have its frame yet, or any more.
- */
-static size_t pair_by_count(const struct interleaver *interleaver, const struct raw_stack *raw,
-			    size_t natives, uint32_t *out)
-{
-	size_t next = natives, loops = 0, count = 0;
+/* One interpreter's frames, as they are given their places among the native ones. */
+struct placer {
+	const struct interleaver *interleaver;
+	const struct raw_stack *raw;
+	size_t natives;
+	uint64_t binary;
+	size_t next, end; /* in @raw */
+	struct placed_frame *placed;
+};
 
-	for (size_t i = 0; i < natives; i++)
-		loops += !!(interleaver->traits[raw->ids[i]] & IN_LOOP);
-	for (size_t i = 0; i < natives; i++) {
-		if (interleaver->traits[raw->ids[i]] & IN_LOOP) {
-			loops--;
-			if (!raw->whole && next < raw->depth)
-				out[count++] = raw->ids[next++];
-			while (raw->whole && raw->depth - next > loops)
-				out[count++] = raw->ids[next++];
-		}
-		out[count++] = raw->ids[i];
-		if (raw->broken && next == raw->depth)
-			break;
-	}
-	while (next < raw->depth)
-		out[count++] = raw->ids[next++];
-	return count;
+static bool has_trait(const struct placer *placer, size_t native, uint8_t trait)
+{
+	uint32_t id = placer->raw->ids[native];
+
+	return (placer->interleaver->traits[id] & trait) &&
+	       frame_of(placer->interleaver, id)->file == placer->binary;
 }
 
-static bool has_loop(const struct interleaver *interleaver, const struct raw_stack *raw,
-		     size_t natives)
+/* Puts the frames up to @end just inside the frame @native. */
+static void place_until(struct placer *placer, size_t end, size_t native)
 {
-	while (natives--)
-		if (interleaver->traits[raw->ids[natives]] & IN_LOOP)
-			return true;
-	return false;
+	for (; placer->next < end; placer->next++)
+		placer->placed[placer->next].order = 2 * native;
+}
+
+/*
+ * Without anchors, each of the native frames of the loop runs one interpreted frame. They are
+ * paired from the root, where there is one: the innermost call may not have its frame yet, or any
+ * more.
+ */
+static size_t pair_by_count(struct placer *placer, size_t loops)
+{
+	for (size_t i = 0; i < placer->natives; i++) {
+		if (has_trait(placer, i, IN_LOOP))
+			place_until(placer,
+				    placer->raw->whole ? placer->end - MIN(placer->end, loops - 1) :
+							 MIN(placer->next + 1, placer->end),
+				    i);
+		loops -= has_trait(placer, i, IN_LOOP);
+		if (placer->raw->broken && placer->next == placer->end)
+			return i + 1;
+	}
+	return placer->natives;
 }
 
 /*
@@ -210,40 +227,73 @@ static bool has_loop(const struct interleaver *interleaver, const struct raw_sta
  * called what is missing, and are left out. With @after_run, the loop of the run before comes
  * first.
  */
-static size_t next_plumbing(const struct interleaver *interleaver, const struct raw_stack *raw,
-			    size_t native, size_t natives, bool after_run)
+static size_t next_plumbing(const struct placer *placer, size_t native, bool after_run)
 {
 	size_t first = native;
 
-	while (after_run && native < natives && (interleaver->traits[raw->ids[native]] & PLUMBING))
+	while (after_run && native < placer->natives && has_trait(placer, native, PLUMBING))
 		native++;
-	while (native < natives && !(interleaver->traits[raw->ids[native]] & PLUMBING))
+	while (native < placer->natives && !has_trait(placer, native, PLUMBING))
 		native++;
-	return native < natives ? native : first;
+	return native < placer->natives ? native : first;
 }
 
-/* A run goes just inside the native frame that its end names. One with no end is the outermost. */
-static size_t merge_runs(const struct interleaver *interleaver, const struct raw_stack *raw,
-			 size_t natives, uint32_t *out)
+/*
+ * A run goes just inside the native frame that its end names. This leaves a last one that has no
+ * end, and gives how many native frames are kept.
+ */
+static size_t place_runs(struct placer *placer)
 {
-	size_t native = 0, count = 0, run = natives;
+	const struct raw_stack *raw = placer->raw;
+	size_t first = placer->next, native = 0, loops = 0;
 
-	for (size_t i = natives; i <= raw->depth; i++) {
-		const struct frame *end =
-			i < raw->depth ? frame_of(interleaver, raw->ids[i]) : NULL;
+	for (size_t i = first; i < placer->end; i++) {
+		const struct frame *frame = frame_of(placer->interleaver, raw->ids[i]);
 
-		if (end && end->file != FILE_RUN_END)
+		if (frame->file != FILE_RUN_END)
 			continue;
-		if (!end && run == natives && (raw->whole || has_loop(interleaver, raw, natives)))
-			return pair_by_count(interleaver, raw, natives, out);
-		if (!end && !raw->whole && (run < i || raw->broken))
-			natives = next_plumbing(interleaver, raw, native, natives, run > natives);
-		while (native < natives && (!end || native < end->offset))
-			out[count++] = raw->ids[native++];
-		while (run < i)
-			out[count++] = raw->ids[run++];
-		run++;
+		native = MAX(native, MIN(frame->offset, placer->natives));
+		place_until(placer, i, native);
+		placer->next++;
 	}
+	for (size_t i = 0; placer->next == first && first < placer->end && i < placer->natives; i++)
+		loops += has_trait(placer, i, IN_LOOP);
+	if (loops)
+		return pair_by_count(placer, loops);
+	return !raw->whole && (placer->next < placer->end || raw->broken) ?
+		       next_plumbing(placer, native, placer->next > first) :
+		       placer->natives;
+}
+
+static size_t merge(const struct interleaver *interleaver, const struct raw_stack *raw,
+		    size_t natives, uint32_t *out)
+{
+	struct placed_frame placed[MAX_FRAMES];
+	struct placer placer = { interleaver, raw, natives, .end = natives, .placed = placed };
+	size_t kept = natives, count = 0, interpreters = 0;
+
+	for (size_t i = 0; i < raw->depth; i++)
+		placed[i] =
+			(struct placed_frame){ i < natives ? 2 * i + 1 : UINT64_MAX, raw->ids[i] };
+	while (placer.end < raw->depth) {
+		size_t reach;
+
+		placer.binary = frame_of(interleaver, raw->ids[placer.end])->offset;
+		placer.next = ++placer.end;
+		while (placer.end < raw->depth &&
+		       frame_of(interleaver, raw->ids[placer.end])->file != FILE_RUNTIME)
+			placer.end++;
+		interpreters += placer.next < placer.end;
+		reach = place_runs(&placer);
+		place_until(&placer, placer.end, reach);
+		kept = MIN(kept, reach);
+	}
+	sort_by_key(placed, raw->depth, sizeof(*placed));
+	/* Past the end of a truncated walk nothing tells the order of two interpreters' runs. */
+	for (; count < raw->depth &&
+	       placed[count].order < 2 * kept + (raw->whole || interpreters < 2);
+	     count++)
+		out[count] = placed[count].id;
 	return count;
 }
 
@@ -269,31 +319,31 @@ static size_t hide_plumbing(const struct interleaver *interleaver, const struct 
 	return count;
 }
 
-/* A wait's kernel stack was taken inside the tracepoint. */
-static size_t count_tracing(const struct interleaver *interleaver, const struct raw_stack *raw)
+static size_t count_until(const struct interleaver *interleaver, const struct raw_stack *raw,
+			  uint8_t traits)
 {
-	for (size_t i = 0; raw->waiting && i < MIN(raw->depth, TRACING_FRAMES); i++)
-		if (interleaver->traits[raw->ids[i]] & SCHEDULER)
-			return i;
-	return 0;
+	size_t count = 0;
+
+	while (count < raw->depth && !(interleaver->traits[raw->ids[count]] & traits))
+		count++;
+	return count;
 }
 
 size_t interleave(struct interleaver *interleaver, const struct raw_stack *raw, uint32_t *out)
 {
-	size_t natives = 0, depth = raw->depth, first = count_tracing(interleaver, raw);
+	size_t depth = count_until(interleaver, raw, MARKER);
+	size_t first = raw->waiting ? count_until(interleaver, raw, SCHEDULER) : 0;
 
-	while (natives < depth &&
-	       !(interleaver->traits[raw->ids[natives]] & (INTERPRETED | ENDS_RUN)))
-		natives++;
-	if (natives == depth) {
+	/* A wait's kernel stack was taken inside the tracepoint. */
+	first = first < MIN(depth, TRACING_FRAMES) ? first : 0;
+	if (depth == raw->depth || count_until(interleaver, raw, INTERPRETED) == raw->depth) {
 		memcpy(out, raw->ids, depth * sizeof(*out));
 	} else {
-		depth = merge_runs(interleaver, raw, natives, out);
-		if (!interleaver->source->internals && depth > natives)
+		depth = merge(interleaver, raw, depth, out);
+		if (!interleaver->source->internals)
 			depth = hide_plumbing(interleaver, raw, out, depth);
 	}
 	for (size_t i = first; i < depth; i++)
-		out[i - first] = raw->jit ? locate(interleaver, out[i], raw) :
-					    interleaver->locations[out[i]];
-	return depth - first;
+		out[i - first] = locate(interleaver, out[i], raw);
+	return depth - MIN(first, depth);
 }

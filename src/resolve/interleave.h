@@ -6,11 +6,11 @@
 
 #include "profile/profile.h"
 #include "resolve/binaries.h"
-#include "resolve/jits.h"
+#include "resolve/processes.h"
 
 /* What names the frames of runtimes. */
 struct runtime_source {
-	struct jits *jits;
+	struct processes *processes;
 	bool walked;	/* the kernel side walked interpreters, as it does not for perf */
 	bool internals; /* hide nothing */
 };
@@ -22,8 +22,7 @@ struct interleaver {
 	const struct dict *frames; /* struct frame */
 	uint32_t *locations;	   /* of each of those */
 	uint8_t *traits;
-	struct dict jit_locations; /* by name */
-	struct buffer name, file;
+	struct dict generated; /* where a process's map has some frames, to their location + 1 */
 };
 
 /*
@@ -36,9 +35,8 @@ void interleaver_free(struct interleaver *interleaver);
 struct raw_stack {
 	const uint32_t *ids; /* in @frames, in the order of struct stack */
 	size_t depth;
-	uint64_t jit;
-	uint32_t more_slots; /* of time, after that of @jit */
-	bool broken;	     /* the interpreter's frames end early, though the native ones go on */
+	struct sampled_in when;
+	bool broken; /* an interpreter's frames end early, though the native ones go on */
 	bool whole, waiting;
 };
 

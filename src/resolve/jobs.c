@@ -11,7 +11,7 @@
 #define MAX_RUNNING 12
 #define MAX_OTHER_FDS 4
 #define SLOW_JOB (500 * MILLISECOND) /* no longer holds up the others */
-#define HURRIED_LOAD (5 * SECOND)
+#define HURRIED_JOB (5 * SECOND)
 
 static void job_free(struct job *job)
 {
@@ -178,9 +178,8 @@ static struct error *collect(struct job *job)
 
 static uint64_t deadline_of(const struct jobs *jobs, const struct job *job)
 {
-	return job->started + (jobs->hurry && job->request.kind == JOB_LOAD ?
-				       HURRIED_LOAD :
-				       job->request.time_limit);
+	return job->started +
+	       (jobs->hurry & job->hurried_by ? HURRIED_JOB : job->request.time_limit);
 }
 
 static struct error *reap(struct jobs *jobs, const struct pollfd *polled)
@@ -211,8 +210,7 @@ static bool is_idle(const struct jobs *jobs)
 	       jobs->first_waiting[1] == jobs->waiting[1].len;
 }
 
-/* The jobs fail with the reason. So does the caller, if it has descriptors of its own to wait for.
- */
+/* The jobs fail with the reason. So does a caller who has descriptors of its own to wait for. */
 static struct error *cannot_wait(struct jobs *jobs, int code, bool others)
 {
 	struct error *trouble = error_os(code, "wait for the worker"), *error = NULL;

@@ -15,11 +15,18 @@ struct job_result {
 
 typedef struct error *job_done_fn(const struct job *job, struct job_result *result);
 
+/* Such jobs get only a few seconds. */
+enum hurry {
+	HURRY_LOADS = 1,     /* the user is waiting */
+	HURRY_DOWNLOADS = 2, /* intervals are piling up */
+};
+
 struct job {
 	struct job_request request;
 	struct buffer input;
 	int binary, root; /* owned, or -1 */
 	bool optional;	  /* waits for all others, and may be dropped unstarted */
+	enum hurry hurried_by;
 	job_done_fn *done;
 	void *context;
 
@@ -35,7 +42,7 @@ struct jobs {
 	job_vec waiting[2], running; /* the required, then the optional */
 	size_t first_waiting[2];
 	size_t most_fast; /* how many may run at once, the slow ones aside */
-	bool hurry;	  /* the user is waiting, so loads get less time */
+	enum hurry hurry;
 };
 
 /* Forks the worker, so call it before any thread is made. */

@@ -15,14 +15,15 @@ struct callers {
 };
 
 struct entry {
-	uint64_t stack, jit;
-	uint32_t leaf; /* DICT_NONE if there are no frames */
-	uint32_t task : 26, stop : 5, waiting : 1;
+	uint64_t stack;
+	uint32_t process, slot; /* the number of the process + 1, or 0 */
+	uint32_t leaf;		/* DICT_NONE if there are no frames */
+	uint32_t task : 25, stop : 5, waiting : 1, deferred : 1;
 };
 
 struct tally {
 	struct amount amount; /* with the weight in periods */
-	uint32_t more_slots;  /* of time that it covers, after that of the entry's @jit */
+	uint32_t more_slots;  /* of time that it covers, after the entry's own */
 };
 
 /* What an entry has become in the profile. */
@@ -49,7 +50,7 @@ void raw_profile_free(struct raw_profile *raw)
 	for (uint32_t id = 0; id < dict_count(&raw->functions); id++)
 		free_pointer(dict_value(&raw->functions, id));
 	dict_free(&raw->functions);
-	dict_free(&raw->jits);
+	dict_free(&raw->processes);
 	dict_free(&raw->frames);
 	dict_free(&raw->callers);
 	vec_free(&raw->caller_frames);
@@ -60,7 +61,7 @@ void raw_profile_free(struct raw_profile *raw)
 
 struct error *raw_profile_check(const struct raw_profile *raw)
 {
-	return raw->failed || raw->frames.failed || raw->counts.failed || raw->jits.failed ?
+	return raw->failed || raw->frames.failed || raw->counts.failed || raw->processes.failed ?
 		       error_nomem() :
 		       NULL;
 }
@@ -161,12 +162,13 @@ static uint32_t task_number(struct raw_profile *raw, const struct task_key *task
 static struct entry entry_of(struct raw_profile *raw, const struct sample_key *key)
 {
 	uint32_t task = task_number(raw, &key->task);
-	struct entry entry = { key->stack, key->jit, DICT_NONE, task, key->stop, key->waiting };
+	struct entry entry = { key->stack, 0,	      key->slot,    DICT_NONE,
+			       task,	   key->stop, key->waiting, key->deferred };
 
 	if (key->leaf.file != FILE_NONE)
 		entry.leaf = dict_add(&raw->frames, &key->leaf, sizeof(key->leaf));
-	if (key->jit)
-		dict_add(&raw->jits, &(uint64_t){ key->jit & ~JIT_SLOT_MASK }, sizeof(uint64_t));
+	if (key->process)
+		entry.process = dict_add(&raw->processes, &key->process, sizeof(key->process)) + 1;
 	if (entry.task != task || (key->leaf.file != FILE_NONE && entry.leaf == DICT_NONE)) {
 		entry = (struct entry){ .leaf = DICT_NONE, .stop = STOP_COUNT };
 		raw->failed = true;
@@ -289,26 +291,36 @@ static enum stop gather(const struct raw_profile *raw, const struct entry *entry
 		ids[(*depth)++] = entry->leaf;
 	for (uint32_t i = 0; callers && i < callers->count && *depth < MAX_FRAMES; i++)
 		ids[(*depth)++] = raw->caller_frames.at[callers->first + i];
-	return entry->stop == WALK_ON && callers ? callers->stop : entry->stop;
+	return entry->deferred && callers ? callers->stop : entry->stop;
+}
+
+static struct sampled_in when_sampled(const struct raw_profile *raw, const struct entry *entry,
+				      uint32_t more_slots)
+{
+	const uint64_t *id = entry->process ? dict_key(&raw->processes, entry->process - 1) : NULL;
+
+	return (struct sampled_in){ id ? *id : 0, entry->slot, entry->slot + more_slots };
 }
 
 /* A hash of the names of the generated frames, which are the same all through the slots. */
-static uint64_t hash_names(const struct raw_profile *raw, struct jits *jits,
+static uint64_t hash_names(const struct raw_profile *raw, struct processes *processes,
 			   const struct entry *entry, uint32_t more_slots)
 {
+	const struct sampled_in when = when_sampled(raw, entry, more_slots);
 	uint32_t ids[MAX_FRAMES];
 	uint64_t hash = 0;
 	size_t depth;
 
 	/* A stack that is still to come has any names. */
 	if (gather(raw, entry, ids, &depth) == STOP_COUNT || (entry->stack && !depth))
-		return entry->jit;
+		return entry->slot;
 	for (size_t i = 0; i < depth; i++) {
 		const struct frame *frame = dict_key(&raw->frames, ids[i]);
 
 		if (frame->file == FILE_JIT)
-			hash = hash_mix(hash + 1, (uintptr_t)jits_name(jits, entry->jit, more_slots,
-								       frame->offset));
+			hash = hash_mix(
+				hash + 1,
+				(uintptr_t)processes_name(processes, when, frame->offset).data);
 	}
 	return hash;
 }
@@ -320,30 +332,29 @@ struct slot_run {
 };
 
 struct aged_entry {
-	uint64_t order; /* the oldest first */
-	uint32_t id, age;
+	uint64_t slot;
+	uint32_t id;
 };
 
 /* True if the entry has been added to that of its run, which @runs finds in @merged. */
-static bool join_run(struct raw_profile *raw, struct jits *jits, uint32_t id, struct dict *runs,
-		     struct dict *merged)
+static bool join_run(struct raw_profile *raw, struct processes *processes, uint32_t id,
+		     struct dict *runs, struct dict *merged)
 {
 	const struct entry *entry = dict_key(&raw->counts, id);
 	const struct tally *tally = dict_value(&raw->counts, id);
-	struct slot_run key = { *entry, hash_names(raw, jits, entry, tally->more_slots) };
+	struct slot_run key = { *entry, hash_names(raw, processes, entry, tally->more_slots) };
 	const struct entry *first;
 	struct tally *total;
 	uint32_t *run, more;
 
-	key.entry.jit &= ~JIT_SLOT_MASK;
+	key.entry.slot = 0;
 	run = dict_put(runs, &key, sizeof(key));
 	if (run && *run) {
 		first = dict_key(merged, *run - 1);
 		total = dict_value(merged, *run - 1);
-		more = MAX(((entry->jit - first->jit) & JIT_SLOT_MASK) + tally->more_slots,
-			   total->more_slots);
+		more = MAX(entry->slot - first->slot + tally->more_slots, total->more_slots);
 		/* The code may have had another name in between. */
-		if (hash_names(raw, jits, first, more) == key.names) {
+		if (hash_names(raw, processes, first, more) == key.names) {
 			total->more_slots = more;
 			add_amount(total, tally->amount);
 			return true;
@@ -354,28 +365,28 @@ static bool join_run(struct raw_profile *raw, struct jits *jits, uint32_t id, st
 	return false;
 }
 
-void raw_profile_merge_slots(struct raw_profile *raw, struct jits *jits, uint64_t now)
+void raw_profile_merge_slots(struct raw_profile *raw, struct processes *processes)
 {
 	scoped(dict_free) struct dict runs = DICT_OF(uint32_t), merged = DICT_OF(struct tally);
 	autovec VEC(struct aged_entry) aged = { 0 };
 	uint32_t count = dict_count(&raw->counts);
 
-	if (!dict_count(&raw->jits) || count < MAX(2 * raw->merged, LEAST_MERGED) ||
+	if (!dict_count(&raw->processes) || count < MAX(2 * raw->merged, LEAST_MERGED) ||
 	    !vec_reserve(&aged, count))
 		return;
-	for (uint32_t id = 0; id < count; id++) {
-		uint64_t jit = ((const struct entry *)dict_key(&raw->counts, id))->jit;
-		uint32_t age = jit ? jits_settled_age(jits, jit, now) : 0;
-
-		aged.at[aged.len++] = (struct aged_entry){ JIT_SLOT_MASK - age, id, age };
-	}
+	for (uint32_t id = 0; id < count; id++)
+		aged.at[aged.len++] = (struct aged_entry){
+			((const struct entry *)dict_key(&raw->counts, id))->slot, id
+		};
 	vec_sort_by_key(&aged);
 	vec_each(each, &aged) {
+		const struct entry *entry = dict_key(&raw->counts, each->id);
 		struct tally *kept;
 
-		if (each->age && join_run(raw, jits, each->id, &runs, &merged))
+		if (entry->process && processes_settled(processes, when_sampled(raw, entry, 0)) &&
+		    join_run(raw, processes, each->id, &runs, &merged))
 			continue;
-		kept = dict_put(&merged, dict_key(&raw->counts, each->id), sizeof(struct entry));
+		kept = dict_put(&merged, entry, sizeof(*entry));
 		if (!kept)
 			return; /* the raw profile stays as it was */
 		*kept = *(struct tally *)dict_value(&raw->counts, each->id);
@@ -392,9 +403,9 @@ static struct named_entry name_entry(const struct raw_profile *raw, struct inter
 				     const struct entry *entry, uint32_t more_slots)
 {
 	uint32_t ids[MAX_FRAMES], stack[MAX_FRAMES + 2];
-	struct raw_stack frames = {
-		.ids = ids, .jit = entry->jit, .more_slots = more_slots, .waiting = entry->waiting
-	};
+	struct raw_stack frames = { .ids = ids,
+				    .when = when_sampled(raw, entry, more_slots),
+				    .waiting = entry->waiting };
 	enum stop stop = gather(raw, entry, ids, &frames.depth);
 	struct profile *profile = interleaver->profile;
 	size_t depth = 0;
@@ -428,7 +439,7 @@ static struct named_entry recall_entry(const struct raw_profile *raw,
 	struct entry key = *entry;
 	struct named_entry *slot;
 
-	if (!entry->stack || entry->jit || entry->leaf == DICT_NONE)
+	if (!entry->stack || entry->process || entry->leaf == DICT_NONE)
 		return name_entry(raw, interleaver, entry, tally->more_slots);
 	key.leaf = interleaver->locations[entry->leaf];
 	key.task = interleaver->traits[entry->leaf];
@@ -477,7 +488,7 @@ static struct error *fill_profile(const struct resolver *resolver)
 	const struct raw_profile *raw = resolver->raw;
 	autofree uint32_t *labels = calloc(dict_count(&raw->tasks) + 1, sizeof(*labels));
 	autofree struct named_entry *recent = calloc(count_recent(raw), sizeof(*recent));
-	scoped(interleaver_free) struct interleaver interleaver = { .source = resolver->runtimes,
+	scoped(interleaver_free) struct interleaver interleaver = { .source = &resolver->runtimes,
 								    .binaries = resolver->binaries,
 								    .profile = resolver->profile,
 								    .frames = &raw->frames,
@@ -499,20 +510,15 @@ static struct error *fill_profile(const struct resolver *resolver)
 struct error *resolver_advance(struct resolver *resolver)
 {
 	const struct raw_profile *raw = resolver->raw;
-	struct jits *jits = resolver->runtimes->jits;
-	bool named = false;
+	bool named = false, read = false;
 
-	if (resolver->stage == AWAITING_JITS &&
-	    jits_have_read(jits, &raw->jits, &resolver->idle_jits)) {
-		resolver->stage = READING_JITS;
-		resolver->idle_jits = 0;
-		TRY(jits_catch_up(jits, &raw->jits));
-	}
-	if (resolver->stage == READING_JITS &&
-	    jits_have_read(jits, &raw->jits, &resolver->idle_jits)) {
+	if (resolver->stage == READING_PROCESSES)
+		TRY(processes_catch_up(resolver->runtimes.processes, &raw->processes,
+				       &resolver->since, &read));
+	if (read) {
 		resolver->stage = NAMING_FRAMES;
 		resolver->sites = (struct sites){ .binaries = resolver->binaries,
-						  .kernel = resolver->kernel };
+						  .kernel = &resolver->kernel };
 		resolver->locations = calloc(dict_count(&raw->frames) + 1, sizeof(uint32_t));
 		if (!resolver->locations)
 			return error_nomem();
@@ -541,4 +547,5 @@ void resolver_free(struct resolver *resolver)
 {
 	sites_free(&resolver->sites);
 	free(resolver->locations);
+	*resolver = (struct resolver){ 0 };
 }

@@ -13,7 +13,7 @@ struct raw_profile {
 	struct dict cgroups;   /* a cgroup's id to its path, which is owned */
 	struct dict counts;    /* struct entry to a struct tally */
 	struct dict functions; /* an interpreted function's id to a buffer with its record */
-	struct dict jits;      /* the ids of the processes that have samples in generated code */
+	struct dict processes; /* the ids of those that have samples in generated code */
 	uint32_t last_task;
 	uint32_t merged; /* how many counts were left by raw_profile_merge_slots() */
 	size_t function_bytes;
@@ -38,7 +38,7 @@ void raw_profile_add_function(struct raw_profile *raw, struct cursor record);
 /* Adds the stack of a walk that was made in userspace, and makes @key refer to it. */
 void raw_profile_add_walk(struct raw_profile *raw, const struct stack *stack,
 			  struct sample_key *key);
-/* The stack of the keys that have @deferred_id for theirs, and WALK_ON for their stop. */
+/* The stack of the deferred keys that have @deferred_id for theirs. */
 void raw_profile_add_deferred(struct raw_profile *raw, uint64_t deferred_id,
 			      const struct stack *stack, enum stop stop);
 /* Copies what @key refers to, for a wait that lasts into the next interval. */
@@ -48,7 +48,7 @@ void raw_profile_carry(struct raw_profile *to, const struct raw_profile *from,
  * Samples in generated code are kept apart by their slot of time. If there are many, this merges
  * those whose names have turned out the same, so that memory follows stacks and not time.
  */
-void raw_profile_merge_slots(struct raw_profile *raw, struct jits *jits, uint64_t now);
+void raw_profile_merge_slots(struct raw_profile *raw, struct processes *processes);
 struct error *raw_profile_check(const struct raw_profile *raw);
 size_t raw_profile_bytes(const struct raw_profile *raw);
 
@@ -56,25 +56,23 @@ size_t raw_profile_bytes(const struct raw_profile *raw);
 struct resolver {
 	struct raw_profile *raw;
 	struct binaries *binaries;
-	const struct kernel_source *kernel;
-	const struct runtime_source *runtimes;
+	struct kernel_source kernel;
+	struct runtime_source runtimes;
 	const char *host;
 	struct profile *profile; /* gets the samples, but for those that found no memory */
 	uint64_t *stops;	 /* counts them by the end of their walk */
 
 	enum {
-		AWAITING_JITS,
-		READING_JITS,
+		READING_PROCESSES,
 		NAMING_FRAMES,
 		RESOLVED
 	} stage;
-	uint32_t idle_jits;
+	uint64_t since; /* its first turn */
 	uint32_t *locations;
 	struct sites sites;
 };
 
-/* Does what it can without waiting. Until it is RESOLVED, the caller keeps the worker's jobs going.
- */
+/* Does what it can without waiting. Until it is RESOLVED, the caller keeps the jobs going. */
 struct error *resolver_advance(struct resolver *resolver);
 /* Advances it to the end, for a caller who has nothing else to do. */
 struct error *resolver_finish(struct resolver *resolver);

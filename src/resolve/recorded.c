@@ -53,8 +53,7 @@ static struct error *judge(struct binaries *binaries, struct binary *binary,
 	if (binary->state == BINARY_LOADED && *file->build_id &&
 	    !build_id_matches(file->build_id, binary->build_id)) {
 		binary->state = BINARY_UNUSABLE;
-		close_fd(&binary->fd);
-		close_fd(&binary->root);
+		binary_close(binary);
 		snprintf(binary->trouble, sizeof(binary->trouble),
 			 "its build id is no longer %.40s", file->build_id);
 	}
@@ -104,8 +103,8 @@ struct error *recorded_begin(struct binaries *binaries, const struct recorded_fi
 		return error_nomem();
 	TRY(judge(binaries, binary, file)); /* an earlier beginning may be under way */
 	binary->state = BINARY_UNUSABLE;
-	close_fd(&binary->fd);
-	close_fd(&binary->root);
+	binary->table = (struct unwind_table){ .state = TABLE_PENDING };
+	binary_close(binary);
 	snprintf(binary->trouble, sizeof(binary->trouble),
 		 *file->build_id ?
 			 "the binary itself is not here, nor in perf's cache" :

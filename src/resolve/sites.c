@@ -155,17 +155,17 @@ static struct error *on_named(const struct job *job, struct job_result *result)
 
 static struct error *ask_for_names(struct naming *naming, bool symbols_only)
 {
+	bool downloads = naming->binaries->options->debuginfod && !symbols_only;
 	struct binary *binary = naming->binary;
 	struct job job = {
 		.request = { .kind = JOB_NAME,
 			     .symbols_only = symbols_only,
 			     .owner = binary->owner,
-			     .time_limit = naming->binaries->options->debuginfod ?
-						   DOWNLOAD_TIME_LIMIT :
-						   NAME_TIME_LIMIT,
+			     .time_limit = downloads ? DOWNLOAD_TIME_LIMIT : NAME_TIME_LIMIT,
 			     .mapped = { .id = binary->id, .in_root = binary->in_root } },
 		.binary = take_fd(&binary->fd),
 		.root = take_fd(&binary->root),
+		.hurried_by = downloads ? HURRY_DOWNLOADS : 0,
 		.done = on_named,
 		.context = naming,
 	};
@@ -208,7 +208,7 @@ static struct error *resolve_run(struct naming *naming, const struct kernel_sour
 						"[unknown]");
 		return NULL;
 	}
-	TRY(binaries_use(naming->binaries, binary));
+	binaries_use(naming->binaries, binary);
 	if (*binary->trouble)
 		binaries_complain(naming->binaries, binary,
 				  binary->state == BINARY_LOADED ?
@@ -247,7 +247,7 @@ struct error *sites_begin(struct sites *sites, const struct dict *frames, struct
 	for (uint32_t id = 0; id < dict_count(frames); id++) {
 		const struct frame *frame = dict_key(frames, id);
 
-		if (!file_is_interpreted(frame->file) && frame->file != FILE_RUN_END &&
+		if (!file_is_interpreted(frame->file) && !file_is_marker(frame->file) &&
 		    !vec_push(&sites->all, (struct site){ *frame, &locations[id] }))
 			return error_nomem();
 	}

@@ -6,6 +6,17 @@
 
 static const struct runtime *const runtimes[RUNTIME_KINDS] = { RUNTIMES(RUNTIME_ROW) };
 
+const char *const lack_texts[LACK_COUNT] = {
+	[LACKS_JVM_FRAME_POINTER] = "is a JVM whose stacks end at its compiled code; start it with "
+				    "-XX:+PreserveFramePointer",
+	[LACKS_JVM_MAP] = "is a JVM, which names its compiled code only when asked; record with "
+			  "--jvm-attach",
+	[LACKS_NODE_MAP] = "is Node and does not name its code; start it with "
+			   "--perf-basic-prof-only-functions",
+	[LACKS_NODE_FRAMES] = "is Node and hides the functions that it interprets; start it with "
+			      "--interpreted-frames-native-stack",
+};
+
 const struct runtime *runtime_of(uint32_t kind)
 {
 	return kind < RUNTIME_KINDS ? runtimes[kind] : NULL;

@@ -17,10 +17,55 @@ struct runtime_binary {
 		      struct file_range parts[2]);
 };
 
+/* What a process was not started with. */
+enum lack {
+	LACKS_JVM_FRAME_POINTER,
+	LACKS_JVM_MAP,
+	LACKS_NODE_MAP,
+	LACKS_NODE_FRAMES,
+	LACK_COUNT,
+};
+
+/* Each goes after "PID N": what the lack costs and, after a semicolon, the flag that mends it. */
+extern const char *const lack_texts[LACK_COUNT];
+
+/* What the readings of a process have found. The sandbox writes it, so its flags are no bools. */
+struct process_state {
+	struct runtime_info runtime; /* of the first of its binaries whose runtime names code */
+	uint64_t base;		     /* what the loader has added to that binary's addresses */
+	uint64_t own[8];	     /* a struct of the runtime's own */
+	uint8_t recognised, attached, alive;
+	uint8_t lacks[LACK_COUNT];
+	uint8_t read_often;  /* only the readings tell when its code was replaced */
+	uint8_t read_always; /* it may tell of a replacement after its last sample */
+	/* Of the last reading's entries: they may repeat earlier ones, were too many, or were bad.
+	 */
+	uint8_t repeats, too_large;
+	uint64_t malformed;
+};
+
+/* One reading of a process that runs generated code. */
+struct reading {
+	struct process_record who; /* without a PID it is a recording's, and may be long gone */
+	uint64_t boot_offset;	   /* by which our boot clock is ahead of the host's */
+	uint64_t first_seen;
+	bool sampled, may_signal; /* since the last reading; as --jvm-attach allows */
+	struct process_state state;
+	/* The broker adds these. */
+	bool pid_reused;
+	int pidfd;     /* or -1 */
+	int root;      /* the process's, with O_PATH, or -1 */
+	int file;      /* kept from one reading to the next, or -1 */
+	char why[120]; /* a complaint, or "" */
+};
+
+/* All but recognise() may be NULL. */
 struct runtime {
 	const char *name, *versions; /* for the warning that a version is not walkable */
-	/* Runs in the parser. Fills in what is not common to all runtimes. */
+	/* In the sandbox, for each binary. Fills in what is not common to all runtimes. */
 	bool (*recognise)(const struct runtime_binary *binary, struct runtime_info *info);
+
+	/* An interpreter, whose walker collects frames and sends their functions, has these. */
 	/* The line of the instruction at @offset, or 0. The arguments are a function_record's. */
 	uint32_t (*line)(uint32_t format, struct cursor lines, uint32_t first_line,
 			 uint64_t offset);
@@ -28,6 +73,19 @@ struct runtime {
 	bool (*is_plumbing)(const char *function);
 	/* The same for an interpreted function. */
 	bool (*is_shim)(const char *function, const char *file);
+
+	/* One that generates code has these. Each reading of a process calls them in turn. */
+	/* With privileges: sets the reading's file, with O_PATH. Without this it is the memory. */
+	void (*open)(struct reading *reading);
+	/*
+	 * In the sandbox, until it is true: completes the state's runtime from the live process.
+	 * From then on the walker steps the generated code of that process and of its forks.
+	 */
+	bool (*attach)(struct reading *reading, int file);
+	/* In the sandbox: adds code_map.h's entries, for the walker's code_records in @wanted.
+	 */
+	bool (*name_code)(struct reading *reading, int file, struct cursor wanted,
+			  struct buffer *entries);
 };
 
 #define RUNTIME_DECLARATION(NAME, name) extern const struct runtime name##_runtime;

@@ -7,7 +7,7 @@
 #define NO_POINTER 1
 
 struct attempt {
-	const struct tables *tables;
+	const struct binaries *binaries;
 	const struct deferred_record *record;
 	const uint64_t *words;
 	size_t word_count;
@@ -40,7 +40,7 @@ static enum stop find_mapping(struct replay *replay, __u64 address, struct mappi
 			continue;
 		*mapping = record->mappings[i];
 		if (mapping->table.state == TABLE_PENDING)
-			mapping->table = tables_find(attempt->tables, mapping->file);
+			mapping->table = binaries_table(attempt->binaries, mapping->file);
 		return WALK_ON;
 	}
 	return record->partial ? STOP_UNREADABLE : STOP_BAD_FRAME;
@@ -48,7 +48,7 @@ static enum stop find_mapping(struct replay *replay, __u64 address, struct mappi
 
 static const union pool_cell *find_cell(struct replay *replay, __u32 cell)
 {
-	return tables_cell(((const struct attempt *)replay->context)->tables, cell);
+	return tables_cell(&((const struct attempt *)replay->context)->binaries->tables, cell);
 }
 
 /* Counts the sample and gives 0, or gives the file that it must still wait for. */
@@ -56,7 +56,8 @@ static uint64_t try_walk(struct deferred *deferred, const struct waiting_walk *w
 {
 	const struct buffer *whole = &walk->record;
 	const struct deferred_record *record = (const void *)whole->at;
-	struct attempt attempt = { deferred->tables, record, (const void *)(whole->at + HEAD_SIZE),
+	struct attempt attempt = { deferred->binaries, record,
+				   (const void *)(whole->at + HEAD_SIZE),
 				   (whole->len - HEAD_SIZE) / sizeof(uint64_t) };
 	struct replay *replay = &deferred->replay;
 	struct stack *stack = &replay->walk.stack;
@@ -69,7 +70,7 @@ static uint64_t try_walk(struct deferred *deferred, const struct waiting_walk *w
 	replay->context = &attempt;
 	replay->walk.regs = record->regs;
 	stack->depth = 0;
-	stack->id = deferred->tables->program->seed;
+	stack->id = deferred->binaries->tables.program->seed;
 	for (uint32_t i = 0; i < MIN(record->kernel_depth, MAX_KERNEL_FRAMES); i++)
 		stack_push(stack, FILE_KERNEL, record->kernel[i] - (i > 0));
 	stop = replay_walk(replay);
@@ -85,10 +86,10 @@ static uint64_t try_walk(struct deferred *deferred, const struct waiting_walk *w
 		memcpy(&deferred->found, walk->interpreted.at, walk->interpreted.len);
 		stop = replay_place(replay, &deferred->found, stop);
 	}
-	key.stop = stop;
 	if (key.waiting) {
 		raw_profile_add_deferred(walk->raw, key.stack, stack, stop);
 	} else {
+		key.stop = stop;
 		raw_profile_add_walk(walk->raw, stack, &key);
 		raw_profile_add_count(walk->raw, &key, walk->amount);
 	}
@@ -174,14 +175,18 @@ struct error *deferred_add(struct deferred *deferred, struct cursor record, stru
 	return NULL;
 }
 
-static void revisit(struct deferred *deferred, uint64_t file, uint64_t expired_before)
+void deferred_resume(struct deferred *deferred, uint64_t expired_before)
 {
 	size_t kept = 0;
 
+	if (!expired_before && deferred->loads == deferred->binaries->loads)
+		return;
+	deferred->loads = deferred->binaries->loads;
 	vec_each(walk, &deferred->waiting) {
 		bool expired = walk->since < expired_before;
 
-		if (expired || walk->file == file)
+		if (expired ||
+		    binaries_table(deferred->binaries, walk->file).state != TABLE_PENDING)
 			walk->file = try_walk(deferred, walk, !expired);
 		if (walk->file) {
 			deferred->waiting.at[kept++] = *walk;
@@ -191,16 +196,6 @@ static void revisit(struct deferred *deferred, uint64_t file, uint64_t expired_b
 		}
 	}
 	deferred->waiting.len = kept;
-}
-
-void deferred_resume(struct deferred *deferred, uint64_t file)
-{
-	revisit(deferred, file, 0);
-}
-
-void deferred_expire(struct deferred *deferred, uint64_t time)
-{
-	revisit(deferred, FILE_NONE, time);
 }
 
 /* They are kept in order of arrival. */

@@ -3,7 +3,6 @@
 
 #include "abi/abi.h"
 #include "resolve/raw_profile.h"
-#include "sampler/tables.h"
 #include "unwind/replay.h"
 
 struct waiting_walk {
@@ -15,7 +14,8 @@ struct waiting_walk {
 };
 
 struct deferred {
-	const struct tables *tables;
+	const struct binaries *binaries;
+	uint64_t loads; /* theirs, at the last look */
 	VEC(struct waiting_walk) waiting;
 	VEC(struct waiting_walk) parts; /* for each CPU, the one that is being put together */
 	size_t bytes, max_bytes;
@@ -29,9 +29,7 @@ struct error *deferred_add(struct deferred *deferred, struct cursor record, stru
 			   struct amount amount);
 /* Keeps the interpreted frames of the walk that the same CPU will send next. */
 struct error *deferred_add_interpreted(struct deferred *deferred, struct cursor record);
-/* Goes on with the walks that wait for @file. */
-void deferred_resume(struct deferred *deferred, uint64_t file);
-/* Counts the walks that have waited since before @time as truncated. */
-void deferred_expire(struct deferred *deferred, uint64_t time);
+/* Goes on with the walks whose table has come. Those from before @expired_before wait no more. */
+void deferred_resume(struct deferred *deferred, uint64_t expired_before);
 bool deferred_waits_for(const struct deferred *deferred, const struct raw_profile *raw);
 void deferred_free(struct deferred *deferred);

@@ -29,61 +29,72 @@ static struct amount take_deferred(struct sampler *sampler, struct cursor record
 		       (struct amount){ 0 };
 }
 
-/* During a change of interval, a stack, a function or a cgroup may be meant for either. */
+/* The first sight of a stack, a function or a cgroup. */
+static void add_first_sight(struct raw_profile *raw, uint32_t type, struct cursor record)
+{
+	struct cursor body = cursor_at(&record, offsetof(struct stack, id));
+	uint64_t id = cursor_u64(&body);
+
+	if (type == RECORD_STACK)
+		raw_profile_add_stack(raw, id, body);
+	else if (type == RECORD_FUNCTION)
+		raw_profile_add_function(raw, record);
+	else
+		notice_cgroup(raw, record);
+}
+
 static struct error *on_record(void *context, struct cursor record, int fd, int root)
 {
 	struct sampler *sampler = context;
 	struct raw_profile *raw = &sampler->current->raw;
-	struct cursor body = record;
-	uint32_t type = cursor_u32(&body);
-	struct sample_key key;
-	uint64_t id;
+	union {
+		uint32_t type;
+		struct process_record process;
+		struct code_record code;
+		struct sample_record sample;
+	} told = { 0 };
 
-	cursor_u32(&body);
-	switch (type) {
+	memcpy(&told, record.data, MIN(record.size, sizeof(told)));
+	switch (told.type) {
 	case RECORD_FILE:
-		return notice_file(&sampler->binaries, record, fd, root);
+		return notice_file(sampler->binaries, record, fd, root);
 	case RECORD_DEFERRED:
 		return deferred_add(&sampler->deferred, record, raw,
 				    take_deferred(sampler, record));
 	case RECORD_INTERPRETED:
 		return deferred_add_interpreted(&sampler->deferred, record);
-	case RECORD_JIT:
-		return notice_jit(&sampler->jits, record, root);
+	case RECORD_PROCESS:
+		/* One outside our PID namespace cannot be found, and comes without a root. */
+		return told.process.pid ? processes_watch(sampler->processes, &told.process, root) :
+					  NULL;
+	case RECORD_CODE:
+		return processes_want(sampler->processes, told.code);
 	case RECORD_WAIT_BEGUN:
 	case RECORD_WAIT_ENDED:
 		return waits_note(&sampler->waits, record, raw);
-	case RECORD_FUNCTION:
-		raw_profile_add_function(raw, record);
-		if (sampler->next)
-			raw_profile_add_function(&sampler->next->raw, record);
-		return NULL;
-	case RECORD_CGROUP:
-		notice_cgroup(raw, record);
-		if (sampler->next)
-			notice_cgroup(&sampler->next->raw, record);
-		return NULL;
 	case RECORD_STACK:
-		id = cursor_u64(&body);
-		raw_profile_add_stack(raw, id, body);
-		if (sampler->next)
-			raw_profile_add_stack(&sampler->next->raw, id, body);
+	case RECORD_FUNCTION:
+	case RECORD_CGROUP:
+		/* During a cut it may be meant for either interval. */
+		for (struct interval *each = sampler->current; each; each = each->next)
+			add_first_sight(&each->raw, told.type, record);
 		return NULL;
 	case RECORD_SAMPLE:
-		cursor_read(&body, &key, sizeof(key));
 		raw_profile_add_count(
-			raw, &key, take_samples(sampler, (struct count){ 1, cursor_u64(&body) }));
+			raw, &told.sample.key,
+			take_samples(sampler, (struct count){ 1, told.sample.weight }));
 		sampler->overflowed = true;
 		return NULL;
 	default:
 		return error_new(
 			"the BPF program sent a record of unknown type %u; please report this",
-			type);
+			told.type);
 	}
 }
 
 struct error *drain_ring(struct sampler *sampler)
 {
+	deferred_resume(&sampler->deferred, 0);
 	return intake_collect(sampler->intake, on_record, sampler);
 }
 
@@ -118,7 +129,7 @@ struct error *drain_switch(struct sampler *sampler, uint32_t step)
 	uint32_t before = *sampler->program.epoch;
 
 	__atomic_store_n(sampler->program.epoch, (before ^ EPOCH_MAP) + step, __ATOMIC_SEQ_CST);
-	go_on_after(sampler, tables_wait_for_programs(&sampler->tables));
+	go_on_after(sampler, tables_wait_for_programs(&sampler->binaries->tables));
 	sampler->last_drain = now_ns();
 	sampler->overflowed = false;
 	return drain_counts(sampler, before);
@@ -141,7 +152,6 @@ struct error *drain_counters(struct sampler *sampler)
 	stats->waits = now->waits;
 	stats->waits_walked = now->walked;
 	stats->waits_untracked = now->untracked;
-	memcpy(stats->lacking, sampler->jits.lacking, sizeof(stats->lacking));
 	sampler->stats.idle = sampler->counters.idle;
 	sampler->stats.other_tasks = sampler->counters.ticks - sampler->counters.samples -
 				     sampler->counters.idle - sampler->counters.foreign;

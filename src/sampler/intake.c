@@ -52,8 +52,8 @@ static int on_record(void *context, void *data, size_t size)
 	if (size >= offsetof(struct notice, names) && notice->type == RECORD_FILE)
 		wanted =
 			(struct wanted){ wanted.envelope, notice->tid, notice->start, notice->end };
-	if (size >= sizeof(struct jit_record) && notice->type == RECORD_JIT)
-		wanted.tid = ((const struct jit_record *)data)->tid;
+	if (size >= sizeof(struct process_record) && notice->type == RECORD_PROCESS)
+		wanted.tid = ((const struct process_record *)data)->tid;
 	if (!vec_reserve(&intake->queue, sizeof(envelope) + size + 8) ||
 	    (wanted.tid && !vec_push(&intake->wanted, wanted))) {
 		intake->queue.failed = true;

@@ -1,6 +1,10 @@
-/* An interval's beginning and end. cut.c has it named. */
-#include "profile/events.h"
+/* The start of a run, its cuts and its end. */
 #include "sampler/state.h"
+
+#define MAX_WAIT_AT_CUT (5 * SECOND) /* for the tables of the interval's last samples */
+#define SHORTEST_EARLY_INTERVAL SECOND
+/* Crowding that an early dump cannot cure must not bring one every second. */
+#define SHORTEST_CROWDED_INTERVAL (10 * SECOND)
 
 struct error *interval_look_at_kernel(const struct sampler *sampler, struct interval *interval)
 {
@@ -9,85 +13,153 @@ struct error *interval_look_at_kernel(const struct sampler *sampler, struct inte
 		       error_nomem();
 }
 
-struct error *interval_begin(struct sampler *sampler, struct interval *interval)
+struct error *interval_begin(const struct sampler *sampler, struct interval **begun)
 {
-	*interval = (struct interval){ 0 };
+	struct interval *interval = *begun = calloc(1, sizeof(*interval));
+
+	if (!interval)
+		return error_nomem();
 	raw_profile_init(&interval->raw);
 	interval->raw.marks_waits = sampler->settings->wall;
 	return interval_look_at_kernel(sampler, interval);
 }
 
-void interval_free(struct interval *interval)
+void interval_pop(struct interval **first)
 {
+	struct interval *interval = *first;
+
+	*first = interval->next;
 	raw_profile_free(&interval->raw);
 	kernel_watch_free(&interval->watch);
+	vec_free(&interval->carried);
+	free(interval);
 }
 
-void interval_start_clocks(const struct sampler *sampler, struct interval *interval)
+static void start_clocks(const struct sampler *sampler, struct interval *interval)
 {
 	interval->start_wall = clock_ns(CLOCK_REALTIME);
 	interval->started = now_ns();
+	interval->frequency = sampler->settings->event.frequency;
 	interval->period = sampler->settings->event.period;
 	interval->sample_value =
 		measures_waits(sampler->settings) ? MAX((interval->period + 500) / 1000, 1) : 1;
 }
 
-static void describe_event(const struct event *event, const struct interval *interval,
-			   struct profile *profile)
+struct error *sampler_start(struct sampler *sampler)
 {
-	char type[sizeof(event->name)];
-
-	event_type_name(event->name, type, sizeof(type));
-	/* Where the kernel adapts the period, samples are all that is known. */
-	profile_set_unit(profile, type,
-			 event_is_clock(event) ? "nanoseconds" :
-			 event->period	       ? "count" :
-						 "samples");
-	profile->period = MAX(interval->period, 1);
+	start_clocks(sampler, sampler->current);
+	sampler->started = sampler->last_tick = sampler->last_look = sampler->last_drain =
+		sampler->current->started;
+	if (measures_waits(sampler->settings))
+		TRY(off_cpu_start(sampler));
+	return events_switch(&sampler->events, true);
 }
 
-void interval_describe(const struct sampler_settings *settings, const struct interval *interval,
-		       struct profile *profile)
+bool sampler_needs_cut(const struct sampler *sampler)
 {
-	if (measures_waits(settings)) {
-		profile_set_unit(profile, settings->wall ? "wall" : "off_cpu", "microseconds");
-		profile->period = 1;
-		profile->unsampled = true;
-	} else {
-		describe_event(&settings->event, interval, profile);
-	}
-	profile->start_ns = interval->start_wall;
-	profile->duration_ns = interval->duration;
+	uint64_t limit = sampler->settings->max_memory, age = now_ns() - sampler->current->started;
+
+	return limit && age >= SHORTEST_EARLY_INTERVAL &&
+	       (raw_profile_bytes(&sampler->current->raw) > limit / SHARE_RAW_PROFILE ||
+		(binaries_are_crowded(sampler->binaries) && age >= SHORTEST_CROWDED_INTERVAL));
 }
 
-void interval_take_losses(struct sampler *sampler)
+static struct error *close_current(struct sampler *sampler)
 {
-	uint64_t lost = sampler->stats.lost[LOSS_RING_FULL];
+	struct interval *interval = sampler->current;
 
-	sampler->current->lost = lost - sampler->lost_before;
-	sampler->lost_before = lost;
+	go_on_after(sampler, drain_counters(sampler));
+	go_on_after(sampler, interval_look_at_kernel(sampler, interval));
+	interval->lost = sampler->stats.lost[LOSS_RING_FULL] - sampler->lost_before;
+	interval->closed = now_ns();
+	sampler->lost_before += interval->lost;
+	sampler->current = interval->next;
+	return take(&sampler->trouble);
 }
 
 /* A sample belongs to the interval whose epoch it began in, so none falls between or into both. */
-void interval_change_over(struct sampler *sampler, uint64_t frequency)
+struct error *sampler_cut(struct sampler *sampler, uint64_t frequency)
 {
-	struct interval *next = &sampler->intervals[sampler->current == sampler->intervals];
+	struct interval *ended = sampler->current;
 
 	go_on_after(sampler, drain_ring(sampler));
-	go_on_after(sampler, interval_begin(sampler, next));
-	sampler->next = next;
+	go_on_after(sampler, interval_begin(sampler, &ended->next));
+	if (!ended->next)
+		return take(&sampler->trouble);
 	if (frequency && frequency != sampler->settings->event.frequency) {
 		go_on_after(sampler, events_set_frequency(&sampler->events, frequency));
 		if (measures_waits(sampler->settings))
 			off_cpu_pace(sampler);
 	}
-	interval_start_clocks(sampler, next);
-	sampler->current->duration = next->started - sampler->current->started;
+	start_clocks(sampler, ended->next);
+	ended->duration = ended->next->started - ended->started;
 	go_on_after(sampler, drain_switch(sampler, EPOCH_INTERVAL));
 	go_on_after(sampler, drain_ring(sampler));
-	go_on_after(sampler, waits_cut(&sampler->waits, next->started - sampler->clock_offset,
-				       &sampler->current->raw));
+	go_on_after(sampler,
+		    waits_cut(&sampler->waits, ended->next->started - sampler->clock_offset,
+			      &ended->raw, &ended->carried));
+	return close_current(sampler);
+}
+
+struct error *sampler_stop(struct sampler *sampler)
+{
+	uint64_t now;
+
+	go_on_after(sampler, events_switch(&sampler->events, false));
+	now = now_ns();
+	if (measures_waits(sampler->settings))
+		off_cpu_stop(sampler, now);
+	sampler->stats.duration_ns = now - sampler->started;
+	sampler->current->duration = now - sampler->current->started;
 	go_on_after(sampler, drain_counters(sampler));
-	interval_take_losses(sampler);
-	sampler->current = take(&sampler->next);
+	sampler->stats.skipped_estimate =
+		sampler->events.expected - MIN(sampler->events.expected, sampler->counters.ticks);
+	return take(&sampler->trouble);
+}
+
+struct error *sampler_finish(struct sampler *sampler)
+{
+	struct jobs *jobs = &sampler->binaries->jobs;
+	struct error *error;
+
+	if (measures_waits(sampler->settings))
+		off_cpu_finish(sampler);
+	go_on_after(sampler, drain_ring(sampler));
+	if (sampler->failed) /* perhaps in a drain of the other map */
+		go_on_after(sampler, drain_counts(sampler, *sampler->program.epoch ^ EPOCH_MAP));
+	go_on_after(sampler, drain_counts(sampler, *sampler->program.epoch));
+	jobs->hurry |= HURRY_LOADS;
+	go_on_after(sampler, jobs_finish(jobs, UINT64_MAX));
+	deferred_resume(&sampler->deferred, UINT64_MAX);
+	error = close_current(sampler);
+	/* Only now do the kernel's counters stand still. */
+	if (measures_waits(sampler->settings))
+		sampler->stats.samples += drain_missing(sampler);
+	return error;
+}
+
+struct interval *sampler_take(struct sampler *sampler)
+{
+	struct interval *ended = sampler->oldest;
+
+	if (ended == sampler->current || (deferred_waits_for(&sampler->deferred, &ended->raw) &&
+					  now_ns() < ended->closed + MAX_WAIT_AT_CUT))
+		return NULL;
+	deferred_resume(&sampler->deferred, ended->closed);
+	sampler->stats.finished_in_userspace = sampler->deferred.finished;
+	sampler->oldest = take(&ended->next);
+	for (size_t i = 0; sampler->oldest && i < ended->carried.len; i++)
+		raw_profile_carry(&sampler->oldest->raw, &ended->raw, &ended->carried.at[i]);
+	return ended;
+}
+
+size_t sampler_backlog(const struct sampler *sampler, uint64_t *bytes)
+{
+	size_t count = 0;
+
+	*bytes = 0;
+	for (const struct interval *each = sampler->oldest; each != sampler->current;
+	     each = each->next, count++)
+		*bytes += raw_profile_bytes(&each->raw);
+	return count;
 }

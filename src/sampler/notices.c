@@ -33,7 +33,7 @@ struct error *notice_file(struct binaries *binaries, struct cursor record, int f
 	struct notice notice;
 
 	read_notice(record, &notice, &mapped);
-	mapped.id = notice.id;
+	mapped.id = notice.file;
 	mapped.pids[0] = notice.tid;
 	mapped.pids[1] = notice.parent;
 	mapped.pids[2] = notice.init;
@@ -46,24 +46,5 @@ void notice_cgroup(struct raw_profile *raw, struct cursor record)
 	struct notice notice;
 
 	read_notice(record, &notice, &mapped);
-	raw_profile_add_cgroup(raw, notice.id, *mapped.path ? mapped.path : "/");
-}
-
-struct error *notice_jit(struct jits *jits, struct cursor record, int root)
-{
-	struct jit_record told;
-
-	cursor_read(&record, &told, sizeof(told));
-	/* One outside our PID namespace cannot be found. */
-	if (!told.pid) {
-		close_fd(&root);
-		return NULL;
-	}
-	return jits_watch(jits, told.id,
-			  &(struct jit_request){ .pid = told.pid,
-						 .own_pid = told.own_pid,
-						 .user = told.user,
-						 .group = told.group,
-						 .started = told.started },
-			  root);
+	raw_profile_add_cgroup(raw, notice.cgroup, *mapped.path ? mapped.path : "/");
 }

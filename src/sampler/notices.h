@@ -6,4 +6,3 @@
 /* Takes @fd and @root. */
 struct error *notice_file(struct binaries *binaries, struct cursor record, int fd, int root);
 void notice_cgroup(struct raw_profile *raw, struct cursor record);
-struct error *notice_jit(struct jits *jits, struct cursor record, int root);

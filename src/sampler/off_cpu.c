@@ -19,8 +19,7 @@ struct error *off_cpu_open(struct sampler *sampler, const struct program_setting
 	sampler->full_frequency = sampler->settings->event.frequency;
 	error = program_load_sleepers(&sampler->program, loaded);
 	if (error) {
-		warn_with(sampler->settings->warn, "%s", error->message);
-		error_free(error);
+		warn_of(sampler->settings->warn, error);
 		return NULL;
 	}
 	vec_each(target, &sampler->targets.all) {
@@ -102,8 +101,8 @@ static struct error *scan_last(struct sampler *sampler)
 	while (scanner->pid && (scanner->busy || scanner->wanted) && scanner->finished < last &&
 	       now_ns() < deadline) {
 		TRY(drain_ring(sampler));
-		TRY(jobs_finish(&sampler->binaries.jobs, deadline));
-		TRY(jobs_step(&sampler->binaries.jobs, &(int){ intake_ready(sampler->intake) }, 1,
+		TRY(jobs_finish(&sampler->binaries->jobs, deadline));
+		TRY(jobs_step(&sampler->binaries->jobs, &(int){ intake_ready(sampler->intake) }, 1,
 			      now_ns() + SCAN_POLL));
 		scanner->not_before = 0;
 		scanner_poll(scanner, now_ns(), sampler->settings->warn);
@@ -116,10 +115,10 @@ void off_cpu_finish(struct sampler *sampler)
 {
 	go_on_after(sampler, scan_last(sampler));
 	go_on_after(sampler, program_watch_switches(&sampler->program, false));
-	go_on_after(sampler, tables_wait_for_programs(&sampler->tables));
+	go_on_after(sampler, tables_wait_for_programs(&sampler->binaries->tables));
 	go_on_after(sampler, drain_ring(sampler));
 	go_on_after(sampler, drain_counters(sampler));
 	go_on_after(sampler, drop_lost_waits(sampler));
-	go_on_after(sampler,
-		    waits_cut(&sampler->waits, sampler->waits.until, &sampler->current->raw));
+	go_on_after(sampler, waits_cut(&sampler->waits, sampler->waits.until,
+				       &sampler->current->raw, &sampler->current->carried));
 }

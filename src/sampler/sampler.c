@@ -40,41 +40,14 @@ const char *const stop_names[STOP_COUNT] = {
 	[STOP_NOT_WALKED] = "not_walked",
 };
 
-static struct error *on_table(void *context, uint64_t id, enum table_state state,
-			      struct cursor table)
-{
-	struct sampler *sampler = context;
-	struct binary *binary = binaries_find(&sampler->binaries, id);
-	bool fitted = true;
-
-	go_on_after(sampler,
-		    tables_install(&sampler->tables, id, state, table, &binary->runtime, &fitted));
-	binary->lacks_table = fitted ? 0 : table.size;
-	deferred_resume(&sampler->deferred, id);
-	return NULL;
-}
-
-static void on_missed(void *context, uint64_t id)
-{
-	program_forget(&((struct sampler *)context)->program, id);
-}
-
-static struct error *on_revived(void *context, uint64_t id)
-{
-	struct sampler *sampler = context;
-
-	go_on_after(sampler, tables_publish(&sampler->tables, id, true));
-	return NULL;
-}
-
 static struct error *drain(struct sampler *sampler)
 {
 	TRY(drain_switch(sampler, 0));
-	raw_profile_merge_slots(&sampler->current->raw, &sampler->jits, now_ns());
+	raw_profile_merge_slots(&sampler->current->raw, sampler->processes);
 	return interval_look_at_kernel(sampler, sampler->current);
 }
 
-static struct error *look_around(struct sampler *sampler, uint64_t now)
+static void look_around(struct sampler *sampler, uint64_t now)
 {
 	const struct sampler_settings *settings = sampler->settings;
 
@@ -82,9 +55,10 @@ static struct error *look_around(struct sampler *sampler, uint64_t now)
 	if (!settings->off_cpu)
 		events_refresh(&sampler->events, settings->warn);
 	sampler->stats.cpus = MAX(sampler->stats.cpus, sampler->events.all.len);
-	if (settings->heartbeat)
-		settings->heartbeat(settings->context);
-	return settings->forget_after ? evict_descriptors(sampler, now - MIN(now, MAX_HOLD)) : NULL;
+	if (settings->forget_after) {
+		binaries_release(sampler->binaries, now - MIN(now, MAX_HOLD));
+		processes_release(sampler->processes, now - MIN(now, MAX_HOLD));
+	}
 }
 
 static uint64_t count_budgets(const struct sampler *sampler)
@@ -107,12 +81,12 @@ static struct error *tick(struct sampler *sampler, uint64_t now)
 	refill_copy_budget(sampler, now - sampler->last_tick);
 	sampler->last_tick = now;
 	sampler->stats.duration_ns = now - sampler->started;
-	deferred_expire(&sampler->deferred, now - MIN(now, MAX_WAIT_FOR_TABLE));
+	deferred_resume(&sampler->deferred, now - MIN(now, MAX_WAIT_FOR_TABLE));
 	TRY(targets_refresh(&sampler->targets, &sampler->program));
 	sampler->targets_ended = !targets_remain(&sampler->targets);
 	if (now - sampler->last_look >= SECOND)
-		TRY(look_around(sampler, now));
-	TRY(jits_poll(&sampler->jits, now));
+		look_around(sampler, now);
+	TRY(processes_poll(sampler->processes, now));
 	TRY(drain_counters(sampler));
 	starvation_watch(sampler, now);
 	return measures_waits(sampler->settings) ? off_cpu_tick(sampler) : NULL;
@@ -132,7 +106,7 @@ static uint64_t longest_sleep(const struct sampler *sampler)
 	uint64_t rate = settings->event.frequency * sampler->stats.cpus;
 
 	return settings->forget_after && rate && rate < sampler->program.counts_capacity / 4 &&
-			       !measures_waits(settings) && !dict_count(&sampler->jits.processes) ?
+			       !measures_waits(settings) && !dict_count(&sampler->processes->all) ?
 		       SECOND :
 		       TICK;
 }
@@ -142,7 +116,7 @@ static struct error *step(struct sampler *sampler, int fd, uint64_t deadline)
 	const int fds[] = { intake_ready(sampler->intake), fd };
 	uint64_t now;
 
-	TRY(jobs_step(&sampler->binaries.jobs, fds, COUNT_OF(fds),
+	TRY(jobs_step(&sampler->binaries->jobs, fds, COUNT_OF(fds),
 		      MIN(deadline, sampler->last_tick + longest_sleep(sampler))));
 	TRY(drain_ring(sampler));
 	now = now_ns();
@@ -152,27 +126,20 @@ static struct error *step(struct sampler *sampler, int fd, uint64_t deadline)
 	return now + TICK < deadline && drain_is_due(sampler, now) ? drain(sampler) : NULL;
 }
 
-void sampler_step(struct sampler *sampler, int fd, uint64_t deadline)
-{
-	go_on_after(sampler, step(sampler, fd, deadline));
-}
-
 struct error *sampler_run(struct sampler *sampler, int fd, uint64_t deadline)
 {
-	reserve_hold(&sampler->reserve);
 	starvation_relax(sampler, now_ns());
-	sampler_step(sampler, fd, deadline);
+	go_on_after(sampler, step(sampler, fd, deadline));
 	return take(&sampler->trouble);
 }
 
-static void warn_of(const struct sampler_settings *settings, struct error *error)
+struct error *sampler_wait(struct sampler *sampler)
 {
-	if (error)
-		warn_with(settings->warn, "%s", error->message);
-	error_free(error);
+	starvation_watch(sampler, now_ns());
+	return jobs_wait(&sampler->binaries->jobs);
 }
 
-static struct error *check_host(struct sampler *sampler)
+static struct error *open_events(struct sampler *sampler)
 {
 	struct sampler_settings *settings = sampler->settings;
 	autovec u32_vec cpus = { 0 };
@@ -192,13 +159,21 @@ static struct error *check_host(struct sampler *sampler)
 		cpus.len = 0;
 	else
 		TRY(event_settle(&settings->event, cpus.at[0], settings->warn));
-	return events_open(&sampler->events, &settings->event, &settings->cpus, &cpus);
+	TRY(events_open(&sampler->events, &settings->event, &settings->cpus, &cpus));
+	memlock_raise();
+	return events_drop_privileges(&sampler->events);
 }
 
-static uint64_t share(const struct sampler *sampler, enum memory_share part, uint64_t most)
+struct error *sampler_open(struct sampler_settings *settings, struct sampler **opened)
 {
-	return sampler->settings->max_memory ? MIN(sampler->settings->max_memory / part, most) :
-					       most;
+	struct sampler *sampler = *opened = calloc(1, sizeof(*sampler));
+
+	if (!sampler)
+		return error_nomem();
+	sampler->settings = settings;
+	sampler->stats.in_microseconds = measures_waits(settings);
+	starvation_begin(sampler);
+	return open_events(sampler);
 }
 
 static uint64_t rate_of(const struct event *event)
@@ -214,7 +189,7 @@ static struct error *load(struct sampler *sampler)
 	const struct program_settings program = {
 		.rate = (rate_of(&settings->event) + (measures_waits(settings) ? WAIT_RATE : 0)) *
 			sampler->stats.cpus,
-		.max_ring = share(sampler, SHARE_RING, 64 * MIB),
+		.max_ring = memory_share(settings, SHARE_RING, 64 * MIB),
 		.timed = settings->timed,
 		.btf = settings->btf,
 		.cgroup_targets = sampler->targets.cgroups,
@@ -232,65 +207,32 @@ static struct error *load(struct sampler *sampler)
 	TRY(targets_install(&sampler->targets, &sampler->program, settings->command));
 	TRY(events_attach(&sampler->events, sampler->program.sample));
 	*sampler->program.copy_budget = (int64_t)(count_budgets(sampler) * COPY_BURST);
-	sampler->binaries.jobs.query = sampler->program.query;
-	sampler->binaries.listener =
-		(struct binary_listener){ on_table, on_missed, on_revived, sampler };
-	sampler->binaries.max_bytes = share(sampler, SHARE_SYMBOLS, UINT64_MAX);
-	if (settings->forget_after)
-		sampler->binaries.names.max_bytes = share(sampler, SHARE_NAMES, 8 * MIB);
-	sampler->jits.max_bytes = share(sampler, SHARE_JIT_MAPS, sampler->jits.max_bytes);
-	sampler->jits.attach = settings->jvm_attach;
-	if (program.waits)
-		TRY(off_cpu_open(sampler, &program));
-	sampler->deferred.max_bytes = share(sampler, SHARE_BACKLOG, 64 * MIB);
-	return tables_init(&sampler->tables, &sampler->program,
-			   share(sampler, SHARE_TABLES, UINT64_MAX), settings->warn);
+	return program.waits ? off_cpu_open(sampler, &program) : NULL;
 }
 
-static struct error *prepare(struct sampler *sampler)
+struct error *sampler_load(struct sampler *sampler, struct binaries *binaries,
+			   struct processes *processes)
 {
 	const struct sampler_settings *settings = sampler->settings;
+	uint64_t backlog = memory_share(settings, SHARE_BACKLOG, 64 * MIB);
 
-	starvation_begin(sampler);
-	TRY(check_host(sampler));
-	memlock_raise();
-	TRY(events_drop_privileges(&sampler->events));
-	TRY(binaries_init(&sampler->binaries, &settings->naming, settings->warn));
+	sampler->deferred.binaries = sampler->binaries = binaries;
+	sampler->deferred.max_bytes = backlog;
+	sampler->processes = processes;
+	sampler->stats.lacking = processes->lacking;
+	sampler->clock_offset = processes->clocks.monotonic;
 	TRY(load(sampler));
-	TRY(intake_start(&sampler->intake, sampler->program.ring,
-			 share(sampler, SHARE_BACKLOG, 64 * MIB)));
-	TRY(interval_begin(sampler, sampler->current));
-	sampler->relocs = query_relocs(sampler->program.query);
-	if (settings->naming.kallsyms)
-		TRY(system_map_open(settings->naming.kallsyms, &sampler->relocs, true,
-				    &sampler->system_map));
-	else if (settings->kernel_frames)
-		warn_of(settings, probe_kernel_symbols());
+	processes->runtimes = sampler->program.runtimes;
+	TRY(binaries_connect(binaries, &sampler->program,
+			     memory_share(settings, SHARE_TABLES, UINT64_MAX)));
+	TRY(intake_start(&sampler->intake, sampler->program.ring, backlog));
+	TRY(interval_begin(sampler, &sampler->oldest));
+	sampler->current = sampler->oldest;
 	if (!settings->user_frames)
 		return NULL;
-	warn_of(settings, probe_file_access());
-	TRY(binaries_load_vdso(&sampler->binaries));
-	return preload(&sampler->binaries, &sampler->targets, settings);
-}
-
-struct error *sampler_open(struct sampler_settings *settings, struct sampler **opened)
-{
-	scoped(sampler_close) struct sampler *sampler = calloc(1, sizeof(*sampler));
-
-	if (!sampler)
-		return error_nomem();
-	sampler->settings = settings;
-	sampler->system_map = -1;
-	sampler->deferred.tables = &sampler->tables;
-	sampler->current = sampler->intervals;
-	sampler->stats.in_microseconds = measures_waits(settings);
-	jits_init(&sampler->jits, &sampler->binaries.jobs, settings->warn);
-	sampler->jits.clocks = clock_offsets_of(getpid());
-	sampler->clock_offset = sampler->jits.clocks.monotonic;
-	go_on_after(sampler, prepare(sampler));
-	TRY(take(&sampler->trouble));
-	*opened = take(&sampler);
-	return NULL;
+	warn_of(settings->warn, probe_file_access());
+	TRY(binaries_load_vdso(binaries));
+	return preload(binaries, &sampler->targets, settings);
 }
 
 struct sampler_usage sampler_usage(struct sampler *sampler)
@@ -299,13 +241,13 @@ struct sampler_usage sampler_usage(struct sampler *sampler)
 
 	return (struct sampler_usage){
 		.heap_bytes = heap.uordblks + heap.hblkhd,
-		.map_bytes = sampler->program.map_bytes + tables_bytes(&sampler->tables),
+		.map_bytes = sampler->program.map_bytes + tables_bytes(&sampler->binaries->tables),
 		.cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) +
-			  worker_cpu_ns(&sampler->binaries.jobs.worker) + sampler->scanner.cpu_ns +
+			  worker_cpu_ns(&sampler->binaries->jobs.worker) + sampler->scanner.cpu_ns +
 			  sampler->counters.nanoseconds,
-		.binaries = dict_count(&sampler->binaries.files),
-		.evicted = sampler->evicted,
-		.worker_restarts = sampler->binaries.jobs.worker.restarts,
+		.binaries = dict_count(&sampler->binaries->files),
+		.evicted = sampler->binaries->evicted,
+		.worker_restarts = sampler->binaries->jobs.worker.restarts,
 	};
 }
 
@@ -320,7 +262,7 @@ bool sampler_is_commands(const struct sampler *sampler, uint32_t pid)
 	       targets_follow(&sampler->program, pid);
 }
 
-const struct sampler_stats *sampler_stats(const struct sampler *sampler)
+struct sampler_stats *sampler_stats(struct sampler *sampler)
 {
 	return &sampler->stats;
 }
@@ -332,21 +274,15 @@ void sampler_close(struct sampler **closing)
 	if (!sampler)
 		return;
 	events_free(&sampler->events);
-	close_fd(&sampler->system_map);
-	kernel_symbols_free(&sampler->kernel_symbols);
 	intake_free(&sampler->intake);
-	binaries_free(&sampler->binaries);
 	deferred_free(&sampler->deferred);
-	jits_free(&sampler->jits);
 	scanner_stop(&sampler->scanner);
-	waits_free(&sampler->waits);
-	interval_free(&sampler->intervals[0]);
-	interval_free(&sampler->intervals[1]);
-	tables_free(&sampler->tables);
+	dict_free(&sampler->waits.open);
+	while (sampler->oldest)
+		interval_pop(&sampler->oldest);
 	program_free(&sampler->program);
 	targets_free(&sampler->targets);
 	error_free(sampler->trouble);
-	reserve_release(&sampler->reserve);
 	free(sampler);
 }
 

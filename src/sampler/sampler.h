@@ -1,12 +1,8 @@
-/* One run of the profiler: open, start, run until told otherwise, finish. A cut ends an interval on
- * the way. */
+/* Takes the kernel side's samples into one interval after another. A session drives it. */
 #pragma once
 
-#include "binary/job.h"
 #include "host/event.h"
-#include "profile/profile.h"
-#include "runtime/jit/jit_flags.h"
-#include "unwind/walk.h"
+#include "sampler/waits.h"
 
 /* With no PID, thread, cgroup, container or command, the target is the whole host. */
 struct sampler_settings {
@@ -30,10 +26,44 @@ struct sampler_settings {
 	uint64_t max_memory;   /* of the heap and the BPF maps together, or 0 */
 	uint64_t forget_after; /* a binary that has had no sample for this long; 0 for never */
 	bool timed;	       /* measure the time that the kernel side takes */
-	void (*heartbeat)(
-		void *context); /* called about once a second, during a cut too; or NULL */
-	void *context;
 };
+
+static inline bool measures_waits(const struct sampler_settings *settings)
+{
+	return settings->off_cpu || settings->wall;
+}
+
+/* The parts of the memory limit. The rest is for the fixed maps, and for making a dump. */
+enum memory_share {
+	SHARE_TABLES = 4,
+	SHARE_SYMBOLS = 4,
+	SHARE_CODE_MAPS = 8,
+	SHARE_UNNAMED = 16, /* the intervals that wait for their names */
+	SHARE_NAMES = 32,
+	SHARE_RAW_PROFILE = 32,
+	SHARE_RING = 32,
+	SHARE_BACKLOG = 32, /* each of the two: records, and walks that wait */
+};
+
+static inline uint64_t memory_share(const struct sampler_settings *settings, enum memory_share part,
+				    uint64_t most)
+{
+	return settings->max_memory ? MIN(settings->max_memory / part, most) : most;
+}
+
+struct interval {
+	struct interval *next;
+	struct raw_profile raw;
+	struct kernel_watch watch;
+	uint64_t started, start_wall, duration, frequency, period;
+	uint64_t sample_value; /* 1, or its microseconds where waits are measured too */
+	uint64_t lost;
+	uint64_t closed; /* when the last of its counts had been drained */
+	key_vec carried; /* the waits that last into the next */
+};
+
+/* Frees it, and makes @first the next. */
+void interval_pop(struct interval **first);
 
 enum loss {
 	LOSS_RING_FULL,
@@ -53,7 +83,7 @@ struct sampler_stats {
 	/* Outside the equation. */
 	uint64_t idle, other_tasks, outside_namespace, skipped_estimate;
 	uint64_t cpu_samples, waits, waits_walked, waits_untracked;
-	uint32_t lacking[LACK_COUNT]; /* the PID of a process that does, or 0 */
+	const uint32_t *lacking; /* as struct processes has it */
 	bool in_microseconds;
 	uint64_t duration_ns;
 	uint32_t cpus, drains;
@@ -71,33 +101,40 @@ extern const char *const loss_names[LOSS_COUNT], *const stop_names[STOP_COUNT];
 struct sampler;
 
 /*
- * Fails for everything that can be known before sampling. It forks, gives up capabilities and
- * raises the priority, so call it in a process of our own, while that has one thread. @settings is
- * borrowed; its event may be changed to one that works here.
+ * Opens the events. It forks, gives up capabilities and raises the priority, so call it in a
+ * process of our own, while that has one thread. @settings is borrowed; its event may be changed to
+ * one that works here. Call sampler_close() in any case.
  */
 struct error *sampler_open(struct sampler_settings *settings, struct sampler **opened);
+/* Loads the program and the first tables. What it sees goes to @binaries and @processes. */
+struct error *sampler_load(struct sampler *sampler, struct binaries *binaries,
+			   struct processes *processes);
 struct error *sampler_start(struct sampler *sampler);
 /* Works until @deadline, until @fd is readable, or for a fraction of a second. @fd may be -1. */
 struct error *sampler_run(struct sampler *sampler, int fd, uint64_t deadline);
+/* After sampler_stop(): waits until one of the worker's jobs ends. */
+struct error *sampler_wait(struct sampler *sampler);
 /* False while every PID, thread and child of theirs has ended and every cgroup is gone. */
 bool sampler_targets_remain(const struct sampler *sampler);
 /* Whether @pid is known to descend from the command, even if its parent has ended. */
 bool sampler_is_commands(const struct sampler *sampler, uint32_t pid);
-/* The counters so far; @stops only of the intervals that have ended. */
-const struct sampler_stats *sampler_stats(const struct sampler *sampler);
+/* The counters so far. Whoever names an interval adds its @stops. */
+struct sampler_stats *sampler_stats(struct sampler *sampler);
 struct sampler_usage sampler_usage(struct sampler *sampler);
 /* Whether the interval must end early for the run to stay within its memory. */
 bool sampler_needs_cut(const struct sampler *sampler);
-/*
- * Ends the interval and begins the next, at @frequency unless that is 0. Sampling goes on while the
- * frames are named and the interval's samples are added to @profile. After an error, here or
- * earlier, @profile still gets all that can be had; profile_check() tells whether it is usable.
- */
-struct error *sampler_cut(struct sampler *sampler, uint64_t frequency, struct profile *profile);
-/* Stops sampling at once. */
+
+/* The next three do all that they can, even after an error here or earlier. */
+/* Ends the interval and begins the next, at @frequency unless that is 0. */
+struct error *sampler_cut(struct sampler *sampler, uint64_t frequency);
 struct error *sampler_stop(struct sampler *sampler);
-/* After sampler_stop(): does for the last interval what sampler_cut() does. */
-struct error *sampler_finish(struct sampler *sampler, struct profile *profile);
+/* After sampler_stop(): ends the last interval. */
+struct error *sampler_finish(struct sampler *sampler);
+/* The oldest interval that has ended, once it has all its samples; else NULL. The caller pops it.
+ */
+struct interval *sampler_take(struct sampler *sampler);
+/* How many have ended and have not been taken, and their @bytes. */
+size_t sampler_backlog(const struct sampler *sampler, uint64_t *bytes);
 void sampler_close(struct sampler **closing);
 
 /*

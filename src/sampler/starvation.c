@@ -9,8 +9,8 @@
 static void set_priority(struct sampler *sampler, bool starved)
 {
 	sampler->starvation.helpless = !priority_raise(starved);
-	if (sampler->binaries.jobs.worker.pid)
-		priority_of_helper(sampler->binaries.jobs.worker.pid);
+	if (sampler->binaries && sampler->binaries->jobs.worker.pid)
+		priority_of_helper(sampler->binaries->jobs.worker.pid);
 	if (sampler->scanner.pid)
 		priority_of_helper(sampler->scanner.pid);
 }

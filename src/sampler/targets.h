@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/cgroup.h"
-#include "sampler/program.h"
+#include "program/program.h"
 #include "sampler/sampler.h"
 
 struct target {

@@ -18,12 +18,6 @@ void waits_init(struct waits *waits, uint64_t min_block)
 				 .open = DICT_OF(struct open_wait) };
 }
 
-void waits_free(struct waits *waits)
-{
-	dict_free(&waits->open);
-	vec_free(&waits->carried);
-}
-
 static void charge(struct waits *waits, struct open_wait *wait, uint64_t time,
 		   struct raw_profile *raw)
 {
@@ -45,7 +39,7 @@ struct error *waits_note(struct waits *waits, struct cursor record, struct raw_p
 	bool known;
 
 	cursor_read(&record, &told, sizeof(told));
-	wait = dict_put(&waits->open, &told.task, sizeof(told.task));
+	wait = dict_put(&waits->open, &told.waiter_key, sizeof(told.waiter_key));
 	if (!wait)
 		return error_nomem();
 	if (told.type == RECORD_WAIT_ENDED)
@@ -76,15 +70,15 @@ static bool is_open(void *context, const void *key, void *value)
 	return ((const struct open_wait *)value)->waiter.since;
 }
 
-struct error *waits_cut(struct waits *waits, uint64_t time, struct raw_profile *raw)
+struct error *waits_cut(struct waits *waits, uint64_t time, struct raw_profile *raw,
+			key_vec *carried)
 {
-	waits->carried.len = 0;
 	dict_retain(&waits->open, is_open, NULL);
 	for (uint32_t i = 0; i < dict_count(&waits->open); i++) {
 		struct open_wait *wait = dict_value(&waits->open, i);
 
 		charge(waits, wait, time, raw);
-		if (!vec_push(&waits->carried, wait->key))
+		if (!vec_push(carried, wait->key))
 			return error_nomem();
 	}
 	return waits->open.failed ? error_nomem() : NULL;

@@ -1,9 +1,13 @@
-/* The waits that have begun and not ended. Their time goes to the raw profile in microseconds. All
- * moments are on the kernel side's clock. */
+/*
+ * The waits that have begun and not ended. Their time goes to the raw profile in microseconds. All
+ * moments are on the kernel side's clock.
+ */
 #pragma once
 
 #include "abi/abi.h"
 #include "resolve/raw_profile.h"
+
+typedef VEC(struct sample_key) key_vec;
 
 struct waits {
 	uint64_t min_block;
@@ -11,16 +15,15 @@ struct waits {
 	uint64_t charged; /* in all */
 	uint64_t ended;	  /* as the kernel side's counter waited, from the ends that have come */
 	struct dict open; /* a task to its struct open_wait */
-	VEC(struct sample_key) carried; /* of those that were open at the last cut */
 };
 
 void waits_init(struct waits *waits, uint64_t min_block);
-void waits_free(struct waits *waits);
 
 /* Takes a beginning or an end. */
 struct error *waits_note(struct waits *waits, struct cursor record, struct raw_profile *raw);
 /* Charges the open waits up to @time, and lists them in @carried. */
-struct error *waits_cut(struct waits *waits, uint64_t time, struct raw_profile *raw);
+struct error *waits_cut(struct waits *waits, uint64_t time, struct raw_profile *raw,
+			key_vec *carried);
 /*
  * For when ends were lost: lists the waits that @waiters, the kernel side's map, no longer has.
  * Those that are still open after the ring has been read are then dropped.

@@ -39,19 +39,22 @@ STEP bool place_step(struct walk *walk, struct placing *placing, const struct in
 	if (next >= MAX_INTERPRETED_FRAMES || next >= found->count)
 		return false;
 	frame = found->frames[next];
-	if (frame.file == FILE_RUN_END) {
+	if (frame.file == FILE_RUNTIME) {
+		placing->file = frame.offset;
+		placing->native = 0;
+	} else if (frame.file == FILE_ANCHOR) {
 		if (native < MAX_FRAMES - 1 && native < placing->bounded) {
 			__u32 sp = walk->frame_sp[native];
 
-			if (walk->stack.frames[native].file != found->file ||
+			if (walk->stack.frames[native].file != placing->file ||
 			    (__u32)frame.offset - sp >= walk->frame_sp[native + 1] - sp) {
 				placing->native++;
 				return true;
 			}
-			frame.offset = native;
 		} else {
-			frame.offset = placing->natives;
+			native = placing->natives;
 		}
+		frame = (struct frame){ FILE_RUN_END, native };
 	}
 	push_frame(&walk->stack, frame.file, frame.offset);
 	placing->next++;

@@ -48,8 +48,11 @@ enum stop replay_walk(struct replay *replay)
 	enum stop stop = WALK_ON;
 
 	walk_start(&replay->walk);
-	for (int i = 0; i < MAX_USER_FRAMES && !stop; i++)
+	for (int i = 0; i < MAX_USER_FRAMES && !stop; i++) {
 		stop = walk_step(&replay->walk);
+		if (stop == WALK_GENERATED)
+			stop = step_by_frame_pointer(&replay->walk);
+	}
 	return stop ? stop : STOP_DEPTH;
 }
 

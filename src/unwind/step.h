@@ -272,11 +272,23 @@ STEP void walk_start(struct walk *walk)
 	walk->mapping.start = walk->mapping.end = 0;
 }
 
-/* Records the present frame and moves to its caller. */
+/* A return address may lie past the end of the function that made the call. */
+STEP __u64 walk_address(const struct walk *walk)
+{
+	return walk->regs.pc - !walk->interrupted;
+}
+
+/* The step for generated code that no runtime knows better. */
+STEP enum stop step_by_frame_pointer(struct walk *walk)
+{
+	push_frame(&walk->stack, FILE_JIT, walk_address(walk));
+	return follow_frame_pointer(walk);
+}
+
+/* Records the present frame and moves to its caller. With WALK_GENERATED it has done neither. */
 STEP enum stop walk_step(struct walk *walk)
 {
-	/* A return address may lie past the end of the function that made the call. */
-	__u64 address = walk->regs.pc - !walk->interrupted, offset;
+	__u64 address = walk_address(walk), offset;
 	const struct mapping *mapping = &walk->mapping;
 	__u64 depth = walk->stack.depth;
 	const struct unwind_rule *rule;
@@ -295,10 +307,8 @@ STEP enum stop walk_step(struct walk *walk)
 			return stop == STOP_BAD_FRAME && walk->guessed ? STOP_NO_RULE : stop;
 	}
 	walk->steps++;
-	if (mapping->table.state == TABLE_NOT_ELF) {
-		push_frame(&walk->stack, FILE_JIT, address);
-		return follow_frame_pointer(walk);
-	}
+	if (mapping->table.state == TABLE_NOT_ELF)
+		return WALK_GENERATED;
 	offset = address - mapping->bias;
 	rule = find_rule(walk, offset);
 	/* Nothing calls a signal trampoline: its return address is its first byte. */

@@ -8,8 +8,9 @@
 #define ALL_REGS (~0U >> (32 - REG_COUNT))
 #define TRACKED_REGS (1U << REG_SP | 1U << REG_FP | 1U << REG_THIRD)
 
-/* How far interpreted.h has come in adding an interpreter's frames to a stack. */
+/* How far interpreted.h has come in adding interpreters' frames to a stack. */
 struct placing {
+	__u64 file;		/* the present one's binary */
 	__u32 natives, bounded; /* the outermost frame has no caller to bound it */
 	__u32 native, next;
 };

@@ -1,10 +1,12 @@
 """A frame has its right name or none."""
 
+import calendar
 import os
 import random
 import re
 import shutil
 import signal
+import socket
 import struct
 import subprocess
 import time
@@ -12,8 +14,9 @@ from pathlib import Path
 
 import pytest
 
+from harness.agent import DUMP, Agent, sum_of
 from harness.callgrind import callgrind_annotate
-from harness.clocks import wait_for_cpu
+from harness.clocks import TIMEOUT, until, wait_for_cpu
 from harness.programs import WORKLOADS, build_id, compile_to, sh
 from harness.run import Recorder, descendants, record, record_for, running
 from harness.servers import QUIET, free_port, wait_for_port
@@ -187,6 +190,29 @@ def test_debuginfod_only_when_asked(program, tmp_path):
         assert "outer" not in record("--", stripped, 0.3, env=env).folded.frames
         assert "GET" not in log.read_text()
         assert record("--debuginfod", "--", stripped, 0.3, env=env).folded.share(*INLINED) > 0.95
+
+
+def test_slow_debuginfod_holds_up_no_cut(program, tmp_path):
+    stripped, _ = split_debug(program("inlined.c", "-g"), tmp_path, link=False)
+    with socket.create_server(("127.0.0.1", 0)) as server, running(stripped, 600) as load:
+        env = {
+            "DEBUGINFOD_URLS": f"http://127.0.0.1:{server.getsockname()[1]}",
+            "DEBUGINFOD_CACHE_PATH": tmp_path / "cache",
+        }
+        with Agent(tmp_path, "--debuginfod", "-p", load.pid, env=env, interval="2s") as agent:
+            server.settimeout(TIMEOUT)
+            request, _ = server.accept()
+            asked = time.time()
+            until(lambda: time.time() > asked + 9)
+            early = agent.files()
+            server.close()
+            request.close()
+            agent.wait_for("dumps_total", 5)
+            stats = agent.finish()
+    stamps = [DUMP.match(path.name)[2] for path in agent.files()[len(early) :]]
+    starts = [calendar.timegm(time.strptime(stamp, "%Y%m%dT%H%M%SZ")) for stamp in stamps]
+    assert len([start for start in starts if asked < start < asked + 9]) >= 3, stamps
+    assert sum_of(agent.files()).total == stats["samples"] > 0
 
 
 def relay(program, name, *flags):

@@ -185,6 +185,38 @@ def test_embedded_libpython(tmp_path):
     assert_chain(found, "main", "host_python", "<module>", "main", "generators", "produce", "spin")
 
 
+NESTED = """
+import ctypes, sys
+libc = ctypes.CDLL(None)
+libc.dlmopen.restype = ctypes.c_void_p
+handle = libc.dlmopen(ctypes.c_long(-1), b"libpython%d.%d.so.1.0" % sys.version_info[:2], 2)
+other = ctypes.CDLL("other", handle=handle)
+other.Py_InitializeEx(0)
+def outer():
+    other.PyRun_SimpleString(b'''
+import time
+def inner(seconds):
+    while time.process_time() < seconds:
+        pass
+def warm_up():
+    inner(0.5)
+def steady():
+    inner(2)
+warm_up()
+steady()
+''')
+outer()
+"""
+
+
+def test_two_interpreters_in_one_stack():
+    found = record("--", sys.executable, "-c", NESTED).folded.through("steady", "inner")
+    shown = found.where(lambda stack: stack.count("<module>") == 2 and "outer" in stack)
+    assert shown.total > 0.98 * found.total > 500 and found.whole > 0.98, found
+    for stack in shown.stacks:
+        assert stack.index("outer") < stack.index("ffi_call") < stack.index("steady"), stack
+
+
 def test_unknown_version_gives_native_frames_and_one_warning(program):
     future = program("split.c", "-rdynamic", WORKLOADS / "future_python.c")
     cases = [([future, 0.5], "main", "Python 3.99 ")]

@@ -1,41 +1,38 @@
 /* Perf maps and jitdumps, read in two parts as a file that grows is. */
 #include "fuzz.h"
-#include "runtime/jit/jit_map.h"
-#include "runtime/jit/v8.h"
+#include "runtime/jit/jit_file.h"
 
-static void look_up_each(struct jit_map *map, struct cursor entries)
+static void look_up_each(struct code_map *map, struct cursor entries)
 {
-	autovec struct buffer function = { 0 }, file = { 0 };
-
 	while (cursor_left(&entries)) {
-		struct jit_entry entry;
-		uint32_t name, line;
-		const char *full;
+		struct code_entry entry;
+		struct cursor frames;
 
 		cursor_read(&entries, &entry, sizeof(entry));
-		full = cursor_string(&entries);
-		assert(!entries.overrun && strlen(full) <= MAX_JIT_NAME);
-		v8_split_name(full, &function, &file, &line);
-		name = jit_map_find(map, entry.start, (struct time_span){ entry.time, entry.time });
-		assert(name == DICT_NONE || name < dict_count(&map->names));
+		frames = cursor_block(&entries);
+		assert(!entries.overrun && frames.size <= 2 * MAX_JIT_NAME + 64);
+		frames = code_map_find(map, entry.start,
+				       (struct time_span){ entry.time, entry.time });
+		assert(!frames.size || (*code_frame_read(&frames).name && !frames.overrun));
 	}
 }
 
 static void read_growing(struct cursor input, enum jit_format format)
 {
-	scoped(jit_map_free) struct jit_map map = { 0 };
-	struct jit_reading reading = { .position.format = format };
+	scoped(code_map_free) struct code_map map = { 0 };
+	struct jit_position position = { .format = format };
+	struct process_state state = { 0 };
 
 	for (uint64_t halves = 1; halves <= 2; halves++) {
 		autovec struct buffer entries = { 0 };
 		size_t size = input.size * halves / 2;
 
-		jit_file_read(cursor_over(input.data, size), &reading, &entries);
-		assert(reading.position.offset <= size);
-		if (!jit_map_add(&map, buffer_cursor(&entries),
-				 (struct time_span){ halves * SECOND, (halves + 1) * SECOND },
-				 reading.restarted) ||
-		    !jit_map_prune(&map, halves * SECOND))
+		jit_file_read(cursor_over(input.data, size), &position, &state, &entries);
+		assert(position.offset <= size);
+		if (!code_map_add(&map, buffer_cursor(&entries),
+				  (struct time_span){ halves * SECOND, (halves + 1) * SECOND },
+				  state.repeats) ||
+		    !code_map_prune(&map, halves * SECOND))
 			abort();
 		look_up_each(&map, buffer_cursor(&entries));
 	}

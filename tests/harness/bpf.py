@@ -50,11 +50,26 @@ def map_name(fd):
 
 
 @contextlib.contextmanager
-def entry_hidden(pid, name):
-    """Takes the only entry of a process's hash map out for a while."""
+def map_named(pid, name):
     with contextlib.ExitStack() as stack:
         maps = (stack.enter_context(borrowed(pid, n)) for n in descriptors_with(pid, "\nmap_type:"))
-        fd = next(fd for fd in maps if map_name(fd) == name)
+        yield next(fd for fd in maps if map_name(fd) == name)
+
+
+def count_entries(pid, name):
+    """Of a process's hash map."""
+    keys, key = set(), ctypes.create_string_buffer(256)
+    with map_named(pid, name) as fd, contextlib.suppress(FileNotFoundError):
+        while True:
+            map_call(NEXT_KEY, fd, key if keys else None, key)
+            keys.add(key.raw)
+    return len(keys)
+
+
+@contextlib.contextmanager
+def entry_hidden(pid, name):
+    """Takes the only entry of a process's hash map out for a while."""
+    with map_named(pid, name) as fd:
         key, value = ctypes.create_string_buffer(256), ctypes.create_string_buffer(256)
         map_call(NEXT_KEY, fd, None, key)
         map_call(LOOKUP, fd, key, value)

@@ -1,12 +1,13 @@
 /*
  * Stacks as words, leaf first, that go into a raw profile as raw frames and come out as words
- *again:
+ * again:
  *
  *	f  lib:f  rt:f	a function of the program, of a library, of the interpreter's binary
  *	rt:f<g  rt:?	f inlined into g; a function with no symbol
  *	k:f  py:f	a function of the kernel; an interpreted one
  *	f+2		another place in f
  *	jit:1000	generated code, by its address
+ *	rt2:f  @rt2	a function of another interpreter's binary; the start of that one's frames
  *	|3		the end of a run of interpreted frames, whose anchor is in frame 3
  *
  * The parser's answers are put into the cache of names, so no worker and no file is needed.
@@ -24,6 +25,7 @@
 #define APP (FILE_REAL | 1)
 #define LIBRARY (FILE_REAL | 2)
 #define INTERPRETER (FILE_REAL | 3)
+#define OTHER_INTERPRETER (FILE_REAL | 4)
 #define KERNEL_TEXT UINT64_C(0xffffffff81000000)
 #define FUNCTION_BYTES 16
 #define FIRST_LINE 10
@@ -31,7 +33,7 @@
 static struct {
 	struct dict functions; /* their words, numbered */
 	struct binaries binaries;
-	struct jits jits;
+	struct processes processes;
 	struct runtime_source runtimes;
 	struct raw_profile raw;
 	uint64_t period;
@@ -58,10 +60,11 @@ static inline struct binary *add_binary(uint64_t id, const char *path)
 	return binary;
 }
 
-static inline void world_init(void)
+static inline int world_set_up(void **state)
 {
 	static const struct naming_options options;
 
+	(void)state;
 	memset(&world, 0, sizeof(world));
 	world.binaries = (struct binaries){ .options = &options,
 					    .warn = keep_warning,
@@ -70,24 +73,27 @@ static inline void world_init(void)
 	name_cache_expire(&world.binaries.names, now_ns());
 	add_binary(APP, "");
 	add_binary(LIBRARY, "lib:");
-	add_binary(INTERPRETER, "rt:")->runtime =
+	add_binary(INTERPRETER, "rt:")->runtime = add_binary(OTHER_INTERPRETER, "rt2:")->runtime =
 		(struct runtime_info){ .kind = RUNTIME_PYTHON, .walkable = true };
-	jits_init(&world.jits, &world.binaries.jobs, keep_warning);
-	world.runtimes = (struct runtime_source){ .jits = &world.jits, .walked = true };
+	processes_init(&world.processes, &world.binaries.jobs, keep_warning);
+	world.runtimes = (struct runtime_source){ .processes = &world.processes, .walked = true };
 	world.period = 1;
 	raw_profile_init(&world.raw);
 	profile_init(&world.profile);
+	return 0;
 }
 
-static inline void world_free(void)
+static inline int world_tear_down(void **state)
 {
+	(void)state;
 	raw_profile_free(&world.raw);
 	profile_free(&world.profile);
-	jits_free(&world.jits);
+	processes_free(&world.processes);
 	binaries_free(&world.binaries);
 	dict_free(&world.functions);
 	vec_free(&world.warnings);
 	vec_free(&world.text);
+	return 0;
 }
 
 /* In the form of the parser's answer. All places in a function get one address. */
@@ -119,6 +125,8 @@ static inline struct frame frame_of(const char *word)
 
 	if (*word == '|')
 		return (struct frame){ FILE_RUN_END, strtoull(word + 1, NULL, 10) };
+	if (*word == '@')
+		return (struct frame){ FILE_RUNTIME, OTHER_INTERPRETER };
 	if (starts_with(word, "jit:"))
 		return (struct frame){ FILE_JIT, strtoull(word + 4, NULL, 16) };
 	number = dict_add(&world.functions, word, len);
@@ -128,6 +136,7 @@ static inline struct frame frame_of(const char *word)
 	if (starts_with(word, "k:"))
 		return (struct frame){ FILE_KERNEL, KERNEL_TEXT + start + within };
 	frame = (struct frame){ starts_with(word, "rt:")  ? INTERPRETER :
+				starts_with(word, "rt2:") ? OTHER_INTERPRETER :
 				starts_with(word, "lib:") ? LIBRARY :
 							    APP,
 				start + within };
@@ -140,6 +149,7 @@ static inline struct frame frame_of(const char *word)
 static inline const struct stack *stack_of(const char *words)
 {
 	static struct stack stack;
+	bool native = true;
 	char word[128];
 
 	stack.depth = 0;
@@ -147,6 +157,10 @@ static inline const struct stack *stack_of(const char *words)
 	for (int len; sscanf(words, "%127s%n", word, &len) == 1; words += len) {
 		struct frame frame = frame_of(word);
 
+		if (native && (file_is_interpreted(frame.file) || file_is_marker(frame.file))) {
+			stack_push(&stack, FILE_RUNTIME, INTERPRETER);
+			native = false;
+		}
 		stack_push(&stack, frame.file, frame.offset);
 	}
 	return &stack;
@@ -264,8 +278,8 @@ static inline const char *named_in(struct raw_profile *raw)
 	struct profile *profile = &world.profile;
 	scoped(resolver_free) struct resolver resolver = { .raw = raw,
 							   .binaries = &world.binaries,
-							   .kernel = &kernel,
-							   .runtimes = &world.runtimes,
+							   .kernel = kernel,
+							   .runtimes = world.runtimes,
 							   .host = "web1",
 							   .profile = profile,
 							   .stops = world.stops };

@@ -4,7 +4,7 @@
 #include <bpf/bpf.h>
 #include <sys/mman.h>
 
-#include "sampler/tables.h"
+#include "resolve/tables.h"
 #include "unit.h"
 
 /* Their descriptors. The keys of all but the pool have 64 bits. */

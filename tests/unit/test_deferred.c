@@ -11,40 +11,34 @@
 #define DEFERRED_ID 12345
 
 static struct program program;
-static struct tables tables;
 static struct deferred deferred;
 /* The stack as copy() has scanned it. A test may change it before it is sent. */
 static struct deferred_record record;
 
 static int set_up(void **state)
 {
-	(void)state;
-	world_init();
+	world_set_up(state);
 	mock_program(&program);
-	assert_ok(tables_init(&tables, &program, 4 * MIB, keep_warning));
+	assert_ok(binaries_connect(&world.binaries, &program, 4 * MIB));
 	memset(&deferred, 0, sizeof(deferred));
-	deferred.tables = &tables;
+	deferred.binaries = &world.binaries;
 	deferred.max_bytes = MIB;
 	return 0;
 }
 
 static int tear_down(void **state)
 {
-	(void)state;
 	deferred_free(&deferred);
-	tables_free(&tables);
-	world_free();
-	return 0;
+	return world_tear_down(state);
 }
 
 static void install(uint64_t file, enum table_state state, struct cursor table)
 {
-	bool fitted;
+	struct binary *binary = binaries_find(&world.binaries, file);
 
-	assert_ok(
-		tables_install(&tables, file, state, table, &(struct runtime_info){ 0 }, &fitted));
-	assert_true(fitted);
-	deferred_resume(&deferred, file);
+	binaries_install(&world.binaries, binary, state, table);
+	assert_false(binary_is_starved(binary));
+	deferred_resume(&deferred, 0);
 }
 
 /* The program's main is the thread's entry. Every other frame has the same size. */
@@ -78,7 +72,7 @@ static void copy(const char *words)
 	for (uint64_t file = APP; file <= INTERPRETER; file++)
 		record.mappings[record.mapping_count++] =
 			(struct mapping){ BASE(file), BASE(file) + CODE_BYTES, BASE(file), file,
-					  tables_find(&tables, file) };
+					  binaries_table(&world.binaries, file) };
 	for (uint32_t i = 0; i < stack->depth; i++) {
 		const struct frame *frame = &stack->frames[i];
 		uint64_t address = BASE(frame->file) + frame->offset;
@@ -131,14 +125,14 @@ static void send_interpreted(uint32_t cpu, const char *words, enum stop stop)
 	static struct interpreted found;
 	const struct stack *stack = stack_of(words);
 
-	found = (struct interpreted){ RECORD_INTERPRETED, cpu,	INTERPRETER,
-				      stack->depth,	  stop, { { 0 } } };
+	found = (struct interpreted){ RECORD_INTERPRETED, cpu, stack->depth, stop, { { 0 } } };
 	send_functions(&world.raw, stack);
 	for (uint32_t i = 0; i < stack->depth; i++) {
 		found.frames[i] = stack->frames[i];
 		if (found.frames[i].file == FILE_RUN_END)
-			found.frames[i].offset =
-				STACK + (found.frames[i].offset * FRAME_WORDS + 1) * 8;
+			found.frames[i] = (struct frame){
+				FILE_ANCHOR, STACK + (found.frames[i].offset * FRAME_WORDS + 1) * 8
+			};
 	}
 	assert_ok(deferred_add_interpreted(
 		&deferred, cursor_over(&found, offsetof(struct interpreted, frames) +
@@ -170,8 +164,8 @@ TEST(walk_waits_for_each_of_its_tables_in_turn)
 	assert_int_equal(world.raw.samples, 0);
 	load(LIBRARY);
 	assert_false(is_waiting());
-	deferred_resume(&deferred, LIBRARY);
-	deferred_expire(&deferred, UINT64_MAX);
+	deferred_resume(&deferred, 0);
+	deferred_resume(&deferred, UINT64_MAX);
 	assert_int_equal(deferred.finished, 1);
 	assert_int_equal(deferred.bytes, 0);
 	assert_named("f lib:g h main = 1");
@@ -203,9 +197,9 @@ TEST(walk_that_expires_keeps_what_it_has)
 {
 	load(APP);
 	defer("k:read f lib:g main", 1);
-	deferred_expire(&deferred, 1);
+	deferred_resume(&deferred, 1);
 	assert_true(is_waiting());
-	deferred_expire(&deferred, UINT64_MAX);
+	deferred_resume(&deferred, UINT64_MAX);
 	assert_false(is_waiting());
 	assert_named("k:read f lib:g [truncated] = 1");
 	assert_int_equal(world.stops[STOP_NO_TABLE], 1);
@@ -220,7 +214,7 @@ TEST(only_walks_from_before_the_time_expire)
 	while (now_ns() < between)
 		continue;
 	defer("young main", 1);
-	deferred_expire(&deferred, between);
+	deferred_resume(&deferred, between);
 	load(APP);
 	assert_named("old [truncated] = 1, young main = 1");
 }
@@ -334,7 +328,7 @@ TEST(parts_whose_last_was_lost_are_dropped)
 	send_part(&world.raw, 0, 0, 2, 1);
 	defer("x y main", 2);
 	defer("z main", 4);
-	deferred_expire(&deferred, UINT64_MAX);
+	deferred_resume(&deferred, UINT64_MAX);
 	assert_named("x y main = 2, z main = 4");
 }
 
@@ -365,7 +359,7 @@ TEST(walk_of_a_wait_gives_its_id_a_stack_and_counts_nothing)
 {
 	copy("k:__schedule f main");
 	record.key.stack = DEFERRED_ID;
-	record.key.waiting = true;
+	record.key.waiting = record.key.deferred = true;
 	send_copy(1000);
 	count(record.key, 5);
 	load(APP);

@@ -13,7 +13,10 @@
 #define C (FILE_REAL | 3)
 
 static struct sampler sampler;
-static struct sampler_settings settings = { .forget_after = FORGET_AFTER * INTERVAL };
+static struct binaries binaries;
+static struct interval interval;
+static struct sampler_settings settings = { .forget_after = FORGET_AFTER * INTERVAL,
+					    .max_memory = 512 * MIB };
 static uint64_t clock_now;
 
 int clock_gettime(clockid_t clock_id, struct timespec *tp)
@@ -23,40 +26,32 @@ int clock_gettime(clockid_t clock_id, struct timespec *tp)
 	return 0;
 }
 
-static struct error *on_revived(void *context, uint64_t id)
-{
-	(void)context;
-	return tables_publish(&sampler.tables, id, true);
-}
-
 static int set_up(void **state)
 {
 	(void)state;
 	clock_now = SECOND;
 	memset(&sampler, 0, sizeof(sampler));
 	sampler.settings = &settings;
-	sampler.binaries = (struct binaries){ .files = DICT_OF(struct binary),
-					      .listener.revived = on_revived,
-					      .max_bytes = MIB };
-	sampler.current = sampler.intervals;
+	binaries = (struct binaries){ .files = DICT_OF(struct binary), .max_bytes = MIB };
+	sampler.binaries = &binaries;
+	sampler.current = &interval;
 	sampler.current->started = now_ns();
 	mock_program(&sampler.program);
-	assert_ok(tables_init(&sampler.tables, &sampler.program, POOL, NULL));
+	assert_ok(binaries_connect(&binaries, &sampler.program, POOL));
 	return 0;
 }
 
 static int tear_down(void **state)
 {
 	(void)state;
-	tables_free(&sampler.tables);
-	binaries_free(&sampler.binaries);
+	binaries_free(&binaries);
 	return 0;
 }
 
 /* NULL once userspace has forgotten it. */
 static struct binary *binary(uint64_t id)
 {
-	return binaries_find(&sampler.binaries, id);
+	return binaries_find(&binaries, id);
 }
 
 /* The same for the kernel side. */
@@ -77,7 +72,7 @@ static struct binary *enter(uint64_t id, enum binary_state state)
 	struct binary *entered;
 
 	snprintf(mapped.path, sizeof(mapped.path), "/bin/%u", (unsigned int)id);
-	entered = binaries_enter(&sampler.binaries, id, &mapped);
+	entered = binaries_enter(&binaries, id, &mapped);
 	entered->state = state;
 	*announced(id) = id;
 	return entered;
@@ -88,13 +83,10 @@ static void install(struct binary *loaded, size_t bytes, int content)
 {
 	const struct table_header header = { 0, 0, 1, bytes / 4 };
 	autofree char *table = malloc(sizeof(header) + bytes);
-	bool fitted;
 
 	memset(mempcpy(table, &header, sizeof(header)), content, bytes);
-	assert_ok(tables_install(&sampler.tables, loaded->id, TABLE_READY,
-				 cursor_over(table, bytes ? sizeof(header) + bytes : 0),
-				 &loaded->runtime, &fitted));
-	loaded->lacks_table = fitted ? 0 : bytes;
+	binaries_install(&binaries, loaded, TABLE_READY,
+			 cursor_over(table, bytes ? sizeof(header) + bytes : 0));
 }
 
 static struct binary *load(uint64_t id, size_t dict_bytes)
@@ -116,7 +108,7 @@ static void give_symbols(struct binary *loaded, size_t bytes)
 	autofree char *symfile = malloc(bytes);
 
 	memset(symfile, (int)loaded->id, bytes);
-	loaded->symfile = cursor_over(blobs_keep(&sampler.binaries.bytes, symfile, bytes), bytes);
+	loaded->symfile = cursor_over(blobs_keep(&binaries.bytes, symfile, bytes), bytes);
 }
 
 /* Lets @count intervals pass, each with samples in the binaries of @used, which ends with a 0. */
@@ -129,10 +121,11 @@ static void pass(unsigned int count, const uint64_t *used)
 		sampler.current->started = now_ns();
 		clock_now += MILLISECOND;
 		for (const uint64_t *id = used; *id; id++)
-			assert_ok(binaries_use(&sampler.binaries, binary(*id)));
+			binaries_use(&binaries, binary(*id));
 		clock_now += MILLISECOND;
-		assert_ok(evict_descriptors(&sampler, sampler.current->started));
-		assert_ok(evict_binaries(&sampler, began));
+		binaries_release(&binaries, sampler.current->started);
+		assert_ok(
+			binaries_evict(&binaries, began, interval.started, settings.forget_after));
 	}
 }
 
@@ -152,17 +145,17 @@ TEST(idle_binary_goes_in_two_steps)
 	assert_int_equal(*announced(A), 0);
 	/* A walk that is under way may still read its table. */
 	assert_non_null(binary(A));
-	assert_int_equal(tables_find(&sampler.tables, A).state, TABLE_READY);
-	assert_false(tables_have_room(&sampler.tables, 2 * MIB));
-	assert_int_equal(sampler.evicted, 0);
+	assert_int_equal(binaries_table(&binaries, A).state, TABLE_READY);
+	assert_false(tables_have_room(&binaries.tables, 2 * MIB));
+	assert_int_equal(binaries.evicted, 0);
 
 	*announced(A) = A;
 	pass(1, IN(B));
 	assert_null(binary(A));
 	assert_int_equal(*announced(A), 0);
-	assert_int_equal(tables_find(&sampler.tables, A).state, TABLE_PENDING);
-	assert_true(tables_have_room(&sampler.tables, 3 * MIB));
-	assert_int_equal(sampler.evicted, 1);
+	assert_int_equal(binaries_table(&binaries, A).state, TABLE_PENDING);
+	assert_true(tables_have_room(&binaries.tables, 3 * MIB));
+	assert_int_equal(binaries.evicted, 1);
 	assert_non_null(published(B));
 }
 
@@ -178,7 +171,24 @@ TEST(sample_between_the_steps_saves_it)
 	pass(FORGET_AFTER - 1, IDLE);
 	assert_non_null(published(A));
 	assert_memory_equal(&published(A)->table, &table, sizeof(table));
-	assert_int_equal(sampler.evicted, 0);
+	assert_int_equal(binaries.evicted, 0);
+}
+
+TEST(binary_stays_until_the_interval_that_forgot_it_is_named)
+{
+	uint64_t ended;
+
+	load(A, KIB);
+	pass(FORGET_AFTER - 1, IDLE);
+	/* Naming is two intervals behind, and the second of them has samples in it. */
+	ended = clock_now;
+	clock_now += 2 * INTERVAL;
+	assert_ok(binaries_evict(&binaries, ended - INTERVAL, ended, settings.forget_after));
+	assert_null(published(A));
+	assert_ok(binaries_evict(&binaries, ended, ended + INTERVAL, settings.forget_after));
+	assert_non_null(binary(A));
+	binaries_use(&binaries, binary(A));
+	assert_non_null(published(A));
 }
 
 TEST(vdso_and_what_is_being_loaded_stay)
@@ -204,24 +214,25 @@ TEST(what_a_forgotten_binary_shared_stays)
 	install(enter(B, BINARY_LOADED), 3 * MIB, 7);
 	give_symbols(binary(A), 100 * KIB);
 	give_symbols(binary(B), KIB);
-	binary(A)->build_id = binary(B)->build_id = blobs_keep(&sampler.binaries.bytes, "b1d", 3);
+	binary(A)->build_id = binary(B)->build_id = blobs_keep(&binaries.bytes, "b1d", 3);
 	pass(FORGET_AFTER + 1, IN(B));
 	assert_null(binary(A));
 	kept = binary(B);
 	assert_string_equal(kept->path, "/bin/2");
 	assert_string_equal(kept->build_id, "b1d");
 	assert_int_equal(kept->symfile.data[KIB - 1], 2);
-	assert_in_range(sampler.binaries.bytes.bytes, KIB, 2 * KIB);
-	assert_false(tables_have_room(&sampler.tables, 2 * MIB));
+	assert_in_range(binaries.bytes.bytes, KIB, 2 * KIB);
+	assert_false(tables_have_room(&binaries.tables, 2 * MIB));
 
 	pass(FORGET_AFTER + 1, IDLE);
-	assert_int_equal(sampler.binaries.bytes.bytes, 0);
-	assert_true(tables_have_room(&sampler.tables, POOL));
+	assert_int_equal(binaries.bytes.bytes, 0);
+	assert_true(tables_have_room(&binaries.tables, POOL));
 }
 
 TEST(layout_of_an_interpreter_goes_with_the_second_step)
 {
-	enter(A, BINARY_LOADED)->runtime.walkable = true;
+	enter(A, BINARY_LOADED)->runtime =
+		(struct runtime_info){ .kind = RUNTIME_PYTHON, .walkable = true };
 	install(binary(A), KIB, 1);
 	pass(FORGET_AFTER, IDLE);
 	assert_non_null(in_map(MAP_RUNTIMES, A));
@@ -254,7 +265,7 @@ TEST(binary_without_symbols_is_loaded_anew_once_they_would_fit)
 	give_symbols(load(A, KIB), 600 * KIB);
 	load(B, KIB)->lacks_symbols = 600 * KIB;
 	pass(3 * FORGET_AFTER, IN(A, B));
-	assert_int_equal(sampler.evicted, 0);
+	assert_int_equal(binaries.evicted, 0);
 	pass(4, IN(B));
 	assert_null(binary(A));
 	assert_null(binary(B));
@@ -274,7 +285,7 @@ TEST(crowding_shortens_the_wait_once)
 	load(A, KIB);
 	load(B, KIB);
 	pass(2, IDLE);
-	sampler.binaries.crowded = true;
+	binaries.crowded = true;
 	pass(1, IN(B));
 	assert_null(published(A));
 	pass(FORGET_AFTER - 1, IDLE);
@@ -285,16 +296,16 @@ TEST(crowding_asks_for_a_cut_but_not_at_once)
 {
 	load(A, 3 * MIB);
 	clock_now += INTERVAL / 2;
-	assert_false(evict_is_needed(&sampler));
+	assert_false(sampler_needs_cut(&sampler));
 	pass(1, IN(A));
 	load(B, 2 * MIB);
 	clock_now += 9 * SECOND;
-	assert_false(evict_is_needed(&sampler));
+	assert_false(sampler_needs_cut(&sampler));
 	clock_now += SECOND;
-	assert_true(evict_is_needed(&sampler));
+	assert_true(sampler_needs_cut(&sampler));
 	pass(1, IN(A, B));
 	clock_now += INTERVAL / 2;
-	assert_false(evict_is_needed(&sampler));
+	assert_false(sampler_needs_cut(&sampler));
 }
 
 TEST(three_quarters_of_the_map_of_files_are_a_crowd)
@@ -302,11 +313,11 @@ TEST(three_quarters_of_the_map_of_files_are_a_crowd)
 	clock_now += INTERVAL / 2;
 	for (uint64_t i = 0; i < MAX_FILES * 3 / 4; i++)
 		enter(A + i, BINARY_UNSEEN);
-	assert_false(evict_is_needed(&sampler));
+	assert_false(sampler_needs_cut(&sampler));
 	enter(A + MAX_FILES, BINARY_UNSEEN);
-	assert_true(evict_is_needed(&sampler));
+	assert_true(sampler_needs_cut(&sampler));
 	pass(3, IN(A));
-	assert_int_equal(sampler.evicted, MAX_FILES * 3 / 4);
+	assert_int_equal(binaries.evicted, MAX_FILES * 3 / 4);
 	assert_string_equal(binary(A)->path, "/bin/1");
 }
 
@@ -361,7 +372,7 @@ TEST(old_descriptors_are_closed_and_wanted_again)
 	clock_now++;
 	hold(load(B, KIB), young);
 	load(C, KIB);
-	assert_ok(evict_descriptors(&sampler, now_ns()));
+	binaries_release(&binaries, now_ns());
 	assert_int_equal(count_open(old), 0);
 	assert_true(published(A)->wanted);
 	assert_int_equal(count_open(young), 2);
@@ -372,7 +383,7 @@ TEST(old_descriptors_are_closed_and_wanted_again)
 TEST(descriptors_that_naming_has_taken_are_wanted_again_at_once)
 {
 	load(A, KIB)->held_since = now_ns();
-	assert_ok(evict_descriptors(&sampler, now_ns()));
+	binaries_release(&binaries, now_ns());
 	assert_true(published(A)->wanted);
 }
 
@@ -384,16 +395,17 @@ TEST(descriptors_of_a_withdrawn_binary_do_not_bring_it_back)
 	load(B, KIB);
 	pass(FORGET_AFTER, IDLE);
 	hold(binary(A), fds);
-	assert_ok(evict_descriptors(&sampler, now_ns() + 1));
+	binaries_release(&binaries, now_ns() + 1);
 	assert_int_equal(count_open(fds), 0);
 	assert_null(published(A));
 	hold(binary(B), fds);
-	assert_ok(evict_binaries(&sampler, now_ns()));
+	assert_ok(binaries_evict(&binaries, now_ns(), now_ns(), settings.forget_after));
 	assert_int_equal(count_open(fds), 0);
 }
 
 RUN_TESTS(FRESH(idle_binary_goes_in_two_steps), FRESH(sample_between_the_steps_saves_it),
 	  FRESH(vdso_and_what_is_being_loaded_stay), FRESH(what_a_forgotten_binary_shared_stays),
+	  FRESH(binary_stays_until_the_interval_that_forgot_it_is_named),
 	  FRESH(layout_of_an_interpreter_goes_with_the_second_step),
 	  FRESH(binary_without_a_table_gets_the_room_of_an_idle_one),
 	  FRESH(binary_without_symbols_is_loaded_anew_once_they_would_fit),

@@ -4,19 +4,8 @@
 
 #define LOOP "rt:PyEval"
 
-static int set_up(void **state)
-{
-	(void)state;
-	world_init();
-	return 0;
-}
-
-static int tear_down(void **state)
-{
-	(void)state;
-	world_free();
-	return 0;
-}
+#define set_up world_set_up
+#define tear_down world_tear_down
 
 static const char *interleaved(const char *words, enum stop stop, bool waiting)
 {
@@ -174,6 +163,28 @@ TEST(without_anchors_a_truncated_stack_is_paired_from_the_leaf)
 		     "py:c " LOOP " lib:g py:b " LOOP " [truncated]");
 }
 
+#define OTHER_LOOP "rt2:PyEval"
+#define NESTED "f " LOOP " lib:g " OTHER_LOOP " lib:h " LOOP " main "
+
+TEST(runs_of_two_interpreters_go_by_their_own_anchors)
+{
+	assert_whole(NESTED "py:c |1 py:a |5 @rt2 py:b2 py:b1 |3",
+		     "f py:c lib:g py:b2 py:b1 lib:h py:a main");
+	assert_whole(NESTED "@rt2 py:b |3", "f lib:g py:b lib:h main");
+	use_no_anchors();
+	assert_whole(NESTED "py:c py:a @rt2 py:b |3", "f py:c lib:g py:b lib:h py:a main");
+}
+
+TEST(stack_ends_where_either_interpreter_breaks)
+{
+	assert_ended(STOP_INTERPRETER, NESTED "py:c |1 py:a |5 @rt2", "f py:c lib:g [truncated]");
+	assert_ended(STOP_INTERPRETER, NESTED "py:c |1 @rt2 py:b |3",
+		     "f py:c lib:g py:b lib:h [truncated]");
+	assert_ended(STOP_INTERPRETER, NESTED "@rt2 py:b |3", "f [truncated]");
+	assert_ended(STOP_NO_RULE, "f " LOOP " " OTHER_LOOP " g py:c |1 py:a |4 @rt2 py:b |4",
+		     "f py:c g [truncated]");
+}
+
 TEST(interpreted_frame_has_its_line_and_file)
 {
 	const struct profile *profile = &world.profile;
@@ -285,6 +296,8 @@ RUN_TESTS(FRESH(native_stack_is_left_as_it_is), FRESH(each_run_goes_just_inside_
 	  FRESH(without_anchors_each_loop_runs_one_frame),
 	  FRESH(without_anchors_a_whole_stack_is_paired_from_the_root),
 	  FRESH(without_anchors_a_truncated_stack_is_paired_from_the_leaf),
+	  FRESH(runs_of_two_interpreters_go_by_their_own_anchors),
+	  FRESH(stack_ends_where_either_interpreter_breaks),
 	  FRESH(interpreted_frame_has_its_line_and_file),
 	  FRESH(function_that_never_came_or_makes_no_sense_is_still_a_frame),
 	  FRESH(unknown_version_is_native_code_and_one_warning),

@@ -3,7 +3,7 @@
 #include <bpf/btf.h>
 #include <stdio.h>
 
-#include "sampler/kernel_types.h"
+#include "program/kernel_types.h"
 
 static void assert_same_layout(const struct btf *a, uint32_t in_a, const struct btf *b,
 			       uint32_t in_b)

@@ -3,22 +3,11 @@
 
 #define CONTAINER "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 #define POD "01234567-89ab-cdef-0123-456789abcdef"
-#define SLOT (UINT64_C(1) << JIT_SLOT_SHIFT)
+#define SLOT (UINT64_C(1) << SLOT_SHIFT)
 #define DEFERRED_ID 12345
 
-static int set_up(void **state)
-{
-	(void)state;
-	world_init();
-	return 0;
-}
-
-static int tear_down(void **state)
-{
-	(void)state;
-	world_free();
-	return 0;
-}
+#define set_up world_set_up
+#define tear_down world_tear_down
 
 static void send_stack(uint64_t id, const char *words)
 {
@@ -222,7 +211,7 @@ TEST(waits_are_marked_only_beside_cpu_time)
 }
 
 static const struct sample_key deferred_id = { .stack = DEFERRED_ID,
-					       .stop = WALK_ON,
+					       .deferred = true,
 					       .waiting = true };
 
 TEST(deferred_id_takes_the_first_stack_and_stop)
@@ -308,19 +297,18 @@ static uint64_t slot_at(unsigned int slot)
 /* What a jitdump would have told. The process has ended, so no file is read. */
 static void generate(uint64_t process, unsigned int slot, uint64_t address, const char *name)
 {
-	const struct jit_entry entry = { address, 0x10, slot_at(slot) * SLOT + SLOT / 2, 0 };
-	struct jit_process *known = dict_put(
-		&world.jits.processes, &(uint64_t){ process << JIT_SLOT_BITS }, sizeof(process));
+	const struct code_entry entry = { address, 0x10, slot_at(slot) * SLOT + SLOT / 2, 0 };
+	struct runtime_process *known = dict_put(&world.processes.all, &process, sizeof(process));
 	autovec struct buffer entries = { 0 };
 
-	known->request.pid = process;
-	known->root = known->file = -1;
+	known->reading.who.pid = process;
+	known->reading.root = known->reading.file = -1;
 	known->ended = true;
-	known->last_seen = known->last_used = known->last_read = known->read_began = now_ns();
-	buffer_add(&entries, &entry, sizeof(entry));
-	buffer_cstring(&entries, name);
-	assert_true(jit_map_add(&known->map, buffer_cursor(&entries),
-				(struct time_span){ 0, now_ns() }, false));
+	known->last_seen = known->last_used = known->last_read = known->last_tried =
+		known->read_began = now_ns();
+	code_entry_write(&entries, &entry, &(struct code_frame){ name, "", 0, 0 }, 1);
+	assert_true(code_map_add(&known->map, buffer_cursor(&entries),
+				 (struct time_span){ 0, now_ns() }, false));
 }
 
 static void count_generated(uint64_t process, unsigned int slot, const char *words,
@@ -328,15 +316,16 @@ static void count_generated(uint64_t process, unsigned int slot, const char *wor
 {
 	struct sample_key key = key_of(words);
 
-	key.jit = process << JIT_SLOT_BITS | (slot_at(slot) & JIT_SLOT_MASK);
+	key.process = process;
+	key.slot = slot_at(slot);
 	count(key, samples);
 }
 
 TEST(generated_code_of_many_slots_is_one_sample)
 {
 	generate(1, 0, 0x1000, "inner");
-	generate(1, 0, 0x2000, "JS:*outer /app.js:3:1");
-	generate(1, 0, 0x3000, "JS:~outer /app.js:3:1");
+	generate(1, 0, 0x2000, "outer");
+	generate(1, 0, 0x3000, "outer");
 	for (unsigned int slot = 1; slot < 7; slot++)
 		count_generated(1, slot,
 				slot % 2 ? "jit:100f jit:2000 main" : "jit:1000 jit:3000 main", 1);
@@ -370,7 +359,7 @@ TEST(one_address_in_two_processes_has_two_names)
 
 static size_t merged_count(void)
 {
-	raw_profile_merge_slots(&world.raw, &world.jits, now_ns());
+	raw_profile_merge_slots(&world.raw, &world.processes);
 	return dict_count(&world.raw.counts);
 }
 
@@ -417,10 +406,10 @@ TEST(change_of_name_that_is_told_after_a_merge_gives_no_wrong_one)
 
 TEST(slots_wait_until_the_map_has_been_read)
 {
-	struct jit_process *process;
+	struct runtime_process *process;
 
 	generate(1, 0, 0x1000, "outer");
-	process = dict_value(&world.jits.processes, 0);
+	process = dict_value(&world.processes.all, 0);
 	process->ended = false;
 	process->last_read = slot_at(4) * SLOT + 1;
 	for (unsigned int slot = 1; slot < 7; slot++)

@@ -1,21 +1,26 @@
 /* The readers of perf maps, jitdump and CPython's line tables, and the map of generated code. */
-#include "runtime/jit/jit_map.h"
+#include "runtime/jit/jit_file.h"
 #include "runtime/jit/v8.h"
 #include "runtime/runtime.h"
 #include "unit.h"
 
+struct jit_reading {
+	struct jit_position position;
+	struct process_state state;
+};
+
 static const struct time_span at_the_end = { UINT64_MAX, UINT64_MAX };
 
-static void read_into(struct jit_map *map, struct jit_reading *reading, struct cursor file,
+static void read_into(struct code_map *map, struct jit_reading *reading, struct cursor file,
 		      struct time_span written)
 {
 	autovec struct buffer entries = { 0 };
 
-	jit_file_read(file, reading, &entries);
-	assert_true(jit_map_add(map, buffer_cursor(&entries), written, reading->restarted));
+	jit_file_read(file, &reading->position, &reading->state, &entries);
+	assert_true(code_map_add(map, buffer_cursor(&entries), written, reading->state.repeats));
 }
 
-static void read_text(struct jit_map *map, struct jit_reading *reading, const char *text,
+static void read_text(struct code_map *map, struct jit_reading *reading, const char *text,
 		      uint64_t earliest, uint64_t latest)
 {
 	reading->position.format = JIT_PERF_MAP;
@@ -23,16 +28,16 @@ static void read_text(struct jit_map *map, struct jit_reading *reading, const ch
 		  (struct time_span){ earliest, latest });
 }
 
-static const char *name_at(struct jit_map *map, uint64_t address, struct time_span sampled)
+static const char *name_at(struct code_map *map, uint64_t address, struct time_span sampled)
 {
-	uint32_t name = jit_map_find(map, address, sampled);
+	struct cursor frames = code_map_find(map, address, sampled);
 
-	return name == DICT_NONE ? "" : dict_key(&map->names, name);
+	return code_frame_read(&frames).name;
 }
 
 TEST(perf_map_is_read_as_it_grows)
 {
-	scoped(jit_map_free) struct jit_map map = { 0 };
+	scoped(code_map_free) struct code_map map = { 0 };
 	struct jit_reading reading = { 0 };
 
 	read_text(&map, &reading, "0x1000 0x10 a b;c\n2000 1F hal", 0, 10);
@@ -40,32 +45,32 @@ TEST(perf_map_is_read_as_it_grows)
 	assert_string_equal(name_at(&map, 0x1010, at_the_end), "");
 	assert_string_equal(name_at(&map, 0x2000, at_the_end), "");
 	read_text(&map, &reading, "0x1000 0x10 a b;c\n2000 1F half\n", 10, 20);
-	assert_false(reading.restarted);
+	assert_false(reading.state.repeats);
 	assert_int_equal(map.codes.len, 2);
 	assert_string_equal(name_at(&map, 0x201e, at_the_end), "half");
 	read_text(&map, &reading, "2000 1F half\n1000 8 written anew and longer\r\n", 20, 30);
 	assert_string_equal(name_at(&map, 0x1000, at_the_end), "written anew and longer");
-	assert_true(reading.restarted);
+	assert_true(reading.state.repeats);
 	assert_int_equal(map.codes.len, 3);
-	assert_int_equal(reading.malformed, 0);
+	assert_int_equal(reading.state.malformed, 0);
 }
 
 TEST(malformed_lines_are_counted)
 {
-	scoped(jit_map_free) struct jit_map map = { 0 };
+	scoped(code_map_free) struct code_map map = { 0 };
 	struct jit_reading reading = { 0 };
 
 	read_text(&map, &reading,
 		  "\n10\n10 10\n10 10 \ng 1 a\n-1 1 a\n 1 a\n11111111111111111 1 a\n"
 		  "ffffffffffffffff 2 a\n0 ffffffffff a\n30 1 good\n",
 		  0, 1);
-	assert_int_equal(reading.malformed, 10);
+	assert_int_equal(reading.state.malformed, 10);
 	assert_int_equal(map.codes.len, 1);
 }
 
 TEST(replaced_code_is_named_by_time)
 {
-	scoped(jit_map_free) struct jit_map map = { 0 };
+	scoped(code_map_free) struct code_map map = { 0 };
 	struct jit_reading reading = { 0 };
 
 	read_text(&map, &reading, "100 100 old\n", 5, 10);
@@ -78,7 +83,7 @@ TEST(replaced_code_is_named_by_time)
 
 TEST(pruning_bounds_a_map_that_is_rewritten)
 {
-	scoped(jit_map_free) struct jit_map map = { 0 };
+	scoped(code_map_free) struct code_map map = { 0 };
 	autovec struct buffer text = { 0 };
 	struct jit_reading reading = { 0 };
 
@@ -86,7 +91,7 @@ TEST(pruning_bounds_a_map_that_is_rewritten)
 		for (unsigned int i = 0; i < 100; i++)
 			buffer_printf(&text, "%x 10 f%u\n", 16 * i, round);
 		read_text(&map, &reading, buffer_string(&text), round, round);
-		assert_true(jit_map_prune(&map, round));
+		assert_true(code_map_prune(&map, round));
 		assert_in_range(map.codes.len, 100, 4200);
 	}
 	assert_string_equal(name_at(&map, 0x25, at_the_end), "f199");
@@ -112,12 +117,12 @@ TEST(jitdump_is_read_from_any_cut)
 
 	write_dump(&dump);
 	for (size_t cut = 0; cut <= dump.len; cut++) {
-		scoped(jit_map_free) struct jit_map map = { 0 };
+		scoped(code_map_free) struct code_map map = { 0 };
 		struct jit_reading reading = { .position.format = JIT_DUMP };
 
 		read_into(&map, &reading, cursor_over(dump.at, cut), (struct time_span){ 0, 50 });
 		read_into(&map, &reading, buffer_cursor(&dump), (struct time_span){ 50, 60 });
-		assert_int_equal(reading.malformed, 0);
+		assert_int_equal(reading.state.malformed, 0);
 		assert_int_equal(map.codes.len, 2);
 		assert_string_equal(name_at(&map, 0x501, (struct time_span){ 30, 40 }), "fn");
 	}
@@ -128,7 +133,7 @@ TEST(damaged_files_are_read_within_bounds)
 	uint64_t seed = 1;
 
 	for (int round = 0; round < 20000; round++) {
-		scoped(jit_map_free) struct jit_map map = { 0 };
+		scoped(code_map_free) struct code_map map = { 0 };
 		struct jit_reading reading = { .position.format =
 						       round % 2 ? JIT_DUMP : JIT_PERF_MAP };
 		autovec struct buffer file = { 0 };

@@ -8,11 +8,11 @@
 #define WINDOW 100000 /* the time for which a weight holds */
 
 static struct waits waits;
+static key_vec carried;
 
 static int set_up(void **state)
 {
-	(void)state;
-	world_init();
+	world_set_up(state);
 	mock_program(&(struct program){ 0 });
 	waits_init(&waits, 0);
 	return 0;
@@ -20,10 +20,9 @@ static int set_up(void **state)
 
 static int tear_down(void **state)
 {
-	(void)state;
-	waits_free(&waits);
-	world_free();
-	return 0;
+	dict_free(&waits.open);
+	vec_free(&carried);
+	return world_tear_down(state);
 }
 
 static void note(struct wait_record record)
@@ -35,7 +34,7 @@ static void note(struct wait_record record)
 static struct wait_record untold(uint64_t task, uint64_t since, uint32_t weight)
 {
 	const struct wait_record wait = {
-		.task = task,
+		.waiter_key = task,
 		.waiter = { .since = since * US, .weight = weight, .limit = WINDOW * US },
 		.key.task.tid = task,
 	};
@@ -48,7 +47,7 @@ static struct wait_record walked(struct wait_record wait, const char *words)
 {
 	wait.type = RECORD_WAIT_BEGUN;
 	wait.key = key_of(words);
-	wait.key.task.tid = wait.task;
+	wait.key.task.tid = wait.waiter_key;
 	wait.key.waiting = true;
 	wait.waiter.state = WAIT_WALKED;
 	note(wait);
@@ -84,8 +83,9 @@ static const char *cut(uint64_t time)
 	const char *text;
 
 	raw_profile_init(&next);
-	assert_ok(waits_cut(&waits, time * US, &world.raw));
-	vec_each(key, &waits.carried)
+	carried.len = 0;
+	assert_ok(waits_cut(&waits, time * US, &world.raw, &carried));
+	vec_each(key, &carried)
 		raw_profile_carry(&next, &world.raw, key);
 	text = named_in(&world.raw);
 	raw_profile_free(&world.raw);
@@ -104,7 +104,7 @@ TEST(each_wait_is_charged_to_the_stack_of_its_beginning)
 	end(b, 310);
 	assert_cut(1000, "lock main = 200, read main = 35");
 	assert_int_equal(profile_total(&world.profile).weight, 235);
-	assert_int_equal(waits.carried.len, 0);
+	assert_int_equal(carried.len, 0);
 	assert_cut(2000, "");
 }
 
@@ -135,7 +135,8 @@ TEST(rounding_does_not_add_up_over_cuts)
 	const struct wait_record wait = begin(1, 100, "sleep");
 
 	for (uint64_t i = 1; i <= 100; i++)
-		assert_ok(waits_cut(&waits, 100 * US + i * 1600, &world.raw));
+		carried.len = 0;
+	assert_ok(waits_cut(&waits, 100 * US + i * 1600, &world.raw, &carried));
 	end(wait, 260);
 	assert_named("sleep = 160");
 }
@@ -319,7 +320,7 @@ TEST(time_of_many_threads_adds_up_over_many_cuts)
 		cut(now);
 		total += world.stops[STOP_COMPLETE];
 		assert_int_equal(total, expected);
-		assert_int_equal(waits.carried.len, asleep);
+		assert_int_equal(carried.len, asleep);
 	}
 }
 

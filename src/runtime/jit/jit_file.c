@@ -3,6 +3,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "runtime/jit/v8.h"
+
 #define MAX_UNREAD_MAP (256 * MIB)
 #define MAX_UNREAD_DUMP (2048 * MIB) /* it holds the code too */
 #define CHECKED_BYTES 512
@@ -19,24 +21,31 @@ enum {
 };
 
 struct reader {
-	struct jit_reading *reading;
+	struct process_state *state;
 	struct buffer *entries;
+	struct buffer name, file;
 	uint32_t count;
 };
 
-static void add(struct reader *reader, struct jit_entry entry, const char *name, size_t len)
+static void add(struct reader *reader, struct code_entry entry, const char *name, size_t len)
 {
+	char full[MAX_JIT_NAME + 1];
+	struct code_frame frame = { full, "", 0, 0 };
+
 	if (entry.size > MAX_CODE_SIZE || entry.start + entry.size < entry.start ||
 	    (!len && !entry.moved_from) || memchr(name, 0, len)) {
-		reader->reading->malformed++;
+		reader->state->malformed++;
 		return;
 	}
 	if (!entry.size)
 		return;
-	reader->reading->too_large |= ++reader->count > MAX_JIT_ENTRIES;
-	buffer_add(reader->entries, &entry, sizeof(entry));
-	buffer_add(reader->entries, name, MIN(len, MAX_JIT_NAME));
-	buffer_byte(reader->entries, '\0');
+	reader->state->too_large |= ++reader->count > MAX_CODE_ENTRIES;
+	*(char *)mempcpy(full, name, MIN(len, MAX_JIT_NAME)) = '\0';
+	if (v8_split_name(full, &reader->name, &reader->file, &frame.first_line)) {
+		frame.name = buffer_string(&reader->name);
+		frame.file = buffer_string(&reader->file);
+	}
+	code_entry_write(reader->entries, &entry, &frame, !!len);
 }
 
 /* A number, with or without 0x, and the space after it. */
@@ -65,10 +74,10 @@ static void read_perf_map(struct reader *reader, struct cursor *file)
 {
 	const uint8_t *end;
 
-	while (!reader->reading->too_large &&
+	while (!reader->state->too_large &&
 	       (end = memchr(file->data + file->pos, '\n', cursor_left(file)))) {
 		struct cursor line = cursor_slice(file, end - file->data - file->pos);
-		struct jit_entry entry = { .start = read_hex(&line) };
+		struct code_entry entry = { .start = read_hex(&line) };
 
 		entry.size = read_hex(&line);
 		line.size -= cursor_left(&line) && end[-1] == '\r';
@@ -80,7 +89,7 @@ static void read_perf_map(struct reader *reader, struct cursor *file)
 static void read_dump_record(struct reader *reader, uint32_t type, uint64_t time,
 			     struct cursor body)
 {
-	struct jit_entry entry = { .time = time };
+	struct code_entry entry = { .time = time };
 	const char *name = "";
 
 	if (type != DUMP_LOAD && type != DUMP_MOVE)
@@ -94,14 +103,14 @@ static void read_dump_record(struct reader *reader, uint32_t type, uint64_t time
 	if (type == DUMP_LOAD)
 		name = cursor_string(&body);
 	if (body.overrun)
-		reader->reading->malformed++;
+		reader->state->malformed++;
 	else
 		add(reader, entry, name, strlen(name));
 }
 
 static void give_up(struct reader *reader, struct cursor *file)
 {
-	reader->reading->malformed++;
+	reader->state->malformed++;
 	file->pos = file->size;
 }
 
@@ -118,7 +127,7 @@ static void read_dump(struct reader *reader, struct cursor *file)
 		return;
 	}
 	file->pos = MAX(file->pos, size);
-	while (!reader->reading->too_large && cursor_left(file) >= DUMP_RECORD_BYTES) {
+	while (!reader->state->too_large && cursor_left(file) >= DUMP_RECORD_BYTES) {
 		struct cursor record = *file, body;
 		uint32_t type = cursor_u32(&record), total = cursor_u32(&record);
 		uint64_t time = cursor_u64(&record);
@@ -142,22 +151,25 @@ static uint64_t check_before(struct cursor file, uint64_t offset)
 	return XXH3_64bits(file.data + offset - len, len);
 }
 
-void jit_file_read(struct cursor file, struct jit_reading *reading, struct buffer *entries)
+void jit_file_read(struct cursor file, struct jit_position *position, struct process_state *state,
+		   struct buffer *entries)
 {
-	struct jit_position *position = &reading->position;
-	struct reader reader = { reading, entries, 0 };
+	struct reader reader = { .state = state, .entries = entries };
 	bool dump = position->format == JIT_DUMP;
 	size_t before = entries->len;
 
 	if (position->offset > file.size || check_before(file, position->offset) != position->check)
 		position->offset = 0;
-	reading->restarted = !position->offset;
+	state->repeats = !position->offset;
 	file.pos = position->offset;
-	reading->too_large = cursor_left(&file) > (dump ? MAX_UNREAD_DUMP : MAX_UNREAD_MAP);
-	if (!reading->too_large)
+	state->too_large = cursor_left(&file) > (dump ? MAX_UNREAD_DUMP : MAX_UNREAD_MAP);
+	if (!state->too_large)
 		(dump ? read_dump : read_perf_map)(&reader, &file);
-	if (reading->too_large)
+	if (state->too_large)
 		entries->len = before;
 	position->offset = file.pos;
 	position->check = check_before(file, file.pos);
+	entries->failed |= reader.name.failed || reader.file.failed;
+	vec_free(&reader.name);
+	vec_free(&reader.file);
 }

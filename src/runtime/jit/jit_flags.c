@@ -7,28 +7,11 @@
 
 #define MAX_ARGUMENT_BYTES (8 * MIB)
 
-const char *const jit_lack_texts[LACK_COUNT] = {
-	[LACKS_JVM_FRAME_POINTER] = "is a JVM whose stacks end at its compiled code; start it with "
-				    "-XX:+PreserveFramePointer",
-	[LACKS_JVM_MAP] = "is a JVM, which names its compiled code only when asked; record with "
-			  "--jvm-attach",
-	[LACKS_NODE_MAP] = "is Node and does not name its code; start it with "
-			   "--perf-basic-prof-only-functions",
-	[LACKS_NODE_FRAMES] = "is Node and hides the functions that it interprets; start it with "
-			      "--interpreted-frames-native-stack",
+/* The first byte of the layout. */
+enum {
+	JIT_JVM = 1,
+	JIT_NODE,
 };
-
-static struct error *on_mapping(void *context, uint32_t pid, const struct code_mapping *mapping)
-{
-	const char *name = base_name(mapping->path);
-	struct jit_traits *traits = context;
-
-	(void)pid;
-	traits->jvm |= !strcmp(name, "libjvm.so");
-	traits->node |=
-		!strcmp(name, "node") || !strcmp(name, "nodejs") || starts_with(name, "libnode.so");
-	return NULL;
-}
 
 /* V8 takes an underscore for a dash. */
 static bool read_words(int folder, const char *entry, struct buffer *text)
@@ -41,19 +24,31 @@ static bool read_words(int folder, const char *entry, struct buffer *text)
 	return read;
 }
 
-struct jit_traits jit_inspect(uint32_t pid, bool node)
+bool jit_recognise(const struct runtime_binary *binary, struct runtime_info *info)
+{
+	struct file_range found;
+
+	if (binary->symbol(binary, "JNI_CreateJavaVM", &found))
+		*info->layout = JIT_JVM;
+	else if (binary->symbol(binary, "_ZN4node5StartEiPPc", &found))
+		*info->layout = JIT_NODE;
+	return *info->layout;
+}
+
+struct jit_traits jit_inspect(uint32_t pid, const struct runtime_info *info)
 {
 	autoclose int folder = proc_open(pid, "");
 	autovec struct buffer text = { 0 };
-	struct jit_traits traits = { .node = node, .inspected = true };
+	struct jit_traits traits = { 0 };
 	const char *words;
 
-	error_free(proc_each_code(pid, on_mapping, &traits));
 	/* Both runtimes take flags from the environment too. */
-	if ((!traits.jvm && !traits.node) || !read_words(folder, "cmdline", &text) ||
+	if (info->kind != RUNTIME_JIT || !read_words(folder, "cmdline", &text) ||
 	    !read_words(folder, "environ", &text))
-		return (struct jit_traits){ .inspected = true };
+		return traits;
 	words = buffer_string(&text);
+	traits.jvm = *info->layout == JIT_JVM;
+	traits.node = *info->layout == JIT_NODE;
 	traits.refuses_attach = strstr(words, "-XX:+DisableAttachMechanism") != NULL;
 	/* A flag may be in a file of arguments. */
 	traits.lacks[LACKS_JVM_FRAME_POINTER] =

@@ -1,4 +1,4 @@
-#include "sampler/program.h"
+#include "program/program.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -12,7 +12,7 @@
 #include "host/probe.h"
 #include "host/proc.h"
 #include "profiler.skel.h"
-#include "sampler/kernel_types.h"
+#include "program/kernel_types.h"
 #include "unwind/replay.h"
 
 #define TARGET_WORDS (PID_LIMIT / PIDS_PER_WORD)

@@ -1,37 +1,71 @@
-#include "runtime/jit/jit_map.h"
+#include "runtime/code_map.h"
 
 #define MAX_OVERLAPS 1024 /* entries looked at for one address */
 #define LEAST_PRUNED 4096
 
-static bool add_code(struct jit_map *map, struct jit_code code, const char *name)
+void code_entry_write(struct buffer *entries, const struct code_entry *entry,
+		      const struct code_frame *frames, size_t count)
 {
-	struct jit_code *newest;
+	uint64_t size = 0;
+
+	for (size_t i = 0; i < count; i++)
+		size += strlen(frames[i].name) + strlen(frames[i].file) + 2 + sizeof(uint64_t);
+	buffer_add(entries, entry, sizeof(*entry));
+	buffer_u64(entries, size);
+	for (size_t i = 0; i < count; i++) {
+		buffer_cstring(entries, frames[i].name);
+		buffer_cstring(entries, frames[i].file);
+		buffer_u64(entries, (uint64_t)frames[i].line << 32 | frames[i].first_line);
+	}
+}
+
+struct code_frame code_frame_read(struct cursor *frames)
+{
+	struct code_frame frame = { .name = cursor_string(frames) };
+
+	frame.file = cursor_string(frames);
+	frame.first_line = cursor_u32(frames);
+	frame.line = cursor_u32(frames);
+	return frame;
+}
+
+static struct cursor name_of(const struct code_map *map, const struct named_code *code)
+{
+	return code ? cursor_over(dict_key(&map->names, code->name),
+				  dict_key_len(&map->names, code->name)) :
+		      cursor_over(NULL, 0);
+}
+
+static bool add_code(struct code_map *map, struct named_code code, struct cursor name)
+{
+	struct named_code *newest;
 
 	map->newest.value_size = sizeof(code);
 	newest = dict_put(&map->newest, &code.start, sizeof(code.start));
-	code.name = dict_add(&map->names, name, strlen(name));
+	code.name = dict_add(&map->names, name.data, name.size);
 	if (!newest || code.name == DICT_NONE)
 		return false;
 	*newest = code;
 	return vec_push(&map->codes, code);
 }
 
-static const struct jit_code *newest_at(const struct jit_map *map, uint64_t start)
+static const struct named_code *newest_at(const struct code_map *map, uint64_t start)
 {
 	return dict_get(&map->newest, &start, sizeof(start));
 }
 
-bool jit_map_add(struct jit_map *map, struct cursor entries, struct time_span written, bool repeats)
+bool code_map_add(struct code_map *map, struct cursor entries, struct time_span written,
+		  bool repeats)
 {
 	while (cursor_left(&entries)) {
-		const struct jit_code *old;
-		struct jit_entry entry;
-		struct jit_code code;
-		const char *name;
+		const struct named_code *old;
+		struct code_entry entry;
+		struct named_code code;
+		struct cursor name;
 
 		cursor_read(&entries, &entry, sizeof(entry));
-		name = cursor_string(&entries);
-		code = (struct jit_code){
+		name = cursor_block(&entries);
+		code = (struct named_code){
 			entry.start, entry.start + entry.size, 0, written, map->added++, 0
 		};
 		entry.time += entry.time ? map->clock_shift : 0;
@@ -40,9 +74,9 @@ bool jit_map_add(struct jit_map *map, struct cursor entries, struct time_span wr
 			code.written = (struct time_span){ entry.time, entry.time };
 		old = newest_at(map, entry.moved_from ? entry.moved_from : entry.start);
 		if (old && entry.moved_from)
-			name = dict_key(&map->names, old->name);
+			name = name_of(map, old);
 		else if (old && repeats && old->end == code.end &&
-			 !strcmp(dict_key(&map->names, old->name), name))
+			 old->name == dict_find(&map->names, name.data, name.size))
 			continue;
 		if (!entries.overrun && !add_code(map, code, name))
 			return false;
@@ -50,7 +84,7 @@ bool jit_map_add(struct jit_map *map, struct cursor entries, struct time_span wr
 	return true;
 }
 
-static void settle(struct jit_map *map)
+static void settle(struct code_map *map)
 {
 	uint64_t reach = 0;
 
@@ -63,8 +97,8 @@ static void settle(struct jit_map *map)
 }
 
 /* The entries that cover @address, or more than MAX_OVERLAPS if it takes too long to tell. */
-static size_t gather(const struct jit_map *map, uint64_t address,
-		     const struct jit_code *found[MAX_OVERLAPS])
+static size_t gather(const struct code_map *map, uint64_t address,
+		     const struct named_code *found[MAX_OVERLAPS])
 {
 	size_t after = vec_count_up_to(&map->codes, address), count = 0;
 
@@ -78,10 +112,10 @@ static size_t gather(const struct jit_map *map, uint64_t address,
 }
 
 /* The last of them that had certainly been written before @time, or NULL. */
-static const struct jit_code *last_before(const struct jit_code *const *found, size_t count,
-					  uint64_t time)
+static const struct named_code *last_before(const struct named_code *const *found, size_t count,
+					    uint64_t time)
 {
-	const struct jit_code *last = NULL;
+	const struct named_code *last = NULL;
 
 	for (size_t i = 0; i < count; i++)
 		if (found[i]->written.latest < time && (!last || found[i]->order > last->order))
@@ -89,15 +123,15 @@ static const struct jit_code *last_before(const struct jit_code *const *found, s
 	return last;
 }
 
-uint32_t jit_map_find(struct jit_map *map, uint64_t address, struct time_span sampled)
+struct cursor code_map_find(struct code_map *map, uint64_t address, struct time_span sampled)
 {
-	const struct jit_code *found[MAX_OVERLAPS], *before, *live, *first = NULL;
+	const struct named_code *found[MAX_OVERLAPS], *before, *live, *first = NULL;
 	size_t count;
 
 	settle(map);
 	count = gather(map, address, found);
 	if (count > MAX_OVERLAPS)
-		return DICT_NONE;
+		return name_of(map, NULL);
 	live = before = last_before(found, count, sampled.earliest);
 	for (size_t i = 0; i < count; i++) {
 		if (!first || found[i]->order < first->order)
@@ -106,28 +140,27 @@ uint32_t jit_map_find(struct jit_map *map, uint64_t address, struct time_span sa
 		    (before && found[i]->order <= before->order))
 			continue;
 		if (live && live->name != found[i]->name)
-			return DICT_NONE;
+			return name_of(map, NULL);
 		live = found[i];
 	}
-	/* An entry without a time of its own may be written long after its code has begun to run.
-	 */
+	/* An entry without a time may be written long after its code has begun to run. */
 	if (!live && first && first->written.earliest != first->written.latest)
 		live = first;
-	return live && dict_key_len(&map->names, live->name) ? live->name : DICT_NONE;
+	return name_of(map, live);
 }
 
-static bool was_replaced(const struct jit_map *map, const struct jit_code *code, uint64_t time)
+static bool was_replaced(const struct code_map *map, const struct named_code *code, uint64_t time)
 {
-	const struct jit_code *found[MAX_OVERLAPS], *last;
+	const struct named_code *found[MAX_OVERLAPS], *last;
 	size_t count = gather(map, code->start, found);
 
 	last = count > MAX_OVERLAPS ? NULL : last_before(found, count, time);
 	return last && last->order > code->order;
 }
 
-bool jit_map_prune(struct jit_map *map, uint64_t time)
+bool code_map_prune(struct code_map *map, uint64_t time)
 {
-	struct jit_map kept = { .added = map->added, .clock_shift = map->clock_shift };
+	struct code_map kept = { .added = map->added, .clock_shift = map->clock_shift };
 	bool room = true;
 
 	if (map->codes.len < MAX(2 * map->pruned, LEAST_PRUNED))
@@ -135,23 +168,23 @@ bool jit_map_prune(struct jit_map *map, uint64_t time)
 	settle(map);
 	vec_each(code, &map->codes)
 		if (room && !was_replaced(map, code, time))
-			room = add_code(&kept, *code, dict_key(&map->names, code->name));
+			room = add_code(&kept, *code, name_of(map, code));
 	kept.pruned = kept.codes.len;
-	jit_map_free(map);
+	code_map_free(map);
 	*map = kept;
 	return room;
 }
 
-size_t jit_map_bytes(const struct jit_map *map)
+size_t code_map_bytes(const struct code_map *map)
 {
 	return map->codes.cap * sizeof(*map->codes.at) + dict_bytes(&map->names) +
 	       dict_bytes(&map->newest);
 }
 
-void jit_map_free(struct jit_map *map)
+void code_map_free(struct code_map *map)
 {
 	vec_free(&map->codes);
 	dict_free(&map->names);
 	dict_free(&map->newest);
-	*map = (struct jit_map){ 0 };
+	*map = (struct code_map){ 0 };
 }

@@ -1,4 +1,4 @@
-#include "sampler/kernel_types.h"
+#include "program/kernel_types.h"
 
 #include <bpf/btf.h>
 #include <unistd.h>

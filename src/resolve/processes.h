@@ -1,0 +1,64 @@
+/*
+ * The processes that run generated code, from first sight to exit. The worker reads each one again
+ * and again, through its runtime, and the names that this gives are kept here.
+ */
+#pragma once
+
+#include "host/clock.h"
+#include "resolve/jobs.h"
+#include "runtime/code_map.h"
+#include "runtime/runtime.h"
+
+struct runtime_process {
+	struct reading reading; /* the next one, with our descriptors */
+	struct code_map map;
+	VEC(struct code_record) wanted; /* with their times on its own clock */
+	uint64_t last_seen, last_used, held_since;
+	/* When these began: the last reading, the last that has ended, and the last that was done.
+	 */
+	uint64_t read_began, last_tried, last_read;
+	uint64_t pause;
+	uint32_t failures;
+	bool ended, refused, warned;
+};
+
+struct processes {
+	struct jobs *jobs;
+	warn_fn *warn;
+	int runtimes; /* the kernel side's map of them, or -1 */
+	bool may_signal;
+	struct clock_offsets clocks; /* ours */
+	uint64_t max_bytes, bytes;
+	struct dict all;	      /* an id to its struct runtime_process */
+	uint32_t lacking[LACK_COUNT]; /* the PID of a process that does, or 0 */
+	uint32_t warnings;
+};
+
+/* Some samples' process, and their first and last slots of time. A recording's have no time. */
+struct sampled_in {
+	uint64_t process;
+	uint32_t first, last;
+};
+
+void processes_init(struct processes *processes, struct jobs *jobs, warn_fn *warn);
+void processes_free(struct processes *processes);
+
+/* That process is running. Takes @root. */
+struct error *processes_watch(struct processes *processes, const struct process_record *who,
+			      int root);
+struct error *processes_want(struct processes *processes, struct code_record code);
+/* Starts the readings that are due. */
+struct error *processes_poll(struct processes *processes, uint64_t now);
+/* Has each of @ids read once more, and says whether that is @done. @since is 0 at the first call.
+ */
+struct error *processes_catch_up(struct processes *processes, const struct dict *ids,
+				 uint64_t *since, bool *done);
+/* As code_map_find(), if the name is the same all that time. Borrowed until the next step. */
+struct cursor processes_name(struct processes *processes, struct sampled_in when, uint64_t address);
+/* Whether the process has been read past that time. */
+bool processes_settled(struct processes *processes, struct sampled_in when);
+
+/* Closes the descriptors that were taken before @time. */
+void processes_release(struct processes *processes, uint64_t time);
+/* After the samples before @named have been named. Idle since @idle, a process is forgotten. */
+struct error *processes_evict(struct processes *processes, uint64_t named, uint64_t idle);

@@ -1,0 +1,170 @@
+/* The runtime of any process that names its generated code in a perf map or a jitdump. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "binary/sandbox.h"
+#include "host/open.h"
+#include "host/proc.h"
+#include "runtime/jit/jit_file.h"
+#include "runtime/jit/jit_flags.h"
+#include "runtime/jit/jvm_attach.h"
+
+#define COARSEST_MTIME SECOND
+
+struct jit_state {
+	struct jit_position position;
+	struct jit_traits traits;
+	uint8_t inspected;
+} __attribute__((may_alias));
+
+_Static_assert(sizeof(struct jit_state) <= sizeof(((struct process_state *)0)->own), "it must fit");
+
+static struct jit_state *state_of(struct reading *reading)
+{
+	return (struct jit_state *)reading->state.own;
+}
+
+static void complain(struct reading *reading, const char *why)
+{
+	snprintf(reading->why, sizeof(reading->why), "%s", why);
+}
+
+static bool written_within(const struct stat *status, uint64_t age)
+{
+	return timespec_ns(status->st_mtim) + COARSEST_MTIME + age >= clock_ns(CLOCK_REALTIME);
+}
+
+static void ask_jvm(struct reading *reading, int tmp)
+{
+	const struct process_record *who = &reading->who;
+	struct jit_state *state = state_of(reading);
+	enum jvm_answer answer = JVM_SILENT;
+	pid_t child;
+	int status;
+
+	/* The child's every wait has a limit. */
+	if (!state->traits.refuses_attach) {
+		child = fork();
+		if (!child)
+			_exit(keep_only((int[]){ reading->pidfd, tmp }, 2) ?
+				      (int)jvm_ask_for_map(&(struct jvm){ who->pid, who->own_pid,
+									  who->user, who->group,
+									  reading->pidfd, tmp }) :
+				      JVM_OUT_OF_REACH);
+		answer = child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status) ?
+				 WEXITSTATUS(status) % JVM_ANSWERS :
+				 JVM_OUT_OF_REACH;
+	}
+	if (answer == JVM_WROTE_MAP)
+		state->position.offset = 0;
+	state->traits.refuses_attach = jvm_troubles[answer] != NULL;
+	if (jvm_troubles[answer])
+		complain(reading, jvm_troubles[answer]);
+}
+
+/* Takes @path. Anyone may write in /tmp, and an earlier process of that PID may have left one. */
+static void try_file(struct reading *reading, int path, enum jit_format format)
+{
+	uint64_t age = clock_ns(CLOCK_BOOTTIME) - reading->boot_offset - reading->who.started;
+	autoclose int found = path;
+	struct stat status;
+
+	if (found < 0 || fstat(found, &status))
+		return;
+	if (!S_ISREG(status.st_mode)) {
+		complain(reading, "its map is not a regular file; remove that");
+	} else if (status.st_uid && status.st_uid != reading->who.user) {
+		complain(reading, "its map belongs to another user; remove that file");
+	} else if (written_within(&status, age)) {
+		state_of(reading)->position.format = format;
+		close_fd(&reading->file);
+		reading->file = take_fd(&found);
+	}
+}
+
+/* A runtime maps its dump as code, for profilers to find it by. */
+static struct error *on_mapping(void *context, uint32_t pid, const struct code_mapping *mapping)
+{
+	struct reading *reading = context;
+	char name[32];
+
+	snprintf(name, sizeof(name), "jit-%u.dump", reading->who.own_pid);
+	if (reading->file < 0 && !strcmp(base_name(mapping->path), name))
+		try_file(reading, proc_open_mapped(pid, mapping->start, mapping->end), JIT_DUMP);
+	return NULL;
+}
+
+/* Takes a newer file, if there is one. The format stays that of the first. */
+static void find_file(struct reading *reading, int tmp)
+{
+	const uint64_t *format = &state_of(reading)->position.format;
+	char name[32];
+
+	snprintf(name, sizeof(name), "perf-%u.map", reading->who.own_pid);
+	if (*format != JIT_DUMP && tmp >= 0 && !reading->pid_reused)
+		try_file(reading, openat(tmp, name, O_PATH | O_NOFOLLOW | O_CLOEXEC), JIT_PERF_MAP);
+	if (*format != JIT_PERF_MAP && reading->state.alive && reading->file < 0)
+		error_free(proc_each_code(reading->who.pid, on_mapping, reading));
+}
+
+static void note_lacks(struct reading *reading)
+{
+	struct jit_state *state = state_of(reading);
+	uint8_t *lacks = state->traits.lacks;
+	struct stat status;
+
+	/* A map from an earlier request lacks what the JVM has compiled since. */
+	if (reading->may_signal || (reading->file >= 0 && !fstat(reading->file, &status) &&
+				    written_within(&status, now_ns() - reading->first_seen)))
+		lacks[LACKS_JVM_MAP] = false;
+	/* A map without its flag: process.title has overwritten the command line. */
+	if (lacks[LACKS_NODE_MAP] && state->position.format)
+		lacks[LACKS_NODE_MAP] = lacks[LACKS_NODE_FRAMES] = false;
+	memcpy(reading->state.lacks, lacks, LACK_COUNT);
+}
+
+static void open_map(struct reading *reading)
+{
+	autoclose int tmp = reading->root < 0 ? -1 : open_path_in(reading->root, "/tmp");
+	struct jit_state *state = state_of(reading);
+	bool asks = reading->may_signal && reading->sampled && !state->traits.refuses_attach;
+
+	if (reading->state.alive && !state->inspected)
+		state->traits = jit_inspect(reading->who.pid, &reading->state.runtime);
+	state->inspected |= reading->state.alive;
+	if (asks && reading->state.alive && reading->pidfd >= 0 && state->traits.jvm)
+		ask_jvm(reading, tmp);
+	find_file(reading, tmp);
+	note_lacks(reading);
+	reading->state.read_always = state->position.format == JIT_DUMP;
+	reading->state.read_often = state->position.format == JIT_PERF_MAP &&
+				    !(reading->may_signal && state->traits.jvm);
+}
+
+/* A file that shrinks meanwhile raises SIGBUS, which ends only this process. */
+static bool read_map(struct reading *reading, int file, struct cursor wanted,
+		     struct buffer *entries)
+{
+	struct jit_position *position = &state_of(reading)->position;
+	struct stat status;
+	void *bytes;
+
+	(void)wanted;
+	if (fstat(file, &status))
+		return false;
+	bytes = status.st_size ? mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, file, 0) : NULL;
+	if (bytes == MAP_FAILED)
+		return false;
+	if (position->inode != status.st_ino)
+		position->offset = 0;
+	position->inode = status.st_ino;
+	jit_file_read(cursor_over(bytes, status.st_size), position, &reading->state, entries);
+	return true;
+}
+
+const struct runtime jit_runtime = { .recognise = jit_recognise,
+				     .open = open_map,
+				     .name_code = read_map };

@@ -1,0 +1,96 @@
+/* An interval that has ended becomes a profile, and its samples are accounted for. */
+#include <stdio.h>
+
+#include "profile/events.h"
+#include "session/session.h"
+
+static uint64_t sum(const uint64_t *counts, size_t len)
+{
+	uint64_t total = 0;
+
+	while (len--)
+		total += counts[len];
+	return total;
+}
+
+static void describe(const struct sampler_settings *settings, const struct interval *interval,
+		     struct profile *profile)
+{
+	const struct event *event = &settings->event;
+	char type[sizeof(event->name)];
+
+	profile->start_ns = interval->start_wall;
+	profile->duration_ns = interval->duration;
+	profile->lost = interval->lost;
+	profile->unsampled = measures_waits(settings);
+	profile->period = profile->unsampled ? 1 : MAX(interval->period, 1);
+	event_type_name(event->name, type, sizeof(type));
+	if (profile->unsampled)
+		profile_set_unit(profile, settings->wall ? "wall" : "off_cpu", "microseconds");
+	else /* where the kernel adapts the period, samples are all that is known */
+		profile_set_unit(profile, type,
+				 event_is_clock(event) ? "nanoseconds" :
+				 event->period	       ? "count" :
+							 "samples");
+}
+
+static void begin(struct session *session)
+{
+	const struct sampler_settings *settings = session->settings;
+	struct sampler_stats *stats = sampler_stats(session->sampler);
+	struct interval *interval = session->interval;
+
+	profile_init(&session->profile);
+	describe(settings, interval, &session->profile);
+	if (gethostname(session->host, sizeof(session->host)))
+		error_keep(&session->error, error_os(errno, "get the host's name"));
+	error_keep(&session->error, raw_profile_check(&interval->raw));
+	snprintf(session->symbols, sizeof(session->symbols),
+		 session->system_map < 0 ? KALLSYMS : "/proc/self/fd/%d", session->system_map);
+	session->counted = sum(stats->stops, STOP_COUNT);
+	session->resolver = (struct resolver){
+		.raw = &interval->raw,
+		.binaries = &session->binaries,
+		.kernel = { &interval->watch, &session->kernel_symbols, session->symbols, true, 0,
+			    settings->naming.names_only },
+		.runtimes = { &session->processes, true, settings->runtime_internals },
+		.host = settings->host ? settings->host : session->host,
+		.profile = &session->profile,
+		.stops = stats->stops
+	};
+}
+
+/* What the interval had, or with the last what the whole run had, and no profile has got. */
+static void count_missing(struct session *session)
+{
+	struct sampler_stats *stats = sampler_stats(session->sampler);
+	uint64_t counted = sum(stats->stops, STOP_COUNT);
+	uint64_t missing = session->interval->raw.samples - (counted - session->counted);
+	uint64_t explained = counted + missing + sum(stats->lost, LOSS_COUNT);
+
+	if (session->finishing && session_backlog(session) == 1) {
+		if (session->error) /* perhaps in reading the kernel's counters */
+			stats->samples = MAX(stats->samples, explained);
+		missing += stats->samples - MIN(stats->samples, explained);
+	}
+	stats->lost[session->error ? LOSS_ERROR : LOSS_UNEXPLAINED] += missing;
+	session->profile.lost += missing;
+}
+
+bool session_name(struct session *session)
+{
+	struct error *error;
+
+	if (!session->interval && (session->interval = sampler_take(session->sampler)))
+		begin(session);
+	if (!session->interval)
+		return false;
+	error = resolver_advance(&session->resolver);
+	if (!error && session->resolver.stage != RESOLVED)
+		return false;
+	error_keep(&session->error, error);
+	resolver_free(&session->resolver);
+	system_map_note(&session->profile, &session->relocs);
+	count_missing(session);
+	return true;
+}
