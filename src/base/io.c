@@ -37,6 +37,13 @@ bool read_all(int fd, size_t limit, struct buffer *out)
 	}
 }
 
+bool read_whole(int dir, const char *path, size_t limit, struct buffer *text)
+{
+	autoclose int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);
+
+	return fd >= 0 && read_all(fd, limit, text) && *buffer_string(text);
+}
+
 bool read_line(int dir, const char *path, char *line, size_t size)
 {
 	autoclose int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);

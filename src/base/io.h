@@ -8,6 +8,8 @@
 must_check bool write_all(int fd, const void *bytes, size_t len);
 /* Appends the rest of @fd to @out; EFBIG if that would pass @limit. */
 must_check bool read_all(int fd, size_t limit, struct buffer *out);
+/* Reads the file @path into @text, with a NUL after it. Also false if it is empty. */
+must_check bool read_whole(int dir, const char *path, size_t limit, struct buffer *text);
 /* The first line of a small file such as a sysctl, without its newline. */
 must_check bool read_line(int dir, const char *path, char *line, size_t size);
 /* An anonymous file that holds @bytes and is at its start, or -1. */

@@ -56,20 +56,17 @@ static struct error *need_v2(const char *option, const char *name)
 struct error *cgroup_open(const struct cgroup_layout *layout, const char *name, int *fd)
 {
 	autoclose int folder = -1;
-	long as_given;
+	long type = *name && *layout->v2 ? open_folder(layout->v2, name, &folder) : 0;
 
-	if (*name && *layout->v2 && open_folder(layout->v2, name, &folder) == CGROUP2_SUPER_MAGIC) {
-		*fd = take_fd(&folder);
-		return NULL;
-	}
-	as_given = open_folder("", name, &folder);
-	if (as_given == CGROUP2_SUPER_MAGIC) {
+	if (type != CGROUP2_SUPER_MAGIC)
+		type = open_folder("", name, &folder);
+	if (type == CGROUP2_SUPER_MAGIC) {
 		*fd = take_fd(&folder);
 		return NULL;
 	}
 	if (!*layout->v2)
 		return need_v2("--cgroup", name);
-	if (as_given == CGROUP_SUPER_MAGIC)
+	if (type == CGROUP_SUPER_MAGIC)
 		return error_new("%s is in a cgroup v1 hierarchy, which is not supported; name a "
 				 "cgroup v2 under %s, or use -p",
 				 name, layout->v2);
@@ -115,11 +112,10 @@ struct error *cgroup_open_container(const struct cgroup_layout *layout, const ch
 
 static bool add_listed(const char *path, u32_vec *pids)
 {
-	autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
 	autovec struct buffer text = { 0 };
 	uint64_t pid;
 
-	if (fd < 0 || !read_all(fd, 64 * MIB, &text) || !*buffer_string(&text))
+	if (!read_whole(AT_FDCWD, path, 64 * MIB, &text))
 		return true; /* removed since, threaded, or empty */
 	for (char *rest = text.at, *line; (line = strsep(&rest, "\n"));)
 		if (parse_number(line, INT32_MAX, &pid) && pid && !vec_push(pids, pid))
@@ -166,13 +162,12 @@ static bool has_number(const char *mount, const char *path, const char *file)
 
 struct cgroup_cpu cgroup_cpu(void)
 {
-	autoclose int fd = open("/proc/self/cgroup", O_RDONLY | O_CLOEXEC);
 	autovec struct buffer text = { 0 };
 	struct cgroup_cpu cpu = { 0 };
 	struct cgroup_layout layout;
 
 	error_free(cgroup_layout(&layout));
-	if (fd < 0 || !read_all(fd, MIB, &text) || !*buffer_string(&text))
+	if (!read_whole(AT_FDCWD, "/proc/self/cgroup", MIB, &text))
 		return cpu;
 	/* ID:CONTROLLERS:/PATH, with no controllers for v2 */
 	for (char *rest = text.at, *path; (path = strsep(&rest, "\n"));) {

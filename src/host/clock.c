@@ -1,6 +1,5 @@
 #include "host/clock.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
@@ -15,8 +14,7 @@ static uint64_t offset_after(const char *text, const char *name)
 	return at ? seconds * SECOND + strtoull(at, NULL, 10) : 0;
 }
 
-/* The file is about the namespace of its children. A process that has another has only just made
- * that. */
+/* timens_offsets is of the children's namespace, which differs only just after unshare(2). */
 static bool shares_with_children(int folder)
 {
 	struct stat own, children;
@@ -29,11 +27,11 @@ static bool shares_with_children(int folder)
 struct clock_offsets clock_offsets_of(uint32_t pid)
 {
 	autoclose int folder = proc_open(pid, "");
-	autoclose int fd = folder < 0 ? -1 : openat(folder, "timens_offsets", O_RDONLY | O_CLOEXEC);
 	autovec struct buffer text = { 0 };
 
-	if (fd < 0 || !shares_with_children(folder) || !read_all(fd, KIB, &text))
+	if (folder < 0 || !read_whole(folder, "timens_offsets", KIB, &text) ||
+	    !shares_with_children(folder))
 		return (struct clock_offsets){ 0 };
-	return (struct clock_offsets){ offset_after(buffer_string(&text), "monotonic"),
-				       offset_after(buffer_string(&text), "boottime") };
+	return (struct clock_offsets){ offset_after(text.at, "monotonic"),
+				       offset_after(text.at, "boottime") };
 }

@@ -1,6 +1,5 @@
 #include "host/event.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <linux/perf_event.h>
 #include <stdio.h>
@@ -8,9 +7,8 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include "base/io.h"
-#include "base/text.h"
 #include "host/privileges.h"
+#include "host/proc.h"
 
 #define MAX_CLOCK_RATE 100000 /* the kernel's timer runs no faster, whatever the sysctl says */
 
@@ -173,12 +171,9 @@ uint64_t event_clock_now(void)
 static struct error *check_rate(struct event *event)
 {
 	const char *source = "kernel.perf_event_max_sample_rate";
-	uint64_t limit = UINT64_MAX;
-	char text[32];
+	uint64_t limit = proc_sysctl("/proc/sys/kernel/perf_event_max_sample_rate");
 
-	if (!read_line(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate", text,
-		       sizeof(text)) ||
-	    !parse_number(text, UINT64_MAX, &limit) || !limit)
+	if (!limit)
 		return error_new("this kernel has no perf events; it needs CONFIG_PERF_EVENTS");
 	if (event_is_clock(event) && limit > MAX_CLOCK_RATE) {
 		limit = MAX_CLOCK_RATE;

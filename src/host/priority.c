@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "host/cgroup.h"
+#include "host/proc.h"
 
 #define HIGHEST_NICE (-20)
 #define STARVED_FROM (100 * MILLISECOND)
@@ -89,11 +90,7 @@ void priority_restore(void)
 
 bool priority_by_session(void)
 {
-	char enabled[8];
-
-	return read_line(AT_FDCWD, "/proc/sys/kernel/sched_autogroup_enabled", enabled,
-			 sizeof(enabled)) &&
-	       !strcmp(enabled, "1") && !cgroup_cpu().weight;
+	return proc_sysctl("/proc/sys/kernel/sched_autogroup_enabled") && !cgroup_cpu().weight;
 }
 
 void priority_of_helper(pid_t pid)

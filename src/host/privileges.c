@@ -1,11 +1,9 @@
 #include "host/privileges.h"
 
-#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "base/io.h"
-#include "base/text.h"
+#include "host/proc.h"
 
 typedef struct __user_cap_data_struct capability_sets[_LINUX_CAPABILITY_U32S_3];
 
@@ -42,13 +40,9 @@ bool capabilities_keep(uint64_t set)
 /* The levels above 2 are Debian's, Ubuntu's and Android's own. */
 int perf_needs_admin(void)
 {
-	uint64_t level;
-	char text[16];
+	int level = (int)proc_sysctl("/proc/sys/kernel/perf_event_paranoid");
 
-	return read_line(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid", text, sizeof(text)) &&
-			       parse_number(text, INT32_MAX, &level) && level > 2 ?
-		       (int)level :
-		       0;
+	return level > 2 ? level : 0;
 }
 
 void memlock_raise(void)

@@ -42,11 +42,13 @@ int proc_open_mapped(uint32_t pid, uint64_t start, uint64_t end)
 	return proc_open(pid, entry);
 }
 
-static bool read_entry(int folder, const char *entry, size_t limit, struct buffer *text)
+/* The number after @label in a file such as status, or 0. */
+static uint64_t read_field(int folder, const char *path, const char *label)
 {
-	autoclose int fd = openat(folder, entry, O_RDONLY | O_CLOEXEC);
+	autovec struct buffer text = { 0 };
+	const char *line = read_whole(folder, path, MIB, &text) ? strstr(text.at, label) : NULL;
 
-	return fd >= 0 && read_all(fd, limit, text) && *buffer_string(text);
+	return line ? strtoull(line + strlen(label), NULL, 10) : 0;
 }
 
 bool proc_stat(int folder, struct process *process)
@@ -55,7 +57,7 @@ bool proc_stat(int folder, struct process *process)
 	uint64_t fields[23] = { 0 }; /* numbered as in proc(5) */
 	char *at;
 
-	if (!read_entry(folder, "stat", 4 * KIB, &text))
+	if (!read_whole(folder, "stat", 4 * KIB, &text))
 		return false;
 	/* The name may hold anything, parentheses too. */
 	at = strrchr(text.at, ')');
@@ -77,11 +79,7 @@ bool proc_stat(int folder, struct process *process)
 
 uint32_t proc_leader(int folder)
 {
-	autovec struct buffer text = { 0 };
-	const char *line =
-		read_entry(folder, "status", MIB, &text) ? strstr(text.at, "\nTgid:") : NULL;
-
-	return line ? strtoul(line + strlen("\nTgid:"), NULL, 10) : 0;
+	return read_field(folder, "status", "\nTgid:");
 }
 
 struct error *proc_list(u32_vec *pids)
@@ -125,7 +123,7 @@ struct error *proc_each_code(uint32_t pid, code_mapping_fn *visit, void *context
 	autovec struct buffer text = { 0 };
 	struct code_mapping mapping;
 
-	if (folder < 0 || !read_entry(folder, "maps", MAX_MAPS_BYTES, &text))
+	if (folder < 0 || !read_whole(folder, "maps", MAX_MAPS_BYTES, &text))
 		return NULL;
 	for (char *rest = text.at, *line; (line = strsep(&rest, "\n"));)
 		if (parse_code_mapping(line, &mapping))
@@ -144,13 +142,21 @@ const void *proc_vdso(size_t *size)
 
 uint64_t proc_locked_bytes(int fd)
 {
-	autovec struct buffer text = { 0 };
-	const char *line;
 	char path[48];
 
 	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", fd);
-	line = read_entry(AT_FDCWD, path, 4 * KIB, &text) ? strstr(text.at, "\nmemlock:") : NULL;
-	return line ? strtoull(line + strlen("\nmemlock:"), NULL, 10) : 0;
+	return read_field(AT_FDCWD, path, "\nmemlock:");
+}
+
+uint64_t proc_sysctl(const char *path)
+{
+	uint64_t value;
+	char text[32];
+
+	if (!read_line(AT_FDCWD, path, text, sizeof(text)) ||
+	    !parse_number(text, INT32_MAX, &value))
+		return 0;
+	return value;
 }
 
 uint64_t proc_data_bytes(void)
@@ -169,7 +175,7 @@ bool proc_unmap_bpf(void)
 {
 	autovec struct buffer text = { 0 };
 
-	if (!read_entry(AT_FDCWD, "/proc/self/maps", MAX_MAPS_BYTES, &text))
+	if (!read_whole(AT_FDCWD, "/proc/self/maps", MAX_MAPS_BYTES, &text))
 		return false;
 	for (char *rest = text.at, *line; (line = strsep(&rest, "\n"));) {
 		uint64_t start;

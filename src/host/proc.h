@@ -38,6 +38,8 @@ struct error *proc_each_code(uint32_t pid, code_mapping_fn *visit, void *context
 const void *proc_vdso(size_t *size);
 /* The memory that the kernel charges for our BPF map @fd, or 0. */
 uint64_t proc_locked_bytes(int fd);
+/* The number in a file under /proc/sys; 0 if it is missing or negative. */
+uint64_t proc_sysctl(const char *path);
 /* Our private, writable memory, with the stack; 0 if that is not known. */
 uint64_t proc_data_bytes(void);
 /* Unmaps every BPF map, as a child that is not to be trusted with them must. */
