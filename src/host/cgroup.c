@@ -4,6 +4,7 @@
 #include <fts.h>
 #include <linux/magic.h>
 #include <mntent.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/vfs.h>
 
@@ -160,13 +161,21 @@ static bool has_number(const char *mount, const char *path, const char *file)
 	return false;
 }
 
+static struct cgroup_layout mounted;
+
+static void find_mounted(void)
+{
+	error_free(cgroup_layout(&mounted));
+}
+
+/* A host may have thousands of mounts, and this is called when CPU time is scarce. */
 struct cgroup_cpu cgroup_cpu(void)
 {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	autovec struct buffer text = { 0 };
 	struct cgroup_cpu cpu = { 0 };
-	struct cgroup_layout layout;
 
-	error_free(cgroup_layout(&layout));
+	pthread_once(&once, find_mounted);
 	if (!read_whole(AT_FDCWD, "/proc/self/cgroup", MIB, &text))
 		return cpu;
 	/* ID:CONTROLLERS:/PATH, with no controllers for v2 */
@@ -177,13 +186,13 @@ struct cgroup_cpu cgroup_cpu(void)
 			continue;
 		/* The root has neither file. */
 		if (!*controllers) {
-			cpu.weight |= has_number(layout.v2, path, "cpu.weight");
-			cpu.quota |= has_number(layout.v2, path, "cpu.max");
+			cpu.weight |= has_number(mounted.v2, path, "cpu.weight");
+			cpu.quota |= has_number(mounted.v2, path, "cpu.max");
 		}
 		for (const char *name; (name = strsep(&controllers, ","));)
 			if (!strcmp(name, "cpu")) {
 				cpu.weight |= path[1] != '\0';
-				cpu.quota |= has_number(layout.cpu_v1, path, "cpu.cfs_quota_us");
+				cpu.quota |= has_number(mounted.cpu_v1, path, "cpu.cfs_quota_us");
 			}
 	}
 	return cpu;
