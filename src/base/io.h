@@ -1,9 +1,17 @@
 /* Whole reads and writes, and descriptors over sockets. Failure is false, with errno set. */
 #pragma once
 
+#include <stdio.h>
+
 #include "base/buffer.h"
 
 #define MESSAGE_FDS 6
+
+static inline void close_file(FILE **file)
+{
+	if (*file)
+		fclose(*file);
+}
 
 must_check bool write_all(int fd, const void *bytes, size_t len);
 /* Appends the rest of @fd to @out; EFBIG if that would pass @limit. */

@@ -1,9 +1,9 @@
 #include "host/kernel_code.h"
 
 #include <bpf/bpf.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/io.h"
 #include "base/text.h"
 
 #define MAX_FUNCTIONS 256
@@ -34,7 +34,7 @@ static uint32_t load_of_module(const char *name)
 /* NAME SIZE USERS DEPENDENTS STATE ADDRESS */
 static void look_at_modules(struct kernel_watch *watch)
 {
-	FILE *file = fopen("/proc/modules", "re");
+	scoped(close_file) FILE *file = fopen("/proc/modules", "re");
 	autofree char *line = NULL;
 	size_t size = 0;
 
@@ -50,8 +50,6 @@ static void look_at_modules(struct kernel_watch *watch)
 		if (extent.start)
 			note(watch, &extent);
 	}
-	if (file)
-		fclose(file);
 }
 
 static void add_program(struct kernel_watch *watch, uint32_t id, struct program_extents *program)

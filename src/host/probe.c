@@ -4,7 +4,6 @@
 #include <bpf/libbpf.h>
 #include <ctype.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
@@ -167,7 +166,7 @@ struct error *probe_file_access(void)
 
 struct error *probe_kernel_symbols(void)
 {
-	FILE *file = fopen("/proc/kallsyms", "re");
+	scoped(close_file) FILE *file = fopen("/proc/kallsyms", "re");
 	bool shown = false;
 	char line[1024];
 
@@ -181,7 +180,6 @@ struct error *probe_kernel_symbols(void)
 			break;
 		}
 	}
-	fclose(file);
 	if (shown)
 		return NULL;
 	return error_new(

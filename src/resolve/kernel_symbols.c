@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <stdio_ext.h>
 
-#include "base/sort.h"
+#include "base/io.h"
 
 static bool is_better_alias(const char *name, const char *held)
 {
@@ -108,19 +108,15 @@ bool kernel_symbols_read(struct kernel_symbols *symbols, FILE *file)
 
 bool kernel_symbols_open(struct kernel_symbols *symbols, const char *path)
 {
-	FILE *file = path ? fopen(path, "re") : NULL;
 	char space[16 * KIB];
-	bool done;
+	scoped(close_file) FILE *file = path ? fopen(path, "re") : NULL;
 
 	/* procfs asks for reads of 1 KiB. */
 	if (file) {
 		setvbuf(file, space, _IOFBF, sizeof(space));
 		__fsetlocking(file, FSETLOCKING_BYCALLER);
 	}
-	done = kernel_symbols_read(symbols, file);
-	if (file)
-		fclose(file);
-	return done;
+	return kernel_symbols_read(symbols, file);
 }
 
 static void *read_running(void *symbols)
@@ -170,20 +166,15 @@ bool kernel_symbols_in_text(const struct kernel_symbols *symbols, uint64_t addre
 
 uint64_t kernel_symbol_address(const char *path, const char *name)
 {
-	FILE *symbols = fopen(path, "re");
+	scoped(close_file) FILE *symbols = fopen(path, "re");
 	char line[1024], *at;
-	uint64_t found = 0;
 
 	while (symbols && fgets(line, sizeof(line), symbols)) {
 		uint64_t address = strtoull(line, &at, 16);
 
 		at[strcspn(at, "\r\n")] = '\0';
-		if (strlen(at) > 3 && !strcmp(at + 3, name)) {
-			found = address;
-			break;
-		}
+		if (strlen(at) > 3 && !strcmp(at + 3, name))
+			return address;
 	}
-	if (symbols)
-		fclose(symbols);
-	return found;
+	return 0;
 }
