@@ -2,6 +2,7 @@
 #pragma once
 
 #include <errno.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -96,4 +97,15 @@ static inline const char *base_name(const char *path)
 	const char *slash = strrchr(path, '/');
 
 	return slash ? slash + 1 : path;
+}
+
+/* @numbers ends with 0. */
+static inline sigset_t signal_set(const int *numbers)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	while (*numbers)
+		sigaddset(&set, *numbers++);
+	return set;
 }

@@ -57,16 +57,11 @@ static bool is_among(int fd, const int *fds, size_t count)
 bool become_helper(const char *name, const int *fds, size_t count)
 {
 	int null = open("/dev/null", O_RDWR);
-	sigset_t blocked;
+	sigset_t blocked = signal_set((int[]){ SIGINT, SIGTERM, SIGHUP, SIGUSR1, 0 });
 
 	for (int fd = 0; fd <= STDERR_FILENO; fd++)
 		if (!is_among(fd, fds, count) && (null < 0 ? close(fd) : dup2(null, fd) < 0))
 			return false;
-	sigemptyset(&blocked);
-	sigaddset(&blocked, SIGINT);
-	sigaddset(&blocked, SIGTERM);
-	sigaddset(&blocked, SIGHUP);
-	sigaddset(&blocked, SIGUSR1);
 	if (setsid() < 0)
 		return false;
 	priority_of_helper(0);

@@ -28,18 +28,15 @@ static _Noreturn void relay(pid_t child, const sigset_t *signals)
 
 struct error *relay_fork(bool *forked)
 {
-	static const int relayed[] = { SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGUSR1 };
+	sigset_t signals = signal_set((int[]){ SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGUSR1, 0 });
 	bool starved = priority_starved((struct cpu_demand){ 0 }, priority_demand());
 	pid_t self = getpid(), child;
-	sigset_t signals, before;
+	sigset_t before;
 
 	/* systemd hears only the process that it started. */
 	if (priority_is_chosen() || (priority_raise(starved) && priority_is_raised()) ||
 	    getenv("NOTIFY_SOCKET") || !priority_by_session())
 		return NULL;
-	sigemptyset(&signals);
-	for (size_t i = 0; i < COUNT_OF(relayed); i++)
-		sigaddset(&signals, relayed[i]);
 	if (signal(SIGCHLD, SIG_DFL) == SIG_ERR || sigprocmask(SIG_BLOCK, &signals, &before))
 		return error_os(errno, "catch signals");
 	child = fork();

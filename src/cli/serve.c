@@ -17,9 +17,8 @@
 static int run_child(struct options *options, int (*run)(struct options *options), pid_t parent)
 {
 	autoclose int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
-	sigset_t none;
+	sigset_t none = signal_set((int[]){ 0 });
 
-	sigemptyset(&none);
 	options->wire = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
 	if (options->wire < 0 || null < 0 || dup2(null, STDIN_FILENO) < 0 ||
 	    dup2(STDERR_FILENO, STDOUT_FILENO) < 0 || setpgid(0, 0) || !die_with(parent) ||

@@ -3,21 +3,12 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
+static const int ending_signals[] = { SIGINT, SIGTERM, 0 };
 static volatile uint64_t first_time;
-
-static sigset_t ending_signals(void)
-{
-	sigset_t set;
-
-	sigemptyset(&set);
-	sigaddset(&set, SIGINT);
-	sigaddset(&set, SIGTERM);
-	return set;
-}
 
 struct error *signals_catch(const int *others, int *fd)
 {
-	sigset_t set = ending_signals();
+	sigset_t set = signal_set(ending_signals);
 	struct sigaction hangup;
 
 	for (; *others; others++)
@@ -47,7 +38,7 @@ static void on_late_signal(int number)
 
 struct error *signals_allow_giving_up(bool allow)
 {
-	sigset_t set = ending_signals();
+	sigset_t set = signal_set(ending_signals);
 
 	if (signal(SIGINT, on_late_signal) == SIG_ERR ||
 	    signal(SIGTERM, on_late_signal) == SIG_ERR ||

@@ -57,13 +57,8 @@ struct error *link_open_local(struct link *link, int (*serve)(void *context), vo
 /* ssh keeps the terminal, to ask for a password, but the keys that end a run must not end it. */
 static int run_ssh(void *argv)
 {
-	sigset_t ending;
+	sigset_t ending = signal_set((int[]){ SIGINT, SIGQUIT, SIGTERM, SIGHUP, 0 });
 
-	sigemptyset(&ending);
-	sigaddset(&ending, SIGINT);
-	sigaddset(&ending, SIGQUIT);
-	sigaddset(&ending, SIGTERM);
-	sigaddset(&ending, SIGHUP);
 	if (!sigprocmask(SIG_SETMASK, &ending, NULL))
 		execvp("ssh", argv);
 	dprintf(STDERR_FILENO, NO_SSH "%s\n", strerror(errno));
