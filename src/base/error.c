@@ -1,20 +1,6 @@
 #include "base/error.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 static struct error no_memory = { "out of memory; free some, or narrow the run", ENOMEM, false };
-
-#define FORMATTED(format)                                 \
-	({                                                \
-		va_list args_;                            \
-		char *text_;                              \
-		va_start(args_, format);                  \
-		if (vasprintf(&text_, format, args_) < 0) \
-			text_ = NULL;                     \
-		va_end(args_);                            \
-		text_;                                    \
-	})
 
 /* Takes @message, which is NULL if it could not be allocated. */
 static struct error *wrap(char *message, int code, bool usage)
@@ -47,11 +33,8 @@ struct error *error_coded(int code, const char *format, ...)
 struct error *error_os(int code, const char *format, ...)
 {
 	autofree char *action = FORMATTED(format);
-	char *message;
 
-	if (!action || asprintf(&message, "cannot %s: %s", action, strerror(code)) < 0)
-		return &no_memory;
-	return wrap(message, code, false);
+	return action ? error_coded(code, "cannot %s: %s", action, strerror(code)) : &no_memory;
 }
 
 struct error *error_nomem(void)

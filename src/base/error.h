@@ -4,6 +4,9 @@
  */
 #pragma once
 
+#include <stdarg.h>
+#include <stdio.h>
+
 #include "base/util.h"
 
 struct error {
@@ -11,6 +14,18 @@ struct error {
 	int code;   /* an errno value, or 0 */
 	bool usage; /* the command line was wrong, not the system */
 };
+
+/* In a variadic function: its @format and arguments as an allocated string, or NULL. */
+#define FORMATTED(format)                                 \
+	({                                                \
+		va_list args_;                            \
+		char *text_;                              \
+		va_start(args_, format);                  \
+		if (vasprintf(&text_, format, args_) < 0) \
+			text_ = NULL;                     \
+		va_end(args_);                            \
+		text_;                                    \
+	})
 
 #define makes_error must_check __attribute__((returns_nonnull))
 

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <iconv.h>
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 #define ZLIB_CONST
@@ -27,10 +25,7 @@ struct layer {
 
 static size_t fail(struct input *input, struct error *error)
 {
-	if (input->error)
-		error_free(error);
-	else
-		input->error = error;
+	error_keep(&input->error, error);
 	input->ended = true;
 	return 0;
 }
@@ -288,13 +283,8 @@ char *input_line(struct input *input, size_t *len)
 
 struct error *input_bad_line(const struct input *input, const char *format, ...)
 {
-	autofree char *cause = NULL;
-	va_list args;
+	autofree char *cause = FORMATTED(format);
 
-	va_start(args, format);
-	if (vasprintf(&cause, format, args) < 0)
-		cause = NULL;
-	va_end(args);
 	return cause ? error_new("%s:%" PRIu64 ": %s", input->name, input->line, cause) :
 		       error_nomem();
 }
