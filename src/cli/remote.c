@@ -29,7 +29,7 @@ struct error *remote_open(struct link *link, struct options *options, const char
 
 	link->settings = &options->remote;
 	if (!options->remote.host)
-		return link_open_local(link, serve_locally, options);
+		return link_spawn(link, serve_locally, options);
 	buffer_cstring(&line, command);
 	buffer_add(&line, options->for_server.at, options->for_server.len);
 	/* The table is made there, so that the dumps need not travel. */

@@ -1,5 +1,4 @@
-/* The serving side of the wire: it runs a command in a child, and ends it if the other side goes.
- */
+/* The serving side of the wire: runs a command in a child, and ends it if the other side goes. */
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -77,12 +76,9 @@ static bool greet(void)
 
 int serve_locally(void *options)
 {
-	struct wire_reader reader = { 0 };
-	int status = setsid() >= 0 && greet() ? supervise(&reader, options, record_run, -1) :
-						EXIT_FAILED;
+	autovec struct wire_reader reader = { 0 };
 
-	vec_free(&reader.data);
-	return status;
+	return setsid() >= 0 && greet() ? supervise(&reader, options, record_run, -1) : EXIT_FAILED;
 }
 
 static bool read_command(struct wire_reader *reader, struct buffer *command, bool *slices)
@@ -119,17 +115,15 @@ int serve_run(void)
 	scoped(options_free) struct options options = { 0 };
 	autovec struct buffer text = { 0 };
 	autovec VEC(char *) args = { 0 };
-	struct wire_reader reader = { 0 };
+	autovec struct wire_reader reader = { 0 };
 	bool slices = false, room = true;
 	uint64_t status;
 
 	if (isatty(STDIN_FILENO))
 		return print_error(error_usage(
 			"serve is what --host runs on the server; use stacktally record --host"));
-	if (!greet() || !read_command(&reader, &text, &slices)) {
-		vec_free(&reader.data);
+	if (!greet() || !read_command(&reader, &text, &slices))
 		return EXIT_FAILED;
-	}
 	for (char *arg = text.at; arg < text.at + text.len; arg += strlen(arg) + 1)
 		room = room && vec_push(&args, arg);
 	status = print_error(room && vec_push(&args, NULL) && *args.at ? parse(&options, args.at) :
@@ -141,6 +135,5 @@ int serve_run(void)
 		status = supervise(&reader, &options,
 				   !strcmp(text.at, "report") ? report_run : record_run,
 				   MAX_SILENCE / MILLISECOND);
-	vec_free(&reader.data);
 	return (int)status;
 }

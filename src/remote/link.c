@@ -16,7 +16,7 @@
 #define SSH_FAILED 255
 #define NO_SSH "ssh did not start: "
 
-static struct error *spawn(struct link *link, int (*run)(void *context), void *context)
+struct error *link_spawn(struct link *link, int (*run)(void *context), void *context)
 {
 	int wire[2] = { -1, -1 }, errors[2] = { -1, -1 };
 	pid_t pid = -1;
@@ -47,11 +47,6 @@ static struct error *spawn(struct link *link, int (*run)(void *context), void *c
 	link->wire = wire[0];
 	link->errors = errors[0];
 	return NULL;
-}
-
-struct error *link_open_local(struct link *link, int (*serve)(void *context), void *context)
-{
-	return spawn(link, serve, context);
 }
 
 /* ssh keeps the terminal, to ask for a password, but the keys that end a run must not end it. */
@@ -115,17 +110,15 @@ struct error *link_open_remote(struct link *link, struct cursor command, bool sl
 		buffer_u64(&link->request, 0);
 	}
 	buffer_u64(&link->request, WIRE_COMMAND);
-	buffer_u64(&link->request, command.size);
-	buffer_add(&link->request, command.data, command.size);
-	return link->request.failed ? error_nomem() : spawn(link, run_ssh, (void *)argv);
+	buffer_block(&link->request, command.data, command.size);
+	return link->request.failed ? error_nomem() : link_spawn(link, run_ssh, (void *)argv);
 }
 
 static void end_line(struct link *link)
 {
 	const char *line = buffer_string(&link->line);
 
-	/* Before the greeting, the last line may be why there is none, and is held back for the
-	 * error. */
+	/* Before the greeting the last line is held back: it may be why none comes. */
 	if (*link->complaint)
 		link->say(link->context, link->complaint);
 	snprintf(link->complaint, sizeof(link->complaint), "%s", link->greeted ? "" : line);
@@ -269,8 +262,8 @@ bool link_next(struct link *link, struct wire_frame *frame)
 void link_stop(struct link *link)
 {
 	link->stopping = true;
-	error_free(
-		wire_send(link->wire, WIRE_STOP, NULL, 0)); /* the next read tells of a failure */
+	/* The next read tells of a failure. */
+	error_free(wire_send(link->wire, WIRE_STOP, NULL, 0));
 }
 
 void link_close(struct link *link)

@@ -12,8 +12,7 @@ struct remote_settings {
 };
 
 struct link {
-	/* The caller sets these. @say gets each line of the other side's standard error, uncleaned.
-	 */
+	/* The caller sets these. @say gets each raw line of the other side's standard error. */
 	const struct remote_settings *settings;
 	void (*say)(void *context, const char *line);
 	void *context;
@@ -32,8 +31,8 @@ struct link {
 
 /* Runs the user's ssh. @command is as WIRE_COMMAND has it. Call link_close() in any case. */
 struct error *link_open_remote(struct link *link, struct cursor command, bool slices);
-/* Forks, and has the child exit with what @serve gives. Its standard streams are the wire. */
-struct error *link_open_local(struct link *link, int (*serve)(void *context), void *context);
+/* Forks, and has the child exit with what @run gives. Its standard streams are the wire. */
+struct error *link_spawn(struct link *link, int (*run)(void *context), void *context);
 /* Waits for the other side, for one of @fds, or for a second. Fails if the other side has gone. */
 struct error *link_wait(struct link *link, const int *fds, size_t count);
 /* The next frame that has come, but for WIRE_END, which sets @ended. */

@@ -9,8 +9,7 @@ struct error *wire_send(int fd, enum frame_type type, const void *bytes, size_t 
 	autovec struct buffer frame = { 0 };
 
 	buffer_u64(&frame, type);
-	buffer_u64(&frame, len);
-	buffer_add(&frame, bytes, len);
+	buffer_block(&frame, bytes, len);
 	if (frame.failed)
 		return error_nomem();
 	return write_all(fd, frame.at, frame.len) ?
@@ -57,7 +56,7 @@ bool wire_next(struct wire_reader *reader, struct wire_frame *frame)
 
 	cursor_bytes(&rest, reader->taken);
 	frame->type = cursor_u64(&rest);
-	frame->bytes = cursor_slice(&rest, cursor_u64(&rest));
+	frame->bytes = cursor_block(&rest);
 	if (rest.overrun)
 		return false;
 	reader->taken = rest.pos;

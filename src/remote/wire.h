@@ -35,7 +35,7 @@ struct wire_frame {
 	struct cursor bytes;
 };
 
-/* Bytes that have come and are not yet taken. All zeroes is empty. */
+/* Bytes that have come and are not yet taken. All zeroes is empty, and autovec frees it. */
 struct wire_reader {
 	struct buffer data;
 	size_t taken;
