@@ -6,39 +6,38 @@
 /* Trampolines are in kallsyms alone, which gives no sizes. None is larger than this. */
 #define MAX_TRAMPOLINE 4096
 
-/* The nearest symbol at or below a site. */
-struct nearest {
-	uint64_t address;
-	const char *name, *owner;
-};
-
-/* What the watch knows of an address. */
-struct tenancy {
-	const struct kernel_extent *gone; /* something that was there earlier in the run */
+/* The modules and BPF programs that cover an address. */
+struct coverage {
+	const struct kernel_extent *gone; /* one that was there earlier in the run */
 	size_t gone_count;
+	bool live;   /* one is there now */
 	bool owned;  /* the nearest symbol's owner is loaded, and reaches this far */
 	bool listed; /* that owner has any extent at all */
 };
 
-static struct tenancy tenancy_of(const struct kernel_watch *watch, uint64_t address,
-				 const struct nearest *symbol)
+/* The nearest symbol is at @start and belongs to @owner, which is NULL if there is none. */
+static struct coverage coverage_of(const struct kernel_watch *watch, uint64_t address,
+				   const char *owner, uint64_t start)
 {
-	struct tenancy tenancy = { 0 };
+	struct coverage coverage = { 0 };
 
 	for (uint32_t id = 0; id < dict_count(&watch->extents); id++) {
 		const struct kernel_extent *extent = dict_key(&watch->extents, id);
 		bool covers = address - extent->start < extent->size;
 
 		if (!kernel_watch_live(watch, id)) {
-			tenancy.gone = covers ? extent : tenancy.gone;
-			tenancy.gone_count += covers;
-		} else if (symbol && !strcmp(extent->owner, symbol->owner) &&
-			   symbol->address - extent->start < extent->size) {
-			tenancy.listed = true;
-			tenancy.owned |= covers;
+			coverage.gone = covers ? extent : coverage.gone;
+			coverage.gone_count += covers;
+			continue;
+		}
+		coverage.live |= covers;
+		if (owner && start - extent->start < extent->size &&
+		    !strcmp(extent->owner, owner)) {
+			coverage.listed = true;
+			coverage.owned |= covers;
 		}
 	}
-	return tenancy;
+	return coverage;
 }
 
 static uint32_t locate(struct profile *profile, uint64_t address, const char *owner,
@@ -54,34 +53,30 @@ static uint32_t locate(struct profile *profile, uint64_t address, const char *ow
 		*name ? name : object);
 }
 
-/* Memory for modules and BPF programs is reused: an address with two tenants gets no name. */
+/* Memory for modules and BPF programs is reused: an address with two owners gets no name. */
 static uint32_t name_site(const struct kernel_source *source, uint64_t address,
 			  struct profile *profile)
 {
 	const struct kernel_symbols *symbols = source->symbols;
 	/* Another boot has moved the kernel as a whole, and its modules anywhere. */
-	const struct kernel_symbol *found =
+	const struct kernel_symbol *symbol =
 		kernel_symbols_find(symbols, address + source->shift, source->shift);
-	const struct kernel_watch *watch = source->watch;
-	struct nearest nearest, *symbol = found ? &nearest : NULL;
-	struct tenancy tenancy;
+	const char *owner = symbol ? symbols->names.at + symbol->owner : NULL;
+	uint64_t start = symbol ? symbol->address - source->shift : 0;
+	struct coverage coverage;
 
-	if (found)
-		nearest = (struct nearest){ found->address - source->shift,
-					    symbols->names.at + found->name,
-					    symbols->names.at + found->owner };
 	if (symbol && kernel_symbols_in_text(symbols, address + source->shift))
-		return locate(profile, address, "kernel", symbol->name);
-	tenancy = tenancy_of(watch, address, symbol);
-	if (symbol && *symbol->owner && !tenancy.gone_count &&
-	    (tenancy.listed ? tenancy.owned : address - symbol->address < MAX_TRAMPOLINE))
-		return locate(profile, address, symbol->owner, symbol->name);
-	if (tenancy.gone_count == 1 && !tenancy.owned)
-		return locate(profile, address, tenancy.gone->owner, tenancy.gone->name);
+		return locate(profile, address, "kernel", symbols->names.at + symbol->name);
+	coverage = coverage_of(source->watch, address, owner, start);
+	if (symbol && *owner && !coverage.gone_count &&
+	    (coverage.listed ? coverage.owned : address - start < MAX_TRAMPOLINE))
+		return locate(profile, address, owner, symbols->names.at + symbol->name);
+	if (coverage.gone_count == 1 && !coverage.owned)
+		return locate(profile, address, coverage.gone->owner, coverage.gone->name);
 	return locate(profile, address, "kernel", "");
 }
 
-static uint64_t hash_tenants(const struct kernel_watch *watch)
+static uint64_t hash_extents(const struct kernel_watch *watch)
 {
 	uint64_t sum = 0;
 
@@ -92,25 +87,14 @@ static uint64_t hash_tenants(const struct kernel_watch *watch)
 	return sum;
 }
 
-static bool is_in_live_extent(const struct kernel_watch *watch, uint64_t address)
-{
-	for (uint32_t id = 0; id < dict_count(&watch->extents); id++) {
-		const struct kernel_extent *extent = dict_key(&watch->extents, id);
-
-		if (address - extent->start < extent->size && kernel_watch_live(watch, id))
-			return true;
-	}
-	return false;
-}
-
 /* Trampolines come and go unwatched, so a site that may be in one is always looked up anew. */
 static bool are_stale(const struct kernel_source *source, struct site_run run)
 {
-	bool same_tenants = source->symbols->tenants == hash_tenants(source->watch);
+	bool same_extents = source->symbols->extents_hash == hash_extents(source->watch);
 
 	for (const struct site *site = run.at; site < run.at + run.count; site++)
 		if (!kernel_symbols_in_text(source->symbols, site->frame.offset + source->shift) &&
-		    !(same_tenants && is_in_live_extent(source->watch, site->frame.offset)))
+		    !(same_extents && coverage_of(source->watch, site->frame.offset, NULL, 0).live))
 			return true;
 	return false;
 }
@@ -136,7 +120,7 @@ struct error *kernel_resolve(const struct kernel_source *source, struct site_run
 	if (!symbols->read || (source->changing && are_stale(source, run))) {
 		if (!kernel_symbols_open(symbols, source->path))
 			return error_nomem();
-		symbols->tenants = hash_tenants(source->watch);
+		symbols->extents_hash = hash_extents(source->watch);
 	}
 	for (const struct site *site = run.at; site < run.at + run.count; site++)
 		*site->location =

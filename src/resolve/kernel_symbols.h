@@ -18,7 +18,7 @@ struct kernel_symbols {
 	VEC(struct kernel_symbol) sorted;
 	struct buffer names;
 	uint64_t text_start, text_end, init_start, init_end;
-	uint64_t tenants; /* for the user: what was loaded when these were read */
+	uint64_t extents_hash; /* for the caller: of what was loaded when these were read */
 	bool read, reading;
 	pthread_t thread;
 };
