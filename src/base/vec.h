@@ -33,3 +33,11 @@ must_check bool vec_grow(void *at, size_t *cap, size_t len, size_t more, size_t 
 
 /* Frees a local vector at the end of its scope: the array is its first member. */
 #define autovec scoped(free_pointer)
+
+/* Whether one of the @sorted values is at least @low and at most @high. */
+static inline bool any_between(const u64_vec *sorted, uint64_t low, uint64_t high)
+{
+	size_t count = vec_count_up_to(sorted, high);
+
+	return count && sorted->at[count - 1] >= low;
+}

@@ -100,9 +100,8 @@ static bool load(struct lister *lister, const struct parser *parser)
 
 static bool is_within_reach(const struct lister *lister, uint64_t address)
 {
-	size_t count = vec_count_up_to(&lister->sampled, address + lister->reach);
-
-	return count && lister->sampled.at[count - 1] + lister->reach >= address;
+	return any_between(&lister->sampled, address - MIN(address, lister->reach),
+			   address + lister->reach);
 }
 
 static void write_text(struct lister *lister, struct section code, uint64_t callee)

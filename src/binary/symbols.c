@@ -79,8 +79,7 @@ static void visit_tables(struct image *image, entry_fn *visit, void *context)
 			image->damaged |= entry.st_name >= names.size;
 			if (!is_code(image, &entry, &home))
 				continue;
-			/* What follows a symbol in .dynsym may be any function that is not
-			 * exported. */
+			/* In .dynsym, an unexported function may follow a symbol. */
 			if (header.sh_type == SHT_SYMTAB)
 				candidate.limit = home.sh_addr + home.sh_size;
 			visit(context, candidate, cursor_at(&names, entry.st_name));
@@ -133,13 +132,8 @@ static void visit_image(struct image *image, entry_fn *visit, void *context)
 
 static bool is_wanted(const struct symbols *symbols, struct symbol symbol)
 {
-	const u64_vec *wanted = symbols->wanted;
-	size_t count;
-
-	if (!wanted || !symbol.size)
-		return true;
-	count = vec_count_up_to(wanted, symbol.start + symbol.size - 1);
-	return count && wanted->at[count - 1] >= symbol.start;
+	return !symbols->wanted || !symbol.size ||
+	       any_between(symbols->wanted, symbol.start, symbol.start + symbol.size - 1);
 }
 
 /* One whose name is not wanted still bounds its neighbours. */

@@ -283,10 +283,9 @@ static void mark_dead_ends(struct gap *gap)
 	vec_sort_by_key(&gap->no_returns);
 	vec_each(node, &gap->nodes) {
 		uint64_t target = address_of(gap, node) + (uint64_t)node->is.operand;
-		size_t count =
-			node->is.op == ARM64_CALL ? vec_count_up_to(&gap->no_returns, target) : 0;
 
-		node->dead_end |= count && gap->no_returns.at[count - 1] == target;
+		node->dead_end |=
+			node->is.op == ARM64_CALL && any_between(&gap->no_returns, target, target);
 	}
 }
 
