@@ -92,8 +92,7 @@ static inline struct unwind_rule plain_rule(enum reg reg, int32_t offset)
 				     .at[TRACK_RA] = -8 };
 }
 
-/* Says that a register is saved at CFA + @offset: in a large frame, by its distance from the base.
- */
+/* A register is saved at CFA + @offset. In a large frame the rule counts from the base. */
 static inline void rule_save_at(struct unwind_rule *rule, enum tracked which, int64_t offset)
 {
 	bool near = offset == (int16_t)offset;

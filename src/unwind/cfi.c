@@ -31,7 +31,6 @@ struct entry {
 struct machine {
 	const struct compiler *compiler;
 	const struct cie *cie;
-	bool emitting;
 	uint64_t address;
 	struct cfi_state state;
 	struct unwind_rule rule; /* the last one, which is still right but for its offset... */
@@ -132,7 +131,7 @@ static void emit(struct machine *machine)
 	} else {
 		machine->rule.offset = (int32_t)state->cfa.offset;
 	}
-	if (machine->emitting)
+	if (machine->cie->valid) /* not while the CIE's own instructions run */
 		builder_row(machine->compiler->builder, machine->address, &machine->rule);
 }
 
@@ -274,7 +273,6 @@ static void start(struct machine *machine, const struct compiler *compiler, cons
 {
 	machine->compiler = compiler;
 	machine->cie = cie;
-	machine->emitting = cie->valid;
 	machine->address = address;
 	machine->state = cie->initial;
 	machine->stale = true;
@@ -318,8 +316,7 @@ static bool parse_augmentation(struct cie *cie, const char *letters, struct curs
 			cursor_u8(&data);
 		else if (*letters == 'S')
 			cie->signal_frame = true;
-		else if (*letters != 'B' &&
-			 *letters != 'G') /* arm64's second key, and memory tags */
+		else if (!strchr("BG", *letters)) /* arm64's second key, and memory tags */
 			return false;
 	}
 	return !data.overrun;

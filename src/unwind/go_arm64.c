@@ -19,8 +19,7 @@ struct unwind_rule go_frame_rule(uint32_t size, bool injected)
 	}
 	if (injected) {
 		rule.offset = (int32_t)(size + INJECTED_FRAME);
-		rule.how[TRACK_THIRD] = SAVED_AT_CFA;
-		rule.at[TRACK_THIRD] = -INJECTED_FRAME;
+		rule_save_at(&rule, TRACK_THIRD, -INJECTED_FRAME);
 	}
 	return rule;
 }

@@ -7,10 +7,8 @@ struct unwind_rule go_frame_rule(uint32_t size, bool injected)
 	(void)injected; /* it looks like any other */
 	/* Go keeps no register across a call but the frame pointer. */
 	rule.how[TRACK_THIRD] = SAVED_LOST;
-	if (size) {
-		rule.how[TRACK_FP] = SAVED_AT_CFA;
-		rule.at[TRACK_FP] = -16;
-	}
+	if (size)
+		rule_save_at(&rule, TRACK_FP, -16);
 	return rule;
 }
 

@@ -228,8 +228,7 @@ static void flood(struct analysis *analysis, struct node *first, struct frame_st
 		}
 		state = execute(node->state, node->is);
 		next = fall_through(analysis, node);
-		/* gcc realigns, pushes a copy of the return address, and hides the caller's frame.
-		 */
+		/* gcc realigns and copies the return address, which hides the caller's frame. */
 		if (node->is.op == X86_LOSE_SP && !state.fp && next && next->is.op == X86_PUSH &&
 		    next->is.operand < 0)
 			state.kind = RULE_UNSUPPORTED;

@@ -104,20 +104,13 @@ static void read_modrm(struct cursor *code, struct fields *f)
 
 static size_t immediate_size(char letter, const struct fields *f)
 {
+	static const uint8_t fixed[128] = {
+		['b'] = 1, ['B'] = 1, ['w'] = 2, ['e'] = 3, ['d'] = 4, ['D'] = 4
+	};
 	bool wide = f->rex & 8;
 	size_t z = f->short_operand && !wide ? 2 : 4;
 
 	switch (letter) {
-	case 'b':
-	case 'B':
-		return 1;
-	case 'w':
-		return 2;
-	case 'e':
-		return 3;
-	case 'd':
-	case 'D':
-		return 4;
 	case 'z':
 	case 'Z':
 		return z;
@@ -128,7 +121,7 @@ static size_t immediate_size(char letter, const struct fields *f)
 	case 't':
 		return (f->reg & 7) > 1 ? 0 : f->opcode == 0xf6 ? 1 : z;
 	default:
-		return 0;
+		return fixed[(uint8_t)letter];
 	}
 }
 
