@@ -27,8 +27,8 @@ enum health {
 static const char *const verdict_names[] = { "ok", "warn", "fail" };
 
 struct report {
+	struct buffer text; /* first, for autovec */
 	bool json, broken;
-	struct buffer text;
 };
 
 /* Takes @error, whose message is a cause and, after its first semicolon, the remedy. */
@@ -337,23 +337,20 @@ static void check_process(struct report *report, uint32_t pid)
 
 int check_run(struct options *options)
 {
-	struct report report = { .json = options->json };
-	bool failed;
+	autovec struct report report = { .json = options->json };
 
 	check_host(&report, options);
 	vec_each(pid, &options->sampler.pids)
 		check_process(&report, *pid);
 	buffer_string(&report.text);
-	failed = report.text.failed;
-	if (!failed && report.json)
+	if (report.text.failed)
+		return print_error(error_nomem());
+	if (report.json)
 		printf("{\"ok\": %s, \"checks\": [%s\n]}\n", report.broken ? "false" : "true",
 		       report.text.at);
-	else if (!failed)
+	else
 		printf("%s\n%s\n", report.text.at,
 		       report.broken ? "stacktally cannot record until what fails is mended." :
 				       "stacktally can record here.");
-	vec_free(&report.text);
-	if (failed)
-		return print_error(error_nomem());
 	return report.broken ? EXIT_FAILED : EXIT_DONE;
 }
