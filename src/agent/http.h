@@ -8,8 +8,7 @@ struct http_request {
 	const char *url;
 	string_vec headers;
 	const char *credentials; /* USER:PASSWORD, or a bearer token, or NULL */
-	const char *
-		authorities; /* a file of certificates to trust in place of the system's, or NULL */
+	const char *authorities; /* a file of certificates in place of the system's, or NULL */
 	struct cursor body;
 };
 

@@ -17,11 +17,9 @@ struct outfile {
 
 /* Fails now for whatever can be foreseen. Call outfile_close() in any case. */
 struct error *outfile_open(struct outfile *file, const char *path);
-/* For the new file @name in @dir, which outfile_commit() then puts over no other: that is EEXIST.
- */
+/* For a new file @name in @dir. If that exists by then, outfile_commit() fails with EEXIST. */
 struct error *outfile_create(struct outfile *file, int dir, const char *name, mode_t mode);
-/* Before anything is written: true if its folder has been replaced, and it is now in the new one.
- */
+/* Before anything is written: if its folder was replaced, moves to the new one and is true. */
 bool outfile_follow(struct outfile *file);
 /* Whether @name is one that a file has while it is written, where it must have one. */
 bool outfile_is_temporary(const char *name);
@@ -31,6 +29,5 @@ bool outfile_same(const struct outfile *a, const struct outfile *b);
 struct error *outfile_commit(struct outfile *file);
 /* Drops the file unless it was committed. */
 void outfile_close(struct outfile *file);
-/* The folders to try when what cannot be made again finds no room in its own; NULL past the last.
- */
+/* The folders to try for a recording that finds no room in its own; NULL past the last. */
 const char *spare_folder(size_t index);

@@ -10,8 +10,7 @@
 void text_clean(struct buffer *out, const char *text);
 /* Appends cleaned @text as a JSON string, quotes included. */
 void text_json(struct buffer *out, const char *text);
-/* Sets @out to @len bytes of a NUL-terminated @text, taking those that are not UTF-8 for Latin-1.
- */
+/* Sets @out to @len bytes of the string @text, taking those that are not UTF-8 for Latin-1. */
 const char *text_mend(struct buffer *out, const char *text, size_t len);
 /* How many bytes the first @characters of clean @text have, for printf's %.*s. */
 int text_fit(const char *text, size_t characters);

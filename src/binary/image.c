@@ -317,8 +317,7 @@ uint64_t image_fingerprint(const struct image *image)
 
 	if (fstat(image->fd, &status))
 		return 0;
-	seed = ((uint64_t)status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec) ^
-	       (uint64_t)status.st_size << 24;
+	seed = timespec_ns(status.st_mtim) ^ (uint64_t)status.st_size << 24;
 	if (*image->build_id)
 		return XXH3_64bits_withSeed(image->build_id, strlen(image->build_id), seed);
 	/* The headers are at the start of a file, and the symbols at its end. */

@@ -169,7 +169,7 @@ bool allow_only(const int *calls, size_t count)
 		return false;
 	next = allow(allow(filter + 4, calls, count), always, COUNT_OF(always));
 	*next++ = (struct sock_filter)RETURN(SECCOMP_RET_ERRNO | EPERM);
-	/* EINVAL: a kernel built without seccomp. The other walls still stand. */
+	/* EINVAL: a kernel built without seccomp. The other restrictions still hold. */
 	return !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
 	       (!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
 		       &(struct sock_fprog){ next - filter, filter }) ||

@@ -18,6 +18,5 @@ must_check bool die_with(pid_t parent);
 must_check bool limit_heap(uint64_t bytes);
 /* Leaves the process no privileges, bounded memory, and no system calls but on what it has open. */
 must_check bool sandbox_enter(pid_t parent);
-/* Root takes the rights of @user, or of nobody for NO_OWNER. Anyone else only drops capabilities.
- */
+/* Root takes the rights of @user, or of nobody for NO_OWNER. Others only drop capabilities. */
 must_check bool become_user(uint32_t user, pid_t parent);

@@ -1,6 +1,6 @@
 /*
  * What is kept to name a binary's frames, even once the file has gone. DWARF and very large symbol
- * tables are too dear to copy: they are read at the end, through a descriptor held until then.
+ * tables are too costly to copy: they are read at the end, through a descriptor held until then.
  */
 #pragma once
 
@@ -9,10 +9,10 @@
 
 struct symfile {
 	struct debug_link link;
-	uint64_t fingerprint; /* of the binary if it is to be read again, else 0 */
-	bool has_own_symbols,
-		has_debug_symbols; /* @symbols has those of the binary; of its debug file */
-	struct cursor code;	   /* the executable segments, as struct segment */
+	uint64_t fingerprint;	/* of the binary if it is to be read again, else 0 */
+	bool has_own_symbols;	/* @symbols has those of the binary */
+	bool has_debug_symbols; /* and those of its debug file */
+	struct cursor code;	/* the executable segments, as struct segment */
 	struct symbols symbols;
 };
 

@@ -180,8 +180,7 @@ int remote_run(struct options *options, const char *command)
 		return status;
 	error = receive(&fetch);
 	link_close(&fetch.link);
-	/* A profile that has come whole is written, whatever became of the connection afterwards.
-	 */
+	/* A profile that has come whole is written, even if the connection then failed. */
 	if (fetch.has_profile) {
 		status = print_error(refine(options, &fetch.profile));
 		if (!status)

@@ -118,8 +118,7 @@ static int open_raw(const struct event *event, int pid, int cpu)
 		.exclude_kernel = event->user_only,
 		.exclude_user = event->kernel_only,
 		.precise_ip = event->type == PERF_TYPE_SOFTWARE ? 0 : event->precision,
-		/* The kernel gives a precise event's stack to BPF only if the event takes it too.
-		 */
+		/* BPF gets a precise event's stack only if the event takes it too. */
 		.sample_type = event->precision ? PERF_SAMPLE_CALLCHAIN : 0,
 		.disabled = true,
 	};

@@ -20,7 +20,7 @@ struct kernel_watch {
 
 /* Notes what is loaded now. What cannot be read is left out. False if memory runs out. */
 must_check bool kernel_watch_look(struct kernel_watch *watch);
-/* Adds what a recording tells of. A watch that takes these takes no looks. */
+/* Adds what a recording tells of. Do not mix it with kernel_watch_look(). */
 must_check bool kernel_watch_add(struct kernel_watch *watch, const struct kernel_extent *extent,
 				 bool live);
 /* Whether extent @id was there at the last look. */

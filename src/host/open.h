@@ -5,8 +5,7 @@
 
 /* Finds @path with O_PATH, as a process whose root is @root would. Opens no device or FIFO. */
 int open_path_in(int root, const char *path);
-/* Opens @path_fd for reading if it is a regular file, not of procfs or the like. Waits for no
- * lease. */
+/* Opens @path_fd to read if it is regular, and not of procfs or the like. Waits for no lease. */
 int open_regular(int path_fd);
 
 /* Raises the soft limit on descriptors as far as it goes, and returns it. */

@@ -1,6 +1,6 @@
 /*
  * Questions for the kernel that no system call answers. @program is the descriptor of
- * tally_query, in bpf/profiler.bpf.c. Both give 0 on failure.
+ * tally_query, in bpf/profiler.bpf.c. Each gives 0 on failure.
  */
 #pragma once
 

@@ -23,7 +23,7 @@ enum frame_type {
 	WIRE_PING,
 	WIRE_STOP, /* as Ctrl-C */
 	/* From it. */
-	WIRE_STARTED, /* sampling has */
+	WIRE_STARTED, /* sampling has begun */
 	WIRE_PROFILE, /* pprof */
 	WIRE_STATS,   /* what --stats writes */
 	WIRE_TEXT,    /* for standard output */

@@ -75,9 +75,8 @@ struct error *system_map_open(const char *path, const struct kernel_relocs *relo
 				 "whole System.map (Debian's is in the kernel's -dbg package)",
 				 path);
 	shift = given.relocs.text - relocs->text;
-	if (running)
-		error_free(read_symbols(
-			KALLSYMS, &live)); /* that it is hidden or missing is why there is a file */
+	if (running) /* it may well be hidden or missing, as the user has given a file */
+		error_free(read_symbols(KALLSYMS, &live));
 	if (!relocs->text || shift % (4 * KIB) ||
 	    (given.relocs.data && relocs->data && given.relocs.data - relocs->data != shift))
 		return error_new("%s is of another kernel than the sampled one; give --kallsyms "

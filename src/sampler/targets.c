@@ -15,8 +15,7 @@ static bool is_alive(const struct target *target)
 
 	if (target->kind == TARGET_IS_CGROUP)
 		return cgroup_exists(target->folder);
-	/* A process whose first thread has ended looks like a zombie in /proc, but not to a pidfd.
-	 */
+	/* A process whose first thread has ended is a zombie in /proc, but not to a pidfd. */
 	if (target->kind == TARGET_IS_PROCESS)
 		return poll(&ended, 1, 0) != 1;
 	return proc_stat(target->folder, &thread) && thread.state != 'Z' && thread.state != 'X';
