@@ -135,8 +135,7 @@ TEST(rounding_does_not_add_up_over_cuts)
 	const struct wait_record wait = begin(1, 100, "sleep");
 
 	for (uint64_t i = 1; i <= 100; i++)
-		carried.len = 0;
-	assert_ok(waits_cut(&waits, 100 * US + i * 1600, &world.raw, &carried));
+		assert_ok(waits_cut(&waits, 100 * US + i * 1600, &world.raw, &carried));
 	end(wait, 260);
 	assert_named("sleep = 160");
 }
@@ -307,9 +306,9 @@ TEST(time_of_many_threads_adds_up_over_many_cuts)
 		struct wait_record *wait = &open[next_random(&seed) % COUNT_OF(open)];
 
 		expected += asleep;
-		if (wait->task) {
+		if (wait->waiter_key) {
 			end(*wait, now);
-			wait->task = 0;
+			wait->waiter_key = 0;
 			asleep--;
 		} else {
 			*wait = begin(1 + (wait - open), now, now % 2 ? "a main" : "b main");
