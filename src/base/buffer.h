@@ -31,3 +31,11 @@ static inline struct cursor buffer_cursor(const struct buffer *buffer)
 {
 	return cursor_over(buffer->at, buffer->len);
 }
+
+/* What cursor_uleb() reads; protobuf's varint. */
+static inline void buffer_uleb(struct buffer *buffer, uint64_t value)
+{
+	for (; value >= 0x80; value >>= 7)
+		buffer_byte(buffer, (char)(value | 0x80));
+	buffer_byte(buffer, (char)value);
+}

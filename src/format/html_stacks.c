@@ -25,13 +25,6 @@ static void packer_free(struct packer *packer)
 	vec_free(&packer->samples);
 }
 
-static void put_number(struct buffer *to, uint64_t value)
-{
-	for (; value >= 0x80; value >>= 7)
-		buffer_byte(to, (char)(value | 0x80));
-	buffer_byte(to, (char)value);
-}
-
 static uint32_t place_of(const struct packer *packer, const struct view_step *step)
 {
 	return packer->has_places ? step->place : step->frame;
@@ -75,8 +68,8 @@ static void put_step(struct packer *packer, uint32_t before, uint32_t place)
 
 	while (index < FOLLOWERS && known[index] && known[index] != place + 1)
 		index++;
-	put_number(&packer->steps,
-		   index < FOLLOWERS && known[index] ? index : (uint64_t)FOLLOWERS + place);
+	buffer_uleb(&packer->steps,
+		    index < FOLLOWERS && known[index] ? index : (uint64_t)FOLLOWERS + place);
 	if (index < FOLLOWERS)
 		known[index] = place + 1;
 }
@@ -92,8 +85,8 @@ static size_t put_path(struct packer *packer, uint32_t id, const struct html_sam
 	while (shared < MIN(depth, last_depth) &&
 	       place_of(packer, &path[shared]) == place_of(packer, &before[shared]))
 		shared++;
-	put_number(&packer->shapes, shared);
-	put_number(&packer->shapes, depth - shared);
+	buffer_uleb(&packer->shapes, shared);
+	buffer_uleb(&packer->shapes, depth - shared);
 	for (size_t i = shared; i < depth; i++)
 		put_step(packer, i ? place_of(packer, &path[i - 1]) + 1 : 0,
 			 place_of(packer, &path[i]));
@@ -118,15 +111,15 @@ struct error *html_pack_stacks(struct html_data *data, const struct view *view)
 		for (end = i; end < data->samples.len && at[end].path == at[i].path;)
 			end++;
 		steps += put_path(&packer, at[i].path, i ? &at[i - 1] : NULL);
-		put_number(&packer.samples, end - i);
+		buffer_uleb(&packer.samples, end - i);
 		for (; i < end; i++) {
-			put_number(&packer.samples, at[i].context);
-			put_number(&packer.samples, at[i].count);
+			buffer_uleb(&packer.samples, at[i].context);
+			buffer_uleb(&packer.samples, at[i].count);
 		}
 	}
-	put_number(&data->stacks, stacks);
-	put_number(&data->stacks, steps);
-	put_number(&data->stacks, data->samples.len);
+	buffer_uleb(&data->stacks, stacks);
+	buffer_uleb(&data->stacks, steps);
+	buffer_uleb(&data->stacks, data->samples.len);
 	buffer_add(&data->stacks, packer.shapes.at, packer.shapes.len);
 	buffer_add(&data->stacks, packer.steps.at, packer.steps.len);
 	buffer_add(&data->stacks, packer.samples.at, packer.samples.len);

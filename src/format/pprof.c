@@ -29,7 +29,8 @@ struct writer {
 	struct dict strings;
 	uint32_t *string_ids, *functions, *locations;
 	struct mapping_use *mappings;
-	uint32_t function_count, location_count, mapping_count;
+	uint32_t function_count, mapping_count;
+	u32_vec used; /* the locations, in the order of their ids in the file */
 };
 
 static void writer_free(struct writer *writer)
@@ -44,31 +45,7 @@ static void writer_free(struct writer *writer)
 	free(writer->functions);
 	free(writer->locations);
 	free(writer->mappings);
-}
-
-static void put_varint(struct buffer *to, uint64_t value)
-{
-	for (; value >= 0x80; value >>= 7)
-		buffer_byte(to, (char)(value | 0x80));
-	buffer_byte(to, (char)value);
-}
-
-static void put_number(struct buffer *to, uint64_t field, uint64_t value)
-{
-	if (value) {
-		put_varint(to, field << 3 | WIRE_VARINT);
-		put_varint(to, value);
-	}
-}
-
-/* Empties @from. */
-static void put_message(struct buffer *to, uint64_t field, struct buffer *from)
-{
-	put_varint(to, field << 3 | WIRE_BYTES);
-	put_varint(to, from->len);
-	buffer_add(to, from->at, from->len);
-	to->failed |= from->failed;
-	from->len = 0;
+	vec_free(&writer->used);
 }
 
 static void flush(struct writer *writer, int how)
@@ -88,7 +65,7 @@ static void flush(struct writer *writer, int how)
 
 static void end_message(struct writer *writer, uint64_t field)
 {
-	put_message(&writer->pending, field, &writer->message);
+	protobuf_message(&writer->pending, field, &writer->message);
 	if (writer->pending.len >= FLUSH_AT)
 		flush(writer, Z_NO_FLUSH);
 }
@@ -110,8 +87,8 @@ static uint32_t string_id(struct writer *writer, uint32_t id)
 
 static void put_type(struct writer *writer, uint64_t field, const char *name, const char *unit)
 {
-	put_number(&writer->message, TYPE_NAME, text_id(writer, name));
-	put_number(&writer->message, TYPE_UNIT, text_id(writer, unit));
+	protobuf_number(&writer->message, TYPE_NAME, text_id(writer, name));
+	protobuf_number(&writer->message, TYPE_UNIT, text_id(writer, unit));
 	end_message(writer, field);
 }
 
@@ -128,14 +105,14 @@ static void put_header(struct writer *writer)
 	if (!profile_is_bare(profile))
 		put_type(writer, PROFILE_SAMPLE_TYPE, type, unit);
 	put_type(writer, PROFILE_PERIOD_TYPE, type, profile_is_bare(profile) ? "count" : unit);
-	put_number(&writer->pending, PROFILE_PERIOD, profile->period);
-	put_number(&writer->pending, PROFILE_TIME, profile->start_ns);
-	put_number(&writer->pending, PROFILE_DURATION, profile->duration_ns);
+	protobuf_number(&writer->pending, PROFILE_PERIOD, profile->period);
+	protobuf_number(&writer->pending, PROFILE_TIME, profile->start_ns);
+	protobuf_number(&writer->pending, PROFILE_DURATION, profile->duration_ns);
 	vec_each(comment, &profile->comments)
-		put_number(&writer->pending, PROFILE_COMMENT, string_id(writer, *comment));
+		protobuf_number(&writer->pending, PROFILE_COMMENT, string_id(writer, *comment));
 	snprintf(lost, sizeof(lost), LOST_COMMENT "%" PRIu64, profile->lost);
 	if (profile->lost)
-		put_number(&writer->pending, PROFILE_COMMENT, text_id(writer, lost));
+		protobuf_number(&writer->pending, PROFILE_COMMENT, text_id(writer, lost));
 }
 
 static void put_sample(struct writer *writer, uint32_t id)
@@ -148,20 +125,22 @@ static void put_sample(struct writer *writer, uint32_t id)
 	const struct profile_label *label = profile_labels(profile, sample->labels, &count);
 
 	for (; depth--; stack++) {
-		if (!writer->locations[*stack])
-			writer->locations[*stack] = ++writer->location_count;
-		put_varint(&writer->part, writer->locations[*stack]);
+		if (!writer->locations[*stack]) {
+			writer->pending.failed |= !vec_push(&writer->used, *stack);
+			writer->locations[*stack] = writer->used.len;
+		}
+		buffer_uleb(&writer->part, writer->locations[*stack]);
 	}
-	put_message(&writer->message, SAMPLE_LOCATION, &writer->part);
+	protobuf_message(&writer->message, SAMPLE_LOCATION, &writer->part);
 	if (!profile->unsampled)
-		put_varint(&writer->part, amount->count);
+		buffer_uleb(&writer->part, amount->count);
 	if (!profile_is_bare(profile))
-		put_varint(&writer->part, amount->weight);
-	put_message(&writer->message, SAMPLE_VALUE, &writer->part);
+		buffer_uleb(&writer->part, amount->weight);
+	protobuf_message(&writer->message, SAMPLE_VALUE, &writer->part);
 	for (; count--; label++) {
-		put_number(&writer->part, LABEL_KEY, string_id(writer, label->key));
-		put_number(&writer->part, LABEL_TEXT, string_id(writer, label->value));
-		put_message(&writer->message, SAMPLE_LABEL, &writer->part);
+		protobuf_number(&writer->part, LABEL_KEY, string_id(writer, label->key));
+		protobuf_number(&writer->part, LABEL_TEXT, string_id(writer, label->value));
+		protobuf_message(&writer->message, SAMPLE_LABEL, &writer->part);
 	}
 	end_message(writer, PROFILE_SAMPLE);
 }
@@ -175,19 +154,18 @@ static void put_mapping(struct writer *writer, uint32_t id)
 	if (!id || !use->locations || use->id)
 		return;
 	use->id = ++writer->mapping_count;
-	put_number(message, MAPPING_ID, use->id);
-	put_number(message, MAPPING_LIMIT,
-		   object->by_offset ? LIMIT_OF_OFFSETS : LIMIT_OF_OWN_ADDRESSES);
-	put_number(message, MAPPING_PATH, string_id(writer, object->path));
-	put_number(message, MAPPING_BUILD_ID, string_id(writer, object->build_id));
-	put_number(message, MAPPING_HAS_FUNCTIONS, true);
+	protobuf_number(message, MAPPING_ID, use->id);
+	protobuf_number(message, MAPPING_LIMIT,
+			object->by_offset ? LIMIT_OF_OFFSETS : LIMIT_OF_OWN_ADDRESSES);
+	protobuf_number(message, MAPPING_PATH, string_id(writer, object->path));
+	protobuf_number(message, MAPPING_BUILD_ID, string_id(writer, object->build_id));
+	protobuf_number(message, MAPPING_HAS_FUNCTIONS, true);
 	for (int field = MAPPING_HAS_FILES; field <= MAPPING_HAS_INLINE; field++)
-		put_number(message, field, use->has_lines);
+		protobuf_number(message, field, use->has_lines);
 	end_message(writer, PROFILE_MAPPING);
 }
 
-/* The first mapping is taken for the main program: the one with most locations that is no library.
- */
+/* pprof takes the first for the main program: the one with most locations that is no library. */
 static void put_mappings(struct writer *writer)
 {
 	const struct profile *profile = writer->profile;
@@ -221,13 +199,14 @@ static void put_function(struct writer *writer, uint32_t id)
 	if (writer->functions[id])
 		return;
 	writer->functions[id] = ++writer->function_count;
-	put_number(message, FUNCTION_ID, writer->functions[id]);
-	put_number(message, FUNCTION_NAME, string_id(writer, function->name));
+	protobuf_number(message, FUNCTION_ID, writer->functions[id]);
+	protobuf_number(message, FUNCTION_NAME, string_id(writer, function->name));
 	/* Where the two are equal, pprof cuts templates and parameters from the name. */
 	if (function->system_name != function->name)
-		put_number(message, FUNCTION_SYSTEM_NAME, string_id(writer, function->system_name));
-	put_number(message, FUNCTION_FILE, string_id(writer, function->file));
-	put_number(message, FUNCTION_FIRST_LINE, function->first_line);
+		protobuf_number(message, FUNCTION_SYSTEM_NAME,
+				string_id(writer, function->system_name));
+	protobuf_number(message, FUNCTION_FILE, string_id(writer, function->file));
+	protobuf_number(message, FUNCTION_FIRST_LINE, function->first_line);
 	end_message(writer, PROFILE_FUNCTION);
 }
 
@@ -238,29 +217,17 @@ static void put_location(struct writer *writer, uint32_t id)
 
 	for (size_t i = 0; i < count; i++)
 		put_function(writer, location->lines[i].function);
-	put_number(&writer->message, LOCATION_ID, writer->locations[id]);
-	put_number(&writer->message, LOCATION_MAPPING, writer->mappings[location->object].id);
-	put_number(&writer->message, LOCATION_ADDRESS, location->address);
-	put_number(&writer->message, LOCATION_IS_RUNTIME, location->kind == FRAME_RUNTIME);
+	protobuf_number(&writer->message, LOCATION_ID, writer->locations[id]);
+	protobuf_number(&writer->message, LOCATION_MAPPING, writer->mappings[location->object].id);
+	protobuf_number(&writer->message, LOCATION_ADDRESS, location->address);
+	protobuf_number(&writer->message, LOCATION_IS_RUNTIME, location->kind == FRAME_RUNTIME);
 	for (size_t i = 0; i < count; i++) {
-		put_number(&writer->part, LINE_FUNCTION,
-			   writer->functions[location->lines[i].function]);
-		put_number(&writer->part, LINE_NUMBER, location->lines[i].line);
-		put_message(&writer->message, LOCATION_LINE, &writer->part);
+		protobuf_number(&writer->part, LINE_FUNCTION,
+				writer->functions[location->lines[i].function]);
+		protobuf_number(&writer->part, LINE_NUMBER, location->lines[i].line);
+		protobuf_message(&writer->message, LOCATION_LINE, &writer->part);
 	}
 	end_message(writer, PROFILE_LOCATION);
-}
-
-/* Parca wants ids to run from 1 in the order of the file. */
-static bool put_locations(struct writer *writer)
-{
-	autofree uint32_t *order = calloc(writer->location_count + 1, sizeof(*order));
-
-	for (uint32_t id = 0; order && id < dict_count(&writer->profile->locations); id++)
-		order[writer->locations[id]] = id;
-	for (uint32_t i = 1; order && i <= writer->location_count; i++)
-		put_location(writer, order[i]);
-	return order;
 }
 
 struct error *pprof_write(FILE *out, const struct profile *profile,
@@ -285,8 +252,9 @@ struct error *pprof_write(FILE *out, const struct profile *profile,
 		if (profile_amount(profile, id)->count)
 			put_sample(&writer, id);
 	put_mappings(&writer);
-	if (!put_locations(&writer))
-		return error_nomem();
+	/* Parca wants ids to run from 1 in the order of the file. */
+	vec_each(location, &writer.used)
+		put_location(&writer, *location);
 	for (uint32_t id = 0; id < dict_count(&writer.strings); id++) {
 		buffer_add(&writer.message, dict_key(&writer.strings, id),
 			   dict_key_len(&writer.strings, id));

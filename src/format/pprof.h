@@ -1,10 +1,9 @@
 /* The field numbers of pprof's profile.proto, and what our files agree on beyond it. */
 #pragma once
 
-#include <stdint.h>
+#include "format/protobuf.h"
 
 /* clang-format off */
-enum { WIRE_VARINT, WIRE_64, WIRE_BYTES, WIRE_32 = 5 };
 enum {
 	PROFILE_SAMPLE_TYPE = 1, PROFILE_SAMPLE, PROFILE_MAPPING, PROFILE_LOCATION, PROFILE_FUNCTION,
 	PROFILE_STRING, PROFILE_DROP, PROFILE_KEEP, PROFILE_TIME, PROFILE_DURATION,
