@@ -42,19 +42,17 @@ static void note_processes(struct annotator *annotator, const struct profile *pr
 		const char *host = profile_label(profile, sample->labels, "host");
 		const char *text = profile_label(profile, sample->labels, "pid");
 		bool foreign = !named || !host || strcmp(host, ours.nodename) != 0;
-		size_t depth, lines;
+		size_t depth;
 		const uint32_t *stack = profile_stack(profile, sample->stack, &depth);
 		uint64_t pid;
 
 		if (foreign || !text || !parse_number(text, INT32_MAX, &pid))
 			pid = 0;
 		while (depth--) {
-			struct subject *subject =
-				&annotator->subjects[profile_location(profile, stack[depth], &lines)
-							     ->object];
+			uint32_t object = profile_location(profile, stack[depth], NULL)->object;
 
-			subject->foreign_host |= foreign;
-			note_process(subject, pid);
+			annotator->subjects[object].foreign_host |= foreign;
+			note_process(&annotator->subjects[object], pid);
 		}
 	}
 }
@@ -100,8 +98,8 @@ struct error *annotate(struct listing *listing, const struct annotate_options *o
 		subject->options = options;
 		subject->jobs = &annotator.jobs;
 		subject->object = id;
-		subject->path = profile_string(profile, profile_object(profile, id)->path);
-		subject->build_id = profile_string(profile, profile_object(profile, id)->build_id);
+		subject->path = profile_object_path(profile, id);
+		subject->build_id = profile_build_id(profile, id);
 		if (subject->frames.len)
 			TRY(subject_find(subject));
 	}

@@ -22,13 +22,13 @@ struct error *summary_take(struct summary *summary)
 			return error_nomem();
 	for (uint32_t id = 0; id < dict_count(&profile->samples); id++) {
 		uint64_t count = profile_amount(profile, id)->count;
-		size_t depth, lines;
+		size_t depth;
 		const uint32_t *stack =
 			profile_stack(profile, profile_sample(profile, id)->stack, &depth);
 
 		if (depth && profile_is_unnamed(profile, *stack)) {
 			summary->unnamed += count;
-			summary->objects.at[profile_location(profile, *stack, &lines)->object]
+			summary->objects.at[profile_location(profile, *stack, NULL)->object]
 				.samples += count;
 		}
 	}
@@ -70,16 +70,9 @@ static void print_causes(const char *what, const uint64_t *counts, const char *c
 
 static const char *path_of(const struct summary *summary, const struct unnamed_object *unnamed)
 {
-	const char *path = profile_string(summary->profile,
-					  profile_object(summary->profile, unnamed->object)->path);
+	const char *path = profile_object_path(summary->profile, unnamed->object);
 
 	return *path ? path : "[no file]";
-}
-
-static const char *build_id_of(const struct summary *summary, const struct unnamed_object *unnamed)
-{
-	return profile_string(summary->profile,
-			      profile_object(summary->profile, unnamed->object)->build_id);
 }
 
 static void print_totals(const struct summary *summary, uint64_t counted)
@@ -126,7 +119,7 @@ void summary_print(const struct summary *summary)
 			"got too little CPU or was stopped; lower -F, or choose fewer targets");
 	print_causes("truncated", stats->stops, stop_names, STOP_COUNT);
 	vec_each(unnamed, &summary->objects) {
-		const char *id = build_id_of(summary, unnamed);
+		const char *id = profile_build_id(summary->profile, unnamed->object);
 
 		if (unnamed < summary->objects.at + LISTED_OBJECTS)
 			print_detail("unnamed: %.1f%% in %s%s%s",
@@ -210,7 +203,7 @@ struct error *summary_write_json(const struct summary *summary, FILE *out)
 			      "%s\n    {\"path\": ", unnamed == summary->objects.at ? "" : ",");
 		text_json(&json, path_of(summary, unnamed));
 		buffer_text(&json, ", \"build_id\": ");
-		text_json(&json, build_id_of(summary, unnamed));
+		text_json(&json, profile_build_id(summary->profile, unnamed->object));
 		buffer_printf(&json, ", \"samples\": %" PRIu64 "}", unnamed->samples);
 	}
 	buffer_text(&json, "]\n}\n");

@@ -47,16 +47,12 @@ static void put_functions(struct buffer *json, const struct view *view,
 	buffer_text(json, "\"functions\":[");
 	for (uint32_t id = 0; id < dict_count(&view->frames); id++) {
 		const struct view_frame *frame = view_frame(view, id);
-		const struct profile *profile = listing ? listing->profile : NULL;
 
 		binary.len = 0;
 		put_item(&binary, frame->object);
-		put_item(&binary,
-			 listing ? profile_string(
-					   profile,
-					   profile_object(profile, listing->functions[id].object)
-						   ->build_id) :
-				   "");
+		put_item(&binary, listing ? profile_build_id(listing->profile,
+							     listing->functions[id].object) :
+					    "");
 		json_next(json);
 		buffer_byte(json, '[');
 		put_item(json, frame->name);

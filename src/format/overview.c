@@ -96,6 +96,11 @@ static void put_scale(struct writer *writer)
 	fputs(buffer_string(line), writer->out);
 }
 
+static enum frame_kind kind_of(const struct profile *profile, uint32_t location)
+{
+	return profile_location(profile, location, NULL)->kind;
+}
+
 static void put_overview(struct writer *writer)
 {
 	const struct profile *profile = writer->profile;
@@ -105,7 +110,7 @@ static void put_overview(struct writer *writer)
 
 	for (uint32_t id = 0; id < dict_count(&profile->samples); id++) {
 		uint64_t weight = profile_amount(profile, id)->weight;
-		size_t depth, lines;
+		size_t depth;
 		const uint32_t *stack =
 			profile_stack(profile, profile_sample(profile, id)->stack, &depth);
 
@@ -113,18 +118,10 @@ static void put_overview(struct writer *writer)
 		if (!depth)
 			continue;
 		/* Below [off-cpu] is where the thread waits. */
-		kernel += profile_location(
-				  profile,
-				  stack[depth > 1 && profile_location(profile, *stack, &lines)
-								     ->kind == FRAME_MARK],
-				  &lines)
-						  ->kind == FRAME_KERNEL ?
-				  weight :
-				  0;
-		truncated +=
-			profile_location(profile, stack[depth - 1], &lines)->kind == FRAME_MARK ?
-				weight :
-				0;
+		if (kind_of(profile, stack[depth > 1 && kind_of(profile, *stack) == FRAME_MARK]) ==
+		    FRAME_KERNEL)
+			kernel += weight;
+		truncated += kind_of(profile, stack[depth - 1]) == FRAME_MARK ? weight : 0;
 		unnamed += profile_is_unnamed(profile, *stack) ? weight : 0;
 	}
 	if (knows_kernel && all)

@@ -64,8 +64,7 @@ static void settle_frames(struct reader *reader)
 		if (profile->failed || (frame->inlined && frame != vec_last(&reader->frames) &&
 					frame[1].address == frame->address))
 			continue;
-		place.kind = frame_kind_of(
-			"", profile_string(profile, profile_object(profile, frame->object)->path));
+		place.kind = frame_kind_of("", profile_object_path(profile, frame->object));
 		profile->failed |= !vec_push(
 			&reader->stack,
 			profile_add_location(profile, &place, reader->lines.at, reader->lines.len));
@@ -109,8 +108,7 @@ static struct error *add_frame(struct reader *reader, const struct script_frame 
 		 token_is(frame->object, "[kernel.kallsyms]") ? KERNEL_OBJECT :
 								text_of(reader, 0, frame->object);
 	name = text_of(reader, 1, frame->symbol);
-	/* The text does not tell where a function starts, so a binary's unnamed code is one frame.
-	 */
+	/* The text has no functions' starts, so a binary's unnamed code is one frame. */
 	if (!*name || !strcmp(name, "[unknown]")) {
 		snprintf(placeholder, sizeof(placeholder), *object == '[' ? "%.255s" : "[%.255s]",
 			 *object ? base_name(object) : "unknown");
@@ -135,7 +133,7 @@ static void add_source(struct reader *reader, const struct script_source *source
 	if (!reader->frames.len)
 		return;
 	frame = vec_last(&reader->frames);
-	name = profile_string(profile, profile_function(profile, frame->line.function)->name);
+	name = profile_function_name(profile, frame->line.function);
 	frame->line =
 		(struct profile_line){ profile_add_function(profile, name, name,
 							    text_of(reader, 0, source->file), 0),

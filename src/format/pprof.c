@@ -172,15 +172,14 @@ static void put_mappings(struct writer *writer)
 	uint32_t first = 0;
 
 	for (uint32_t id = 0; id < dict_count(&profile->locations); id++) {
-		size_t count;
-		const struct profile_location *location = profile_location(profile, id, &count);
+		const struct profile_location *location = profile_location(profile, id, NULL);
 
 		writer->mappings[location->object].locations +=
 			writer->locations[id] && location->object;
 		writer->mappings[location->object].has_lines |= !!location->lines->line;
 	}
 	for (uint32_t id = 1; id < dict_count(&profile->objects); id++) {
-		const char *path = profile_string(profile, profile_object(profile, id)->path);
+		const char *path = profile_object_path(profile, id);
 
 		if (*path != '[' && !strstr(base_name(path), ".so") &&
 		    writer->mappings[id].locations > writer->mappings[first].locations)

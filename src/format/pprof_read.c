@@ -212,7 +212,7 @@ static void read_location(struct reader *reader, struct cursor message)
 		place.object = mapping->object;
 		place.address -= mapping->bias;
 	}
-	path = profile_string(profile, profile_object(profile, place.object)->path);
+	path = profile_object_path(profile, place.object);
 	reader->lines.len = 0;
 	for (struct field field; next_field(&message, &field) && !reader->trouble;) {
 		struct numbers line;
@@ -235,9 +235,7 @@ static void read_location(struct reader *reader, struct cursor message)
 	if (!known || reader->trouble || profile->failed)
 		return;
 	place.kind = frame_kind_of(
-		profile_string(profile,
-			       profile_function(profile, vec_last(&reader->lines)->function)->name),
-		path);
+		profile_function_name(profile, vec_last(&reader->lines)->function), path);
 	if (runtime)
 		place.kind = FRAME_RUNTIME;
 	*known = profile_add_location(profile, &place, reader->lines.at, reader->lines.len);

@@ -42,7 +42,7 @@ static void tally(const struct profile *profile, struct dict *processes, struct 
 		const struct profile_sample *sample = profile_sample(profile, id);
 		const char *process = profile_label(profile, sample->labels, "process"), *function;
 		uint64_t weight = profile_amount(profile, id)->weight;
-		size_t depth, lines;
+		size_t depth;
 		const uint32_t *stack = profile_stack(profile, sample->stack, &depth);
 
 		if (!weight || (process && !strcmp(process, "swapper")))
@@ -51,11 +51,8 @@ static void tally(const struct profile *profile, struct dict *processes, struct 
 			dict_tally(processes, process, strlen(process), weight);
 		if (!depth)
 			continue;
-		function = profile_string(
-			profile,
-			profile_function(profile,
-					 profile_location(profile, *stack, &lines)->lines->function)
-				->name);
+		function = profile_function_name(
+			profile, profile_location(profile, *stack, NULL)->lines->function);
 		dict_tally(functions, function, strlen(function), weight);
 	}
 }

@@ -205,17 +205,14 @@ static struct error *load_one(struct loader *loader, struct selected *file)
 	return merger_add(&loader->rated, &profile, name);
 }
 
-/* Where all other inputs are of CPU time at one rate, that is the best guess for those with none.
- */
+/* If all other inputs are of CPU time at one rate, that is the best guess for those with none. */
 static struct error *join_bare(struct loader *loader)
 {
-	const struct profile *rated = &loader->rated.sum;
 	scoped(profile_free) struct profile bare = { 0 };
 
 	merger_finish(&loader->bare, &bare);
 	if (dict_count(&bare.samples) && loader->rated.first && loader->period &&
-	    profile_unit_is(rated, "nanoseconds") &&
-	    !strcmp(profile_string(rated, rated->type), "cpu")) {
+	    profile_is_cpu_time(&loader->rated.sum)) {
 		warn_with(loader->options->warn,
 			  "%s does not say its rate, and is taken to have the %.0f Hz of %s; -F "
 			  "gives another",

@@ -64,9 +64,7 @@ void listing_set_text(struct listing *listing, struct listed_file *file, struct 
 static inline const struct profile_location *listing_location(const struct listing *listing,
 							      const struct view_place *place)
 {
-	size_t count;
-
-	return profile_location(listing->profile, place->location, &count);
+	return profile_location(listing->profile, place->location, NULL);
 }
 
 /* The places of one function in one file, as indexes into @by_frame. */

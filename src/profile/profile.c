@@ -223,10 +223,15 @@ const char *profile_count_unit(const struct profile *profile)
 			      profile_unit_is(profile, "count") ? profile->type : profile->unit);
 }
 
+bool profile_is_cpu_time(const struct profile *profile)
+{
+	return profile_unit_is(profile, "nanoseconds") &&
+	       !strcmp(profile_string(profile, profile->type), "cpu");
+}
+
 double profile_cores(const struct profile *profile, double weight)
 {
-	if (!profile->duration_ns || !profile_unit_is(profile, "nanoseconds") ||
-	    strcmp(profile_string(profile, profile->type), "cpu") != 0)
+	if (!profile->duration_ns || !profile_is_cpu_time(profile))
 		return -1;
 	return weight / (double)profile->duration_ns;
 }
@@ -254,8 +259,7 @@ bool profile_is_unnamed(const struct profile *profile, uint32_t location)
 {
 	size_t lines;
 	const struct profile_location *place = profile_location(profile, location, &lines);
-	const char *name = profile_string(
-		profile, profile_function(profile, place->lines[lines - 1].function)->name);
+	const char *name = profile_function_name(profile, place->lines[lines - 1].function);
 
 	return place->kind != FRAME_MARK && *name == '[' && ends_with(name, "]");
 }

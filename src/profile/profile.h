@@ -13,8 +13,7 @@
 #define OFF_CPU_NAME "[off-cpu]"
 #define KERNEL_OBJECT "[kernel]"
 #define JIT_OBJECT "[jit]"
-/* Samples of a dump folder have this label, and for each value a comment: "slice: VALUE START END
- * COVERED", in ns. */
+/* Of a dump folder's samples. Each value has a comment, "slice: VALUE START END COVERED", in ns. */
 #define SLICE_LABEL "slice"
 #define MAX_DEPTH 65536 /* frames in a stack that is read from a file */
 
@@ -71,8 +70,7 @@ struct profile {
 	u32_vec comments;
 	struct buffer scratch;
 
-	/* Of the weights: "cpu" and "nanoseconds", say. The unit is "samples" if they are counts.
-	 */
+	/* Of the weights: "cpu" and "nanoseconds", say, or "samples" if they are counts. */
 	uint32_t type, unit;
 	uint64_t period; /* the weight that writers count as one */
 	bool unsampled;	 /* the counts are only the weights again, as in a heap profile */
@@ -130,11 +128,28 @@ static inline const struct profile_function *profile_function(const struct profi
 	return dict_key(&profile->functions, id);
 }
 
+static inline const char *profile_object_path(const struct profile *profile, uint32_t id)
+{
+	return profile_string(profile, profile_object(profile, id)->path);
+}
+
+static inline const char *profile_build_id(const struct profile *profile, uint32_t object)
+{
+	return profile_string(profile, profile_object(profile, object)->build_id);
+}
+
+static inline const char *profile_function_name(const struct profile *profile, uint32_t id)
+{
+	return profile_string(profile, profile_function(profile, id)->name);
+}
+
+/* @lines may be NULL. */
 static inline const struct profile_location *profile_location(const struct profile *profile,
 							      uint32_t id, size_t *lines)
 {
-	*lines = (dict_key_len(&profile->locations, id) - sizeof(struct profile_location)) /
-		 sizeof(struct profile_line);
+	if (lines)
+		*lines = (dict_key_len(&profile->locations, id) - sizeof(struct profile_location)) /
+			 sizeof(struct profile_line);
 	return dict_key(&profile->locations, id);
 }
 
@@ -173,6 +188,7 @@ uint64_t profile_busy_weight(const struct profile *profile);
 bool profile_unit_is(const struct profile *profile, const char *unit);
 /* What writers count in: "samples", or the unit of a profile that has none. */
 const char *profile_count_unit(const struct profile *profile);
+bool profile_is_cpu_time(const struct profile *profile);
 /* How many cores @weight kept busy, or -1 if the profile cannot tell. */
 double profile_cores(const struct profile *profile, double weight);
 /* For formats that record only a frame's name and its object's path. */

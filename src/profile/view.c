@@ -64,7 +64,6 @@ static const char *suffix_of(const struct viewer *viewer, enum frame_kind kind)
 static void add_step(struct viewer *viewer, struct view_frame raw, uint32_t line, uint32_t location)
 {
 	bool lines = viewer->detail != VIEW_NAMES, places = viewer->detail == VIEW_PLACES;
-	size_t count;
 	const char *file = clean(viewer, lines ? raw.file : "", "");
 	const char *object = clean(viewer, raw.object, "");
 	const uintptr_t key[] = {
@@ -75,7 +74,7 @@ static void add_step(struct viewer *viewer, struct view_frame raw, uint32_t line
 		lines ? raw.first_line : 0,
 		/* Two builds at one path must not share their addresses. */
 		places && location != DICT_NONE ?
-			profile_location(viewer->profile, location, &count)->object :
+			profile_location(viewer->profile, location, NULL)->object :
 			0,
 	};
 	uint32_t id = dict_add(&viewer->view->frames, key, sizeof(key));
@@ -120,8 +119,7 @@ static void add_location(struct viewer *viewer, uint32_t id)
 		add_step(viewer,
 			 (struct view_frame){
 				 .name = profile_string(profile, function->name),
-				 .object = profile_string(
-					 profile, profile_object(profile, location->object)->path),
+				 .object = profile_object_path(profile, location->object),
 				 .file = profile_string(profile, function->file),
 				 .kind = kind,
 				 .first_line = function->first_line,

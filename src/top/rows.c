@@ -43,14 +43,10 @@ static void count(struct counter *counter, const struct row *seen, bool self)
 static struct row row_of(const struct profile *profile, const struct profile_location *location,
 			 size_t line)
 {
-	return (struct row){
-		.name = profile_string(
-			profile, profile_function(profile, location->lines[line].function)->name),
-		.detail = base_name(
-			profile_string(profile, profile_object(profile, location->object)->path)),
-		.address = location->address,
-		.kernel = location->kind == FRAME_KERNEL
-	};
+	return (struct row){ .name = profile_function_name(profile, location->lines[line].function),
+			     .detail = base_name(profile_object_path(profile, location->object)),
+			     .address = location->address,
+			     .kernel = location->kind == FRAME_KERNEL };
 }
 
 /* For callers, a row's self is the time in which the function that it called was the innermost. */
