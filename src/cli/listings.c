@@ -9,10 +9,10 @@
 #define FULL_REACH UINT32_MAX
 #define SELF_WEIGHT 8 /* a function's own samples say more of its lines than its callees' do */
 
-struct ranked {
-	uint64_t key;
-	struct listed_function *function;
-};
+static void mark(struct listed_function *function, bool code)
+{
+	*(code ? &function->wants_code : &function->wants_source) = true;
+}
 
 static struct error *mark_matches(struct listing *listing, const char *option, const char *text,
 				  bool code)
@@ -27,11 +27,11 @@ static struct error *mark_matches(struct listing *listing, const char *option, c
 		return NULL;
 	for (uint32_t id = 0; id < dict_count(&listing->view.frames); id++) {
 		const struct view_frame *frame = view_frame(&listing->view, id);
-		struct listed_function *function = &listing->functions[id];
 
 		if (frame->kind == FRAME_GROUP || !patterns_match(&patterns, frame->name))
 			continue;
-		*(code ? &function->wants_code : &function->wants_source) = any = true;
+		mark(&listing->functions[id], code);
+		any = true;
 	}
 	return any ? NULL :
 		     error_new("no function with samples matches --%s '%.200s'; report -f text "
@@ -52,22 +52,21 @@ struct error *listings_check(const struct listing_options *options)
 
 static struct error *mark_heaviest(struct listing *listing, bool code, size_t limit)
 {
-	autovec VEC(struct ranked) ranks = { 0 };
+	autovec ranking ranks = { 0 };
 
 	for (uint32_t id = 0; id < dict_count(&listing->view.frames); id++) {
 		struct listed_function *function = &listing->functions[id];
-		uint64_t weight =
-			(code ? function->own : function->self) + function->total / SELF_WEIGHT;
+		uint64_t weight = (code ? function->own : function->cost.self) +
+				  function->cost.total / SELF_WEIGHT;
 
 		if ((code ? function->has_code && function->object :
 			    listing_next_file(listing, id, &(struct file_run){ 0 })) &&
-		    !vec_push(&ranks, (struct ranked){ ~weight, function }))
+		    !vec_push(&ranks, (struct ranked){ ~weight, id }))
 			return error_nomem();
 	}
 	vec_sort_by_key(&ranks);
 	for (size_t i = 0; i < MIN(ranks.len, limit); i++)
-		*(code ? &ranks.at[i].function->wants_code : &ranks.at[i].function->wants_source) =
-			true;
+		mark(&listing->functions[ranks.at[i].id], code);
 	return NULL;
 }
 

@@ -6,19 +6,11 @@
 
 #define RULE "-----------------------------------------------\n"
 
-/* Sorted by @key, which is the inverse of a count or an index above that. */
-struct item {
-	uint64_t key;
-	uint32_t id;
-};
-
-typedef VEC(struct item) item_vec;
-
 struct writer {
 	FILE *out;
 	struct graph graph;
 	double seconds; /* of one sample; 1 if that is unknown */
-	item_vec by_self, by_total, callers, callees;
+	ranking by_self, by_total, callers, callees;
 	uint32_t *indices; /* each node's place in the call graph, from 1 */
 };
 
@@ -32,8 +24,8 @@ static void writer_free(struct writer *writer)
 	free(writer->indices);
 }
 
-/* Heaviest first within each entry, since the sort is stable. */
-static void sort_edges(const struct writer *writer, item_vec *edges, bool by_callee)
+/* Each key becomes its entry's index. The sort is stable, so the heaviest stay first within one. */
+static void sort_edges(const struct writer *writer, ranking *edges, bool by_callee)
 {
 	vec_sort_by_key(edges);
 	vec_each(item, edges) {
@@ -52,15 +44,15 @@ static bool arrange(struct writer *writer)
 	if (!writer->indices)
 		return false;
 	for (uint32_t id = 0; id < graph->nodes.len; id++)
-		if (!vec_push(&writer->by_self, (struct item){ ~graph->nodes.at[id].self, id }) ||
-		    !vec_push(&writer->by_total, (struct item){ ~graph->nodes.at[id].total, id }))
+		if (!vec_push(&writer->by_self, (struct ranked){ ~graph->nodes.at[id].self, id }) ||
+		    !vec_push(&writer->by_total, (struct ranked){ ~graph->nodes.at[id].total, id }))
 			return false;
 	vec_sort_by_key(&writer->by_self);
 	vec_sort_by_key(&writer->by_total);
 	for (uint32_t i = 0; i < writer->by_total.len; i++)
 		writer->indices[writer->by_total.at[i].id] = i + 1;
 	for (uint32_t id = 0; id < graph->edges.len; id++) {
-		const struct item item = { ~graph->edges.at[id].count, id };
+		const struct ranked item = { ~graph->edges.at[id].count, id };
 
 		if (graph->edges.at[id].callee != GRAPH_ROOT &&
 		    (!vec_push(&writer->callers, item) || !vec_push(&writer->callees, item)))
@@ -109,7 +101,7 @@ static void put_flat(const struct writer *writer)
 }
 
 /* As in gprof, the edge's time is split into self and children in the callee's own proportion. */
-static void put_edges(const struct writer *writer, const item_vec *edges, size_t *next,
+static void put_edges(const struct writer *writer, const ranking *edges, size_t *next,
 		      uint32_t index, bool callers)
 {
 	for (; *next < edges->len && edges->at[*next].key == index; ++*next) {

@@ -5,16 +5,6 @@
 
 #define HOT 0.1 /* of the function's samples */
 
-struct cost {
-	uint64_t self, total;
-	uint32_t visit;
-};
-
-struct ranked {
-	uint64_t key;
-	uint32_t frame;
-};
-
 struct writer {
 	FILE *out;
 	const struct listing *listing;
@@ -30,15 +20,6 @@ static void writer_free(struct writer *writer)
 	vec_free(&writer->numbers);
 }
 
-static void charge(struct cost *cost, uint32_t path, uint64_t count, bool leaf)
-{
-	if (!cost)
-		return;
-	cost->self += leaf ? count : 0;
-	cost->total += cost->visit != path + 1 ? count : 0;
-	cost->visit = path + 1;
-}
-
 static void count_path(struct writer *writer, uint32_t id)
 {
 	const struct listing *listing = writer->listing;
@@ -51,14 +32,15 @@ static void count_path(struct writer *writer, uint32_t id)
 		const struct view_place *place = view_place(&listing->view, path[i].place);
 		const struct listed_function *function = &listing->functions[place->frame];
 		uint64_t key[] = { place->frame, (uintptr_t)place->file, place->line };
+		struct cost *cost;
 
-		if (function->wants_source)
-			charge(dict_put(&writer->lines, key, sizeof(key)), id, count,
-			       i + 1 == depth);
+		if (function->wants_source && (cost = dict_put(&writer->lines, key, sizeof(key))))
+			cost_add(cost, id, count, i + 1 == depth);
 		if (function->wants_code && place->kind == FRAME_USER) {
 			key[1] = listing_location(listing, place)->address;
-			charge(dict_put(&writer->instructions, key, 2 * sizeof(*key)), id, count,
-			       i == leaf);
+			cost = dict_put(&writer->instructions, key, 2 * sizeof(*key));
+			if (cost)
+				cost_add(cost, id, count, i == leaf);
 		}
 	}
 }
@@ -75,7 +57,8 @@ static void put_share(const struct writer *writer, uint64_t count)
 static void put_cost(const struct writer *writer, uint32_t frame, const struct cost *cost)
 {
 	uint64_t self = cost ? cost->self : 0, total = cost ? cost->total : 0;
-	bool hot = total && (double)total >= HOT * (double)writer->listing->functions[frame].total;
+	bool hot = total &&
+		   (double)total >= HOT * (double)writer->listing->functions[frame].cost.total;
 
 	fputc(hot ? '>' : ' ', writer->out);
 	put_share(writer, self);
@@ -163,8 +146,8 @@ static bool put_function(struct writer *writer, uint32_t id)
 	double percent = 100 / (double)MAX(listing->view.total, 1);
 
 	fprintf(writer->out, "%s%s%s: self %.2f%%, total %.2f%% of %" PRIu64 "\n", frame->name,
-		*frame->object ? " in " : "", frame->object, (double)function->self * percent,
-		(double)function->total * percent, listing->view.total);
+		*frame->object ? " in " : "", frame->object, (double)function->cost.self * percent,
+		(double)function->cost.total * percent, listing->view.total);
 	if (function->wants_source && !listing_next_file(listing, id, &(struct file_run){ 0 }))
 		fputs(*frame->object ? "  no source: the profile has no lines for it; they need -g "
 				       "or a debug file (--debug-dir), and no --no-inline, which "
@@ -191,7 +174,7 @@ struct error *listing_write_text(FILE *out, const struct listing *listing)
 	scoped(writer_free) struct writer writer = {
 		out, listing, DICT_OF(struct cost), DICT_OF(struct cost), { 0 }
 	};
-	autovec VEC(struct ranked) ranks = { 0 };
+	autovec ranking ranks = { 0 };
 
 	for (uint32_t id = 0; id < dict_count(&listing->view.paths); id++)
 		count_path(&writer, id);
@@ -199,14 +182,14 @@ struct error *listing_write_text(FILE *out, const struct listing *listing)
 		const struct listed_function *function = &listing->functions[id];
 
 		if ((function->wants_source || function->wants_code) &&
-		    !vec_push(&ranks, (struct ranked){ ~function->total, id }))
+		    !vec_push(&ranks, (struct ranked){ ~function->cost.total, id }))
 			return error_nomem();
 	}
 	vec_sort_by_key(&ranks);
 	vec_each(ranked, &ranks) {
 		if (ranked != ranks.at)
 			fputc('\n', out);
-		if (!put_function(&writer, ranked->frame))
+		if (!put_function(&writer, ranked->id))
 			return error_nomem();
 	}
 	return writer.lines.failed || writer.instructions.failed ? error_nomem() : NULL;

@@ -14,15 +14,8 @@
 #define MANY_CALLEES UINT32_MAX
 
 struct tally {
-	uint64_t self, total;
-	uint32_t visit;	 /* the last path that it was in, plus one */
+	struct cost cost;
 	uint32_t callee; /* the only one, plus one; or MANY_CALLEES */
-};
-
-/* The sort puts the lowest first, so the key is the inverse of a count. */
-struct ranked {
-	uint64_t key;
-	uint32_t id;
 };
 
 struct writer {
@@ -32,7 +25,7 @@ struct writer {
 	size_t group_depth;
 	struct tally *tallies;
 	struct dict groups; /* the first steps of paths, to a count */
-	VEC(struct ranked) ranks;
+	ranking ranks;
 	struct buffer line;
 };
 
@@ -61,9 +54,7 @@ static void count_path(struct writer *writer, uint32_t id)
 		struct tally *tally = &writer->tallies[path[i].frame];
 		uint32_t callee = i + 1 < depth ? path[i + 1].frame + 1 : MANY_CALLEES;
 
-		tally->self += i + 1 == depth ? count : 0;
-		tally->total += tally->visit != id + 1 ? count : 0;
-		tally->visit = id + 1;
+		cost_add(&tally->cost, id, count, i + 1 == depth);
 		tally->callee = !tally->callee || tally->callee == callee ? callee : MANY_CALLEES;
 	}
 }
@@ -205,9 +196,9 @@ static void put_functions(struct writer *writer, const char *title)
 		const struct view_frame *frame = view_frame(&writer->view, function->id);
 		const char *object = base_name(frame->object);
 
-		put_share(writer, writer->tallies[function->id].self);
+		put_share(writer, writer->tallies[function->id].cost.self);
 		fputc(' ', writer->out);
-		put_share(writer, writer->tallies[function->id].total);
+		put_share(writer, writer->tallies[function->id].cost.total);
 		fputs("  ", writer->out);
 		put_fitted(writer, frame->name, *object ? NAME_WIDTH : WIDTH - 17);
 		if (*object && *frame->name != '[') {
@@ -226,7 +217,7 @@ static void put_by_cost(struct writer *writer)
 
 	writer->ranks.len = 0;
 	for (uint32_t id = 0; id < frames; id++)
-		rank(writer, id, writer->tallies[id].self);
+		rank(writer, id, writer->tallies[id].cost.self);
 	keep_best(writer, SELF_ROWS);
 	put_functions(writer, "functions by self");
 	writer->ranks.len = 0;
@@ -234,7 +225,7 @@ static void put_by_cost(struct writer *writer)
 		const struct tally *tally = &writer->tallies[id];
 
 		if (frames <= TOTAL_ROWS + writer->group_depth || tally->callee == MANY_CALLEES)
-			rank(writer, id, tally->total);
+			rank(writer, id, tally->cost.total);
 	}
 	keep_best(writer, TOTAL_ROWS);
 	put_functions(writer, "functions by total");

@@ -7,8 +7,6 @@
 #define SIDE_KEY "stacktally.side"
 #define FALSE_ALARMS 0.001 /* the chance of one in a whole comparison */
 
-static const struct view_frame all_frame = { "[all]", "", "", FRAME_MARK, 0 };
-
 /*
  * Samples are counted as independent. Where their weights differ, the heavy ones weigh more in the
  * error too, so one sample's worth is the mean weight as weighted by weight.
@@ -95,7 +93,7 @@ static struct error *add_rows(struct diff *diff)
 		settle(diff, &row->self);
 		settle(diff, &row->total);
 	}
-	diff->all.frame = &all_frame;
+	diff->all.frame = &view_root;
 	settle(diff, &diff->all.total);
 	vec_sort(&diff->rows, compare_rows);
 	return NULL;

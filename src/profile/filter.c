@@ -28,19 +28,14 @@ static void apply_where(const struct filter *filter, struct profile *profile)
 	}
 }
 
-struct ranked {
-	uint64_t count;
-	uint32_t path;
-};
-
 static int compare_paths(const void *left, const void *right, void *context)
 {
 	const struct ranked *a = left, *b = right;
 	const struct view *view = context;
 	size_t depth_a, depth_b;
-	const struct view_step *path_a = view_path(view, a->path, &depth_a);
-	const struct view_step *path_b = view_path(view, b->path, &depth_b);
-	int order = COMPARE(b->count, a->count);
+	const struct view_step *path_a = view_path(view, a->id, &depth_a);
+	const struct view_step *path_b = view_path(view, b->id, &depth_b);
+	int order = COMPARE(a->key, b->key);
 
 	/* Ties go by name, so that the result does not depend on the order of the input. */
 	for (size_t i = 0; !order && i < MIN(depth_a, depth_b); i++)
@@ -65,7 +60,7 @@ static bool passes(const struct filter *filter, const struct view *view, const u
 static struct error *choose_paths(const struct filter *filter, struct view *view, bool *kept)
 {
 	autofree uint8_t *marks = calloc(dict_count(&view->frames) + 1, 1);
-	autovec VEC(struct ranked) ranked = { 0 };
+	autovec ranking ranked = { 0 };
 
 	if (!marks || !vec_reserve(&ranked, dict_count(&view->paths) + 1))
 		return error_nomem();
@@ -78,13 +73,13 @@ static struct error *choose_paths(const struct filter *filter, struct view *view
 	for (uint32_t id = 0; id < dict_count(&view->paths); id++)
 		if (passes(filter, view, marks, id))
 			ranked.at[ranked.len++] =
-				(struct ranked){ dict_total(&view->paths, id), id };
+				(struct ranked){ ~dict_total(&view->paths, id), id };
 	if (filter->top && ranked.len > filter->top) {
 		qsort_r(ranked.at, ranked.len, sizeof(*ranked.at), compare_paths, view);
 		ranked.len = filter->top;
 	}
 	vec_each(path, &ranked)
-		kept[path->path] = true;
+		kept[path->id] = true;
 	return NULL;
 }
 

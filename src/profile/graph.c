@@ -14,8 +14,6 @@ struct grapher {
 	struct dict edges;
 };
 
-static const struct view_frame root_frame = { "[all]", "", "", FRAME_MARK, 0 };
-
 /* GRAPH_ROOT when memory runs out. */
 static uint32_t node_for(struct grapher *grapher, uint32_t frame, bool again)
 {
@@ -132,7 +130,7 @@ static bool connect(struct grapher *grapher)
 	struct graph *graph = grapher->graph;
 
 	if (!grapher->nodes || !vec_push(&grapher->visits, 0) ||
-	    !vec_push(&graph->nodes, (struct graph_node){ "", &root_frame, 0, graph->view.total }))
+	    !vec_push(&graph->nodes, (struct graph_node){ "", &view_root, 0, graph->view.total }))
 		return false;
 	for (uint32_t id = 0; id < dict_count(&graph->view.paths); id++)
 		if (dict_total(&graph->view.paths, id) && !add_path(grapher, id))

@@ -16,25 +16,15 @@ size_t listing_leaf(const struct listing *listing, const struct view_step *path,
 	return depth;
 }
 
-static bool count_functions(struct listing *listing)
+static void count_path(struct listing *listing, uint32_t id)
 {
-	const struct view *view = &listing->view;
-	autofree uint32_t *visits = calloc(dict_count(&view->frames) + 1, sizeof(*visits));
+	uint64_t count = dict_total(&listing->view.paths, id);
+	size_t depth;
+	const struct view_step *path = view_path(&listing->view, id, &depth);
 
-	for (uint32_t id = 0; visits && id < dict_count(&view->paths); id++) {
-		uint64_t count = dict_total(&view->paths, id);
-		size_t depth;
-		const struct view_step *path = view_path(view, id, &depth);
-
-		listing->functions[path[depth - 1].frame].self += count;
-		listing->functions[path[listing_leaf(listing, path, depth)].frame].own += count;
-		for (size_t i = 0; i < depth; i++) {
-			listing->functions[path[i].frame].total +=
-				visits[path[i].frame] != id + 1 ? count : 0;
-			visits[path[i].frame] = id + 1;
-		}
-	}
-	return visits;
+	listing->functions[path[listing_leaf(listing, path, depth)].frame].own += count;
+	for (size_t i = 0; i < depth; i++)
+		cost_add(&listing->functions[path[i].frame].cost, id, count, i + 1 == depth);
 }
 
 static int compare_places(const void *left, const void *right, void *view)
@@ -80,9 +70,10 @@ struct error *listing_build(struct listing *listing, const struct profile *profi
 	frames = dict_count(&listing->view.frames);
 	listing->functions = calloc(frames + 1, sizeof(*listing->functions));
 	listing->frame_starts = calloc(frames + 1, sizeof(*listing->frame_starts));
-	if (!listing->functions || !listing->frame_starts || !count_functions(listing) ||
-	    !index_places(listing))
+	if (!listing->functions || !listing->frame_starts || !index_places(listing))
 		return error_nomem();
+	for (uint32_t id = 0; id < dict_count(&listing->view.paths); id++)
+		count_path(listing, id);
 	return NULL;
 }
 

@@ -26,7 +26,7 @@ struct listed_file {
 
 struct listed_function {
 	uint32_t object; /* the profile's */
-	uint64_t self, total;
+	struct cost cost;
 	uint64_t own;  /* self, with the functions that are inlined into it */
 	bool has_code; /* somewhere it is native code and not inlined */
 	bool wants_source, wants_code;

@@ -38,6 +38,8 @@ struct viewer {
 	bool failed;
 };
 
+const struct view_frame view_root = { "[all]", "", "", FRAME_MARK, 0 };
+
 static const char *clean(struct viewer *viewer, const char *text, const char *suffix)
 {
 	uint32_t id;

@@ -52,6 +52,23 @@ struct view {
 	u64_vec sample_counts;
 };
 
+/* Of a function, a line or an instruction. */
+struct cost {
+	uint64_t self, total;
+	uint32_t visit; /* the last path that it was in, plus one */
+};
+
+/* An id with the inverse of its count, so that vec_sort_by_key() puts the heaviest first. */
+struct ranked {
+	uint64_t key;
+	uint32_t id;
+};
+
+typedef VEC(struct ranked) ranking;
+
+/* The root that call graphs and diffs put above all paths. */
+extern const struct view_frame view_root;
+
 /* Call view_free() in any case. */
 struct error *view_build(struct view *view, const struct profile *profile,
 			 const struct view_options *options, enum view_detail detail);
@@ -72,4 +89,12 @@ static inline const struct view_step *view_path(const struct view *view, uint32_
 {
 	*depth = dict_key_len(&view->paths, id) / sizeof(struct view_step);
 	return dict_key(&view->paths, id);
+}
+
+/* A path counts once towards a total, however often it recurses. */
+static inline void cost_add(struct cost *cost, uint32_t path, uint64_t count, bool leaf)
+{
+	cost->self += leaf ? count : 0;
+	cost->total += cost->visit != path + 1 ? count : 0;
+	cost->visit = path + 1;
 }
