@@ -63,8 +63,7 @@ static bool gather_frames(struct annotator *annotator, struct listing *listing, 
 		struct listed_function *function = &listing->functions[id];
 		bool code = function->wants_code && function->has_code;
 
-		if (!code && !(function->wants_source &&
-			       listing_next_file(listing, id, &(struct file_run){ 0 })))
+		if (!code && !(function->wants_source && function->has_lines))
 			continue;
 		if (code)
 			function->no_code = "its binary was not read in time; narrow the profile "

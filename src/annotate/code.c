@@ -50,8 +50,7 @@ static bool read_spots(struct subject *subject, struct answer *answer, struct cu
 
 static const struct spot *spot_at(const struct answer *answer, uint64_t address)
 {
-	return answer->spots.entries.at ? dict_get(&answer->spots, &address, sizeof(address)) :
-					  NULL;
+	return dict_get(&answer->spots, &address, sizeof(address));
 }
 
 static bool agrees(const struct subject *subject, const struct answer *answer,
@@ -79,9 +78,8 @@ static bool is_unchanged(const struct subject *subject, const struct answer *ans
 	if (subject->foreign_host || changed > listing->profile->start_ns)
 		return false;
 	vec_each(frame, &subject->frames)
-		for (uint32_t i = listing->frame_starts[*frame];
-		     i < listing->frame_starts[*frame + 1]; i++)
-			if (!agrees(subject, answer, subject_place(subject, i)))
+		vec_each(place, &listing->functions[*frame].places)
+			if (!agrees(subject, answer, *place))
 				return false;
 	return true;
 }
@@ -114,24 +112,22 @@ static void read_function(struct listing *listing, struct answer *answer, struct
 					      listing->instructions.len - first };
 }
 
-static void give_code(const struct subject *subject, const struct answer *answer, uint32_t frame)
+static void give_code(struct listing *listing, const struct answer *answer, uint32_t frame)
 {
-	struct listing *listing = subject->listing;
+	struct listed_function *function = &listing->functions[frame];
 
-	for (uint32_t i = listing->frame_starts[frame]; i < listing->frame_starts[frame + 1]; i++) {
-		const struct view_place *place = subject_place(subject, i);
+	vec_each(place, &function->places) {
 		const struct spot *spot =
-			spot_at(answer, listing_location(listing, place)->address);
+			spot_at(answer, listing_location(listing, *place)->address);
 		struct listed_code *code =
-			spot && answer->codes.entries.at ?
-				dict_get(&answer->codes, &spot->function, sizeof(spot->function)) :
-				NULL;
+			spot ? dict_get(&answer->codes, &spot->function, sizeof(spot->function)) :
+			       NULL;
 
-		if (place->kind != FRAME_USER || !code || !code->count || code->frame == frame)
+		if ((*place)->kind != FRAME_USER || !code || !code->count || code->frame == frame)
 			continue;
 		code->frame = frame;
-		listing->failed |= !vec_push(&listing->codes, *code);
-		listing->functions[frame].no_code = NULL;
+		listing->failed |= !vec_push(&function->codes, *code);
+		function->no_code = NULL;
 	}
 }
 
@@ -145,7 +141,6 @@ bool subject_take_code(struct subject *subject, struct cursor output)
 	if (!read_spots(subject, &answer, output) ||
 	    (!*subject->build_id && !is_unchanged(subject, &answer, changed))) {
 		dict_free(&subject->files);
-		subject->files = (struct dict){ 0 };
 		return false;
 	}
 	subject->built = built;
@@ -153,6 +148,6 @@ bool subject_take_code(struct subject *subject, struct cursor output)
 		read_function(subject->listing, &answer, &functions);
 	vec_each(frame, &subject->frames)
 		if (subject->listing->functions[*frame].wants_code)
-			give_code(subject, &answer, *frame);
+			give_code(subject->listing, &answer, *frame);
 	return true;
 }

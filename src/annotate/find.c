@@ -69,16 +69,15 @@ static void add_addresses(const struct subject *subject, bool for_code, struct b
 	autovec u64_vec addresses = { 0 };
 
 	vec_each(frame, &subject->frames) {
-		for (uint32_t i = listing->frame_starts[*frame];
-		     i < listing->frame_starts[*frame + 1]; i++) {
-			const struct view_place *place = subject_place(subject, i);
+		const struct listed_function *function = &listing->functions[*frame];
 
-			if (place->kind == FRAME_USER ?
-				    !for_code || listing->functions[*frame].wants_code :
-				    !for_code && place->kind == FRAME_INLINED)
-				out->failed |= !vec_push(&addresses,
-							 listing_location(listing, place)->address);
-		}
+		if (for_code && !function->wants_code)
+			continue;
+		vec_each(place, &function->places)
+			if ((*place)->kind == FRAME_USER ||
+			    (!for_code && (*place)->kind == FRAME_INLINED))
+				out->failed |= !vec_push(
+					&addresses, listing_location(listing, *place)->address);
 	}
 	vec_sort_by_key(&addresses);
 	buffer_block(out, addresses.at, addresses.len * sizeof(*addresses.at));

@@ -38,8 +38,7 @@ static void drop_short_files(const struct subject *subject)
 			struct listed_file *file =
 				listing_add_file(listing, subject->object, run.path);
 
-			if (!file || file->trouble ||
-			    subject_place(subject, run.end - 1)->line <= file->count)
+			if (!file || file->trouble || (*vec_last(&run.places))->line <= file->count)
 				continue;
 			file->count = 0;
 			file->trouble =

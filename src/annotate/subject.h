@@ -24,11 +24,6 @@ struct subject {
 	struct dict files; /* the clean paths that its own DWARF has */
 };
 
-static inline const struct view_place *subject_place(const struct subject *subject, uint32_t index)
-{
-	return view_place(&subject->listing->view, subject->listing->by_frame.at[index]);
-}
-
 /* Looks for the binary, takes its code, and goes on to subject_read_sources(). */
 struct error *subject_find(struct subject *subject);
 /* Takes @root, which is the binary's, or -1 for ours. */

@@ -59,8 +59,7 @@ static struct error *mark_heaviest(struct listing *listing, bool code, size_t li
 		uint64_t weight = (code ? function->own : function->cost.self) +
 				  function->cost.total / SELF_WEIGHT;
 
-		if ((code ? function->has_code && function->object :
-			    listing_next_file(listing, id, &(struct file_run){ 0 })) &&
+		if ((code ? function->has_code && function->object : function->has_lines) &&
 		    !vec_push(&ranks, (struct ranked){ ~weight, id }))
 			return error_nomem();
 	}

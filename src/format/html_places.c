@@ -4,17 +4,12 @@
 #include "base/text.h"
 #include "format/html_data.h"
 
-struct file_id {
-	uint64_t object;
-	const char *path; /* interned by the describer */
-};
-
 struct describer {
 	struct buffer *json;
 	const struct listing *listing;
-	struct dict paths, files; /* the keys of @files are struct file_id */
-	struct dict lines;	  /* a file's number and a line's: the text that is shown */
-	uint32_t *first_codes;	  /* for each frame, plus one */
+	struct dict paths;
+	struct dict files; /* an object and an id in @paths */
+	struct dict lines; /* a file's number and a line's: the text that is shown */
 	u32_vec numbers;
 };
 
@@ -23,20 +18,17 @@ static void describer_free(struct describer *describer)
 	dict_free(&describer->paths);
 	dict_free(&describer->files);
 	dict_free(&describer->lines);
-	free(describer->first_codes);
 	vec_free(&describer->numbers);
 }
 
 /* -1 for none. */
 static int32_t file_number(struct describer *describer, uint32_t frame, const char *path)
 {
-	uint32_t kept = *path ? dict_add(&describer->paths, path, strlen(path)) : DICT_NONE;
-	struct file_id id = { describer->listing->functions[frame].object, NULL };
+	const uint32_t key[] = { describer->listing->functions[frame].object,
+				 *path ? dict_add(&describer->paths, path, strlen(path)) :
+					 DICT_NONE };
 
-	if (kept == DICT_NONE)
-		return -1;
-	id.path = dict_key(&describer->paths, kept);
-	return (int32_t)dict_add(&describer->files, &id, sizeof(id));
+	return key[1] == DICT_NONE ? -1 : (int32_t)dict_add(&describer->files, key, sizeof(key));
 }
 
 static void show_line(struct describer *describer, int32_t file, uint32_t line)
@@ -45,18 +37,6 @@ static void show_line(struct describer *describer, int32_t file, uint32_t line)
 
 	if (file >= 0 && line)
 		dict_add(&describer->lines, key, sizeof(key));
-}
-
-/* The codes of a frame are next to each other. */
-static const struct listed_code *next_code(const struct describer *describer, uint32_t frame,
-					   const struct listed_code *code)
-{
-	const struct listing *listing = describer->listing;
-
-	if (!describer->first_codes[frame])
-		return NULL;
-	code = code ? code + 1 : &listing->codes.at[describer->first_codes[frame] - 1];
-	return code <= vec_last(&listing->codes) && code->frame == frame ? code : NULL;
 }
 
 /* The index within @code of the instruction that covers @address, or -1. */
@@ -71,15 +51,15 @@ static int64_t instruction_at(const struct listing *listing, const struct listed
 }
 
 /* A function's instructions are numbered through all of its codes. */
-static int64_t instruction_of(const struct describer *describer, const struct view_place *place)
+static int64_t instruction_of(const struct listing *listing, const struct view_place *place)
 {
-	const struct listed_code *code = NULL;
 	int64_t before = 0;
 
-	while (place->kind == FRAME_USER && (code = next_code(describer, place->frame, code))) {
+	if (place->kind != FRAME_USER)
+		return -1;
+	vec_each(code, &listing->functions[place->frame].codes) {
 		int64_t index =
-			instruction_at(describer->listing, code,
-				       listing_location(describer->listing, place)->address);
+			instruction_at(listing, code, listing_location(listing, place)->address);
 
 		if (index >= 0)
 			return before + index;
@@ -100,7 +80,7 @@ static void put_places(struct describer *describer)
 			      "%s[%" PRIu32 ",%d,%" PRId32 ",%" PRIu32 ",%" PRId64 "]",
 			      id ? "," : "", place->frame, place->kind,
 			      file_number(describer, place->frame, place->file), place->line,
-			      instruction_of(describer, place));
+			      instruction_of(describer->listing, place));
 	}
 	buffer_text(describer->json, "],");
 }
@@ -158,32 +138,34 @@ static void put_listing(struct describer *describer, uint32_t frame)
 	if (function->wants_source)
 		put_excerpts(describer, frame);
 	buffer_text(json, "],\"code\":[");
-	for (const struct listed_code *code = NULL; (code = next_code(describer, frame, code));) {
+	vec_each(code, &function->codes) {
 		put_instructions(describer, code, before);
 		before += (int64_t)code->count;
 	}
 	buffer_text(json, "]}");
 }
 
-static const struct listed_file *listed(const struct describer *describer, uint32_t number)
+static const struct listed_file *listed(const struct describer *describer, uint32_t number,
+					const char **path)
 {
-	const struct file_id *id = dict_key(&describer->files, number);
+	const uint32_t *key = dict_key(&describer->files, number);
 
-	return listing_file(describer->listing, id->object, id->path);
+	*path = dict_key(&describer->paths, key[1]);
+	return listing_file(describer->listing, key[0], *path);
 }
 
 /* Only the lines that are shown leave the machine, not whole files. */
 static void put_files(struct describer *describer)
 {
 	struct buffer *json = describer->json;
+	const char *path;
 
 	buffer_text(json, "\"files\":[");
 	for (uint32_t number = 0; number < dict_count(&describer->files); number++) {
-		const struct file_id *id = dict_key(&describer->files, number);
-		const struct listed_file *file = listed(describer, number);
+		const struct listed_file *file = listed(describer, number, &path);
 
 		buffer_text(json, number ? ",[" : "[");
-		text_json(json, file && !file->trouble ? file->found : id->path);
+		text_json(json, file && !file->trouble ? file->found : path);
 		buffer_byte(json, ',');
 		text_json(json, file && file->trouble ? file->trouble : "");
 		buffer_byte(json, ']');
@@ -191,7 +173,7 @@ static void put_files(struct describer *describer)
 	buffer_text(json, "],\"lines\":[");
 	for (uint32_t id = 0; id < dict_count(&describer->lines); id++) {
 		const uint32_t *key = dict_key(&describer->lines, id);
-		const struct listed_file *file = listed(describer, key[0]);
+		const struct listed_file *file = listed(describer, key[0], &path);
 
 		if (!file || key[1] > file->count)
 			continue;
@@ -205,21 +187,11 @@ static void put_files(struct describer *describer)
 
 void html_describe_places(struct buffer *json, const struct listing *listing)
 {
-	uint32_t frames = dict_count(&listing->view.frames);
-	scoped(describer_free) struct describer describer = {
-		.json = json,
-		.listing = listing,
-		.first_codes = calloc(frames + 1, sizeof(uint32_t))
-	};
+	scoped(describer_free) struct describer describer = { .json = json, .listing = listing };
 
-	json->failed |= !describer.first_codes;
-	if (!describer.first_codes)
-		return;
-	for (size_t i = listing->codes.len; i; i--)
-		describer.first_codes[listing->codes.at[i - 1].frame] = i;
 	put_places(&describer);
 	buffer_text(json, "\"listings\":[");
-	for (uint32_t frame = 0; frame < frames; frame++)
+	for (uint32_t frame = 0; frame < dict_count(&listing->view.frames); frame++)
 		if (listing->functions[frame].wants_source || listing->functions[frame].wants_code)
 			put_listing(&describer, frame);
 	buffer_text(json, "],");

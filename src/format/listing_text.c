@@ -105,8 +105,7 @@ static struct cost cost_of(const struct writer *writer, uint32_t frame,
 {
 	struct cost sum = { 0 };
 
-	for (uint32_t i = 0;
-	     writer->instructions.entries.at && i < MIN(instruction->size, UINT8_MAX); i++) {
+	for (uint32_t i = 0; i < MIN(instruction->size, UINT8_MAX); i++) {
 		const uint64_t key[] = { frame, instruction->address + i };
 		const struct cost *cost = dict_get(&writer->instructions, key, sizeof(key));
 
@@ -148,7 +147,7 @@ static bool put_function(struct writer *writer, uint32_t id)
 	fprintf(writer->out, "%s%s%s: self %.2f%%, total %.2f%% of %" PRIu64 "\n", frame->name,
 		*frame->object ? " in " : "", frame->object, (double)function->cost.self * percent,
 		(double)function->cost.total * percent, listing->view.total);
-	if (function->wants_source && !listing_next_file(listing, id, &(struct file_run){ 0 }))
+	if (function->wants_source && !function->has_lines)
 		fputs(*frame->object ? "  no source: the profile has no lines for it; they need -g "
 				       "or a debug file (--debug-dir), and no --no-inline, which "
 				       "is top's default\n" :
@@ -163,9 +162,8 @@ static bool put_function(struct writer *writer, uint32_t id)
 			frame->kind == FRAME_INLINED ?
 					    "it is inlined; name the function that calls it" :
 					    "only the code of programs and libraries is read");
-	vec_each(code, &listing->codes)
-		if (code->frame == id)
-			put_code(writer, code);
+	vec_each(code, &function->codes)
+		put_code(writer, code);
 	return true;
 }
 

@@ -1,7 +1,5 @@
 #include "profile/listing.h"
 
-#include <limits.h>
-
 #include "base/text.h"
 
 #define MAX_LINE_SHOWN 400 /* bytes */
@@ -27,50 +25,53 @@ static void count_path(struct listing *listing, uint32_t id)
 		cost_add(&listing->functions[path[i].frame].cost, id, count, i + 1 == depth);
 }
 
-static int compare_places(const void *left, const void *right, void *view)
+static int compare_places(const void *left, const void *right)
 {
-	const struct view_place *a = view_place(view, *(const uint32_t *)left),
-				*b = view_place(view, *(const uint32_t *)right);
+	const struct view_place *a = *(const struct view_place *const *)left,
+				*b = *(const struct view_place *const *)right;
 
 	if (a->frame != b->frame)
 		return COMPARE(a->frame, b->frame);
 	return a->file != b->file ? strcmp(a->file, b->file) : COMPARE(a->line, b->line);
 }
 
+static bool is_on_line(const struct view_place *place)
+{
+	return place->line && *place->file;
+}
+
 static bool index_places(struct listing *listing)
 {
-	struct view *view = &listing->view;
-
-	if (!vec_reserve(&listing->by_frame, dict_count(&view->places) + 1))
-		return false;
-	for (uint32_t id = 0; id < dict_count(&view->places); id++) {
-		const struct view_place *place = view_place(view, id);
+	for (uint32_t id = 0; id < dict_count(&listing->view.places); id++) {
+		const struct view_place *place = view_place(&listing->view, id);
 		struct listed_function *function = &listing->functions[place->frame];
 
-		listing->by_frame.at[listing->by_frame.len++] = id;
-		listing->frame_starts[place->frame + 1]++;
+		if (!vec_push(&listing->places, place))
+			return false;
 		if (place->location != DICT_NONE)
 			function->object = listing_location(listing, place)->object;
 		function->has_code |= place->kind == FRAME_USER;
+		function->has_lines |= is_on_line(place);
 	}
-	for (uint32_t id = 0; id < dict_count(&view->frames); id++)
-		listing->frame_starts[id + 1] += listing->frame_starts[id];
-	qsort_r(listing->by_frame.at, listing->by_frame.len, sizeof(uint32_t), compare_places,
-		view);
+	vec_sort(&listing->places, compare_places);
+	vec_each(place, &listing->places) {
+		struct place_slice *own = &listing->functions[(*place)->frame].places;
+
+		if (!own->len++)
+			own->at = place;
+	}
 	return true;
 }
 
 struct error *listing_build(struct listing *listing, const struct profile *profile,
 			    const struct view_options *options)
 {
-	size_t frames;
 
 	*listing = (struct listing){ .profile = profile, .files = DICT_OF(struct listed_file) };
 	TRY(view_build(&listing->view, profile, options, VIEW_PLACES));
-	frames = dict_count(&listing->view.frames);
-	listing->functions = calloc(frames + 1, sizeof(*listing->functions));
-	listing->frame_starts = calloc(frames + 1, sizeof(*listing->frame_starts));
-	if (!listing->functions || !listing->frame_starts || !index_places(listing))
+	listing->functions =
+		calloc(dict_count(&listing->view.frames) + 1, sizeof(*listing->functions));
+	if (!listing->functions || !index_places(listing))
 		return error_nomem();
 	for (uint32_t id = 0; id < dict_count(&listing->view.paths); id++)
 		count_path(listing, id);
@@ -79,15 +80,15 @@ struct error *listing_build(struct listing *listing, const struct profile *profi
 
 void listing_free(struct listing *listing)
 {
+	for (uint32_t id = 0; listing->functions && id < dict_count(&listing->view.frames); id++)
+		vec_free(&listing->functions[id].codes);
 	view_free(&listing->view);
 	free(listing->functions);
-	free(listing->frame_starts);
-	vec_free(&listing->by_frame);
+	vec_free(&listing->places);
 	dict_free(&listing->texts);
 	dict_free(&listing->files);
 	vec_free(&listing->lines);
 	vec_free(&listing->instructions);
-	vec_free(&listing->codes);
 }
 
 const char *listing_keep(struct listing *listing, const char *text)
@@ -101,34 +102,19 @@ const char *listing_keep(struct listing *listing, const char *text)
 	return id == DICT_NONE ? "" : dict_key(&listing->texts, id);
 }
 
-struct file_key {
-	uint32_t object;
-	char path[PATH_MAX];
-};
-
-static size_t make_key(struct file_key *key, uint32_t object, const char *path)
-{
-	size_t len = strnlen(path, sizeof(key->path));
-
-	key->object = object;
-	memcpy(key->path, path, len);
-	return sizeof(object) + len;
-}
-
 const struct listed_file *listing_file(const struct listing *listing, uint32_t object,
 				       const char *path)
 {
-	struct file_key key;
-	size_t len = make_key(&key, object, path);
+	const uint32_t key[] = { object, dict_find(&listing->texts, path, strlen(path)) };
 
-	return dict_get(&listing->files, &key, len);
+	return dict_get(&listing->files, key, sizeof(key));
 }
 
 struct listed_file *listing_add_file(struct listing *listing, uint32_t object, const char *path)
 {
-	struct file_key key;
-	size_t len = make_key(&key, object, path);
-	struct listed_file *file = dict_put(&listing->files, &key, len);
+	const uint32_t key[] = { object, dict_add(&listing->texts, path, strlen(path)) };
+	struct listed_file *file =
+		key[1] == DICT_NONE ? NULL : dict_put(&listing->files, key, sizeof(key));
 
 	listing->failed |= !file;
 	return file;
@@ -168,25 +154,18 @@ void listing_set_text(struct listing *listing, struct listed_file *file, struct 
 	file->count = listing->lines.len - file->first;
 }
 
-static const struct view_place *place_at(const struct listing *listing, uint32_t index)
-{
-	return view_place(&listing->view, listing->by_frame.at[index]);
-}
-
 bool listing_next_file(const struct listing *listing, uint32_t frame, struct file_run *run)
 {
-	uint32_t end = listing->frame_starts[frame + 1];
+	const struct place_slice *all = &listing->functions[frame].places;
+	size_t next = run->path ? run->places.at + run->places.len - all->at : 0;
 
-	run->first = MAX(run->end, listing->frame_starts[frame]);
-	while (run->first < end &&
-	       (!place_at(listing, run->first)->line || !*place_at(listing, run->first)->file))
-		run->first++;
-	if (run->first == end)
+	while (next < all->len && !is_on_line(all->at[next]))
+		next++;
+	if (next == all->len)
 		return false;
-	run->path = place_at(listing, run->first)->file;
-	for (run->end = run->first;
-	     run->end < end && place_at(listing, run->end)->file == run->path;)
-		run->end++;
+	*run = (struct file_run){ { &all->at[next], 0 }, all->at[next]->file };
+	while (next < all->len && all->at[next++]->file == run->path)
+		run->places.len++;
 	return true;
 }
 
@@ -205,7 +184,7 @@ static bool show_around(u32_vec *numbers, uint32_t line, uint32_t before, uint64
 
 bool listing_excerpt(const struct listing *listing, const struct file_run *run, u32_vec *numbers)
 {
-	const struct view_place *first = place_at(listing, run->first);
+	const struct view_place *first = *run->places.at;
 	const struct view_frame *frame = view_frame(&listing->view, first->frame);
 	const struct listed_file *file =
 		listing_file(listing, listing->functions[first->frame].object, run->path);
@@ -216,8 +195,8 @@ bool listing_excerpt(const struct listing *listing, const struct file_run *run, 
 	numbers->len = 0;
 	if (declared && !show_around(numbers, frame->first_line, 0, lines))
 		return false;
-	for (uint32_t i = run->first; i < run->end; i++) {
-		uint32_t line = place_at(listing, i)->line;
+	vec_each(place, &run->places) {
+		uint32_t line = (*place)->line;
 
 		if (line <= lines ? !show_around(numbers, line, CONTEXT, lines) :
 				    (!numbers->len || *vec_last(numbers) < line) &&

@@ -24,27 +24,34 @@ struct listed_file {
 	size_t first, count; /* of the lines */
 };
 
+/* Part of a listing's @places. */
+struct place_slice {
+	const struct view_place **at;
+	size_t len;
+};
+
 struct listed_function {
 	uint32_t object; /* the profile's */
 	struct cost cost;
-	uint64_t own;  /* self, with the functions that are inlined into it */
-	bool has_code; /* somewhere it is native code and not inlined */
+	uint64_t own;	/* self, with the functions that are inlined into it */
+	bool has_code;	/* somewhere it is native code and not inlined */
+	bool has_lines; /* some of its places have a file and a line */
 	bool wants_source, wants_code;
+	struct place_slice places;
+	VEC(struct listed_code) codes;
 	const char *no_code; /* why it has no instructions, and the remedy; or NULL */
 };
 
 struct listing {
 	const struct profile *profile;
-	struct view view;		   /* with VIEW_PLACES */
-	struct listed_function *functions; /* for each frame */
-	u32_vec by_frame;		   /* the places, by frame, then file, then line */
-	uint32_t *frame_starts;		   /* in @by_frame, for each frame and one more */
+	struct view view;		       /* with VIEW_PLACES */
+	struct listed_function *functions;     /* for each frame */
+	VEC(const struct view_place *) places; /* by frame, then file, then line */
 
 	struct dict texts;
-	struct dict files; /* object and path to struct listed_file */
+	struct dict files; /* an object and its path's id in @texts, to struct listed_file */
 	string_vec lines;
 	VEC(struct listed_instruction) instructions;
-	VEC(struct listed_code) codes;
 	bool failed;
 };
 
@@ -67,9 +74,9 @@ static inline const struct profile_location *listing_location(const struct listi
 	return profile_location(listing->profile, place->location, NULL);
 }
 
-/* The places of one function in one file, as indexes into @by_frame. */
+/* The places of one function in one file. */
 struct file_run {
-	uint32_t first, end;
+	struct place_slice places;
 	const char *path;
 };
 
