@@ -2,14 +2,23 @@
 #include "cli/option_table.h"
 #include "cli/print.h"
 
-enum value_kind {
-	VALUE_FREE,
-	VALUE_WORD,
-	VALUE_FILE,
-	VALUE_FOLDER,
-	VALUE_PID,
-	VALUE_HOST,
+enum shell {
+	BASH,
+	ZSH,
+	FISH,
+	SHELLS,
 };
+
+/* How each shell completes a kind of value. */
+typedef const char *const actions[SHELLS];
+
+static actions nothing = { "-W ''", " ", "-x" };
+static actions files = { "-f", "_files", "-rF" };
+static actions folders = { "-d", "_files -/", "-xa '(__fish_complete_directories)'" };
+static actions pids = { "-W \"$(cd /proc && echo [0-9]*)\"", "_pids",
+			"-xa '(__fish_complete_pids)'" };
+static actions hosts = { "-A hostname", "_user_at_host", "-xa '(__fish_complete_user_at_hosts)'" };
+static actions before_words = { "-W '", "(", "-xa '" }, after_words = { "'", ")", "'" };
 
 static const struct {
 	const char *option, *words;
@@ -20,24 +29,28 @@ static const struct {
 	{ "sort", "self total address none" },
 };
 
-/* @words is set for VALUE_WORD. */
-static enum value_kind kind_of(const struct option_spec *spec, struct buffer *words)
+static void put_action(const struct option_spec *spec, enum shell shell)
 {
-	words->len = 0;
-	for (const struct format *format = formats; spec->letter == 'f' && format->name; format++)
-		buffer_printf(words, "%s%s", words->len ? " " : "", format->name);
+	const char *words = NULL;
+
 	for (size_t i = 0; i < COUNT_OF(choices); i++)
 		if (!strcmp(choices[i].option, spec->name))
-			buffer_text(words, choices[i].words);
-	if (*buffer_string(words))
-		return VALUE_WORD;
-	if (!strcmp(spec->value, "FILE") || !strcmp(spec->value, "CMD"))
-		return VALUE_FILE;
-	if (!strcmp(spec->value, "DIR") || !strcmp(spec->name, "cgroup"))
-		return VALUE_FOLDER;
-	if (spec->letter == 'p')
-		return VALUE_PID;
-	return !strcmp(spec->name, "host") ? VALUE_HOST : VALUE_FREE;
+			words = choices[i].words;
+	if (spec->letter == 'f') {
+		for (const struct format *format = formats; format->name; format++)
+			printf("%s%s", format == formats ? before_words[shell] : " ", format->name);
+		fputs(after_words[shell], stdout);
+	} else if (words) {
+		printf("%s%s%s", before_words[shell], words, after_words[shell]);
+	} else if (!strcmp(spec->value, "FILE") || !strcmp(spec->value, "CMD")) {
+		fputs(files[shell], stdout);
+	} else if (!strcmp(spec->value, "DIR") || !strcmp(spec->name, "cgroup")) {
+		fputs(folders[shell], stdout);
+	} else if (spec->letter == 'p') {
+		fputs(pids[shell], stdout);
+	} else {
+		fputs(!strcmp(spec->name, "host") ? hosts[shell] : nothing[shell], stdout);
+	}
 }
 
 #define each_option(spec, command)                                                  \
@@ -56,32 +69,24 @@ static void put_quoted(const char *text, const char *special)
 	}
 }
 
-static void bash_command(const struct command *command, struct buffer *words)
+static void bash_command(const struct command *command)
 {
-	static const char *const actions[] = { [VALUE_FREE] = "-W ''",
-					       [VALUE_FILE] = "-f",
-					       [VALUE_FOLDER] = "-d",
-					       [VALUE_PID] = "-W \"$(cd /proc && echo [0-9]*)\"",
-					       [VALUE_HOST] = "-A hostname" };
-
 	printf("\t%s)\n\t\toptions='", command->name);
-	each_option(spec, command) printf(" --%s", spec->name);
-	puts("'\n\t\tcase $previous in");
 	each_option(spec, command)
-	{
-		enum value_kind kind;
-
+		printf(" --%s", spec->name);
+	puts("'\n\t\tcase $previous in");
+	each_option(spec, command) {
 		if (!spec->value)
 			continue;
-		kind = kind_of(spec, words);
 		printf(spec->letter ? "\t\t--%s | -%c) " : "\t\t--%s) ", spec->name, spec->letter);
-		printf(kind == VALUE_WORD ? "how=(-W '%s') ;;\n" : "how=(%s) ;;\n",
-		       kind == VALUE_WORD ? words->at : actions[kind]);
+		fputs("how=(", stdout);
+		put_action(spec, BASH);
+		puts(") ;;");
 	}
 	puts("\t\tesac ;;");
 }
 
-static void bash(struct buffer *words)
+static void bash(void)
 {
 	fputs("_stacktally() {\n\tlocal current=$2 previous=$3 options='' how=() commands='",
 	      stdout);
@@ -90,7 +95,7 @@ static void bash(struct buffer *words)
 	puts("'\n\t[[ $previous == = ]] && previous=${COMP_WORDS[COMP_CWORD - 2]}\n\tcase "
 	     "${COMP_WORDS[1]} in");
 	for (const struct command *command = commands; command->name; command++)
-		bash_command(command, words);
+		bash_command(command);
 	puts("\tesac\n"
 	     "\tif ((COMP_CWORD == 1)); then how=(-W \"$commands --help --version\")\n"
 	     "\telif [[ $previous == -- ]]; then how=(-c)\n"
@@ -102,28 +107,22 @@ static void bash(struct buffer *words)
 	     "}\ncomplete -o filenames -F _stacktally stacktally");
 }
 
-static void zsh_option(const struct option_spec *spec, bool as_letter, struct buffer *words)
+static void zsh_option(const struct option_spec *spec, bool as_letter)
 {
-	static const char *const actions[] = { [VALUE_FREE] = " ",
-					       [VALUE_FILE] = "_files",
-					       [VALUE_FOLDER] = "_files -/",
-					       [VALUE_PID] = "_pids",
-					       [VALUE_HOST] = "_user_at_host" };
-	enum value_kind kind = spec->value ? kind_of(spec, words) : VALUE_FREE;
-
 	if (as_letter)
 		printf(" \\\n\t'*-%c%s[", spec->letter, spec->value ? "+" : "");
 	else
 		printf(" \\\n\t'*--%s%s[", spec->name, spec->value ? "=" : "");
 	put_quoted(spec->help, "[]:");
-	if (spec->value)
-		printf(kind == VALUE_WORD ? "]:%s:(%s)'" : "]:%s:%s'", spec->value,
-		       kind == VALUE_WORD ? words->at : actions[kind]);
-	else
-		fputs("]'", stdout);
+	putchar(']');
+	if (spec->value) {
+		printf(":%s:", spec->value);
+		put_action(spec, ZSH);
+	}
+	putchar('\'');
 }
 
-static void zsh(struct buffer *words)
+static void zsh(void)
 {
 	puts("#compdef stacktally\nif ((CURRENT == 2)); then\n\tlocal -a known=(");
 	for (const struct command *command = commands; command->name; command++) {
@@ -135,11 +134,10 @@ static void zsh(struct buffer *words)
 	     "$words[1] in");
 	for (const struct command *command = commands; command->name; command++) {
 		printf("%s) _arguments -s -S", command->name);
-		each_option(spec, command)
-		{
-			zsh_option(spec, false, words);
+		each_option(spec, command) {
+			zsh_option(spec, false);
 			if (spec->letter)
-				zsh_option(spec, true, words);
+				zsh_option(spec, true);
 		}
 		printf(" \\\n\t'%s' ;;\n",
 		       command->options_first ? "*::command:_normal" : "*:file:_files");
@@ -147,32 +145,22 @@ static void zsh(struct buffer *words)
 	puts("esac");
 }
 
-static void fish(struct buffer *words)
+static void fish(void)
 {
-	static const char *const actions[] = { [VALUE_FREE] = " -x",
-					       [VALUE_FILE] = " -rF",
-					       [VALUE_FOLDER] =
-						       " -xa '(__fish_complete_directories)'",
-					       [VALUE_PID] = " -xa '(__fish_complete_pids)'",
-					       [VALUE_HOST] =
-						       " -xa '(__fish_complete_user_at_hosts)'" };
-
 	for (const struct command *command = commands; command->name; command++) {
 		printf("complete -c stacktally -n __fish_use_subcommand -fa %s -d '",
 		       command->name);
 		put_quoted(command->summary, "");
 		puts("'");
-		each_option(spec, command)
-		{
-			enum value_kind kind = spec->value ? kind_of(spec, words) : VALUE_FREE;
-
+		each_option(spec, command) {
 			printf("complete -c stacktally -n '__fish_seen_subcommand_from %s' -l %s",
 			       command->name, spec->name);
 			if (spec->letter)
 				printf(" -s %c", spec->letter);
-			if (spec->value)
-				printf(kind == VALUE_WORD ? " -xa '%s'" : "%s",
-				       kind == VALUE_WORD ? words->at : actions[kind]);
+			if (spec->value) {
+				putchar(' ');
+				put_action(spec, FISH);
+			}
 			fputs(" -d '", stdout);
 			put_quoted(spec->help, "");
 			puts("'");
@@ -183,16 +171,15 @@ static void fish(struct buffer *words)
 int completion_run(struct options *options)
 {
 	const char *shell = *options->operands && !options->operands[1] ? *options->operands : "";
-	autovec struct buffer words = { 0 };
 
 	if (!strcmp(shell, "bash"))
-		bash(&words);
+		bash();
 	else if (!strcmp(shell, "zsh"))
-		zsh(&words);
+		zsh();
 	else if (!strcmp(shell, "fish"))
-		fish(&words);
+		fish();
 	else
 		return print_error(
 			error_usage("completion takes one shell; give bash, zsh or fish"));
-	return print_error(words.failed ? error_nomem() : NULL);
+	return EXIT_DONE;
 }
