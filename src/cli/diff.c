@@ -39,8 +39,8 @@ static struct error *load_side(const struct options *options, char *path, int si
 static struct error *compare(const struct options *options, struct outputs *outputs,
 			     char names[2][PATH_MAX], struct diff *diff)
 {
-	const struct diff_options comparing = { options->by_share ? DIFF_SHARE : DIFF_BEST,
-						&options->write.view, &options->filter };
+	const struct diff_options comparing = { options->by_share, &options->write.view,
+						&options->filter };
 	scoped(pair_free) struct pair pair = { 0 };
 	char *const *paths = options->operands;
 	bool one_folder =

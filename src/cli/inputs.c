@@ -69,7 +69,7 @@ static bool was_read(const struct selected *file)
 static void tell_gaps(const selection *files)
 {
 	char from[MOMENT_SIZE], to[MOMENT_SIZE], length[MOMENT_SIZE];
-	struct dict ends = DICT_OF(uint64_t); /* for each host */
+	scoped(dict_free) struct dict ends = DICT_OF(uint64_t); /* for each host */
 	size_t gaps = 0;
 
 	vec_each(file, files) {
@@ -87,7 +87,6 @@ static void tell_gaps(const selection *files)
 	}
 	if (gaps > LISTED_GAPS)
 		print_detail("and %zu more gaps", gaps - LISTED_GAPS);
-	dict_free(&ends);
 }
 
 void inputs_describe(const char *what, const selection *files)

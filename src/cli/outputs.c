@@ -119,33 +119,27 @@ struct error *outputs_open(struct outputs *outputs, const struct options *option
 		       NULL;
 }
 
-static struct error *write_one(struct output *output, const struct profile *profile,
-			       const struct write_options *options)
-{
-	TRY(output->format->write(output->file.stream, profile, options));
-	return outfile_commit(&output->file);
-}
-
-static struct error *write_listed(const struct outputs *outputs, struct output *output,
-				  const struct profile *profile,
-				  const struct write_options *options)
+/* Without @naming no source or code is looked for. */
+static struct error *write_one(struct outfile *file, const struct format *format,
+			       const struct profile *profile, const struct write_options *options,
+			       const struct naming_options *naming)
 {
 	scoped(listing_free) struct listing listing = { 0 };
 	struct write_options listed = *options;
 
-	if (has_listing(output->format, options)) {
-		TRY(listings_gather(&listing, profile, options, outputs->naming,
-				    is_page(output->format)));
+	if (naming && has_listing(format, options)) {
+		TRY(listings_gather(&listing, profile, options, naming, is_page(format)));
 		listed.listed = &listing;
 	}
-	return write_one(output, profile, &listed);
+	TRY(format->write(file->stream, profile, &listed));
+	return outfile_commit(file);
 }
 
 static bool save_in(const char *folder, const struct format *format, const struct profile *profile,
 		    const struct write_options *options, char path[PATH_MAX])
 {
 	const char *ending = format->patterns[0] + 1;
-	struct output spare = { .format = format };
+	scoped(outfile_close) struct outfile spare = { 0 };
 	autoclose int fd = -1;
 	struct error *error;
 
@@ -154,10 +148,9 @@ static bool save_in(const char *folder, const struct format *format, const struc
 	fd = mkstemps(path, (int)strlen(ending));
 	if (fd < 0)
 		return false;
-	error = outfile_open(&spare.file, path);
+	error = outfile_open(&spare, path);
 	if (!error)
-		error = write_one(&spare, profile, options);
-	outfile_close(&spare.file);
+		error = write_one(&spare, format, profile, options, NULL);
 	if (error)
 		unlink(path);
 	error_free(error);
@@ -201,7 +194,8 @@ int outputs_write(struct outputs *outputs, const struct profile *profile,
 		struct error *error;
 
 		outputs_follow(&output->file);
-		error = unless_unwanted(write_listed(outputs, output, profile, options));
+		error = unless_unwanted(write_one(&output->file, output->format, profile, options,
+						  outputs->naming));
 		if (error && outputs->precious)
 			error = rescue(error, output->format, profile, options);
 		if (!error && output->file.path == outputs->saved)
@@ -215,22 +209,18 @@ int outputs_write(struct outputs *outputs, const struct profile *profile,
 struct error *outputs_save(const struct options *options, const struct profile *profile,
 			   const char *path)
 {
-	struct output output = { .format = format_of_path(path) };
-	struct error *error;
+	const struct format *format = format_of_path(path);
+	scoped(outfile_close) struct outfile file = { 0 };
 	struct stat status;
 
-	if (!output.format)
+	if (!format)
 		return error_new(
 			"the name %s gives no format; end it with .pb.gz, .folded, .html or .svg",
 			path);
 	if (!lstat(path, &status))
 		return error_new("%s is there already; choose another name", path);
-	error = outfile_open(&output.file, path);
-	if (!error)
-		error = write_listed(&(struct outputs){ .naming = &options->sampler.naming },
-				     &output, profile, &options->write);
-	outfile_close(&output.file);
-	return error;
+	TRY(outfile_open(&file, path));
+	return write_one(&file, format, profile, &options->write, &options->sampler.naming);
 }
 
 int outputs_write_diff(struct outputs *outputs, const struct diff *diff,

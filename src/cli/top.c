@@ -1,5 +1,4 @@
-/* stacktally top. The sampling is another process's, here or on a server, so keys never wait for
- * it. */
+/* stacktally top. Another process samples, here or on a server, so keys never wait for it. */
 #include <locale.h>
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -76,8 +75,7 @@ static struct error *take_frame(struct top *top, const struct wire_frame *frame)
 	const struct options *options = top->options;
 	scoped(profile_free) struct profile profile = { 0 };
 
-	/* Not before: ssh may want the terminal for a password, and a failure to start is best read
-	 * plainly. */
+	/* Not earlier: ssh may ask for a password, and a failure to start is best read plainly. */
 	if (frame->type == WIRE_STARTED && !top->started && !options->top.batch &&
 	    isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && !screen_open())
 		print_warning(
@@ -143,9 +141,10 @@ int top_run(struct options *options)
 	struct error *error;
 
 	top.link = (struct link){ .say = on_line, .context = &top };
-	board_init(&top.board, &options->top, options->remote.host);
-	top.board.save = save;
-	top.board.context = options;
+	top.board = (struct board){ .settings = options->top,
+				    .host = options->remote.host,
+				    .save = save,
+				    .context = options };
 	error = run(&top);
 	leave_screen(&top);
 	top.board.quit = true;

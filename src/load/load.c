@@ -118,12 +118,12 @@ static struct error *read_twin(const struct selected *file, const struct load_op
 	return error;
 }
 
-static void plan_slices(struct loader *loader, const selection *files)
+/* 0 unless they are several dumps. */
+static uint64_t slice_length(const selection *files)
 {
-	uint64_t span = vec_last(files)->start - files->at->start;
-
-	if (loader->options->slices && files->len > 1 && files->at->dump.format)
-		loader->slice_length = howmany(span + 1, MAX_SLICES * SECOND) * SECOND;
+	if (files->len < 2 || !files->at->dump.format)
+		return 0;
+	return howmany(vec_last(files)->start - files->at->start + 1, MAX_SLICES * SECOND) * SECOND;
 }
 
 /* The second in which it begins. */
@@ -229,8 +229,7 @@ struct error *load_selection(selection *files, const struct load_options *option
 	scoped(loader_free) struct loader loader = { .options = options, .all_named = true };
 	const struct naming_options *naming = options->naming;
 
-	if (files->len)
-		plan_slices(&loader, files);
+	loader.slice_length = options->slices ? slice_length(files) : 0;
 	vec_each(file, files)
 		TRY(load_one(&loader, file));
 	if (files->len && !loader.bare.first && !loader.rated.first)

@@ -14,8 +14,7 @@ struct load_options {
 	bool slices; /* give the samples of dumps SLICE_LABEL */
 };
 
-/* Replaces @profile, which is zeroed or initialised, with the inputs' sum. "-" is standard input.
- */
+/* Sets @profile, which is zeroed or initialised, to the inputs' sum. "-" is standard input. */
 struct error *load_profiles(const char *const *paths, size_t count,
 			    const struct load_options *options, struct profile *profile);
 /* The same for files that are chosen already. It notes in each dump the time that it covers. */

@@ -4,37 +4,32 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
-struct chooser {
-	selection *files;
-	struct dict folders; /* device and inode */
-};
-
 /* pprof has all that the others have, and the time and rate besides. 0 for what cannot be read. */
 static int worth(const struct dump_name *dump)
 {
 	return dump->format == format_named("pprof") ? 2 : dump->format == format_named("folded");
 }
 
-static uint32_t folder_number(struct chooser *chooser, const struct stat *status)
+static uint32_t folder_number(struct dict *folders, const struct stat *status)
 {
 	const uint64_t key[] = { status->st_dev, status->st_ino };
 
-	return dict_add(&chooser->folders, key, sizeof(key));
+	return dict_add(folders, key, sizeof(key));
 }
 
-static struct error *add(struct chooser *chooser, struct selected file)
+static struct error *add(selection *files, struct selected file)
 {
-	if (file.path && vec_push(chooser->files, file))
+	if (file.path && vec_push(files, file))
 		return NULL;
 	free(file.path);
 	return error_nomem();
 }
 
-static struct error *add_folder(struct chooser *chooser, const char *path,
+static struct error *add_folder(selection *files, struct dict *folders, const char *path,
 				const struct stat *status)
 {
 	autoclose int dir = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	size_t before = chooser->files->len;
+	size_t before = files->len;
 	autovec dump_vec dumps = { 0 };
 	char name[NAME_MAX + 1];
 
@@ -44,7 +39,7 @@ static struct error *add_folder(struct chooser *chooser, const char *path,
 			"dumps are for their owner and group, so use sudo or join the group");
 	vec_each(dump, &dumps) {
 		struct selected file = { .dump = *dump,
-					 .folder = folder_number(chooser, status),
+					 .folder = folder_number(folders, status),
 					 .listed = true };
 
 		if (!worth(dump))
@@ -52,16 +47,16 @@ static struct error *add_folder(struct chooser *chooser, const char *path,
 		if (asprintf(&file.path, "%s%s%s", path, ends_with(path, "/") ? "" : "/",
 			     dump_name_print(dump, name)) < 0)
 			file.path = NULL;
-		TRY(add(chooser, file));
+		TRY(add(files, file));
 	}
-	if (chooser->files->len == before)
+	if (files->len == before)
 		return error_new("the folder %s has no dumps named HOST-TIME.pb.gz or .folded; "
 				 "give the --dir of stacktally record, or name the files",
 				 path);
 	return NULL;
 }
 
-static struct error *add_path(struct chooser *chooser, const char *path, bool ranged)
+static struct error *add_path(selection *files, struct dict *folders, const char *path, bool ranged)
 {
 	autofree char *copy = strdup(path);
 	struct selected file = { 0 };
@@ -70,9 +65,9 @@ static struct error *add_path(struct chooser *chooser, const char *path, bool ra
 	if (!copy)
 		return error_nomem();
 	if (strcmp(path, "-") != 0 && !stat(path, &status) && S_ISDIR(status.st_mode))
-		return add_folder(chooser, path, &status);
+		return add_folder(files, folders, path, &status);
 	if (dump_name_parse(base_name(path), &file.dump) && !stat(dirname(copy), &status))
-		file.folder = folder_number(chooser, &status);
+		file.folder = folder_number(folders, &status);
 	else if (!ranged)
 		file.dump.format = NULL;
 	else if (strcmp(path, "-") != 0 && access(path, F_OK))
@@ -83,7 +78,7 @@ static struct error *add_path(struct chooser *chooser, const char *path, bool ra
 				   "among those; leave out the range",
 				   path);
 	file.path = strdup(path);
-	return add(chooser, file);
+	return add(files, file);
 }
 
 /* Other files keep their order, which @start holds for now, and come first. */
@@ -104,25 +99,22 @@ static int compare_files(const void *left, const void *right)
 /* Folded stacks do not say how long they took. A host's usual step is the best guess. */
 static bool guess_times(selection *files)
 {
-	struct dict last = DICT_OF(uint64_t);
+	scoped(dict_free) struct dict last = DICT_OF(uint64_t);
 	autovec u64_vec steps = { 0 };
-	bool room = true;
 
 	vec_each(file, files) {
 		uint64_t *before = dict_put(&last, file->dump.host, strlen(file->dump.host));
 
 		file->start = file->dump.format ? file->dump.start : 0;
-		room = room && before &&
-		       (!*before || *before == file->start ||
-			vec_push(&steps, file->start - *before));
-		if (before)
-			*before = file->start;
+		if (!before ||
+		    (*before && *before != file->start && !vec_push(&steps, file->start - *before)))
+			return false;
+		*before = file->start;
 	}
-	dict_free(&last);
 	vec_sort_by_key(&steps);
 	vec_each(file, files)
 		file->end = file->start + (steps.len ? steps.at[steps.len / 2] : SECOND);
-	return room;
+	return true;
 }
 
 static struct error *empty_range(const char *path, struct time_range range, uint64_t first,
@@ -142,23 +134,19 @@ static struct error *empty_range(const char *path, struct time_range range, uint
 struct error *selection_make(selection *files, const char *const *paths, size_t count,
 			     struct time_range range)
 {
-	struct chooser chooser = { .files = files };
-	struct error *error = NULL;
+	scoped(dict_free) struct dict folders = { 0 }; /* device and inode */
 	uint64_t first, last;
 	size_t kept = 0;
 
 	files->range = range;
-	for (size_t i = 0; i < count && !error; i++)
-		error = add_path(&chooser, paths[i], range.since || range.until < UINT64_MAX);
-	if (!error && chooser.folders.failed)
-		error = error_nomem();
-	dict_free(&chooser.folders);
-	if (error || !files->len)
-		return error;
+	for (size_t i = 0; i < count; i++)
+		TRY(add_path(files, &folders, paths[i], range.since || range.until < UINT64_MAX));
+	if (!files->len)
+		return NULL;
 	for (size_t i = 0; i < files->len; i++)
 		files->at[i].start = i;
 	vec_sort(files, compare_files);
-	if (!guess_times(files))
+	if (folders.failed || !guess_times(files))
 		return error_nomem();
 	first = files->at->start;
 	last = vec_last(files)->start;

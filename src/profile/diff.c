@@ -109,11 +109,11 @@ static double sigmas_for(size_t comparisons)
 	return hundredths / 100.0;
 }
 
-static double before_factor(const struct diff *diff, enum diff_scale scale)
+static double before_factor(const struct diff *diff, bool by_share)
 {
 	const struct diff_side *before = &diff->sides[BEFORE], *after = &diff->sides[AFTER];
 
-	if (!diff->in_cores && scale != DIFF_SHARE)
+	if (!diff->in_cores && !by_share)
 		return 1;
 	return before->scale * (double)before->period / (after->scale * (double)after->period);
 }
@@ -128,7 +128,7 @@ struct error *diff_build(struct diff *diff, const struct profile profiles[2],
 	if (!profile_is_bare(&profiles[BEFORE]) && !profile_is_bare(&profiles[AFTER]))
 		TRY(profiles_agree(&profiles[BEFORE], names[BEFORE], &profiles[AFTER],
 				   names[AFTER]));
-	diff->in_cores = options->scale == DIFF_BEST && profile_cores(&profiles[BEFORE], 1) > 0 &&
+	diff->in_cores = !options->by_share && profile_cores(&profiles[BEFORE], 1) > 0 &&
 			 profile_cores(&profiles[AFTER], 1) > 0;
 	/* Filters see both together, so that none makes a stack seem to vanish. */
 	diff->both.period = MIN(profiles[BEFORE].period, profiles[AFTER].period);
@@ -150,7 +150,7 @@ struct error *diff_build(struct diff *diff, const struct profile profiles[2],
 			return error_new("%s has no samples to take shares of; record for longer",
 					 names[i]);
 	}
-	diff->before_factor = before_factor(diff, options->scale);
+	diff->before_factor = before_factor(diff, options->by_share);
 	TRY(add_rows(diff));
 	diff->sigmas = sigmas_for(2 * diff->rows.len);
 	return NULL;

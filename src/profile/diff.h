@@ -8,11 +8,6 @@ enum side {
 	AFTER,
 };
 
-enum diff_scale {
-	DIFF_BEST, /* in cores if both know their duration, else by share */
-	DIFF_SHARE,
-};
-
 /* In cores, or as a share of 1. */
 struct change {
 	double of[2];
@@ -46,7 +41,7 @@ struct diff {
 };
 
 struct diff_options {
-	enum diff_scale scale;
+	bool by_share; /* else in cores, if both know their duration */
 	const struct view_options *view;
 	const struct filter *filter;
 };

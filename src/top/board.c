@@ -20,11 +20,6 @@ static void forget_view(struct board_view *view)
 	*view = (struct board_view){ 0 };
 }
 
-void board_init(struct board *board, const struct top_settings *settings, const char *host)
-{
-	*board = (struct board){ .settings = *settings, .host = host };
-}
-
 void board_free(struct board *board)
 {
 	for (size_t i = 0; i <= board->depth; i++)

@@ -16,8 +16,7 @@ enum board_prompt {
 struct board_view {
 	struct row_query query;
 	char filter[MAX_TYPED + 1];
-	char *chosen[2]; /* the name and detail of the selected row, once it has been moved; else
-			    NULL */
+	char *chosen[2]; /* the selected row's name and detail; NULL until it is moved */
 };
 
 struct board {
@@ -54,7 +53,6 @@ enum board_key {
 	PRESS_ERASE,
 };
 
-void board_init(struct board *board, const struct top_settings *settings, const char *host);
 void board_free(struct board *board);
 /* Takes what @interval holds. */
 struct error *board_add(struct board *board, struct profile *interval);
