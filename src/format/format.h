@@ -59,10 +59,8 @@ struct read_options {
 };
 
 /* A reader adds to a profile that has just been initialised. */
-typedef struct error *read_fn(struct input *input, const struct read_options *options,
-			      struct profile *profile);
-
-read_fn pprof_read;
+struct error *pprof_read(struct input *input, const struct read_options *options,
+			 struct profile *profile);
 /* Whether an input that begins with @head is pprof's protobuf, and no text. */
 bool pprof_detect(struct cursor head);
 

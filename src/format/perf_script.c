@@ -221,7 +221,7 @@ static struct error *read_text(struct reader *reader, const char *line)
 	if (is_frame && *line == '\t' && frame.object.len && !reader->own_frame)
 		return add_frame(reader, &frame);
 	is_header = script_parse_header(line, &header);
-	if (*line == '#' && !(header.time && header.tid.len && !isblank((unsigned char)line[1])))
+	if (*line == '#' && !(header.timed && header.tid.len && !isblank((unsigned char)line[1])))
 		return NULL;
 	if (is_header && (header.anchored || !reader->in_sample || !indented))
 		return begin_sample(reader, &header);
@@ -275,6 +275,6 @@ bool perf_script_detect(const char *line, struct cursor ahead)
 	if (begins_with_frame(ahead) || (*line == '\t' && is_indented_frame(line)))
 		return true;
 	return script_parse_header(line, &header) && header.anchored &&
-	       (!ends_in_count(line) ||
-		(header.time && header.event.len && !memchr(header.comm.at, ';', header.comm.len)));
+	       (!ends_in_count(line) || (header.timed && header.event.len &&
+					 !memchr(header.comm.at, ';', header.comm.len)));
 }

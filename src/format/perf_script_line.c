@@ -51,16 +51,6 @@ static bool is_event(struct token word)
 	return word.len > 1 && end_of(word)[-1] == ':' && !is_time(word);
 }
 
-static uint64_t nanoseconds_of(struct token time)
-{
-	char *at;
-	uint64_t ns = strtoull(time.at, &at, 10) * SECOND;
-
-	for (uint64_t unit = SECOND / 10; isdigit((unsigned char)*++at); unit /= 10)
-		ns += (*at - '0') * unit;
-	return ns;
-}
-
 /* Reads the first @count words from the right, and says whether they had an id. */
 static bool take_task(const struct token *words, size_t count, struct script_header *header)
 {
@@ -111,7 +101,8 @@ bool script_parse_header(const char *line, struct script_header *header)
 		at++;
 	if (at < count) {
 		take_task(words, at, header);
-		header->time = nanoseconds_of(words[at++]);
+		header->timed = words[at].at[strspn(words[at].at, "0.")] != ':';
+		at++;
 		header->anchored = true;
 		if (at < count && is_number(words[at]) &&
 		    (at + 1 == count || is_event(words[at + 1])))

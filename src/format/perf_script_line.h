@@ -11,8 +11,9 @@ struct token {
 /* COMM [PID/]TID [[CPU]] [TIME:] [PERIOD] [EVENT:] REST. What is absent is empty, or 0. */
 struct script_header {
 	struct token comm, pid, tid, event;
-	uint64_t time, period;
+	uint64_t period;
 	const char *rest; /* a tracepoint's text, or the only frame */
+	bool timed;	  /* it has a time that is not 0 */
 	bool anchored;	  /* it has a time or an event */
 };
 

@@ -9,7 +9,6 @@
 #include "resolve/kernel.h"
 #include "resolve/recorded.h"
 
-#define KERNEL_PATH "[kernel.kallsyms]"
 #define DRIFT 10000 /* one part in so many */
 
 struct code_file {
@@ -37,11 +36,9 @@ struct error *code_init(struct code *code, const struct perf_header *header,
 	code->options.no_unwinding = header->events.len;
 	vec_each(event, &header->events)
 		code->options.no_unwinding &= !(event->attr.sample_type & PERF_SAMPLE_STACK_USER);
-	snprintf(code->cache, sizeof(code->cache), "%s%s",
-		 named ? named :
-		 home  ? home :
-			 "",
-		 named ? "" : "/.debug");
+	if (named || home)
+		snprintf(code->cache, sizeof(code->cache), "%s%s", named ? named : home,
+			 named ? "" : "/.debug");
 	vec_each(folder, &options->debug_dirs)
 		if (!vec_push(&code->options.debug_dirs, *folder))
 			return error_nomem();
@@ -70,8 +67,7 @@ uint64_t code_add_file(struct code *code, const struct file_key *key)
 				 dict_put(&code->paths, key->path, strlen(key->path)) :
 				 NULL;
 
-	/* Mappings that perf found in /proc have no generation, so only two that have can differ by
-	 * it. */
+	/* Mappings that perf found in /proc have no generation, and so cannot differ by it. */
 	if (last) {
 		const struct file_key *other =
 			*last && *last != UINT64_MAX ? dict_key(&code->files, *last - 1) : NULL;

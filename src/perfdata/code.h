@@ -1,5 +1,4 @@
-/* The binaries and the kernel that a perf.data has samples in. A file is loaded once it is needed.
- */
+/* The binaries and the kernel that a perf.data has samples in, each loaded when it is needed. */
 #pragma once
 
 #include "perfdata/header.h"
@@ -28,8 +27,7 @@ struct code {
 	bool in_kernel; /* some frame is */
 	char reloc[32], kernel_id[48], kallsyms[PATH_MAX + 128];
 	uint64_t reloc_address; /* of that symbol, while recording */
-	uint64_t clock_lag; /* of perf's clock behind the monotonic one, modulo 2^64; 0 until it is
-			       known */
+	uint64_t clock_lag;	/* of perf's clock behind the monotonic one, modulo 2^64; or 0 */
 };
 
 /* It forks. Call code_free() in any case. */

@@ -11,14 +11,6 @@ struct walker {
 	struct error *error;
 };
 
-static void push_user(struct stack *stack, const struct space *space, uint64_t address)
-{
-	const struct region *region = space_find(space, address);
-
-	stack_push(stack, region ? region->file : FILE_UNKNOWN,
-		   region ? address - region->bias : 0);
-}
-
 static uint64_t context_of(unsigned int mode)
 {
 	return mode == PERF_RECORD_MISC_KERNEL ? PERF_CONTEXT_KERNEL :
@@ -29,10 +21,15 @@ static uint64_t context_of(unsigned int mode)
 static void push_address(struct stack *stack, const struct space *space, uint64_t context,
 			 uint64_t address)
 {
+	const struct region *region =
+		context == PERF_CONTEXT_USER ? space_find(space, address) : NULL;
+
 	if (context == PERF_CONTEXT_KERNEL)
 		stack_push(stack, FILE_KERNEL, address);
+	else if (region)
+		stack_push(stack, region->file, address - region->bias);
 	else
-		push_user(stack, context == PERF_CONTEXT_USER ? space : NULL, address);
+		stack_push(stack, FILE_UNKNOWN, 0);
 }
 
 /* Each context begins with the address that was interrupted; the others are return addresses. */
@@ -63,8 +60,7 @@ static bool read_copy(struct replay *replay, __u64 address, __u64 *value)
 	const struct walker *walker = replay->context;
 	struct cursor at = cursor_at(&walker->stack, address - walker->sp);
 
-	/* An epilogue's rules still point at the slot that it has popped rbp from, below the copy.
-	 */
+	/* An epilogue's rules still point below the copy, at the slot that rbp came from. */
 	if (walker->sp - address - 1 < RED_ZONE) {
 		*value = walker->fp;
 		return true;

@@ -85,7 +85,7 @@ static bool add_build_id(struct perf_header *header, struct perf_record record)
 		return true;
 	/* perf names the kernel by its vmlinux, if it has found one. */
 	if (mode == PERF_RECORD_MISC_KERNEL && *path == '/' && !strstr(base_name(path), ".ko"))
-		path = "[kernel.kallsyms]";
+		path = KERNEL_PATH;
 	text = dict_put(&header->build_ids, path, strlen(path));
 	if (text)
 		text_hex(text, id,

@@ -9,6 +9,7 @@
 
 #define PERF_MAGIC "PERFILE2"
 #define PERF_MAGIC_SWAPPED "2ELIFREP"
+#define KERNEL_PATH "[kernel.kallsyms]"
 #define MAX_EVENTS 4096
 
 /* The records that perf adds to the kernel's. */

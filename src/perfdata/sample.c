@@ -22,6 +22,12 @@ static inline struct cursor words(struct cursor *from, uint64_t count, uint64_t 
 	return cursor_slice(from, MIN(count, UINT32_MAX) * each * WORD);
 }
 
+/* A word for each bit of @fields. */
+static inline void skip_fields(struct cursor *from, uint64_t fields)
+{
+	cursor_bytes(from, words_in(fields) * WORD);
+}
+
 static uint64_t word_from_end(struct cursor body, uint64_t back)
 {
 	body = cursor_at(&body, body.size - back * WORD);
@@ -40,10 +46,8 @@ static const uint32_t *event_of(const struct perf_header *header, struct cursor 
 	if (type & PERF_SAMPLE_IDENTIFIER) {
 		id = is_sample ? cursor_u64(&body) : word_from_end(body, 1);
 	} else if ((type & PERF_SAMPLE_ID) && is_sample) {
-		words(&body,
-		      words_in(type & (PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
-				       PERF_SAMPLE_ADDR)),
-		      1);
+		skip_fields(&body, type & (PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+					   PERF_SAMPLE_ADDR));
 		id = cursor_u64(&body);
 	} else if (type & PERF_SAMPLE_ID) {
 		id = word_from_end(body,
@@ -61,10 +65,8 @@ uint64_t perf_record_time(const struct perf_header *header, const struct perf_re
 	if (!attr || !(attr->sample_type & PERF_SAMPLE_TIME))
 		return 0;
 	if (record->type == PERF_RECORD_SAMPLE) {
-		words(&body,
-		      words_in(attr->sample_type &
-			       (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID)),
-		      1);
+		skip_fields(&body, attr->sample_type & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP |
+							PERF_SAMPLE_TID));
 		return cursor_u64(&body);
 	}
 	if (!attr->sample_id_all)
@@ -127,11 +129,8 @@ bool perf_sample_read(const struct perf_header *header, struct cursor body,
 	ids = word_if(&body, type & PERF_SAMPLE_TID);
 	sample->pid = (uint32_t)ids;
 	sample->tid = ids >> 32;
-	sample->time = word_if(&body, type & PERF_SAMPLE_TIME);
-	words(&body,
-	      words_in(type & (PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
-			       PERF_SAMPLE_CPU)),
-	      1);
+	skip_fields(&body, type & (PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR | PERF_SAMPLE_ID |
+				   PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU));
 	sample->period = type & PERF_SAMPLE_PERIOD ? cursor_u64(&body) :
 			 attr->freq		   ? 0 :
 						     attr->sample_period;
@@ -147,9 +146,9 @@ bool perf_sample_read(const struct perf_header *header, struct cursor body,
 	if (type & PERF_SAMPLE_STACK_USER)
 		sample->stack = read_stack(&body);
 	word_if(&body, type & (PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT));
-	words(&body, words_in(type & (PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_TRANSACTION)), 1);
+	skip_fields(&body, type & (PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_TRANSACTION));
 	if (word_if(&body, type & PERF_SAMPLE_REGS_INTR))
-		words(&body, words_in(attr->sample_regs_intr), 1);
+		skip_fields(&body, attr->sample_regs_intr);
 	word_if(&body, type & PERF_SAMPLE_PHYS_ADDR);
 	sample->cgroup = word_if(&body, type & PERF_SAMPLE_CGROUP);
 	return !body.overrun && !sample->stack.overrun;

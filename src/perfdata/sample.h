@@ -7,9 +7,8 @@
 struct perf_sample {
 	uint32_t event; /* an index into the header's */
 	uint32_t pid, tid;
-	uint64_t ip, time, period, cgroup;
-	struct cursor
-		counters; /* of a group that is sampled by its leader: see perf_next_counter() */
+	uint64_t ip, period, cgroup;
+	struct cursor counters; /* of a group that its leader samples, for perf_next_counter() */
 	struct cursor chain;
 	uint64_t abi;
 	struct cursor regs, stack;
