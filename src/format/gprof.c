@@ -63,11 +63,6 @@ static bool arrange(struct writer *writer)
 	return true;
 }
 
-static double percent_of(const struct writer *writer, uint64_t count)
-{
-	return 100.0 * (double)count / (double)MAX(writer->graph.view.total, 1);
-}
-
 /* Readers find a name by its first character that is not blank, and take <cycle N> for gprof's. */
 static void put_name(const struct writer *writer, uint32_t id)
 {
@@ -93,7 +88,7 @@ static void put_flat(const struct writer *writer)
 			break;
 		sum += self;
 		fprintf(writer->out, "%6.2f %11.6f %12.6f %10" PRIu64 "  ",
-			percent_of(writer, self), (double)sum * writer->seconds,
+			percent_of(self, writer->graph.view.total), (double)sum * writer->seconds,
 			(double)self * writer->seconds, self);
 		put_name(writer, item->id);
 		fputc('\n', writer->out);
@@ -137,7 +132,8 @@ static void put_graph(const struct writer *writer)
 		put_edges(writer, &writer->callers, &caller, index, true);
 		snprintf(label, sizeof(label), "[%u]", index);
 		fprintf(writer->out, "%-7s %6.1f %12.6f %12.6f %8s          ", label,
-			percent_of(writer, node->total), (double)node->self * writer->seconds,
+			percent_of(node->total, writer->graph.view.total),
+			(double)node->self * writer->seconds,
 			(double)(node->total - node->self) * writer->seconds, called);
 		put_name(writer, item->id);
 		fprintf(writer->out, " %s\n", label);

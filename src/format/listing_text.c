@@ -48,8 +48,7 @@ static void count_path(struct writer *writer, uint32_t id)
 static void put_share(const struct writer *writer, uint64_t count)
 {
 	if (count)
-		fprintf(writer->out, " %6.2f%%",
-			100.0 * (double)count / (double)writer->listing->view.total);
+		fprintf(writer->out, " %6.2f%%", percent_of(count, writer->listing->view.total));
 	else
 		fprintf(writer->out, "%8s", "");
 }

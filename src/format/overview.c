@@ -38,11 +38,6 @@ static void writer_free(struct writer *writer)
 	vec_free(&writer->line);
 }
 
-static double percent(uint64_t part, uint64_t whole)
-{
-	return 100.0 * (double)part / (double)MAX(whole, 1);
-}
-
 static void count_path(struct writer *writer, uint32_t id)
 {
 	uint64_t count = dict_total(&writer->view.paths, id);
@@ -116,10 +111,10 @@ static void put_overview(struct writer *writer)
 		unnamed += profile_is_unnamed(profile, *stack) ? weight : 0;
 	}
 	if (knows_kernel && all)
-		fprintf(writer->out, "%.1f%% user, %.1f%% kernel; ", percent(all - kernel, all),
-			percent(kernel, all));
-	fprintf(writer->out, "%.1f%% truncated, %.1f%% unnamed", percent(truncated, all),
-		percent(unnamed, all));
+		fprintf(writer->out, "%.1f%% user, %.1f%% kernel; ", percent_of(all - kernel, all),
+			percent_of(kernel, all));
+	fprintf(writer->out, "%.1f%% truncated, %.1f%% unnamed", percent_of(truncated, all),
+		percent_of(unnamed, all));
 	if (profile->lost)
 		fprintf(writer->out, "; %" PRIu64 " more samples were lost", profile->lost);
 	fputc('\n', writer->out);
@@ -146,7 +141,7 @@ static void put_fitted(const struct writer *writer, const char *text, size_t wid
 
 static void put_share(const struct writer *writer, uint64_t count)
 {
-	fprintf(writer->out, "%6.1f%%", percent(count, writer->view.total));
+	fprintf(writer->out, "%6.1f%%", percent_of(count, writer->view.total));
 }
 
 static void spell_group(struct writer *writer, const struct view_step *path)

@@ -29,7 +29,7 @@ static void print_top(FILE *out, const struct dict *weights, uint64_t total, siz
 			top = id;
 	text_clean(&name, dict_count(weights) ? dict_key(weights, top) : "-");
 	if (dict_count(weights) && total)
-		fprintf(out, "  %5.1f%%", 100.0 * (double)dict_total(weights, top) / (double)total);
+		fprintf(out, "  %5.1f%%", percent_of(dict_total(weights, top), total));
 	else
 		fprintf(out, "  %6s", "-");
 	fprintf(out, " %-*.*s", padded ? (int)width : 0, text_fit(buffer_string(&name), width),

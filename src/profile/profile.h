@@ -179,6 +179,12 @@ static inline struct amount *profile_amount(const struct profile *profile, uint3
 	return dict_value(&profile->samples, id);
 }
 
+/* 0 of nothing is 0%. */
+static inline double percent_of(uint64_t part, uint64_t whole)
+{
+	return 100.0 * (double)part / (double)MAX(whole, 1);
+}
+
 /* The value of the label @key in a set, or NULL. */
 const char *profile_label(const struct profile *profile, uint32_t labels, const char *key);
 bool profile_has_label(const struct profile *profile, const char *key);

@@ -166,8 +166,7 @@ static const char *title(struct buffer *line, const struct board *board)
 		buffer_printf(line, " in %.12s", query->container);
 	if (board->depth)
 		buffer_printf(line, ", %.1f%% of all",
-			      100.0 * (double)board->rows.shown.weight /
-				      (double)MAX(board->rows.whole.weight, 1));
+			      percent_of(board->rows.shown.weight, board->rows.whole.weight));
 	if (*view->filter)
 		buffer_printf(line, ", matching '%s'", view->filter);
 	buffer_printf(line, "; %s; sort: %s", board->cumulative ? "cumulative" : "last interval",
