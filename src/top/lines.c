@@ -25,8 +25,7 @@ int line_append(struct buffer *line, const char *text, int columns)
 		int width = mbrtowc(&character, text, len, &(mbstate_t){ 0 }) == len ?
 				    wcwidth(character) :
 				    -1;
-		/* What the terminal's character set lacks. In a pipe the bytes can stay as they
-		 * are. */
+		/* What the terminal's character set lacks. A pipe takes the bytes as they are. */
 		bool replaced = width < 0 && columns < INT_MAX;
 
 		if (abs(width) > columns - used)
@@ -109,9 +108,12 @@ const char *line_row(struct buffer *line, const struct line_layout *layout, cons
 	return add_names(line, layout, row->name, row->detail);
 }
 
-int line_name_width(const struct line_layout *layout, const struct rows *rows, int columns)
+struct line_layout line_lay_out(const struct profile *profile, const struct rows *rows,
+				enum row_kind kind, int columns, bool cut)
 {
-	int room = columns - NUMBERS_WIDTH - (layout->addresses ? ADDRESS_WIDTH : 0) - 2;
+	bool addresses =
+		rows->order == ORDER_ADDRESS && (kind == ROWS_FUNCTIONS || kind == ROWS_CALLERS);
+	int room = columns - NUMBERS_WIDTH - (addresses ? ADDRESS_WIDTH : 0) - 2, width;
 	size_t name = strlen("Container"), detail = strlen("Binary");
 
 	vec_each(row, &rows->all) {
@@ -119,16 +121,18 @@ int line_name_width(const struct line_layout *layout, const struct rows *rows, i
 		detail = MAX(detail, strlen(row->detail));
 	}
 	/* On the screen the columns stand still from one interval to the next. */
-	if (layout->cut)
-		return MAX(room - MIN(room / 3, MAX_DETAIL_WIDTH), 10);
-	return MAX((int)MIN(name, (size_t)MAX(room - (int)MIN(detail, MAX_DETAIL_WIDTH), 0)), 10);
+	if (cut)
+		width = room - MIN(room / 3, MAX_DETAIL_WIDTH);
+	else
+		width = (int)MIN(name, (size_t)MAX(room - (int)MIN(detail, MAX_DETAIL_WIDTH), 0));
+	return (struct line_layout){ kind, addresses, MAX(width, 10), cut,
+				     profile_unit_is(profile, "microseconds") };
 }
 
 struct error *lines_print(FILE *out, const struct profile *profile,
 			  const struct top_settings *settings)
 {
-	struct line_layout layout = { ROWS_FUNCTIONS, settings->sort == ORDER_ADDRESS, 0, false,
-				      profile_unit_is(profile, "microseconds") };
+	struct line_layout layout;
 	struct top_settings limited = *settings;
 	autovec struct buffer line = { 0 };
 	autovec struct rows rows = { 0 };
@@ -137,7 +141,7 @@ struct error *lines_print(FILE *out, const struct profile *profile,
 		limited.rows = PLAIN_ROWS;
 	TRY(rows_build(&rows, profile, &(struct row_query){ .kind = ROWS_FUNCTIONS }, &limited,
 		       ""));
-	layout.name_width = line_name_width(&layout, &rows, PLAIN_COLUMNS);
+	layout = line_lay_out(profile, &rows, ROWS_FUNCTIONS, PLAIN_COLUMNS, false);
 	fprintf(out, "%s\n", line_status(&line, profile, &rows));
 	fprintf(out, "%s\n", line_heading(&line, &layout));
 	vec_each(row, &rows.all)

@@ -21,8 +21,9 @@ const char *line_status(struct buffer *line, const struct profile *profile,
 const char *line_heading(struct buffer *line, const struct line_layout *layout);
 const char *line_row(struct buffer *line, const struct line_layout *layout, const struct rows *rows,
 		     const struct row *row);
-/* The width for names that leaves the rest room on a line of @columns. */
-int line_name_width(const struct line_layout *layout, const struct rows *rows, int columns);
+/* Gives names the width that leaves the rest room on a line of @columns. */
+struct line_layout line_lay_out(const struct profile *profile, const struct rows *rows,
+				enum row_kind kind, int columns, bool cut);
 /* Appends as much of @text as fits @columns, cleaned, and gives the columns that it takes. */
 int line_append(struct buffer *line, const char *text, int columns);
 

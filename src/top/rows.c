@@ -8,8 +8,7 @@ const char *const order_names[ORDER_COUNT] = { "self", "total", "address", "none
 struct counter {
 	const struct profile *profile;
 	const struct row_query *query;
-	struct dict rows; /* the addresses of a name and a detail, which are interned, to a struct
-			      row */
+	struct dict rows; /* an interned name's and detail's addresses, to a struct row */
 	uint32_t sample;
 	struct amount amount;
 };

@@ -35,8 +35,7 @@ struct row_query {
 
 /* The strings are borrowed from the profile. */
 struct row {
-	const char *name, *detail; /* a function and its binary, a process and its PID, a container
-				      and its pod */
+	const char *name, *detail; /* function and binary, process and PID, or container and pod */
 	struct amount self, total;
 	uint64_t address;
 	uint32_t arrival, last_sample;

@@ -179,14 +179,9 @@ static const char *title(struct buffer *line, const struct board *board)
 static void draw_table(struct buffer *line, const struct board *board)
 {
 	enum row_kind kind = board->views[board->depth].query.kind;
-	struct line_layout layout = { kind,
-				      board->settings.sort == ORDER_ADDRESS &&
-					      (kind == ROWS_FUNCTIONS || kind == ROWS_CALLERS),
-				      0, true,
-				      profile_unit_is(board_profile(board), "microseconds") };
 	const struct rows *rows = &board->rows;
+	struct line_layout layout = line_lay_out(board_profile(board), rows, kind, COLS, true);
 
-	layout.name_width = line_name_width(&layout, rows, COLS);
 	first_row = MIN(first_row,
 			MIN(board->selected, rows->all.len - MIN(rows->all.len, page_rows())));
 	if (board->selected >= first_row + page_rows())
