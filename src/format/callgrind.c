@@ -8,7 +8,7 @@
 /* Each kind of name is numbered on its own. */
 struct writer {
 	FILE *out;
-	struct dict objects, files, functions;
+	struct dict *objects, *files, *functions;
 };
 
 static void put_name(struct writer *writer, const char *key, struct dict *names, const char *name)
@@ -26,9 +26,9 @@ static void put_name(struct writer *writer, const char *key, struct dict *names,
 
 static void put_node(struct writer *writer, const struct graph_node *node, bool called)
 {
-	put_name(writer, called ? "cob" : "ob", &writer->objects, node->frame->object);
-	put_name(writer, called ? "cfi" : "fl", &writer->files, node->frame->file);
-	put_name(writer, called ? "cfn" : "fn", &writer->functions, node->name);
+	put_name(writer, called ? "cob" : "ob", writer->objects, node->frame->object);
+	put_name(writer, called ? "cfi" : "fl", writer->files, node->frame->file);
+	put_name(writer, called ? "cfn" : "fn", writer->functions, node->name);
 }
 
 static void put_edges(struct writer *writer, const struct graph *graph)
@@ -54,8 +54,8 @@ struct error *callgrind_write(FILE *out, const struct profile *profile,
 			      const struct write_options *options)
 {
 	scoped(graph_free) struct graph graph = { 0 };
-	struct writer writer = { .out = out };
-	bool failed;
+	scoped(dict_free) struct dict objects = { 0 }, files = { 0 }, functions = { 0 };
+	struct writer writer = { out, &objects, &files, &functions };
 
 	TRY(graph_build(&graph, profile, &options->view, true));
 	fprintf(out,
@@ -65,9 +65,5 @@ struct error *callgrind_write(FILE *out, const struct profile *profile,
 		graph.view.total);
 	put_edges(&writer, &graph);
 	fprintf(out, "\ntotals: %" PRIu64 "\n", graph.view.total);
-	failed = writer.objects.failed || writer.files.failed || writer.functions.failed;
-	dict_free(&writer.objects);
-	dict_free(&writer.files);
-	dict_free(&writer.functions);
-	return failed ? error_nomem() : NULL;
+	return objects.failed || files.failed || functions.failed ? error_nomem() : NULL;
 }

@@ -47,6 +47,8 @@ static const char *frame_start(const char *first, const char *end)
 static uint32_t add_place(struct reader *reader, const char *first, const char *end)
 {
 	struct profile *profile = reader->profile;
+	struct profile_location place = { 0 };
+	struct profile_line line = { 0 };
 	const char *start, *name, *object;
 	int suffix;
 
@@ -55,20 +57,14 @@ static uint32_t add_place(struct reader *reader, const char *first, const char *
 		start = frame_start(first, end);
 		suffix = suffix_of(start, end);
 		name = text_mend(&reader->name, start, end - start - (suffix ? SUFFIX_LEN : 0));
-		profile->failed |=
-			reader->name.failed ||
-			!vec_push(&reader->lines,
-				  (struct profile_line){
-					  profile_add_function(profile, name, name, "", 0), 0 });
+		line.function = profile_add_function(profile, name, name, "", 0);
+		profile->failed |= reader->name.failed || !vec_push(&reader->lines, line);
 		end = start - 1;
 	} while (start != first);
 	object = suffix == 'k' ? KERNEL_OBJECT : suffix == 'j' ? JIT_OBJECT : "";
-	return profile_add_location(
-		profile,
-		&(struct profile_location){ .object =
-						    profile_add_object(profile, object, "", false),
-					    .kind = frame_kind_of(name, object) },
-		reader->lines.at, reader->lines.len);
+	place.object = profile_add_object(profile, object, "", false);
+	place.kind = frame_kind_of(name, object);
+	return profile_add_location(profile, &place, reader->lines.at, reader->lines.len);
 }
 
 static uint32_t add_root(struct reader *reader, const char *start, const char *end)

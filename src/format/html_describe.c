@@ -128,8 +128,7 @@ static void put_sides(struct buffer *json, const struct diff *diff)
 	buffer_text(json, "],");
 }
 
-/* For each function: 1 if the change of its self is beyond chance, plus 2 if that of its total is.
- */
+/* For each function: 1 if its self has changed beyond chance, plus 2 if its total has. */
 static void put_significance(struct buffer *json, const struct diff *diff)
 {
 	scoped(dict_free) struct dict real = DICT_OF(uint64_t);

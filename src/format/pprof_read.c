@@ -216,16 +216,15 @@ static void read_location(struct reader *reader, struct cursor message)
 	reader->lines.len = 0;
 	for (struct field field; next_field(&message, &field) && !reader->trouble;) {
 		struct numbers line;
+		const uint32_t *function;
 
 		runtime |= field.number == LOCATION_IS_RUNTIME && field.value;
 		if (field.number != LOCATION_LINE)
 			continue;
 		line = numbers_of(reader, field.bytes);
+		function = refer(reader, &reader->functions, line.of[LINE_FUNCTION]);
 		profile->failed |= !vec_push(
-			&reader->lines,
-			(struct profile_line){ *(const uint32_t *)refer(reader, &reader->functions,
-									line.of[LINE_FUNCTION]),
-					       line.of[LINE_NUMBER] });
+			&reader->lines, (struct profile_line){ *function, line.of[LINE_NUMBER] });
 	}
 	if (!reader->lines.len)
 		profile->failed |= !vec_push(

@@ -8,8 +8,7 @@ struct event_choice {
 	const char *wanted; /* NULL for the first */
 	struct dict seen;   /* names to their counts of samples */
 	uint32_t chosen;    /* an id in @seen, plus one */
-
-	bool weighed; /* the chosen one's samples have periods */
+	bool weighed;	    /* the chosen one's samples have periods */
 };
 
 /* Makes an event known, in order of preference, and gives its id. */

@@ -57,12 +57,14 @@ static bool passes(const struct filter *filter, const struct view *view, const u
 	return seen == FOCUSED && dict_total(&view->paths, id) >= filter->min_count;
 }
 
-static struct error *choose_paths(const struct filter *filter, struct view *view, bool *kept)
+static struct error *apply_to_paths(const struct filter *filter, struct view *view,
+				    struct profile *profile)
 {
+	autofree bool *kept = calloc(dict_count(&view->paths) + 1, sizeof(*kept));
 	autofree uint8_t *marks = calloc(dict_count(&view->frames) + 1, 1);
 	autovec ranking ranked = { 0 };
 
-	if (!marks || !vec_reserve(&ranked, dict_count(&view->paths) + 1))
+	if (!kept || !marks || !vec_reserve(&ranked, dict_count(&view->paths) + 1))
 		return error_nomem();
 	for (uint32_t id = 0; id < dict_count(&view->frames); id++) {
 		const char *name = view_frame(view, id)->name;
@@ -80,6 +82,9 @@ static struct error *choose_paths(const struct filter *filter, struct view *view
 	}
 	vec_each(path, &ranked)
 		kept[path->id] = true;
+	for (uint32_t id = 0; id < view->sample_paths.len; id++)
+		if (view->sample_paths.at[id] != DICT_NONE && !kept[view->sample_paths.at[id]])
+			*profile_amount(profile, id) = (struct amount){ 0 };
 	return NULL;
 }
 
@@ -88,20 +93,12 @@ struct error *filter_apply(const struct filter *filter, const struct view_option
 {
 	const struct view_options plain = { .group_by = grouping->group_by };
 	scoped(view_free) struct view view = { 0 };
-	autofree bool *kept = NULL;
 
 	apply_where(filter, profile);
 	if (!filter->focus.len && !filter->ignore.len && !filter->min_count && !filter->top)
 		return NULL;
 	TRY(view_build(&view, profile, &plain, VIEW_NAMES));
-	kept = calloc(dict_count(&view.paths) + 1, sizeof(*kept));
-	if (!kept)
-		return error_nomem();
-	TRY(choose_paths(filter, &view, kept));
-	for (uint32_t id = 0; id < view.sample_paths.len; id++)
-		if (view.sample_paths.at[id] != DICT_NONE && !kept[view.sample_paths.at[id]])
-			*profile_amount(profile, id) = (struct amount){ 0 };
-	return NULL;
+	return apply_to_paths(filter, &view, profile);
 }
 
 void filter_free(struct filter *filter)

@@ -4,11 +4,10 @@
 #include "profile/profile.h"
 
 struct copy_options {
-	const uint32_t
-		*locations; /* for each location of the source, one to take or DICT_NONE; or NULL */
-	const char *key, *value; /* a label to add to every sample, or NULL */
-	const string_vec *keys;	 /* the only labels to keep, or NULL for all */
-	uint32_t first, end;	 /* the ids of the samples to take; an @end of 0 takes all */
+	const uint32_t *locations; /* for each of the source's, one to take or DICT_NONE; or NULL */
+	const char *key, *value;   /* a label to add to every sample, or NULL */
+	const string_vec *keys;	   /* the only labels to keep, or NULL for all */
+	uint32_t first, end;	   /* the ids of the samples to take; an @end of 0 takes all */
 };
 
 /* Initialises @to as a profile of the same unit and time as @from, with no samples. */
