@@ -33,7 +33,7 @@ LIBS := -lbpf -lcapstone -ldeflate -ldw -lelf -llzma -lzstd -lz -liberty -ldl -l
 
 SOURCES := $(filter-out src/unwind/%_$(OTHER_ARCH).c,$(wildcard src/*/*.c src/runtime/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
-CORE_OBJECTS := $(filter-out $(BUILD)/src/cli/% $(BUILD)/src/top/% $(BUILD)/src/agent/% $(BUILD)/src/remote/%,$(OBJECTS))
+CORE_OBJECTS := $(filter-out $(BUILD)/src/cli/% $(BUILD)/src/top/% $(BUILD)/src/agent/% $(BUILD)/src/export/% $(BUILD)/src/remote/%,$(OBJECTS))
 SKELETON := $(BUILD)/generated/profiler.skel.h
 VERSION := $(shell sed -n 's/.*STACKTALLY_VERSION "\(.*\)"/\1/p' include/stacktally.h)
 SONAME := libstacktally.so.0

@@ -50,7 +50,7 @@ GLOBAL recall_space(void)
 	leader = BPF_CORE_READ(task, group_leader);
 	key = hash_mix((__u64)scratch->found.mm, BPF_CORE_READ(leader, start_boottime));
 	counted = count_changes(scratch->found.mm, &changes);
-	scratch->salt = settings.seed + afresh(files_version);
+	scratch->salt = settings.seed + afresh(controls.files_version);
 	scratch->space = key;
 	space = cached_space(scratch);
 	if (!space)

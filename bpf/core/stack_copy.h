@@ -110,7 +110,7 @@ GLOBAL step_copy(void)
 	if (!scratch || !copy)
 		return STEP_DONE;
 	if (scratch->copying.next >= copy->end) {
-		__sync_fetch_and_add(&copy_budget,
+		__sync_fetch_and_add(&controls.copy_budget,
 				     -(__s64)(copy->end - copy->start +
 					      offsetof(struct deferred_record, words)));
 		return after_native_frames(scratch);
@@ -155,7 +155,7 @@ GLOBAL step_begin_copy(void)
 		return STEP_DONE;
 	number_regs(&scratch->walk.regs, &scratch->regs);
 	sp = scratch->walk.regs.at[REG_SP];
-	end = copy_budget > 0 && ring_takes_copies() ? find_stack_end(scratch, sp) : 0;
+	end = controls.copy_budget > 0 && ring_takes_copies() ? find_stack_end(scratch, sp) : 0;
 	if (!end)
 		return after_native_frames(scratch);
 	scratch->copied = true;

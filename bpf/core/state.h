@@ -22,32 +22,14 @@
  */
 #define GLOBAL __noinline int
 
-/* Set before loading, so that the verifier drops the paths that are off. */
-const volatile struct {
-	__u64 seed;
-	__u64 address_mask;
-	__u32 page_shift;
-	__u32 ring_size;
-	__u32 seen_mask;
-	__u32 cgroup_targets;
-	__u32 runtimes; /* a bit for each kind that is walked */
-	bool pid_targets, user_frames, kernel_frames, idle, cgroup_v1, timed;
-	bool foreign_types; /* they are from a file */
-	bool wall;	    /* a thread that waits for a CPU is waiting too */
-	bool sleepers;	    /* this copy of the object walks other tasks than the current one */
-} settings = { 0 };
+const volatile struct bpf_settings settings = { 0 };
+struct controls controls = { 0 };
 
 /* Written by tally_set_up(). */
 struct pid_namespace *own_namespace = NULL;
 __u32 own_level = 0;
 __u32 user_regs_offset = 0;
 bool types_fit = false;
-
-/* Written by userspace during the run. */
-__u32 epoch = 0;
-__u32 command_pid = 0;	 /* becomes a target when it calls execve */
-__s64 copy_budget = 0;	 /* bytes of stack that may still be copied for userspace */
-__u32 files_version = 0; /* changes after the map of files has */
 
 #define WINDOW_SIZE 1024
 #define CACHED_MAPPINGS 8

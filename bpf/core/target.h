@@ -85,8 +85,8 @@ int tally_exec(struct bpf_raw_tracepoint_args *context)
 {
 	__u32 pid = (__u32)bpf_get_current_pid_tgid(), old_pid = context->args[1];
 
-	if (pid == command_pid)
-		command_pid = 0;
+	if (pid == controls.command_pid)
+		controls.command_pid = 0;
 	else if (!(target_bits(old_pid) & TARGET_THREAD))
 		return 0;
 	set_target_bits(pid, TARGET_PROCESS);

@@ -12,14 +12,10 @@
 #define MAX_SLEEPER_TRIES 100
 #define MAX_CGROUP_DEPTH 64
 
-/* Written by userspace. */
-__u64 asleep_since = 0; /* the run's start during the first scan, and then 0 */
-__u64 target_cgroup_ids[MAX_TARGET_CGROUPS] = { 0 };
-
 GLOBAL is_target_cgroup(__u64 id)
 {
 	for (__u32 i = 0; i < MAX_TARGET_CGROUPS; i++)
-		if (target_cgroup_ids[i] == id)
+		if (controls.target_cgroup_ids[i] == id)
 			return id != 0;
 	return false;
 }
@@ -41,7 +37,7 @@ INLINE bool is_sleeping_target(struct task_struct *task)
 
 INLINE void adopt_sleeper(struct task_struct *task, __u64 address)
 {
-	const struct waiter adopted = { .since = asleep_since, .ran = time_run(task) };
+	const struct waiter adopted = { .since = controls.asleep_since, .ran = time_run(task) };
 	struct waiter *waiter;
 
 	if (!adopted.since || !task_state(task) || (task->flags & PF_EXITING) ||

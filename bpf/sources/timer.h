@@ -38,7 +38,7 @@ int tally_sample(struct bpf_perf_event_data *context)
 		return 0;
 	if (settings.timed)
 		began = bpf_ktime_get_ns();
-	scratch->epoch = afresh(epoch);
+	scratch->epoch = afresh(controls.epoch);
 	if (!label_task(scratch, task, pid_tgid)) {
 		totals->foreign++;
 		return 0;

@@ -34,10 +34,6 @@ ARRAY_MAP(wait_rates, BPF_MAP_TYPE_PERCPU_ARRAY, struct wait_rates, 1);
 /* By the task's address, since execve can change its id. */
 HASH_MAP(waiters, __u64, struct waiter, 1);
 
-/* Written by userspace. */
-__u32 walks_per_cpu = 0; /* in a window; at 0 no more waits begin */
-__u64 min_block = 0;
-
 INLINE __u32 task_state(struct task_struct *task)
 {
 	if (bpf_core_field_exists(task->__state))
@@ -103,7 +99,7 @@ INLINE __u32 choose_weight(struct task_struct *task, __u64 now, __u32 budget)
 	    (rates->telling.window != window ||
 	     rates->telling.now < TELLING_TIME / WALKS_PER_CPU * budget) &&
 	    (scratch = get_scratch())) {
-		scratch->epoch = afresh(epoch);
+		scratch->epoch = afresh(controls.epoch);
 		take_kernel_stack(scratch, NULL, false);
 		scratch->task = current_task();
 		label_waiter();
@@ -193,7 +189,7 @@ GLOBAL send_end(__u64 since, __u64 now)
 	ended = *waiter;
 	ended.since = since;
 	/* Without a beginning, which a scan may still be sending, the time is the thread's. */
-	scratch->epoch = afresh(epoch);
+	scratch->epoch = afresh(controls.epoch);
 	label_waiter();
 	if (send_wait(RECORD_WAIT_ENDED, scratch, &ended, now)) {
 		totals->waited += wait_value(&ended, now) / 1000;
@@ -220,7 +216,7 @@ INLINE void end_wait(struct task_struct *task, struct waiter *waiter, __u64 now)
 	now -= (__u64)(time_run(task) - waiter->ran) << RAN_SHIFT;
 	now = (__s64)(now - since) > 0 ? now : since;
 	if (afresh(waiter->state) == WAIT_UNWALKED &&
-	    (now - since < min_block || (!waiter->weight && now - since <= waiter->limit)))
+	    (now - since < controls.min_block || (!waiter->weight && now - since <= waiter->limit)))
 		return;
 	scratch = get_scratch();
 	if (!scratch)
@@ -233,7 +229,7 @@ INLINE void end_wait(struct task_struct *task, struct waiter *waiter, __u64 now)
 INLINE void begin_wait(void *context, struct task_struct *task, bool preempted, __u64 *now)
 {
 	__u64 pid_tgid = (__u64)task->tgid << 32 | (__u32)task->pid, address = (__u64)task;
-	__u32 state = task_state(task), budget = afresh(walks_per_cpu), weight;
+	__u32 state = task_state(task), budget = afresh(controls.walks_per_cpu), weight;
 	struct counters *totals;
 	struct scratch *scratch;
 	struct waiter *waiter;
@@ -266,7 +262,7 @@ INLINE void begin_wait(void *context, struct task_struct *task, bool preempted, 
 	waiter->weight = weight;
 	scratch = get_scratch();
 	if (scratch && ring_takes_waits()) {
-		scratch->epoch = afresh(epoch);
+		scratch->epoch = afresh(controls.epoch);
 		scratch->task = current_task();
 		label_waiter();
 		walk_wait(context, scratch, waiter);

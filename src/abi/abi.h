@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * All that the BPF program and userspace exchange: stacks, the keys and values of maps, the ring's
- * records, and queries. rule.h has the unwind tables, and libbpf's skeleton the program's settings.
- * No struct here has implicit padding.
+ * records, and queries. rule.h has the unwind tables. No key or record has implicit padding.
  */
 #pragma once
 
@@ -194,6 +193,33 @@ struct runtime_info {
 #define EPOCH_MAP 1U
 #define EPOCH_INTERVAL 2U
 
+/* Set before loading, so that the verifier drops the paths that are off. */
+struct bpf_settings {
+	__u64 seed;
+	__u64 address_mask;
+	__u32 page_shift;
+	__u32 ring_size;
+	__u32 seen_mask;
+	__u32 cgroup_targets;
+	__u32 runtimes; /* a bit for each kind that is walked */
+	bool pid_targets, user_frames, kernel_frames, idle, cgroup_v1, timed;
+	bool foreign_types; /* they are from a file */
+	bool wall;	    /* a thread that waits for a CPU is waiting too */
+	bool sleepers;	    /* this copy of the object walks other tasks than the current one */
+};
+
+/* Written by userspace during the run. The copy that walks sleepers has its own. */
+struct controls {
+	__u32 epoch;
+	__u32 command_pid;   /* becomes a target when it calls execve */
+	__u32 files_version; /* changes after the map of files has */
+	__u32 walks_per_cpu; /* of waits, in a window; at 0 no more begin */
+	__s64 copy_budget;   /* bytes of stack that may still be copied for userspace */
+	__u64 min_block;
+	__u64 asleep_since; /* the run's start during the first scan of sleepers, and then 0 */
+	__u64 target_cgroup_ids[MAX_TARGET_CGROUPS];
+};
+
 /* What the kernel side knows of a file. */
 struct known_file {
 	struct unwind_table table;
@@ -201,7 +227,8 @@ struct known_file {
 	__u32 runtime; /* a flag: it is in the map of runtimes */
 };
 
-/* Each CPU has its own. ticks = idle + foreign + samples + those of other processes. */
+/* Each CPU has its own, and all are summed. ticks = idle + foreign + samples + those of other
+ * processes. */
 struct counters {
 	__u64 ticks;
 	__u64 idle;

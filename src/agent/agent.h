@@ -4,8 +4,8 @@
 #include "agent/hook.h"
 #include "agent/notify.h"
 #include "agent/pace.h"
-#include "agent/push.h"
 #include "agent/store.h"
+#include "export/push.h"
 #include "profile/filter.h"
 #include "session/session.h"
 

@@ -7,8 +7,8 @@
 
 #include "base/executable.h"
 #include "base/thread.h"
-#include "binary/sandbox.h"
 #include "host/priority.h"
+#include "host/sandbox.h"
 
 #define MAX_WAITING 256
 #define NOT_STARTED 127

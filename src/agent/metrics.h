@@ -1,8 +1,8 @@
 /* The agent's counters in Prometheus's text form, as node_exporter's textfile collector takes. */
 #pragma once
 
-#include "agent/push.h"
 #include "agent/store.h"
+#include "export/push.h"
 #include "sampler/sampler.h"
 
 struct metrics {

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "annotate/subject.h"
-#include "resolve/binaries.h"
+#include "catalogue/binaries.h"
 
 #define CODE_TIME_LIMIT (30 * SECOND)
 #define GIVE_IT "; put a copy of the sampled binary in a folder, and name that with --debug-dir"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "annotate/annotate.h"
-#include "resolve/jobs.h"
+#include "binary/jobs.h"
 
 struct subject {
 	struct listing *listing;

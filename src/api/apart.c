@@ -7,9 +7,9 @@
 #include "base/fork.h"
 #include "base/io.h"
 #include "base/thread.h"
-#include "binary/sandbox.h"
 #include "format/in_memory.h"
 #include "host/proc.h"
+#include "host/sandbox.h"
 
 struct call {
 	struct error *(*work)(void *context);

@@ -4,9 +4,9 @@
 #include "api/apart.h"
 #include "base/outfile.h"
 #include "base/text.h"
+#include "catalogue/recorded.h"
 #include "format/format.h"
 #include "load/load.h"
-#include "resolve/recorded.h"
 #include "resolve/sites.h"
 #include "session/session.h"
 

@@ -12,12 +12,12 @@
 #include "binary/debuginfod.h"
 #include "binary/parser.h"
 #include "binary/process_job.h"
-#include "binary/sandbox.h"
 #include "binary/source_files.h"
 #include "host/open.h"
 #include "host/priority.h"
 #include "host/proc.h"
 #include "host/query.h"
+#include "host/sandbox.h"
 #include "unwind/walk.h"
 
 struct broker {
@@ -189,7 +189,7 @@ static bool parse(const struct broker *broker, pid_t parent, int socket, int inp
 	autovec struct buffer in = { 0 }, out = { 0 };
 
 	if (!keep_only((int[]){ socket, input, output }, 3) || !sandbox_enter(parent) ||
-	    (request->kind != JOB_LOAD && !read_all(input, MAX_JOB_OUTPUT, &in)))
+	    (request->kind != JOB_LOAD && !read_all(input, MAX_SANDBOX_OUTPUT, &in)))
 		return false;
 	if (request->kind == JOB_LOAD ? !parser_load(&parser, &out) :
 	    request->kind == JOB_NAME ? !parser_name(&parser, buffer_cursor(&in), &out) :
@@ -206,7 +206,7 @@ static bool read_sources(const struct broker *broker, pid_t parent, int input)
 	autovec struct buffer in = { 0 }, out = { 0 };
 
 	return keep_only((int[]){ root, input, output }, 3) &&
-	       read_all(input, MAX_JOB_OUTPUT, &in) &&
+	       read_all(input, MAX_SANDBOX_OUTPUT, &in) &&
 	       source_files_read(broker->request->owner, parent, root, buffer_cursor(&in), &out) &&
 	       !out.failed && write_all(output, out.at, out.len);
 }

@@ -33,10 +33,9 @@
 #include <limits.h>
 
 #include "base/vec.h"
+#include "host/sandbox.h"
 
-#define MAX_JOB_OUTPUT (512 * MIB)
 #define MAX_SOURCE_FILE (16 * MIB)
-#define NO_OWNER UINT32_MAX /* for JOB_SOURCE: the binary was not found */
 #define VDSO_PATH "[vdso]"
 
 enum job_kind {
@@ -89,7 +88,7 @@ struct mapped_file {
 struct job_request {
 	enum job_kind kind;
 	bool symbols_only; /* open no file */
-	uint32_t owner;	   /* of the binary, as JOB_LOAD reported it */
+	uint32_t owner;	   /* of the binary, as JOB_LOAD reported it, or NO_OWNER */
 	uint64_t time_limit;
 	struct mapped_file mapped;
 };

@@ -7,10 +7,10 @@
 
 #include "base/io.h"
 #include "binary/runtime_image.h"
-#include "binary/sandbox.h"
 #include "host/open.h"
 #include "host/priority.h"
 #include "host/proc.h"
+#include "host/sandbox.h"
 #include "runtime/runtime.h"
 
 #define MAX_BINARIES 256
@@ -151,7 +151,7 @@ enum job_status process_job_run(int input, int fds[JOB_REPLY_FDS], struct job_re
 	bool done;
 
 	fds[JOB_FD_DATA] = *job.fds;
-	if (*job.fds < 0 || !read_all(input, MAX_JOB_OUTPUT, &in)) {
+	if (*job.fds < 0 || !read_all(input, MAX_SANDBOX_OUTPUT, &in)) {
 		snprintf(reply->why, sizeof(reply->why), "its map's reader did not start");
 		return JOB_NOT_FOUND;
 	}

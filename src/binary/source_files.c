@@ -6,8 +6,8 @@
 
 #include "base/io.h"
 #include "binary/job.h"
-#include "binary/sandbox.h"
 #include "host/open.h"
+#include "host/sandbox.h"
 
 #define MAX_ALL_SOURCE (256 * MIB)
 

@@ -12,8 +12,8 @@
 #include "base/io.h"
 #include "binary/broker.h"
 #include "binary/debuginfod.h"
-#include "binary/sandbox.h"
 #include "host/proc.h"
+#include "host/sandbox.h"
 
 #define STUCK_AFTER (5 * SECOND)
 

@@ -2,6 +2,7 @@
 #include <sys/utsname.h>
 
 #include "base/text.h"
+#include "catalogue/binaries.h"
 #include "cli/options.h"
 #include "cli/print.h"
 #include "host/cgroup.h"
@@ -9,7 +10,6 @@
 #include "host/open.h"
 #include "host/probe.h"
 #include "host/proc.h"
-#include "resolve/binaries.h"
 #include "runtime/jit/jit_flags.h"
 #include "session/session.h"
 

@@ -3,10 +3,10 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "binary/sandbox.h"
 #include "cli/print.h"
 #include "host/priority.h"
 #include "host/privileges.h"
+#include "host/sandbox.h"
 
 static _Noreturn void relay(pid_t child, const sigset_t *signals)
 {

@@ -6,9 +6,9 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
-#include "binary/sandbox.h"
 #include "cli/arguments.h"
 #include "cli/print.h"
+#include "host/sandbox.h"
 
 #define TIME_TO_END_MS 2000
 

@@ -5,9 +5,9 @@
 #include <sys/utsname.h>
 
 #include "base/io.h"
+#include "catalogue/recorded.h"
 #include "host/event.h"
 #include "resolve/kernel.h"
-#include "resolve/recorded.h"
 
 #define DRIFT 10000 /* one part in so many */
 

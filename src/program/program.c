@@ -58,6 +58,7 @@ static struct profiler_bpf *open_skeleton(const struct program_settings *setting
 static bool configure(struct program *program, struct profiler_bpf *skeleton,
 		      const struct program_settings *settings)
 {
+	struct bpf_settings *bpf = &skeleton->rodata->settings;
 	uint32_t waiters =
 		settings->waits ? power_of_two(settings->max_ring / 128, 8192, 65536) : 1;
 	/* Each holds about a second of samples in which no stack repeats. */
@@ -66,38 +67,30 @@ static bool configure(struct program *program, struct profiler_bpf *skeleton,
 
 	program->counts_capacity =
 		power_of_two(MIN(settings->rate, settings->max_ring / 256), 8192, 131072);
-	/* For a minute in which one sample in eight has new callers, with as many slots to spare.
-	 */
+	/* For a minute in which one sample in eight has new callers, and as many to spare. */
 	program->seen_slots =
 		power_of_two(MIN(settings->rate * 16, settings->max_ring / 32), 1U << 17, 1U << 21);
-	skeleton->rodata->settings.seen_mask = program->seen_slots - 1;
-	skeleton->rodata->settings.seed = program->seed;
-	skeleton->rodata->settings.address_mask = host_address_mask();
-	skeleton->rodata->settings.page_shift = __builtin_ctzl(sysconf(_SC_PAGESIZE));
-	skeleton->rodata->settings.ring_size = ring_size;
-	skeleton->rodata->settings.cgroup_targets = settings->cgroup_targets;
-	skeleton->rodata->settings.runtimes = settings->user_frames ? (1U << RUNTIME_KINDS) - 2 : 0;
-	skeleton->rodata->settings.pid_targets = settings->pid_targets;
-	skeleton->rodata->settings.user_frames = settings->user_frames;
-	skeleton->rodata->settings.kernel_frames = settings->kernel_frames;
-	skeleton->rodata->settings.idle = settings->idle;
-	skeleton->rodata->settings.cgroup_v1 = settings->cgroup_v1;
-	skeleton->rodata->settings.timed = settings->timed;
-	skeleton->rodata->settings.wall = settings->wall;
-	skeleton->rodata->settings.foreign_types = settings->btf;
+	*bpf = settings->bpf;
+	bpf->seen_mask = program->seen_slots - 1;
+	bpf->seed = program->seed;
+	bpf->address_mask = host_address_mask();
+	bpf->page_shift = __builtin_ctzl(sysconf(_SC_PAGESIZE));
+	bpf->ring_size = ring_size;
+	bpf->runtimes = bpf->user_frames ? (1U << RUNTIME_KINDS) - 2 : 0;
+	bpf->foreign_types = settings->btf;
 	return !bpf_map__set_max_entries(skeleton->maps.ring, ring_size) &&
 	       !bpf_map__set_max_entries(skeleton->maps.seen, program->seen_slots) &&
 	       !bpf_map__set_max_entries(skeleton->maps.waiters, waiters) &&
 	       !bpf_program__set_autoload(skeleton->progs.tally_sample,
-					  !settings->waits || settings->wall) &&
+					  !settings->waits || bpf->wall) &&
 	       !bpf_program__set_autoload(skeleton->progs.tally_switch, settings->waits) &&
 	       !bpf_program__set_autoload(skeleton->progs.tally_sleepers, false) &&
 	       !bpf_map__set_max_entries(skeleton->maps.counts_even, program->counts_capacity) &&
 	       !bpf_map__set_max_entries(skeleton->maps.counts_odd, program->counts_capacity) &&
 	       !bpf_map__set_max_entries(skeleton->maps.target_pids,
-					 settings->pid_targets ? TARGET_WORDS : 1) &&
-	       !bpf_program__set_autoload(skeleton->progs.tally_newtask, settings->pid_targets) &&
-	       !bpf_program__set_autoload(skeleton->progs.tally_exec, settings->pid_targets);
+					 bpf->pid_targets ? TARGET_WORDS : 1) &&
+	       !bpf_program__set_autoload(skeleton->progs.tally_newtask, bpf->pid_targets) &&
+	       !bpf_program__set_autoload(skeleton->progs.tally_exec, bpf->pid_targets);
 }
 
 /* A denial of bpf(2) as such would refuse a request with no map type in it too. */
@@ -169,11 +162,7 @@ static struct error *connect_maps(struct program *program, bool pid_targets)
 	program->target_cgroups = bpf_map__fd(skeleton->maps.target_cgroups);
 	program->runtimes = bpf_map__fd(skeleton->maps.runtimes);
 	program->waiters = bpf_map__fd(skeleton->maps.waiters);
-	program->walks_per_cpu = &skeleton->bss->walks_per_cpu;
-	program->min_block = &skeleton->bss->min_block;
-	program->epoch = &skeleton->bss->epoch;
-	program->command_pid = &skeleton->bss->command_pid;
-	program->copy_budget = &skeleton->bss->copy_budget;
+	program->controls = &skeleton->bss->controls;
 	TRY(map_array(skeleton->maps.seen, program->seen_slots * sizeof(__u64), &program->seen));
 	return pid_targets ? map_array(skeleton->maps.target_pids, TARGET_WORDS * sizeof(__u64),
 				       &program->target_pids) :
@@ -242,8 +231,8 @@ struct error *program_load(struct program *program, const struct program_setting
 	if (code)
 		return explain_load(-code);
 	TRY(set_up(program->skeleton, settings->btf));
-	TRY(connect_maps(program, settings->pid_targets));
-	return settings->pid_targets ? follow_children(program->skeleton) : NULL;
+	TRY(connect_maps(program, settings->bpf.pid_targets));
+	return settings->bpf.pid_targets ? follow_children(program->skeleton) : NULL;
 }
 
 /* The second copy has variables and scratch space of its own, and shares the other maps. */
@@ -279,8 +268,7 @@ struct error *program_load_sleepers(struct program *program,
 		return error_os(errno, "prepare the BPF iterator");
 	bpf_object__for_each_program(each, second->obj)
 		if (bpf_program__set_autoload(each, each == second->progs.tally_sleepers))
-			return error_os(errno, "prepare the BPF "
-					       "iterator");
+			return error_os(errno, "prepare the BPF iterator");
 	second->rodata->settings.sleepers = true;
 	*second->bss = *program->skeleton->bss;
 	if (profiler_bpf__load(second) ||
@@ -291,8 +279,7 @@ struct error *program_load_sleepers(struct program *program,
 	bpf_object__for_each_map(map, second->obj)
 		program->map_bytes += is_own_map(second, map) ? bytes_of(map) : 0;
 	program->sleepers = bpf_link__fd(second->links.tally_sleepers);
-	program->asleep_since = &second->bss->asleep_since;
-	program->target_cgroup_ids = second->bss->target_cgroup_ids;
+	program->sleepers_controls = &second->bss->controls;
 	return NULL;
 }
 
@@ -330,21 +317,8 @@ struct error *program_counters(const struct program *program, struct counters *s
 	    bpf_map_lookup_elem(bpf_map__fd(program->skeleton->maps.counters), &key, each))
 		return error_os(errno, "read the BPF counters");
 	*sum = (struct counters){ 0 };
-	for (const struct counters *cpu = each; cpu < each + cpus; cpu++) {
-		sum->ticks += cpu->ticks;
-		sum->idle += cpu->idle;
-		sum->foreign += cpu->foreign;
-		sum->samples += cpu->samples;
-		sum->lost_ring += cpu->lost_ring;
-		sum->keys += cpu->keys;
-		sum->nanoseconds += cpu->nanoseconds;
-		sum->waits += cpu->waits;
-		sum->walked += cpu->walked;
-		sum->waited += cpu->waited;
-		sum->untracked += cpu->untracked;
-		sum->lost_ends += cpu->lost_ends;
-		sum->lost_waiting += cpu->lost_waiting;
-	}
+	for (size_t i = 0; i < cpus * sizeof(*sum) / sizeof(__u64); i++)
+		((__u64 *)sum)[i % (sizeof(*sum) / sizeof(__u64))] += ((const __u64 *)each)[i];
 	return NULL;
 }
 
@@ -355,7 +329,7 @@ void program_forget(const struct program *program, uint64_t id)
 
 void program_files_changed(const struct program *program)
 {
-	__atomic_add_fetch(&program->skeleton->bss->files_version, 1, __ATOMIC_SEQ_CST);
+	__atomic_add_fetch(&program->controls->files_version, 1, __ATOMIC_SEQ_CST);
 	if (program->sleepers)
-		__atomic_add_fetch(&program->second->bss->files_version, 1, __ATOMIC_SEQ_CST);
+		__atomic_add_fetch(&program->sleepers_controls->files_version, 1, __ATOMIC_SEQ_CST);
 }

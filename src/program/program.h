@@ -5,10 +5,9 @@
 #include "base/error.h"
 
 struct program_settings {
-	uint64_t rate; /* samples a second on all CPUs together, at a guess */
-	uint32_t cgroup_targets;
-	bool pid_targets, user_frames, kernel_frames, idle, cgroup_v1, timed;
-	bool waits, wall;
+	struct bpf_settings bpf; /* but for what loading finds out */
+	uint64_t rate;		 /* samples a second on all CPUs together, at a guess */
+	bool waits;
 	uint64_t max_ring;
 	const char *btf;
 	warn_fn *verbose;
@@ -26,15 +25,12 @@ struct program {
 	uint64_t map_bytes; /* all but the pool's chunks */
 	__u64 *seen, *target_pids;
 	uint32_t seen_slots; /* a power of two */
-	__u32 *epoch, *command_pid;
-	__s64 *copy_budget;
-	__u32 *walks_per_cpu;
-	__u64 *min_block;
+	struct controls *controls;
 
 	/* The second copy, which walks sleeping threads; NULL if there is none. */
 	struct profiler_bpf *second;
 	int sleepers; /* its iterator's link */
-	__u64 *asleep_since, *target_cgroup_ids;
+	struct controls *sleepers_controls;
 };
 
 /* Call program_free() in any case. */

@@ -4,9 +4,9 @@
  */
 #pragma once
 
+#include "catalogue/binaries.h"
+#include "catalogue/processes.h"
 #include "profile/profile.h"
-#include "resolve/binaries.h"
-#include "resolve/processes.h"
 
 /* What names the frames of runtimes. */
 struct runtime_source {

@@ -1,9 +1,9 @@
 /* Raw frames to named locations. */
 #pragma once
 
+#include "catalogue/binaries.h"
 #include "host/kernel_code.h"
 #include "profile/profile.h"
-#include "resolve/binaries.h"
 #include "resolve/kernel_symbols.h"
 
 /* What names the kernel's frames. */

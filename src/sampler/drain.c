@@ -126,9 +126,10 @@ struct error *drain_counts(struct sampler *sampler, uint32_t epoch)
 
 struct error *drain_switch(struct sampler *sampler, uint32_t step)
 {
-	uint32_t before = *sampler->program.epoch;
+	uint32_t before = sampler->program.controls->epoch;
 
-	__atomic_store_n(sampler->program.epoch, (before ^ EPOCH_MAP) + step, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&sampler->program.controls->epoch, (before ^ EPOCH_MAP) + step,
+			 __ATOMIC_SEQ_CST);
 	go_on_after(sampler, tables_wait_for_programs(&sampler->binaries->tables));
 	sampler->last_drain = now_ns();
 	sampler->overflowed = false;

@@ -126,8 +126,9 @@ struct error *sampler_finish(struct sampler *sampler)
 		off_cpu_finish(sampler);
 	go_on_after(sampler, drain_ring(sampler));
 	if (sampler->failed) /* perhaps in a drain of the other map */
-		go_on_after(sampler, drain_counts(sampler, *sampler->program.epoch ^ EPOCH_MAP));
-	go_on_after(sampler, drain_counts(sampler, *sampler->program.epoch));
+		go_on_after(sampler,
+			    drain_counts(sampler, sampler->program.controls->epoch ^ EPOCH_MAP));
+	go_on_after(sampler, drain_counts(sampler, sampler->program.controls->epoch));
 	jobs->hurry |= HURRY_LOADS;
 	go_on_after(sampler, jobs_finish(jobs, UINT64_MAX));
 	deferred_resume(&sampler->deferred, UINT64_MAX);

@@ -15,7 +15,7 @@ struct error *off_cpu_open(struct sampler *sampler, const struct program_setting
 	size_t slot = 0;
 
 	waits_init(&sampler->waits, sampler->settings->min_block);
-	*sampler->program.min_block = sampler->settings->min_block;
+	sampler->program.controls->min_block = sampler->settings->min_block;
 	sampler->full_frequency = sampler->settings->event.frequency;
 	error = program_load_sleepers(&sampler->program, loaded);
 	if (error) {
@@ -29,7 +29,7 @@ struct error *off_cpu_open(struct sampler *sampler, const struct program_setting
 			continue;
 		if (fstat(target->folder, &status))
 			return error_os(errno, "identify a cgroup");
-		sampler->program.target_cgroup_ids[slot++] = status.st_ino;
+		sampler->program.sleepers_controls->target_cgroup_ids[slot++] = status.st_ino;
 	}
 	return scanner_start(&sampler->scanner, sampler->program.sleepers);
 }
@@ -42,7 +42,7 @@ void off_cpu_pace(struct sampler *sampler)
 					 sampler->full_frequency :
 				 WALKS_PER_CPU;
 
-	*sampler->program.walks_per_cpu = MAX(walks, LEAST_WALKS_PER_CPU);
+	sampler->program.controls->walks_per_cpu = MAX(walks, LEAST_WALKS_PER_CPU);
 }
 
 struct error *off_cpu_start(struct sampler *sampler)
@@ -50,7 +50,8 @@ struct error *off_cpu_start(struct sampler *sampler)
 	off_cpu_pace(sampler);
 	TRY(program_watch_switches(&sampler->program, true));
 	if (sampler->scanner.pid)
-		*sampler->program.asleep_since = sampler->started - sampler->clock_offset;
+		sampler->program.sleepers_controls->asleep_since =
+			sampler->started - sampler->clock_offset;
 	scanner_poll(&sampler->scanner, now_ns(), sampler->settings->warn);
 	return NULL;
 }
@@ -80,14 +81,14 @@ struct error *off_cpu_tick(struct sampler *sampler)
 		scanner->not_before = 0;
 	scanner_poll(scanner, now, sampler->settings->warn);
 	if (scanner->finished)
-		*sampler->program.asleep_since = 0;
+		sampler->program.sleepers_controls->asleep_since = 0;
 	return drop_lost_waits(sampler);
 }
 
 /* The tracepoint stays for now, as the last scans must learn of threads that have woken. */
 void off_cpu_stop(struct sampler *sampler, uint64_t now)
 {
-	*sampler->program.walks_per_cpu = 0;
+	sampler->program.controls->walks_per_cpu = 0;
 	sampler->waits.until = now - sampler->clock_offset;
 }
 

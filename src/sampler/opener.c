@@ -6,8 +6,8 @@
 
 #include "base/fork.h"
 #include "base/io.h"
-#include "binary/sandbox.h"
 #include "host/privileges.h"
+#include "host/sandbox.h"
 
 struct answer {
 	uint32_t cpu;

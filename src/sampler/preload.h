@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "resolve/binaries.h"
+#include "catalogue/binaries.h"
 #include "sampler/targets.h"
 
 struct error *preload(struct binaries *binaries, const struct targets *targets,

@@ -70,10 +70,11 @@ static void refill_copy_budget(struct sampler *sampler, uint64_t elapsed)
 {
 	uint64_t budgets = count_budgets(sampler);
 	int64_t spent = (int64_t)(budgets * COPY_BURST) -
-			__atomic_load_n(sampler->program.copy_budget, __ATOMIC_RELAXED);
+			__atomic_load_n(&sampler->program.controls->copy_budget, __ATOMIC_RELAXED);
 	int64_t earned = (int64_t)(MIN(elapsed, SECOND) * COPY_BYTES_PER_SECOND / SECOND * budgets);
 
-	__atomic_fetch_add(sampler->program.copy_budget, MIN(spent, earned), __ATOMIC_RELAXED);
+	__atomic_fetch_add(&sampler->program.controls->copy_budget, MIN(spent, earned),
+			   __ATOMIC_RELAXED);
 }
 
 static struct error *tick(struct sampler *sampler, uint64_t now)
@@ -190,23 +191,24 @@ static struct error *load(struct sampler *sampler)
 		.rate = (rate_of(&settings->event) + (measures_waits(settings) ? WAIT_RATE : 0)) *
 			sampler->stats.cpus,
 		.max_ring = memory_share(settings, SHARE_RING, 64 * MIB),
-		.timed = settings->timed,
-		.btf = settings->btf,
-		.cgroup_targets = sampler->targets.cgroups,
-		.pid_targets = settings->pids.len || settings->tids.len || settings->command,
-		.user_frames = settings->user_frames,
-		.kernel_frames = settings->kernel_frames,
-		.idle = settings->idle,
+		.bpf = { .cgroup_targets = sampler->targets.cgroups,
+			 .pid_targets =
+				 settings->pids.len || settings->tids.len || settings->command,
+			 .user_frames = settings->user_frames,
+			 .kernel_frames = settings->kernel_frames,
+			 .idle = settings->idle,
+			 .cgroup_v1 = sampler->targets.layout.v1,
+			 .timed = settings->timed,
+			 .wall = settings->wall },
 		.waits = measures_waits(settings),
-		.wall = settings->wall,
-		.cgroup_v1 = sampler->targets.layout.v1,
+		.btf = settings->btf,
 		.verbose = settings->verbose,
 	};
 
 	TRY(program_load(&sampler->program, &program));
 	TRY(targets_install(&sampler->targets, &sampler->program, settings->command));
 	TRY(events_attach(&sampler->events, sampler->program.sample));
-	*sampler->program.copy_budget = (int64_t)(count_budgets(sampler) * COPY_BURST);
+	sampler->program.controls->copy_budget = (int64_t)(count_budgets(sampler) * COPY_BURST);
 	return program.waits ? off_cpu_open(sampler, &program) : NULL;
 }
 
@@ -288,14 +290,14 @@ void sampler_close(struct sampler **closing)
 
 struct error *sampler_probe(const char *btf, warn_fn *verbose, struct error **sleepers)
 {
-	const struct program_settings everything = { .cgroup_targets = 1,
-						     .pid_targets = true,
-						     .user_frames = true,
-						     .kernel_frames = true,
-						     .cgroup_v1 = true,
-						     .timed = true,
+	const struct program_settings everything = { .bpf = { .cgroup_targets = 1,
+							      .pid_targets = true,
+							      .user_frames = true,
+							      .kernel_frames = true,
+							      .cgroup_v1 = true,
+							      .timed = true,
+							      .wall = sleepers },
 						     .waits = sleepers,
-						     .wall = sleepers,
 						     .btf = btf,
 						     .verbose = verbose };
 	scoped(program_free) struct program program = { 0 };

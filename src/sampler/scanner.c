@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 
 #include "base/fork.h"
-#include "binary/sandbox.h"
+#include "host/sandbox.h"
 
 #define REST_FACTOR 100 /* times a scan's CPU time, before the next */
 #define LONGEST_REST (2 * SECOND)

@@ -130,7 +130,9 @@ struct error *targets_install(const struct targets *targets, const struct progra
 		__atomic_fetch_or(&program->target_pids[pid / PIDS_PER_WORD],
 				  bit << (pid % PIDS_PER_WORD * 2), __ATOMIC_RELAXED);
 	}
-	return command ? global_pid(program, command_folder, command, program->command_pid) : NULL;
+	return command ? global_pid(program, command_folder, command,
+				    &program->controls->command_pid) :
+			 NULL;
 }
 
 struct error *targets_processes(const struct targets *targets, u32_vec *pids)

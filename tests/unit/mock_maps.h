@@ -4,7 +4,7 @@
 #include <bpf/bpf.h>
 #include <sys/mman.h>
 
-#include "resolve/tables.h"
+#include "catalogue/tables.h"
 #include "unit.h"
 
 /* Their descriptors. The keys of all but the pool have 64 bits. */
@@ -69,19 +69,16 @@ static inline const void *in_map(int fd, uint64_t key)
 /* Empties the maps, and makes @program one that has them. */
 static inline void mock_program(struct program *program)
 {
-	static __u64 variables[64], seen[1024];
-	/* Whichever member of the generated skeleton points to the variables, it finds these. */
-	static void *skeleton[256];
+	static struct controls controls;
+	static __u64 seen[1024];
 
-	for (size_t i = 0; i < COUNT_OF(skeleton); i++)
-		skeleton[i] = variables;
 	for (int i = 0; i < MAP_COUNT; i++)
 		dict_free(&maps[i]);
 	maps[MAP_FILES] = DICT_OF(struct known_file);
 	maps[MAP_RUNTIMES] = DICT_OF(struct runtime_info);
 	maps[MAP_WAITERS] = DICT_OF(struct waiter);
 	memset(seen, 0, sizeof(seen));
-	*program = (struct program){ .skeleton = (struct profiler_bpf *)skeleton,
+	*program = (struct program){ .controls = &controls,
 				     .pool = MAP_POOL,
 				     .files = MAP_FILES,
 				     .runtimes = MAP_RUNTIMES,

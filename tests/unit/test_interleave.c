@@ -178,8 +178,7 @@ TEST(runs_of_two_interpreters_go_by_their_own_anchors)
 TEST(stack_ends_where_either_interpreter_breaks)
 {
 	assert_ended(STOP_INTERPRETER, NESTED "py:c |1 py:a |5 @rt2", "f py:c lib:g [truncated]");
-	assert_ended(STOP_INTERPRETER, NESTED "py:c |1 @rt2 py:b |3",
-		     "f py:c lib:g [truncated]");
+	assert_ended(STOP_INTERPRETER, NESTED "py:c |1 @rt2 py:b |3", "f py:c lib:g [truncated]");
 	assert_ended(STOP_INTERPRETER, NESTED "@rt2 py:b |3", "f [truncated]");
 	assert_ended(STOP_NO_RULE, "f " LOOP " " OTHER_LOOP " g py:c |1 py:a |4 @rt2 py:b |4",
 		     "f py:c g [truncated]");

@@ -2,8 +2,8 @@
 
 #include "binary/demangle.h"
 #include "binary/symbols.h"
+#include "catalogue/name_cache.h"
 #include "resolve/kernel.h"
-#include "resolve/name_cache.h"
 
 static const char *name_at(const struct symbols *symbols, uint64_t address)
 {

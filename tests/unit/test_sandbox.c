@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "binary/sandbox.h"
+#include "host/sandbox.h"
 
 /* The arguments are valid for no call, so one that gets past the filter does nothing either. */
 static bool is_refused(long call)

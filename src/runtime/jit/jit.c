@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "binary/sandbox.h"
 #include "host/open.h"
 #include "host/proc.h"
+#include "host/sandbox.h"
 #include "runtime/jit/jit_file.h"
 #include "runtime/jit/jit_flags.h"
 #include "runtime/jit/jvm_attach.h"

@@ -6,9 +6,9 @@
 
 #include "abi/abi.h"
 #include "base/blobs.h"
-#include "resolve/jobs.h"
-#include "resolve/name_cache.h"
-#include "resolve/tables.h"
+#include "binary/jobs.h"
+#include "catalogue/name_cache.h"
+#include "catalogue/tables.h"
 
 enum binary_state {
 	BINARY_UNSEEN, /* or not found so far, and worth another try */

@@ -1,4 +1,4 @@
-#include "resolve/processes.h"
+#include "catalogue/processes.h"
 
 #include <bpf/bpf.h>
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-#include "resolve/jobs.h"
+#include "binary/jobs.h"
 
 #include <inttypes.h>
 #include <poll.h>

@@ -1,4 +1,4 @@
-#include "resolve/name_cache.h"
+#include "catalogue/name_cache.h"
 
 #define NAMES_LAST (600 * SECOND)
 

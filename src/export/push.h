@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "agent/exporter.h"
+#include "export/exporter.h"
 #include "format/dumps.h"
 
 #define MAX_PUSH_AGE (3600 * SECOND) /* of a dump; Pyroscope refuses an older one */

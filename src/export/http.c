@@ -1,4 +1,4 @@
-#include "agent/http.h"
+#include "export/http.h"
 
 #include <ctype.h>
 #include <curl/curl.h>

@@ -3,6 +3,9 @@
 
 #include "base/util.h"
 
+#define MAX_SANDBOX_OUTPUT (512 * MIB)
+#define NO_OWNER UINT32_MAX
+
 /* Closes every descriptor above standard error but @fds. */
 must_check bool keep_only(const int *fds, size_t count);
 /*

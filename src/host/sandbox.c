@@ -1,4 +1,4 @@
-#include "binary/sandbox.h"
+#include "host/sandbox.h"
 
 #include <fcntl.h>
 #include <grp.h>
@@ -12,7 +12,6 @@
 #include <sys/syscall.h>
 
 #include "abi/arch.h"
-#include "binary/job.h"
 #include "host/priority.h"
 #include "host/privileges.h"
 #include "host/proc.h"
@@ -188,7 +187,7 @@ bool sandbox_enter(pid_t parent)
 	/* clang-format on */
 
 	/* A change of user clears the death signal, so that comes after. */
-	return lower_limit(RLIMIT_CORE, 0) && lower_limit(RLIMIT_FSIZE, MAX_JOB_OUTPUT) &&
+	return lower_limit(RLIMIT_CORE, 0) && lower_limit(RLIMIT_FSIZE, MAX_SANDBOX_OUTPUT) &&
 	       limit_heap(MAX_HEAP) && drop_privileges() && die_with(parent) &&
 	       allow_only(calls, COUNT_OF(calls));
 }

@@ -1,4 +1,4 @@
-#include "resolve/tables.h"
+#include "catalogue/tables.h"
 
 #include <bpf/bpf.h>
 #include <sys/mman.h>

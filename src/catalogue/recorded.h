@@ -1,7 +1,7 @@
 /* Binaries that a recording names, which may have changed or gone since it was made. */
 #pragma once
 
-#include "resolve/binaries.h"
+#include "catalogue/binaries.h"
 
 /* What the recording knows. A file is taken if its build id matches or, without one, the rest. */
 struct recorded_file {

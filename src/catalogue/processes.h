@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "binary/jobs.h"
 #include "host/clock.h"
-#include "resolve/jobs.h"
 #include "runtime/code_map.h"
 #include "runtime/runtime.h"
 

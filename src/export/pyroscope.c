@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-#include "agent/exporter.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "export/exporter.h"
 #include "format/in_memory.h"
 #include "profile/merge.h"
 

@@ -5,7 +5,7 @@
 #include <bpf/bpf.h>
 #include <malloc.h>
 
-#include "resolve/binaries.h"
+#include "catalogue/binaries.h"
 
 #define MAX_RETRIES 3
 

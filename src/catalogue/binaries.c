@@ -1,4 +1,4 @@
-#include "resolve/binaries.h"
+#include "catalogue/binaries.h"
 
 #include <bpf/bpf.h>
 #include <stdio.h>

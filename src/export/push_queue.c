@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "agent/push.h"
+#include "export/push.h"
 
 #define FIRST_PAUSE SECOND
 #define LONGEST_PAUSE (300 * SECOND)

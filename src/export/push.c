@@ -1,4 +1,4 @@
-#include "agent/push.h"
+#include "export/push.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -8,10 +8,10 @@
 
 #include "base/fork.h"
 #include "base/io.h"
-#include "binary/sandbox.h"
 #include "host/priority.h"
 #include "host/privileges.h"
 #include "host/proc.h"
+#include "host/sandbox.h"
 
 #define GREETING_SIZE 1024
 

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "agent/http.h"
+#include "export/http.h"
 #include "profile/profile.h"
 
 struct push_settings {

@@ -1,4 +1,4 @@
-#include "resolve/recorded.h"
+#include "catalogue/recorded.h"
 
 #include <fcntl.h>
 #include <linux/fs.h>
