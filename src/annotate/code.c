@@ -50,7 +50,8 @@ static bool read_spots(struct subject *subject, struct answer *answer, struct cu
 
 static const struct spot *spot_at(const struct answer *answer, uint64_t address)
 {
-	return dict_get(&answer->spots, &address, sizeof(address));
+	return answer->spots.entries.at ? dict_get(&answer->spots, &address, sizeof(address)) :
+					  NULL;
 }
 
 static bool agrees(const struct subject *subject, const struct answer *answer,
@@ -120,8 +121,9 @@ static void give_code(struct listing *listing, const struct answer *answer, uint
 		const struct spot *spot =
 			spot_at(answer, listing_location(listing, *place)->address);
 		struct listed_code *code =
-			spot ? dict_get(&answer->codes, &spot->function, sizeof(spot->function)) :
-			       NULL;
+			spot && answer->codes.entries.at ?
+				dict_get(&answer->codes, &spot->function, sizeof(spot->function)) :
+				NULL;
 
 		if ((*place)->kind != FRAME_USER || !code || !code->count || code->frame == frame)
 			continue;

@@ -104,7 +104,8 @@ static struct cost cost_of(const struct writer *writer, uint32_t frame,
 {
 	struct cost sum = { 0 };
 
-	for (uint32_t i = 0; i < MIN(instruction->size, UINT8_MAX); i++) {
+	for (uint32_t i = 0;
+	     writer->instructions.entries.at && i < MIN(instruction->size, UINT8_MAX); i++) {
 		const uint64_t key[] = { frame, instruction->address + i };
 		const struct cost *cost = dict_get(&writer->instructions, key, sizeof(key));
 
