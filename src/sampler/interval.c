@@ -68,7 +68,6 @@ static struct error *close_current(struct sampler *sampler)
 {
 	struct interval *interval = sampler->current;
 
-	go_on_after(sampler, drain_counters(sampler));
 	go_on_after(sampler, interval_look_at_kernel(sampler, interval));
 	interval->lost = sampler->stats.lost[LOSS_RING_FULL] - sampler->lost_before;
 	interval->closed = now_ns();
@@ -98,6 +97,7 @@ struct error *sampler_cut(struct sampler *sampler, uint64_t frequency)
 	go_on_after(sampler,
 		    waits_cut(&sampler->waits, ended->next->started - sampler->clock_offset,
 			      &ended->raw, &ended->carried));
+	go_on_after(sampler, drain_counters(sampler));
 	return close_current(sampler);
 }
 
@@ -120,7 +120,6 @@ struct error *sampler_stop(struct sampler *sampler)
 struct error *sampler_finish(struct sampler *sampler)
 {
 	struct jobs *jobs = &sampler->binaries->jobs;
-	struct error *error;
 
 	if (measures_waits(sampler->settings))
 		off_cpu_finish(sampler);
@@ -132,11 +131,11 @@ struct error *sampler_finish(struct sampler *sampler)
 	jobs->hurry |= HURRY_LOADS;
 	go_on_after(sampler, jobs_finish(jobs, UINT64_MAX));
 	deferred_resume(&sampler->deferred, UINT64_MAX);
-	error = close_current(sampler);
+	go_on_after(sampler, drain_counters(sampler));
 	/* Only now do the kernel's counters stand still. */
 	if (measures_waits(sampler->settings))
 		sampler->stats.samples += drain_missing(sampler);
-	return error;
+	return close_current(sampler);
 }
 
 struct interval *sampler_take(struct sampler *sampler)
