@@ -71,15 +71,25 @@ struct error *worker_start(struct worker *worker, const struct naming_options *o
 	return spawn(worker);
 }
 
+static bool look_at(const struct worker *worker, struct process *process)
+{
+	autoclose int folder = worker->pid ? proc_open(worker->pid, "") : -1;
+
+	return folder >= 0 && proc_stat(folder, process);
+}
+
+/* One that only waits for a CPU is not stuck, and a new one would wait as long. */
 static bool is_well(const struct worker *worker)
 {
 	struct pollfd polled = { .fd = worker->socket };
+	struct process process;
 	int unread = 0;
 
 	if (!worker->pid || poll(&polled, 1, 0) > 0)
 		return false;
 	return now_ns() - worker->last_submit < STUCK_AFTER ||
-	       ioctl(worker->socket, SIOCOUTQ, &unread) || !unread;
+	       ioctl(worker->socket, SIOCOUTQ, &unread) || !unread ||
+	       (look_at(worker, &process) && process.state == 'R');
 }
 
 struct error *worker_revive(struct worker *worker)
@@ -94,10 +104,9 @@ struct error *worker_revive(struct worker *worker)
 
 uint64_t worker_cpu_ns(struct worker *worker)
 {
-	autoclose int folder = worker->pid ? proc_open(worker->pid, "") : -1;
 	struct process process;
 
-	if (folder >= 0 && proc_stat(folder, &process))
+	if (look_at(worker, &process))
 		worker->cpu_ns =
 			worker->earlier_cpu_ns +
 			(process.cpu_ticks + process.child_ticks) * (SECOND / sysconf(_SC_CLK_TCK));
