@@ -22,9 +22,7 @@ INLINE bool prepare_walker(struct scratch *scratch, struct runtime_scratch *runt
 	    !take_info(runtime, bpf_map_lookup_elem(&runtimes, &met->file),
 		       met->file + scratch->salt))
 		return false;
-	for (int i = RUNTIME_SEGMENTS; i--;)
-		if (met->offset < info->segments[i].end)
-			runtime->base = met->bias - info->segments[i].shift;
+	runtime->base = met->bias - code_shift(info, met->offset);
 	runtime->seed = settings.seed ^ BPF_CORE_READ(mm, start_stack);
 	runtime->native = scratch->stop == STOP_COMPLETE ?
 				  hash_mix(runtime->seed + scratch->walk.stack.id + met->file,

@@ -166,6 +166,17 @@ struct runtime_info {
 	__u8 layout[RUNTIME_LAYOUT_BYTES]; /* a struct of the runtime's own */
 };
 
+static inline __attribute__((always_inline)) __u64 code_shift(const struct runtime_info *info,
+							      __u64 offset)
+{
+	__u64 shift = 0;
+
+	for (int i = RUNTIME_SEGMENTS; i--;)
+		if (offset < info->segments[i].end)
+			shift = info->segments[i].shift;
+	return shift;
+}
+
 /* Other maps and variables */
 
 #define MAX_FILES 16384

@@ -19,7 +19,8 @@ static void on_coming(void *context, const struct dump_name *name)
 {
 	struct agent *agent = context;
 
-	pusher_mark(&agent->pusher, agent->store.folder.fd, name);
+	vec_each(pusher, &agent->pushers)
+		pusher_mark(pusher, agent->store.folder.fd, name);
 }
 
 static void on_written(void *context, const struct dump_name *name)
@@ -27,7 +28,8 @@ static void on_written(void *context, const struct dump_name *name)
 	struct agent *agent = context;
 	char text[NAME_MAX + 1];
 
-	pusher_wake(&agent->pusher);
+	vec_each(pusher, &agent->pushers)
+		pusher_wake(pusher);
 	hook_add(&agent->hook, agent->settings->dir, dump_name_print(name, text));
 }
 
@@ -105,6 +107,21 @@ static void warn_of_settings(const struct agent *agent)
 			  folder->path, folder->other_host);
 }
 
+static struct error *add_pusher(struct agent *agent, const struct exporter *exporter,
+				const struct push_settings *server)
+{
+	const struct pusher pusher = { .exporter = exporter,
+				       .settings = server,
+				       .group_by = &agent->settings->write->view.group_by,
+				       .folder = agent->settings->dir,
+				       .warn = agent->settings->warn };
+
+	if (!server->url)
+		return NULL;
+	return vec_push(&agent->pushers, pusher) ? pusher_start(vec_last(&agent->pushers)) :
+						   error_nomem();
+}
+
 struct error *agent_open(struct agent *agent, struct agent_settings *settings,
 			 struct sampler_settings *sampler)
 {
@@ -139,12 +156,7 @@ struct error *agent_open(struct agent *agent, struct agent_settings *settings,
 	sampler->max_memory = sampler->naming.max_heap = settings->max_memory;
 	sampler->forget_after = IDLE_INTERVALS * MIN(settings->interval, 3600 * SECOND);
 	sampler->timed = settings->max_cpu > 0 || settings->metrics_file;
-	agent->pusher = (struct pusher){ .exporter = &pyroscope_exporter,
-					 .settings = &settings->push,
-					 .group_by = &settings->write->view.group_by,
-					 .folder = settings->dir,
-					 .warn = settings->warn };
-	return pusher_start(&agent->pusher);
+	return add_pusher(agent, &pyroscope_exporter, &settings->push);
 }
 
 static uint64_t slot_now(const struct agent *agent)
@@ -158,7 +170,7 @@ static struct error *write_metrics(const struct agent *agent)
 		.stats = agent_stats(agent),
 		.usage = sampler_usage(agent->session->sampler),
 		.store = &agent->store,
-		.pushes = agent->pusher.counters,
+		.pushes = agent->pushers.len ? agent->pushers.at->counters : NULL,
 		.unnamed = agent->unnamed,
 		.filtered = agent->filtered,
 		.frequency = agent->pace.frequency,
@@ -316,7 +328,8 @@ struct error *agent_finish(struct agent *agent, struct profile *last)
 	while (hook_poll(&agent->hook) && now_ns() < deadline)
 		poll(NULL, 0, 10);
 	hook_free(&agent->hook);
-	pusher_stop(&agent->pusher, deadline);
+	vec_each(pusher, &agent->pushers)
+		pusher_stop(pusher, deadline);
 	update_metrics(agent);
 	return error;
 }
@@ -333,7 +346,9 @@ void agent_close(struct agent *agent)
 {
 	if (!agent->settings)
 		return;
-	pusher_free(&agent->pusher);
+	vec_each(pusher, &agent->pushers)
+		pusher_free(pusher);
+	vec_free(&agent->pushers);
 	hook_free(&agent->hook);
 	store_free(&agent->store);
 }

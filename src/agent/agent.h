@@ -34,7 +34,7 @@ struct agent {
 	struct session *session;
 	struct store store;
 	struct hook hook;
-	struct pusher pusher;
+	VEC(struct pusher) pushers; /* one for each server that was given */
 	struct notifier notifier;
 	struct pace pace;
 

@@ -251,7 +251,7 @@ static enum job_status run(struct broker *broker, int input)
 	int pair[2], status;
 
 	if (kind == JOB_PROCESS)
-		return process_job_run(input, broker->fds, &broker->reply);
+		return process_job_run(input, broker->query, broker->fds, &broker->reply);
 	if ((kind == JOB_LOAD && !find_binary(broker)) ||
 	    (kind == JOB_CODE && !open_candidate(broker)))
 		return fail(broker, JOB_NOT_FOUND, "it is gone, changed or unreadable", "");

@@ -139,13 +139,10 @@ static struct error *start(struct jobs *jobs, struct job *job)
 		trouble = error_os(errno, "pass a job its input");
 	else
 		trouble = worker_submit(&jobs->worker, &job->request, fds, &job->socket);
-	if (!trouble) {
-		job->started = now_ns();
-		if (vec_push(&jobs->running, job))
-			return NULL;
-		job_free(job);
-		return error_nomem();
-	}
+	job->started = now_ns();
+	if (!trouble && vec_push(&jobs->running, job))
+		return NULL;
+	trouble = trouble ? trouble : error_nomem();
 	error = give_up(job, JOB_NOT_FOUND, trouble->message);
 	error_free(trouble);
 	return error;
@@ -166,8 +163,11 @@ static struct error *collect(struct job *job)
 	    status.st_size)
 		output = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, result.fds[JOB_FD_DATA],
 			      0);
+	if (output == MAP_FAILED)
+		result.reply =
+			(struct job_reply){ JOB_NOT_FOUND, .why = "its answer found no memory" };
 	result.output = cursor_over(output == MAP_FAILED ? NULL : output, status.st_size);
-	error = output == MAP_FAILED ? error_nomem() : job->done(job, &result);
+	error = job->done(job, &result);
 	if (result.output.size)
 		munmap(output, status.st_size);
 	for (int i = 0; i < JOB_REPLY_FDS; i++)

@@ -18,7 +18,7 @@ typedef struct error *job_done_fn(const struct job *job, struct job_result *resu
 /* Such jobs get only a few seconds. */
 enum hurry {
 	HURRY_LOADS = 1,     /* the user is waiting */
-	HURRY_DOWNLOADS = 2, /* intervals are piling up */
+	HURRY_DOWNLOADS = 2, /* the intervals behind them cannot wait */
 };
 
 struct job {
@@ -49,7 +49,7 @@ struct jobs {
 struct error *jobs_init(struct jobs *jobs, const struct naming_options *options);
 void jobs_free(struct jobs *jobs);
 
-/* Takes what @job owns, also on failure. */
+/* Takes what @job owns, also on failure. Once it is added, its callback is sure to be called. */
 struct error *jobs_add(struct jobs *jobs, const struct job *job);
 /*
  * Starts what can start, and waits until a job ends, one of @fds is readable, or @deadline

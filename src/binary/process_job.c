@@ -6,100 +6,87 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
-#include "binary/runtime_image.h"
 #include "host/open.h"
 #include "host/priority.h"
 #include "host/proc.h"
-#include "host/sandbox.h"
-#include "runtime/runtime.h"
-
-#define MAX_BINARIES 256
+#include "host/query.h"
 
 struct process_job {
 	struct reading reading;
-	struct cursor wanted;
-	/* What the sandbox keeps: the output, and then the files that it is to read. */
-	int fds[1 + MAX_BINARIES];
-	uint64_t starts[1 + MAX_BINARIES]; /* of their code in the process */
-	size_t fd_count;
+	struct cursor known, wanted;
+	int query, output;
 };
 
-typedef bool sandboxed_fn(struct process_job *job, struct buffer *entries);
-
-static const struct runtime *runtime_for(const struct process_state *state)
+static bool is_mapped(const struct process_job *job, const struct code_mapping *mapping,
+		      const struct runtime_file *file)
 {
-	const struct runtime *runtime = runtime_of(state->runtime.kind);
+	autoclose int path = -1, fd = -1;
 
-	return runtime && runtime->name_code ? runtime : &jit_runtime;
+	if (!starts_with(base_name(mapping->path), file->name))
+		return false;
+	path = proc_open_code(job->reading.who.pid, mapping);
+	fd = open_regular(path);
+	return fd >= 0 && !((query_file_id(job->query, fd) ^ file->id) & ~FILE_CHANGE_BITS);
 }
 
-static bool answer(const struct process_job *job, const struct buffer *entries)
+static struct error *find_runtime(void *context, uint32_t pid, const struct code_mapping *mapping)
 {
-	return !entries->failed && !lseek(*job->fds, 0, SEEK_SET) &&
-	       write_all(*job->fds, &job->reading.state, sizeof(job->reading.state)) &&
-	       write_all(*job->fds, entries->at, entries->len);
-}
-
-/* Has a child do @work and answer, and takes its state. This closes the files that it has read. */
-static bool in_sandbox(struct process_job *job, sandboxed_fn *work)
-{
-	struct process_state *state = &job->reading.state;
-	pid_t self = getpid(), child = fork();
-	struct buffer entries = { 0 };
-	int status;
-
-	if (!child)
-		_exit(!keep_only(job->fds, job->fd_count) || !sandbox_enter(self) ||
-		      !work(job, &entries) || !answer(job, &entries));
-	if (child > 0)
-		priority_limit_child(child);
-	while (job->fd_count > 1)
-		close_fd(&job->fds[--job->fd_count]);
-	return child > 0 && waitpid(child, &status, 0) == child && !status &&
-	       pread(*job->fds, state, sizeof(*state), 0) == sizeof(*state);
-}
-
-static struct error *open_binary(void *context, uint32_t pid, const struct code_mapping *mapping)
-{
-	autoclose int path = proc_open_mapped(pid, mapping->start, mapping->end);
 	struct process_job *job = context;
+	struct process_state *state = &job->reading.state;
+	struct cursor known = job->known;
 
-	if (path < 0)
-		path = open_path_in(job->reading.root, mapping->path);
-	if (job->fd_count < COUNT_OF(job->fds) &&
-	    (job->fds[job->fd_count] = open_regular(path)) >= 0)
-		job->starts[job->fd_count++] = mapping->start;
+	(void)pid;
+	for (const struct runtime_file *file; (file = cursor_bytes(&known, sizeof(*file)));) {
+		if (!is_mapped(job, mapping, file))
+			continue;
+		state->kinds |= 1ULL << file->info.kind;
+		if (state->runtime.kind || !runtime_of(file->info.kind)->attach)
+			continue;
+		state->runtime = file->info;
+		state->base =
+			mapping->start - mapping->offset - code_shift(&file->info, mapping->offset);
+	}
 	return NULL;
 }
 
-static bool recognise(struct process_job *job, struct buffer *entries)
-{
-	struct process_state *state = &job->reading.state;
-
-	(void)entries;
-	for (size_t i = 1; i < job->fd_count && !state->runtime.kind; i++) {
-		scoped(image_close) struct image image;
-		struct runtime_info info = { 0 };
-
-		if (image_open(&image, job->fds[i]) && image.code.len)
-			runtime_of_image(&image, &(struct unwind_builder){ 0 }, &info);
-		if (!info.kind || !runtime_of(info.kind)->name_code)
-			continue;
-		state->runtime = info;
-		state->base = job->starts[i] - (image.code.at->address & -(uint64_t)getpagesize());
-	}
-	return true;
-}
-
-static bool read_names(struct process_job *job, struct buffer *entries)
+/* In the sandbox, if there is anything to read. */
+static bool answer(struct process_job *job, int memory, int file)
 {
 	struct reading *reading = &job->reading;
-	const struct runtime *runtime = runtime_for(&reading->state);
+	struct process_state *state = &reading->state;
+	const struct runtime *runtime = memory < 0 ? NULL : runtime_of(state->runtime.kind);
+	autovec struct buffer entries = { 0 };
 
-	if (runtime->attach && !reading->state.attached)
-		reading->state.attached = runtime->attach(reading, job->fds[1]);
-	return (runtime->attach && !reading->state.attached) ||
-	       runtime->name_code(reading, job->fds[1], job->wanted, entries);
+	if (runtime && !state->attached)
+		state->attached = runtime->attach(reading, memory);
+	if ((runtime && state->attached && runtime->name_code &&
+	     !runtime->name_code(reading, memory, job->wanted, &entries)) ||
+	    (file >= 0 && !jit_runtime.name_code(reading, file, job->wanted, &entries)))
+		return false;
+	return !entries.failed && write_all(job->output, state, sizeof(*state)) &&
+	       write_all(job->output, entries.at, entries.len);
+}
+
+static bool answer_in_sandbox(struct process_job *job, int folder)
+{
+	const struct process_state *state = &job->reading.state;
+	const struct runtime *runtime = runtime_of(state->runtime.kind);
+	bool reads = state->alive && runtime && runtime->attach &&
+		     (!state->attached || cursor_left(&job->wanted));
+	autoclose int memory = reads ? openat(folder, "mem", O_RDONLY | O_CLOEXEC) : -1;
+	autoclose int file = open_regular(job->reading.file);
+	pid_t self = getpid(), child;
+	int status;
+
+	if (memory < 0 && file < 0)
+		return answer(job, -1, -1);
+	child = fork();
+	if (!child)
+		_exit(!keep_only((int[]){ job->output, memory, file }, 3) || !sandbox_enter(self) ||
+		      !answer(job, memory, file));
+	if (child > 0)
+		priority_limit_child(child);
+	return child > 0 && waitpid(child, &status, 0) == child && !status;
 }
 
 static void look_at_process(struct reading *reading, int folder)
@@ -117,52 +104,44 @@ static void look_at_process(struct reading *reading, int folder)
 		reading->root = openat(folder, "root", O_PATH | O_CLOEXEC);
 }
 
-/* False if the sandbox has failed. */
 static bool read_process(struct process_job *job)
 {
 	struct reading *reading = &job->reading;
-	struct process_state *state = &reading->state;
 	/* Opened first: the look that follows proves whose they are. */
 	autoclose int pidfd = (int)syscall(SYS_pidfd_open, reading->who.pid, 0);
 	autoclose int folder = proc_open(reading->who.pid, "");
 
 	reading->pidfd = pidfd;
+	reading->state.too_large = reading->state.malformed = *reading->state.why = 0;
 	look_at_process(reading, folder);
-	if (state->alive && !state->recognised) {
-		state->recognised = true;
-		error_free(proc_each_code(reading->who.pid, open_binary, job));
-		in_sandbox(job, recognise); /* if this fails, its perf map is still read */
-	}
-	/* A descriptor of the memory stays with the program, and reads nothing after an execve. */
-	if (runtime_for(state)->open)
-		runtime_for(state)->open(reading);
-	else if (reading->file < 0 && state->alive)
-		reading->file = openat(folder, "mem", O_RDONLY | O_CLOEXEC);
-	job->fds[job->fd_count++] =
-		runtime_for(state)->open ? open_regular(reading->file) : dup(reading->file);
-	state->too_large = state->malformed = 0;
-	return job->fds[1] < 0 ? answer(job, &(struct buffer){ 0 }) : in_sandbox(job, read_names);
+	if (reading->state.alive && job->known.size)
+		error_free(proc_each_code(reading->who.pid, find_runtime, job));
+	jit_runtime.open(reading);
+	return answer_in_sandbox(job, folder);
 }
 
-enum job_status process_job_run(int input, int fds[JOB_REPLY_FDS], struct job_reply *reply)
+enum job_status process_job_run(int input, int query, int fds[JOB_REPLY_FDS],
+				struct job_reply *reply)
 {
-	struct process_job job = { .fds = { memory_file(NULL, 0) }, .fd_count = 1 };
+	struct process_job job = { .query = query, .output = memory_file(NULL, 0) };
 	autovec struct buffer in = { 0 };
 	bool done;
 
-	fds[JOB_FD_DATA] = *job.fds;
-	if (*job.fds < 0 || !read_all(input, MAX_SANDBOX_OUTPUT, &in)) {
+	fds[JOB_FD_DATA] = job.output;
+	if (job.output < 0 || !read_all(input, MAX_SANDBOX_OUTPUT, &in)) {
 		snprintf(reply->why, sizeof(reply->why), "its map's reader did not start");
 		return JOB_NOT_FOUND;
 	}
 	job.wanted = buffer_cursor(&in);
 	cursor_read(&job.wanted, &job.reading, sizeof(job.reading));
+	job.known = cursor_block(&job.wanted);
 	job.reading.root = fds[JOB_FD_ROOT];
 	job.reading.file = fds[JOB_FD_BINARY];
 	done = read_process(&job);
 	fds[JOB_FD_ROOT] = job.reading.root;
 	fds[JOB_FD_BINARY] = job.reading.file;
-	snprintf(reply->why, sizeof(reply->why), "%s",
-		 done ? job.reading.why : "its map changed while it was read, or is too large");
+	if (!done)
+		snprintf(reply->why, sizeof(reply->why),
+			 "its map changed while it was read, or is too large");
 	return done ? JOB_DONE : JOB_FAILED;
 }

@@ -1,12 +1,21 @@
 /*
- * JOB_PROCESS is one reading of a process that runs generated code, by its runtime. Its input is a
- * struct reading and the code_records to answer. Its output is a struct process_state and
- * code_map.h's entries. The root is the process's. The binary, given and returned, is the reading's
- * file. A reply's @why may hold a complaint even if the job was done.
+ * JOB_PROCESS is one reading of a process that runs generated code. Its input is a struct reading,
+ * a block of the struct runtime_file that it may have mapped, and the code_records to answer. Its
+ * output is a struct process_state and code_map.h's entries. The root is the process's. The binary,
+ * given and returned, is the reading's file.
  */
 #pragma once
 
 #include "binary/job.h"
+#include "runtime/runtime.h"
+
+/* A known binary of a runtime. Only mappings of its name are opened, as any other might hang. */
+struct runtime_file {
+	uint64_t id;
+	struct runtime_info info;
+	char name[NAME_MAX + 1];
+};
 
 /* The broker's half. It sets @fds[JOB_FD_DATA], and may replace the binary and the root. */
-enum job_status process_job_run(int input, int fds[JOB_REPLY_FDS], struct job_reply *reply);
+enum job_status process_job_run(int input, int query, int fds[JOB_REPLY_FDS],
+				struct job_reply *reply);

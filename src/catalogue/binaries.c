@@ -265,8 +265,9 @@ struct error *binaries_load(struct binaries *binaries, const struct mapped_file 
 		return jobs_add(&binaries->jobs, &job);
 	binary = binaries_enter(binaries, mapped->id, mapped);
 	if (binary && binary->state == BINARY_UNSEEN) {
+		TRY(jobs_add(&binaries->jobs, &job));
 		binary->state = BINARY_LOADING;
-		return jobs_add(&binaries->jobs, &job);
+		return NULL;
 	}
 	if (binary && binary->state == BINARY_LOADED) {
 		memcpy(binary->pids, mapped->pids, sizeof(binary->pids));

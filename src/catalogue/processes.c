@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "binary/process_job.h"
 #include "host/open.h"
 
 #define READ_TIME_LIMIT (10 * SECOND)
@@ -15,10 +16,9 @@
 #define MAX_FAILURES 3
 #define MAX_WARNINGS 10
 
-void processes_init(struct processes *processes, struct jobs *jobs, warn_fn *warn)
+void processes_init(struct processes *processes, struct binaries *binaries)
 {
-	*processes = (struct processes){ .jobs = jobs,
-					 .warn = warn,
+	*processes = (struct processes){ .binaries = binaries,
 					 .runtimes = -1,
 					 .max_bytes = MAX_BYTES,
 					 .all = DICT_OF(struct runtime_process) };
@@ -63,7 +63,8 @@ static void complain(struct processes *processes, struct runtime_process *proces
 	const struct process_record *who = &process->reading.who;
 
 	if (!process->warned && processes->warnings++ < MAX_WARNINGS)
-		warn_with(processes->warn, "generated code of PID %u may lack names, as %s",
+		warn_with(processes->binaries->warn,
+			  "generated code of PID %u may lack names, as %s",
 			  who->pid ? who->pid : who->own_pid, why);
 	process->warned = true;
 }
@@ -138,8 +139,9 @@ static struct error *on_read(const struct job *job, struct job_result *result)
 			refuse(processes, process, result->reply.why);
 		return NULL;
 	}
-	if (*result->reply.why)
-		complain(processes, process, result->reply.why);
+	state.why[sizeof(state.why) - 1] = '\0';
+	if (*state.why)
+		complain(processes, process, state.why);
 	if (result->fds[JOB_FD_BINARY] >= 0) {
 		close_fd(&process->reading.file);
 		process->reading.file = descriptor_if_spare(take_fd(&result->fds[JOB_FD_BINARY]));
@@ -156,6 +158,26 @@ static struct error *on_read(const struct job *job, struct job_result *result)
 	if (process->ended)
 		detach(processes, process);
 	return NULL;
+}
+
+/* The binaries of the runtimes that the process is not known to have. */
+static void add_runtime_files(const struct binaries *binaries, uint64_t kinds, struct buffer *input)
+{
+	autovec VEC(struct runtime_file) files = { 0 };
+
+	for (uint32_t i = 0; i < dict_count(&binaries->files); i++) {
+		const struct binary *binary = dict_value(&binaries->files, i);
+		const struct runtime *runtime = runtime_of(binary->runtime.kind);
+		struct runtime_file file;
+
+		if (!runtime || (kinds >> binary->runtime.kind & 1) ||
+		    !(runtime->attach ? binary->runtime.walkable : runtime == &jit_runtime))
+			continue;
+		file = (struct runtime_file){ binary->id, binary->runtime, "" };
+		snprintf(file.name, sizeof(file.name), "%s", base_name(binary->path));
+		input->failed |= !vec_push(&files, file);
+	}
+	buffer_block(input, files.at, files.len * sizeof(*files.at));
 }
 
 static struct error *read_on(struct processes *processes, struct runtime_process *process)
@@ -175,10 +197,11 @@ static struct error *read_on(struct processes *processes, struct runtime_process
 	job.binary = dup(reading->file);
 	job.root = dup(reading->root);
 	buffer_add(&job.input, reading, sizeof(*reading));
+	add_runtime_files(processes->binaries, reading->state.kinds, &job.input);
 	buffer_add(&job.input, process->wanted.at,
 		   process->wanted.len * sizeof(struct code_record));
 	vec_free(&process->wanted);
-	TRY(jobs_add(processes->jobs, &job));
+	TRY(jobs_add(&processes->binaries->jobs, &job));
 	process->read_began = MAX(now_ns(), process->last_tried + 1);
 	return NULL;
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "binary/jobs.h"
+#include "catalogue/binaries.h"
 #include "host/clock.h"
 #include "runtime/code_map.h"
 #include "runtime/runtime.h"
@@ -23,9 +23,8 @@ struct runtime_process {
 };
 
 struct processes {
-	struct jobs *jobs;
-	warn_fn *warn;
-	int runtimes; /* the kernel side's map of them, or -1 */
+	struct binaries *binaries; /* whose worker reads them too */
+	int runtimes;		   /* the kernel side's map of them, or -1 */
 	bool may_signal;
 	struct clock_offsets clocks; /* ours */
 	uint64_t max_bytes, bytes;
@@ -40,7 +39,7 @@ struct sampled_in {
 	uint32_t first, last;
 };
 
-void processes_init(struct processes *processes, struct jobs *jobs, warn_fn *warn);
+void processes_init(struct processes *processes, struct binaries *binaries);
 void processes_free(struct processes *processes);
 
 /* That process is running. Takes @root. */

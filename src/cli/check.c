@@ -16,7 +16,7 @@
 #define READ_TIME_LIMIT (5 * SECOND) /* for all the binaries of a process */
 #define TRIAL_SAMPLES 8
 #define TRIAL_STEP (20 * MILLISECOND) /* of CPU time */
-#define TRIAL_TIME (4 * SECOND)
+#define TRIAL_STEPS 100
 
 enum health {
 	FINE,
@@ -137,10 +137,11 @@ static struct trial try_kernel(const struct options *options, bool ready)
 static bool wants_samples(void *session)
 {
 	uint64_t until = clock_ns(CLOCK_THREAD_CPUTIME_ID) + TRIAL_STEP;
+	static int steps;
 
 	while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < until)
 		continue;
-	return until < TRIAL_TIME &&
+	return steps++ < TRIAL_STEPS &&
 	       sampler_stats(((struct session *)session)->sampler)->samples < TRIAL_SAMPLES;
 }
 
@@ -243,9 +244,9 @@ static struct error *count_binary(void *context, uint32_t pid, const struct code
 	return NULL;
 }
 
-static void add_jit(struct report *report, uint32_t pid, const struct runtime_info *info)
+static void add_jit(struct report *report, uint32_t pid, bool node)
 {
-	struct jit_traits traits = jit_inspect(pid, info);
+	struct jit_traits traits = jit_inspect(pid, node);
 	bool lacks = false;
 	char fine[64];
 
@@ -262,7 +263,7 @@ static struct error *load_binary(void *context, uint32_t pid, const struct code_
 {
 	struct mapped_file mapped = { .id = hash_mix(mapping->device, mapping->inode) | FILE_REAL,
 				      .vouched = true };
-	int path = descriptor_if_spare(proc_open_mapped(pid, mapping->start, mapping->end));
+	int path = descriptor_if_spare(proc_open_code(pid, mapping));
 
 	snprintf(mapped.path, sizeof(mapped.path), "%s", mapping->path);
 	return path < 0 ? NULL : binaries_load(context, &mapped, path, -1);
@@ -273,9 +274,7 @@ static void add_runtime(struct report *report, uint32_t pid, const struct runtim
 	const struct runtime *runtime = runtime_of(info->kind);
 	char fine[96];
 
-	if (info->kind == RUNTIME_JIT)
-		add_jit(report, pid, info);
-	if (!runtime || !runtime->versions)
+	if (!runtime || runtime == &jit_runtime)
 		return;
 	snprintf(fine, sizeof(fine), "PID %u runs %s %.15s, whose functions get names", pid,
 		 runtime->name, info->version);
@@ -294,6 +293,7 @@ static void check_runtimes(struct report *report, uint32_t pid)
 	const struct naming_options options = { 0 };
 	struct binaries binaries;
 	struct error *error = binaries_init(&binaries, &options, NULL);
+	bool node = false;
 
 	if (!error)
 		error = proc_each_code(pid, load_binary, &binaries);
@@ -301,9 +301,13 @@ static void check_runtimes(struct report *report, uint32_t pid)
 		error = jobs_finish(&binaries.jobs, now_ns() + READ_TIME_LIMIT);
 	if (error)
 		add(report, "runtime", error, LIMITED, "");
-	for (uint32_t i = 0; i < dict_count(&binaries.files); i++)
-		add_runtime(report, pid,
-			    &((struct binary *)dict_value(&binaries.files, i))->runtime);
+	for (uint32_t i = 0; i < dict_count(&binaries.files); i++) {
+		const struct binary *binary = dict_value(&binaries.files, i);
+
+		node |= binary->runtime.kind == RUNTIME_JIT;
+		add_runtime(report, pid, &binary->runtime);
+	}
+	add_jit(report, pid, node);
 	binaries_free(&binaries);
 }
 

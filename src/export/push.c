@@ -61,12 +61,9 @@ static struct error *spawn(struct pusher *pusher)
 
 struct error *pusher_start(struct pusher *pusher)
 {
-	void *shared;
+	void *shared = mmap(NULL, sizeof(*pusher->counters), PROT_READ | PROT_WRITE,
+			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
-	if (!pusher->settings->url)
-		return NULL;
-	shared = mmap(NULL, sizeof(*pusher->counters), PROT_READ | PROT_WRITE,
-		      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (shared == MAP_FAILED)
 		return error_nomem();
 	pusher->counters = shared;
@@ -78,7 +75,7 @@ void pusher_mark(struct pusher *pusher, int dir, const struct dump_name *name)
 	autoclose int queue = -1, marker = -1;
 	char text[NAME_MAX + 1];
 
-	if (!pusher->counters || name->format != format_named("pprof"))
+	if (name->format != format_named("pprof"))
 		return;
 	queue = push_queue_open(pusher, dir);
 	marker = openat(queue, dump_name_print(name, text),
@@ -90,8 +87,6 @@ void pusher_mark(struct pusher *pusher, int dir, const struct dump_name *name)
 
 void pusher_wake(struct pusher *pusher)
 {
-	if (!pusher->counters)
-		return;
 	__atomic_fetch_add(&pusher->counters->dropped, pusher->unmarked, __ATOMIC_RELAXED);
 	pusher->unmarked = false;
 	if (pusher->pid &&

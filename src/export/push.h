@@ -29,7 +29,7 @@ struct pusher {
 	bool unmarked; /* the dump that is being written could not be queued */
 };
 
-/* Does nothing, like the others, without a URL. Call pusher_free() in any case. */
+/* Call pusher_free() in any case. */
 struct error *pusher_start(struct pusher *pusher);
 /* Before the dump is written to the open folder @dir, so that no crash leaves it unmarked. */
 void pusher_mark(struct pusher *pusher, int dir, const struct dump_name *name);

@@ -10,6 +10,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "host/open.h"
 
 #define PF_KTHREAD 0x200000
 #define MAX_MAPS_BYTES (64 * MIB)
@@ -106,7 +107,7 @@ static bool parse_code_mapping(char *line, struct code_mapping *mapping)
 	mapping->end = strtoull(line + !!*line, &line, 16);
 	if (strnlen(line, 6) < 6 || line[3] != 'x' || line[4] != 'p')
 		return false;
-	(void)strtoull(line + 5, &line, 16);
+	mapping->offset = strtoull(line + 5, &line, 16);
 	mapping->device = strtoull(line, &line, 16) << 32;
 	mapping->device |= strtoull(line + !!*line, &line, 16);
 	mapping->inode = strtoull(line, &line, 10);
@@ -115,6 +116,14 @@ static bool parse_code_mapping(char *line, struct code_mapping *mapping)
 		line[strlen(line) - strlen(" (deleted)")] = '\0';
 	mapping->path = line;
 	return *line == '/';
+}
+
+int proc_open_code(uint32_t pid, const struct code_mapping *mapping)
+{
+	int fd = proc_open_mapped(pid, mapping->start, mapping->end);
+	autoclose int root = fd < 0 ? proc_open(pid, "root") : -1;
+
+	return fd < 0 ? open_path_in(root, mapping->path) : fd;
 }
 
 struct error *proc_each_code(uint32_t pid, code_mapping_fn *visit, void *context)

@@ -13,7 +13,7 @@ struct process {
 };
 
 struct code_mapping {
-	uint64_t start, end;
+	uint64_t start, end, offset;
 	uint64_t device, inode; /* good enough to spot repeats, not to identify a file */
 	const char *path;
 };
@@ -24,6 +24,8 @@ struct error *proc_check(void);
 int proc_open(uint32_t pid, const char *entry);
 /* The file of a mapping with exactly these bounds, with O_PATH, or -1. */
 int proc_open_mapped(uint32_t pid, uint64_t start, uint64_t end);
+/* The same or, for a user who may not open that, the file at its path. */
+int proc_open_code(uint32_t pid, const struct code_mapping *mapping);
 /* @folder is /proc/PID. False if the process has gone. */
 must_check bool proc_stat(int folder, struct process *process);
 /* The process that a thread belongs to, or 0. */

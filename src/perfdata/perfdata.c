@@ -93,7 +93,7 @@ static struct error *find_maps(struct reader *reader)
 		const struct process_record who = { .id = id, .own_pid = id, .user = geteuid() };
 
 		TRY(processes_watch(&reader->processes, &who, open("/", O_PATH | O_CLOEXEC)));
-		TRY(jobs_finish(reader->processes.jobs, UINT64_MAX));
+		TRY(jobs_finish(&reader->code.binaries.jobs, UINT64_MAX));
 	}
 	return NULL;
 }
@@ -341,7 +341,7 @@ struct error *perfdata_read(struct input *input, const char *event,
 	reader->counters = DICT_OF(uint64_t);
 	tasks_init(&reader->tasks);
 	raw_profile_init(&reader->raw);
-	processes_init(&reader->processes, &reader->code.binaries.jobs, warn);
+	processes_init(&reader->processes, &reader->code.binaries);
 	TRY(perf_header_read(&reader->header, input));
 	TRY(code_init(&reader->code, &reader->header, options, warn));
 	TRY(perf_stream_read(input, &reader->header, on_record, reader));

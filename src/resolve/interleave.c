@@ -51,12 +51,13 @@ static void name_interpreted(struct interleaver *interleaver, uint32_t id,
 	line.function =
 		profile_add_function(interleaver->profile, function->name.at, function->name.at,
 				     buffer_string(&function->file), function->first_line);
-	if (function->format != FORMAT_UNREAD)
+	if (function->format != FORMAT_UNREAD && function->runtime->line)
 		line.line = function->runtime->line(function->format, function->lines,
 						    function->first_line,
 						    frame_of(interleaver, id)->offset);
 	interleaver->locations[id] = profile_add_location(interleaver->profile, &place, &line, 1);
-	if (function->runtime->is_shim(function->name.at, buffer_string(&function->file)))
+	if (function->runtime->is_shim &&
+	    function->runtime->is_shim(function->name.at, buffer_string(&function->file)))
 		interleaver->traits[id] |= PLUMBING;
 }
 
@@ -88,7 +89,7 @@ static uint8_t traits_of_native(struct interleaver *interleaver, uint32_t id)
 
 	if (frame->file == FILE_KERNEL)
 		return !strcmp(name_of(interleaver, id), "__schedule") ? SCHEDULER : 0;
-	if (!runtime || !runtime->versions || !interleaver->source->walked)
+	if (!runtime || runtime == &jit_runtime || !interleaver->source->walked)
 		return 0;
 	if (!binary->runtime.walkable) {
 		snprintf(why, sizeof(why), "%s %.15s is not one of the known builds of %s",

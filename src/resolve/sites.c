@@ -135,6 +135,7 @@ static struct error *on_named(const struct job *job, struct job_result *result)
 	struct naming *naming = job->context;
 	bool done = result->reply.status == JOB_DONE;
 	const char *why = done ? "its parser's answer makes no sense" : result->reply.why;
+	struct error *error = NULL;
 
 	naming->pending = false;
 	if (done && take_names(naming, result->output, !job->request.symbols_only))
@@ -142,15 +143,19 @@ static struct error *on_named(const struct job *job, struct job_result *result)
 	/* The symbols are safe in the symfile, whatever has become of the file. */
 	if (!job->request.symbols_only) {
 		binaries_complain(naming->binaries, naming->binary,
-				  "its frames have no inlined functions or lines", why);
+				  job->hurried_by ? "its frames lack what debuginfod may have" :
+						    "its frames have no inlined functions or lines",
+				  why);
 		naming->binary->symbols_only = result->reply.status != JOB_NOT_FOUND;
 		if (naming->binary->symbols_only)
 			naming->binary->failed_at = now_ns();
-		return ask_for_names(naming, true);
+		error = ask_for_names(naming, true);
+		if (!error)
+			return NULL;
 	}
 	binaries_complain(naming->binaries, naming->binary, "its frames have no names", why);
 	leave_unnamed(naming);
-	return NULL;
+	return error;
 }
 
 static struct error *ask_for_names(struct naming *naming, bool symbols_only)
@@ -170,14 +175,15 @@ static struct error *ask_for_names(struct naming *naming, bool symbols_only)
 		.context = naming,
 	};
 
-	naming->pending = true;
 	memcpy(job.request.mapped.pids, binary->pids, sizeof(binary->pids));
 	snprintf(job.request.mapped.path, PATH_MAX, "%s", binary->path);
 	buffer_block(&job.input, binary->symfile.data, binary->symfile.size);
 	buffer_u64(&job.input, naming->run.count * sizeof(uint64_t));
 	for (size_t i = 0; i < naming->run.count; i++)
 		buffer_u64(&job.input, naming->run.at[i].frame.offset);
-	return jobs_add(&naming->binaries->jobs, &job);
+	TRY(jobs_add(&naming->binaries->jobs, &job));
+	naming->pending = true;
+	return NULL;
 }
 
 static void name_all(struct profile *profile, struct site_run run, enum frame_kind kind,

@@ -31,10 +31,11 @@ extern const char *const lack_texts[LACK_COUNT];
 
 /* What the readings of a process have found. The sandbox writes it, so its flags are no bools. */
 struct process_state {
-	struct runtime_info runtime; /* of the first of its binaries whose runtime names code */
+	struct runtime_info runtime; /* of the first of its binaries that can be attached */
 	uint64_t base;		     /* what the loader has added to that binary's addresses */
-	uint64_t own[8];	     /* a struct of the runtime's own */
-	uint8_t recognised, attached, alive;
+	uint64_t kinds;		     /* a bit for each runtime that is among its binaries */
+	uint64_t own[8];	     /* a struct of JIT's own */
+	uint8_t attached, alive;
 	uint8_t lacks[LACK_COUNT];
 	uint8_t read_often;  /* only the readings tell when its code was replaced */
 	uint8_t read_always; /* it may tell of a replacement after its last sample */
@@ -42,6 +43,7 @@ struct process_state {
 	 */
 	uint8_t repeats, too_large;
 	uint64_t malformed;
+	char why[120]; /* a complaint, or "" */
 };
 
 /* One reading of a process that runs generated code. */
@@ -53,19 +55,18 @@ struct reading {
 	struct process_state state;
 	/* The broker adds these. */
 	bool pid_reused;
-	int pidfd;     /* or -1 */
-	int root;      /* the process's, with O_PATH, or -1 */
-	int file;      /* kept from one reading to the next, or -1 */
-	char why[120]; /* a complaint, or "" */
+	int pidfd; /* or -1 */
+	int root;  /* the process's, with O_PATH, or -1 */
+	int file;  /* kept from one reading to the next, or -1 */
 };
 
 /* All but recognise() may be NULL. */
 struct runtime {
-	const char *name, *versions; /* for the warning that a version is not walkable */
+	const char *name, *versions; /* for check, and for the warning of an unknown version */
 	/* In the sandbox, for each binary. Fills in what is not common to all runtimes. */
 	bool (*recognise)(const struct runtime_binary *binary, struct runtime_info *info);
 
-	/* An interpreter, whose walker collects frames and sends their functions, has these. */
+	/* An interpreter, whose walker collects frames and sends their functions, has line(). */
 	/* The line of the instruction at @offset, or 0. The arguments are a function_record's. */
 	uint32_t (*line)(uint32_t format, struct cursor lines, uint32_t first_line,
 			 uint64_t offset);
@@ -74,14 +75,17 @@ struct runtime {
 	/* The same for an interpreted function. */
 	bool (*is_shim)(const char *function, const char *file);
 
-	/* One that generates code has these. Each reading of a process calls them in turn. */
-	/* With privileges: sets the reading's file, with O_PATH. Without this it is the memory. */
+	/*
+	 * Each reading of a process that runs generated code calls these in turn: those of the
+	 * runtime that is attached to it, and then JIT's.
+	 */
+	/* JIT's alone, with privileges: sets the file that its name_code() gets for the memory. */
 	void (*open)(struct reading *reading);
 	/*
 	 * In the sandbox, until it is true: completes the state's runtime from the live process.
 	 * From then on the walker steps the generated code of that process and of its forks.
 	 */
-	bool (*attach)(struct reading *reading, int file);
+	bool (*attach)(struct reading *reading, int memory);
 	/* In the sandbox: adds code_map.h's entries, for the walker's code_records in @wanted.
 	 */
 	bool (*name_code)(struct reading *reading, int file, struct cursor wanted,

@@ -2,8 +2,6 @@
 
 #include "host/probe.h"
 
-#define MAX_BACKLOG 16
-
 struct error *session_open(struct session *session)
 {
 	struct sampler_settings *settings = session->settings;
@@ -16,7 +14,7 @@ struct error *session_open(struct session *session)
 	binaries->max_bytes = memory_share(settings, SHARE_SYMBOLS, UINT64_MAX);
 	if (settings->forget_after)
 		binaries->names.max_bytes = memory_share(settings, SHARE_NAMES, 8 * MIB);
-	processes_init(processes, &binaries->jobs, settings->warn);
+	processes_init(processes, binaries);
 	processes->max_bytes = memory_share(settings, SHARE_CODE_MAPS, processes->max_bytes);
 	processes->may_signal = settings->jvm_attach;
 	processes->clocks = clock_offsets_of(getpid());
@@ -48,7 +46,9 @@ bool session_may_cut(const struct session *session)
 {
 	uint64_t bytes;
 
-	return sampler_backlog(session->sampler, &bytes) < MAX_BACKLOG &&
+	if (!sampler_backlog(session->sampler, &bytes) && !session->interval)
+		return true;
+	return session->settings->naming.debuginfod &&
 	       bytes < memory_share(session->settings, SHARE_UNNAMED, UINT64_MAX);
 }
 
@@ -114,6 +114,9 @@ void session_run(struct session *session, int fd, bool (*goes_on)(void *context)
 
 struct error *session_finish(struct session *session)
 {
+	/* Whoever has stopped the run may not wait long, and the queue would be lost. */
+	if (session_backlog(session) && now_ns() < session->deadline)
+		session->binaries.jobs.hurry = HURRY_DOWNLOADS;
 	error_keep(&session->error, sampler_finish(session->sampler));
 	session->finishing = true;
 	while (session_backlog(session))

@@ -57,7 +57,10 @@ void session_close(struct session *session);
 
 /* How many intervals have ended, and have not reached the sink. */
 size_t session_backlog(const struct session *session);
-/* False while those take all their room. Only then does a cut have to wait. */
+/*
+ * Intervals queue up only behind downloads, and as far as their memory goes. Where naming lacks CPU
+ * time, fewer and longer ones cost less.
+ */
 bool session_may_cut(const struct session *session);
 /* Ends the interval and begins the next, at @frequency unless that is 0. */
 struct error *session_cut(struct session *session, uint64_t frequency);

@@ -44,6 +44,16 @@ def test_failing_system_call(load, faults, function, mode):
     assert run.folded.through("main", "heavy").total > (250_000 if mode else 250)
 
 
+def test_names_that_find_no_memory_cost_no_sample(load, faults):
+    folder, env = faults
+    with Recorder("-p", load, env=env) as recorder:
+        wait_for_cpu(0.5, load)
+        (folder / "mmap").touch()
+        run = recorder.finish(signal.SIGINT)
+    assert "its answer found no memory" in run.stderr and "heavy" not in run.folded.frames
+    assert run.folded.total == run.stats["samples"] > 250
+
+
 def test_counts_that_cannot_be_fetched_are_lost_and_the_earlier_dumps_stay(load, faults):
     folder, env = faults
     with Agent(folder, "-p", load, interval="1h", env=env) as agent:

@@ -39,7 +39,6 @@ static bool name_code(struct reading *reading, int memory, struct cursor wanted,
 	const struct code_record *code;
 	struct toy_table table;
 
-	reading->state.repeats = true;
 	while ((code = cursor_bytes(&wanted, sizeof(*code))) &&
 	       read_table(memory, layout->table, &table)) {
 		uint32_t number = (code->address - table.code) / TOY_CODE_BYTES % TOY_FUNCTIONS;

@@ -75,7 +75,7 @@ static inline int world_set_up(void **state)
 	add_binary(LIBRARY, "lib:");
 	add_binary(INTERPRETER, "rt:")->runtime = add_binary(OTHER_INTERPRETER, "rt2:")->runtime =
 		(struct runtime_info){ .kind = RUNTIME_PYTHON, .walkable = true };
-	processes_init(&world.processes, &world.binaries.jobs, keep_warning);
+	processes_init(&world.processes, &world.binaries);
 	world.runtimes = (struct runtime_source){ .processes = &world.processes, .walked = true };
 	world.period = 1;
 	raw_profile_init(&world.raw);

@@ -10,6 +10,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
@@ -59,6 +61,18 @@ void *ring_buffer__new(int fd, sample_fn *take, void *context, const void *optio
 {
 	take_record = take;
 	return REAL(ring_buffer__new)(fd, drop_record, context, options);
+}
+
+/* Only the main process's, of the worker's answers. */
+void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
+{
+	char name[16] = "";
+
+	if (prot != PROT_READ || flags != MAP_PRIVATE || prctl(PR_GET_NAME, name) ||
+	    strcmp(name, "stacktally") != 0 || !is_on(__func__))
+		return REAL(mmap)(addr, len, prot, flags, fd, offset);
+	errno = ENOMEM;
+	return MAP_FAILED;
 }
 
 /* As when a process holds the lock on its mappings. */

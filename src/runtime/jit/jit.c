@@ -29,7 +29,7 @@ static struct jit_state *state_of(struct reading *reading)
 
 static void complain(struct reading *reading, const char *why)
 {
-	snprintf(reading->why, sizeof(reading->why), "%s", why);
+	snprintf(reading->state.why, sizeof(reading->state.why), "%s", why);
 }
 
 static bool written_within(const struct stat *status, uint64_t age)
@@ -130,10 +130,11 @@ static void open_map(struct reading *reading)
 {
 	autoclose int tmp = reading->root < 0 ? -1 : open_path_in(reading->root, "/tmp");
 	struct jit_state *state = state_of(reading);
+	bool node = reading->state.kinds >> RUNTIME_JIT & 1;
 	bool asks = reading->may_signal && reading->sampled && !state->traits.refuses_attach;
 
-	if (reading->state.alive && !state->inspected)
-		state->traits = jit_inspect(reading->who.pid, &reading->state.runtime);
+	if (reading->state.alive && (!state->inspected || node > state->traits.node))
+		state->traits = jit_inspect(reading->who.pid, node);
 	state->inspected |= reading->state.alive;
 	if (asks && reading->state.alive && reading->pidfd >= 0 && state->traits.jvm)
 		ask_jvm(reading, tmp);

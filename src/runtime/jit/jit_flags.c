@@ -7,11 +7,17 @@
 
 #define MAX_ARGUMENT_BYTES (8 * MIB)
 
-/* The first byte of the layout. */
-enum {
-	JIT_JVM = 1,
-	JIT_NODE,
-};
+static struct error *on_mapping(void *context, uint32_t pid, const struct code_mapping *mapping)
+{
+	const char *name = base_name(mapping->path);
+	struct jit_traits *traits = context;
+
+	(void)pid;
+	traits->jvm |= !strcmp(name, "libjvm.so");
+	traits->node |=
+		!strcmp(name, "node") || !strcmp(name, "nodejs") || starts_with(name, "libnode.so");
+	return NULL;
+}
 
 /* V8 takes an underscore for a dash. */
 static bool read_words(int folder, const char *entry, struct buffer *text)
@@ -28,27 +34,23 @@ bool jit_recognise(const struct runtime_binary *binary, struct runtime_info *inf
 {
 	struct file_range found;
 
-	if (binary->symbol(binary, "JNI_CreateJavaVM", &found))
-		*info->layout = JIT_JVM;
-	else if (binary->symbol(binary, "_ZN4node5StartEiPPc", &found))
-		*info->layout = JIT_NODE;
-	return *info->layout;
+	(void)info;
+	return binary->symbol(binary, "_ZN4node5StartEiPPc", &found);
 }
 
-struct jit_traits jit_inspect(uint32_t pid, const struct runtime_info *info)
+struct jit_traits jit_inspect(uint32_t pid, bool node)
 {
 	autoclose int folder = proc_open(pid, "");
 	autovec struct buffer text = { 0 };
-	struct jit_traits traits = { 0 };
+	struct jit_traits traits = { .node = node };
 	const char *words;
 
+	error_free(proc_each_code(pid, on_mapping, &traits));
 	/* Both runtimes take flags from the environment too. */
-	if (info->kind != RUNTIME_JIT || !read_words(folder, "cmdline", &text) ||
+	if ((!traits.jvm && !traits.node) || !read_words(folder, "cmdline", &text) ||
 	    !read_words(folder, "environ", &text))
-		return traits;
+		return (struct jit_traits){ 0 };
 	words = buffer_string(&text);
-	traits.jvm = *info->layout == JIT_JVM;
-	traits.node = *info->layout == JIT_NODE;
 	traits.refuses_attach = strstr(words, "-XX:+DisableAttachMechanism") != NULL;
 	/* A flag may be in a file of arguments. */
 	traits.lacks[LACKS_JVM_FRAME_POINTER] =
