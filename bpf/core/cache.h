@@ -47,7 +47,7 @@ GLOBAL recall_space(void)
 	if (!scratch)
 		return 0;
 	task = scratch->task;
-	leader = BPF_CORE_READ(task, group_leader);
+	leader = scratch->leader;
 	key = hash_mix((__u64)scratch->found.mm, BPF_CORE_READ(leader, start_boottime));
 	counted = count_changes(scratch->found.mm, &changes);
 	scratch->salt = settings.seed + afresh(controls.files_version);

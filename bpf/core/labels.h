@@ -41,6 +41,7 @@ INLINE bool label_task(struct scratch *scratch, struct task_struct *task, __u64 
 	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
 
 	scratch->task = task;
+	scratch->leader = leader;
 	__builtin_memset(key, 0, sizeof(*key));
 	key->pid = pid_tgid >> 32;
 	key->tid = (__u32)pid_tgid;

@@ -17,7 +17,7 @@ INLINE __u64 process_id(struct task_struct *task)
 INLINE bool announce_process(struct scratch *scratch, bool urgent)
 {
 	struct process_record *record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
-	struct task_struct *task = scratch->task, *leader = BPF_CORE_READ(task, group_leader);
+	struct task_struct *task = scratch->task, *leader = scratch->leader;
 	struct pid *pid = BPF_CORE_READ(leader, thread_pid);
 	struct upid *innermost = upid_at(pid, BPF_CORE_READ(pid, level));
 
@@ -56,10 +56,9 @@ GLOBAL label_process(void)
 INLINE const struct runtime_info *find_attached(struct scratch *scratch)
 {
 	const struct runtime_info *info = bpf_map_lookup_elem(&runtimes, &scratch->key.process);
-	struct task_struct *task = scratch->task, *leader, *parent;
+	struct task_struct *task = scratch->task, *leader = scratch->leader, *parent;
 	__u64 id;
 
-	leader = BPF_CORE_READ(task, group_leader);
 	if (info || !(BPF_CORE_READ(leader, flags) & PF_FORKNOEXEC))
 		return info;
 	/* An orphan has another's for its parent. */

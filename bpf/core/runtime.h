@@ -33,21 +33,6 @@ INLINE bool prepare_walker(struct scratch *scratch, struct runtime_scratch *runt
 	return settings.runtimes >> info->kind & 1;
 }
 
-GLOBAL step_runtimes(void)
-{
-	struct runtime_scratch *runtime = get_runtime();
-	struct scratch *scratch = get_scratch();
-
-	if (!scratch || !runtime)
-		return STEP_DONE;
-	/* A copy may lead through generated code that the walk has not come to. */
-	if (scratch->met.generated && !scratch->generated_step)
-		label_process();
-	runtime->found.count = 0;
-	runtime->found.stop = STOP_COMPLETE;
-	return STEP_COLLECT;
-}
-
 /* For a walk that userspace will finish: a copy of the stack holds nothing of the heap. */
 INLINE bool send_interpreted(struct runtime_scratch *runtime)
 {
@@ -72,6 +57,13 @@ GLOBAL step_collect(void)
 		return STEP_DONE;
 	next = scratch->met.collected++;
 	opaque(next);
+	if (!next) {
+		runtime->found.count = 0;
+		runtime->found.stop = STOP_COMPLETE;
+		/* A copy may lead through generated code that the walk has not come to. */
+		if (scratch->met.generated && !scratch->generated_step)
+			label_process();
+	}
 	if (next < MAX_INTERPRETERS && next < scratch->met.count)
 		return prepare_walker(scratch, runtime, &scratch->met.interpreters[next]) ?
 			       RUNTIME_STEP(runtime->info.kind, RUNTIME_COLLECT) :

@@ -110,8 +110,6 @@ INLINE __u32 dispatch(__u32 step)
 		return step_announce();
 	case STEP_PROCESS:
 		return step_process();
-	case STEP_RUNTIMES:
-		return step_runtimes();
 	case STEP_COLLECT:
 		return step_collect();
 	case STEP_PLACE:

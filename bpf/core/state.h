@@ -48,7 +48,6 @@ enum step {
 	STEP_COPY,
 	STEP_ANNOUNCE,
 	STEP_PROCESS,
-	STEP_RUNTIMES,
 	STEP_COLLECT, /* the next interpreter's frames; each one's walker ends with this */
 	STEP_PLACE,
 };
@@ -112,7 +111,7 @@ struct interpreter {
 struct scratch {
 	struct sample_key key;
 	__u64 weight;
-	struct task_struct *task;
+	struct task_struct *task, *leader;
 	struct pt_regs regs;
 	__u64 window_address; /* the stack is read an aligned window at a time */
 	__u64 salt;	      /* of what is kept, which so ends with the files' version */
@@ -226,7 +225,7 @@ INLINE int after_native_frames(const struct scratch *scratch)
 {
 	if (scratch->announced < scratch->new_file_count)
 		return STEP_ANNOUNCE;
-	return scratch->met.count || scratch->copied ? STEP_RUNTIMES : STEP_DONE;
+	return scratch->met.count || scratch->copied ? STEP_COLLECT : STEP_DONE;
 }
 
 INLINE struct task_struct *current_task(void)

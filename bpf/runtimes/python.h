@@ -198,15 +198,13 @@ GLOBAL python_find_thread(int first)
 	const struct python_layout *layout;
 	struct known_thread *known;
 	struct python_walk *walk;
-	struct task_struct *task;
 	__u64 newest;
 
 	if (!runtime || !scratch)
 		return STEP_COLLECT;
 	layout = python_layout_of(runtime);
 	walk = python_walk_of(runtime);
-	task = scratch->task;
-	walk->tid = BPF_CORE_READ(task, pid);
+	walk->tid = scratch->key.task.tid;
 	walk->may_repeat = first;
 	walk->frames_left = MAX_INTERPRETED_FRAMES;
 	walk->last_code = walk->last_file = walk->window_end = walk->torn_link = 0;
