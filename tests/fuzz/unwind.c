@@ -156,9 +156,9 @@ void fuzz_walk(struct cursor input)
 	assert(stop != WALK_ON && stop < STOP_COUNT && walk->stack.depth <= MAX_FRAMES);
 
 	/* The same bytes once more, as an interpreter's frames. */
-	found.file = FILE_REAL;
 	found.count = MIN(image->stack.size / sizeof(struct frame), MAX_INTERPRETED_FRAMES);
 	cursor_read(&image->stack, found.frames, found.count * sizeof(struct frame));
+	found.frames[0] = (struct frame){ FILE_RUNTIME, FILE_REAL };
 	replay_place(&image->replay, &found, stop);
 	assert(walk->stack.depth <= MAX_FRAMES);
 }
