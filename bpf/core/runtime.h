@@ -66,7 +66,7 @@ GLOBAL step_collect(void)
 	}
 	if (next < MAX_INTERPRETERS && next < scratch->met.count)
 		return prepare_walker(scratch, runtime, &scratch->met.interpreters[next]) ?
-			       RUNTIME_STEP(runtime->info.kind, RUNTIME_COLLECT) :
+			       (int)RUNTIME_STEP(runtime->info.kind, RUNTIME_COLLECT) :
 			       STEP_COLLECT;
 	if (scratch->copied && (!runtime->found.count || send_interpreted(runtime)) &&
 	    send_copy(scratch, runtime->found.count)) {

@@ -112,7 +112,8 @@ static bool read_process(struct process_job *job)
 	autoclose int folder = proc_open(reading->who.pid, "");
 
 	reading->pidfd = pidfd;
-	reading->state.too_large = reading->state.malformed = *reading->state.why = 0;
+	reading->state.too_large = reading->state.malformed = 0;
+	*reading->state.why = '\0';
 	look_at_process(reading, folder);
 	if (reading->state.alive && job->known.size)
 		error_free(proc_each_code(reading->who.pid, find_runtime, job));

@@ -183,10 +183,10 @@ void deferred_resume(struct deferred *deferred, uint64_t expired_before)
 		return;
 	deferred->loads = deferred->binaries->loads;
 	vec_each(walk, &deferred->waiting) {
+		const struct unwind_table table = binaries_table(deferred->binaries, walk->file);
 		bool expired = walk->since < expired_before;
 
-		if (expired ||
-		    binaries_table(deferred->binaries, walk->file).state != TABLE_PENDING)
+		if (expired || table.state != TABLE_PENDING)
 			walk->file = try_walk(deferred, walk, !expired);
 		if (walk->file) {
 			deferred->waiting.at[kept++] = *walk;
