@@ -12,7 +12,6 @@
 
 #define CHUNK (256 * KIB)
 #define GZIP_ONLY (16 + MAX_WBITS)
-#define BOM "\xef\xbb\xbf"
 
 struct layer {
 	struct input source;
@@ -276,8 +275,8 @@ char *input_line(struct input *input, size_t *len)
 	while (*len && strchr(" \t\r\f\x1a", line[*len - 1]))
 		--*len;
 	line[*len] = '\0';
-	for (; starts_with(line, BOM); line += strlen(BOM))
-		*len -= strlen(BOM);
+	for (; starts_with(line, UTF8_BOM); line += strlen(UTF8_BOM))
+		*len -= strlen(UTF8_BOM);
 	return line;
 }
 

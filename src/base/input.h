@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
+#define UTF8_BOM "\xef\xbb\xbf"
 #define MAX_LINE (16 * MIB)
 #define MAX_UNZIPPED (1024 * MIB)
 

@@ -23,7 +23,8 @@ struct error *arguments_read(struct options *options, const struct command *comm
 	if (options->user && options->kernel)
 		return error_usage(
 			"-U and -K together would keep no frames; give one, or neither for both");
-	if (!options->grouped && !vec_push(&options->write.view.group_by, "process"))
+	if (!options->grouped && options->root != ROOT_FUNCTION &&
+	    !vec_push(&options->write.view.group_by, "process"))
 		return error_nomem();
 	return NULL;
 }

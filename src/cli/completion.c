@@ -25,6 +25,7 @@ static const struct {
 } choices[] = {
 	{ "event",
 	  "cpu-clock cycles instructions cache-misses branch-misses page-faults context-switches" },
+	{ "first-frame", "process function" },
 	{ "group-by", "process pid thread tid cgroup container pod host none" },
 	{ "sort", "self total address none" },
 };

@@ -55,7 +55,8 @@ struct error *inputs_load(const struct options *options, selection *files, bool 
 		print_warning,
 		(options->sampler.naming.no_inline ? TRIM_INLINED : 0) |
 			(options->user ? TRIM_KERNEL : 0) | (options->kernel ? TRIM_USER : 0),
-		slices
+		slices,
+		options->root,
 	};
 
 	return load_selection(files, &loading, profile);

@@ -89,6 +89,16 @@ static struct error *set_sort(const struct option_spec *spec, void *field, char 
 	return bad_value(spec, value, "self, total, address or none");
 }
 
+static struct error *set_root(const struct option_spec *spec, void *field, char *value)
+{
+	bool is_process = !strcmp(value, "process");
+
+	*(enum root_kind *)field = is_process ? ROOT_PROCESS : ROOT_FUNCTION;
+	return is_process || !strcmp(value, "function") ?
+		       NULL :
+		       bad_value(spec, value, "process or function");
+}
+
 /* Taken for seconds, "--keep 7" would delete a week of dumps. */
 static struct error *set_age(const struct option_spec *spec, void *field, char *value)
 {
@@ -264,11 +274,13 @@ const struct option_spec option_table[] = {
 	{ "push-tenant", 0, "ID", FOR_RECORD, set_text, AT(agent.push.tenant), "for the X-Scope-OrgID header" },
 	{ "push-ca", 0, "FILE", FOR_RECORD, set_text, AT(agent.push.authorities), "trust these certificates in place of the system's" },
 
-	HEADING("Input (folded, pprof, perf.data, perf script's text or a dump folder; - is standard input)", READERS),
+	HEADING("Input (folded, pprof, perf.data, perf script, bpftrace, .cpuprofile, a dump folder, or -)", READERS),
 	{ "event", 'e', "NAME", READERS | ON_SERVER, set_text, AT(event),
-	  "the event, or pprof's sample type, where there are several" },
+	  "the event, sample type or map, where there are several" },
 	{ "frequency", 'F', "HZ", READERS | ON_SERVER, set_number, AT(frequency),
 	  "the rate of inputs that do not say theirs" },
+	{ "first-frame", 0, "KIND", READERS | ON_SERVER, set_root, AT(root),
+	  "what folded stacks begin with: process, or function" },
 
 	HEADING("Dump folders (a TIME is 02:00, 2h ago as 2h, 2026-12-25 or 2026-12-25T02:00Z)", READERS),
 	{ "since", 0, "TIME", FOR_REPORT | ON_SERVER, set_text, AT(since), "take the intervals that began at TIME or later" },
@@ -307,6 +319,8 @@ const struct option_spec option_table[] = {
 	  "cgroup, container, pod, host; or none" },
 	{ "annotate", 0, NULL, WRITERS, set_flag, AT(write.view.annotate),
 	  "mark frames: _[k] kernel, _[i] inlined, _[j] JIT" },
+	{ "weights", 0, NULL, OF_ONE, set_flag, AT(write.view.weights),
+	  "count the events themselves, or nanoseconds, not samples" },
 	{ "node-threshold", 0, "PERCENT", OF_ONE, set_percent, AT(write.node_threshold),
 	  "dot leaves out smaller functions (0.5%)" },
 	{ "edge-threshold", 0, "PERCENT", OF_ONE, set_percent, AT(write.edge_threshold),

@@ -22,6 +22,7 @@ struct options {
 	const char *since, *until;
 	char *ranges[2]; /* of a diff's two sides, as SINCE..UNTIL */
 	bool timeline;
+	enum root_kind root;
 
 	string_vec outputs;
 	const struct format *format; /* the last that was given; all are in @agent */

@@ -185,11 +185,31 @@ void outputs_follow(struct outfile *file)
 			  file->path);
 }
 
+static void warn_of_shift(const struct outputs *outputs, const struct profile *profile,
+			  const struct view_options *options)
+{
+	scoped(view_free) struct view view = { 0 };
+	bool in_samples = false;
+
+	vec_each(output, &outputs->all)
+		in_samples |= output->format->in_samples;
+	if (!in_samples || !profile->uneven || options->weights)
+		return;
+	warn_of(print_warning, view_build(&view, profile, options, VIEW_NAMES));
+	if (view.shifted >= 0.01)
+		warn_with(
+			print_warning,
+			"the samples' periods differ, and light stacks gain %.0f%% of the total by "
+			"counting 1 each; --weights gives exact shares",
+			100 * view.shifted);
+}
+
 int outputs_write(struct outputs *outputs, const struct profile *profile,
 		  const struct write_options *options)
 {
 	int status = EXIT_DONE;
 
+	warn_of_shift(outputs, profile, &options->view);
 	vec_each(output, &outputs->all) {
 		struct error *error;
 

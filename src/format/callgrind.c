@@ -61,7 +61,9 @@ struct error *callgrind_write(FILE *out, const struct profile *profile,
 	fprintf(out,
 		"# callgrind format\nversion: 1\ncreator: stacktally " STACKTALLY_VERSION "\n"
 		"cmd: stacktally\npositions: line\nevents: %s\nsummary: %" PRIu64 "\n",
-		profile_unit_is(profile, "microseconds") ? "Microseconds" : "Samples",
+		profile_unit_is(profile, "microseconds") ? "Microseconds" :
+		options->view.weights			 ? "Weight" :
+							   "Samples",
 		graph.view.total);
 	put_edges(&writer, &graph);
 	fprintf(out, "\ntotals: %" PRIu64 "\n", graph.view.total);

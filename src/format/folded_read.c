@@ -1,4 +1,4 @@
-/* Reads folded stacks. The first frame is the process, and FlameGraph's suffixes give kinds. */
+/* Reads folded stacks. FlameGraph's suffixes give kinds. */
 #include <ctype.h>
 #include <inttypes.h>
 
@@ -15,6 +15,8 @@ struct reader {
 	u32_vec stack;
 	VEC(struct profile_line) lines;
 	struct buffer name;
+	bool has_processes; /* first frames are taken for those */
+	bool saw_entry;	    /* which bears that out */
 	uint64_t stacks, two_columns, rounded;
 };
 
@@ -86,29 +88,50 @@ static uint32_t look_up(struct reader *reader, struct dict *known, const char *s
 	return id ? *id - 1 : 0;
 }
 
+/* Only a process can stand before the frame that a thread's stack begins with. */
+static bool begins_with_entry(const char *frames, const char *end)
+{
+	static const char *const entries[] = {
+		TRUNCATED_NAME,	     "_start",	       "clone3",
+		"__clone",	     "__clone3",       "ret_from_fork",
+		"ret_from_fork_asm", "runtime.goexit",
+	};
+	size_t len = MIN(strcspn(frames, ";"), (size_t)(end - frames));
+
+	len -= suffix_of(frames, frames + len) ? SUFFIX_LEN : 0;
+	for (size_t i = 0; i < COUNT_OF(entries); i++)
+		if (strlen(entries[i]) == len && !memcmp(frames, entries[i], len))
+			return true;
+	return false;
+}
+
 static struct error *add_stack(struct reader *reader, const char *line, const char *end,
 			       uint64_t count)
 {
 	const char *root_end = memchr(line, ';', end - line), *place_end = end;
+	const char *first = !reader->has_processes ? line : root_end ? root_end + 1 : NULL;
 	struct profile *profile = reader->profile;
 	size_t depth = 0;
 	uint32_t labels;
 
 	reader->stack.len = 0;
-	for (const char *start; root_end && end > root_end; end = start - 1) {
-		start = frame_start(root_end + 1, end);
+	if (!reader->saw_entry && root_end)
+		reader->saw_entry = begins_with_entry(root_end + 1, end);
+	for (const char *start = NULL; start != first; end = start - (start != first)) {
+		start = frame_start(first, end);
 		if (++depth > MAX_DEPTH)
 			return input_bad_line(
 				reader->input,
 				"the stack is deeper than the limit of %d frames; cut it short",
 				MAX_DEPTH);
-		if (suffix_of(start, end) == 'i' && start > root_end + 1)
+		if (suffix_of(start, end) == 'i' && start > first)
 			continue;
 		profile->failed |= !vec_push(&reader->stack, look_up(reader, &reader->places, start,
 								     place_end, add_place));
-		place_end = start - 1;
+		place_end = start - (start != first);
 	}
-	labels = look_up(reader, &reader->roots, line, end, add_root);
+	labels = look_up(reader, &reader->roots, line, first ? first - (first != line) : end,
+			 add_root);
 	profile_add_sample(profile, profile_add_stack(profile, reader->stack.at, reader->stack.len),
 			   labels, (struct amount){ count, count });
 	return profile->failed ? error_nomem() : NULL;
@@ -154,9 +177,9 @@ static struct error *read_stack(struct reader *reader, char *line, size_t len)
 			"the line ends in '%.40s', and not in a blank and a count from 0 to 2^63; "
 			"%s",
 			word,
-			reader->stacks ?
-				"mend it, or begin it with #" :
-				"give folded stacks, perf script's text, pprof or perf.data");
+			reader->stacks ? "mend it, or begin it with #" :
+					 "give folded stacks, pprof, perf.data, a .cpuprofile, or "
+					 "the text of perf script or bpftrace");
 	reader->stacks++;
 	if (reader->two_columns + 1 == reader->stacks) {
 		before = last_word(line, end);
@@ -172,6 +195,8 @@ struct error *folded_read(struct input *input, char *line, const struct read_opt
 {
 	scoped(reader_free) struct reader reader = { .input = input,
 						     .profile = profile,
+						     .has_processes =
+							     options->root != ROOT_FUNCTION,
 						     .roots = DICT_OF(uint32_t),
 						     .places = DICT_OF(uint32_t) };
 
@@ -179,6 +204,8 @@ struct error *folded_read(struct input *input, char *line, const struct read_opt
 		if (len && line[strspn(line, " \t")] != '#')
 			TRY(read_stack(&reader, line, len));
 	TRY(input_check(input));
+	if (options->root == ROOT_UNSAID && reader.stacks && !reader.saw_entry)
+		profile_add_comment(profile, UNSURE_ROOTS_COMMENT);
 	if (reader.rounded)
 		warn_with(options->warn,
 			  "%s: %" PRIu64

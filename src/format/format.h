@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "base/input.h"
+#include "format/json_scan.h"
 #include "profile/diff.h"
 #include "profile/listing.h"
 
@@ -38,6 +38,7 @@ struct format {
 	write_diff_fn *write_diff; /* or NULL */
 	bool binary;
 	bool names_only; /* it shows no lines or addresses */
+	bool in_samples; /* it counts samples even where their periods differ */
 };
 
 extern const struct format formats[]; /* ends with a NULL name */
@@ -53,9 +54,17 @@ write_diff_fn folded_write_diff, diff_write_json, diff_write_text, svg_write_dif
 /* The functions that want source or code, the heaviest first. */
 struct error *listing_write_text(FILE *out, const struct listing *listing);
 
+/* What the first frame of a folded stack is. */
+enum root_kind {
+	ROOT_UNSAID,
+	ROOT_PROCESS,
+	ROOT_FUNCTION
+};
+
 struct read_options {
 	const char *event; /* or pprof's sample type; NULL for the input's first choice */
 	warn_fn *warn;
+	enum root_kind root;
 };
 
 /* A reader adds to a profile that has just been initialised. */
@@ -71,3 +80,12 @@ struct error *perf_script_read(struct input *input, char *line, const struct rea
 			       struct profile *profile);
 /* Whether @line begins a sample. @ahead is the text after it. */
 bool perf_script_detect(const char *line, struct cursor ahead);
+struct error *bpftrace_read(struct input *input, char *line, const struct read_options *options,
+			    struct profile *profile);
+bool bpftrace_detect(const char *line, struct cursor ahead);
+
+/* @scan is at the start of all of @input. */
+typedef struct error *json_read_fn(struct json_scan *scan, const struct input *input,
+				   const struct read_options *options, struct profile *profile);
+
+json_read_fn cpuprofile_read, bpftrace_read_json;

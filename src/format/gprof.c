@@ -148,12 +148,12 @@ struct error *gprof_write(FILE *out, const struct profile *profile,
 {
 	scoped(writer_free) struct writer writer = { .out = out, .seconds = 1 };
 
+	TRY(graph_build(&writer.graph, profile, &options->view, false));
 	/* Six decimals would round a finer period away. */
 	if (profile_unit_is(profile, "nanoseconds") && profile->period >= 10000)
-		writer.seconds = (double)profile->period / SECOND;
+		writer.seconds = (double)writer.graph.view.period / SECOND;
 	if (profile_unit_is(profile, "microseconds"))
-		writer.seconds = (double)profile->period / 1e6;
-	TRY(graph_build(&writer.graph, profile, &options->view, false));
+		writer.seconds = (double)writer.graph.view.period / 1e6;
 	if (!arrange(&writer))
 		return error_nomem();
 	put_flat(&writer);

@@ -20,17 +20,17 @@ static void put_item(struct buffer *json, const char *text)
 	text_json(json, text ? text : "");
 }
 
-static void put_run(struct buffer *json, const struct profile *profile)
+static void put_run(struct buffer *json, const struct profile *profile, const struct view *view)
 {
 	buffer_byte(json, '{');
-	put_text(json, "unit", profile_count_unit(profile));
+	put_text(json, "unit", view->unit);
 	put_text(json, "event",
 		 profile_is_bare(profile) ? "" : profile_string(profile, profile->type));
 	put_text(json, "periodUnit", profile_string(profile, profile->unit));
 	buffer_printf(json,
 		      "\"period\":%" PRIu64 ",\"start\":%" PRIu64 ",\"duration\":%" PRIu64
 		      ",\"lost\":%" PRIu64 ",\"isCpuTime\":%s,\"comments\":[",
-		      profile->period, profile->start_ns, profile->duration_ns, profile->lost,
+		      view->period, profile->start_ns, profile->duration_ns, profile->lost,
 		      profile_cores(profile, 1) > 0 ? "true" : "false");
 	vec_each(comment, &profile->comments)
 		put_item(json, profile_string(profile, *comment));
@@ -57,7 +57,7 @@ static void put_functions(struct buffer *json, const struct view *view,
 		buffer_byte(json, '[');
 		put_item(json, frame->name);
 		buffer_printf(json, ",%" PRIu32 ",%d]", dict_add(&binaries, binary.at, binary.len),
-			      frame->kind);
+			      frame->may_be_code ? FRAME_USER : frame->kind);
 	}
 	buffer_text(json, "],\"binaries\":[");
 	for (uint32_t id = 0; id < dict_count(&binaries); id++)
@@ -104,7 +104,7 @@ struct error *html_describe(struct html_data *data, const struct listing *listin
 {
 	struct buffer *json = &data->json;
 
-	put_run(json, listing->profile);
+	put_run(json, listing->profile, &listing->view);
 	put_functions(json, &listing->view, listing);
 	put_contexts(data, listing);
 	html_describe_places(json, listing);
@@ -152,7 +152,7 @@ struct error *html_describe_diff(struct html_data *data, const struct diff *diff
 	const struct view *view = &diff->view;
 	struct buffer *json = &data->json;
 
-	put_run(json, &diff->both);
+	put_run(json, &diff->both, view);
 	put_functions(json, view, NULL);
 	buffer_text(json, "\"places\":[");
 	for (uint32_t id = 0; id < dict_count(&view->frames); id++)

@@ -45,10 +45,13 @@ static void count_path(struct writer *writer, uint32_t id)
 	const struct view_step *path = view_path(&writer->view, id, &depth);
 
 	dict_tally(&writer->groups, path, writer->group_depth * sizeof(*path), count);
-	for (size_t i = MIN(writer->group_depth, depth - 1); i < depth; i++) {
+	for (size_t i = 0; i < depth; i++) {
 		struct tally *tally = &writer->tallies[path[i].frame];
 		uint32_t callee = i + 1 < depth ? path[i + 1].frame + 1 : MANY_CALLEES;
 
+		if (i < MIN(writer->group_depth, depth - 1) &&
+		    !view_frame(&writer->view, path[i].frame)->may_be_code)
+			continue;
 		cost_add(&tally->cost, id, count, i + 1 == depth);
 		tally->callee = !tally->callee || tally->callee == callee ? callee : MANY_CALLEES;
 	}
@@ -173,8 +176,7 @@ static void put_groups(struct writer *writer, const string_vec *keys)
 		if (in_cores)
 			fprintf(writer->out, " %7.2f  ",
 				profile_cores(writer->profile,
-					      (double)~group->key *
-						      (double)writer->profile->period));
+					      (double)~group->key * (double)writer->view.period));
 		else
 			fprintf(writer->out, " %7" PRIu64 "  ", ~group->key);
 		writer->line.len = 0;
@@ -262,10 +264,11 @@ struct error *text_write(FILE *out, const struct profile *profile,
 						     .profile = profile,
 						     .group_depth = options->view.group_by.len,
 						     .groups = DICT_OF(uint64_t) };
+	const struct view_options exact = view_exactly(profile, options->view);
 
 	if (options->listed)
 		return listing_write_text(out, options->listed);
-	TRY(view_build(&writer.view, profile, &options->view, VIEW_NAMES));
+	TRY(view_build(&writer.view, profile, &exact, VIEW_NAMES));
 	writer.tallies = calloc(dict_count(&writer.view.frames) + 1, sizeof(*writer.tallies));
 	if (!writer.tallies)
 		return error_nomem();

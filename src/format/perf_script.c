@@ -1,6 +1,5 @@
 /* Reads the text that perf script prints. */
 #include <ctype.h>
-#include <limits.h>
 
 #include "base/text.h"
 #include "format/format.h"
@@ -64,7 +63,8 @@ static void settle_frames(struct reader *reader)
 		if (profile->failed || (frame->inlined && frame != vec_last(&reader->frames) &&
 					frame[1].address == frame->address))
 			continue;
-		place.kind = frame_kind_of("", profile_object_path(profile, frame->object));
+		place.kind = frame_kind_of(profile_function_name(profile, frame->line.function),
+					   profile_object_path(profile, frame->object));
 		profile->failed |= !vec_push(
 			&reader->stack,
 			profile_add_location(profile, &place, reader->lines.at, reader->lines.len));
@@ -90,7 +90,7 @@ static struct error *add_frame(struct reader *reader, const struct script_frame 
 {
 	struct profile *profile = reader->profile;
 	const char *object, *name;
-	char placeholder[NAME_MAX + 3];
+	char unnamed[UNNAMED_SIZE];
 
 	if (reader->own_frame) /* that was a tracepoint's text, or an address of data */
 		reader->frames.len = 0;
@@ -108,12 +108,10 @@ static struct error *add_frame(struct reader *reader, const struct script_frame 
 		 token_is(frame->object, "[kernel.kallsyms]") ? KERNEL_OBJECT :
 								text_of(reader, 0, frame->object);
 	name = text_of(reader, 1, frame->symbol);
-	/* The text has no functions' starts, so a binary's unnamed code is one frame. */
-	if (!*name || !strcmp(name, "[unknown]")) {
-		snprintf(placeholder, sizeof(placeholder), *object == '[' ? "%.255s" : "[%.255s]",
-			 *object ? base_name(object) : "unknown");
-		name = placeholder;
-	}
+	if (!strcmp(name, "(cookie)")) /* stands for deferred user frames that never came */
+		name = TRUNCATED_NAME;
+	if (!*name || !strcmp(name, "[unknown]"))
+		name = script_unnamed(object, unnamed);
 	profile->failed |=
 		!vec_push(&reader->frames,
 			  (struct pending){ frame->address,
@@ -159,6 +157,10 @@ static struct error *begin_sample(struct reader *reader, const struct script_hea
 	if (starts_with(header->rest, "PERF_RECORD_") ||
 	    starts_with(header->event.at, "PERF_RECORD_"))
 		return NULL; /* from --show-mmap-events and its like: no sample */
+	if (starts_with(header->rest, "DEFERRED CALLCHAIN"))
+		return input_bad_line(reader->input,
+				      "user frames stand apart from their samples; run perf script "
+				      "without --no-merge-callchains, or give the perf.data");
 	reader->taken = choice_takes(
 		&reader->choice, choice_add(&reader->choice, header->event.at, header->event.len),
 		header->period);
@@ -275,6 +277,7 @@ bool perf_script_detect(const char *line, struct cursor ahead)
 	if (begins_with_frame(ahead) || (*line == '\t' && is_indented_frame(line)))
 		return true;
 	return script_parse_header(line, &header) && header.anchored &&
+	       (header.tid.len || header.timed || !header.event.len) &&
 	       (!ends_in_count(line) || (header.timed && header.event.len &&
 					 !memchr(header.comm.at, ';', header.comm.len)));
 }

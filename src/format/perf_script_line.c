@@ -1,12 +1,15 @@
 #include "format/perf_script_line.h"
 
 #include <ctype.h>
+#include <stdio.h>
 
 #define BLANKS " \t"
 #define DIGITS "0123456789"
 #define HEX_DIGITS DIGITS "abcdef"
 #define INLINED "(inlined)"
-#define MAX_WORDS 24	/* a comm has at most 8 */
+#define MAX_WORDS 24 /* a comm has at most 8 */
+#define MAX_COMM 15
+#define MICROSECONDS 6	/* digits; perf prints these, or nanoseconds */
 #define PERIOD_WIDTH 10 /* perf pads a period to this, and an id to less */
 
 static struct token between(const char *start, const char *end)
@@ -48,7 +51,24 @@ static bool is_id(struct token word)
 
 static bool is_event(struct token word)
 {
-	return word.len > 1 && end_of(word)[-1] == ':' && !is_time(word);
+	return end_of(word)[-1] == ':' && *word.at != '[' &&
+	       strspn(word.at, ".:" DIGITS) < word.len;
+}
+
+/* In @shape a 0 stands for any digit. */
+static bool begins_like(struct token word, const char *shape)
+{
+	for (size_t i = 0; shape[i]; i++)
+		if (i == word.len || (shape[i] == '0' ? !isdigit((unsigned char)word.at[i]) :
+							word.at[i] != shape[i]))
+			return false;
+	return true;
+}
+
+/* The two words of -F +tod are too long for a comm. */
+static bool is_time_of_day(const struct token *words)
+{
+	return begins_like(words[0], "0000-00-00") && begins_like(words[1], "00:00:00");
 }
 
 /* Reads the first @count words from the right, and says whether they had an id. */
@@ -85,33 +105,80 @@ static size_t take_period_before(const struct token *words, size_t count,
 	return count - 1;
 }
 
+static bool follows_task(const struct token *words, size_t at)
+{
+	return at && (is_id(words[at - 1]) || is_cpu(words[at - 1]));
+}
+
+static bool may_be_time(const struct token *words, size_t count, size_t at)
+{
+	size_t next = at + 1;
+
+	if (!is_time(words[at]))
+		return false;
+	if (words[at].len - strspn(words[at].at, DIGITS) >= strlen(".:") + MICROSECONDS)
+		return true;
+	next += next < count && is_number(words[next]) && follows_task(words, at);
+	return next == count || is_event(words[next]);
+}
+
+static bool may_be_event(const struct token *words, size_t count, size_t at)
+{
+	return at && is_event(words[at]) && (at + 1 == count || follows_task(words, at));
+}
+
+static bool leaves_a_comm(const struct token *words, size_t count)
+{
+	struct script_header header = { 0 };
+
+	take_task(words, take_period_before(words, count, &header), &header);
+	return header.comm.len <= MAX_COMM;
+}
+
+/* A comm may have words that @fit, so a later one wins if all before it can be a comm and ids. */
+static size_t find_field(const struct token *words, size_t count,
+			 bool (*fit)(const struct token *words, size_t count, size_t at))
+{
+	size_t found = count;
+
+	for (size_t at = 0; at < count; at++) {
+		if (fit(words, count, at) && (found == count || leaves_a_comm(words, at)))
+			found = at;
+		if (found < count && end_of(words[found]) - words->at > MAX_COMM)
+			break;
+	}
+	return found;
+}
+
 bool script_parse_header(const char *line, struct script_header *header)
 {
-	struct token words[MAX_WORDS];
-	size_t count = 0, at = 0;
-	bool has_id = false;
+	struct token words[MAX_WORDS] = { 0 };
+	size_t count = 0, at, after_date = 0;
+	bool has_id = false, dated = false;
 
 	for (line += strspn(line, BLANKS); *line && count < MAX_WORDS;
 	     line += strspn(line, BLANKS)) {
 		words[count] = (struct token){ line, strcspn(line, BLANKS) };
 		line += words[count++].len;
+		if (!dated && count > 1 && is_time_of_day(&words[count - 2])) {
+			dated = true;
+			count -= 2;
+			after_date = count;
+		}
 	}
 	*header = (struct script_header){ { "", 0 }, { "", 0 }, { "", 0 }, { "", 0 }, .rest = "" };
-	while (at < count && !is_time(words[at]))
-		at++;
-	if (at < count) {
+	header->anchored = header->timed = dated;
+	at = dated ? after_date : find_field(words, count, may_be_time);
+	if (at < count && is_time(words[at])) {
 		take_task(words, at, header);
-		header->timed = words[at].at[strspn(words[at].at, "0.")] != ':';
+		header->timed |= words[at].at[strspn(words[at].at, "0.")] != ':';
 		at++;
 		header->anchored = true;
 		if (at < count && is_number(words[at]) &&
 		    (at + 1 == count || is_event(words[at + 1])))
 			header->period = strtoull(words[at++].at, NULL, 10);
 	} else {
-		for (at = MIN(count, 1); at < count && !(is_event(words[at]) &&
-							 (at + 1 == count || is_id(words[at - 1]) ||
-							  is_cpu(words[at - 1])));)
-			at++;
+		at = find_field(words, count, may_be_event);
 		has_id = take_task(words, take_period_before(words, at, header), header);
 	}
 	if (at < count && is_event(words[at])) {
@@ -161,6 +228,13 @@ bool script_parse_frame(const char *line, struct script_frame *frame)
 	    offset + 3 + strspn(offset + 3, HEX_DIGITS) == end_of(frame->symbol))
 		frame->symbol.len = offset - line;
 	return true;
+}
+
+const char *script_unnamed(const char *object, char name[UNNAMED_SIZE])
+{
+	snprintf(name, UNNAMED_SIZE, *object == '[' ? "%.255s" : "[%.255s]",
+		 *object ? base_name(object) : "unknown");
+	return name;
 }
 
 bool script_parse_source(const char *line, struct script_source *source)

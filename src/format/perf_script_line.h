@@ -1,6 +1,8 @@
 /* The kinds of line that perf script prints. Which fields they have is the user's choice. */
 #pragma once
 
+#include <limits.h>
+
 #include "base/util.h"
 
 struct token {
@@ -30,6 +32,11 @@ struct script_source {
 	uint32_t line;
 	bool inlined;
 };
+
+#define UNNAMED_SIZE (NAME_MAX + 3)
+
+/* Text has no functions' starts, so all unnamed code of @object is one frame, with this name. */
+const char *script_unnamed(const char *object, char name[UNNAMED_SIZE]);
 
 must_check bool script_parse_header(const char *line, struct script_header *header);
 must_check bool script_parse_frame(const char *line, struct script_frame *frame);

@@ -425,6 +425,8 @@ static struct error *read_messages(struct reader *reader, const char *input, con
 	each(reader, PROFILE_SAMPLE, read_sample);
 	if (profile->period == 1 && !profile->failed)
 		profile_take_mean_period(profile);
+	else if (reader->counts != NO_COLUMN && !profile->failed)
+		profile_check_period(profile);
 	return NULL;
 }
 

@@ -236,7 +236,7 @@ static void put_heading(const struct writer *writer, uint32_t height)
 
 static struct error *put_graph(struct writer *writer)
 {
-	static const struct view_frame all = { "all", "", "", FRAME_GROUP, 0 };
+	static const struct view_frame all = { "all", "", "", .kind = FRAME_GROUP };
 	uint32_t rows = 1;
 
 	TRY(lay_out(writer));
@@ -257,10 +257,11 @@ struct error *svg_write(FILE *out, const struct profile *profile,
 {
 	scoped(view_free) struct view view = { 0 };
 	scoped(writer_free) struct writer writer = { .out = out, .view = &view };
+	const struct view_options exact = view_exactly(profile, options->view);
 	autovec struct buffer unit = { 0 };
 
-	TRY(view_build(&view, profile, &options->view, VIEW_LINES));
-	text_clean(&unit, profile_count_unit(profile));
+	TRY(view_build(&view, profile, &exact, VIEW_LINES));
+	text_clean(&unit, view.unit);
 	writer.unit = buffer_string(&unit);
 	writer.failed = unit.failed;
 	return put_graph(&writer);

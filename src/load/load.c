@@ -2,74 +2,12 @@
 
 #include <inttypes.h>
 
-#include "format/format.h"
+#include "load/recognise.h"
 #include "perfdata/perfdata.h"
 #include "resolve/rename.h"
 #include "resolve/system_map.h"
 
-#define HEAD_BYTES 4096
 #define MAX_SLICES 240
-
-/* What people mistake for an input, so that they are told more than of a bad first line. */
-static const struct {
-	const char *start, *what, *remedy;
-} others[] = {
-	{ "\x28\xb5\x2f\xfd", "compressed with zstd", "pipe it through zstdcat" },
-	{ "\xfd"
-	  "7zXZ",
-	  "compressed with xz", "pipe it through xzcat" },
-	{ "BZh91AY", "compressed with bzip2", "pipe it through bzcat" },
-	{ "PK\3\4", "a zip archive", "unpack it" },
-	{ "\x7f"
-	  "ELF",
-	  "a program", "profile it with stacktally record" },
-	{ "# callgrind format", "in callgrind's format, which is only written",
-	  "keep a .pb.gz to report from" },
-	{ "{\"name\":", "JSON, which is only written", "keep a .pb.gz to report from" },
-};
-
-static struct error *read_text(struct input *input, const struct read_options *options,
-			       struct profile *profile)
-{
-	autofree char *first = NULL;
-	const char *line;
-	size_t len;
-
-	input_expect_text(input);
-	while ((line = input_line(input, &len)) && (!len || line[strspn(line, " \t")] == '#'))
-		continue;
-	if (!line)
-		return input_check(input);
-	first = strdup(line);
-	if (!first)
-		return error_nomem();
-	if (perf_script_detect(first, input_peek(input, HEAD_BYTES)))
-		return perf_script_read(input, first, options, profile);
-	if (options->event)
-		warn_with(options->warn, "%s has folded stacks, which name no event; all are taken",
-			  input->name);
-	return folded_read(input, first, options, profile);
-}
-
-/* @named is set if the frames were named just now, and so with all that there is. */
-static struct error *read_one(struct input *input, const struct load_options *options,
-			      struct profile *profile, bool *named)
-{
-	const struct read_options reading = { options->event, options->warn };
-	struct cursor head = input_peek(input, HEAD_BYTES);
-
-	*named = perfdata_detect(head);
-	if (*named)
-		return perfdata_read(input, options->event, options->naming, options->warn,
-				     profile);
-	for (size_t i = 0; i < COUNT_OF(others); i++)
-		if (head.size >= strlen(others[i].start) &&
-		    !memcmp(head.data, others[i].start, strlen(others[i].start)))
-			return error_new("%s is %s; %s", input->name, others[i].what,
-					 others[i].remedy);
-	return pprof_detect(head) ? pprof_read(input, &reading, profile) :
-				    read_text(input, &reading, profile);
-}
 
 struct loader {
 	const struct load_options *options;
@@ -85,13 +23,18 @@ static void loader_free(struct loader *loader)
 	merger_free(&loader->bare);
 }
 
+/* @named is set if the frames were named just now, and so with all that there is. */
 static struct error *read_file(const char *path, const struct load_options *options,
-			       struct profile *profile, bool *named)
+			       enum root_kind root, struct profile *profile, bool *named)
 {
 	scoped(input_close) struct input input = { 0 };
+	const struct read_options reading = { options->event, options->warn, root };
 
 	TRY(input_open(&input, path));
-	TRY(read_one(&input, options, profile, named));
+	*named = perfdata_detect(input_peek(&input, HEAD_BYTES));
+	TRY(*named ?
+		    perfdata_read(&input, options->event, options->naming, options->warn, profile) :
+		    recognise_and_read(&input, &reading, profile));
 	return profile_check(profile);
 }
 
@@ -109,7 +52,7 @@ static struct error *read_twin(const struct selected *file, const struct load_op
 		 file->path, dump_name_print(&twin, name));
 	profile_free(profile);
 	profile_init(profile);
-	second = read_file(path, options, profile, &named);
+	second = read_file(path, options, ROOT_PROCESS, profile, &named);
 	if (!second) {
 		warn_with(options->warn, "%s; %s is taken instead", error->message, name);
 		error_free(take(&error));
@@ -171,11 +114,14 @@ static struct error *load_one(struct loader *loader, struct selected *file)
 {
 	const char *name = strcmp(file->path, "-") ? file->path : "standard input";
 	scoped(profile_free) struct profile profile;
+	enum root_kind root = loader->options->root;
 	struct error *error;
 	bool named = false;
 
+	if (root == ROOT_UNSAID && file->dump.format)
+		root = ROOT_PROCESS;
 	profile_init(&profile);
-	error = read_file(file->path, loader->options, &profile, &named);
+	error = read_file(file->path, loader->options, root, &profile, &named);
 	if (error && file->listed && file->dump.format->binary)
 		error = read_twin(file, loader->options, &profile, error);
 	/* One bad dump, or one that has just expired, leaves a gap; it must not hide the night. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "binary/job.h"
+#include "format/format.h"
 #include "load/selection.h"
 #include "profile/merge.h"
 
@@ -12,6 +13,7 @@ struct load_options {
 	warn_fn *warn;
 	enum trim trim;
 	bool slices; /* give the samples of dumps SLICE_LABEL */
+	enum root_kind root;
 };
 
 /* Sets @profile, which is zeroed or initialised, to the inputs' sum. "-" is standard input. */

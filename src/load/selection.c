@@ -4,6 +4,8 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
+#include "perfdata/perfdata.h"
+
 /* pprof has all that the others have, and the time and rate besides. 0 for what cannot be read. */
 static int worth(const struct dump_name *dump)
 {
@@ -25,13 +27,22 @@ static struct error *add(selection *files, struct selected file)
 	return error_nomem();
 }
 
+static struct error *add_within(selection *files, const char *folder, const char *name,
+				struct selected file)
+{
+	if (asprintf(&file.path, "%s%s%s", folder, ends_with(folder, "/") ? "" : "/", name) < 0)
+		file.path = NULL;
+	return add(files, file);
+}
+
 static struct error *add_folder(selection *files, struct dict *folders, const char *path,
-				const struct stat *status)
+				const struct stat *status, bool ranged)
 {
 	autoclose int dir = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	size_t before = files->len;
 	autovec dump_vec dumps = { 0 };
 	char name[NAME_MAX + 1];
+	const char *recording;
 
 	if (dir < 0 || !dumps_list(dir, &dumps))
 		return error_hint(
@@ -42,18 +53,17 @@ static struct error *add_folder(selection *files, struct dict *folders, const ch
 					 .folder = folder_number(folders, status),
 					 .listed = true };
 
-		if (!worth(dump))
-			continue;
-		if (asprintf(&file.path, "%s%s%s", path, ends_with(path, "/") ? "" : "/",
-			     dump_name_print(dump, name)) < 0)
-			file.path = NULL;
-		TRY(add(files, file));
+		if (worth(dump))
+			TRY(add_within(files, path, dump_name_print(dump, name), file));
 	}
-	if (files->len == before)
-		return error_new("the folder %s has no dumps named HOST-TIME.pb.gz or .folded; "
-				 "give the --dir of stacktally record, or name the files",
-				 path);
-	return NULL;
+	if (files->len > before)
+		return NULL;
+	recording = ranged ? NULL : perfdata_in_folder(dir);
+	if (recording)
+		return add_within(files, path, recording, (struct selected){ 0 });
+	return error_new("the folder %s has no dumps named HOST-TIME.pb.gz or .folded; "
+			 "give the --dir of stacktally record, or name the files",
+			 path);
 }
 
 static struct error *add_path(selection *files, struct dict *folders, const char *path, bool ranged)
@@ -65,7 +75,7 @@ static struct error *add_path(selection *files, struct dict *folders, const char
 	if (!copy)
 		return error_nomem();
 	if (strcmp(path, "-") != 0 && !stat(path, &status) && S_ISDIR(status.st_mode))
-		return add_folder(files, folders, path, &status);
+		return add_folder(files, folders, path, &status, ranged);
 	if (dump_name_parse(base_name(path), &file.dump) && !stat(dirname(copy), &status))
 		file.folder = folder_number(folders, &status);
 	else if (!ranged)

@@ -237,6 +237,10 @@ static bool find_symbols(struct code *code, struct kernel_source *kernel)
 
 	if (code->options.kallsyms)
 		return try_symbols(code, code->options.kallsyms, true, kernel);
+	snprintf(code->kallsyms, sizeof(code->kallsyms), "%skcore_dir/kallsyms",
+		 code->header->folder);
+	if (*code->header->folder && try_symbols(code, code->kallsyms, false, kernel))
+		return true;
 	if (!*id)
 		return is_our_release(code) && try_symbols(code, KALLSYMS, false, kernel);
 	if (is_running_kernel(id) && try_symbols(code, KALLSYMS, true, kernel))

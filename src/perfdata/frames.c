@@ -1,6 +1,5 @@
 #include "perfdata/frames.h"
 
-#define CONTEXT_USER_DEFERRED ((uint64_t)-640)
 #define SEED 0x243f6a8885a308d3ULL
 
 struct walker {
@@ -124,6 +123,8 @@ struct error *perf_frames(struct code *code, const struct space *space,
 	*stop = follow_chain(stack, space, sample->chain, context_of(mode), copied);
 	if (!stack->depth && sample->ip && !(copied && walkable && mode == PERF_RECORD_MISC_USER))
 		push_address(stack, space, context_of(mode), sample->ip);
+	if (perf_has_lbr_stacks(attr))
+		*stop = STOP_UNSUPPORTED;
 	/* The kernel copies nothing once the task has let go of its memory, in execve or exit. */
 	if (!copied || (!sample->stack.size && mode == PERF_RECORD_MISC_KERNEL))
 		return NULL;

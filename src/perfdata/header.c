@@ -136,6 +136,19 @@ static void rename_event(struct perf_header *header, struct cursor update)
 			 cursor_string(&update));
 }
 
+/* Each entry is an id, an index, a CPU and a thread. */
+static bool read_id_index(struct perf_header *header, struct cursor index)
+{
+	for (uint64_t count = cursor_u64(&index); count && !index.overrun; count--) {
+		uint64_t entry[4];
+
+		cursor_read(&index, entry, sizeof(entry));
+		if ((uint32_t)entry[3] == UINT32_MAX)
+			dict_add(&header->cpu_wide, entry, sizeof(*entry));
+	}
+	return !index.overrun && !header->cpu_wide.failed;
+}
+
 bool perf_header_take(struct perf_header *header, struct perf_record record)
 {
 	struct cursor *body = &record.body, sized = cursor_at(body, sizeof(uint32_t));
@@ -153,6 +166,11 @@ bool perf_header_take(struct perf_header *header, struct perf_record record)
 		return read_feature(header, feature, *body);
 	case RECORD_EVENT_UPDATE:
 		rename_event(header, *body);
+		return true;
+	case RECORD_ID_INDEX:
+		return read_id_index(header, *body);
+	case RECORD_AUXTRACE:
+		header->has_trace = true;
 		return true;
 	default:
 		return true;
@@ -235,10 +253,7 @@ static struct error *read_file_header(struct perf_header *header, struct input *
 	data = next_part(&head);
 	next_part(&head);
 	features = cursor_u64(&head);
-	if (features >> FEATURE_DIRECTORY & 1)
-		return error_new("%s is part of a recording made with --threads, which is not "
-				 "supported; give the output of perf script",
-				 input->name);
+	header->in_parts = features >> FEATURE_DIRECTORY & 1;
 	if (head.overrun || !read_events(header, input->fd, attrs, entry_size) ||
 	    !input_skip(input, data.offset))
 		return error_new(
@@ -268,6 +283,10 @@ struct error *perf_header_read(struct perf_header *header, struct input *input)
 		return error_new("%s is from a big-endian host, which is not supported; give the "
 				 "output of perf script",
 				 input->name);
+	if (!strcmp(base_name(input->name), PERF_FOLDER_FILE))
+		snprintf(header->folder, sizeof(header->folder), "%s%.*s",
+			 *input->name == '/' ? "" : "./",
+			 (int)(base_name(input->name) - input->name), input->name);
 	if (cursor_u64(&head) != PIPE_HEADER_SIZE)
 		return read_file_header(header, input);
 	input_skip(input, PIPE_HEADER_SIZE);
@@ -278,5 +297,6 @@ void perf_header_free(struct perf_header *header)
 {
 	vec_free(&header->events);
 	dict_free(&header->ids);
+	dict_free(&header->cpu_wide);
 	dict_free(&header->build_ids);
 }

@@ -10,19 +10,23 @@
 #define PERF_MAGIC "PERFILE2"
 #define PERF_MAGIC_SWAPPED "2ELIFREP"
 #define KERNEL_PATH "[kernel.kallsyms]"
+#define PERF_FOLDER_FILE "data"
 #define MAX_EVENTS 4096
 
-/* The records that perf adds to the kernel's. */
+/* The kernel's newest record, and those that perf adds. */
 enum {
+	RECORD_CALLCHAIN_DEFERRED = 22,
 	RECORD_HEADER_ATTR = 64,
 	RECORD_TRACING_DATA = 66,
 	RECORD_BUILD_ID,
 	RECORD_FINISHED_ROUND,
+	RECORD_ID_INDEX,
 	RECORD_AUXTRACE = 71,
 	RECORD_EVENT_UPDATE = 78,
 	RECORD_FEATURE = 80,
 	RECORD_COMPRESSED,
 	RECORD_COMPRESSED_PADDED = 83,
+	RECORD_LAST_KNOWN = 86,
 };
 
 struct perf_record {
@@ -39,13 +43,25 @@ struct recorded_event {
 struct perf_header {
 	VEC(struct recorded_event) events;
 	struct dict ids;       /* a sample's id to an index into @events */
+	struct dict cpu_wide;  /* the ids that count a CPU, and no task */
 	struct dict build_ids; /* a path to a build_id_text */
 	char host[65], release[65], machine[65];
-	uint64_t data_end; /* in the stream; UINT64_MAX if the records go on to its end */
-	uint64_t written;  /* the file's mtime, or 0 */
+	char folder[PATH_MAX]; /* that perf made for --kcore or --threads, with its slash; or "" */
+	bool in_parts;	       /* the records go on in the folder's data.N */
+	uint64_t data_end;     /* in the stream; UINT64_MAX if the records go on to its end */
+	uint64_t written;      /* the file's mtime, or 0 */
 	uint64_t first_time, last_time; /* of the records so far, on perf's clock */
 	bool cut;			/* something is missing at the end */
+	bool has_trace;			/* of the processor, which is not decoded */
+	uint64_t unknown_records;
+	uint32_t unknown_type; /* the last one's */
 };
+
+static inline bool perf_has_lbr_stacks(const struct perf_event_attr *attr)
+{
+	return (attr->sample_type & PERF_SAMPLE_BRANCH_STACK) &&
+	       (attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK);
+}
 
 /* Leaves @input at the first record. Call perf_header_free() in any case. */
 struct error *perf_header_read(struct perf_header *header, struct input *input);

@@ -4,9 +4,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include "base/text.h"
+#include "perfdata/chains.h"
 #include "perfdata/frames.h"
 #include "perfdata/stream.h"
 #include "profile/events.h"
@@ -24,7 +26,8 @@ struct reader {
 	struct processes processes;
 	struct event_choice choice;
 	u32_vec choices;      /* each event's id in @choice */
-	struct dict counters; /* an id to the last value that was read of it */
+	struct dict counters; /* an id and a thread, to the last value that was read */
+	struct chains chains;
 	uint64_t lost, lost_by_event;
 	bool saw_idle;
 	struct replay replay;
@@ -51,6 +54,7 @@ static void reader_free(struct reader **closing)
 	choice_free(&reader->choice);
 	vec_free(&reader->choices);
 	dict_free(&reader->counters);
+	chains_free(&reader->chains);
 	free(reader);
 }
 
@@ -116,26 +120,49 @@ static struct error *count_held(struct reader *reader)
 	return code_read_ahead(&reader->code, &reader->raw.frames);
 }
 
-static struct error *count_sample(struct reader *reader, const struct perf_sample *sample,
-				  unsigned int mode, uint32_t event, uint64_t period)
+static struct error *count_sample(void *context, const struct taken_sample *taken)
 {
+	struct reader *reader = context;
+	const struct perf_sample *sample = &taken->sample;
+	unsigned int mode = taken->mode;
 	const struct stack *stack = &reader->replay.walk.stack;
 	struct sample_key *key = &reader->keys[reader->held];
 	enum stop stop;
+
+	TRY(perf_frames(&reader->code,
+			tasks_space(&reader->tasks, sample->pid, mode == PERF_RECORD_MISC_USER),
+			sample, mode, &reader->replay, &stop));
+	*key = (struct sample_key){ .task = taken->task,
+				    .process = process_of(stack, sample->pid),
+				    .stop = stop };
+	raw_profile_add_walk(&reader->raw, stack, key);
+	reader->amounts[reader->held++] = (struct amount){ 1, MAX(sample->period, 1) };
+	return reader->held == READ_AHEAD_EVERY ? count_held(reader) : NULL;
+}
+
+static struct error *offer_sample(struct reader *reader, const struct perf_sample *sample,
+				  unsigned int mode, uint32_t event, uint64_t period)
+{
+	struct taken_sample taken;
 
 	if (!choice_takes(&reader->choice, reader->choices.at[event], period))
 		return NULL;
 	reader->saw_idle |= !sample->tid;
 	label_task(reader, sample);
-	TRY(perf_frames(&reader->code,
-			tasks_space(&reader->tasks, sample->pid, mode == PERF_RECORD_MISC_USER),
-			sample, mode, &reader->replay, &stop));
-	*key = (struct sample_key){ .task = reader->task,
-				    .process = process_of(stack, sample->pid),
-				    .stop = stop };
-	raw_profile_add_walk(&reader->raw, stack, key);
-	reader->amounts[reader->held++] = (struct amount){ 1, MAX(period, 1) };
-	return reader->held == READ_AHEAD_EVERY ? count_held(reader) : NULL;
+	taken = (struct taken_sample){ *sample, reader->task, mode };
+	taken.sample.period = period;
+	return chains_take_sample(&reader->chains, &taken);
+}
+
+/* Each thread that inherits an event counts from 0, under the same id. */
+static uint64_t *last_value(struct reader *reader, const struct perf_sample *sample, uint64_t id)
+{
+	const struct perf_header *header = &reader->header;
+	bool by_thread = header->events.at[sample->event].attr.inherit &&
+			 dict_find(&header->cpu_wide, &id, sizeof(id)) == DICT_NONE;
+	const uint64_t key[] = { id, by_thread ? sample->tid : 0 };
+
+	return dict_put(&reader->counters, key, sizeof(key));
 }
 
 /* A leader's sample is one of each member of its group too, by how far that has counted since. */
@@ -147,15 +174,17 @@ static struct error *take_sample(struct reader *reader, struct perf_sample *samp
 	if (!offer_events(reader))
 		return error_nomem();
 	if (!sample->counters.size)
-		return count_sample(reader, sample, mode, sample->event, sample->period);
+		return offer_sample(reader, sample, mode, sample->event, sample->period);
 	while (perf_next_counter(&reader->header, sample, &id, &value)) {
 		const uint32_t *event = dict_get(&reader->header.ids, &id, sizeof(id));
-		uint64_t *last = dict_put(&reader->counters, &id, sizeof(id));
+		uint64_t *last = last_value(reader, sample, id);
 
 		if (!last)
 			return error_nomem();
+		if (value < *last) /* a new thread has the id of one that ended */
+			*last = 0;
 		if (event && value > *last)
-			TRY(count_sample(reader, sample, mode, *event, value - *last));
+			TRY(offer_sample(reader, sample, mode, *event, value - *last));
 		*last = value;
 	}
 	return NULL;
@@ -261,7 +290,8 @@ static bool take_change(struct reader *reader, struct perf_record *record)
 	}
 }
 
-static struct error *on_record(void *context, const struct perf_record *given, uint64_t offset)
+static struct error *on_record(void *context, const struct perf_record *given,
+			       struct perf_place place)
 {
 	struct reader *reader = context;
 	struct perf_record record = *given;
@@ -269,16 +299,16 @@ static struct error *on_record(void *context, const struct perf_record *given, u
 
 	if (record.type == PERF_RECORD_SAMPLE) {
 		if (!perf_sample_read(&reader->header, record.body, &sample))
-			return perf_corrupt(reader->input, offset,
-					    "a sample is malformed, or of no known event");
+			return perf_corrupt(place, "a sample is malformed, or of no known event");
 		return take_sample(reader, &sample, record.misc & PERF_RECORD_MISC_CPUMODE_MASK);
 	}
+	if (record.type == RECORD_CALLCHAIN_DEFERRED)
+		TRY(chains_take_record(&reader->chains, &record.body));
 	reader->labelled = false;
 	if (!take_change(reader, &record) || reader->tasks.failed)
 		return error_nomem();
-	return record.body.overrun ?
-		       perf_corrupt(reader->input, offset, "a record is too short for its type") :
-		       NULL;
+	return record.body.overrun ? perf_corrupt(place, "a record is too short for its type") :
+				     NULL;
 }
 
 /* A process that perf attached to may have been idle before its first record and after its last. */
@@ -290,12 +320,50 @@ static uint64_t duration_of(const struct reader *reader)
 	return from_start || reader->saw_idle ? header->last_time - header->first_time : 0;
 }
 
+static void tell_unread(const struct reader *reader, warn_fn *warn)
+{
+	const struct perf_header *header = &reader->header;
+	const char *name = reader->input->name;
+	bool has_lbr = false;
+
+	vec_each(event, &header->events)
+		has_lbr |= perf_has_lbr_stacks(&event->attr);
+	if (has_lbr)
+		warn_with(
+			warn,
+			"%s has LBR stacks, which are not read, so its stacks are truncated; give "
+			"the output of perf script",
+			name);
+	if (header->has_trace)
+		warn_with(
+			warn,
+			"%s has a processor trace, which is not decoded; turn it into samples with "
+			"perf inject --itrace",
+			name);
+	if (header->unknown_records)
+		warn_with(warn,
+			  "%s: %" PRIu64 " records of unknown types, such as %u, were skipped; if "
+			  "samples or frames are missing, give the output of perf script",
+			  name, header->unknown_records, header->unknown_type);
+	if (reader->chains.unanswered)
+		warn_with(warn,
+			  "%s: %" PRIu64 " stacks are truncated because their deferred user frames "
+			  "never came; record without defer to have them",
+			  name, reader->chains.unanswered);
+}
+
 static void tell(const struct reader *reader, const uint64_t stops[STOP_COUNT], warn_fn *warn,
 		 const struct profile *profile)
 {
 	const char *name = reader->input->name;
 
-	if (reader->header.cut)
+	tell_unread(reader, warn);
+	if (reader->header.cut && reader->header.in_parts)
+		warn_with(warn,
+			  "a file in %s is cut short or damaged at its end; taking the %" PRIu64
+			  " whole samples",
+			  reader->header.folder, profile_total(profile).count);
+	else if (reader->header.cut)
 		warn_with(warn,
 			  "%s is cut short or damaged at its end; taking the %" PRIu64
 			  " samples before byte %" PRIu64,
@@ -339,6 +407,7 @@ struct error *perfdata_read(struct input *input, const char *event,
 	reader->input = input;
 	reader->choice.wanted = event;
 	reader->counters = DICT_OF(uint64_t);
+	reader->chains = (struct chains){ count_sample, .context = reader };
 	tasks_init(&reader->tasks);
 	raw_profile_init(&reader->raw);
 	processes_init(&reader->processes, &reader->code.binaries);
@@ -347,6 +416,7 @@ struct error *perfdata_read(struct input *input, const char *event,
 	TRY(perf_stream_read(input, &reader->header, on_record, reader));
 	if (!offer_events(reader))
 		return error_nomem();
+	TRY(chains_finish(&reader->chains));
 	TRY(count_held(reader));
 	TRY(code_prepare_names(&reader->code, &reader->raw.frames, &kernel));
 	TRY(find_maps(reader));
@@ -358,6 +428,15 @@ struct error *perfdata_read(struct input *input, const char *event,
 	profile->lost = MAX(reader->lost, reader->lost_by_event);
 	tell(reader, stops, warn, profile);
 	return NULL;
+}
+
+const char *perfdata_in_folder(int folder)
+{
+	struct stat status;
+
+	return !fstatat(folder, PERF_FOLDER_FILE, &status, 0) && S_ISREG(status.st_mode) ?
+		       PERF_FOLDER_FILE :
+		       NULL;
 }
 
 bool perfdata_detect(struct cursor head)

@@ -3,6 +3,8 @@
 
 #include "perfdata/header.h"
 
+#define CONTEXT_USER_DEFERRED ((uint64_t)-640) /* in a chain; a cookie follows */
+
 /* A field that the event does not record is 0, or empty. */
 struct perf_sample {
 	uint32_t event; /* an index into the header's */

@@ -66,9 +66,10 @@ static bool index_places(struct listing *listing)
 struct error *listing_build(struct listing *listing, const struct profile *profile,
 			    const struct view_options *options)
 {
+	const struct view_options exact = view_exactly(profile, *options);
 
 	*listing = (struct listing){ .profile = profile, .files = DICT_OF(struct listed_file) };
-	TRY(view_build(&listing->view, profile, options, VIEW_PLACES));
+	TRY(view_build(&listing->view, profile, &exact, VIEW_PLACES));
 	listing->functions =
 		calloc(dict_count(&listing->view.frames) + 1, sizeof(*listing->functions));
 	if (!listing->functions || !index_places(listing))

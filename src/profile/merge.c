@@ -120,6 +120,7 @@ void profile_init_like(struct profile *to, const struct profile *from)
 	profile_set_unit(to, profile_string(from, from->type), profile_string(from, from->unit));
 	to->period = from->period;
 	to->unsampled = from->unsampled;
+	to->uneven = from->uneven;
 	to->start_ns = from->start_ns;
 	to->duration_ns = from->duration_ns;
 	to->lost = from->lost;
@@ -227,6 +228,7 @@ struct error *merger_add(struct merger *merger, struct profile *profile, const c
 	    (dict_count(&profile->samples) && profile->period < sum->period))
 		sum->period = profile->period;
 	sum->unsampled |= profile->unsampled;
+	sum->uneven |= profile->uneven;
 	sum->lost += profile->lost;
 	return profile_copy_samples(sum, profile, &(struct copy_options){ 0 });
 }
@@ -244,6 +246,8 @@ void merger_finish(struct merger *merger, struct profile *profile)
 	*profile = merger->sum;
 	merger->sum = (struct profile){ 0 };
 	profile->start_ns = merger->spans.len ? merger->spans.at->start : 0;
+	if (merger->inputs > 1 && profile->uneven)
+		profile_take_mean_period(profile);
 	if (merger->inputs > 1)
 		profile->duration_ns = merger->timeless ? 0 : covered;
 }

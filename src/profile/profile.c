@@ -159,11 +159,32 @@ void profile_set_unit(struct profile *profile, const char *type, const char *uni
 	profile->unit = profile_add_string(profile, unit);
 }
 
-void profile_take_mean_period(struct profile *profile)
+static uint64_t mean_period(const struct profile *profile)
 {
 	struct amount total = profile_total(profile);
 
-	profile->period = total.count ? MAX((total.weight + total.count / 2) / total.count, 1) : 1;
+	return total.count ? MAX((total.weight + total.count / 2) / total.count, 1) : 1;
+}
+
+void profile_take_mean_period(struct profile *profile)
+{
+	profile->period = mean_period(profile);
+	profile_check_period(profile);
+}
+
+/* In a sum of several rates the period is the finest, so no sample is lighter than that. */
+void profile_check_period(struct profile *profile)
+{
+	bool lighter = false, heavier = false;
+
+	for (uint32_t id = 0; id < dict_count(&profile->samples); id++) {
+		const struct amount *amount = profile_amount(profile, id);
+		unsigned __int128 even = (unsigned __int128)amount->count * profile->period;
+
+		lighter |= amount->weight < even;
+		heavier |= amount->weight > even;
+	}
+	profile->uneven = lighter || (heavier && profile->period == mean_period(profile));
 }
 
 const char *profile_label(const struct profile *profile, uint32_t labels, const char *key)
@@ -175,6 +196,14 @@ const char *profile_label(const struct profile *profile, uint32_t labels, const 
 		if (!strcmp(profile_string(profile, label->key), key))
 			return profile_string(profile, label->value);
 	return NULL;
+}
+
+bool profile_has_comment(const struct profile *profile, const char *text)
+{
+	vec_each(comment, &profile->comments)
+		if (!strcmp(profile_string(profile, *comment), text))
+			return true;
+	return false;
 }
 
 bool profile_has_label(const struct profile *profile, const char *key)
@@ -217,8 +246,11 @@ bool profile_unit_is(const struct profile *profile, const char *unit)
 
 const char *profile_count_unit(const struct profile *profile)
 {
-	if (!profile->unsampled)
-		return "samples";
+	return profile->unsampled ? profile_weight_unit(profile) : "samples";
+}
+
+const char *profile_weight_unit(const struct profile *profile)
+{
 	return profile_string(profile,
 			      profile_unit_is(profile, "count") ? profile->type : profile->unit);
 }

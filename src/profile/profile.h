@@ -15,6 +15,8 @@
 #define JIT_OBJECT "[jit]"
 /* Of a dump folder's samples. Each value has a comment, "slice: VALUE START END COVERED", in ns. */
 #define SLICE_LABEL "slice"
+/* As a comment it outlasts a merge, the wire and a pprof file. */
+#define UNSURE_ROOTS_COMMENT "the first frame of a folded stack may be a process or a function"
 #define MAX_DEPTH 65536 /* frames in a stack that is read from a file */
 
 enum frame_kind {
@@ -74,6 +76,7 @@ struct profile {
 	uint32_t type, unit;
 	uint64_t period; /* the weight that writers count as one */
 	bool unsampled;	 /* the counts are only the weights again, as in a heap profile */
+	bool uneven;	 /* the samples' periods differ, and @period is only their mean */
 	uint64_t start_ns, duration_ns; /* on the wall clock; 0 if unknown */
 	uint64_t lost;			/* samples that were taken and are not here */
 	uint64_t added;			/* all weight and counts so far, to notice overflow */
@@ -108,8 +111,10 @@ uint32_t profile_add_placeholder(struct profile *profile, const char *path, uint
 /* A location that stands for no code. */
 uint32_t profile_add_truncated(struct profile *profile);
 void profile_set_unit(struct profile *profile, const char *type, const char *unit);
-/* Where the periods differ from sample to sample, their mean keeps the total a count of samples. */
+/* Sets the period to the samples' mean, and notes whether theirs differ. */
 void profile_take_mean_period(struct profile *profile);
+/* For a period that a file gives: notes whether it is a mean. */
+void profile_check_period(struct profile *profile);
 
 static inline const char *profile_string(const struct profile *profile, uint32_t id)
 {
@@ -187,6 +192,7 @@ static inline double percent_of(uint64_t part, uint64_t whole)
 
 /* The value of the label @key in a set, or NULL. */
 const char *profile_label(const struct profile *profile, uint32_t labels, const char *key);
+bool profile_has_comment(const struct profile *profile, const char *text);
 bool profile_has_label(const struct profile *profile, const char *key);
 struct amount profile_total(const struct profile *profile);
 /* All weight but that of idle CPUs. */
@@ -194,6 +200,8 @@ uint64_t profile_busy_weight(const struct profile *profile);
 bool profile_unit_is(const struct profile *profile, const char *unit);
 /* What writers count in: "samples", or the unit of a profile that has none. */
 const char *profile_count_unit(const struct profile *profile);
+/* What the weights are a number of: "nanoseconds", say, or "page-faults". */
+const char *profile_weight_unit(const struct profile *profile);
 bool profile_is_cpu_time(const struct profile *profile);
 /* How many cores @weight kept busy, or -1 if the profile cannot tell. */
 double profile_cores(const struct profile *profile, double weight);

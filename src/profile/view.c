@@ -1,6 +1,7 @@
 #include "profile/view.h"
 
 #include "base/text.h"
+#include "profile/apportion.h"
 
 typedef VEC(struct view_step) step_vec;
 
@@ -35,10 +36,11 @@ struct viewer {
 	step_vec path;
 	struct buffer text;
 	uint64_t weight; /* that has been counted off */
+	bool unsure_roots;
 	bool failed;
 };
 
-const struct view_frame view_root = { "[all]", "", "", FRAME_MARK, 0 };
+const struct view_frame view_root = { "[all]", "", "", .kind = FRAME_MARK };
 
 static const char *clean(struct viewer *viewer, const char *text, const char *suffix)
 {
@@ -72,7 +74,7 @@ static void add_step(struct viewer *viewer, struct view_frame raw, uint32_t line
 		(uintptr_t)clean(viewer, *raw.name ? raw.name : "[unknown]",
 				 suffix_of(viewer, raw.kind)),
 		(uintptr_t)(lines ? object : NULL),
-		lines && raw.kind == FRAME_GROUP,
+		lines && raw.kind == FRAME_GROUP && !(places && raw.may_be_code),
 		lines ? raw.first_line : 0,
 		/* Two builds at one path must not share their addresses. */
 		places && location != DICT_NONE ?
@@ -84,8 +86,11 @@ static void add_step(struct viewer *viewer, struct view_frame raw, uint32_t line
 	struct view_step step = { .frame = id };
 
 	if (frame && !frame->name)
-		*frame =
-			(struct view_frame){ (const char *)key[0], object, file, raw.kind, key[3] };
+		*frame = (struct view_frame){
+			(const char *)key[0], object, file, raw.kind, key[3], false
+		};
+	if (frame)
+		frame->may_be_code |= raw.may_be_code;
 	if (frame && frame->object != object)
 		frame->object = ""; /* it stands for several */
 	if (frame && !*frame->file)
@@ -137,11 +142,12 @@ static void add_groups(struct viewer *viewer, uint32_t labels)
 {
 	vec_each(key, &viewer->options->group_by) {
 		const char *value = profile_label(viewer->profile, labels, *key);
+		bool may_be_code = value && viewer->unsure_roots && !strcmp(*key, "process");
 
 		if (!value)
 			value = !strcmp(*key, "container") || !strcmp(*key, "pod") ? "[host]" : "";
-		add_step(viewer, (struct view_frame){ value, "", "", FRAME_GROUP, 0 }, 0,
-			 DICT_NONE);
+		add_step(viewer, (struct view_frame){ value, "", "", FRAME_GROUP, 0, may_be_code },
+			 0, DICT_NONE);
 	}
 }
 
@@ -167,13 +173,14 @@ static void extend(struct viewer *viewer, step_vec *path, struct span *spans, ui
 static void add_empty(struct viewer *viewer, uint32_t unused)
 {
 	(void)unused;
-	add_step(viewer, (struct view_frame){ "[no frames]", "", "", FRAME_MARK, 0 }, 0, DICT_NONE);
+	add_step(viewer, (struct view_frame){ "[no frames]", "", "", .kind = FRAME_MARK }, 0,
+		 DICT_NONE);
 }
 
 /* What is left over is carried on, so that rounding has no bias. */
 static uint64_t count_off(struct viewer *viewer, uint64_t weight)
 {
-	uint64_t period = viewer->profile->period, before = viewer->view->total;
+	uint64_t period = viewer->view->period, before = viewer->view->total;
 
 	viewer->weight += weight;
 	viewer->view->total = (viewer->weight + period / 2) / period;
@@ -215,11 +222,12 @@ static void add_samples(struct viewer *viewer)
 {
 	const struct profile *profile = viewer->profile;
 	struct view *view = viewer->view;
+	bool shared_out = profile->uneven && !viewer->options->weights;
+	bool by_path = shared_out || viewer->detail == VIEW_NAMES;
 
 	for (uint32_t id = 0; id < dict_count(&profile->samples) && !viewer->failed; id++) {
 		const struct amount *amount = profile_amount(profile, id);
-		uint64_t count = viewer->detail == VIEW_NAMES ? amount->weight :
-								count_off(viewer, amount->weight);
+		uint64_t count = by_path ? amount->weight : count_off(viewer, amount->weight);
 		uint32_t path_id =
 			amount->count ? path_of(viewer, profile_sample(profile, id)) : DICT_NONE;
 
@@ -229,8 +237,13 @@ static void add_samples(struct viewer *viewer)
 		if (viewer->detail == VIEW_PLACES)
 			viewer->failed |= !vec_push(&view->sample_counts, count);
 	}
+	if (shared_out) {
+		view->total = profile_total(profile).count;
+		viewer->failed |= !apportion(&view->paths, view->total, &view->shifted);
+		return;
+	}
 	/* Rounded by path, the counts do not depend on how finely the samples were told apart. */
-	for (uint32_t id = 0; viewer->detail == VIEW_NAMES && id < dict_count(&view->paths); id++) {
+	for (uint32_t id = 0; by_path && id < dict_count(&view->paths); id++) {
 		uint64_t *total = dict_value(&view->paths, id);
 
 		*total = count_off(viewer, *total);
@@ -259,8 +272,11 @@ struct error *view_build(struct view *view, const struct profile *profile,
 				 .paths = paths };
 
 	*view = (struct view){ .frames = DICT_OF(struct view_frame), .paths = DICT_OF(uint64_t) };
+	view->period = options->weights ? 1 : profile->period;
+	view->unit = options->weights ? profile_weight_unit(profile) : profile_count_unit(profile);
 	if (!locations || !groups || !paths || (detail == VIEW_NAMES && !known))
 		return error_nomem();
+	viewer.unsure_roots = profile_has_comment(profile, UNSURE_ROOTS_COMMENT);
 	add_samples(&viewer);
 	vec_free(&viewer.path);
 	vec_free(&viewer.steps);

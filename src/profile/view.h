@@ -1,7 +1,7 @@
 /*
  * A profile as the writers see it: distinct paths of frames, root first. The group's frames come
  * first, inlined functions are frames of their own, and every name is clean text. A count is a
- * weight in periods, so a light path of a profile with uneven periods may count 0.
+ * weight in periods. Where those are uneven, the samples are shared out among the paths by weight.
  */
 #pragma once
 
@@ -10,12 +10,13 @@
 struct view_options {
 	string_vec group_by; /* label keys */
 	bool annotate;	     /* add FlameGraph's _[k], _[i] and _[j] */
+	bool weights;	     /* count in the profile's unit, not in periods */
 };
 
 enum view_detail {
 	VIEW_NAMES,  /* frames with one name are one frame, and all lines are 0 */
 	VIEW_LINES,  /* functions of one name are kept apart by object and declaration */
-	VIEW_PLACES, /* as that, but a step has a place instead of a line */
+	VIEW_PLACES, /* as that, but a step has a place instead of a line; needs view_exactly() */
 };
 
 /* The strings are borrowed from the view, and may be empty. */
@@ -23,6 +24,7 @@ struct view_frame {
 	const char *name, *object, *file;
 	enum frame_kind kind;
 	uint32_t first_line;
+	bool may_be_code; /* a group's frame that is to be listed among the functions too */
 };
 
 struct view_step {
@@ -46,6 +48,9 @@ struct view {
 	struct dict paths;    /* arrays of struct view_step, to a count */
 	u32_vec sample_paths; /* each sample's path; DICT_NONE for one that was dropped */
 	uint64_t total;
+	uint64_t period;  /* the weight that counts as one */
+	const char *unit; /* of the counts; not cleaned, and borrowed from the profile */
+	double shifted;	  /* the share that light paths have gained by counting at least 1 */
 
 	/* With VIEW_PLACES only. */
 	struct dict places; /* the keys are struct view_place */
@@ -73,6 +78,14 @@ extern const struct view_frame view_root;
 struct error *view_build(struct view *view, const struct profile *profile,
 			 const struct view_options *options, enum view_detail detail);
 void view_free(struct view *view);
+
+/* For a writer that shows shares, or names its unit: where periods are uneven, it takes weights. */
+static inline struct view_options view_exactly(const struct profile *profile,
+					       struct view_options options)
+{
+	options.weights |= profile->uneven;
+	return options;
+}
 
 static inline const struct view_frame *view_frame(const struct view *view, uint32_t id)
 {

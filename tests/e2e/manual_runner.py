@@ -44,6 +44,8 @@ def lay_out(program):
         0.3,
     )
     sh("perf", "record", "-o", "perf.data", "-N", "-e", "cpu-clock", "-g", "./benchmark", 0.2)
+    Path("spy.folded").write_text("main (app.py:9);work (app.py:3) 5\n")
+    Path("maps.txt").write_text("@[\n    work+4\n    main+9\n, app]: 5\n")
     sh("mount", "-t", "tmpfs", "tmpfs", "/var/lib")
     Path("/var/lib/stacktally").mkdir()
     for start in range(int(time.time()) // 900 * 900 - 25 * 3600, int(time.time()), 900):

@@ -119,6 +119,24 @@ def test_keys_inversion_and_theme(page, known):
     assert max(page.frame_colour(0.5, 0)) < 128 < light and "theme=dark" in page("url")
 
 
+def test_first_frames_that_may_be_functions_have_rows(page, tmp_path):
+    (tmp_path / "in").write_text("main 2\nmain;f 6\nworker;main 1\n")
+    report(tmp_path / "in", "-o", tmp_path / "p.html")
+    page.open(tmp_path / "p.html")
+    assert table(page) == [("f", 6, 6), ("main", 3, 9), ("worker", 0, 1)]
+    page("click", "#table >> text=main")
+    assert calls(page, "Callees") == {"f": "66.67%"}
+
+
+def test_uneven_periods_are_shown_by_weight(page, tmp_path):
+    text = "a 1 2.000000: {} page-faults:\n\t 10 {} (/a)\n\n"
+    (tmp_path / "in").write_text(text.format(1, "light") + text.format(999, "heavy"))
+    report(tmp_path / "in", "-o", tmp_path / "p.html")
+    page.open(tmp_path / "p.html")
+    assert page.text("#status") == "all: 1,000 page-faults, 100.00%"
+    assert table(page) == [("heavy", 999, 999), ("light", 1, 1)]
+
+
 def test_table_callers_and_callees(page, known):
     assert table(page)[0] == ("lex", 400, 400)
     page("click", "th[data-key=total] button")

@@ -2,9 +2,11 @@
 
 import collections
 import gzip
+import os
 import random
 import re
 import shutil
+import struct
 import subprocess
 import time
 from pathlib import Path
@@ -124,6 +126,92 @@ def test_several_events(program, mode, events):
     assert "page-faults" in refusal("report", "perf.data", "-e", "cycles")
 
 
+def test_group_samples_of_inherited_events(program):
+    """Not every perf knows that each thread counts from 0, so the raw records are the judge."""
+    script = f"{program('split.c')} 0.4 & {program('shapes.c')} deep 0.2 9; wait"
+    group = ["-e", "{cpu-clock/inherit,period=1000000/,task-clock/inherit/}:S"]
+    try:
+        perf("--", "taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c", script, events=group)
+    except subprocess.CalledProcessError:
+        pytest.skip("NOT TESTED: before Linux 6.12 an inherited event cannot sample its group")
+    raw = sh("perf", "report", "-D", "-i", "perf.data")
+    samples = re.findall(r"RECORD_SAMPLE\(.*?/(\d+):.*? id (\w+), value (\w+)", raw, re.S)
+    last = {(tid, id): int(value, 16) for tid, id, value in samples}
+    counted = collections.Counter()
+    for (tid, _), value in last.items():
+        counted[tid] += value
+    folded = Folded.parse(report("perf.data", "-e", "cpu-clock", "--group-by", "tid", "--weights"))
+    assert len(counted) >= 2 and {tid: folded.of(tid).total for tid in folded.roots} == counted
+    assert Folded.parse(report("perf.data")).total == len(samples)
+
+
+def perf_deferring(program, monkeypatch, *flags):
+    with monkeypatch.context() as patch:
+        patch.setenv("LD_PRELOAD", str(program("deferring.c", "-shared", "-fPIC", *flags)))
+        script = f"{program('split.c', FRAMED)} 0.2; dd if=/dev/zero of=/dev/null bs=8M count=200"
+        try:
+            perf("-o", "-", "-g", "--", "sh", "-c", script)
+        except subprocess.CalledProcessError:
+            pytest.skip("NOT TESTED: deferred call chains need Linux 6.19")
+    if struct.pack("<q", -640) not in Path("perf.data").read_bytes():
+        pytest.skip("NOT TESTED: this kernel defers no call chains")
+    done = stacktally("report", "perf.data")
+    return Folded.parse(done.stdout), done.stderr
+
+
+def test_deferred_call_chains_are_joined(program, monkeypatch):
+    folded, _ = perf_deferring(program, monkeypatch)
+    assert folded.through("main", "heavy").total == folded.through("heavy").total > 100
+    reading = folded.through("vfs_read", "read_zero")
+    in_libc = reading.where(lambda stack: "read" in stack[stack.index("do_syscall_64") - 2])
+    assert in_libc.total == reading.total > 10 and not reading.through("[truncated]")
+
+
+def test_deferred_call_chains_that_never_come_are_marked(program, monkeypatch):
+    folded, said = perf_deferring(program, monkeypatch, "-DDEFER=DEFER_CALLCHAIN")
+    assert folded.through("[truncated]", "heavy").total == folded.through("heavy").total > 100
+    assert folded.through("heavy").roots == {"split"} and "user frames never came" in said
+
+
+@pytest.mark.parametrize("options", [["-g"], ["-g", "-z"], DWARF])
+def test_folder_of_threads(program, options):
+    """The child moves from CPU to CPU, so its samples are in other parts than its mappings."""
+    cpus = sorted(os.sched_getaffinity(0))
+    move = f"for cpu in {cpus[0]} {cpus[-1]} {cpus[0]}; do taskset -pc $cpu $!; sleep 0.1; done"
+    perf(
+        "--threads", *options, "--", "sh", "-c", f"{program('split.c', FRAMED)} 0.5 & {move}; wait"
+    )
+    ours, theirs = Folded.parse(report("perf.data")), by_perf()["cpu-clock"]
+    assert ours.total == theirs.total and report("perf.data/data") == report("perf.data")
+    burning = [each.where(lambda stack: stack[-1] == "heavy") for each in (ours, theirs)]
+    assert burning[0].through("main", "heavy").total == burning[1].total > 300
+    shutil.copy("perf.data/data", "head")
+    assert "--threads; give the whole folder" in refusal("report", "head")
+    os.rename("perf.data/data.0", "perf.data/data.99999")
+    assert "perf.data/data.0" in refusal("report", "perf.data")
+
+
+def test_folder_of_kcore_names_the_kernel():
+    """Laid out here, because many kernels have no /proc/kcore for perf to copy."""
+    perf("-g", "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=64k", "count=20000")
+    os.makedirs("kept/kcore_dir")
+    os.rename("perf.data", "kept/data")
+    plain = report("kept")
+    symbols = Path("/proc/kallsyms").read_text().replace(" vfs_read\n", " as_it_was\n")
+    Path("kept/kcore_dir/kallsyms").write_text(symbols)
+    renamed = Folded.parse(report("kept"))
+    assert renamed.through("as_it_was").total == Folded.parse(plain).through("vfs_read").total > 0
+
+
+def test_records_of_unknown_types_are_told_of(program):
+    perf("-o", "-", "--", program("split.c"), 0.05)
+    whole = report("perf.data")
+    with open("perf.data", "ab") as file:
+        file.write(struct.pack("<IHHQ", 60, 0, 16, 0) * 3)
+    done = stacktally("report", "perf.data")
+    assert done.stdout == whole and "3 records of unknown types, such as 60" in done.stderr
+
+
 def test_exec_at_the_same_addresses_and_threads(program):
     first, second = (
         program("relay.c", "-no-pie", f"-Drelay_work={n}", name=n) for n in ("one", "two")
@@ -185,11 +273,13 @@ def test_one_event_twice_is_not_summed(program):
         "comm,event,ip,sym",
         "comm,period,ip,sym",
         "+misc",
+        "+tod",
+        "comm,tid,tod,ip,sym",
         "+pid,+srcline",
     ],
 )
 def test_perf_script_with_other_fields(program, fields):
-    perf("-g", "--", program("split.c", FRAMED), 0.05)
+    perf("-g", "-k", "CLOCK_MONOTONIC", "--", program("split.c", FRAMED), 0.05)
     text = sh("perf", "script", "-i", "perf.data", "-F", fields)
     ours, theirs = Folded.parse(report(input=text, stdin=None)), by_perf()["cpu-clock"]
     assert ours.total == theirs.total

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 
 import pytest
 
@@ -26,6 +27,21 @@ dd  102/102 [000]  50.001100:    1000000 cpu-clock:u:
 \t               0 [unknown] ([unknown])
 """
 SCRIPT_FOLDED = "dd;[unknown];vfs_read 1\nmy thr 12;[libz.so.1];outer(int (*)(long));café 1\n"
+MAPS = """\
+Attaching 1 probe...
+
+@[,\x20
+    café+4
+    main+20
+, app]: 3
+@[
+    vfs_read+7
+    entry_SYSCALL_64_after_hwframe+118
+,\x20
+    0x7f3f59aa624a
+, my thr]: 40
+"""
+MAPS_FOLDED = "app;main;café 3\nmy thr;[unknown];entry_SYSCALL_64_after_hwframe;vfs_read 40\n"
 
 SAVED_AS = {
     "plain": lambda text: text.encode(),
@@ -49,7 +65,9 @@ SAVED_AS = {
 
 @pytest.mark.parametrize("form", SAVED_AS)
 @pytest.mark.parametrize(
-    ("text", "expected"), [(FOLDED, FOLDED), (SCRIPT, SCRIPT_FOLDED)], ids=["folded", "script"]
+    ("text", "expected"),
+    [(FOLDED, FOLDED), (SCRIPT, SCRIPT_FOLDED), (MAPS, MAPS_FOLDED)],
+    ids=["folded", "script", "bpftrace"],
 )
 def test_text_as_it_is_saved(tmp_path, form, text, expected):
     (tmp_path / "in").write_bytes(SAVED_AS[form](text))
@@ -89,6 +107,102 @@ def test_folded_details():
 )
 def test_perf_script_layouts(text, expected):
     assert piped(text).stdout == expected
+
+
+@pytest.mark.parametrize(
+    "name", ["tick 0.5: a", "t 1 0.5: a", "a 1 b: c", "0.500000: x", "w [001] 2.5:", "2026-12-25 x"]
+)
+@pytest.mark.parametrize(
+    "fields",
+    [
+        " 4001   100.000001:    1001001 cpu-clock: ",
+        " 4000/4001  [001]   100.000001001: cpu-clock: ",
+        " 4001 2026-12-25 02:00:01.000001   100.000001:    1001001 cpu-clock: ",
+        " 4001 2026-12-25 02:00:01.000001    1001001 cpu-clock: ",
+        " 4001   100.000001: app:log: at 7 5.000000: x: y",
+    ],
+)
+def test_perf_script_names_that_look_like_fields(name, fields):
+    done = piped(f"{name} {fields}\n\t 10 f (/a)\n", "--group-by", "process,tid")
+    assert done.stdout == f"{name};4001;f 1\n"
+
+
+def test_perf_script_with_deferred_chains():
+    sample = "a 1 2.000000: 1 cs:\n\t ffffffff81000000 k ([kernel.kallsyms])\n"
+    sample += "\t b00000006 (cookie) ([unknown])\n\n"
+    assert piped(sample).stdout == "a;[truncated];k 1\n"
+    apart = sample + "a 1 2.000001: DEFERRED CALLCHAIN [cookie: b00000006]\n\t 10 f (/a)\n"
+    assert "--no-merge-callchains" in refusal("report", input=apart, stdin=None)
+
+
+def weighted(periods):
+    return "".join(
+        f"a 1 2.000000: {period} cycles:\n\t 10 {name} (/a)\n\n"
+        for name, each in periods.items()
+        for period in each
+    )
+
+
+@pytest.mark.parametrize(
+    "periods",
+    [
+        {"f": [1], "g": [1, 8], "h": [100000] * 10, "i": [300000] * 10},
+        {"f": [2] * 22, "g": [1]},
+        {"f": [1] * 14, "g": [2] * 9},
+        {"f": [2**61], "g": [2**60, 1], "h": [1]},
+    ],
+)
+def test_uneven_periods_keep_counts_and_weights(tmp_path, periods):
+    (tmp_path / "in").write_text(weighted(periods))
+    report(tmp_path / "in", "-o", tmp_path / "p.pb.gz")
+    samples, weights = sum(map(len, periods.values())), {n: sum(p) for n, p in periods.items()}
+    for path in tmp_path / "in", tmp_path / "p.pb.gz":
+        folded = Folded.parse(report(path))
+        assert folded.total == samples and folded.frames == set(periods)
+        assert f"\ntotals: {samples}\n" in report(path, "-f", "callgrind")
+        assert report(path, "--weights") == "".join(f"a;{n} {w}\n" for n, w in weights.items())
+        text = report(path, "-f", "text")
+        assert text.startswith(f"{samples} samples of cycles")
+        for name, weight in weights.items():
+            assert re.search(rf" {100 * weight / sum(weights.values()):.1f}%  {name} ", text)
+        assert " cycles, 100" in report(path, "-f", "svg")
+
+
+def test_light_stacks_take_their_counts_from_the_heavy():
+    done = piped(weighted({"f": [1], "g": [1, 8], "h": [100000] * 10, "i": [300000] * 9}))
+    assert done.stdout == "a;f 1\na;g 1\na;h 5\na;i 15\n"
+    assert "gain 9% of the total" in done.stderr and "--weights" in done.stderr
+    assert not piped(weighted({"f": [1], "g": [1000] * 200})).stderr
+
+
+ROOTLESS = "main 2\nmain;f 6\nworker;main 1\n"
+
+
+def total_of(name, text):
+    found = re.search(rf"^ +[\d.]+% +([\d.]+)%  {name}$", text, re.M)
+    return found and float(found[1])
+
+
+def test_first_frames_count_as_functions_where_nothing_tells(tmp_path):
+    assert piped(ROOTLESS).stdout == ROOTLESS
+    piped(ROOTLESS, "-o", tmp_path / "p.pb.gz")
+    for text in piped(ROOTLESS, "-f", "text").stdout, report(tmp_path / "p.pb.gz", "-f", "text"):
+        assert total_of("main", text) == 100 and total_of("worker", text) == 11.1
+    told = piped(ROOTLESS, "-f", "text", "--first-frame", "process").stdout
+    assert total_of("f", told) == 66.7 and not total_of("worker", told)
+    evident = piped("app;_start;main 5\napp;f 1\n", "-f", "text").stdout
+    assert total_of("main", evident) == 83.3 and not total_of("app", evident)
+
+
+def test_first_frames_that_are_said_to_be_functions():
+    said = ["--first-frame", "function"]
+    assert piped(ROOTLESS, *said).stdout == ROOTLESS
+    assert piped(ROOTLESS, *said, "--group-by", "none").stdout == ROOTLESS
+    assert (
+        piped("k_[k];f_[i] 1\nu 1\n", *said, "-K", "--no-inline").stdout == "[no frames] 1\nk 1\n"
+    )
+    assert "process" not in piped(ROOTLESS, *said, "-f", "text").stdout
+    assert "process or function" in refusal("report", "--first-frame", "x", status=2)
 
 
 def test_perf_script_cut_within_a_frame():

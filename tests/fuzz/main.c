@@ -24,6 +24,8 @@ static const struct {
 	{ "perf_data", fuzz_profile },
 	{ "perf_script", fuzz_profile },
 	{ "folded", fuzz_profile },
+	{ "bpftrace", fuzz_profile },
+	{ "cpuprofile", fuzz_profile },
 	{ "pprof", fuzz_profile },
 	{ "answer", fuzz_answer },
 	{ "wire", fuzz_wire },

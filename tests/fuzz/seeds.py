@@ -1,6 +1,7 @@
 """seeds.py FOLDER: first inputs for each fuzz target, made from the tests' own workloads."""
 
 import gzip
+import json
 import os
 import re
 import struct
@@ -121,6 +122,12 @@ def recordings():
             )
     sh("sh", "-c", 'perf record -q -o - "$@" > piped', "sh", *lean, "-g", "./split", 0.03)
     yield "perf_data", Path("piped").read_bytes()
+    # A sample whose user frames come later, with the fields IP, TID and CALLCHAIN.
+    attr = struct.pack("<II3Q", 1, 64, 0, 1, 0x23).ljust(64, b"\0")
+    sample = u64(1, 7, 3, 2**64 - 1, 2**64 - 640, 5)
+    records = [(64, attr), (9, sample), (22, u64(5, 1, 0x1000, 7)), (9, sample), (69, u64(0))]
+    packed = (struct.pack("<IHH", kind, 1, 8 + len(body)) + body for kind, body in records)
+    yield "perf_data", b"PERFILE2" + u64(16) + b"".join(packed)
     # As generated code, the program makes the second answer one about its map.
     path = bytes(program.absolute())
     generated = Path("piped").read_bytes().replace(path, b"//anon".ljust(len(path), b"\0"))
@@ -135,6 +142,23 @@ def recordings():
         yield "pprof", pprof
         yield "pprof", gzip.decompress(pprof)
         yield "wire", u64(4, 0, 5) + block(gzip.decompress(pprof)) + u64(8) + block(u64(0))
+
+
+def other_profilers():
+    keys = [
+        "\n    f+1\n    asm_exc_a+2\n, \n    0x7f00\n, app",
+        "7,\n\t4010 f+1@a.c:3 (/bin/a)\n",
+        "",
+    ]
+    entries = "".join(f"@{name}[{key}]: 3\n" for name in "ab" for key in keys)
+    yield "bpftrace", f"Attaching 1 probe...\n{entries}@h[a]:\n[2, 4) 1 |@|\n".encode()
+    maps = {"type": "map", "data": {"@": dict.fromkeys(keys, 3), "@h": {"a": [{"min": 2}]}}}
+    yield "bpftrace", json.dumps(maps).encode()
+    sh("node", "--cpu-prof", "--cpu-prof-name=v8", "-e", "for (let i = 0; i < 1e7; i++);")
+    yield "cpuprofile", Path("v8").read_bytes()
+    frame = {"functionName": "\U0001f600\n", "url": "file:///a%20b.js", "lineNumber": 1e-7}
+    nodes = [{"id": 1, "callFrame": frame}, {"id": 2, "parent": 1, "hitCount": 3, "callFrame": {}}]
+    yield "cpuprofile", json.dumps({"nodes": nodes, "endTime": 2.5, "x": [None, True]}).encode()
 
 
 def jit_files():
@@ -175,6 +199,7 @@ def main(folder):
             go_table,
             walks,
             recordings,
+            other_profilers,
             jit_files,
             names,
             configs,
