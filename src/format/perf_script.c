@@ -1,5 +1,6 @@
 /* Reads the text that perf script prints. */
 #include <ctype.h>
+#include <inttypes.h>
 
 #include "base/text.h"
 #include "format/format.h"
@@ -28,6 +29,9 @@ struct reader {
 	bool in_sample, taken;
 	bool own_frame;			/* the only frame so far came from the header's line */
 	bool has_objects, last_is_bare; /* some frame has its binary; the last line has not */
+	bool crowded;			/* that frame has further fields around it */
+	uint64_t crowded_line;		/* the first such, of a sample that got no other frames */
+	uint64_t header_line;
 	uint32_t labels;
 	uint64_t weight;
 };
@@ -76,6 +80,8 @@ static void end_sample(struct reader *reader)
 {
 	struct profile *profile = reader->profile;
 
+	if (reader->own_frame && reader->crowded && !reader->crowded_line)
+		reader->crowded_line = reader->header_line;
 	if (reader->taken) {
 		settle_frames(reader);
 		profile_add_sample(profile,
@@ -148,6 +154,19 @@ static uint32_t add_labels(struct reader *reader, const struct script_header *he
 	return profile_add_labels(reader->profile, pairs, COUNT_OF(pairs));
 }
 
+/* -F +addr puts another address before the frame, and +insn and its like put more after it. */
+static bool is_crowded(const struct script_frame *frame)
+{
+	const char *end = frame->symbol.at + frame->symbol.len;
+	struct script_frame second;
+
+	for (const char *at = frame->symbol.at; at < end; at++)
+		if (starts_with(at, " (/") || starts_with(at, " (["))
+			return memmem(at, end - at, ") ", 2);
+	return frame->object.len && script_parse_frame(frame->symbol.at, &second) &&
+	       second.symbol.len && second.address > 0xfff;
+}
+
 static struct error *begin_sample(struct reader *reader, const struct script_header *header)
 {
 	struct script_frame frame;
@@ -168,8 +187,12 @@ static struct error *begin_sample(struct reader *reader, const struct script_hea
 		return NULL;
 	reader->labels = add_labels(reader, header);
 	reader->weight = MAX(header->period, 1);
-	if (script_parse_frame(header->rest, &frame))
+	reader->header_line = reader->input->line;
+	reader->crowded = false;
+	if (script_parse_frame(header->rest, &frame)) {
+		reader->crowded = is_crowded(&frame);
 		TRY(add_frame(reader, &frame));
+	}
 	reader->own_frame = true;
 	return NULL;
 }
@@ -259,13 +282,19 @@ struct error *perf_script_read(struct input *input, char *line, const struct rea
 			TRY(read_text(&reader, line));
 	}
 	TRY(input_check(input));
-	if (reader.taken && reader.has_objects && reader.last_is_bare) {
+	if (reader.taken && reader.has_objects && reader.last_is_bare && !reader.crowded_line) {
 		warn_with(options->warn,
 			  "%s is cut short within a frame; its last sample is left out",
 			  input->name);
 		reader.taken = false;
 	}
 	end_sample(&reader);
+	if (reader.crowded_line)
+		return error_new("%s:%" PRIu64
+				 ": the sample has fields such as addr or insn, which "
+				 "hide its function; leave them out of perf script's -F, or give "
+				 "the perf.data",
+				 input->name, reader.crowded_line);
 	return choice_finish(&reader.choice, input->name, options->warn, profile);
 }
 

@@ -286,6 +286,16 @@ def test_perf_script_with_other_fields(program, fields):
     assert ours.through("main", "heavy").roots == {"[unknown]" if fields == "ip,sym" else "split"}
 
 
+@pytest.mark.parametrize("event", ["cpu-clock", "page-faults"])
+def test_perf_script_with_fields_beside_the_only_frame(program, event):
+    perf("-d", "-g", "--", program("split.c", FRAMED), 0.05, events=["-e", event])
+    for fields in "+addr", "+insn":
+        text = sh("perf", "script", "-i", "perf.data", "-G", "-F", fields)
+        assert "leave them out of perf script's -F" in refusal("report", input=text, stdin=None)
+    chained = [sh("perf", "script", "-i", "perf.data", "-F", f) for f in ("+addr", "-addr")]
+    assert report(input=chained[0], stdin=None) == report(input=chained[1], stdin=None)
+
+
 @pytest.mark.parametrize("kind", ["dwarf", "compressed", "pipe"])
 def test_cut_file_gives_what_is_whole(program, tmp_path, kind):
     # A link from perf's cache changes the binary's ctime, by which a cut file tells a rebuilt one.
