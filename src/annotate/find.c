@@ -11,6 +11,7 @@ enum layout {
 	AT_PATH,
 	LOOSE,
 	PERF_CACHE,
+	ITSELF, /* the user has named a file */
 	/* These have no code, but vouch for the source. */
 	DEBUG_TREE,
 	DEBUG_LOOSE,
@@ -26,7 +27,9 @@ static bool path_in_folder(const struct subject *subject, const char *folder, en
 
 	if (!top || strlen(id) < 4 || id[strspn(id, "0123456789abcdef")])
 		return false;
-	if (layout == AT_PATH)
+	if (layout == ITSELF)
+		buffer_text(&path, top);
+	else if (layout == AT_PATH)
 		buffer_printf(&path, "%s/%s", top, subject->path);
 	else if (layout == LOOSE || layout == DEBUG_LOOSE)
 		buffer_printf(&path, "%s/%s%s", top, base_name(subject->path),

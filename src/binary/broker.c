@@ -1,6 +1,5 @@
 #include "binary/broker.h"
 
-#include <elf.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -10,6 +9,7 @@
 
 #include "base/io.h"
 #include "binary/debuginfod.h"
+#include "binary/loose_files.h"
 #include "binary/parser.h"
 #include "binary/process_job.h"
 #include "binary/source_files.h"
@@ -29,6 +29,8 @@ struct broker {
 	int binary; /* open for reading */
 	struct stat before;
 	struct job_reply reply;
+	struct dict loose; /* the paths of PLACE_LOOSE, once it is @listed */
+	bool listed;
 };
 
 /* Takes @path_fd, and keeps it if it is the very file that was sampled. */
@@ -137,21 +139,33 @@ static int open_in_debug_dir(const struct broker *broker, size_t index, const ch
 	char path[PATH_MAX];
 
 	if (index >= dirs->len || climbs_out(name) ||
-	    snprintf(path, sizeof(path), "%s/%s", dirs->at[index], name) >= (int)sizeof(path))
+	    snprintf(path, sizeof(path), "%s%s%s", dirs->at[index], *name ? "/" : "", name) >=
+		    (int)sizeof(path))
 		return -1;
 	return open(path, O_PATH | O_CLOEXEC); /* the user's own links may lead anywhere */
+}
+
+static int open_loose(struct broker *broker, uint32_t number)
+{
+	if (!broker->listed)
+		loose_files_list(&broker->options->debug_dirs, &broker->loose);
+	broker->listed = true;
+	return number < dict_count(&broker->loose) ?
+		       open(dict_key(&broker->loose, number), O_PATH | O_CLOEXEC) :
+		       -1;
 }
 
 static int open_for_parser(struct broker *broker, const struct file_request *request)
 {
 	int root = broker->fds[JOB_FD_ROOT];
-	autoclose int found = -1, fd = -1;
-	char magic[SELFMAG];
+	autoclose int found = -1;
 
 	if (request->place == PLACE_BINARY)
 		return find_binary(broker) ? dup(broker->binary) : -1;
 	if (request->place == PLACE_DEBUGINFOD)
 		found = broker->options->debuginfod ? debuginfod_fetch(request->path) : -1;
+	else if (request->place == PLACE_LOOSE)
+		found = open_loose(broker, request->number);
 	else if (request->place >= PLACE_DEBUG_DIR)
 		found = open_in_debug_dir(broker, request->place - PLACE_DEBUG_DIR, request->path);
 	else
@@ -161,11 +175,7 @@ static int open_for_parser(struct broker *broker, const struct file_request *req
 	if (found < 0 || (request->place < PLACE_DEBUGINFOD && !may_describe_binary(broker, found)))
 		return -1;
 	/* Even a parser that has been taken over gets to read no secrets. */
-	fd = open_regular(found);
-	if (fd < 0 || pread(fd, magic, SELFMAG, 0) != SELFMAG ||
-	    memcmp(magic, ELFMAG, SELFMAG) != 0)
-		return -1;
-	return take_fd(&fd);
+	return open_elf(found);
 }
 
 static int ask_broker(const struct parser *parser, const struct file_request *request)
@@ -270,6 +280,8 @@ static enum job_status run(struct broker *broker, int input)
 		return fail(broker, JOB_FAILED, "its parser was lost", strerror(errno));
 	if (binary_changed(broker))
 		return fail(broker, JOB_NOT_FOUND, "it changed while it was read", "");
+	if (broker->loose.failed)
+		return fail(broker, JOB_FAILED, "there was no memory to list --debug-dir", "");
 	if (WIFSIGNALED(status))
 		return fail(broker, JOB_FAILED, "its parser crashed", strsignal(WTERMSIG(status)));
 	if (WEXITSTATUS(status))
@@ -295,6 +307,7 @@ void broker_run(const struct job_request *request, const int fds[JOB_REQUEST_FDS
 	/* The requester gives up at the same time. The alarm's death takes the parser along. */
 	alarm(request->time_limit / SECOND + 1);
 	broker.reply.status = run(&broker, fds[JOB_FD_DATA]);
+	dict_free(&broker.loose);
 	broker.reply.owner = broker.before.st_uid;
 	if (!message_send(fds[JOB_FD_REPLY], &broker.reply, sizeof(broker.reply), broker.fds,
 			  JOB_REPLY_FDS))

@@ -3,8 +3,7 @@
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
 
-/* Substitutions let a short symbol stand for a name of any length. */
-#define MAX_DEMANGLED (4 * KIB)
+#include "binary/mangled.h"
 
 static void collect(const char *text, size_t len, void *context)
 {
@@ -14,22 +13,65 @@ static void collect(const char *text, size_t len, void *context)
 		buffer_add(name, text, len);
 }
 
+/* libiberty garbles 128-bit constants, but it alone decodes identifiers that are not ASCII. */
+static bool ascii_rust(struct buffer *name, const char *symbol)
+{
+	return demangle_rust_v0(name, symbol) && !strstr(buffer_string(name), "punycode{");
+}
+
+/* Rust's older scheme is valid C++ as well, with a hash at the end, so this comes first. */
+static bool library_rust(struct buffer *name, const char *symbol)
+{
+	return rust_demangle_callback(symbol, 0, collect, name);
+}
+
+/* It keeps its tree on the stack, and so refuses a symbol of more than 1,024 bytes. */
+static bool library_cpp(struct buffer *name, const char *symbol)
+{
+	return starts_with(symbol, "_Z") &&
+	       cplus_demangle_v3_callback(symbol, DMGL_ANSI, collect, name);
+}
+
+/* It always adds the parameters, which are cut off again. */
+static bool library_d(struct buffer *name, const char *symbol)
+{
+	autofree char *text = starts_with(symbol, "_D") ? dlang_demangle(symbol, 0) : NULL;
+	size_t len = text ? strlen(text) : 0;
+	const char *at = text ? strrchr(text, ')') : NULL;
+
+	if (at && !strchr(at, '.')) {
+		for (int depth = 1; depth && at > text;) {
+			at--;
+			depth += (*at == ')') - (*at == '(');
+		}
+		len = at - text;
+	}
+	if (len)
+		buffer_add(name, text, len);
+	return len;
+}
+
+static bool read_any(struct buffer *name, const char *symbol)
+{
+	static bool (*const readers[])(struct buffer *, const char *) = {
+		ascii_rust, library_rust, library_cpp, demangle_rust_v0, demangle_itanium, library_d
+	};
+
+	for (size_t i = 0; i < COUNT_OF(readers); i++, name->len = 0)
+		if (readers[i](name, symbol))
+			return true;
+	return false;
+}
+
 void demangle(struct buffer *out, const char *symbol)
 {
 	size_t len = strcspn(symbol, "@");
-	bool mangled = starts_with(symbol, "_Z") || starts_with(symbol, "_R");
+	bool mangled = starts_with(symbol, "_Z") || starts_with(symbol, "_R") ||
+		       starts_with(symbol, "_D") || starts_with(symbol, "___Z");
 	autofree char *bare = mangled ? strndup(symbol, len) : NULL;
 	autovec struct buffer name = { 0 };
-	bool done = false;
 
-	/* Rust's older scheme is valid C++ as well, with a hash at the end. */
-	if (bare)
-		done = rust_demangle_callback(bare, 0, collect, &name);
-	if (bare && !done) {
-		name.len = 0;
-		done = cplus_demangle_v3_callback(bare, DMGL_ANSI, collect, &name);
-	}
-	if (!done || name.failed || !name.len) {
+	if (!bare || !read_any(&name, bare) || name.failed || !name.len) {
 		buffer_text(out, symbol);
 		return;
 	}

@@ -2,5 +2,6 @@
 
 #include "base/buffer.h"
 
-/* Appends the C++ or Rust name that @symbol stands for, without parameters; else @symbol itself. */
+/* Appends the C++, Rust or D name that @symbol stands for, without parameters; else @symbol itself.
+ */
 void demangle(struct buffer *out, const char *symbol);

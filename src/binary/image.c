@@ -178,6 +178,21 @@ static bool expand(uint32_t type, struct cursor packed, char *plain, size_t size
 	return whole;
 }
 
+bool section_replace(Elf_Scn *section, struct cursor bytes)
+{
+	/* Which of the two libdw asks for depends on its version. */
+	Elf_Data *forms[] = { elf_getdata(section, NULL), elf_rawdata(section, NULL) };
+
+	for (size_t i = 0; i < COUNT_OF(forms); i++) {
+		if (!forms[i])
+			return false;
+		forms[i]->d_buf = (void *)bytes.data;
+		forms[i]->d_size = bytes.size;
+		forms[i]->d_type = ELF_T_BYTE;
+	}
+	return true;
+}
+
 /*
  * libelf knows zstd only from 0.189, and its zlib takes three times as long. The result takes the
  * section's place, for libdw to find.
@@ -199,10 +214,7 @@ static bool replace_packed(struct image *image, Elf_Scn *section, GElf_Shdr *hea
 	    !gelf_update_shdr(section, header))
 		return false;
 	image->blocks.at[image->blocks.len++] = plain;
-	data->d_buf = take(&plain);
-	data->d_size = size;
-	data->d_type = ELF_T_BYTE;
-	return true;
+	return section_replace(section, cursor_over(take(&plain), size));
 }
 
 static bool inflate(struct image *image, Elf_Scn *section, GElf_Shdr *header)
@@ -236,18 +248,22 @@ struct section image_contents(struct image *image, Elf_Scn *section)
 	return (struct section){ cursor_over(data->d_buf, data->d_size), header.sh_addr };
 }
 
+bool section_is_named(const struct image *image, const GElf_Shdr *header, const char *name)
+{
+	const char *found = image_section_name(image, header);
+
+	return header->sh_type != SHT_NOBITS &&
+	       (!strcmp(found, name) ||
+		(starts_with(found, ".zdebug_") && !strcmp(found + 2, name + 1)));
+}
+
 static Elf_Scn *find_section(const struct image *image, const char *name)
 {
 	GElf_Shdr header;
 
-	for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header));) {
-		const char *found = image_section_name(image, &header);
-
-		if (header.sh_type != SHT_NOBITS &&
-		    (!strcmp(found, name) ||
-		     (starts_with(found, ".zdebug_") && !strcmp(found + 2, name + 1))))
+	for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header));)
+		if (section_is_named(image, &header, name))
 			return section;
-	}
 	return NULL;
 }
 

@@ -29,6 +29,10 @@ void image_close(struct image *image);
 /* The section after @section, or the first; NULL after the last. */
 Elf_Scn *image_next_section(const struct image *image, Elf_Scn *section, GElf_Shdr *header);
 const char *image_section_name(const struct image *image, const GElf_Shdr *header);
+/* Whether the section has contents and is called @name, or that in its .zdebug form. */
+bool section_is_named(const struct image *image, const GElf_Shdr *header, const char *name);
+/* Makes libelf, and so libdw, give @bytes for the contents of @section. They are borrowed. */
+must_check bool section_replace(Elf_Scn *section, struct cursor bytes);
 /* The contents, decompressed. All of these are empty for what is missing or broken. */
 struct section image_contents(struct image *image, Elf_Scn *section);
 struct section image_section(struct image *image, const char *name);

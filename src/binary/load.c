@@ -127,7 +127,8 @@ static uint64_t gather(struct loader *loader, const struct parser *parser)
 	symfile->has_own_symbols = symbols_weight(binary) <= MAX_COPIED_SYMBOLS;
 	if (symfile->has_own_symbols)
 		symbols_add_image(&symfile->symbols, binary);
-	if (!symfile->has_own_symbols || (wants_dwarf && image_has_dwarf(binary))) {
+	if (!symfile->has_own_symbols ||
+	    (wants_dwarf && (image_has_dwarf(binary) || image_is_go(binary)))) {
 		symfile->fingerprint = image_fingerprint(binary);
 		flags |= LOADED_KEEP_BINARY | LOADED_KEEP_ROOT;
 	}

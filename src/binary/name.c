@@ -1,5 +1,7 @@
 /* JOB_NAME: file offsets to functions, inline frames and lines. */
 #include "binary/demangle.h"
+#include "binary/go_image.h"
+#include "binary/go_source.h"
 #include "binary/parser.h"
 #include "binary/source.h"
 #include "binary/symfile.h"
@@ -7,6 +9,7 @@
 struct namer {
 	struct symfile symfile;
 	struct debug_file debug, shared;
+	struct image stripped; /* the binary, if it is a Go program that has no DWARF */
 	struct source source;
 	u64_vec addresses;
 	const struct symbol *last; /* of the place before */
@@ -16,6 +19,7 @@ static void namer_free(struct namer *namer)
 {
 	source_free(&namer->source);
 	vec_free(&namer->addresses);
+	image_close(&namer->stripped);
 	debug_file_close(&namer->shared);
 	debug_file_close(&namer->debug);
 	symbols_free(&namer->symfile.symbols);
@@ -33,6 +37,10 @@ static bool read_binary(struct namer *namer, const struct parser *parser)
 	       image_fingerprint(&own->image) == symfile->fingerprint;
 	if (same && !symfile->has_own_symbols)
 		symbols_add_image(&symfile->symbols, &own->image);
+	if (same && !image_has_dwarf(&own->image) && image_is_go(&own->image)) {
+		namer->stripped = own->image;
+		own->image = (struct image){ 0 };
+	}
 	if (!same || !image_has_dwarf(&own->image))
 		image_close(&own->image);
 	return same;
@@ -55,6 +63,8 @@ static bool read_files(struct namer *namer, const struct parser *parser)
 			      debug_file_find_shared(parser, &namer->debug, &namer->shared) ?
 				      &namer->shared.image :
 				      NULL);
+	if (wants_dwarf && namer->stripped.elf)
+		go_source_locate(&namer->source, &namer->stripped);
 	return complete;
 }
 
@@ -100,9 +110,10 @@ static void write_place(struct namer *namer, const struct source_place *place, s
 		file = scope->call_file;
 		line = scope->call_line;
 	}
-	/* The symbol table has the better choice of aliases, with or without DWARF. */
-	write_frame(out, !*name && scope && scope->name ? scope->name : name, place->folder, file,
-		    line, scope ? scope->first_line : 0);
+	/* The symbol table has the better choice of aliases, but not the spelling of a lambda. */
+	if (scope && scope->name && (!*name || strstr(scope->name, "{lambda at line ")))
+		name = scope->name;
+	write_frame(out, name, place->folder, file, line, scope ? scope->first_line : 0);
 }
 
 bool parser_name(const struct parser *parser, struct cursor input, struct buffer *out)
@@ -120,6 +131,8 @@ bool parser_name(const struct parser *parser, struct cursor input, struct buffer
 			return false;
 	}
 	namer.symfile.symbols.wanted = &namer.addresses;
+	namer.source.split =
+		(struct split_files){ .parser = parser, .linked = &namer.debug.found_at };
 	namer.source.names_only = parser->options->names_only;
 	buffer_cstring(
 		out, read_files(&namer, parser) ? "" : "it was changed or removed during the run");

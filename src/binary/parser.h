@@ -10,11 +10,12 @@ enum place {
 	PLACE_TARGET_ROOT,
 	PLACE_OUR_ROOT,
 	PLACE_DEBUGINFOD, /* the path is a build id */
-	PLACE_DEBUG_DIR,  /* and those after it */
+	PLACE_LOOSE,	  /* the ELF files of all debug folders, by number; there is no path */
+	PLACE_DEBUG_DIR,  /* and those after it; an empty path is for one that is a file */
 };
 
 struct file_request {
-	uint32_t place;
+	uint32_t place, number;
 	char path[PATH_MAX];
 };
 

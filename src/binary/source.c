@@ -1,17 +1,18 @@
 #include "binary/source.h"
 
-#include <dwarf.h>
-
 #define MAX_DIE_DEPTH 512
 
 struct unit {
 	struct source *source;
 	Dwarf_Files *files;
+	Dwarf_Lines *lines;
+	size_t line_count;
+	const struct split_unit *split; /* if that has the DIEs */
 };
 
 /* The places in each of a DIE's ranges, one after another. */
 struct hits {
-	const struct source *source;
+	const struct unit *unit;
 	Dwarf_Die *die;
 	ptrdiff_t next_range;
 	Dwarf_Addr base, end;
@@ -20,14 +21,17 @@ struct hits {
 
 static struct source_place *next_hit(struct hits *hits)
 {
-	const struct source *source = hits->source;
+	const struct source *source = hits->unit->source;
+	const struct split_unit *split = hits->unit->split;
 
 	while (hits->index >= source->places.len ||
 	       source->places.at[hits->index].address >= hits->end) {
 		Dwarf_Addr start;
 
-		hits->next_range =
-			dwarf_ranges(hits->die, hits->next_range, &hits->base, &start, &hits->end);
+		hits->next_range = split ? split_unit_ranges(split, hits->die, hits->next_range,
+							     &hits->base, &start, &hits->end) :
+					   dwarf_ranges(hits->die, hits->next_range, &hits->base,
+							&start, &hits->end);
 		if (hits->next_range <= 0)
 			return NULL;
 		/* Linkers move what they discard to address 0. */
@@ -44,8 +48,9 @@ static uint32_t add_scope(const struct unit *unit, Dwarf_Die *die, uint32_t oute
 	Dwarf_Attribute attribute;
 	Dwarf_Word value;
 
-	if (!dwarf_formudata(dwarf_attr_integrate(die, DW_AT_decl_line, &attribute), &value))
-		scope.first_line = value;
+	if (unit->split && scope.name) /* its file is closed before the name is used */
+		scope.name = scope_names_keep(&source->names, scope.name);
+	scope.first_line = die_number(die, DW_AT_decl_line);
 	if (outer) {
 		if (unit->files &&
 		    !dwarf_formudata(dwarf_attr(die, DW_AT_call_file, &attribute), &value))
@@ -63,7 +68,7 @@ static uint32_t add_scope(const struct unit *unit, Dwarf_Die *die, uint32_t oute
  */
 static uint32_t claim(const struct unit *unit, Dwarf_Die *die, uint32_t outer)
 {
-	struct hits hits = { .source = unit->source, .die = die };
+	struct hits hits = { .unit = unit, .die = die };
 	uint32_t scope = 0;
 
 	for (struct source_place *place; (place = next_hit(&hits));) {
@@ -112,30 +117,88 @@ static void visit_children(const struct unit *unit, Dwarf_Die *parent, uint32_t 
 	} while (!dwarf_siblingof(&die, &die));
 }
 
-static void visit_unit(struct source *source, Dwarf_Die *die)
+/* The numbers of source files are the skeleton's. */
+static bool visit_split(struct unit unit, struct image *image, Dwarf_Die *die)
 {
-	struct hits hits = { .source = source, .die = die };
-	struct unit unit = { source, NULL };
-	bool any = false;
+	struct source *source = unit.source;
+	struct skeleton skeleton;
+	struct split_unit split;
 
-	for (struct source_place *place; (place = next_hit(&hits));) {
-		Dwarf_Line *line = place->file || source->names_only ?
-					   NULL :
-					   dwarf_getsrc_die(die, place->address);
+	if (!skeleton_read(&skeleton, image, die) ||
+	    !split_files_find(&source->split, &skeleton, &split))
+		return false;
+	unit.split = &split;
+	visit_children(&unit, &split.die, 0, 0);
+	scope_names_forget_dies(&source->names);
+	split_unit_close(&split);
+	return true;
+}
+
+/*
+ * libdw takes a DWARF 4 skeleton that has children for a split unit, and would give it the first
+ * unit's files and no lines. So that one's table is asked for by its offset.
+ */
+static bool read_lines(struct unit *unit, Dwarf_Die *die)
+{
+	Dwarf_Attribute table;
+	Dwarf_CU *owner = NULL;
+	Dwarf_Off offset, next;
+	uint8_t type;
+
+	if (dwarf_cu_info(die->cu, NULL, &type, NULL, NULL, NULL, NULL, NULL))
+		return false;
+	if (type != DW_UT_split_compile)
+		return !dwarf_getsrclines(die, &unit->lines, &unit->line_count) &&
+		       !dwarf_getsrcfiles(die, &unit->files, NULL);
+	return !dwarf_formudata(dwarf_attr(die, DW_AT_stmt_list, &table), &offset) &&
+	       !dwarf_next_lines(unit->source->dwarf, offset, &next, &owner, &unit->files, NULL,
+				 &unit->lines, &unit->line_count);
+}
+
+/* The last row at or before @address, unless that ends a sequence. */
+static Dwarf_Line *find_line(const struct unit *unit, uint64_t address)
+{
+	size_t low = 0, high = unit->line_count;
+	Dwarf_Line *line;
+	bool ends;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		Dwarf_Addr start;
+
+		if (!dwarf_lineaddr(dwarf_onesrcline(unit->lines, middle), &start) &&
+		    start <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	line = low ? dwarf_onesrcline(unit->lines, low - 1) : NULL;
+	return dwarf_lineendsequence(line, &ends) || ends ? NULL : line;
+}
+
+static void visit_unit(struct source *source, struct image *image, Dwarf_Die *die)
+{
+	struct unit unit = { .source = source };
+	struct hits hits = { .unit = &unit, .die = die };
+	struct source_place *place = next_hit(&hits);
+
+	if (!place)
+		return;
+	if (source->names_only || !read_lines(&unit, die))
+		unit = (struct unit){ .source = source };
+	for (; place; place = next_hit(&hits)) {
+		Dwarf_Line *line = place->file ? NULL : find_line(&unit, place->address);
 		int number;
 
-		any = true;
 		if (!line || dwarf_lineno(line, &number))
 			continue;
 		place->folder = die_string(die, DW_AT_comp_dir);
 		place->file = dwarf_linesrc(line, NULL, NULL);
 		place->line = number;
 	}
-	if (!any)
-		return;
-	if (source->names_only || dwarf_getsrcfiles(die, &unit.files, NULL))
-		unit.files = NULL;
-	visit_children(&unit, die, 0, 0);
+	/* clang can leave the inlined functions in the skeleton as well. */
+	if (!visit_split(unit, image, die))
+		visit_children(&unit, die, 0, 0);
 }
 
 /* Decompresses what is read here, and hides the large sections that libdw would do for nothing. */
@@ -179,8 +242,9 @@ void source_locate(struct source *source, struct image *image, struct image *sha
 		Dwarf_Die die;
 
 		if (dwarf_offdie(source->dwarf, offset + header_size, &die))
-			visit_unit(source, &die);
+			visit_unit(source, image, &die);
 	}
+	source->failed |= source->split.failed;
 }
 
 void source_free(struct source *source)
@@ -189,5 +253,6 @@ void source_free(struct source *source)
 	dwarf_end(source->shared);
 	vec_free(&source->places);
 	vec_free(&source->scopes);
+	split_files_free(&source->split);
 	scope_names_free(&source->names);
 }

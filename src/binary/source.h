@@ -3,6 +3,7 @@
 
 #include "binary/image.h"
 #include "binary/scope_name.h"
+#include "binary/split_files.h"
 
 /* A function whose code an address is in. The strings live as long as the struct source. */
 struct scope {
@@ -25,8 +26,9 @@ struct source {
 	VEC(struct source_place) places;
 	VEC(struct scope) scopes;
 	struct scope_names names;
-	bool names_only; /* the tables of lines are left unread */
-	bool failed;	 /* out of memory */
+	struct split_files split; /* the caller sets it up */
+	bool names_only;	  /* the tables of lines are left unread */
+	bool failed;		  /* out of memory */
 };
 
 /* Fills in @source->places, which the caller has given ascending addresses. @shared may be NULL. */

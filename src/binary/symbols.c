@@ -2,7 +2,7 @@
 
 #include <lzma.h>
 
-#define MAX_NAME (16 * KIB)
+#define MAX_NAME (256 * KIB)
 #define MAX_DEBUGDATA (256 * MIB)
 #define MAX_NESTING 16
 

@@ -43,6 +43,17 @@ static struct error *add_folder(const struct option_spec *spec, void *field, cha
 	return add_text(spec, field, value);
 }
 
+static struct error *add_file_or_folder(const struct option_spec *spec, void *field, char *value)
+{
+	struct stat status;
+
+	if (stat(value, &status) ||
+	    (errno = ENOTDIR, !S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode)))
+		return error_hint(error_os(errno, "use --%s %s", spec->name, value),
+				  "give a folder that exists, or a debug file");
+	return add_text(spec, field, value);
+}
+
 static struct error *set_number(const struct option_spec *spec, void *field, char *value)
 {
 	if (!parse_number(value, INT64_MAX, field) || !*(uint64_t *)field)
@@ -302,8 +313,8 @@ const struct option_spec option_table[] = {
 	{ "jvm-attach", 0, NULL, SAMPLERS | ON_SERVER, set_flag, AT(sampler.jvm_attach), "ask each running JVM for the names of its compiled code" },
 	{ "runtime-internals", 0, NULL, SAMPLERS | ON_SERVER, set_flag, AT(sampler.runtime_internals), "keep an interpreter's own functions among those it runs" },
 	{ "inline", 0, NULL, FOR_TOP | ON_SERVER, set_flag, AT(top.inlined), "inlined functions too, at the cost of reading DWARF" },
-	{ "debug-dir", 0, "DIR", PROFILERS, add_folder, AT(sampler.naming.debug_dirs),
-	  "also look for debug files here" },
+	{ "debug-dir", 0, "DIR", PROFILERS, add_file_or_folder, AT(sampler.naming.debug_dirs),
+	  "also look for debug files here; DIR may be one such file" },
 	{ "kallsyms", 0, "FILE", PROFILERS | ON_SERVER, set_text, AT(sampler.naming.kallsyms),
 	  "the kernel's symbols: a System.map, or a copy of kallsyms" },
 	{ "debuginfod", 0, NULL, PROFILERS, set_flag, AT(sampler.naming.debuginfod),

@@ -22,7 +22,8 @@ bool go_table_open(struct go_table *table, struct cursor bytes)
 	cursor_u64(&bytes); /* the number of source files */
 	table->text = table->version >= 18 ? cursor_u64(&bytes) : 0;
 	table->names = cursor_at(&bytes, cursor_u64(&bytes));
-	cursor_bytes(&bytes, 16); /* compilation units and file names */
+	table->units = cursor_at(&bytes, cursor_u64(&bytes));
+	table->files = cursor_at(&bytes, cursor_u64(&bytes));
 	table->values = cursor_at(&bytes, cursor_u64(&bytes));
 	table->functions = cursor_at(&bytes, cursor_u64(&bytes));
 	return !bytes.overrun && table->count &&
@@ -48,6 +49,7 @@ bool go_function_at(const struct go_table *table, uint64_t index, struct go_func
 	function->name = cursor_string(&name);
 	cursor_bytes(&record, 8); /* args, deferreturn */
 	function->sp_values = cursor_u32(&record);
+	function->rest = record;
 	/* pcfile, pcln, npcdata, cuOffset, from 1.20 startLine, and funcID */
 	cursor_bytes(&record, table->version >= 20 ? 21 : 17);
 	function->switches_stack = cursor_u8(&record) & FLAG_SP_WRITE;

@@ -4,8 +4,9 @@
 #include "unwind/builder.h"
 
 struct go_table {
-	struct cursor names, values, functions;
+	struct cursor names, units, files, values, functions;
 	uint64_t count, text;
+	uint64_t address;     /* its own, if its finder has set that */
 	unsigned int quantum; /* the size of the smallest instruction */
 	unsigned int version; /* the minor version of Go that introduced the layout */
 };
@@ -14,6 +15,7 @@ struct go_function {
 	const char *name;
 	uint64_t start, end;
 	uint32_t sp_values; /* where its stack pointer offsets are, or 0 */
+	struct cursor rest; /* of its record, after that */
 	bool switches_stack;
 };
 

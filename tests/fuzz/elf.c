@@ -19,10 +19,13 @@ Elf *__wrap_elf_begin(int fd, __attribute__((unused)) Elf_Cmd command, Elf *pare
 	return elf;
 }
 
-/* The file stands in for its own debug file too, at the last place where that is sought. */
+/* The file stands in for its own debug file too, at the last place where that is sought, and for
+ * its split DWARF. */
 static int open_input(const struct parser *parser, const struct file_request *request)
 {
-	return request->place == PLACE_BINARY || strstr(request->path, "/.debug/") ?
+	return request->place == PLACE_BINARY || strstr(request->path, "/.debug/") ||
+			       strstr(request->path, "fuzzed.dwp") ||
+			       strstr(request->path, ".dwo") ?
 		       dup(parser->broker) :
 		       -1;
 }

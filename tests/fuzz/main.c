@@ -21,6 +21,8 @@ static const struct {
 	{ "code", fuzz_code },
 	{ "walk", fuzz_walk },
 	{ "elf", fuzz_elf },
+	{ "mangled", fuzz_mangled },
+	{ "go_lines", fuzz_go_lines },
 	{ "perf_data", fuzz_profile },
 	{ "perf_script", fuzz_profile },
 	{ "folded", fuzz_profile },

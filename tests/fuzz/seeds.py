@@ -56,6 +56,27 @@ def binaries():
     yield "cfi", section(built["plain"], ".eh_frame_hdr")
 
 
+def split_binaries():
+    """Each holds the sections of its own .dwo or .dwp."""
+    small = "-Wl,-z,noseparate-code,-z,max-page-size=16,-z,norelro"
+    for version, split in [(4, "scattered.dwo"), (5, "scattered.dwo"), (5, "packed")]:
+        sh("clang", "-O2", f"-gdwarf-{version}", "-gsplit-dwarf", "-c", WORKLOADS / "scattered.c")
+        sh("clang", small, "-o", "scattered", "scattered.o")
+        sh("llvm-dwp", "-o", "packed", "scattered.dwo")
+        for name in re.findall(r" (\.debug_\S+)", sh("readelf", "-SW", split)):
+            Path("part").write_bytes(section(Path(split), name)[8:])
+            sh("objcopy", f"--add-section={name}=part", "scattered")
+        yield "elf", Path("scattered").read_bytes()
+
+
+def mangled():
+    compile_to(Path("lambdas"), "lambdas.cpp", "-O0", compiler="g++")
+    for symbol in re.findall(r" (_Z\w+)", sh("nm", "lambdas"))[::4]:
+        yield "mangled", symbol.encode()
+    yield "mangled", b"_Z4millITkSt8integrallQgtstT_Li1EEvS0_"
+    yield "mangled", b"_RINvMC4crabRDG_NtB3_4Ovenp4HeatTmEEL_4bakeKAh1_h2_EFUKCEuE"
+
+
 def arm64_binaries():
     """Without a C library: a loop, a switch, a large frame and a dynamic one, signed and not."""
     Path("arm.c").write_text(
@@ -81,7 +102,8 @@ def go_table():
         records += table[functions + at : functions + at + 48]
     head = table[:8] + u64(GO_FUNCTIONS, 0, text, 72, 72, 72, 72 + 1024, 72 + 4096)
     parts = table[names : names + 1024] + table[values : values + 3072]
-    yield "gopclntab", u64(0) + head + parts + pairs + records
+    for target in ("gopclntab", "go_lines"):
+        yield target, u64(0) + head + parts + pairs + records
 
 
 def unwind_table(kind):
@@ -195,6 +217,8 @@ def main(folder):
         os.chdir(scratch)
         for make in (
             binaries,
+            split_binaries,
+            mangled,
             arm64_binaries,
             go_table,
             walks,

@@ -46,12 +46,44 @@ TEST(demangling)
 		{ "_ZN4core3fmt5write17h0123456789abcdefE.llvm.42", "core::fmt::write" },
 		{ "_RNvNtCs1234_4crab7kitchen4bake", "crab::kitchen::bake" },
 		{ "_Zbroken", "_Zbroken" },
+		{ "_Z4millITnDaLi3EEiv", "mill<3>" },
+		{ "_Z4millITkSt8integrallQgtstT_Li1EEvS0_", "mill<long>" },
+		{ "_ZZ4millITk5SmalliEvT_ENKUlcE0_clEc",
+		  "mill<int>(...)::{lambda(char)#2}::operator()" },
+		{ "_ZNH4shop4Till4openERS0_", "shop::Till::open" },
+		{ "_ZN4shop4TillIDB24_PFvRA3_KcEE4openEv",
+		  "shop::Till<_BitInt(24), void (*)(char const (&) [3])>::open" },
+		{ "___Z4milli_block_invoke_2", "invocation function for block in mill" },
+		{ "_Z4millITnDaS5_EEiv", "_Z4millITnDaS5_EEiv" },
+		{ "_RINvC4crab4bakeKRe727965_E", "crab::bake::<\"rye\">" },
+		{ "_RINvC4crab4bakeKAh1_h2_EE", "crab::bake::<[1, 2]>" },
+		{ "_RINvC4crab4bakeWmRm1_m9_E", "crab::bake::<u32 is 1..=9>" },
+		{ "_RINvC4crab4bakeKo123456789abcdef01_E", "crab::bake::<0x123456789abcdef01>" },
+		{ "_RNvC4crabu7caf_dma.llvm.7", "crab::caf\xc3\xa9" },
+		{ "_RNvB_4bake", "_RNvB_4bake" },
+		{ "_D4shop4Till4openMFiZv", "shop.Till.open" },
+		{ "_Data", "_Data" },
 	};
 	autovec struct buffer out = { 0 };
 
 	for (size_t i = 0; i < COUNT_OF(cases); i++, out.len = 0) {
 		demangle(&out, cases[i][0]);
 		assert_string_equal(buffer_string(&out), cases[i][1]);
+	}
+}
+
+TEST(deep_names_are_read_up_to_a_bound)
+{
+	for (size_t depth = 1200; depth <= 120000; depth *= 100) {
+		autovec struct buffer symbol = { 0 }, out = { 0 };
+
+		buffer_text(&symbol, "_Z4millI");
+		for (size_t i = 0; i < depth; i++)
+			buffer_byte(&symbol, 'P');
+		buffer_text(&symbol, "iEvv");
+		demangle(&out, buffer_string(&symbol));
+		assert_true(starts_with(buffer_string(&out), depth == 1200 ? "mill<int**" : "_Z"));
+		assert_int_equal(out.len, depth == 1200 ? depth + strlen("mill<int>") : symbol.len);
 	}
 }
 
@@ -150,4 +182,5 @@ TEST(name_cache_is_bounded_and_holds_no_outdated_answer)
 
 RUN_TESTS(T(name_cache_is_bounded_and_holds_no_outdated_answer),
 	  T(names_last_ten_minutes_however_many_are_added), T(aliases_bounds_and_labels),
-	  T(demangling), T(kernel_addresses_get_their_name_or_none))
+	  T(demangling), T(deep_names_are_read_up_to_a_bound),
+	  T(kernel_addresses_get_their_name_or_none))

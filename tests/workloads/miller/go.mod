@@ -1,0 +1,3 @@
+module miller
+
+go 1.19
