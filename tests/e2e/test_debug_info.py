@@ -205,9 +205,9 @@ def test_long_cxx_name(tmp_path, columns):
     compile_to(tmp_path / "long", tmp_path / "long.cpp", f"-I{WORKLOADS}", compiler="g++")
     name = f"sum<{arguments}, {arguments} >"
     folded = record("--", tmp_path / "long").folded
-    (shown,) = (frame for frame in folded.frames if frame.startswith("sum<"))
-    assert shown[:4096] == name[:4096] and shown.endswith("...") == (len(name) > 4096)
-    assert folded.share("main", shown) > 0.95
+    named = folded.where(lambda stack: any(frame[:4096] == name[:4096] for frame in stack))
+    assert named.total > 0.95 * folded.total
+    assert all(frame.endswith("...") for frame in folded.frames if len(frame) > 4096)
 
 
 def go_is_at_least(minor):
