@@ -1,11 +1,11 @@
 # What the tests of runtimes and of off-CPU time need.
 
-TEST_PACKAGES += default-jdk-headless libpython3-dev
+TEST_PACKAGES += default-jdk-headless libpython3-dev python3-gevent
 BENCHMARKS += runtime_cost
 PY_SPY ?= $(call tool,py-spy)
 PYTHON_ENV += PY_SPY=$(PY_SPY)
 # A "t" is the free-threaded build. 3.8 stands for the versions that are not known.
-PYTHON_VERSIONS ?= 3.8 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t
+PYTHON_VERSIONS ?= 3.8 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15
 CONDA_PYTHONS = $(PYTHON_VERSIONS:%=$(abspath $(BUILD))/pythons/%/bin/python3)
 
 .PHONY: setup-py-spy check-pythons
@@ -20,7 +20,7 @@ $(abspath $(BUILD))/pythons/%/bin/python3:
 	@command -v micromamba >/dev/null || \
 		{ echo "check-pythons takes its Pythons from conda-forge; install micromamba." >&2; exit 1; }
 	micromamba create -q -y -p $(@:/bin/python3=) -c conda-forge \
-		$(if $(filter %t,$*),python-freethreading=$(*:t=),python=$*)
+		$(if $(filter %t,$*),python-freethreading=$(*:t=),python=$*) $(if $(filter %t 3.15,$*),,gevent)
 
 check-pythons: all $(CONDA_PYTHONS)
 	PYTHONS="$(CONDA_PYTHONS)" $(PYTEST) tests/e2e/test_python.py

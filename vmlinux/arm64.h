@@ -10,6 +10,7 @@ struct pt_regs {
 
 struct bpf_perf_event_data {
 	struct pt_regs regs;
+	__u64 sample_period;
 };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)

@@ -13,6 +13,7 @@
 #define PF_KTHREAD 0x200000
 #define TASK_DEAD 0x80
 #define VM_EXEC 0x4
+#define VM_HUGETLB 0x00400000
 #define VM_MAYSHARE 0x80
 #define I_CTIME_QUERIED (1U << 31)
 
@@ -148,7 +149,7 @@ struct uprobe_task {
 
 struct mm_struct {
 	struct maple_tree mm_mt;
-	unsigned long start_stack;
+	unsigned long start_code, end_code, start_stack;
 	mm_context_t context;
 	struct uprobes_state uprobes_state;
 };

@@ -11,6 +11,7 @@ struct pt_regs {
 
 struct bpf_perf_event_data {
 	struct pt_regs regs;
+	__u64 sample_period;
 };
 
 struct thread_struct {

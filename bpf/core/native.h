@@ -80,6 +80,59 @@ INLINE void note_passing(struct scratch *scratch, const struct mapping *mapping,
 	}
 }
 
+enum text {
+	TEXT_OTHER,
+	TEXT_IN_PLACE,
+	TEXT_MOVED, /* to other memory at the same address, as for huge pages */
+};
+
+/* Whether the mapping that was last found is of the program's own code. */
+GLOBAL text_of_program(void)
+{
+	struct scratch *scratch = get_scratch();
+	struct vm_area_struct *vma;
+	struct mm_struct *mm;
+
+	if (!scratch)
+		return TEXT_OTHER;
+	vma = scratch->found.vma;
+	mm = scratch->found.mm;
+	if (scratch->found.mapping.start >= BPF_CORE_READ(mm, end_code) ||
+	    scratch->found.mapping.end <= BPF_CORE_READ(mm, start_code) ||
+	    !(BPF_CORE_READ(vma, vm_flags) & VM_EXEC))
+		return TEXT_OTHER;
+	if (scratch->found.file && !(BPF_CORE_READ(vma, vm_flags) & (VM_MAYSHARE | VM_HUGETLB)))
+		return TEXT_IN_PLACE;
+	return TEXT_MOVED;
+}
+
+/* As look_up_vma(). For code that has moved it finds what is left in place beside that. */
+INLINE enum vma_result look_up_code(struct scratch *scratch, __u64 address)
+{
+	struct found_vma *found = &scratch->found;
+	enum vma_result result = look_up_vma(address);
+
+	found->moved.end = 0;
+	if (result != VMA_FOUND || text_of_program() != TEXT_MOVED)
+		return result;
+	found->moved = (struct range){ found->mapping.start, found->mapping.end };
+	if ((!look_up_vma(found->moved.start - 1) && text_of_program() == TEXT_IN_PLACE) ||
+	    (!look_up_vma(found->moved.end) && text_of_program() == TEXT_IN_PLACE))
+		return VMA_FOUND;
+	found->moved.end = 0;
+	return look_up_vma(address);
+}
+
+/* After identify_code(). */
+INLINE const struct mapping *found_code(struct found_vma *found)
+{
+	if (found->moved.end) {
+		found->mapping.start = found->moved.start;
+		found->mapping.end = found->moved.end;
+	}
+	return &found->mapping;
+}
+
 /* Gives the mapping that was last found its file and table. False if it holds no code. */
 GLOBAL identify_code(void)
 {
@@ -157,14 +210,14 @@ GLOBAL enter_mapping(__u64 address)
 	}
 	if (cached)
 		space->count = 0;
-	result = look_up_vma(address);
+	result = look_up_code(scratch, address);
 	if (result != VMA_FOUND)
-		result = look_up_vma(address);
+		result = look_up_code(scratch, address);
 	if (result == VMA_RACE)
 		return STOP_MAPPING_RACE;
 	if (result == VMA_GAP || !identify_code())
 		return STOP_BAD_FRAME;
-	scratch->walk.mapping = scratch->found.mapping;
+	scratch->walk.mapping = *found_code(&scratch->found);
 	cache_mapping(scratch, space);
 	return WALK_ON;
 }

@@ -73,8 +73,7 @@ GLOBAL step_collect(void)
 		scratch->stop = WALK_ON;
 		return STEP_DONE;
 	}
-	scratch->stop =
-		place_start(&scratch->walk, &runtime->placing, &runtime->found, scratch->stop);
+	place_start(&scratch->walk, &runtime->placing, &runtime->found, scratch->stop);
 	return STEP_PLACE;
 }
 
@@ -87,7 +86,9 @@ GLOBAL step_place(void)
 	if (!scratch || !runtime)
 		return STEP_DONE;
 	for (int i = 0; i < PLACES_PER_STEP; i++)
-		if (!place_step(&scratch->walk, &runtime->placing, &runtime->found))
+		if (!place_step(&scratch->walk, &runtime->placing, &runtime->found)) {
+			scratch->stop = runtime->placing.stop;
 			return STEP_DONE;
+		}
 	return STEP_PLACE;
 }

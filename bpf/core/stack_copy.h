@@ -48,11 +48,11 @@ GLOBAL is_needed(__u64 address, __u64 word)
 		return false;
 	}
 
-	result = look_up_vma(word);
+	result = look_up_code(scratch, word);
 	if (result == VMA_FOUND && identify_code()) {
 		copy->mapping_count = mappings + 1;
 		opaque(mappings);
-		copy->mappings[mappings % MAX_COPY_MAPPINGS] = scratch->found.mapping;
+		copy->mappings[mappings % MAX_COPY_MAPPINGS] = *found_code(&scratch->found);
 		return true;
 	}
 	range = (struct range){ scratch->found.mapping.start, scratch->found.mapping.end };

@@ -72,6 +72,7 @@ struct found_vma {
 	struct vm_area_struct *vma;
 	struct file *file;
 	struct mapping mapping;
+	struct range moved; /* if it has an end, this part of the file's code was asked for */
 	struct inode *inode;
 	__u64 changed;
 	bool runtime, settled; /* of code; @settled unless userspace has yet to hear or to answer */

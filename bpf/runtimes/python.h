@@ -9,6 +9,7 @@
 #include "core/interpreter.h"
 #include "core/regs.h"
 #include "runtime/python/layout.h"
+#include "runtimes/python_generated.h"
 
 #define KNOWN_THREADS 8192
 #define BARE_STACKS 1024
@@ -47,6 +48,8 @@ struct python_walk {
 	__u64 key;		     /* of the thread among the known ones */
 	__u32 tid, searched, frames_left;
 	bool may_repeat, unsent;
+	bool unanchored; /* no anchor has followed the last frame */
+	__u64 state;	 /* the thread's */
 	__u64 frame, cframe;
 	__u64 window_start, window_end; /* what @window holds */
 	__u64 last_code, last_id;	/* the frame before, which recursion repeats */
@@ -132,6 +135,7 @@ GLOBAL python_try_thread(__u64 state)
 	walk = python_walk_of(runtime);
 	if (!is_pthread_of(scratch->task, python_follow(walk, state + layout->thread_id)))
 		return false;
+	walk->state = state;
 	walk->cframe =
 		layout->thread_cframe ? python_follow(walk, state + layout->thread_cframe) : 0;
 	walk->frame =
@@ -208,8 +212,12 @@ GLOBAL python_find_thread(int first)
 	walk->may_repeat = first;
 	walk->frames_left = MAX_INTERPRETED_FRAMES;
 	walk->last_code = walk->last_file = walk->window_end = walk->torn_link = 0;
-	walk->unsent = false;
+	walk->unsent = walk->unanchored = false;
 	newest = python_follow(walk, runtime->base + layout->interpreters);
+	if (!newest && layout->state_slot)
+		newest = python_follow(walk,
+				       python_follow(walk, runtime->base + layout->state_slot) +
+					       layout->interpreters - layout->state);
 	if (!newest)
 		return python_end_search(runtime, walk->torn_link ? PYTHON_FAILED : PYTHON_ABSENT);
 	walk->key = hash_mix(runtime->seed + newest, walk->tid);
@@ -370,6 +378,8 @@ INLINE int python_after_frame(struct runtime_scratch *runtime)
 		return PYTHON_FRAME;
 	if (walk->frame)
 		runtime->found.stop = STOP_DEPTH;
+	else if (walk->unanchored && python_layout_of(runtime)->minor > 9)
+		runtime->found.stop = STOP_INTERPRETER;
 	return STEP_COLLECT;
 }
 
@@ -405,9 +415,12 @@ GLOBAL python_send_function(void)
 	walk = python_walk_of(runtime);
 	record = &out->function;
 	walk->unsent = false;
-	if (!python_copy_text(walk, record, false, layout->code_name) ||
-	    !python_copy_text(walk, record, true, layout->code_file))
+	if (!python_copy_text(walk, record, false, layout->code_name))
 		return python_after_frame(runtime);
+	if (!python_copy_text(walk, record, true, layout->code_file)) {
+		record->sizes[1] = 0;
+		record->widths[1] = 1;
+	}
 	record->first_line = python_part(walk->code_words, layout->code_first_line);
 	record->sizes[2] = 0;
 	record->format = python_copy_all_lines(layout, walk) ? layout->minor : FORMAT_UNREAD;
@@ -422,29 +435,34 @@ GLOBAL python_send_function(void)
 /*
  * Sets @last_id for the code object at @code. Freed code is soon followed by other code at the
  * same address, with its strings at the same addresses too, so the id hashes their characters.
+ * False if it is no code object. One that is out of reach, or whose names are, is nameless.
  */
 INLINE bool python_identify(struct runtime_scratch *runtime, __u64 code)
 {
 	const struct python_layout *layout = python_layout_of(runtime);
 	struct python_walk *walk = python_walk_of(runtime);
-	__u64 file, id, slot, *known, *sent, mark;
+	__u64 type, file, id, slot, *known, *sent, mark;
 
-	if (!python_read(walk->code_words, layout->code_size, code) ||
-	    python_word(walk->code_words, layout->object_type) != runtime->base + layout->code_type)
+	walk->last_code = code;
+	walk->last_id = FILE_INTERPRETED;
+	if (!python_read(walk->code_words, layout->code_size, code))
+		return code % 8 == 0 && code <= settings.address_mask;
+	type = python_word(walk->code_words, layout->object_type);
+	if (type != runtime->base + layout->code_type &&
+	    (!layout->code_type_slot ||
+	     type != python_follow(walk, runtime->base + layout->code_type_slot)))
 		return false;
 	file = python_word(walk->code_words, layout->code_file);
 	if (file != walk->last_file) {
-		if (!python_read_text(file))
-			return false;
 		walk->last_file = file;
-		walk->file_hash = hash_mix(runtime->seed, walk->text_hash);
+		walk->file_hash =
+			hash_mix(runtime->seed, python_read_text(file) ? walk->text_hash : 0);
 	}
 	if (!python_read_text(python_word(walk->code_words, layout->code_name)))
-		return false;
+		return true;
 	id = hash_mix(walk->file_hash + walk->text_hash,
 		      code ^ python_part(walk->code_words, layout->code_first_line) << 44);
 	id = function_id(hash_mix(id, python_word(walk->code_words, layout->code_lines)));
-	walk->last_code = code;
 	walk->last_id = id;
 	mark = interval_mark(id, runtime->epoch);
 	slot = id;
@@ -505,14 +523,32 @@ INLINE int python_fail(struct runtime_scratch *runtime)
 	return STEP_COLLECT;
 }
 
+/*
+ * Before 3.12: whether the present C frame's call of the loop began with the frame at @frame_words.
+ * throw() links the generators that it passes, and runs none of them.
+ */
+INLINE bool python_begins_run(const struct python_layout *layout, struct python_walk *walk,
+			      const __u64 *frame_words)
+{
+	if (!walk->cframe)
+		return false;
+	/* The innermost one may be about to run, or to return. */
+	if (layout->minor == 10)
+		return (__s32)python_part(frame_words, layout->frame_depth) < 0 ||
+		       walk->frames_left == MAX_INTERPRETED_FRAMES;
+	return (__u8)python_part(frame_words, layout->frame_entry) &&
+	       python_follow(walk, python_follow(walk, walk->cframe + layout->cframe_previous) +
+					   layout->cframe_frame) ==
+		       python_word(frame_words, layout->frame_previous);
+}
+
 GLOBAL python_walk_frame(void)
 {
 	struct runtime_scratch *runtime = get_runtime_for(RUNTIME_PYTHON);
 	const struct python_layout *layout;
 	struct python_walk *walk;
 	const __u64 *frame_words;
-	__u64 code;
-	__u8 entry;
+	__u64 code, previous;
 
 	if (!runtime)
 		return STEP_COLLECT;
@@ -521,21 +557,30 @@ GLOBAL python_walk_frame(void)
 	frame_words = python_frame(layout, walk);
 	if (!frame_words)
 		return python_fail(runtime);
-	entry = layout->frame_entry ? python_part(frame_words, layout->frame_entry) : 1;
-	if (layout->minor >= 12 && entry >= PYTHON_ENTRY_OWNER) {
+	previous = python_word(frame_words, layout->frame_previous);
+	if (layout->minor >= 12 &&
+	    (__u8)python_part(frame_words, layout->frame_entry) >= PYTHON_ENTRY_OWNER) {
+		/* From 3.15 the last is part of the thread's state, and no call of the loop. */
+		if (!previous && walk->frame - walk->state < PAGE_BYTES) {
+			walk->frame = 0;
+			return python_after_frame(runtime);
+		}
 		add_interpreted(runtime, FILE_ANCHOR, walk->frame);
+		walk->unanchored = false;
 	} else {
 		code = python_word(frame_words, layout->frame_code) & ~PYTHON_TAG_BITS;
 		if (!code || (code != walk->last_code && !python_identify(runtime, code)))
 			return python_fail(runtime);
 		add_interpreted(runtime, walk->last_id,
 				python_instruction(layout, walk, frame_words));
+		walk->unanchored = true;
 	}
-	if (layout->minor < 12 && entry && walk->cframe) {
+	if (layout->minor < 12 && python_begins_run(layout, walk, frame_words)) {
 		add_interpreted(runtime, FILE_ANCHOR, walk->cframe);
-		walk->cframe = read_user_word(walk->cframe + layout->cframe_previous);
+		walk->cframe = python_follow(walk, walk->cframe + layout->cframe_previous);
+		walk->unanchored = false;
 	}
-	walk->frame = python_word(frame_words, layout->frame_previous);
+	walk->frame = previous;
 	return walk->unsent ? PYTHON_SEND_FUNCTION : python_after_frame(runtime);
 }
 
@@ -544,6 +589,8 @@ INLINE int python_step(__u32 number)
 	switch (RUNTIME_STEP(RUNTIME_PYTHON, number)) {
 	case PYTHON_FRAME:
 		return python_walk_frame();
+	case RUNTIME_STEP(RUNTIME_PYTHON, RUNTIME_FRAME):
+		return python_step_generated();
 	case PYTHON_SEARCH:
 		return python_search();
 	case PYTHON_SEND_FUNCTION:

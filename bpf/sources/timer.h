@@ -14,6 +14,14 @@ INLINE void copy_regs(struct pt_regs *to, const volatile struct pt_regs *from)
 		((__u64 *)to)[i] = ((const volatile __u64 *)from)[i];
 }
 
+INLINE bool is_spare_tick(struct counters *totals)
+{
+	__u64 fired = totals->fired++;
+
+	return fired % DETUNED_TICKS ==
+	       hash_mix(settings.seed, fired / DETUNED_TICKS) % DETUNED_TICKS;
+}
+
 SEC("perf_event")
 int tally_sample(struct bpf_perf_event_data *context)
 {
@@ -24,7 +32,7 @@ int tally_sample(struct bpf_perf_event_data *context)
 	__u64 began = 0;
 	enum stop stop;
 
-	if (!totals)
+	if (!totals || (settings.detuned && is_spare_tick(totals)))
 		return 0;
 	totals->ticks++;
 	if (!pid_tgid && !settings.idle) {
@@ -47,7 +55,7 @@ int tally_sample(struct bpf_perf_event_data *context)
 
 	copy_regs(&scratch->regs, &context->regs);
 	scratch->key.waiting = scratch->key.deferred = false;
-	scratch->weight = 1;
+	scratch->weight = settings.adaptive ? context->sample_period : 1;
 	take_kernel_stack(scratch, regs_are_user(&scratch->regs) ? NULL : context, false);
 	stop = take_stack(true);
 	if (stop != WALK_ON)

@@ -185,6 +185,12 @@ static inline __attribute__((always_inline)) __u64 code_shift(const struct runti
 #define FETCHED_PAGES 256 /* of one sleeping thread's memory */
 #define WALKS_PER_CPU 256 /* of waits, in each of the kernel side's windows, at the full rate */
 
+/*
+ * A timer fires so often in the time of one tick less, and one tick at random is left out. So its
+ * rate is as asked, but its phase moves through any work that repeats at that rate.
+ */
+#define DETUNED_TICKS 61
+
 /* The table pool grows by chunks of 4 MiB. */
 #define POOL_CHUNK_CELLS (1U << 18)
 #define POOL_CHUNKS 128
@@ -214,6 +220,9 @@ struct bpf_settings {
 	__u32 cgroup_targets;
 	__u32 runtimes; /* a bit for each kind that is walked */
 	bool pid_targets, user_frames, kernel_frames, idle, cgroup_v1, timed;
+	bool adaptive; /* the kernel varies the event's period, which is then each sample's weight
+			*/
+	bool detuned;  /* the timer runs fast; see DETUNED_TICKS */
 	bool foreign_types; /* they are from a file */
 	bool wall;	    /* a thread that waits for a CPU is waiting too */
 	bool sleepers;	    /* this copy of the object walks other tasks than the current one */
@@ -241,6 +250,7 @@ struct known_file {
 /* Each CPU has its own, and all are summed. ticks = idle + foreign + samples + those of other
  * processes. */
 struct counters {
+	__u64 fired; /* with the ticks that a detuned timer leaves out */
 	__u64 ticks;
 	__u64 idle;
 	__u64 foreign; /* outside our PID namespace */

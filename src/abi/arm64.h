@@ -5,6 +5,7 @@
 #define ARCH_NAME "aarch64"
 #define ARCH_MACHINE EM_AARCH64
 #define ARCH_AUDIT AUDIT_ARCH_AARCH64
+#define ARCH_GOT_RELOC R_AARCH64_GLOB_DAT
 #define ADDRESS_BITS 48
 /* A call leaves its return address in REG_RA, and the callee may sign it in its upper bits. */
 #define HAS_LINK_REGISTER 1
@@ -17,6 +18,7 @@ enum reg {
 	REG_SP,
 	REG_COUNT,
 	REG_THIRD = REG_RA, /* is lost at each step, unless a rule says where it is */
+	REG_GOROUTINE = 28, /* where Go keeps its running g */
 	REG_LOOSE_RA = REG_RA,
 };
 

@@ -32,6 +32,8 @@ enum rule_kind {
 	RULE_SWITCH,	  /* reg + offset, perhaps on another stack */
 	RULE_SIGNAL,	  /* the kernel's signal frame holds every register */
 	RULE_CLONE,	  /* as RULE_OFFSET, but the entry of a new thread, whose result is 0 */
+	RULE_FIBER,	  /* as a caller it is a fiber's entry, below which lie another's frames */
+	RULE_GOROUTINE,	  /* the caller is on the stack of the thread's current goroutine */
 };
 
 /* Where the caller's value of a register is. */

@@ -5,6 +5,7 @@
 #define ARCH_NAME "x86_64"
 #define ARCH_MACHINE EM_X86_64
 #define ARCH_AUDIT AUDIT_ARCH_X86_64
+#define ARCH_GOT_RELOC R_X86_64_GLOB_DAT
 #define ADDRESS_BITS 47
 #define HAS_LINK_REGISTER 0
 
@@ -23,6 +24,7 @@ enum reg {
 	REG_RA = 16,
 	REG_THIRD = REG_BX,    /* restored beside the stack and frame pointers */
 	REG_RESULT = REG_AX,   /* of a system call */
+	REG_GOROUTINE = 14,    /* where Go keeps its running g */
 	REG_LOOSE_RA = REG_DI, /* vfork keeps its return address here */
 };
 

@@ -74,6 +74,31 @@ static void add_context_entry(struct loader *loader, const section_vec *all)
 	symbols_add(symbols, entry - 1, 1, "__start_context", RANK_LOCAL);
 }
 
+/* Functions that a fiber's first one returns to. What they declare leads into stale or no frames.
+ */
+static void add_fiber_entries(struct loader *loader)
+{
+	static const char *const entries[] = {
+		"make_fcontext",	   /* Boost.Context, and so Folly and PHP */
+		"bthread_make_fcontext",   /* bRPC */
+		"aco_funcp_protector_asm", /* libaco */
+		"_ZN8greenlet12UserGreenlet15inner_bootstrap", /* greenlet 2 and 3, and so gevent */
+	};
+	const struct symbols *symbols = &loader->symfile.symbols;
+
+	vec_each(candidate, &symbols->candidates) {
+		const struct symbol *symbol = &candidate->symbol;
+
+		for (size_t i = 0; i < COUNT_OF(entries); i++)
+			if (starts_with(symbol_name(symbols, symbol), entries[i]) &&
+			    builder_begin(&loader->builder, symbol->start,
+					  symbol->start + symbol->size))
+				builder_row(&loader->builder, symbol->start,
+					    &(struct unwind_rule){ .kind = RULE_FIBER });
+	}
+	builder_seal(&loader->builder);
+}
+
 static bool compile_rules(struct loader *loader)
 {
 	struct unwind_builder *builder = &loader->builder;
@@ -81,6 +106,7 @@ static bool compile_rules(struct loader *loader)
 	autovec section_vec code = { 0 };
 	autovec u64_vec starts = { 0 };
 
+	add_fiber_entries(loader);
 	loader->broken_entries = cfi_compile(builder, find_eh_frame(binary), CFI_EH_FRAME);
 	add_go(loader);
 	cfi_compile(builder, image_section(binary, ".debug_frame"), CFI_DEBUG_FRAME);

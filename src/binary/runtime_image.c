@@ -38,6 +38,35 @@ static bool find_symbol(const struct runtime_binary *binary, const char *name,
 	return false;
 }
 
+static uint64_t find_slot(const struct runtime_binary *binary, const char *name)
+{
+	struct image *image = ((const struct shown *)binary)->image;
+	GElf_Shdr header, linked;
+
+	for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header));) {
+		Elf_Scn *symbols = elf_getscn(image->elf, header.sh_link);
+		GElf_Rela entry;
+		GElf_Sym symbol;
+
+		if (header.sh_type != SHT_RELA || !gelf_getshdr(symbols, &linked))
+			continue;
+		for (int i = 0;
+		     i < INT32_MAX && gelf_getrela(elf_getdata(section, NULL), i, &entry); i++) {
+			const char *found =
+				GELF_R_TYPE(entry.r_info) == ARCH_GOT_RELOC &&
+						gelf_getsym(elf_getdata(symbols, NULL),
+							    (int)GELF_R_SYM(entry.r_info),
+							    &symbol) ?
+					elf_strptr(image->elf, linked.sh_link, symbol.st_name) :
+					NULL;
+
+			if (found && !strcmp(found, name))
+				return entry.r_offset;
+		}
+	}
+	return 0;
+}
+
 static struct cursor find_bytes(const struct runtime_binary *binary, uint64_t address)
 {
 	return image_loaded_at(((const struct shown *)binary)->image, address).bytes;
@@ -69,7 +98,9 @@ static void find_parts(const struct runtime_binary *binary, struct file_range fu
 void runtime_of_image(struct image *image, const struct unwind_builder *builder,
 		      struct runtime_info *info)
 {
-	const struct shown shown = { { find_symbol, find_bytes, find_parts }, image, builder };
+	const struct shown shown = { { find_symbol, find_slot, find_bytes, find_parts },
+				     image,
+				     builder };
 
 	runtime_recognise(&shown.binary, info);
 	for (size_t i = 0; info->kind && i < MIN(image->code.len, RUNTIME_SEGMENTS); i++) {

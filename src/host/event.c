@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "abi/abi.h"
 #include "host/privileges.h"
 #include "host/proc.h"
 
@@ -106,13 +107,20 @@ struct error *event_parse(struct event *event, const char *name, uint64_t freque
 	return NULL;
 }
 
+uint64_t event_rate(const struct event *event)
+{
+	if (!event->period)
+		return event->frequency;
+	return event->period - (event->detuned ? event->period / DETUNED_TICKS : 0);
+}
+
 static int open_raw(const struct event *event, int pid, int cpu)
 {
 	struct perf_event_attr attr = {
 		.size = sizeof(attr),
 		.type = event->type,
 		.config = event->config,
-		.sample_period = event->period ? event->period : event->frequency,
+		.sample_period = event_rate(event),
 		.freq = !event->period,
 		.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
 		.exclude_kernel = event->user_only,
@@ -190,6 +198,7 @@ static struct error *check_rate(struct event *event)
 		return error_new("a sample every %" PRIu64
 				 " ns is above the kernel's limit of %" PRIu64 " Hz (%s); raise -c",
 				 event->period, limit, source);
+	event->detuned = event_is_clock(event) && SECOND / event->period <= limit / 2;
 	return NULL;
 }
 

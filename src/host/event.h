@@ -12,6 +12,7 @@ struct event {
 	uint32_t type;
 	uint64_t config;
 	bool user_only, kernel_only;
+	bool detuned;	    /* see DETUNED_TICKS */
 	uint8_t precision;  /* how many times the modifier p was given */
 	uint64_t frequency; /* samples a second on each CPU, or 0 with -c */
 	uint64_t period;    /* events a sample, or 0 if the kernel adapts it to @frequency */
@@ -22,6 +23,8 @@ struct error *event_parse(struct event *event, const char *name, uint64_t freque
 			  uint64_t count);
 /* Checks the rate against the kernel's limit, and replaces cycles where there is no PMU. */
 struct error *event_settle(struct event *event, uint32_t cpu, warn_fn *warn);
+/* The period or the frequency that the kernel is given. */
+uint64_t event_rate(const struct event *event);
 /* Opens it disabled. */
 struct error *event_open(const struct event *event, uint32_t cpu, int *fd);
 /* The same without a message, for a process that may not allocate: -1 and errno on failure. */

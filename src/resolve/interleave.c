@@ -200,7 +200,8 @@ static bool has_trait(const struct placer *placer, size_t native, uint8_t trait)
 static void place_until(struct placer *placer, size_t end, size_t native)
 {
 	for (; placer->next < end; placer->next++)
-		placer->placed[placer->next].order = 2 * native;
+		if (!(placer->interleaver->traits[placer->raw->ids[placer->next]] & MARKER))
+			placer->placed[placer->next].order = 2 * native;
 }
 
 /*
@@ -251,11 +252,12 @@ static size_t place_runs(struct placer *placer)
 	for (size_t i = first; i < placer->end; i++) {
 		const struct frame *frame = frame_of(placer->interleaver, raw->ids[i]);
 
-		if (frame->file != FILE_RUN_END)
+		/* An anchor that a broken stack lacks is as good as none. */
+		if (frame->file != FILE_RUN_END ||
+		    (raw->broken && frame->offset >= placer->natives))
 			continue;
 		native = MAX(native, MIN(frame->offset, placer->natives));
-		place_until(placer, i, native);
-		placer->next++;
+		place_until(placer, i + 1, native);
 	}
 	for (size_t i = 0; placer->next == first && first < placer->end && i < placer->natives; i++)
 		loops += has_trait(placer, i, IN_LOOP);
@@ -320,6 +322,17 @@ static size_t hide_plumbing(const struct interleaver *interleaver, const struct 
 	return count;
 }
 
+static bool is_generated_shim(const struct profile *profile, uint32_t location)
+{
+	const char *name = profile_function_name(
+		profile, profile_location(profile, location, NULL)->lines->function);
+
+	for (uint32_t kind = RUNTIME_NONE + 1; kind < RUNTIME_KINDS; kind++)
+		if (runtime_of(kind)->is_shim && runtime_of(kind)->is_shim(name, ""))
+			return true;
+	return false;
+}
+
 static size_t count_until(const struct interleaver *interleaver, const struct raw_stack *raw,
 			  uint8_t traits)
 {
@@ -332,7 +345,8 @@ static size_t count_until(const struct interleaver *interleaver, const struct ra
 
 size_t interleave(struct interleaver *interleaver, const struct raw_stack *raw, uint32_t *out)
 {
-	size_t depth = count_until(interleaver, raw, MARKER);
+	size_t depth = count_until(interleaver, raw, MARKER), count = 0;
+	bool hides = false;
 	size_t first = raw->waiting ? count_until(interleaver, raw, SCHEDULER) : 0;
 
 	/* A wait's kernel stack was taken inside the tracepoint. */
@@ -341,10 +355,16 @@ size_t interleave(struct interleaver *interleaver, const struct raw_stack *raw, 
 		memcpy(out, raw->ids, depth * sizeof(*out));
 	} else {
 		depth = merge(interleaver, raw, depth, out);
-		if (!interleaver->source->internals)
+		hides = !interleaver->source->internals;
+		if (hides)
 			depth = hide_plumbing(interleaver, raw, out, depth);
 	}
-	for (size_t i = first; i < depth; i++)
-		out[i - first] = locate(interleaver, out[i], raw);
-	return depth - MIN(first, depth);
+	for (size_t i = first; i < depth; i++) {
+		bool generated = frame_of(interleaver, out[i])->file == FILE_JIT;
+
+		out[count] = locate(interleaver, out[i], raw);
+		count += !generated || !hides ||
+			 !is_generated_shim(interleaver->profile, out[count]);
+	}
+	return count;
 }

@@ -9,6 +9,9 @@ struct runtime_binary {
 	/* False unless it defines @name. */
 	bool (*symbol)(const struct runtime_binary *binary, const char *name,
 		       struct file_range *addresses);
+	/* Where the loader puts the address of the variable @name, which a program may have copied.
+	 */
+	uint64_t (*slot)(const struct runtime_binary *binary, const char *name);
 	/* From @address to the end of its segment. */
 	struct cursor (*bytes)(const struct runtime_binary *binary, uint64_t address);
 	/* The file offsets of a function, and of the part that the compiler has split off as cold.
@@ -72,7 +75,7 @@ struct runtime {
 			 uint64_t offset);
 	/* Whether a native function of its binary only runs code or passes calls on. */
 	bool (*is_plumbing)(const char *function);
-	/* The same for an interpreted function. */
+	/* The same for an interpreted function, or for generated code, whose @file is "". */
 	bool (*is_shim)(const char *function, const char *file);
 
 	/*

@@ -78,9 +78,9 @@ struct error *events_switch(struct events *events, bool on)
 	return NULL;
 }
 
-static bool set_rate(int fd, uint64_t frequency, uint64_t period)
+static bool set_rate(int fd, const struct event *event)
 {
-	return !ioctl(fd, PERF_EVENT_IOC_PERIOD, period ? &period : &frequency);
+	return !ioctl(fd, PERF_EVENT_IOC_PERIOD, &(uint64_t){ event_rate(event) });
 }
 
 static struct error *take_up(struct events *events, uint32_t cpu)
@@ -89,8 +89,7 @@ static struct error *take_up(struct events *events, uint32_t cpu)
 
 	TRY(add(events, cpu));
 	fd = vec_last(&events->all)->fd;
-	if (set_rate(fd, events->event->frequency, events->event->period) &&
-	    !ioctl(fd, PERF_EVENT_IOC_SET_BPF, events->program) &&
+	if (set_rate(fd, events->event) && !ioctl(fd, PERF_EVENT_IOC_SET_BPF, events->program) &&
 	    !ioctl(fd, PERF_EVENT_IOC_ENABLE, 0))
 		return NULL;
 	close_fd(&events->all.at[--events->all.len].fd);
@@ -131,16 +130,16 @@ void events_refresh(struct events *events, warn_fn *warn)
 
 struct error *events_set_frequency(struct events *events, uint64_t frequency)
 {
-	struct event *event = events->event;
-	uint64_t period = event->period ? SECOND / frequency : 0;
+	struct event changed = *events->event;
 
+	changed.frequency = frequency;
+	changed.period = changed.period ? SECOND / frequency : 0;
 	vec_each(each, &events->all) {
 		take_reading(events, each);
-		if (!set_rate(each->fd, frequency, period))
-			return error_os(errno, "change the rate of %s", event->name);
+		if (!set_rate(each->fd, &changed))
+			return error_os(errno, "change the rate of %s", changed.name);
 	}
-	event->frequency = frequency;
-	event->period = period;
+	*events->event = changed;
 	return NULL;
 }
 

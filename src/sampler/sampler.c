@@ -198,6 +198,8 @@ static struct error *load(struct sampler *sampler)
 			 .kernel_frames = settings->kernel_frames,
 			 .idle = settings->idle,
 			 .cgroup_v1 = sampler->targets.layout.v1,
+			 .adaptive = !settings->event.period,
+			 .detuned = settings->event.detuned,
 			 .timed = settings->timed,
 			 .wall = settings->wall },
 		.waits = measures_waits(settings),

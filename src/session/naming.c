@@ -27,11 +27,8 @@ static void describe(const struct sampler_settings *settings, const struct inter
 	event_type_name(event->name, type, sizeof(type));
 	if (profile->unsampled)
 		profile_set_unit(profile, settings->wall ? "wall" : "off_cpu", "microseconds");
-	else /* where the kernel adapts the period, samples are all that is known */
-		profile_set_unit(profile, type,
-				 event_is_clock(event) ? "nanoseconds" :
-				 event->period	       ? "count" :
-							 "samples");
+	else
+		profile_set_unit(profile, type, event_is_clock(event) ? "nanoseconds" : "count");
 }
 
 static void begin(struct session *session)
@@ -90,6 +87,8 @@ bool session_name(struct session *session)
 		return false;
 	error_keep(&session->error, error);
 	resolver_free(&session->resolver);
+	if (!session->interval->period)
+		profile_take_mean_period(&session->profile);
 	system_map_note(&session->profile, &session->relocs);
 	count_missing(session);
 	return true;

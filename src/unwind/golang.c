@@ -92,9 +92,8 @@ static void compile_frame_sizes(struct unwind_builder *builder, const struct go_
 static void compile_function(struct unwind_builder *builder, const struct go_table *table,
 			     const struct go_function *function)
 {
-	/* mcall and morestack start afresh on the scheduler's stack and never return. */
-	static const char *const roots[] = { "goexit", "mstart",    "rt0_go",
-					     "mcall",  "morestack", NULL };
+	/* mcall starts afresh on the scheduler's stack and never returns. */
+	static const char *const roots[] = { "goexit", "mstart", "rt0_go", "mcall", NULL };
 	static const char *const trampolines[] = { "sigreturn", "sigreturn__sigaction", NULL };
 	bool trampoline = is_runtime(function, trampolines);
 	struct unwind_rule rule;
@@ -106,6 +105,8 @@ static void compile_function(struct unwind_builder *builder, const struct go_tab
 		rule = (struct unwind_rule){ .kind = RULE_SIGNAL };
 	} else if (is_runtime(function, roots)) {
 		rule = (struct unwind_rule){ .kind = RULE_END };
+	} else if (!strcmp(function->name, "runtime.morestack")) {
+		rule = (struct unwind_rule){ .kind = RULE_GOROUTINE };
 	} else if (function->switches_stack) {
 		rule = go_switch_rule();
 	} else {

@@ -13,8 +13,8 @@
 #define LEAST_NATIVE_FRAMES 512 /* are kept of a stack that is too deep */
 
 /* Adds @found to @walk->stack, after the native frames, if place_step() is repeated until false. */
-STEP enum stop place_start(struct walk *walk, struct placing *placing,
-			   const struct interpreted *found, enum stop stop)
+STEP void place_start(struct walk *walk, struct placing *placing, const struct interpreted *found,
+		      enum stop stop)
 {
 	__u32 room = MAX_FRAMES - found->count;
 
@@ -25,8 +25,8 @@ STEP enum stop place_start(struct walk *walk, struct placing *placing,
 			walk->stack.depth = room;
 	}
 	*placing = (struct placing){ .natives = walk->stack.depth,
-				     .bounded = walk->stack.depth - !!walk->stack.depth };
-	return stop == STOP_COMPLETE ? found->stop : stop;
+				     .bounded = walk->stack.depth - !!walk->stack.depth,
+				     .stop = stop == STOP_COMPLETE ? found->stop : stop };
 }
 
 STEP bool place_step(struct walk *walk, struct placing *placing, const struct interpreted *found)
@@ -52,6 +52,10 @@ STEP bool place_step(struct walk *walk, struct placing *placing, const struct in
 				return true;
 			}
 		} else {
+			/* The native walk has missed that call of the loop, whatever it has
+			 * reached. */
+			if (placing->stop == STOP_COMPLETE)
+				placing->stop = STOP_INTERPRETER;
 			native = placing->natives;
 		}
 		frame = (struct frame){ FILE_RUN_END, native };

@@ -60,10 +60,10 @@ enum stop replay_place(struct replay *replay, const struct interpreted *found, e
 {
 	struct placing placing;
 
-	stop = place_start(&replay->walk, &placing, found, stop);
+	place_start(&replay->walk, &placing, found, stop);
 	while (place_step(&replay->walk, &placing, found))
 		continue;
-	return stop;
+	return placing.stop;
 }
 
 const struct unwind_rule *replay_rule(struct replay *replay, __u64 offset)

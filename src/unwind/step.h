@@ -193,7 +193,8 @@ STEP enum stop apply_rule(struct walk *walk, const struct unwind_rule *rule)
 
 		if (rule->kind != RULE_SWITCH &&
 		    (walk->guessed ? size - 1 >= MAX_GUESSED_FRAME :
-				     rule->reg == REG_SP && cfa + left_out(rule) <= base))
+				     rule->reg == REG_SP && rule->kind != RULE_DEREF &&
+					     cfa + left_out(rule) <= base))
 			return walk->guessed ? STOP_NO_RULE : STOP_BAD_FRAME;
 		if (!walk_read(walk,
 			       (rule->how[TRACK_RA] == SAVED_AT_CFA ? cfa : base) +
@@ -262,6 +263,42 @@ STEP enum stop leave_wild_call(struct walk *walk)
 	return WALK_ON;
 }
 
+/* Offsets in Go's runtime. Its struct m begins with its scheduler's g. */
+#define GO_G_M 48
+#define GO_G_SP 56
+#define GO_G_PC 64
+#define GO_G_LR 96
+#define GO_M_CURRENT 192
+#define GO_1_25_SHIFT 8 /* by which the last two have moved down */
+
+/* From morestack on the scheduler's stack, to the function that has called it on its own. */
+STEP enum stop enter_goroutine(struct walk *walk)
+{
+	__u64 scheduler = 0, m = 0, g = 0, word = 0, shift = 0;
+
+	if (walk->interrupted || get_reg(walk, REG_GOROUTINE, &scheduler))
+		return STOP_NO_RULE;
+	if (!walk_read(walk, scheduler + GO_G_M, &m) || !walk_read(walk, m, &word))
+		return STOP_UNREADABLE;
+	if (word != scheduler)
+		return STOP_NO_RULE;
+	while (!walk_read(walk, m + GO_M_CURRENT - shift, &g) || !g ||
+	       !walk_read(walk, g + GO_G_M, &word) || word != m) {
+		/* It has preempted the goroutine, and what it does now is the scheduler's own. */
+		if (shift)
+			return STOP_COMPLETE;
+		shift = GO_1_25_SHIFT;
+	}
+	walk->known = 1U << REG_SP;
+	walk->in_memory = 0;
+	if (HAS_LINK_REGISTER)
+		restore_reg(walk, REG_THIRD, SAVED_AT_BASE, GO_G_LR, g - shift, 0);
+	return walk_read(walk, g + GO_G_SP, &walk->regs.at[REG_SP]) &&
+			       walk_read(walk, g + GO_G_PC, &walk->regs.pc) ?
+		       WALK_ON :
+		       STOP_UNREADABLE;
+}
+
 STEP void walk_start(struct walk *walk)
 {
 	walk->known = ALL_REGS;
@@ -321,6 +358,10 @@ STEP enum stop walk_step(struct walk *walk)
 	if (rule->kind == RULE_END ||
 	    (rule->kind == RULE_CLONE && walk->steps == 1 && !walk->regs.at[REG_RESULT]))
 		return STOP_COMPLETE;
+	if (rule->kind == RULE_FIBER)
+		return walk->interrupted ? STOP_NO_RULE : STOP_COMPLETE;
+	if (rule->kind == RULE_GOROUTINE)
+		return enter_goroutine(walk);
 	if (rule->kind == RULE_UNSUPPORTED)
 		return STOP_UNSUPPORTED;
 	if (HAS_LINK_REGISTER && walk->sp_too_low) {

@@ -13,6 +13,7 @@ struct placing {
 	__u64 file;		/* the present one's binary */
 	__u32 natives, bounded; /* the outermost frame has no caller to bound it */
 	__u32 native, next;
+	__u32 stop; /* how the whole stack ends */
 };
 
 struct walk {

@@ -1,5 +1,6 @@
 """Every sample is taken, counted once, and put under the right stack."""
 
+import re
 import signal
 import subprocess
 
@@ -7,6 +8,7 @@ import pytest
 
 from harness.clocks import Ticks
 from harness.folded import ENTRIES
+from harness.programs import sh
 from harness.run import Recorder, record, record_for, running
 from harness.servers import SERVERS, loaded_server
 
@@ -97,6 +99,23 @@ def test_every_page_fault_with_a_count_of_one():
     )
     assert 16384 <= run.stats["samples"] < 16384 + 4000
     assert run.folded.whole > 0.95
+
+
+def test_page_faults_at_a_frequency_keep_their_periods(tmp_path):
+    """The kernel's period lags behind, so only the last one's worth of faults can be missing."""
+    touch = "for _ in range(16): bytearray(64 << 20)"
+    no_huge_pages = "import ctypes; ctypes.CDLL(None).prctl(41, 1, 0, 0, 0)\n"
+    faulting = ["/usr/bin/python3", "-c", no_huge_pages + touch]
+    run = record("-o", tmp_path / "p.pb.gz", "--", *faulting, rate=("-e", "page-faults"))
+    top = sh("go", "tool", "pprof", "-top", "-sample_index=1", tmp_path / "p.pb.gz")
+    faults = int(re.search(r"of (\d+) total", top)[1])
+    assert faults > 10 * run.stats["samples"] and faults == pytest.approx(16 * 16384, rel=0.25)
+
+
+@pytest.mark.parametrize("hertz", [1000, 999])
+def test_work_in_step_with_the_timer(program, hertz):
+    run = record("--", program("lockstep.c"), hertz, 3, rate=("-F", hertz))
+    assert run.folded.share("main", "brief") == pytest.approx(0.1, abs=0.05)
 
 
 COPY = ["dd", "if=/dev/urandom", "of=/dev/null", "bs=256", "count=400000", "status=none"]

@@ -159,6 +159,43 @@ def test_garbage_costs_only_the_frames_behind_it(python):
     assert run.stats["truncated"]["interpreter_state"] >= found.total
 
 
+def test_name_that_cannot_be_read_costs_only_itself(python):
+    folded = record("--", python, CHAIN, "nameless", 0.5).folded
+    assert_chain(folded, "<module>", "main", "nameless", "[interpreted]", "spin")
+
+
+def test_generators_that_are_linked_and_not_run(python):
+    found = record("--", python, CHAIN, "throw", 0.5).folded.through("spin")
+    assert found.total > 200 and {stack[1] for stack in found.stacks} == {"_start"}, found
+    order = ["<module>", "main", "throw", "delegate", "delegate", "catch", "callback", "bsearch"]
+    for stack in found.stacks:
+        frames = [frame for frame in stack[stack.index("<module>") :] if frame in order]
+        # Without anchors the native frames cannot be placed exactly.
+        assert frames == order or (minor_of(python) == 9 and sorted(frames) == sorted(order))
+
+
+def test_greenlets_end_at_their_entry(python):
+    found = assert_chain(record("--", python, CHAIN, "greenlets", 1).folded, "green", "spin")
+    assert not found.frames & {"_start", "greenlets", "map_next"}, found
+    assert {"inner_bootstrap" in stack[1] for stack in found.without("[truncated]").stacks} == {
+        True
+    }
+
+
+@pytest.mark.parametrize("mode", ["-Xperf", "-Xperf_jit", "jit"])
+def test_generated_code_of_the_interpreter(python, mode):
+    """A Python that has no such thing ignores the request. Each has a /tmp of its own for its map."""
+    script = 'mount -t tmpfs tmp /tmp && cd /tmp && exec env "$@"'
+    command = ["PYTHON_JIT=1", python] if mode == "jit" else [python, mode]
+    run = record("--", *OWN_PID_NAMESPACE, "sh", "-c", script, "sh", *command, CHAIN, "split", 2)
+    found = run.folded.through("spin")
+    assert found.total > 1000 and found.whole > 0.9, found
+    whole = found.without("[truncated]")
+    assert {stack[1] for stack in whole.stacks} == {"_start"}
+    assert whole.share("<module>", "main", "split") > 0.98, whole
+    assert not [frame for frame in whole.frames if frame.startswith("py::")]
+
+
 @pytest.mark.parametrize("case", ["hide_lines", "show_lines_late"])
 def test_line_table_that_is_out_of_reach(case, tmp_path):
     """The name comes at once, and the lines of all samples as soon as they can be read."""
@@ -178,9 +215,11 @@ def test_stripped_and_renamed_in_a_namespace(python, tmp_path):
     assert_chain(run.folded.of("app"), "main", "generators", "produce", "spin")
 
 
-def test_embedded_libpython(tmp_path):
+@pytest.mark.parametrize("copied", [False, True])
+def test_embedded_libpython(tmp_path, copied):
     version = f"python{sys.version_info.major}.{sys.version_info.minor}"
-    host = compile_to(tmp_path / "host", "embedder.c", f"-l{version}")
+    host = compile_to(tmp_path / "host", "embedder.c", f"-l{version}", *["-DCOPIED"] * copied)
+    assert sh("readelf", "-r", host).count("_COPY") == 2 * copied
     found = record("--", host, CHAIN, "generators", 1.5).folded
     assert_chain(found, "main", "host_python", "<module>", "main", "generators", "produce", "spin")
 
@@ -238,7 +277,7 @@ def test_check_names_the_version(python):
 def test_check_names_the_known_versions(program):
     with running(program("split.c", "-rdynamic", WORKLOADS / "future_python.c"), 600) as process:
         said = stacktally("check", "-p", process.pid).stdout
-    assert "runs Python 3.99" in said and "3.9 to 3.14" in said
+    assert "runs Python 3.99" in said and "3.9 to 3.15" in said
 
 
 def test_every_interval_has_its_names(python, tmp_path):

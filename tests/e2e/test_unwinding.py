@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from harness import ROOT
-from harness.clocks import Ticks
+from harness.clocks import Ticks, wait_for_cpu
 from harness.programs import WORKLOADS, compile_to, go_build, sh
 from harness.run import record, record_for, running
 
@@ -62,6 +62,29 @@ def test_frame_that_cannot_be_inferred_is_marked(program):
 
 def test_coroutine_ends_at_its_context(program):
     assert_always_under(shape(program, "coroutine").folded, "leaf", "__start_context", "routine")
+
+
+@pytest.mark.parametrize(
+    "case, callers",
+    [
+        ("upwards", ["start_thread", "switching", "switch_and_call"]),
+        ("downwards", ["start_thread", "switching", "switch_and_call"]),
+        ("private", ["__libc_start_call_main", "main", "moved"]),
+        ("shared", ["__libc_start_call_main", "main", "moved"]),
+    ],
+)
+def test_stack_or_code_that_has_moved(program, case, callers):
+    """The program is running before it is sampled: a copy for userspace has only one stack."""
+    with running(program("elsewhere.c"), case, 600) as load:
+        wait_for_cpu(0.1, load.pid)
+        folded = record_for(0.5, [load.pid], "-U", "--no-inline", "-p", load.pid).folded
+    assert_always_under(folded, "leaf", *callers)
+
+
+def test_boost_fiber_ends_at_its_entry(program):
+    burning = record("-U", "--", program("elsewhere.c"), "fiber", 0.5).folded.through("leaf")
+    assert burning.total > 400
+    assert {stack[1:4] for stack in burning.stacks} == {("make_fcontext", "in_fiber", "leaf")}
 
 
 def test_handler_of_a_call_through_null(program):
@@ -245,6 +268,16 @@ def test_stripped_go(build, tmp_path):
         )
         assert in_c.total > 50
         assert all(stack[1] == "runtime.goexit" for stack in in_c.stacks)
+
+
+@pytest.mark.xdist_group("go")
+def test_growth_of_a_go_stack_is_under_its_function(tmp_path):
+    go_build(tmp_path / "climber", "-ldflags=-s -w", cwd=WORKLOADS / "climber")
+    copying = record("-U", "--", tmp_path / "climber").folded.through("runtime.copystack")
+    whole = copying.without("[truncated]")
+    assert copying.total > 100 and whole.total > 0.9 * copying.total, copying
+    assert {stack[1] for stack in whole.stacks} == {"runtime.goexit"}
+    assert whole.share("main.climb", "runtime.morestack", "runtime.newstack") > 0.9, whole
 
 
 def test_600_short_runs_of_a_new_program(program, tmp_path):

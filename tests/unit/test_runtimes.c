@@ -1,6 +1,7 @@
 /* The readers of perf maps, jitdump and CPython's line tables, and the map of generated code. */
 #include "runtime/jit/jit_file.h"
 #include "runtime/jit/v8.h"
+#include "runtime/python/layout.h"
 #include "runtime/runtime.h"
 #include "unit.h"
 
@@ -196,7 +197,84 @@ TEST(python_line_tables)
 	assert_int_equal(python_runtime.line(11, locations, 100, 8), 0);
 }
 
-RUN_TESTS(T(perf_map_is_read_as_it_grows), T(malformed_lines_are_counted),
-	  T(replaced_code_is_named_by_time), T(pruning_bounds_a_map_that_is_rewritten),
-	  T(jitdump_is_read_from_any_cut), T(damaged_files_are_read_within_bounds),
-	  T(tiers_of_v8_have_one_name), T(python_line_tables))
+/* The groups of CPython 3.15's _Py_DebugOffsets, each with its length first. */
+/* clang-format off */
+static const uint16_t groups_of_3_15[] = {
+	3, 0, 912, 936,
+	16, 0, 7272, 7264, 7336, 7352, 7400, 7592, 7576, 7584, 16, 7736, 0, 7752, 7744, 7944, 0,
+	16, 888, 0, 8, 16, 72, 80, 88, 96, 176, 184, 256, 32, 36, 40, 136, 288,
+	1, 0,
+	8, 88, 8, 0, 56, 80, 74, 64, 0,
+	11, 216, 112, 120, 128, 136, 68, 52, 96, 104, 208, 0,
+	2, 16, 8,
+	26, 424, 24, 88, 168, 32, 288, 944, 888, 40, 32, 16, 40, 24, 16, 200, 24, 40, 32, 48, 32, 40,
+	24, 16, 32, 16, 24,
+	8, 40, 16, 32, 64, 32, 16, 40, 56,
+};
+/* clang-format on */
+
+static uint64_t python_version, debug_offsets[256];
+
+static bool has_any_symbol(const struct runtime_binary *binary, const char *name,
+			   struct file_range *addresses)
+{
+	(void)binary;
+	addresses->start = !strcmp(name, "Py_Version");
+	return true;
+}
+
+static uint64_t has_no_slot(const struct runtime_binary *binary, const char *name)
+{
+	(void)binary, (void)name;
+	return 0;
+}
+
+static struct cursor version_or_offsets(const struct runtime_binary *binary, uint64_t address)
+{
+	(void)binary;
+	return address ? cursor_over(&python_version, 4) :
+			 cursor_over(debug_offsets, sizeof(debug_offsets));
+}
+
+/* Each group but the first has @added more words than in 3.15. */
+static struct runtime_info python_with(unsigned int minor, unsigned int added)
+{
+	const struct runtime_binary binary = { has_any_symbol, has_no_slot, version_or_offsets,
+					       NULL };
+	uint64_t *next = debug_offsets + 3;
+	struct runtime_info info = { 0 };
+
+	python_version = 0x030000f0 | minor << 16;
+	memcpy(debug_offsets, "xdebugpy", 8);
+	for (size_t at = 0; at < COUNT_OF(groups_of_3_15); at += 1 + groups_of_3_15[at]) {
+		for (size_t i = 1; i <= groups_of_3_15[at]; i++)
+			*next++ = groups_of_3_15[at + i];
+		for (unsigned int i = 0; at && i < added; i++)
+			*next++ = 1000 + i;
+	}
+	assert_true(python_runtime.recognise(&binary, &info));
+	return info;
+}
+
+TEST(later_python_is_known_by_its_debug_offsets)
+{
+	struct python_layout known, later;
+
+	memcpy(&known, python_with(15, 0).layout, sizeof(known));
+	assert_int_equal(known.thread_id, 176);
+	assert_int_equal(known.code_instructions, 208);
+	assert_int_equal(known.text_ascii, 40);
+	for (unsigned int added = 0; added < 4; added++) {
+		assert_true(python_with(16, added).walkable);
+		memcpy(&later, python_with(16, added).layout, sizeof(later));
+		later.minor = known.minor;
+		assert_memory_equal(&later, &known, sizeof(known));
+	}
+	assert_false(python_with(16, 12).walkable);
+}
+
+RUN_TESTS(T(later_python_is_known_by_its_debug_offsets), T(perf_map_is_read_as_it_grows),
+	  T(malformed_lines_are_counted), T(replaced_code_is_named_by_time),
+	  T(pruning_bounds_a_map_that_is_rewritten), T(jitdump_is_read_from_any_cut),
+	  T(damaged_files_are_read_within_bounds), T(tiers_of_v8_have_one_name),
+	  T(python_line_tables))

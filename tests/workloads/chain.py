@@ -140,6 +140,61 @@ def garbage(seconds):
     word.value = before
 
 
+def nameless(seconds):
+    """Makes a caller's name look like no string while it runs."""
+    import ctypes
+
+    def victim():
+        before, length.value = length.value, 1 << 40
+        spin(seconds)
+        length.value = before
+
+    name = "".join(["vic", "tim"])
+    names = {"co_name": name, **({"co_qualname": name} if sys.version_info >= (3, 11) else {})}
+    victim.__code__ = victim.__code__.replace(**names)
+    length = ctypes.c_uint64.from_address(id(victim.__code__.co_name) + object.__basicsize__)
+    victim()
+
+
+def catch(seconds):
+    try:
+        yield
+    except KeyError:
+        callback(seconds)
+    yield
+
+
+def delegate(generator):
+    yield from generator
+
+
+def throw(seconds):
+    """The interpreter links the two outer generators, and runs neither."""
+    generator = delegate(delegate(catch(seconds)))
+    next(generator)
+    generator.throw(KeyError)
+
+
+def green(seconds):
+    for _ in range(20):
+        spin(seconds / 40)
+        sys.modules["gevent"].sleep(0)
+
+
+def greenlets(seconds):
+    """They are started from deep in C, and resumed from elsewhere."""
+    import gevent
+
+    def start(depth):
+        if depth:
+            return next(map(start, [depth - 1]))
+        started = [gevent.spawn(green, seconds) for _ in range(2)]
+        gevent.sleep(0)
+        return started
+
+    gevent.joinall(start(5))
+
+
 def hidden(seconds):
     spin(seconds)  # the call with hidden lines
 

@@ -22,7 +22,8 @@
 /* From the headers of each version. @interpreters counts from _PyRuntime here. */
 static const struct python_layout unpublished[] = {
 	{ BEFORE_3_11, .frame_instruction = 104 },
-	{ BEFORE_3_11, .frame_instruction = 96, .thread_cframe = 48, .cframe_previous = 8 },
+	{ BEFORE_3_11, .frame_instruction = 96, .frame_depth = 80,
+	  .thread_cframe = 48, .cframe_previous = 8 },
 	{ FROM_3_11, .interpreter_threads = 16, .thread_id = 152, .cframe_frame = 8,
 	  .cframe_previous = 16, .frame_code = 32, .frame_previous = 48, .frame_entry = 68,
 	  .code_first_line = 72, .code_instructions = 184, .text_ascii = 48, .text_wide = 72 },
@@ -35,10 +36,15 @@ static const struct python_layout unpublished[] = {
 /* In which word of _Py_DebugOffsets each structure's group begins. Its first word is a size. */
 static const struct groups {
 	uint8_t runtime, interpreter, thread, frame, code, object, bytes, text;
+	uint8_t thread_id; /* within its group */
 } published[] = {
-	{ 3, 6, 19, 28, 34, 44, 64, 67 },
-	{ 3, 6, 22, 31, 39, 50, 74, 77 },
+	{ 3, 6, 19, 28, 34, 44, 64, 67, 5 },
+	{ 3, 6, 22, 31, 39, 50, 74, 77, 5 },
+	{ 3, 6, 22, 39, 47, 58, 86, 89, 8 },
 };
+
+#define NEWEST_MINOR (FIRST_PUBLISHED_MINOR + COUNT_OF(published) - 1)
+#define MAX_ADDED_WORDS 64
 
 static uint16_t offset_at(struct cursor *table, unsigned int word, uint64_t limit)
 {
@@ -49,21 +55,89 @@ static uint16_t offset_at(struct cursor *table, unsigned int word, uint64_t limi
 	return (uint16_t)offset;
 }
 
+static uint64_t word_at(const struct cursor *table, unsigned int word)
+{
+	struct cursor at = cursor_at(table, 8ULL * word);
+
+	return cursor_u64(&at);
+}
+
+/* Each tells its group by what has held in every version so far. */
+static bool is_thread(const uint64_t *at)
+{
+	return !at[1] && at[2] == 8 && at[3] == 16 && at[4] > at[3] && at[4] < at[0];
+}
+
+static bool is_frame(const uint64_t *at)
+{
+	return at[1] == 8 && !at[2] && at[3] < at[5] && at[5] < at[4] && at[4] < at[0];
+}
+
+static bool is_code(const uint64_t *at)
+{
+	return at[2] == at[1] + 8 && at[3] == at[2] + 8 && at[4] == at[3] + 8 && at[5] < at[1] &&
+	       at[4] < at[9] && at[9] < at[0];
+}
+
+static bool is_object(const uint64_t *at)
+{
+	return (at[0] == 16 || at[0] == 32) && at[1] == at[0] - 8;
+}
+
+/* With the group of strings after it. */
+static bool is_bytes(const uint64_t *at)
+{
+	return at[2] == at[1] + 16 && at[0] == at[2] + 8 && at[4] == at[2] && at[5] == at[1] &&
+	       at[6] == at[4] + 8;
+}
+
+/*
+ * The table does not say where its groups are. In a later version than we know, each is sought from
+ * where it was last, moved by what those before it have grown.
+ */
+static bool follow_groups(const struct cursor *table, struct groups *groups)
+{
+	static bool (*const tests[])(const uint64_t *) = { is_thread, is_frame, is_code, is_object,
+							   is_bytes };
+	uint8_t *starts[] = { &groups->thread, &groups->frame, &groups->code, &groups->object,
+			      &groups->bytes };
+	uint64_t words[UINT8_MAX];
+	unsigned int added = 0;
+
+	for (unsigned int i = 0; i < COUNT_OF(words); i++)
+		words[i] = word_at(table, i);
+	for (size_t i = 0; i < COUNT_OF(tests); i++) {
+		while (added < MAX_ADDED_WORDS && !tests[i](words + *starts[i] + added))
+			added++;
+		*starts[i] += added;
+	}
+	groups->text = groups->bytes + 3;
+	/* The pthread id is the first of the state's later members that the native id follows. */
+	for (const uint64_t *id = words + groups->thread;
+	     id[groups->thread_id + 1] != id[groups->thread_id] + 8;)
+		if (groups->thread + ++groups->thread_id >= groups->frame)
+			return false;
+	return added < MAX_ADDED_WORDS;
+}
+
 static bool read_published(struct cursor table, unsigned int minor, struct python_layout *layout)
 {
-	const struct groups *group = &published[minor - FIRST_PUBLISHED_MINOR];
+	struct groups found = published[MIN(minor, NEWEST_MINOR) - FIRST_PUBLISHED_MINOR];
+	const struct groups *group = &found;
 	const uint64_t far = UINT16_MAX, near = PYTHON_STRUCT_BYTES - 8,
 		       text = PYTHON_TEXT_BYTES / 2;
 	const char *cookie = cursor_bytes(&table, 8);
 	bool free_threaded = offset_at(&table, 2, 1), copies = free_threaded && minor >= 14;
 
+	if (minor > NEWEST_MINOR && !follow_groups(&table, &found))
+		return false;
 	*layout = (struct python_layout){
 		.interpreters = offset_at(&table, group->runtime + 2, far),
 		.interpreter_next = offset_at(&table, group->interpreter + 2, far),
 		.interpreter_threads = offset_at(&table, group->interpreter + 3, far),
 		.thread_next = offset_at(&table, group->thread + 2, far),
 		.thread_frame = offset_at(&table, group->thread + 4, far),
-		.thread_id = offset_at(&table, group->thread + 5, far),
+		.thread_id = offset_at(&table, group->thread + group->thread_id, far),
 		.frame_previous = offset_at(&table, group->frame + 1, near),
 		.frame_code = offset_at(&table, group->frame + 2, near),
 		.frame_instruction = offset_at(&table, group->frame + 3, near),
@@ -111,9 +185,7 @@ static bool find_layout(const struct runtime_binary *binary, uint32_t version,
 	unsigned int minor = version >> 16 & 0xff;
 	struct file_range state, code_type;
 
-	if (version >> 24 != 3 || minor < OLDEST_MINOR ||
-	    minor >= FIRST_PUBLISHED_MINOR + COUNT_OF(published) ||
-	    (version >> 4 & 15) < RELEASE_CANDIDATE ||
+	if (version >> 24 != 3 || minor < OLDEST_MINOR || (version >> 4 & 15) < RELEASE_CANDIDATE ||
 	    !binary->symbol(binary, "_PyRuntime", &state) ||
 	    !binary->symbol(binary, "PyCode_Type", &code_type))
 		return false;
@@ -124,6 +196,9 @@ static bool find_layout(const struct runtime_binary *binary, uint32_t version,
 	layout->minor = minor;
 	layout->interpreters += state.start;
 	layout->code_type = code_type.start;
+	layout->state = state.start;
+	layout->state_slot = binary->slot(binary, "_PyRuntime");
+	layout->code_type_slot = binary->slot(binary, "PyCode_Type");
 	return true;
 }
 
@@ -235,17 +310,29 @@ static bool is_plumbing(const char *function)
 	return false;
 }
 
-/* From 3.13 a frame of the interpreter's own checks what a class's __init__ returns. */
+/*
+ * From 3.13 a frame of the interpreter's own checks what a class's __init__ returns. With -X perf
+ * each function is called through a trampoline of its name.
+ */
 static bool is_shim(const char *function, const char *file)
 {
-	return !strcmp(function, "__init__") && !strcmp(file, "__init__");
+	return (!strcmp(function, "__init__") && !strcmp(file, "__init__")) ||
+	       (!*file && starts_with(function, "py::"));
+}
+
+/* Its own generated code is known by its instructions, so nothing need be read. */
+static bool attach(struct reading *reading, int memory)
+{
+	(void)reading, (void)memory;
+	return true;
 }
 
 const struct runtime python_runtime = {
 	.name = "Python",
-	.versions = "3.9 to 3.14",
+	.versions = "3.9 to 3.15",
 	.recognise = recognise,
 	.line = line_of,
 	.is_plumbing = is_plumbing,
 	.is_shim = is_shim,
+	.attach = attach,
 };
