@@ -181,7 +181,7 @@ static uint64_t rate_of(const struct event *event)
 {
 	if (event->frequency)
 		return event->frequency;
-	return event_is_clock(event) ? SECOND / event->period : UNKNOWN_RATE;
+	return event_is_clock(event) && event->period ? SECOND / event->period : UNKNOWN_RATE;
 }
 
 static struct error *load(struct sampler *sampler)

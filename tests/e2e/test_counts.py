@@ -101,6 +101,7 @@ def test_every_page_fault_with_a_count_of_one():
     assert run.folded.whole > 0.95
 
 
+@pytest.mark.alone
 def test_page_faults_at_a_frequency_keep_their_periods(tmp_path):
     """The kernel's period lags behind, so only the last one's worth of faults can be missing."""
     touch = "for _ in range(16): bytearray(64 << 20)"
