@@ -5,6 +5,7 @@ BENCHMARKS += runtime_cost
 PY_SPY ?= $(call tool,py-spy)
 PYTHON_ENV += PY_SPY=$(PY_SPY)
 # A "t" is the free-threaded build. 3.8 stands for the versions that are not known.
+# gevent comes from PyPI, since conda-forge lacks it for the newest builds.
 PYTHON_VERSIONS ?= 3.8 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15
 CONDA_PYTHONS = $(PYTHON_VERSIONS:%=$(abspath $(BUILD))/pythons/%/bin/python3)
 
@@ -20,7 +21,8 @@ $(abspath $(BUILD))/pythons/%/bin/python3:
 	@command -v micromamba >/dev/null || \
 		{ echo "check-pythons takes its Pythons from conda-forge; install micromamba." >&2; exit 1; }
 	micromamba create -q -y -p $(@:/bin/python3=) -c conda-forge \
-		$(if $(filter %t,$*),python-freethreading=$(*:t=),python=$*) $(if $(filter %t 3.15,$*),,gevent)
+		$(if $(filter %t,$*),python-freethreading=$(*:t=),python=$*)
+	$(if $(filter 3.8 3.13t,$*),,$@ -m pip install -q --root-user-action=ignore gevent)
 
 check-pythons: all $(CONDA_PYTHONS)
 	PYTHONS="$(CONDA_PYTHONS)" $(PYTEST) tests/e2e/test_python.py

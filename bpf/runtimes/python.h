@@ -75,11 +75,6 @@ ARRAY_MAP(known_threads, BPF_MAP_TYPE_ARRAY, struct known_thread, KNOWN_THREADS)
 /* Native stacks under which searches have found no state, each plus how many did in a row. */
 ARRAY_MAP(bare_stacks, BPF_MAP_TYPE_ARRAY, __u64, BARE_STACKS);
 
-INLINE const struct python_layout *python_layout_of(const struct runtime_scratch *runtime)
-{
-	return (const void *)runtime->info.layout;
-}
-
 INLINE struct python_walk *python_walk_of(struct runtime_scratch *runtime)
 {
 	return (void *)runtime->walker;
@@ -580,6 +575,9 @@ GLOBAL python_walk_frame(void)
 		walk->cframe = python_follow(walk, walk->cframe + layout->cframe_previous);
 		walk->unanchored = false;
 	}
+	/* In 3.9 a generator that throw() passes is not executing, and has lost its caller. */
+	if (layout->minor == 9 && !previous && !(__u8)python_part(frame_words, layout->frame_entry))
+		runtime->found.stop = STOP_INTERPRETER;
 	walk->frame = previous;
 	return walk->unsent ? PYTHON_SEND_FUNCTION : python_after_frame(runtime);
 }

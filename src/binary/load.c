@@ -1,5 +1,6 @@
 /* JOB_LOAD: a binary to its unwind table and its symfile. */
 #include "binary/architecture.h"
+#include "binary/fibers.h"
 #include "binary/go_image.h"
 #include "binary/parser.h"
 #include "binary/runtime_image.h"
@@ -74,31 +75,6 @@ static void add_context_entry(struct loader *loader, const section_vec *all)
 	symbols_add(symbols, entry - 1, 1, "__start_context", RANK_LOCAL);
 }
 
-/* Functions that a fiber's first one returns to. What they declare leads into stale or no frames.
- */
-static void add_fiber_entries(struct loader *loader)
-{
-	static const char *const entries[] = {
-		"make_fcontext",	   /* Boost.Context, and so Folly and PHP */
-		"bthread_make_fcontext",   /* bRPC */
-		"aco_funcp_protector_asm", /* libaco */
-		"_ZN8greenlet12UserGreenlet15inner_bootstrap", /* greenlet 2 and 3, and so gevent */
-	};
-	const struct symbols *symbols = &loader->symfile.symbols;
-
-	vec_each(candidate, &symbols->candidates) {
-		const struct symbol *symbol = &candidate->symbol;
-
-		for (size_t i = 0; i < COUNT_OF(entries); i++)
-			if (starts_with(symbol_name(symbols, symbol), entries[i]) &&
-			    builder_begin(&loader->builder, symbol->start,
-					  symbol->start + symbol->size))
-				builder_row(&loader->builder, symbol->start,
-					    &(struct unwind_rule){ .kind = RULE_FIBER });
-	}
-	builder_seal(&loader->builder);
-}
-
 static bool compile_rules(struct loader *loader)
 {
 	struct unwind_builder *builder = &loader->builder;
@@ -106,8 +82,9 @@ static bool compile_rules(struct loader *loader)
 	autovec section_vec code = { 0 };
 	autovec u64_vec starts = { 0 };
 
-	add_fiber_entries(loader);
+	fibers_add_rules(builder, &loader->symfile.symbols);
 	loader->broken_entries = cfi_compile(builder, find_eh_frame(binary), CFI_EH_FRAME);
+	fibers_mend_switch(builder, &loader->symfile.symbols, binary);
 	add_go(loader);
 	cfi_compile(builder, image_section(binary, ".debug_frame"), CFI_DEBUG_FRAME);
 	if (loader->debug.image.elf)

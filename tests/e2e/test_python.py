@@ -1,9 +1,12 @@
 """CPython's frames. PYTHONS lists the interpreters to test; `make check-pythons` sets it."""
 
+import collections
+import contextlib
 import functools
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,10 +14,11 @@ from pathlib import Path
 import pytest
 
 from harness.agent import Agent, sum_of
+from harness.clocks import wait_for_cpu
 from harness.consumers import go_pprof
 from harness.folded import Folded, margin
 from harness.programs import WORKLOADS, compile_to, sh
-from harness.run import OWN_PID_NAMESPACE, record, record_for, running, stacktally
+from harness.run import OWN_PID_NAMESPACE, Recorder, record, record_for, running, stacktally
 
 CHAIN = WORKLOADS / "chain.py"
 PYTHONS = os.environ.get("PYTHONS", sys.executable).split()
@@ -49,6 +53,18 @@ def assert_chain(folded, *chain, least=200):
     return found
 
 
+def need_gevent(python):
+    if sh(python, "-c", "import sysconfig as s; print(s.get_config_var('LDVERSION'))") == "3.13t\n":
+        pytest.skip("gevent cannot be built for the free-threaded 3.13")
+
+
+@contextlib.contextmanager
+def switching(python, style):
+    with running(python, WORKLOADS / "switching.py", style, stdout=subprocess.PIPE) as load:
+        load.stdout.readline()
+        yield load
+
+
 def test_chain_shares_and_lines(python, tmp_path):
     run = record("-o", tmp_path / "p.pb.gz", "--", python, CHAIN, "split", 2)
     heavy, light = (("split", method(python, f"Shop.{n}"), "spin") for n in ("heavy", "light"))
@@ -79,6 +95,41 @@ def test_shares_agree_with_py_spy(tmp_path):
     for name in ("heavy", "light"):
         share = sum(int(n) for s, n in theirs if name in s) / sum(int(n) for _, n in theirs)
         assert ours.share(f"Shop.{name}") == pytest.approx(share, abs=0.05)
+
+
+def python_stacks(profile):
+    """As py-spy has them: without native frames, and without classes in the names."""
+    stacks = collections.Counter()
+    text = sh("go", "tool", "pprof", "-traces", "-lines", "-sample_index=0", profile)
+    for trace in re.split(r"-+\+-+\n", text)[1:-1]:
+        names = re.findall(r"([^ .]+) (?:\S+\.py|<frozen .*>)(?::\d+)?$", trace, re.M)
+        stacks[tuple(reversed(names))] += int(re.search(r"^ *(\d+)   ", trace, re.M)[1])
+    return stacks
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("style", ["generators", "coroutines", "greenlets"])
+def test_stacks_agree_with_py_spy(style, tmp_path):
+    """
+    py-spy stops the program for each sample, which favours some places, so shares are not compared.
+    What one of the two finds in 2% of its samples, the other must find too.
+    """
+    with (
+        switching(sys.executable, style) as load,
+        Recorder("-o", tmp_path / "p.pb.gz", "-p", load.pid) as recorder,
+    ):
+        spy = ["record", "-f", "raw", "-r", 400, "-d", 3, "--idle", "-o", tmp_path / "spy"]
+        sh(PY_SPY, *spy, "-p", load.pid)
+        wait_for_cpu(1, load.pid)
+        recorder.finish(signal.SIGINT)
+    ours, theirs = python_stacks(tmp_path / "p.pb.gz"), collections.Counter()
+    for line in re.sub(r" \([^;\n]*\)", "", (tmp_path / "spy").read_text()).splitlines():
+        stack, count = line.rsplit(" ", 1)
+        theirs[tuple(filter(None, stack.split(";")))] += int(count)
+    for one, other in [(ours, theirs), (theirs, ours)]:
+        common = {stack for stack, count in one.items() if count > 0.02 * one.total()}
+        assert len(common) >= 4 and not common - other.keys()
+        assert sum(one[stack] for stack in other) > 0.85 * one.total() > 500
 
 
 def test_native_code_without_the_gil(python):
@@ -166,15 +217,29 @@ def test_name_that_cannot_be_read_costs_only_itself(python):
 
 def test_generators_that_are_linked_and_not_run(python):
     found = record("--", python, CHAIN, "throw", 0.5).folded.through("spin")
-    assert found.total > 200 and {stack[1] for stack in found.stacks} == {"_start"}, found
-    order = ["<module>", "main", "throw", "delegate", "delegate", "catch", "callback", "bsearch"]
+    outer, inner = ["<module>", "throw", "delegate"], ["delegate", "catch", "callback"]
+    # 3.9 keeps no link from the innermost of them to the others.
+    root, *order = ["[truncated]"] if minor_of(python) == 9 else ["_start", *outer]
+    order += [*inner, "bsearch", "spin"]
+    assert found.total > 200 and {stack[1] for stack in found.stacks} == {root}, found
     for stack in found.stacks:
-        frames = [frame for frame in stack[stack.index("<module>") :] if frame in order]
-        # Without anchors the native frames cannot be placed exactly.
-        assert frames == order or (minor_of(python) == 9 and sorted(frames) == sorted(order))
+        assert [frame for frame in stack if frame in order + outer] == order, stack
+
+
+def test_switch_between_greenlets_gives_no_wrong_stack(python):
+    """Only the main greenlet has <module>, and only that one begins at _start."""
+    need_gevent(python)
+    with switching(python, "greenlets") as load:
+        folded = record_for(2, [load.pid], "-U", "-p", load.pid, rate=("-F", 4999)).folded
+    whole = folded.without("[truncated]")
+    main, others = whole.through("_start"), whole.without("_start")
+    assert main.total > 100 and others.total > 5000 and folded.whole > 0.85, folded.truncated
+    assert not main.without("<module>") and not others.through("<module>")
+    assert not others.where(lambda stack: "inner_bootstrap" not in stack[1])
 
 
 def test_greenlets_end_at_their_entry(python):
+    need_gevent(python)
     found = assert_chain(record("--", python, CHAIN, "greenlets", 1).folded, "green", "spin")
     assert not found.frames & {"_start", "greenlets", "map_next"}, found
     assert {"inner_bootstrap" in stack[1] for stack in found.without("[truncated]").stacks} == {
@@ -194,6 +259,15 @@ def test_generated_code_of_the_interpreter(python, mode):
     assert {stack[1] for stack in whole.stacks} == {"_start"}
     assert whole.share("<module>", "main", "split") > 0.98, whole
     assert not [frame for frame in whole.frames if frame.startswith("py::")]
+
+
+def test_traces_of_the_jit_have_no_frame(python):
+    """Those for arithmetic need every register, and 3.14's then borrow the frame pointer."""
+    with running("env", "PYTHON_JIT=1", python, CHAIN, "arithmetic", 600) as load:
+        wait_for_cpu(0.3, load.pid)
+        folded = record_for(1, [load.pid], "-p", load.pid).folded
+    found = assert_chain(folded, "<module>", "main", "arithmetic", "squares")
+    assert found.share("[jit]") < 0.02, found
 
 
 @pytest.mark.parametrize("case", ["hide_lines", "show_lines_late"])

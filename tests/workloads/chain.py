@@ -29,6 +29,18 @@ def split(seconds):
         Shop().light(seconds * 0.025)
 
 
+def squares():
+    total = 0
+    for n in range(30000):
+        total += n * n % 7
+    return total
+
+
+def arithmetic(seconds):
+    while time.thread_time() < seconds:
+        squares()
+
+
 def squeeze(seconds):
     data = b" ".join(b"%d" % (n * n) for n in range(50000))
     until = time.thread_time() + seconds

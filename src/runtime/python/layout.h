@@ -13,19 +13,20 @@ struct python_layout {
 	__u64 interpreters; /* the address of the head of their list */
 	__u64 code_type;
 	__u64 state, state_slot, code_type_slot; /* _PyRuntime; the slots as runtime.h has them */
+	__u64 jit_entry; /* from 3.15, the function that calls traces; attach() adds the base */
 	__u16 minor;
 	__u16 interpreter_next, interpreter_threads;
 	__u16 thread_next, thread_id, thread_frame, thread_cframe;
 	__u16 cframe_frame, cframe_previous;
 	__u16 frame_size, frame_previous, frame_code, frame_instruction;
-	__u16 frame_entry; /* is_entry in 3.11, and owner later */
+	__u16 frame_entry; /* f_executing in 3.9, is_entry in 3.11, and owner later */
 	__u16 frame_depth; /* in 3.10: f_stackdepth, which is -1 while the loop runs the frame */
 	__u16 frame_copy;  /* which of @code_copies a free-threaded build is running */
 	__u16 code_size, code_name, code_file, code_lines, code_first_line;
 	__u16 code_instructions, code_copies;
 	__u16 object_type, object_size; /* the second is also a string's length */
 	__u16 text_state, text_kind_bit, text_ascii, text_wide;
-	__u16 bytes_data, unused[2];
+	__u16 bytes_data, jit_entry_size, unused;
 };
 
 _Static_assert(sizeof(struct python_layout) <= RUNTIME_LAYOUT_BYTES, "it must fit runtime_info");

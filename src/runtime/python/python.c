@@ -12,7 +12,7 @@
 #define OBJECTS .object_type = 8, .object_size = 16, .text_state = 32, .text_kind_bit = 2, \
 		.bytes_data = 32, .thread_next = 8
 #define BEFORE_3_11 OBJECTS, .interpreters = 32, .interpreter_threads = 8, .thread_id = 176, \
-		.thread_frame = 24, .frame_size = 112, .frame_previous = 24, .frame_code = 32, \
+		.thread_frame = 24, .frame_size = 120, .frame_previous = 24, .frame_code = 32, \
 		.code_size = 128, .code_name = 112, .code_file = 104, .code_lines = 120, \
 		.code_first_line = 40, .text_ascii = 48, .text_wide = 72
 #define FROM_3_11 OBJECTS, .interpreters = 40, .thread_cframe = 56, .frame_size = 72, \
@@ -21,7 +21,7 @@
 
 /* From the headers of each version. @interpreters counts from _PyRuntime here. */
 static const struct python_layout unpublished[] = {
-	{ BEFORE_3_11, .frame_instruction = 104 },
+	{ BEFORE_3_11, .frame_instruction = 104, .frame_entry = 116 },
 	{ BEFORE_3_11, .frame_instruction = 96, .frame_depth = 80,
 	  .thread_cframe = 48, .cframe_previous = 8 },
 	{ FROM_3_11, .interpreter_threads = 16, .thread_id = 152, .cframe_frame = 8,
@@ -183,7 +183,7 @@ static bool find_layout(const struct runtime_binary *binary, uint32_t version,
 			struct python_layout *layout)
 {
 	unsigned int minor = version >> 16 & 0xff;
-	struct file_range state, code_type;
+	struct file_range state, code_type, entry;
 
 	if (version >> 24 != 3 || minor < OLDEST_MINOR || (version >> 4 & 15) < RELEASE_CANDIDATE ||
 	    !binary->symbol(binary, "_PyRuntime", &state) ||
@@ -199,6 +199,10 @@ static bool find_layout(const struct runtime_binary *binary, uint32_t version,
 	layout->state = state.start;
 	layout->state_slot = binary->slot(binary, "_PyRuntime");
 	layout->code_type_slot = binary->slot(binary, "PyCode_Type");
+	if (binary->symbol(binary, "_PyJIT_Entry", &entry)) {
+		layout->jit_entry = entry.start;
+		layout->jit_entry_size = entry.end - entry.start;
+	}
 	return true;
 }
 
@@ -320,10 +324,13 @@ static bool is_shim(const char *function, const char *file)
 	       (!*file && starts_with(function, "py::"));
 }
 
-/* Its own generated code is known by its instructions, so nothing need be read. */
+/* Its own generated code is known by its instructions or by its caller, so nothing need be read. */
 static bool attach(struct reading *reading, int memory)
 {
-	(void)reading, (void)memory;
+	struct python_layout *layout = (void *)reading->state.runtime.layout;
+
+	(void)memory;
+	layout->jit_entry += reading->state.base;
 	return true;
 }
 
