@@ -59,6 +59,16 @@ const char *text_mend(struct buffer *out, const char *text, size_t len)
 	return buffer_string(out);
 }
 
+void text_character(struct buffer *out, uint32_t code)
+{
+	static const uint8_t leads[] = { 0, 0xc0, 0xe0, 0xf0 };
+	int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+
+	buffer_byte(out, (char)(leads[more] | code >> 6 * more));
+	while (more--)
+		buffer_byte(out, (char)(0x80 | (code >> 6 * more & 0x3f)));
+}
+
 int text_fit(const char *text, size_t characters)
 {
 	size_t len = 0;

@@ -12,6 +12,8 @@ void text_clean(struct buffer *out, const char *text);
 void text_json(struct buffer *out, const char *text);
 /* Sets @out to @len bytes of the string @text, taking those that are not UTF-8 for Latin-1. */
 const char *text_mend(struct buffer *out, const char *text, size_t len);
+/* Appends the code point @code as UTF-8. */
+void text_character(struct buffer *out, uint32_t code);
 /* How many bytes the first @characters of clean @text have, for printf's %.*s. */
 int text_fit(const char *text, size_t characters);
 /* Writes @len bytes as lowercase hex, and a NUL. */

@@ -13,18 +13,6 @@ static void collect(const char *text, size_t len, void *context)
 		buffer_add(name, text, len);
 }
 
-/* libiberty garbles 128-bit constants, but it alone decodes identifiers that are not ASCII. */
-static bool ascii_rust(struct buffer *name, const char *symbol)
-{
-	return demangle_rust_v0(name, symbol) && !strstr(buffer_string(name), "punycode{");
-}
-
-/* Rust's older scheme is valid C++ as well, with a hash at the end, so this comes first. */
-static bool library_rust(struct buffer *name, const char *symbol)
-{
-	return rust_demangle_callback(symbol, 0, collect, name);
-}
-
 /* It keeps its tree on the stack, and so refuses a symbol of more than 1,024 bytes. */
 static bool library_cpp(struct buffer *name, const char *symbol)
 {
@@ -53,8 +41,10 @@ static bool library_d(struct buffer *name, const char *symbol)
 
 static bool read_any(struct buffer *name, const char *symbol)
 {
+	/* Rust's older scheme is valid C++ as well, so it comes before that. */
 	static bool (*const readers[])(struct buffer *, const char *) = {
-		ascii_rust, library_rust, library_cpp, demangle_rust_v0, demangle_itanium, library_d
+		demangle_rust_v0, demangle_rust_legacy, demangle_itanium_misread,
+		library_cpp,	  demangle_itanium,	library_d
 	};
 
 	for (size_t i = 0; i < COUNT_OF(readers); i++, name->len = 0)

@@ -1,4 +1,4 @@
-/* Readers for the mangled names that libiberty refuses: those too long, too deep or too new. */
+/* Readers for the mangled names that libiberty refuses or misreads. */
 #pragma once
 
 #include "base/buffer.h"
@@ -9,7 +9,13 @@
 
 /* These spell a name as libiberty would. They stop a little past MAX_DEMANGLED bytes. */
 must_check bool demangle_itanium(struct buffer *out, const char *symbol);
+/*
+ * The same, but only for a symbol with a constructor or destructor that is inherited or whose class
+ * is a substitution. libiberty calls that by whichever identifier it has read last.
+ */
+must_check bool demangle_itanium_misread(struct buffer *out, const char *symbol);
 must_check bool demangle_rust_v0(struct buffer *out, const char *symbol);
+must_check bool demangle_rust_legacy(struct buffer *out, const char *symbol);
 
 /* The byte @ahead of the next, or NUL. */
 static inline char mangled_peek(const struct cursor *in, size_t ahead)
@@ -59,6 +65,14 @@ static inline uint64_t mangled_number(struct cursor *in, const char *digits)
 	return value;
 }
 
+/* Whether @code can stand in a name as it is. */
+static inline bool mangled_is_printable(uint64_t code)
+{
+	return (code >= ' ' && code <= '~') || (code >= 0xa0 && code < 0xd800) ||
+	       (code >= 0xe000 && code <= 0x10ffff);
+}
+
 #define DIGITS "0123456789"
+#define HEX DIGITS "abcdef"
 #define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
 #define UPPER_CASE "ABCDEFGHIJKLMNOPQRSTUVWXYZ"

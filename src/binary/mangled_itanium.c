@@ -25,6 +25,7 @@ struct name {
 	const char *text, *last;
 	const char *qualifiers; /* a member function's */
 	bool is_template, lacks_result;
+	bool last_is_earlier; /* @last came from a substitution */
 };
 
 struct reader {
@@ -33,6 +34,7 @@ struct reader {
 	VEC(struct type) substitutions;
 	size_t parameters; /* how many template parameters have been met */
 	int depth;
+	bool misleads_library;
 	char line[MAX_DEMANGLED + 2];
 };
 
@@ -337,7 +339,7 @@ static const char *read_unnamed(struct reader *reader)
 	return text(reader, "{%s#%" PRIu64 "}", what, read_index(reader, DIGITS) + 1);
 }
 
-static const char *read_structor(struct reader *reader, const char *class_name)
+static const char *read_structor(struct reader *reader, const struct name *owner)
 {
 	bool destroys = cursor_u8(&reader->in) == 'D', inherits = eat(reader, "I");
 
@@ -346,7 +348,20 @@ static const char *read_structor(struct reader *reader, const char *class_name)
 	cursor_u8(&reader->in);
 	if (inherits)
 		read_type(reader);
-	return text(reader, "%s%s", destroys ? "~" : "", class_name);
+	reader->misleads_library |= inherits || owner->last_is_earlier;
+	return text(reader, "%s%s", destroys ? "~" : "", owner->last);
+}
+
+/* @module, with the parts of its name that come next. It begins with an @. */
+static const char *read_module(struct reader *reader, const char *module)
+{
+	while (eat(reader, "W")) {
+		const char *separator = eat(reader, "P") ? ":" : *module ? "." : "@";
+
+		module = text(reader, "%s%s%s", module, separator, read_identifier(reader));
+		remember(reader, plain(module), reader->parameters);
+	}
+	return module;
 }
 
 /* Appends one component to @name. It belongs to @module, or to one that is named before it. */
@@ -354,18 +369,14 @@ static void read_unqualified(struct reader *reader, struct name *name, const cha
 {
 	const char *part = "";
 
-	while (eat(reader, "W")) {
-		const char *separator = eat(reader, "P") ? ":" : *module ? "." : "@";
-
-		module = text(reader, "%s%s%s", module, separator, read_identifier(reader));
-		remember(reader, plain(module), reader->parameters);
-	}
+	module = read_module(reader, module);
 	eat(reader, "F"); /* a constrained friend */
 	eat(reader, "L"); /* internal linkage */
 	name->is_template = false;
 	name->lacks_result = next_in(reader, "CD") || next_pair(reader, "c", "v");
 	if (next_in(reader, DIGITS)) {
 		part = name->last = read_identifier(reader);
+		name->last_is_earlier = false;
 	} else if (next_in(reader, "U")) {
 		part = read_unnamed(reader);
 	} else if (eat(reader, "DC")) {
@@ -373,8 +384,7 @@ static void read_unqualified(struct reader *reader, struct name *name, const cha
 			part = joined(reader, part, read_identifier(reader));
 		part = text(reader, "[%s]", part);
 	} else {
-		part = next_in(reader, "CD") ? read_structor(reader, name->last) :
-					       read_operator(reader);
+		part = next_in(reader, "CD") ? read_structor(reader, name) : read_operator(reader);
 	}
 	part = text(reader, "%s%s%s%s", name->text, *name->text ? "::" : "", part, module);
 	while (eat(reader, "B"))
@@ -408,6 +418,7 @@ static bool read_component(struct reader *reader, struct name *name)
 		name->text = "std";
 		return false;
 	} else if (next_in(reader, "S")) {
+		name->last_is_earlier = !next_pair(reader, "S", LOWER_CASE);
 		earlier = read_substitution(reader);
 		if (*earlier.left == '@') {
 			read_unqualified(reader, name, earlier.left);
@@ -494,7 +505,7 @@ static void read_unscoped(struct reader *reader, struct name *name)
 
 static struct name read_name(struct reader *reader)
 {
-	struct name name = { "", "", "", false, false };
+	struct name name = { .text = "", .last = "", .qualifiers = "" };
 
 	if (!enter(reader))
 		fail(reader);
@@ -876,6 +887,10 @@ static const char *read_special(struct reader *reader)
 		return text(reader, "TLS wrapper function for %s", read_name(reader).text);
 	if (eat(reader, "TA"))
 		return text(reader, "template parameter object for %s", read_argument(reader));
+	if (eat(reader, "GI")) {
+		kind = read_module(reader, "");
+		return *kind ? text(reader, "initializer for module %s", kind + 1) : fail(reader);
+	}
 	if (eat(reader, "GTt")) {
 		kind = "transaction clone for";
 	} else if (eat(reader, "Tc")) {
@@ -923,7 +938,7 @@ static const char *read_encoding(struct reader *reader, bool with_parameters)
 	return encoding;
 }
 
-bool demangle_itanium(struct buffer *out, const char *symbol)
+static bool read_symbol(struct buffer *out, const char *symbol, bool only_misleading)
 {
 	struct reader reader = { .in = cursor_over(symbol, strlen(symbol)) };
 
@@ -934,5 +949,20 @@ bool demangle_itanium(struct buffer *out, const char *symbol)
 	buffer_text(out, read_encoding(&reader, false));
 	dict_free(&reader.texts);
 	vec_free(&reader.substitutions);
-	return !reader.in.overrun;
+	return !reader.in.overrun && (reader.misleads_library || !only_misleading);
+}
+
+bool demangle_itanium(struct buffer *out, const char *symbol)
+{
+	return read_symbol(out, symbol, false);
+}
+
+bool demangle_itanium_misread(struct buffer *out, const char *symbol)
+{
+	static const char *const codes[] = { "C1", "C2", "C4", "CI", "D0", "D1", "D2", "D4" };
+
+	for (size_t i = 0; i < COUNT_OF(codes); i++)
+		if (strstr(symbol, codes[i]))
+			return read_symbol(out, symbol, true);
+	return false;
 }

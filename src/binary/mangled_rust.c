@@ -1,9 +1,10 @@
 /* Rust's v0 scheme, as the rustc book's "Symbol Mangling" chapter gives it. */
 #include <inttypes.h>
 
+#include "base/text.h"
 #include "binary/mangled.h"
+#include "binary/punycode.h"
 
-#define HEX DIGITS "abcdef"
 #define MAX_STEPS (1 << 20)
 
 struct reader {
@@ -107,9 +108,10 @@ static void identifier(struct reader *reader)
 		cursor_fail(in);
 	len = mangled_eat(in, "0") ? 0 : mangled_number(in, DIGITS);
 	mangled_eat(in, "_");
-	put(reader, encoded ? "punycode{" : "");
-	put_bytes(reader, cursor_slice(in, len));
-	put(reader, encoded ? "}" : "");
+	if (!encoded || !is_printing(reader))
+		put_bytes(reader, cursor_slice(in, len));
+	else if (!punycode_decode(reader->out, cursor_slice(in, len)))
+		cursor_fail(in);
 }
 
 static void lifetime(struct reader *reader, uint64_t index)
@@ -362,6 +364,22 @@ static void pattern(struct reader *reader)
 	}
 }
 
+/* As Rust writes it between two of @quote. */
+static void put_quoted(struct reader *reader, uint64_t code, char quote)
+{
+	static const char special[] = "\0\t\n\r\\", letters[] = "0tnr\\";
+	const char *known = code <= '~' ? strchr(special + !!code, (int)code) : NULL;
+
+	if (!is_printing(reader))
+		return;
+	if (known || code == (uint8_t)quote)
+		buffer_printf(reader->out, "\\%c", known ? letters[known - special] : quote);
+	else if (mangled_is_printable(code))
+		text_character(reader->out, code);
+	else
+		buffer_printf(reader->out, "\\u{%" PRIx64 "}", code);
+}
+
 static void string(struct reader *reader)
 {
 	struct cursor digits = mangled_span(&reader->in, HEX);
@@ -369,9 +387,12 @@ static void string(struct reader *reader)
 	put(reader, "\"");
 	while (cursor_left(&digits)) {
 		struct cursor pair = cursor_slice(&digits, 2);
-		char byte = (char)mangled_number(&pair, HEX);
+		uint8_t byte = mangled_number(&pair, HEX);
 
-		put(reader, !byte ? "\\0" : byte == '"' ? "\\\"" : (char[]){ byte, 0 });
+		if (byte > 0x7f) /* a part of a character, which is UTF-8 already */
+			put_bytes(reader, cursor_over(&byte, 1));
+		else
+			put_quoted(reader, byte, '"');
 	}
 	put(reader, "\"");
 	expect(reader, "_");
@@ -387,12 +408,13 @@ static void scalar(struct reader *reader, char tag)
 	put(reader, negative ? "-" : "");
 	if (tag == 'b') {
 		put(reader, value ? "true" : "false");
-	} else if (tag == 'c' && value >= ' ' && value <= '~') {
-		put(reader, (char[]){ '\'', (char)value, '\'', 0 });
-	} else if (tag == 'c' || digits.size > 16) {
-		put(reader, tag == 'c' ? "'\\u{" : "0x");
+	} else if (tag == 'c') {
+		put(reader, "'");
+		put_quoted(reader, value, '\'');
+		put(reader, "'");
+	} else if (digits.size > 16) {
+		put(reader, "0x");
 		put_bytes(reader, digits);
-		put(reader, tag == 'c' ? "}'" : "");
 	} else {
 		put_number(reader, value);
 	}

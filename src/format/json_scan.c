@@ -136,16 +136,6 @@ static uint32_t take_hex(struct json_scan *scan)
 	return strtoul(digits, NULL, 16);
 }
 
-static void add_character(struct buffer *text, uint32_t code)
-{
-	static const uint8_t leads[] = { 0, 0xc0, 0xe0, 0xf0 };
-	int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-
-	buffer_byte(text, (char)(leads[more] | code >> 6 * more));
-	while (more--)
-		buffer_byte(text, (char)(0x80 | (code >> 6 * more & 0x3f)));
-}
-
 /* JavaScript's strings may hold a NUL, or half of a surrogate pair. */
 static uint32_t take_code(struct json_scan *scan)
 {
@@ -171,7 +161,7 @@ static void take_escape(struct json_scan *scan)
 	if (known)
 		buffer_byte(&scan->raw, meanings[known - letters]);
 	else if (letter == 'u')
-		add_character(&scan->raw, take_code(scan));
+		text_character(&scan->raw, take_code(scan));
 	else
 		fail(scan);
 }

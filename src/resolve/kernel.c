@@ -3,6 +3,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "binary/mangled.h"
+
 /* Trampolines are in kallsyms alone, which gives no sizes. None is larger than this. */
 #define MAX_TRAMPOLINE 4096
 
@@ -43,8 +45,12 @@ static struct coverage coverage_of(const struct kernel_watch *watch, uint64_t ad
 static uint32_t locate(struct profile *profile, uint64_t address, const char *owner,
 		       const char *name)
 {
+	autovec struct buffer rust = { 0 };
 	char object[96];
 
+	if (demangle_rust_v0(&rust, name))
+		name = buffer_string(&rust);
+	profile->failed |= rust.failed;
 	snprintf(object, sizeof(object), "[%.90s]", owner);
 	return profile_add_named(
 		profile,

@@ -49,6 +49,14 @@ def test_report_names_a_stored_profile(tmp_path):
     assert named.total == run.folded.total
 
 
+def test_rust_in_the_kernel_is_demangled(tmp_path):
+    path = system_map(tmp_path / "map")
+    path.write_text(path.read_text().replace("from_the_file", "_RNvNtCs7_6kernel2fs4read"))
+    assert record("--kallsyms", path, "--", *COPYING).folded.through(
+        "kernel::fs::read", "read_zero"
+    )
+
+
 def test_report_on_perf_data(tmp_path):
     sh("perf", "record", "-N", "-o", tmp_path / "data", "-e", "cpu-clock", "-g", *COPYING)
     named = Folded.parse(report(tmp_path / "data", "--kallsyms", system_map(tmp_path / "map")))

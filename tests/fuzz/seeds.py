@@ -74,6 +74,8 @@ def mangled():
     for symbol in re.findall(r" (_Z\w+)", sh("nm", "lambdas"))[::4]:
         yield "mangled", symbol.encode()
     yield "mangled", b"_Z4millITkSt8integrallQgtstT_Li1EEvS0_"
+    yield "mangled", b"_RINvC4crabu7caf_dmaKce9_KRe0a22_E"
+    yield "mangled", b"_ZN4crab18_$LT$a..caf$ue9$_x17h0123456789abcdefE.1"
     yield "mangled", b"_RINvMC4crabRDG_NtB3_4Ovenp4HeatTmEEL_4bakeKAh1_h2_EFUKCEuE"
 
 

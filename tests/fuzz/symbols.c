@@ -9,7 +9,8 @@ void fuzz_mangled(struct cursor input)
 	autovec struct buffer name = { 0 };
 
 	assert(symbol);
-	if (demangle_itanium(&name, symbol) || demangle_rust_v0(&name, symbol))
+	if (demangle_itanium(&name, symbol) || demangle_rust_v0(&name, symbol) ||
+	    demangle_rust_legacy(&name, symbol))
 		assert(strlen(buffer_string(&name)) == name.len);
 }
 
