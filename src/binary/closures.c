@@ -44,6 +44,7 @@ static void add_closure(struct walk *walk, const Dwarf_Die *type)
 }
 
 static void walk_parts(struct walk *walk, Dwarf_Die *die, int depth);
+static void walk_signature(struct walk *walk, Dwarf_Die *type, int depth);
 
 static void walk_type_of(struct walk *walk, Dwarf_Die die, int depth)
 {
@@ -54,6 +55,10 @@ static void walk_type_of(struct walk *walk, Dwarf_Die die, int depth)
 	do {
 		if (++walk->visits > MAX_VISITS || !die_follow(&die, DW_AT_type))
 			return;
+		if (dwarf_tag(&die) == DW_TAG_subroutine_type) {
+			walk_signature(walk, &die, depth + 1);
+			return;
+		}
 	} while (dwarf_hasattr(&die, DW_AT_type));
 	name = die_string(&die, DW_AT_name);
 	if (is_closure(&die, &call))
@@ -62,14 +67,31 @@ static void walk_type_of(struct walk *walk, Dwarf_Die die, int depth)
 		walk_parts(walk, &die, depth + 1);
 }
 
+static bool too_deep(struct walk *walk, int depth)
+{
+	if (depth > MAX_DEPTH)
+		walk->visits = MAX_VISITS + 1;
+	return depth > MAX_DEPTH;
+}
+
+/* In the order of its spelling: the result, a member's class as "this", and the parameters. */
+static void walk_signature(struct walk *walk, Dwarf_Die *type, int depth)
+{
+	Dwarf_Die parameter;
+
+	if (too_deep(walk, depth))
+		return;
+	walk_type_of(walk, *type, depth);
+	die_each_child(parameter, type)
+		walk_type_of(walk, parameter, depth);
+}
+
 static void walk_parts(struct walk *walk, Dwarf_Die *die, int depth)
 {
 	Dwarf_Die part;
 
-	if (depth > MAX_DEPTH) {
-		walk->visits = MAX_VISITS + 1;
+	if (too_deep(walk, depth))
 		return;
-	}
 	die_each_child(part, die) {
 		int tag = dwarf_tag(&part);
 

@@ -97,7 +97,10 @@ static bool find_in_packages(struct split_files *files, const struct skeleton *s
 	return false;
 }
 
-/* Where the compiler wrote it, and then beside the binary, for a build that has been moved. */
+/*
+ * Where the compiler wrote it. A build may have been moved, or have recorded its folder as ".", so
+ * next the binary's folder and each above it are taken for that.
+ */
 static bool find_by_name(struct split_files *files, const struct skeleton *skeleton,
 			 struct split_unit *unit)
 {
@@ -110,9 +113,12 @@ static bool find_by_name(struct split_files *files, const struct skeleton *skele
 		if (open_path(files, place, "%s/%s", folder, name) &&
 		    split_unit_open(unit, object, skeleton))
 			return true;
-	if (open_path(files, PLACE_TARGET_ROOT, "%.*s%s", beside, path, name) &&
-	    split_unit_open(unit, object, skeleton))
-		return true;
+	for (int len = beside; len; len--)
+		if (path[len - 1] == '/' &&
+		    open_path(files, PLACE_TARGET_ROOT, "%.*s%s/%s", len, path,
+			      *folder && *folder != '/' ? folder : ".", name) &&
+		    split_unit_open(unit, object, skeleton))
+			return true;
 	if (open_path(files, PLACE_TARGET_ROOT, "%.*s%s", beside, path, base_name(name)) &&
 	    split_unit_open(unit, object, skeleton))
 		return true;

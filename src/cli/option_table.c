@@ -1,5 +1,7 @@
 #include "cli/option_table.h"
 
+#include <elf.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/text.h"
@@ -43,6 +45,21 @@ static struct error *add_folder(const struct option_spec *spec, void *field, cha
 	return add_text(spec, field, value);
 }
 
+static struct error *check_elf(const struct option_spec *spec, const char *path)
+{
+	autoclose int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	char magic[SELFMAG] = "";
+
+	if (fd < 0 || read(fd, magic, SELFMAG) < 0)
+		return error_hint(error_os(errno, "use --%s %s", spec->name, path),
+				  "give a debug file that you can read");
+	if (memcmp(magic, ELFMAG, SELFMAG) != 0)
+		return error_new("cannot use --%s %s: it is no ELF file; if it is a package or is "
+				 "compressed, unpack it and give that",
+				 spec->name, path);
+	return NULL;
+}
+
 static struct error *add_file_or_folder(const struct option_spec *spec, void *field, char *value)
 {
 	struct stat status;
@@ -51,6 +68,8 @@ static struct error *add_file_or_folder(const struct option_spec *spec, void *fi
 	    (errno = ENOTDIR, !S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode)))
 		return error_hint(error_os(errno, "use --%s %s", spec->name, value),
 				  "give a folder that exists, or a debug file");
+	if (S_ISREG(status.st_mode))
+		TRY(check_elf(spec, value));
 	return add_text(spec, field, value);
 }
 

@@ -8,7 +8,7 @@ import pytest
 
 from harness.folded import Folded
 from harness.programs import WORKLOADS, compile_to, go_build, sh
-from harness.run import record, report
+from harness.run import record, refusal, report
 
 INLINED = ("main", "outer", "middle", "inner")
 STRANGER = 1234
@@ -104,6 +104,17 @@ def test_split_dwarf_of_a_build_that_moved(tmp_path):
     assert_inlined((tmp_path / "old").rename(tmp_path / "new") / "app")
 
 
+@pytest.mark.parametrize("folder", [".", "objects"])
+def test_split_dwarf_of_a_build_with_relative_paths(tmp_path, folder):
+    for name in "objects", "bin":
+        (tmp_path / name).mkdir()
+    flags = ["-O2", "-g", "-gsplit-dwarf", f"-fdebug-prefix-map={tmp_path}=.", "-c"]
+    target = os.path.relpath("objects/app.o", folder)
+    sh("gcc", *flags, WORKLOADS / "scattered.c", "-o", target, cwd=tmp_path / folder)
+    sh("gcc", "objects/app.o", "-o", "bin/app", cwd=tmp_path)
+    assert_inlined(tmp_path / "bin/app")
+
+
 @pytest.mark.parametrize("packed", [False, True])
 def test_split_dwarf_under_any_name(tmp_path, packed):
     binary = build_split(tmp_path / "build", "-gdwarf-4")
@@ -178,17 +189,26 @@ def test_debug_file_under_any_name(program, tmp_path, given):
     assert later.share(*INLINED) > 0.95
 
 
+def test_debug_file_that_is_still_packed_is_refused(program, tmp_path):
+    shutil.copy(program("inlined.c", "-g"), tmp_path / "app.debug")
+    sh("xz", tmp_path / "app.debug")
+    said = refusal("report", "--debug-dir", tmp_path / "app.debug.xz", "-")
+    assert "app.debug.xz: it is no ELF file" in said
+
+
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 def test_lambda_has_one_spelling_with_its_line(program, level):
     folded = record("--", program("lambdas.cpp", "-g", level, compiler="g++"), 0.15).folded
     spelled = {
         name: f"main::{{lambda at line {line_of('lambdas.cpp', f'auto {name}')}}}"
-        for name in ("wrapped", "left", "right", "threaded")
+        for name in ("wrapped", "left", "right", "threaded", "visitor")
     }
     for name, spelling in spelled.items():
         assert folded.through(f"{spelling}::operator()").total > 100, (name, folded)
-    assert folded.share(f"both<{spelled['right']}, {spelled['left']} >") > 0.4
-    for name in ("wrapped", "threaded"):
+    for name in ("left", "right"):
+        own = folded.through(f"{spelled[name]}::operator()")
+        assert own.share(f"both<{spelled['right']}, {spelled['left']} >") == 1, own
+    for name in ("wrapped", "threaded", "visitor"):
         for stack in folded.through(f"{spelled[name]}::operator()").stacks:
             assert "lambda" not in ";".join(stack[1:]).replace(spelled[name], ""), stack
 

@@ -1,6 +1,7 @@
 /* lambdas SECONDS: burns in lambdas that are reached through the library's templates. */
 #include <functional>
 #include <thread>
+#include <variant>
 
 #include "burn.h"
 
@@ -22,9 +23,11 @@ FRAME int main(int argc, char **argv)
 	auto left = [=] { BURN(seconds); };
 	auto right = [=] { BURN(seconds); };
 	auto threaded = [=] { BURN(seconds); };
+	auto visitor = [=](char) { BURN(seconds); };
 
 	call(wrapped);
 	both(right, left);
 	std::thread(threaded).join();
+	std::visit(visitor, std::variant<char>());
 	return 0;
 }
