@@ -43,6 +43,10 @@ static struct error *check_continuous(const struct options *options)
 	if (agent->dir && options->outputs.len)
 		return error_usage("--dir writes dumps in place of -o; choose their formats with "
 				   "-f, and merge them with stacktally report");
+	if (agent->dir && options->write.view.weights)
+		return error_usage(
+			"--weights would make dumps whose counts are read back as samples; "
+			"give it to stacktally report");
 	TRY(agent_check(agent));
 	if (agent->max_cpu > 0 && !options->sampler.event.frequency)
 		return error_usage("--max-cpu lowers a frequency, and -c gives none; use -F");

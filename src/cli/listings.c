@@ -28,7 +28,8 @@ static struct error *mark_matches(struct listing *listing, const char *option, c
 	for (uint32_t id = 0; id < dict_count(&listing->view.frames); id++) {
 		const struct view_frame *frame = view_frame(&listing->view, id);
 
-		if (frame->kind == FRAME_GROUP || !patterns_match(&patterns, frame->name))
+		if ((frame->kind == FRAME_GROUP && !frame->may_be_code) ||
+		    !patterns_match(&patterns, frame->name))
 			continue;
 		mark(&listing->functions[id], code);
 		any = true;

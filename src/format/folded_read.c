@@ -88,7 +88,6 @@ static uint32_t look_up(struct reader *reader, struct dict *known, const char *s
 	return id ? *id - 1 : 0;
 }
 
-/* Only a process can stand before the frame that a thread's stack begins with. */
 static bool begins_with_entry(const char *frames, const char *end)
 {
 	static const char *const entries[] = {
@@ -115,8 +114,10 @@ static struct error *add_stack(struct reader *reader, const char *line, const ch
 	uint32_t labels;
 
 	reader->stack.len = 0;
+	/* Only a process, or another such frame, can stand before a thread's entry point. */
 	if (!reader->saw_entry && root_end)
-		reader->saw_entry = begins_with_entry(root_end + 1, end);
+		reader->saw_entry =
+			begins_with_entry(root_end + 1, end) && !begins_with_entry(line, end);
 	for (const char *start = NULL; start != first; end = start - (start != first)) {
 		start = frame_start(first, end);
 		if (++depth > MAX_DEPTH)

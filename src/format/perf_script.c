@@ -27,6 +27,7 @@ struct reader {
 	u32_vec stack;
 
 	bool in_sample, taken;
+	bool has_tabs;			/* before frames, as perf writes them */
 	bool own_frame;			/* the only frame so far came from the header's line */
 	bool has_objects, last_is_bare; /* some frame has its binary; the last line has not */
 	bool crowded;			/* that frame has further fields around it */
@@ -154,12 +155,14 @@ static uint32_t add_labels(struct reader *reader, const struct script_header *he
 	return profile_add_labels(reader->profile, pairs, COUNT_OF(pairs));
 }
 
-/* -F +addr puts another address before the frame, and +insn and its like put more after it. */
+/* -F +addr and +data_src put another number before the frame; +insn and its like add to its end. */
 static bool is_crowded(const struct script_frame *frame)
 {
 	const char *end = frame->symbol.at + frame->symbol.len;
 	struct script_frame second;
 
+	if (starts_with(frame->symbol.at, "|OP "))
+		return true;
 	for (const char *at = frame->symbol.at; at < end; at++)
 		if (starts_with(at, " (/") || starts_with(at, " (["))
 			return memmem(at, end - at, ") ", 2);
@@ -239,10 +242,13 @@ static struct error *read_text(struct reader *reader, const char *line)
 	struct script_source source;
 	struct script_frame frame;
 
+	if (!strcmp(line, "PERF_RECORD_FINISHED_ROUND")) /* from --show-round-events */
+		return NULL;
 	/* -F ip,sym prints a header with nothing in it. */
 	if (!reader->in_sample && *line == '\t' && !script_parse_header("", &header))
 		TRY(begin_sample(reader, &header));
 	is_frame = reader->in_sample && script_parse_frame(line, &frame);
+	reader->has_tabs |= is_frame && *line == '\t';
 	if (is_frame && *line == '\t' && frame.object.len && !reader->own_frame)
 		return add_frame(reader, &frame);
 	is_header = script_parse_header(line, &header);
@@ -260,6 +266,9 @@ static struct error *read_text(struct reader *reader, const char *line)
 			return begin_sample(reader, &header);
 		return bad_line(reader, kept);
 	}
+	/* -F +phys_addr puts a number under the frames, which lacks their tab. */
+	if (is_frame && reader->has_tabs && *line == ' ' && !frame.symbol.len && !frame.object.len)
+		return bad_line(reader, line);
 	if (is_frame)
 		return add_frame(reader, &frame);
 	if (!script_parse_source(line, &source))

@@ -175,7 +175,8 @@ bool script_parse_header(const char *line, struct script_header *header)
 		at++;
 		header->anchored = true;
 		if (at < count && is_number(words[at]) &&
-		    (at + 1 == count || is_event(words[at + 1])))
+		    (at + 1 == count || is_event(words[at + 1]) ||
+		     end_of(words[at]) - end_of(words[at - 1]) == 1 + PERIOD_WIDTH))
 			header->period = strtoull(words[at++].at, NULL, 10);
 	} else {
 		at = find_field(words, count, may_be_event);

@@ -122,7 +122,7 @@ static struct error *load_one(struct loader *loader, struct selected *file)
 		root = ROOT_PROCESS;
 	profile_init(&profile);
 	error = read_file(file->path, loader->options, root, &profile, &named);
-	if (error && file->listed && file->dump.format->binary)
+	if (error && file->listed && file->dump.format && file->dump.format->binary)
 		error = read_twin(file, loader->options, &profile, error);
 	/* One bad dump, or one that has just expired, leaves a gap; it must not hide the night. */
 	if (error && file->listed && error->code != EACCES && error->code != ENOMEM) {

@@ -4,6 +4,9 @@
 
 #define MAGIC(bytes) bytes, sizeof(bytes) - 1
 #define KEEP_PPROF "keep a .pb.gz to report from"
+#define JFR_REMEDY \
+	"convert the recording to folded stacks or pprof, as async-profiler's jfrconv does"
+#define V8_REMEDY "give a .cpuprofile, as node --cpu-prof writes"
 #define GO_REMEDY "ask for it without debug=, or convert it with go tool pprof -proto"
 
 /* What people mistake for an input, so that they are told more than of a bad first line. */
@@ -24,14 +27,13 @@ static const struct {
 	{ MAGIC("\177ELF"), { "a program", "profile it with stacktally record" } },
 	{ MAGIC("# callgrind format"),
 	  { "in callgrind's format, which is only written", KEEP_PPROF } },
-	{ MAGIC("FLR\0"),
-	  { "a Java Flight Recorder (JFR) file, which is not read",
-	    "convert it to folded stacks or pprof, as async-profiler's jfrconv does" } },
+	{ MAGIC("FLR\0"), { "a Java Flight Recorder (JFR) file, which is not read", JFR_REMEDY } },
 	{ MAGIC("gmon\1\0"),
 	  { "gprof's gmon.out, which has no stacks",
 	    "profile the program with stacktally record" } },
 	{ MAGIC("\0\0\0\0\0\0\0\0\3\0\0\0\0\0\0\0"),
 	  { "a CPU profile of gperftools, which is not read", "convert it with pprof -proto" } },
+	{ MAGIC("v8-version,"), { "V8's log from --prof, which is not read", V8_REMEDY } },
 	{ MAGIC("# tracer: "),
 	  { "ftrace's text, which is not read", "record the events with perf record -g" } },
 };
@@ -51,6 +53,9 @@ static const struct {
 	{ "heap_v2/[0-9]*",
 	  { "a heap profile of jemalloc, which is not read",
 	    "convert it with jeprof --collapsed" } },
+	{ "jdk.[A-Z]* {", { "a JFR recording as text, which is not read", JFR_REMEDY } },
+	{ "Sampling at [0-9]* Hertz of *[!0-9]",
+	  { "the text of bcc's profile, which is not read", "run that with -f" } },
 	{ "<[?]xml *>", { "XML or an SVG picture", "give the profile that it was made from" } },
 	{ "<svg *>", { "an SVG picture", "give the profile that it was made from" } },
 	{ "<![Dd][Oo][Cc][Tt][Yy][Pp][Ee] *>",
@@ -62,10 +67,9 @@ static const struct {
 		"a speedscope file, which is not read", "have its profiler write folded stacks " \
 							"or pprof, as py-spy does with -f raw"   \
 	}
-#define CHROME_TRACE                                                    \
-	{                                                               \
-		"a trace of Chrome, which is not read",                 \
-			"give a .cpuprofile, as node --cpu-prof writes" \
+#define CHROME_TRACE                                              \
+	{                                                         \
+		"a trace of Chrome, which is not read", V8_REMEDY \
 	}
 
 /* Keys of the outermost object. The first that is here decides. */
@@ -81,9 +85,11 @@ static const struct {
 	{ "ph", .is = CHROME_TRACE },
 	{ "head",
 	  .is = { "V8's heap profile, or its CPU profile of before 2016, which are not read",
-		  "give a .cpuprofile, as node --cpu-prof writes" } },
-	{ "snapshot", .is = { "V8's heap snapshot, which has no samples",
-			      "give a .cpuprofile, as node --cpu-prof writes" } },
+		  V8_REMEDY } },
+	{ "snapshot", .is = { "V8's heap snapshot, which has no samples", V8_REMEDY } },
+	{ "recording", .is = { "a JFR recording as JSON, which is not read", JFR_REMEDY } },
+	{ "linux-perf-json-version",
+	  .is = { "the JSON of perf data convert, which is not read", "give the perf.data" } },
 	{ "threads", .is = { "a file of the Firefox Profiler, which is not read",
 			     "give the perf.data, or folded stacks" } },
 	{ "value", .is = { "a flame graph's JSON, which is only written", KEEP_PPROF } },

@@ -27,6 +27,13 @@ static struct error *add(selection *files, struct selected file)
 	return error_nomem();
 }
 
+static struct error *refuse_range(const char *path)
+{
+	return error_usage("%s is no dump or dump folder, and a range of time chooses among those; "
+			   "leave out the range",
+			   path);
+}
+
 static struct error *add_within(selection *files, const char *folder, const char *name,
 				struct selected file)
 {
@@ -58,9 +65,10 @@ static struct error *add_folder(selection *files, struct dict *folders, const ch
 	}
 	if (files->len > before)
 		return NULL;
-	recording = ranged ? NULL : perfdata_in_folder(dir);
+	recording = perfdata_in_folder(dir);
 	if (recording)
-		return add_within(files, path, recording, (struct selected){ 0 });
+		return ranged ? refuse_range(path) :
+				add_within(files, path, recording, (struct selected){ 0 });
 	return error_new("the folder %s has no dumps named HOST-TIME.pb.gz or .folded; "
 			 "give the --dir of stacktally record, or name the files",
 			 path);
@@ -84,9 +92,7 @@ static struct error *add_path(selection *files, struct dict *folders, const char
 		return error_hint(error_os(errno, "read %s", path),
 				  "give the --dir of stacktally record");
 	else
-		return error_usage("%s is no dump or dump folder, and a range of time chooses "
-				   "among those; leave out the range",
-				   path);
+		return refuse_range(path);
 	file.path = strdup(path);
 	return add(files, file);
 }

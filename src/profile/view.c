@@ -74,7 +74,7 @@ static void add_step(struct viewer *viewer, struct view_frame raw, uint32_t line
 		(uintptr_t)clean(viewer, *raw.name ? raw.name : "[unknown]",
 				 suffix_of(viewer, raw.kind)),
 		(uintptr_t)(lines ? object : NULL),
-		lines && raw.kind == FRAME_GROUP && !(places && raw.may_be_code),
+		lines && raw.kind == FRAME_GROUP && !raw.may_be_code,
 		lines ? raw.first_line : 0,
 		/* Two builds at one path must not share their addresses. */
 		places && location != DICT_NONE ?
@@ -91,6 +91,8 @@ static void add_step(struct viewer *viewer, struct view_frame raw, uint32_t line
 		};
 	if (frame)
 		frame->may_be_code |= raw.may_be_code;
+	if (frame && lines && frame->kind == FRAME_GROUP) /* it may prove to be a function */
+		frame->kind = raw.kind;
 	if (frame && frame->object != object)
 		frame->object = ""; /* it stands for several */
 	if (frame && !*frame->file)

@@ -484,6 +484,7 @@ def test_bad_config_line(load, tmp_path, line, cause):
         (["--interval", "1s"], "add --dir"),
         (["-f", "folded,pprof"], "only with --dir"),
         (["--dir", "d", "-o", "p.folded"], "in place of -o"),
+        (["--dir", "d", "--weights"], "read back as samples"),
         (["--dir", "d", "--label", "a=b"], "add --push"),
         (["--dir", "d", "--max-cpu", "1%", "-c", "10000000"], "use -F"),
         (["--dir", "d", "--push", "http://me:secret@127.0.0.1:0"], "--push-credentials"),

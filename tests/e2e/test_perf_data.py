@@ -185,6 +185,7 @@ def test_folder_of_threads(program, options):
     assert ours.total == theirs.total and report("perf.data/data") == report("perf.data")
     burning = [each.where(lambda stack: stack[-1] == "heavy") for each in (ours, theirs)]
     assert burning[0].through("main", "heavy").total == burning[1].total > 300
+    assert "leave out the range" in refusal("report", "perf.data", "--since", "1h", status=2)
     shutil.copy("perf.data/data", "head")
     assert "--threads; give the whole folder" in refusal("report", "head")
     os.rename("perf.data/data.0", "perf.data/data.99999")
@@ -286,10 +287,27 @@ def test_perf_script_with_other_fields(program, fields):
     assert ours.through("main", "heavy").roots == {"[unknown]" if fields == "ip,sym" else "split"}
 
 
+@pytest.mark.parametrize(
+    "options", [["-F", "-event"], ["-F", "comm,time,period,ip,sym"], ["--show-round-events"]]
+)
+def test_perf_script_without_call_graphs_in_other_layouts(program, options):
+    perf("--", program("split.c"), 0.05)
+    plain, other = (sh("perf", "script", "-i", "perf.data", *more) for more in ([], options))
+    plain, other = (Folded.parse(report(input=text, stdin=None)) for text in (plain, other))
+    assert other.total == plain.total
+    assert other.stacks["split", "heavy"] == plain.stacks["split", "heavy"] > 10
+
+
+def test_perf_script_with_a_number_under_its_frames(program):
+    perf("-g", "--phys-data", "--", program("split.c", FRAMED), 0.05)
+    text = sh("perf", "script", "-i", "perf.data", "-F", "+phys_addr")
+    assert "is no sample, frame or source line" in refusal("report", input=text, stdin=None)
+
+
 @pytest.mark.parametrize("event", ["cpu-clock", "page-faults"])
 def test_perf_script_with_fields_beside_the_only_frame(program, event):
     perf("-d", "-g", "--", program("split.c", FRAMED), 0.05, events=["-e", event])
-    for fields in "+addr", "+insn":
+    for fields in "+addr", "+insn", "+data_src":
         text = sh("perf", "script", "-i", "perf.data", "-G", "-F", fields)
         assert "leave them out of perf script's -F" in refusal("report", input=text, stdin=None)
     chained = [sh("perf", "script", "-i", "perf.data", "-F", f) for f in ("+addr", "-addr")]

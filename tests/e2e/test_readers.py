@@ -194,6 +194,18 @@ def test_first_frames_count_as_functions_where_nothing_tells(tmp_path):
     assert total_of("main", evident) == 83.3 and not total_of("app", evident)
 
 
+def test_first_frames_that_may_be_functions_are_one_node_of_a_graph():
+    graph = piped(ROOTLESS, "-f", "dot").stdout
+    assert r'"main\ntotal 100.00%\nself 33.33%"' in graph and "[group]" not in graph
+    assert graph.count("ellipse") == 1
+    assert "main: self 33.33%, total 100.00%" in piped(ROOTLESS, "--source", "main").stdout
+
+
+def test_entry_point_is_not_taken_for_a_process():
+    text = piped("ret_from_fork_asm;ret_from_fork;f 1\n" + ROOTLESS, "-f", "text").stdout
+    assert total_of("main", text) == 90
+
+
 def test_first_frames_that_are_said_to_be_functions():
     said = ["--first-frame", "function"]
     assert piped(ROOTLESS, *said).stdout == ROOTLESS
