@@ -8,6 +8,9 @@
 
 #include "unwind/builder.h"
 
+/* So many instructions, or runs of them, are analysed at a time. This bounds the memory. */
+#define INFER_WINDOW (1U << 20)
+
 typedef VEC(struct section) section_vec;
 
 /*

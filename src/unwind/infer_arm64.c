@@ -1,7 +1,6 @@
 #include "unwind/arm64_decode.h"
 #include "unwind/infer.h"
 
-#define MAX_INSTRUCTIONS (8U << 20) /* of one gap */
 #define MAX_LOOK_AHEAD 256
 #define MAX_PROLOGUE 32
 #define MAX_HEIGHT (1 << 30)
@@ -29,7 +28,7 @@ struct node {
 	bool dead_end; /* it calls a function that never returns */
 };
 
-/* A run of code that has no rules. */
+/* A run of code that has no rules, or one window of a long run. */
 struct gap {
 	uint64_t address;
 	VEC(struct node) nodes;
@@ -329,6 +328,11 @@ static struct unwind_rule rule_for(const struct frame_state *state)
 	return rule.how[TRACK_RA] == SAVED_LOST ? (struct unwind_rule){ .kind = RULE_NONE } : rule;
 }
 
+static bool has_same_rule(const struct frame_state *a, const struct frame_state *b)
+{
+	return !memcmp(a, b, offsetof(struct frame_state, cloned));
+}
+
 static void emit_piece(const struct gap *gap, struct unwind_builder *builder,
 		       const struct node *first, const struct node *last)
 {
@@ -340,8 +344,11 @@ static void emit_piece(const struct gap *gap, struct unwind_builder *builder,
 	if (!builder_begin(builder, start, address_of(gap, last) + ARM64_INSTRUCTION))
 		return;
 	for (const struct node *node = first; node <= last; node++) {
-		struct unwind_rule rule = rule_for(&node->state);
+		struct unwind_rule rule;
 
+		if (node != first && has_same_rule(&node[-1].state, &node->state))
+			continue;
+		rule = rule_for(&node->state);
 		builder_row(builder, node == first ? start : address_of(gap, node), &rule);
 	}
 }
@@ -364,14 +371,31 @@ static void emit(struct gap *gap, struct unwind_builder *builder)
 		emit_piece(gap, builder, first, last);
 }
 
-static void fill_gap(struct gap *gap, struct unwind_builder *builder, struct cursor code,
-		     const u64_vec *functions, uint64_t entry)
+/* Leaves the last function of a full window, which may go on beyond it, to the next. */
+static void cut_window(struct gap *gap)
 {
+	for (size_t i = INFER_WINDOW - 1; i >= INFER_WINDOW / 2; i--) {
+		if (gap->nodes.at[i].starts_function) {
+			gap->nodes.len = i;
+			return;
+		}
+	}
+}
+
+static void fill_window(struct gap *gap, struct unwind_builder *builder, struct cursor code,
+			const u64_vec *functions, uint64_t entry)
+{
+	size_t count = MIN(cursor_left(&code) / ARM64_INSTRUCTION, INFER_WINDOW);
+
 	gap->nodes.len = 0;
-	while (cursor_left(&code) >= ARM64_INSTRUCTION && gap->nodes.len < MAX_INSTRUCTIONS &&
-	       !gap->failed)
-		gap->failed = !vec_push(&gap->nodes, (struct node){ .is = arm64_decode(&code) });
+	gap->failed |= !vec_reserve(&gap->nodes, count);
+	if (gap->failed)
+		return;
+	while (gap->nodes.len < count)
+		gap->nodes.at[gap->nodes.len++] = (struct node){ .is = arm64_decode(&code) };
 	mark_starts(gap, functions);
+	if (gap->nodes.len == INFER_WINDOW)
+		cut_window(gap);
 	mark_dead_ends(gap);
 	if (entry && node_at(gap, entry)) {
 		node_at(gap, entry)->starts_function = true;
@@ -382,6 +406,16 @@ static void fill_gap(struct gap *gap, struct unwind_builder *builder, struct cur
 			flood(gap, node, at_entry);
 	solve_orphans(gap);
 	emit(gap, builder);
+}
+
+static void fill_gap(struct gap *gap, struct unwind_builder *builder, struct cursor code,
+		     const u64_vec *functions, uint64_t entry)
+{
+	while (cursor_left(&code) >= ARM64_INSTRUCTION && !gap->failed && !builder->failed) {
+		fill_window(gap, builder, code, functions, entry);
+		cursor_bytes(&code, gap->nodes.len * ARM64_INSTRUCTION);
+		gap->address += gap->nodes.len * ARM64_INSTRUCTION;
+	}
 }
 
 void infer_rules(struct unwind_builder *builder, const section_vec *code, const u64_vec *functions,

@@ -2,11 +2,10 @@
 
 #include "unwind/x86_decode.h"
 
-#define MAX_INSTRUCTIONS (16U << 20)
 #define MAX_LOOK_AHEAD 1024
 #define MAX_HEIGHT (1 << 30)
 #define MAX_DRIFTING_LOOP 16
-#define MAX_SWEEPS 64
+#define MAX_SAVED 6 /* registers, by a prologue */
 
 /* Distances below the CFA; 0 is unknown, or not saved. */
 struct frame_state {
@@ -16,10 +15,11 @@ struct frame_state {
 	uint8_t kind; /* RULE_NONE until the instruction is reached */
 };
 
+/* An instruction, or a run as x86_decode_run() reads it. */
 struct node {
 	uint64_t address;
-	struct x86_instruction is;
-	struct frame_state state; /* before it runs */
+	struct x86_instruction is; /* once linked, a distance is the target's number from 1, or 0 */
+	struct frame_state state;  /* before it runs */
 	bool starts_function, address_taken;
 	bool may_start;	   /* nothing is on the stack here, and no known code leads here */
 	bool returns : 1;  /* some path from here leaves the function for its caller */
@@ -28,9 +28,20 @@ struct node {
 	bool splits : 1;   /* both a new thread and its creator run it */
 };
 
+/* Lists of the nodes that lead to one that is not yet known to return. They are numbered from 1. */
+struct waiters {
+	uint32_t first, next;
+};
+
+/* One window of the code that has no rules. */
 struct analysis {
 	VEC(struct node) nodes;
 	VEC(struct node *) work;
+	VEC(struct waiters) waiters;
+	u32_vec index; /* for each 1 << @shift bytes, the first node that does not lie before them
+			*/
+	unsigned int shift;
+	uint64_t left_over; /* the function that the last window has left to this one, or 0 */
 	bool failed;
 };
 
@@ -41,17 +52,24 @@ static uint64_t end_of(const struct node *node)
 	return node->address + node->is.length;
 }
 
+/* The one that holds @address. */
 static struct node *node_at(const struct analysis *analysis, uint64_t address)
 {
-	size_t count = vec_count_up_to(&analysis->nodes, address);
-	struct node *node = count ? &analysis->nodes.at[count - 1] : NULL;
+	uint64_t bucket = (address - analysis->nodes.at->address) >> analysis->shift;
+	size_t count;
 
-	return node && node->address == address ? node : NULL;
+	if (address < analysis->nodes.at->address || bucket >= analysis->index.len - 1)
+		return NULL;
+	count = analysis->index.at[bucket];
+	count += count_up_to(&analysis->nodes.at[count], analysis->index.at[bucket + 1] - count,
+			     sizeof(struct node), address);
+	return address < end_of(&analysis->nodes.at[count - 1]) ? &analysis->nodes.at[count - 1] :
+								  NULL;
 }
 
 static struct node *target_of(const struct analysis *analysis, const struct node *node)
 {
-	return node_at(analysis, end_of(node) + node->is.operand);
+	return node->is.operand ? &analysis->nodes.at[node->is.operand - 1] : NULL;
 }
 
 static struct node *after(const struct analysis *analysis, struct node *node)
@@ -94,35 +112,41 @@ static struct node *fall_through(const struct analysis *analysis, struct node *n
 static void decode_gap(struct analysis *analysis, const struct section *section, uint64_t start,
 		       uint64_t end, const u64_vec *functions)
 {
-	size_t next_function = vec_count_up_to(functions, start);
-
 	if (end - start < 16 && end % 16 == 0 && start != section->address)
 		return; /* only padding fits; leave its page unread */
-	while (start < end && analysis->nodes.len < MAX_INSTRUCTIONS && !analysis->failed) {
-		struct cursor code = cursor_at(&section->bytes, start - section->address);
-		struct node node = { .address = start };
-		uint64_t limit = end;
+	while (start < end && analysis->nodes.len < INFER_WINDOW && !analysis->failed) {
+		size_t next = vec_count_up_to(functions, start);
+		uint64_t limit = next < functions->len ? MIN(end, functions->at[next]) : end;
+		struct cursor rest = cursor_at(&section->bytes, start - section->address);
+		struct cursor code = cursor_slice(&rest, limit - start);
+		bool starts =
+			(next && functions->at[next - 1] == start) || start == analysis->left_over;
 
-		while (next_function < functions->len && functions->at[next_function] <= start)
-			next_function++;
-		if (next_function < functions->len)
-			limit = MIN(limit, functions->at[next_function]);
-		node.starts_function = next_function && functions->at[next_function - 1] == start;
-		node.is = x86_decode(cursor_slice(&code, limit - start));
-		analysis->failed = !vec_push(&analysis->nodes, node);
-		start += node.is.length;
+		do {
+			analysis->failed = !vec_push(
+				&analysis->nodes,
+				(struct node){ .address = start, .starts_function = starts });
+			if (analysis->failed)
+				return;
+			vec_last(&analysis->nodes)->is = x86_decode_run(&code);
+			start = end_of(vec_last(&analysis->nodes));
+			starts = false;
+		} while (start < limit && analysis->nodes.len < INFER_WINDOW);
 	}
 }
 
+/* Decodes what no function covers from @from on, until the window is full. */
 static void decode_gaps(struct analysis *analysis, const struct unwind_builder *builder,
-			const struct section *section, const u64_vec *functions)
+			const struct section *section, const u64_vec *functions, uint64_t from)
 {
-	uint64_t start = section->address, end = start + section->bytes.size;
-	size_t i = vec_count_up_to(&builder->functions, start);
+	uint64_t start = MAX(section->address, from), end = section->address + section->bytes.size;
+	size_t i = count_up_to(builder->functions.at, builder->sealed,
+			       sizeof(*builder->functions.at), start);
 
 	if (analysis->nodes.len && end_of(vec_last(&analysis->nodes)) > start)
 		return;
-	for (i -= i > 0; i < builder->functions.len && start < end; i++) {
+	for (i -= i > 0; i < builder->sealed && start < end && analysis->nodes.len < INFER_WINDOW;
+	     i++) {
 		const struct unwind_function *covered = &builder->functions.at[i];
 
 		if (covered->start > start)
@@ -131,6 +155,49 @@ static void decode_gaps(struct analysis *analysis, const struct unwind_builder *
 	}
 	if (start < end)
 		decode_gap(analysis, section, start, end, functions);
+}
+
+static bool index_nodes(struct analysis *analysis)
+{
+	uint64_t base = analysis->nodes.at->address;
+	uint64_t span = end_of(vec_last(&analysis->nodes)) - 1 - base;
+	u32_vec *index = &analysis->index;
+	size_t buckets;
+
+	for (analysis->shift = 0; span >> analysis->shift > analysis->nodes.len;)
+		analysis->shift++;
+	buckets = (span >> analysis->shift) + 1;
+	index->len = 0;
+	if (!vec_reserve(index, buckets + 1))
+		return false;
+	index->len = buckets + 1;
+	memset(index->at, 0, index->len * sizeof(*index->at));
+	vec_each(node, &analysis->nodes)
+		index->at[((node->address - base) >> analysis->shift) + 1]++;
+	for (size_t i = 1; i <= buckets; i++)
+		index->at[i] += index->at[i - 1];
+	return true;
+}
+
+/* Turns each distance into the number of its target, and marks that. */
+static bool link_nodes(struct analysis *analysis)
+{
+	if (!index_nodes(analysis))
+		return false;
+	vec_each(node, &analysis->nodes) {
+		uint64_t address = end_of(node) + node->is.operand;
+		struct node *target;
+
+		if (node->is.op < X86_TAKE_ADDRESS || node->is.op > X86_JUMP)
+			continue;
+		target = node_at(analysis, address);
+		node->is.operand = target ? (int32_t)(target - analysis->nodes.at) + 1 : 0;
+		if (target && node->is.op == X86_CALL)
+			target->starts_function = true;
+		if (target && node->is.op == X86_TAKE_ADDRESS && target->address == address)
+			target->address_taken = true;
+	}
+	return true;
 }
 
 static void set_sp(struct frame_state *state, int64_t sp)
@@ -211,7 +278,7 @@ static bool starts_thread(const struct analysis *analysis, const struct node *no
 {
 	if (node->is.op != X86_ZERO_FP || node->state.fp_slot)
 		return false;
-	return node - analysis->nodes.at >= 3 && node[-3].is.op == X86_SYSCALL &&
+	return node - analysis->nodes.at >= 2 && node[-2].is.op == X86_SYSCALL &&
 	       node[-1].is.op == X86_BRANCH;
 }
 
@@ -224,7 +291,7 @@ static void flood(struct analysis *analysis, struct node *first, struct frame_st
 
 		if (starts_thread(analysis, node)) {
 			node->state = (struct frame_state){ .kind = RULE_END };
-			node[-1].splits = node[-2].splits = true;
+			node[-1].splits = true;
 		}
 		state = execute(node->state, node->is);
 		next = fall_through(analysis, node);
@@ -319,10 +386,10 @@ static void mark_program_entry(struct analysis *analysis, struct node *first)
 /* Stack probes and interpreters' entries push a number of words that only the run decides. */
 static void mark_drift(const struct analysis *analysis, struct node *closing)
 {
-	struct node *first = closing->is.operand < 0 ? target_of(analysis, closing) : NULL;
+	struct node *first = target_of(analysis, closing);
 	int64_t grown = 0;
 
-	if (!first || closing - first > MAX_DRIFTING_LOOP)
+	if (!first || first > closing || closing - first > MAX_DRIFTING_LOOP)
 		return;
 	for (const struct node *node = first; node < closing; node++) {
 		if (ends_block(node) || is_call(node) || node->starts_function)
@@ -343,14 +410,17 @@ static void mark_split(const struct analysis *analysis, struct node *call)
 		call->splits = true;
 }
 
+static struct node *direct_target(const struct analysis *analysis, const struct node *node)
+{
+	return is_jump(node) || node->is.op == X86_CALL ? target_of(analysis, node) : NULL;
+}
+
 /* Code that is not being analysed is taken to return. */
 static bool may_return(const struct analysis *analysis, struct node *node)
 {
-	const struct node *next = after(analysis, node), *target = NULL;
+	const struct node *next = after(analysis, node), *target = direct_target(analysis, node);
 	bool goes_on = !next || next->returns;
 
-	if (is_jump(node) || node->is.op == X86_CALL)
-		target = target_of(analysis, node);
 	if (is_call(node))
 		return (!target || target->returns) && goes_on && next && !next->starts_function;
 	if (is_jump(node) && (!target || target->returns))
@@ -358,21 +428,42 @@ static bool may_return(const struct analysis *analysis, struct node *node)
 	return ends_block(node) ? node->is.op != X86_JUMP && node->is.op != X86_TRAP : goes_on;
 }
 
+static void reconsider(struct analysis *analysis, struct node *node)
+{
+	if (node->returns || !may_return(analysis, node))
+		return;
+	node->returns = true;
+	analysis->failed |= !vec_push(&analysis->work, node);
+}
+
 /* Without padding, what follows a call that never returns may be another function. */
 static void mark_dead_ends(struct analysis *analysis)
 {
-	bool changed = true;
+	struct node *nodes = analysis->nodes.at;
+	struct waiters *waiters;
 
-	for (int sweeps = 0; changed; sweeps++) {
-		if (sweeps == MAX_SWEEPS)
-			return;
-		changed = false;
-		for (size_t i = analysis->nodes.len; i--;) {
-			struct node *node = &analysis->nodes.at[i];
+	analysis->failed |= !vec_reserve(&analysis->waiters, analysis->nodes.len);
+	if (analysis->failed)
+		return;
+	waiters = memset(analysis->waiters.at, 0, analysis->nodes.len * sizeof(*waiters));
+	for (size_t i = analysis->nodes.len; i--;) {
+		const struct node *target = direct_target(analysis, &nodes[i]);
 
-			if (!node->returns && may_return(analysis, node))
-				node->returns = changed = true;
+		nodes[i].returns = may_return(analysis, &nodes[i]);
+		if (!nodes[i].returns && target) {
+			waiters[i].next = waiters[target - nodes].first;
+			waiters[target - nodes].first = i + 1;
 		}
+		if (nodes[i].returns && waiters[i].first)
+			analysis->failed |= !vec_push(&analysis->work, &nodes[i]);
+	}
+	while (analysis->work.len) {
+		struct node *node = analysis->work.at[--analysis->work.len];
+
+		for (uint32_t i = waiters[node - nodes].first; i; i = waiters[i - 1].next)
+			reconsider(analysis, &nodes[i - 1]);
+		if (node != nodes)
+			reconsider(analysis, node - 1);
 	}
 	vec_each(node, &analysis->nodes) {
 		const struct node *target =
@@ -392,18 +483,26 @@ static bool begins_frame_after_padding(const struct analysis *analysis, struct n
 	       (node[-1].is.op == X86_TRAP || node[-1].is.op == X86_PADDING);
 }
 
+/* Whether the call before it returns is not known if that goes to a library or another window. */
+static bool begins_frame_after_call(const struct analysis *analysis, struct node *node)
+{
+	if (node->address % 16 || node->is.op != X86_PUSH || node->is.operand != REG_FP ||
+	    node == analysis->nodes.at || !is_call(node - 1))
+		return false;
+	for (int i = 0; node && node->is.op == X86_PUSH && i < MAX_SAVED; i++)
+		node = after(analysis, node);
+	return node &&
+	       (node->is.op == X86_SET_FP || (node->is.op == X86_GROW && node->is.operand > 0));
+}
+
 static void mark_special_code(struct analysis *analysis, uint64_t entry)
 {
 	vec_each(node, &analysis->nodes) {
-		struct node *next = after(analysis, node), *target = NULL;
+		struct node *next = after(analysis, node);
 
-		if (node->is.op == X86_CALL || node->is.op == X86_TAKE_ADDRESS)
-			target = target_of(analysis, node);
-		if (target && node->is.op == X86_CALL)
-			target->starts_function = true;
-		else if (target)
-			target->address_taken = true;
-		node->starts_function |= begins_frame_after_padding(analysis, node);
+		if (node->is.op == X86_PUSH)
+			node->starts_function |= begins_frame_after_padding(analysis, node) ||
+						 begins_frame_after_call(analysis, node);
 		if (is_jump(node))
 			mark_drift(analysis, node);
 		if (node->is.op == X86_SYSCALL)
@@ -479,6 +578,12 @@ static struct unwind_rule rule_for(const struct node *node)
 	return rule;
 }
 
+static bool has_same_rule(const struct node *a, const struct node *b)
+{
+	return a->splits == b->splits &&
+	       !memcmp(&a->state, &b->state, offsetof(struct frame_state, kind) + 1);
+}
+
 /* The pieces also bound functions for naming, so one that is too short is the lesser evil. */
 static bool ends_piece(const struct node *node, const struct node *next)
 {
@@ -501,10 +606,13 @@ static void emit(struct analysis *analysis, struct unwind_builder *builder)
 		if (!first || !ends_piece(node, next))
 			continue;
 		if (builder_begin(builder, first->address, end_of(node))) {
-			for (; first <= node; first++) {
-				struct unwind_rule rule = rule_for(first);
+			for (const struct node *each = first; each <= node; each++) {
+				struct unwind_rule rule;
 
-				builder_row(builder, first->address, &rule);
+				if (each != first && has_same_rule(each - 1, each))
+					continue;
+				rule = rule_for(each);
+				builder_row(builder, each->address, &rule);
 			}
 		}
 		first = NULL;
@@ -527,18 +635,39 @@ uint64_t infer_context_entry(const struct unwind_builder *builder, const section
 	return 0;
 }
 
+/* Leaves the last function of a full window, which may go on beyond it, to the next. */
+static uint64_t cut_window(struct analysis *analysis)
+{
+	for (size_t i = INFER_WINDOW - 1; i >= INFER_WINDOW / 2; i--) {
+		if (analysis->nodes.at[i].starts_function) {
+			analysis->nodes.len = i;
+			return analysis->left_over = analysis->nodes.at[i].address;
+		}
+	}
+	return end_of(vec_last(&analysis->nodes));
+}
+
 void infer_rules(struct unwind_builder *builder, const section_vec *code, const u64_vec *functions,
 		 uint64_t entry)
 {
 	struct analysis analysis = { 0 };
+	uint64_t from = 0;
 
-	vec_each(section, code)
-		decode_gaps(&analysis, builder, section, functions);
-	mark_special_code(&analysis, entry);
-	solve(&analysis);
-	emit(&analysis, builder);
+	do {
+		analysis.nodes.len = 0;
+		vec_each(section, code)
+			decode_gaps(&analysis, builder, section, functions, from);
+		if (!analysis.nodes.len || (analysis.failed |= !link_nodes(&analysis)))
+			break;
+		mark_special_code(&analysis, entry);
+		solve(&analysis);
+		from = analysis.nodes.len == INFER_WINDOW ? cut_window(&analysis) : 0;
+		emit(&analysis, builder);
+	} while (from && !builder->failed);
 	builder->failed |= analysis.failed;
 	builder_seal(builder);
 	vec_free(&analysis.nodes);
 	vec_free(&analysis.work);
+	vec_free(&analysis.waiters);
+	vec_free(&analysis.index);
 }

@@ -1,28 +1,27 @@
 #include "unwind/x86_decode.h"
 
 #define MAX_LENGTH 15
+#define MAX_READ 40 /* prefixes up to that length, and the longest that can follow them */
+#define MAX_RUN (UINT8_MAX - MAX_LENGTH)
 
 /*
  * What follows each opcode. m: ModRM. b, w, d: an immediate of 1, 2, 4 bytes. z: of 2 or 4.
  * v: of 2, 4 or 8. a: an address. e: 3 bytes. B, Z, D: ModRM, then b, z, d. t: ModRM, and an
- * immediate if it selects TEST. p: a prefix. x: invalid, or an escape that is handled earlier.
+ * immediate if it selects TEST. p: a prefix. x: invalid, or an escape to another map.
  */
 /* clang-format off */
-static const char one_byte[] = "mmmmbzxxmmmmbzxx" "mmmmbzxxmmmmbzxx" "mmmmbzpxmmmmbzpx"
-			       "mmmmbzpxmmmmbzpx" "pppppppppppppppp" "................"
-			       "xxxmppppzZbB...." "bbbbbbbbbbbbbbbb" "BZxBmmmmmmmmmmmm"
-			       "..........x....." "aaaa....bz......" "bbbbbbbbvvvvvvvv"
-			       "BBw.xxBZe.w..bx." "mmmmxxx.mmmmmmmm" "bbbbbbbbddxb...."
-			       "p.pp..tt......mm";
-static const char two_byte[] = "mmmmx.....x.xm.B" "mmmmmmmmmmmmmmmm" "mmmmxxxxmmmmmmmm"
-			       "......x.xxxxxxxx" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm"
-			       "mmmmmmmmmmmmmmmm" "BBBBmmm.mmmmmmmm" "dddddddddddddddd"
-			       "mmmmmmmmmmmmmmmm" "...mBmmm...mBmmm" "mmmmmmmmmmBmmmmm"
-			       "mmBmBBBm........" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm"
-			       "mmmmmmmmmmmmmmmm";
+static const char letters[2][257] = {
+	"mmmmbzxxmmmmbzxx" "mmmmbzxxmmmmbzxx" "mmmmbzpxmmmmbzpx" "mmmmbzpxmmmmbzpx"
+	"pppppppppppppppp" "................" "xxxmppppzZbB...." "bbbbbbbbbbbbbbbb"
+	"BZxBmmmmmmmmmmmm" "..........x....." "aaaa....bz......" "bbbbbbbbvvvvvvvv"
+	"BBw.xxBZe.w..bx." "mmmmxxx.mmmmmmmm" "bbbbbbbbddxb...." "p.pp..tt......mm",
+	/* After 0x0f. */
+	"mmmmx.....x.xm.B" "mmmmmmmmmmmmmmmm" "mmmmxxxxmmmmmmmm" "......x.xxxxxxxx"
+	"mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "BBBBmmm.mmmmmmmm"
+	"dddddddddddddddd" "mmmmmmmmmmmmmmmm" "...mBmmm...mBmmm" "mmmmmmmmmmBmmmmm"
+	"mmBmBBBm........" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm",
+};
 /* clang-format on */
-
-_Static_assert(sizeof(one_byte) == 257 && sizeof(two_byte) == 257, "a letter for each opcode");
 
 /* The encoding's numbers, which are not DWARF's. */
 enum {
@@ -35,81 +34,100 @@ enum {
 };
 
 struct fields {
-	uint8_t rex, map, opcode;
+	int rex, map, opcode;
 	bool short_operand, short_address, repeat, vector;
-	bool direct, indexed; /* @rm is the operand itself; the address has an index */
-	uint8_t reg, rm;
-	int64_t displacement, immediate;
+	uint16_t modrm; /* and above it the SIB byte; or whatever follows an opcode that has none */
+	const uint8_t *displacement, *immediate, *end;
 };
 
-static void read_prefixes(struct cursor *code, struct fields *f)
+/*
+ * A browser has tens of millions of instructions, whose forms no branch predictor foresees. So the
+ * common forms are told apart by arithmetic, on bytes that decode() has checked all at once.
+ */
+static const uint8_t *read_prefixes(const uint8_t *at, struct fields *f)
 {
-	for (f->opcode = cursor_u8(code); one_byte[f->opcode] == 'p'; f->opcode = cursor_u8(code)) {
-		f->rex = (f->opcode & 0xf0) == 0x40 ? f->opcode : 0;
-		f->short_operand |= f->opcode == 0x66;
-		f->short_address |= f->opcode == 0x67;
-		f->repeat |= f->opcode == 0xf3;
+	const uint8_t *limit = at + MAX_LENGTH;
+	bool is_rex;
+
+	for (; is_rex = *at >> 4 == 4, letters[0][at[is_rex]] == 'p' && at < limit; at++) {
+		f->short_operand |= *at == 0x66;
+		f->short_address |= *at == 0x67;
+		f->repeat |= *at == 0xf3;
 	}
+	f->rex = *at * is_rex;
+	return at + is_rex;
 }
 
 /* Reads up to the opcode and returns its letter. */
-static char read_opcode(struct cursor *code, struct fields *f)
+static char read_opcode(const uint8_t **next, struct fields *f)
 {
-	struct cursor ahead;
+	const uint8_t *at = read_prefixes(*next, f);
+	char letter;
 
-	read_prefixes(code, f);
-	ahead = *code;
-	f->vector = f->opcode == 0xc4 || f->opcode == 0xc5 || f->opcode == 0x62 ||
-		    (f->opcode == 0x8f && (cursor_u8(&ahead) & 0x1f) >= 8);
+	f->map = *at == 0x0f;
+	f->opcode = at[f->map];
+	letter = letters[f->map][f->opcode];
+	*next = at + f->map + 1;
+	if (letter != 'x' && *at != 0x8f)
+		return letter;
+	f->vector =
+		*at == 0xc4 || *at == 0xc5 || *at == 0x62 || (*at == 0x8f && (at[1] & 0x1f) >= 8);
 	if (f->vector) {
-		uint8_t first = cursor_u8(code);
-
-		f->map = f->opcode == 0xc5 ? 1 : first & (f->opcode == 0x62 ? 7 : 0x1f);
-		cursor_bytes(code, f->opcode == 0xc5 ? 0 : f->opcode == 0x62 ? 2 : 1);
-		f->opcode = cursor_u8(code);
-	} else if (f->opcode == 0x0f) {
-		f->opcode = cursor_u8(code);
-		f->map = f->opcode == 0x38 ? 2 : f->opcode == 0x3a ? 3 : 1;
-		if (f->map > 1)
-			f->opcode = cursor_u8(code);
+		f->map = *at == 0xc5 ? 1 : at[1] & (*at == 0x62 ? 7 : 0x1f);
+		*next += *at == 0xc5 ? 1 : *at == 0x62 ? 3 : 2;
+	} else if (f->map && (f->opcode == 0x38 || f->opcode == 0x3a)) {
+		f->map = f->opcode == 0x38 ? 2 : 3;
 	} else {
-		return one_byte[f->opcode];
+		return letter;
 	}
+	f->opcode = *(*next)++;
 	if (f->map == 1)
-		return two_byte[f->opcode];
+		return letters[1][f->opcode];
 	return (char)(f->map == 3 || f->map == 8 ? 'B' : f->map == 10 ? 'D' : 'm');
 }
 
-static void read_modrm(struct cursor *code, struct fields *f)
+static bool is_direct(const struct fields *f)
 {
-	uint8_t modrm = cursor_u8(code), mod = modrm >> 6, base = modrm & 7;
-	bool has_sib = mod != 3 && base == SP;
+	return (f->modrm & 0xc0) == 0xc0;
+}
 
-	f->direct = mod == 3;
-	f->reg = (modrm >> 3 & 7) | (f->rex & 4) << 1;
-	if (has_sib) {
-		uint8_t sib = cursor_u8(code);
+static bool has_sib(const struct fields *f)
+{
+	return !is_direct(f) & ((f->modrm & 7) == SP);
+}
 
-		f->indexed = ((sib >> 3 & 7) | (f->rex & 2) << 2) != SP;
-		base = sib & 7;
-	}
-	f->rm = base | (f->rex & 1) << 3;
-	if (!mod && base == BP)
-		f->rm = has_sib ? NO_BASE : RIP;
-	if (mod == 1)
-		f->displacement = cursor_int(code, 1);
-	else if (mod == 2 || f->rm >= NO_BASE)
-		f->displacement = cursor_int(code, 4);
+static bool lacks_base(const struct fields *f)
+{
+	return ((f->modrm & 0xc7) == BP) | ((f->modrm & 0x7c7) == (BP << 8 | SP));
+}
+
+static bool is_indexed(const struct fields *f)
+{
+	return has_sib(f) && ((f->modrm >> 11 & 7) | (f->rex & 2) << 2) != SP;
+}
+
+static int reg_of(const struct fields *f)
+{
+	return (f->modrm >> 3 & 7) | (f->rex & 4) << 1;
+}
+
+/* The operand if it is direct, and else the base of its address. */
+static int rm_of(const struct fields *f)
+{
+	if (lacks_base(f))
+		return has_sib(f) ? NO_BASE : RIP;
+	return (f->modrm >> 8 * has_sib(f) & 7) | (f->rex & 1) << 3;
 }
 
 static size_t immediate_size(char letter, const struct fields *f)
 {
-	static const uint8_t fixed[128] = {
-		['b'] = 1, ['B'] = 1, ['w'] = 2, ['e'] = 3, ['d'] = 4, ['D'] = 4
-	};
+	static const uint8_t usual[128] = { ['b'] = 1, ['B'] = 1, ['w'] = 2, ['e'] = 3, ['d'] = 4,
+					    ['D'] = 4, ['z'] = 4, ['Z'] = 4, ['v'] = 4 };
 	bool wide = f->rex & 8;
 	size_t z = f->short_operand && !wide ? 2 : 4;
 
+	if (!(f->short_operand | (letter == 'a') | (letter == 't') | ((letter == 'v') & wide)))
+		return usual[(uint8_t)letter];
 	switch (letter) {
 	case 'z':
 	case 'Z':
@@ -119,10 +137,48 @@ static size_t immediate_size(char letter, const struct fields *f)
 	case 'a':
 		return f->short_address ? 4 : 8;
 	case 't':
-		return (f->reg & 7) > 1 ? 0 : f->opcode == 0xf6 ? 1 : z;
+		return (reg_of(f) & 7) > 1 ? 0 : f->opcode == 0xf6 ? 1 : z;
 	default:
-		return fixed[(uint8_t)letter];
+		return usual[(uint8_t)letter];
 	}
+}
+
+/* Finds the parts of the instruction at @at, where MAX_READ bytes are. False if it is none. */
+static bool read_fields(const uint8_t *at, struct fields *f)
+{
+	static const bool has_modrm[128] = {
+		['m'] = 1, ['B'] = 1, ['Z'] = 1, ['D'] = 1, ['t'] = 1
+	};
+	static const uint8_t displacement_size[4] = { 0, 1, 4, 0 };
+	char letter = read_opcode(&at, f);
+	size_t present = -(size_t)has_modrm[(uint8_t)letter];
+
+	f->modrm = at[1] << 8 | at[0];
+	f->displacement = at + (present & (1 + has_sib(f)));
+	f->immediate = f->displacement +
+		       (present & (displacement_size[f->modrm >> 6 & 3] | 4 * lacks_base(f)));
+	f->end = f->immediate + immediate_size(letter, f);
+	return letter != 'x';
+}
+
+/* Of a longer number, the low half. */
+static int32_t number_between(const uint8_t *at, const uint8_t *end)
+{
+	unsigned int unused = 32 - 8 * MIN(end - at, 4);
+	uint32_t bits;
+
+	memcpy(&bits, at, sizeof(bits));
+	return at == end ? 0 : (int32_t)(bits << unused) >> unused;
+}
+
+static int64_t displacement_of(const struct fields *f)
+{
+	return number_between(f->displacement, f->immediate);
+}
+
+static int64_t immediate_of(const struct fields *f)
+{
+	return number_between(f->immediate, f->end);
 }
 
 static struct x86_instruction op(enum x86_op kind, int64_t operand)
@@ -132,19 +188,20 @@ static struct x86_instruction op(enum x86_op kind, int64_t operand)
 
 static struct x86_instruction classify_lea(const struct fields *f)
 {
-	if (f->reg != SP)
-		return op(f->rm == RIP ? X86_TAKE_ADDRESS : X86_PLAIN, f->displacement);
-	if (!f->indexed && f->rm == SP)
-		return op(X86_GROW, -f->displacement);
-	return op(!f->indexed && f->rm == BP ? X86_SP_FROM_FP : X86_LOSE_SP, f->displacement);
+	if (reg_of(f) != SP)
+		return op(rm_of(f) == RIP ? X86_TAKE_ADDRESS : X86_PLAIN, displacement_of(f));
+	if (!is_indexed(f) && rm_of(f) == SP)
+		return op(X86_GROW, -displacement_of(f));
+	return op(!is_indexed(f) && rm_of(f) == BP ? X86_SP_FROM_FP : X86_LOSE_SP,
+		  displacement_of(f));
 }
 
 /* Moves and arithmetic between a register and a register or memory. */
 static struct x86_instruction classify_two_operands(const struct fields *f)
 {
 	bool to_reg = f->opcode & 2, move = f->opcode >= 0x88;
-	int other = f->direct ? f->rm : NO_BASE;
-	int to = to_reg ? f->reg : other, from = to_reg ? other : f->reg;
+	int other = is_direct(f) ? rm_of(f) : NO_BASE;
+	int to = to_reg ? reg_of(f) : other, from = to_reg ? other : reg_of(f);
 
 	if (to == SP)
 		return op(move && from == BP ? X86_SP_FROM_FP : X86_LOSE_SP, 0);
@@ -156,18 +213,18 @@ static struct x86_instruction classify_two_operands(const struct fields *f)
 
 static struct x86_instruction classify_group(const struct fields *f)
 {
-	unsigned int member = f->reg & 7;
+	unsigned int member = reg_of(f) & 7;
 
 	if (f->opcode == 0xff) {
 		if (member == 4)
-			return op(f->rm == RIP ? X86_JUMP_THROUGH : X86_JUMP_INDIRECT,
-				  f->displacement);
+			return op(rm_of(f) == RIP ? X86_JUMP_THROUGH : X86_JUMP_INDIRECT,
+				  displacement_of(f));
 		return op(member == 2 ? X86_CALL_INDIRECT : member == 6 ? X86_PUSH : X86_PLAIN, -1);
 	}
-	if (!f->direct || f->rm != SP || member == 7)
+	if (!is_direct(f) || rm_of(f) != SP || member == 7)
 		return op(X86_PLAIN, 0);
 	if (member == 0 || member == 5)
-		return op(X86_GROW, member ? f->immediate : -f->immediate);
+		return op(X86_GROW, member ? immediate_of(f) : -immediate_of(f));
 	return op(X86_LOSE_SP, 0);
 }
 
@@ -200,7 +257,7 @@ static struct x86_instruction classify_one_byte(const struct fields *f)
 		return op(X86_POP, -1);
 	case 0x70 ... 0x7f:
 	case 0xe0 ... 0xe3:
-		return op(X86_BRANCH, f->immediate);
+		return op(X86_BRANCH, immediate_of(f));
 	case 0x81:
 	case 0x83:
 	case 0xff:
@@ -210,9 +267,9 @@ static struct x86_instruction classify_one_byte(const struct fields *f)
 	case 0x90:
 		return op(reg == AX && !f->repeat ? X86_PADDING : X86_PLAIN, 0);
 	case 0xb8:
-		return op(reg == AX ? X86_SET_AX : X86_PLAIN, f->immediate);
+		return op(reg == AX ? X86_SET_AX : X86_PLAIN, immediate_of(f));
 	case 0xc7:
-		return op(f->direct && f->rm == AX ? X86_SET_AX : X86_PLAIN, f->immediate);
+		return op(is_direct(f) && rm_of(f) == AX ? X86_SET_AX : X86_PLAIN, immediate_of(f));
 	case 0xc2:
 	case 0xc3:
 		return op(X86_RETURN, 0);
@@ -224,10 +281,10 @@ static struct x86_instruction classify_one_byte(const struct fields *f)
 	case 0xf4:
 		return op(X86_TRAP, 0);
 	case 0xe8:
-		return op(X86_CALL, f->immediate);
+		return op(X86_CALL, immediate_of(f));
 	case 0xe9:
 	case 0xeb:
-		return op(X86_JUMP, f->immediate);
+		return op(X86_JUMP, immediate_of(f));
 	default:
 		return op(X86_PLAIN, 0);
 	}
@@ -247,29 +304,78 @@ static struct x86_instruction classify(const struct fields *f)
 	case 0x1f:
 		return op(X86_PADDING, 0);
 	case 0x80 ... 0x8f:
-		return op(X86_BRANCH, f->immediate);
+		return op(X86_BRANCH, immediate_of(f));
 	default:
 		return op(X86_PLAIN, 0);
 	}
 }
 
+/* Spares most instructions the switch. It must let through all that classify() tells apart. */
+static bool is_surely_plain(const struct fields *f)
+{
+	enum {
+		NEVER,
+		WITH_SP_OR_BP,
+		ALWAYS
+	};
+	static const uint8_t matters[2][256] = {
+		{ [0x01 ... 0x33] = WITH_SP_OR_BP,
+		  [0x50 ... 0x5f] = ALWAYS,
+		  [0x68 ... 0x7f] = ALWAYS,
+		  [0x81 ... 0x8b] = WITH_SP_OR_BP,
+		  [0x8d ... 0x9d] = ALWAYS,
+		  [0xb8] = ALWAYS,
+		  [0xc2 ... 0xcc] = ALWAYS,
+		  [0xe0 ... 0xff] = ALWAYS },
+		{ [0x05 ... 0x0b] = ALWAYS, [0x1f] = ALWAYS, [0x80 ... 0x8f] = ALWAYS },
+	};
+	bool with = ((reg_of(f) | 1) == BP) | (((f->modrm & 0xc6) == 0xc4) & !(f->rex & 1));
+
+	return matters[f->map & 1][f->opcode] + with < ALWAYS;
+}
+
+static struct x86_instruction decode(const struct cursor *code)
+{
+	struct cursor ahead = *code;
+	const uint8_t *at = cursor_bytes(&ahead, MAX_READ);
+	struct x86_instruction instruction;
+	uint8_t padded[MAX_READ];
+	struct fields f = { 0 };
+
+	if (!at) {
+		ahead = *code;
+		at = memset(padded, 0, sizeof(padded));
+		cursor_read(&ahead, padded, cursor_left(&ahead));
+	}
+	if (!read_fields(at, &f) || (size_t)(f.end - at) > MIN(cursor_left(code), MAX_LENGTH))
+		return (struct x86_instruction){ .length = 1, .op = X86_TRAP };
+	instruction = is_surely_plain(&f) ? op(X86_PLAIN, 0) : classify(&f);
+	instruction.length = f.end - at;
+	return instruction;
+}
+
 struct x86_instruction x86_decode(struct cursor code)
 {
-	struct x86_instruction instruction;
-	struct fields f = { 0 };
-	size_t size;
-	char letter;
+	return decode(&code);
+}
 
-	code = cursor_slice(&code, MIN(cursor_left(&code), MAX_LENGTH));
-	letter = read_opcode(&code, &f);
-	if (strchr("mBZDt", letter))
-		read_modrm(&code, &f);
-	size = immediate_size(letter, &f);
-	if (size)
-		f.immediate = cursor_int(&code, size);
-	if (letter == 'x' || code.overrun)
-		return (struct x86_instruction){ .length = 1, .op = X86_TRAP };
-	instruction = classify(&f);
-	instruction.length = code.pos;
-	return instruction;
+__attribute__((flatten)) struct x86_instruction x86_decode_run(struct cursor *code)
+{
+	struct cursor rest = *code;
+	struct x86_instruction is;
+	size_t length = 0;
+
+	do {
+		is = decode(&rest);
+		if (length && is.op != X86_PLAIN &&
+		    (is.op < X86_TAKE_ADDRESS || is.op == X86_TRAP)) {
+			is = op(X86_PLAIN, 0);
+			break;
+		}
+		cursor_bytes(&rest, is.length);
+		length += is.length;
+	} while (is.op == X86_PLAIN && length <= MAX_RUN && cursor_left(&rest));
+	is.length = length;
+	cursor_bytes(code, length);
+	return is;
 }

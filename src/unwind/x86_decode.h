@@ -41,3 +41,8 @@ struct x86_instruction {
 };
 
 struct x86_instruction x86_decode(struct cursor code);
+/*
+ * Reads plain instructions, with the call, jump or taking of an address that follows them, as if
+ * all were one. The stack is the same throughout such a run. Other instructions come singly.
+ */
+struct x86_instruction x86_decode_run(struct cursor *code);

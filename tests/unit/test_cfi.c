@@ -307,6 +307,74 @@ TEST(function_that_is_jumped_to_with_more_on_the_stack)
 	laid_free(&table);
 }
 
+/* These functions never return, so their frames cannot be worked out from a part of them. */
+TEST(functions_at_the_seams_of_windows_stay_whole)
+{
+	enum {
+		BASE = 0x1000,
+		BRANCHES = 1000,
+		COUNT = 2 * INFER_WINDOW / BRANCHES + 10
+	};
+	scoped(builder_free) struct unwind_builder builder;
+	autovec struct buffer code = { 0 };
+	autovec u64_vec starts = { 0 };
+	static struct laid_table table;
+	struct segment segment;
+
+	for (uint32_t i = 0; i < COUNT; i++) {
+		/* sub sp, HEIGHT; a branch to the next instruction; a trap */
+		uint32_t height = 16 * (1 + i % 7);
+		const uint32_t parts[2][3] = {
+			{ 0xec8348 | height << 24, 0x0075c085, 0x0b0f0b0f },
+			{ 0xd10003ff | height << 10, 0xb4000020, 0xd4200000 },
+		};
+
+		assert_true(vec_push(&starts, BASE + code.len));
+		for (int at = 0; at <= BRANCHES + 1; at++)
+			buffer_add(&code, &parts[HAS_LINK_REGISTER][(at > 0) + (at > BRANCHES)], 4);
+	}
+	segment = (struct segment){ BASE, 0, code.len };
+	builder_init(&builder, &(segment_vec){ &segment, 1, 1 });
+	infer_rules(&builder,
+		    &(section_vec){ &(struct section){ buffer_cursor(&code), BASE }, 1, 1 },
+		    &starts, 0);
+	lay_table(&table, &builder);
+	assert_int_equal(builder.functions.len, COUNT);
+	for (uint32_t i = 0; i < COUNT; i++)
+		assert_int_equal(laid_rule(&table, starts.at[i] + 4ULL * BRANCHES).offset,
+				 16 * (1 + i % 7) + (HAS_LINK_REGISTER ? 0 : 8));
+	laid_free(&table);
+}
+
+TEST(function_that_follows_a_call_without_padding)
+{
+#if HAS_LINK_REGISTER
+	/* sub sp, sp, 32; bl far; stp x19, x20, [sp, -16]!; ret */
+	static const uint32_t code[] = { 0xd10083ff, 0x94100000, 0xa9bf53f3, 0xd65f03c0 };
+	const uint64_t second = 0x1008;
+#else
+	/* sub rsp, 40; mov rax, 1; call far; push rbp; push rbx; sub rsp, 8; ret */
+	static const uint8_t code[] = { 0x48, 0x83, 0xec, 40,	0x48, 0xc7, 0xc0, 1,
+					0,    0,    0,	  0xe8, 0,    0,    0,	  1,
+					0x55, 0x53, 0x48, 0x83, 0xec, 8,    0xc3 };
+	const uint64_t second = 0x1010;
+#endif
+	const segment_vec segments = { &(struct segment){ 0x1000, 0, sizeof(code) }, 1, 1 };
+	struct section section = { cursor_over(code, sizeof(code)), 0x1000 };
+	scoped(builder_free) struct unwind_builder builder;
+	static struct laid_table table;
+	struct unwind_rule rule;
+
+	builder_init(&builder, &segments);
+	infer_rules(&builder, &(section_vec){ &section, 1, 1 },
+		    &(u64_vec){ &section.address, 1, 1 }, 0);
+	lay_table(&table, &builder);
+	rule = laid_rule(&table, second);
+	assert_int_equal(rule.kind, RULE_OFFSET);
+	assert_int_equal(rule.offset, HAS_LINK_REGISTER ? 0 : 8);
+	laid_free(&table);
+}
+
 TEST(damaged_input_is_survived)
 {
 	static struct compiled original;
@@ -342,4 +410,6 @@ TEST(damaged_input_is_survived)
 }
 
 RUN_TESTS(T(every_row_equals_libdws_or_is_unsupported), T(inferred_rules_agree_with_declared_ones),
-	  T(function_that_is_jumped_to_with_more_on_the_stack), T(damaged_input_is_survived))
+	  T(function_that_is_jumped_to_with_more_on_the_stack),
+	  T(functions_at_the_seams_of_windows_stay_whole),
+	  T(function_that_follows_a_call_without_padding), T(damaged_input_is_survived))
