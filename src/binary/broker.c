@@ -20,10 +20,12 @@
 #include "host/sandbox.h"
 #include "unwind/walk.h"
 
+#define BYTES_PER_SECOND (16 * MIB) /* at which a parser must read a file that has no CFI */
+
 struct broker {
 	const struct job_request *request;
 	const struct naming_options *options;
-	int query;
+	int query, requester;
 	int our_root;
 	int fds[JOB_REPLY_FDS];
 	int binary; /* open for reading */
@@ -254,6 +256,25 @@ static enum job_status fail(struct broker *broker, enum job_status status, const
 	return status;
 }
 
+/* The requester gives up at the same time. The alarm's death takes the parser along. */
+static void set_alarm(const struct broker *broker, uint64_t more_time)
+{
+	alarm((broker->request->time_limit + more_time) / SECOND + 1);
+}
+
+static bool announce_if_large(const struct broker *broker)
+{
+	uint64_t seconds = MIN(broker->before.st_size / BYTES_PER_SECOND, MAX_MORE_TIME / SECOND);
+	const struct job_reply reply = { JOB_LARGE, broker->reply.id,
+					 .more_time = seconds * SECOND };
+
+	if (!seconds)
+		return true;
+	set_alarm(broker, reply.more_time);
+	return message_send(broker->requester, &reply, sizeof(reply), (int[]){ -1, -1, -1 },
+			    JOB_REPLY_FDS);
+}
+
 static enum job_status run(struct broker *broker, int input)
 {
 	enum job_kind kind = broker->request->kind;
@@ -265,6 +286,8 @@ static enum job_status run(struct broker *broker, int input)
 	if ((kind == JOB_LOAD && !find_binary(broker)) ||
 	    (kind == JOB_CODE && !open_candidate(broker)))
 		return fail(broker, JOB_NOT_FOUND, "it is gone, changed or unreadable", "");
+	if (kind == JOB_LOAD && !announce_if_large(broker))
+		return fail(broker, JOB_NOT_FOUND, "its reader was cut off", strerror(errno));
 	broker->fds[JOB_FD_DATA] = memory_file(NULL, 0);
 	if (broker->fds[JOB_FD_DATA] < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair) ||
 	    (parser = fork()) < 0)
@@ -299,13 +322,13 @@ void broker_run(const struct job_request *request, const int fds[JOB_REQUEST_FDS
 		.request = request,
 		.options = options,
 		.query = fds[JOB_FD_QUERY],
+		.requester = fds[JOB_FD_REPLY],
 		.our_root = open("/", O_PATH | O_CLOEXEC),
 		.fds = { -1, fds[JOB_FD_BINARY], fds[JOB_FD_ROOT] },
 		.binary = -1,
 	};
 
-	/* The requester gives up at the same time. The alarm's death takes the parser along. */
-	alarm(request->time_limit / SECOND + 1);
+	set_alarm(&broker, 0);
 	broker.reply.status = run(&broker, fds[JOB_FD_DATA]);
 	dict_free(&broker.loose);
 	broker.reply.owner = broker.before.st_uid;

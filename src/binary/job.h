@@ -36,6 +36,7 @@
 #include "host/sandbox.h"
 
 #define MAX_SOURCE_FILE (16 * MIB)
+#define MAX_MORE_TIME (25 * SECOND)
 #define VDSO_PATH "[vdso]"
 
 enum job_kind {
@@ -108,11 +109,12 @@ enum job_status {
 	JOB_DONE,
 	JOB_NOT_FOUND, /* gone or changed; another of its mappings may do better */
 	JOB_FAILED,
+	JOB_LARGE, /* not the last reply: the file to load has @id, and is granted @more_time */
 };
 
 struct job_reply {
 	enum job_status status;
-	uint64_t id;
+	uint64_t id, more_time;
 	uint32_t owner;
 	char why[120];
 };

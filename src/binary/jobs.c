@@ -43,6 +43,12 @@ void jobs_drop_optional(struct jobs *jobs)
 	drop_waiting(jobs, true);
 }
 
+void jobs_hurry_loads(struct jobs *jobs)
+{
+	jobs->loads_hurried_since = now_ns();
+	jobs->hurry |= HURRY_LOADS;
+}
+
 static size_t drop_kind(job_vec *queue, size_t first, enum job_kind kind)
 {
 	size_t kept = first;
@@ -148,7 +154,7 @@ static struct error *start(struct jobs *jobs, struct job *job)
 	return error;
 }
 
-static struct error *collect(struct job *job)
+static struct error *collect(struct jobs *jobs, struct job *job)
 {
 	struct job_result result = { 0 };
 	struct stat status = { 0 };
@@ -159,6 +165,12 @@ static struct error *collect(struct job *job)
 			     JOB_REPLY_FDS))
 		return give_up(job, JOB_NOT_FOUND,
 			       errno == EMFILE ? strerror(errno) : "its reader was killed");
+	if (result.reply.status == JOB_LARGE) {
+		job->request.mapped.id = result.reply.id;
+		job->more_time = MIN(result.reply.more_time, MAX_MORE_TIME);
+		jobs->running.at[jobs->running.len++] = job; /* in the room that it has just left */
+		return job->done(job, &result);
+	}
 	if (result.reply.status == JOB_DONE && !fstat(result.fds[JOB_FD_DATA], &status) &&
 	    status.st_size)
 		output = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, result.fds[JOB_FD_DATA],
@@ -178,8 +190,12 @@ static struct error *collect(struct job *job)
 
 static uint64_t deadline_of(const struct jobs *jobs, const struct job *job)
 {
-	return job->started +
-	       (jobs->hurry & job->hurried_by ? HURRIED_JOB : job->request.time_limit);
+	uint64_t deadline = job->started + job->request.time_limit;
+	uint64_t since = job->hurried_by == HURRY_LOADS ? jobs->loads_hurried_since : 0;
+
+	if (jobs->hurry & job->hurried_by)
+		deadline = MIN(deadline, MAX(job->started, since) + HURRIED_JOB);
+	return deadline + job->more_time;
 }
 
 static struct error *reap(struct jobs *jobs, const struct pollfd *polled)
@@ -198,7 +214,7 @@ static struct error *reap(struct jobs *jobs, const struct pollfd *polled)
 		snprintf(why, sizeof(why), "no answer within %" PRIu64 " s",
 			 (now - job->started) / SECOND);
 		TRY(polled[i].revents ?
-			    collect(job) :
+			    collect(jobs, job) :
 			    give_up(job, was_stopped ? JOB_NOT_FOUND : JOB_FAILED, why));
 	}
 	return NULL;

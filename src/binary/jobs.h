@@ -13,6 +13,7 @@ struct job_result {
 	int fds[JOB_REPLY_FDS];
 };
 
+/* With JOB_LARGE it will be called again. */
 typedef struct error *job_done_fn(const struct job *job, struct job_result *result);
 
 /* Such jobs get only a few seconds. */
@@ -31,7 +32,7 @@ struct job {
 	void *context;
 
 	int socket;
-	uint64_t started;
+	uint64_t started, more_time;
 };
 
 typedef VEC(struct job *) job_vec;
@@ -43,6 +44,7 @@ struct jobs {
 	size_t first_waiting[2];
 	size_t most_fast; /* how many may run at once, the slow ones aside */
 	enum hurry hurry;
+	uint64_t loads_hurried_since;
 };
 
 /* Forks the worker, so call it before any thread is made. */
@@ -60,6 +62,8 @@ struct error *jobs_step(struct jobs *jobs, const int *fds, size_t count, uint64_
 struct error *jobs_finish(struct jobs *jobs, uint64_t deadline);
 /* One step, for a caller who has nothing to do until some job ends. */
 struct error *jobs_wait(struct jobs *jobs);
+/* From now on, a load gets only a few seconds more. */
+void jobs_hurry_loads(struct jobs *jobs);
 void jobs_drop_optional(struct jobs *jobs);
 /* Their callbacks are not called. */
 void jobs_cancel(struct jobs *jobs, enum job_kind kind);

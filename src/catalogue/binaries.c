@@ -243,6 +243,11 @@ static struct error *on_loaded(const struct job *job, struct job_result *result)
 	/* A guess and a sample may have raced. */
 	if (binary->state >= BINARY_LOADED)
 		return NULL;
+	/* A guess that will take long spares the first sample a load of its own. */
+	if (result->reply.status == JOB_LARGE) {
+		binary->state = BINARY_LOADING;
+		return NULL;
+	}
 	return done ? take_output(binaries, binary, result) :
 		      load_failed(binaries, binary, &result->reply);
 }

@@ -200,6 +200,15 @@ static void name_all(struct profile *profile, struct site_run run, enum frame_ki
 		*run.at[i].location = location;
 }
 
+static const char *cost_of_trouble(const struct naming *naming)
+{
+	if (naming->binary->state == BINARY_LOADED)
+		return "some of its frames may have no names";
+	if (naming->binary->table.buckets || naming->binaries->options->no_unwinding)
+		return "its frames have no names";
+	return "its frames have no names, and stacks through it may be truncated or lack callers";
+}
+
 static struct error *resolve_run(struct naming *naming, const struct kernel_source *kernel)
 {
 	uint64_t file = naming->run.at->frame.file;
@@ -216,10 +225,7 @@ static struct error *resolve_run(struct naming *naming, const struct kernel_sour
 	}
 	binaries_use(naming->binaries, binary);
 	if (*binary->trouble)
-		binaries_complain(naming->binaries, binary,
-				  binary->state == BINARY_LOADED ?
-					  "some of its frames may have no names" :
-					  "its frames have no names",
+		binaries_complain(naming->binaries, binary, cost_of_trouble(naming),
 				  binary->trouble);
 	if (binary->state == BINARY_LOADED)
 		return recall_names(naming) ? NULL : ask_for_names(naming, binary->symbols_only);

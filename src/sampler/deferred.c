@@ -204,6 +204,19 @@ bool deferred_waits_for(const struct deferred *deferred, const struct raw_profil
 	return deferred->waiting.len && deferred->waiting.at->raw == raw;
 }
 
+bool deferred_waits_for_load(const struct deferred *deferred, const struct raw_profile *raw)
+{
+	vec_each(walk, &deferred->waiting) {
+		const struct binary *binary = binaries_find(deferred->binaries, walk->file);
+
+		if (walk->raw != raw)
+			break;
+		if (binary && binary->state == BINARY_LOADING)
+			return true;
+	}
+	return false;
+}
+
 void deferred_free(struct deferred *deferred)
 {
 	vec_each(walk, &deferred->waiting)

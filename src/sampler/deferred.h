@@ -32,4 +32,6 @@ struct error *deferred_add_interpreted(struct deferred *deferred, struct cursor 
 /* Goes on with the walks whose table has come. Those from before @expired_before wait no more. */
 void deferred_resume(struct deferred *deferred, uint64_t expired_before);
 bool deferred_waits_for(const struct deferred *deferred, const struct raw_profile *raw);
+/* The same, for a file that a parser is at work on. */
+bool deferred_waits_for_load(const struct deferred *deferred, const struct raw_profile *raw);
 void deferred_free(struct deferred *deferred);

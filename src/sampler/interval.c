@@ -1,7 +1,7 @@
 /* The start of a run, its cuts and its end. */
 #include "sampler/state.h"
 
-#define MAX_WAIT_AT_CUT (5 * SECOND) /* for the tables of the interval's last samples */
+#define MAX_WAIT_AT_CUT (5 * SECOND) /* for files that have not even been found */
 #define SHORTEST_EARLY_INTERVAL SECOND
 /* Crowding that an early dump cannot cure must not bring one every second. */
 #define SHORTEST_CROWDED_INTERVAL (10 * SECOND)
@@ -121,6 +121,7 @@ struct error *sampler_finish(struct sampler *sampler)
 {
 	struct jobs *jobs = &sampler->binaries->jobs;
 
+	jobs_hurry_loads(jobs);
 	if (measures_waits(sampler->settings))
 		off_cpu_finish(sampler);
 	go_on_after(sampler, drain_ring(sampler));
@@ -128,7 +129,6 @@ struct error *sampler_finish(struct sampler *sampler)
 		go_on_after(sampler,
 			    drain_counts(sampler, sampler->program.controls->epoch ^ EPOCH_MAP));
 	go_on_after(sampler, drain_counts(sampler, sampler->program.controls->epoch));
-	jobs->hurry |= HURRY_LOADS;
 	go_on_after(sampler, jobs_finish(jobs, UINT64_MAX));
 	deferred_resume(&sampler->deferred, UINT64_MAX);
 	go_on_after(sampler, drain_counters(sampler));
@@ -138,12 +138,19 @@ struct error *sampler_finish(struct sampler *sampler)
 	return close_current(sampler);
 }
 
+/* A file that is being loaded is waited for in any case, since it has the frames' names too. */
+static bool waits_for_tables(const struct sampler *sampler, const struct interval *ended)
+{
+	return now_ns() < ended->closed + MAX_WAIT_AT_CUT ?
+		       deferred_waits_for(&sampler->deferred, &ended->raw) :
+		       deferred_waits_for_load(&sampler->deferred, &ended->raw);
+}
+
 struct interval *sampler_take(struct sampler *sampler)
 {
 	struct interval *ended = sampler->oldest;
 
-	if (ended == sampler->current || (deferred_waits_for(&sampler->deferred, &ended->raw) &&
-					  now_ns() < ended->closed + MAX_WAIT_AT_CUT))
+	if (ended == sampler->current || waits_for_tables(sampler, ended))
 		return NULL;
 	deferred_resume(&sampler->deferred, ended->closed);
 	sampler->stats.finished_in_userspace = sampler->deferred.finished;

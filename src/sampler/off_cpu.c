@@ -95,9 +95,12 @@ void off_cpu_stop(struct sampler *sampler, uint64_t now)
 static struct error *scan_last(struct sampler *sampler)
 {
 	struct scanner *scanner = &sampler->scanner;
-	uint64_t deadline = now_ns() + LAST_SCANS_WITHIN;
 	uint32_t last = scanner->finished + MAX_LAST_SCANS;
+	uint64_t deadline;
 
+	/* A large binary's table may take longer than all the scans that wait for it. */
+	TRY(jobs_finish(&sampler->binaries->jobs, UINT64_MAX));
+	deadline = now_ns() + LAST_SCANS_WITHIN;
 	TRY(off_cpu_tick(sampler));
 	while (scanner->pid && (scanner->busy || scanner->wanted) && scanner->finished < last &&
 	       now_ns() < deadline) {

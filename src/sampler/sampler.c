@@ -14,7 +14,7 @@
 #define COPY_BURST (256 * MIB)
 #define COPY_BYTES_PER_SECOND (32 * MIB)
 #define CPUS_PER_BUDGET 32
-#define MAX_WAIT_FOR_TABLE (25 * SECOND)
+#define MAX_WAIT_FOR_TABLE (25 * SECOND + MAX_MORE_TIME)
 #define MAX_HOLD (60 * SECOND) /* of a binary's descriptor, where there are intervals */
 #define UNKNOWN_RATE 4000
 #define WAIT_RATE 500

@@ -349,6 +349,7 @@ def test_file_that_never_answers(program, tmp_path):
     assert run.folded.of("relay").share("main", "relay_work") > 0.99
     assert run.folded.of("program").total > 300
     assert len(run.warnings) == 1 and "program: no answer within" in run.warnings[0]
+    assert "no names, and stacks through it may be truncated" in run.warnings[0]
 
 
 @pytest.mark.alone

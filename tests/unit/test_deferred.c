@@ -236,6 +236,20 @@ TEST(walk_is_counted_in_the_interval_of_its_sample)
 	assert_named("rt:young main = 2");
 }
 
+TEST(interval_waits_on_only_for_a_file_that_is_being_loaded)
+{
+	scoped(raw_profile_free) struct raw_profile ended;
+
+	raw_profile_init(&ended);
+	copy("lib:old main");
+	send_part(&ended, 0, 0, record.word_count, 1);
+	defer("young main", 1);
+	binaries_find(&world.binaries, APP)->state = BINARY_LOADING;
+	assert_false(deferred_waits_for_load(&deferred, &ended));
+	binaries_find(&world.binaries, LIBRARY)->state = BINARY_LOADING;
+	assert_true(deferred_waits_for_load(&deferred, &ended));
+}
+
 TEST(full_backlog_truncates_and_loses_nothing)
 {
 	load(APP);
@@ -395,6 +409,7 @@ RUN_TESTS(FRESH(walk_whose_tables_have_come_meanwhile_ends_at_once),
 	  FRESH(deferred_sample_joins_those_that_the_kernel_side_counted),
 	  FRESH(walk_that_expires_keeps_what_it_has), FRESH(only_walks_from_before_the_time_expire),
 	  FRESH(walk_is_counted_in_the_interval_of_its_sample),
+	  FRESH(interval_waits_on_only_for_a_file_that_is_being_loaded),
 	  FRESH(full_backlog_truncates_and_loses_nothing),
 	  FRESH(file_without_a_table_ends_the_wait), FRESH(walk_beyond_the_copy_lacked_a_table),
 	  FRESH(word_that_was_not_copied_is_no_caller_and_no_end),
