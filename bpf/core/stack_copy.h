@@ -10,7 +10,7 @@
 #include "core/regs.h"
 
 #define LOWEST_MAPPING 0x10000ULL
-#define MAX_COPY_MISSES 128
+#define MAX_COPY_MISSES 1024 /* a browser's stack points into hundreds of mappings */
 
 /* A sleeper can wait for its tables. */
 INLINE struct deferred_record *get_copy(void)

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from harness import ROOT
+from harness.agent import Agent, sum_of
 from harness.clocks import Ticks, wait_for_cpu
 from harness.programs import WORKLOADS, compile_to, go_build, sh
 from harness.run import record, record_for, running
@@ -310,6 +311,22 @@ def test_three_million_rows(tmp_path):
     ticks.assert_samples(run.stats["samples"], 2)
     assert run.stats["written"] == run.stats["samples"]
     assert_always_under(run.folded, "relay_work", "main", "relay_main")
+
+
+def test_twenty_million_instructions_without_tables(tmp_path):
+    """Only what lies beyond them runs, and the parser has a quarter of its usual memory."""
+    push, move, branch, pop, ret = "53", "4889c3", "85c07500", "5b", "c3"
+    function = bytes.fromhex(push + (move * 3 + branch) * 20 + pop + ret)
+    (tmp_path / "code").write_bytes(function * 200_000)
+    filler = f'.section .text.unlikely, "ax"\n.incbin "{tmp_path}/code"\n'
+    (tmp_path / "filler.s").write_text(filler)
+    flags = [NO_TABLES, tmp_path / "filler.s", "-Wl,-z,noexecstack"]
+    binary = compile_to(tmp_path / "huge", "magpie.c", *flags)
+    options = ["-U", "--no-inline", "-f", "folded", "--max-memory", "128M"]
+    with Agent(tmp_path, *options, "--", "env", binary, 0.5) as agent:
+        stats = agent.finish(None)
+    assert not agent.warnings and stats["finished_in_userspace"] > 0
+    assert_always_under(sum_of(agent.files()), "leaf", "__libc_start_call_main", "main")
 
 
 SQL = "with recursive n(i) as (select 1 union all select i+1 from n limit 1500000) select count(distinct hex(i*i%99991)) from n"
