@@ -24,7 +24,7 @@ SANITIZED_BUILD = BUILD=$(BUILD)/sanitized CC=$(CLANG) CFLAGS="$(SANITIZE) -fsan
 TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist valgrind \
 	redis-server nginx-light postgresql wrk openssl perl sqlite3 xz-utils \
 	g++ gcc-12-multilib musl-tools lld mold llvm dwz golang-go rustc nodejs \
-	libboost-context1.74.0 libgmp-dev libfuse3-dev libc6-dbg libdebuginfod1 libgcrypt20 \
+	libboost-context1.74.0 libgmp-dev libfuse3-dev fuse3 fuse-overlayfs squashfuse libc6-dbg libdebuginfod1 libgcrypt20 \
 	linux-perf bpftrace graphviz libdevel-nytprof-perl pkgconf python3-venv \
 	prometheus systemd python3-yaml tmux openssh-server openssh-client sudo \
 	man-db zsh fish git debhelper lintian debootstrap \

@@ -18,9 +18,11 @@
 #include "host/proc.h"
 #include "host/query.h"
 #include "host/sandbox.h"
+#include "host/stand_in.h"
 #include "unwind/walk.h"
 
 #define BYTES_PER_SECOND (16 * MIB) /* at which a parser must read a file that has no CFI */
+#define MAX_COPY (1024 * MIB)
 
 struct broker {
 	const struct job_request *request;
@@ -33,36 +35,94 @@ struct broker {
 	struct job_reply reply;
 	struct dict loose; /* the paths of PLACE_LOOSE, once it is @listed */
 	bool listed;
+	const char *why_unread; /* if the binary is not found */
 };
+
+/* After a call that has failed: if we were refused, asks a stand-in for a sampled process. */
+static bool borrow(struct broker *broker, int at, const char *name, struct borrowed_file *file)
+{
+	const struct mapped_file *mapped = &broker->request->mapped;
+	uint64_t heap = broker->options->max_heap, limit = MIN(heap ? heap : MAX_COPY, MAX_COPY);
+
+	/* A listing goes by the file's ctime, which a copy lacks. */
+	if (errno != EACCES || broker->request->kind == JOB_CODE)
+		return false;
+	for (size_t i = 0; i < COUNT_OF(mapped->pids); i++) {
+		if (!mapped->pids[i])
+			continue;
+		if (stand_in_open(mapped->pids[i], at, name, limit, file))
+			return true;
+		if (errno == EPERM)
+			broker->why_unread =
+				"only its user may read it, which takes CAP_SETUID and CAP_SETGID";
+		if (errno == EFBIG)
+			broker->why_unread = "only its user may read it, and it is too large to "
+					     "copy (see --max-memory)";
+	}
+	return false;
+}
+
+/* Whether @fd, which has the status @before, is the very file that was sampled. */
+static bool is_sampled(struct broker *broker, int fd, bool trusted)
+{
+	uint64_t wanted = broker->request->mapped.id;
+	uint64_t id = trusted ? wanted : query_file_id(broker->query, fd);
+
+	if (id && wanted && !broker->before.st_nlink && !((id ^ wanted) & ~FILE_CHANGE_BITS))
+		id = wanted;
+	if (!id || (wanted && id != wanted))
+		return false;
+	broker->reply.id = id;
+	return true;
+}
+
+/* The copy stands for the file from here on, and so outlives a container's mount. */
+static bool try_borrowed(struct broker *broker, int at, const char *name, bool trusted)
+{
+	scoped(borrowed_file_close) struct borrowed_file file = NO_BORROWED_FILE;
+
+	if (!borrow(broker, at, name, &file))
+		return false;
+	/* Where only reading is refused, as by NFS, the true owner can be had. */
+	if (fstat(file.original, &broker->before))
+		broker->before = file.status;
+	if (!is_sampled(broker, file.original, trusted))
+		return false;
+	broker->reply.copied = file.status.st_size;
+	broker->fds[JOB_FD_BINARY] = dup(file.copy);
+	broker->binary = take_fd(&file.copy);
+	return true;
+}
 
 /* Takes @path_fd, and keeps it if it is the very file that was sampled. */
 static bool try_binary(struct broker *broker, int path_fd, bool trusted)
 {
 	autoclose int candidate = path_fd;
 	autoclose int fd = candidate < 0 ? -1 : open_regular(candidate);
-	uint64_t wanted = broker->request->mapped.id, id = wanted;
 
-	if (fd < 0 || fstat(fd, &broker->before))
+	if (fd < 0)
+		return candidate >= 0 && try_borrowed(broker, candidate, NULL, trusted);
+	if (fstat(fd, &broker->before) || !is_sampled(broker, fd, trusted))
 		return false;
-	if (!trusted)
-		id = query_file_id(broker->query, fd);
-	if (id && wanted && !broker->before.st_nlink && !((id ^ wanted) & ~FILE_CHANGE_BITS))
-		id = wanted;
-	if (!id || (wanted && id != wanted))
-		return false;
-	broker->reply.id = id;
 	broker->binary = take_fd(&fd);
 	broker->fds[JOB_FD_BINARY] = take_fd(&candidate);
 	return true;
+}
+
+static bool try_path(struct broker *broker, int root, const char *path)
+{
+	int found = open_path_in(root, path);
+
+	return found < 0 ? try_borrowed(broker, root, path, false) :
+			   try_binary(broker, found, false);
 }
 
 static bool try_root(struct broker *broker, int root)
 {
 	const struct mapped_file *mapped = &broker->request->mapped;
 
-	return root >= 0 &&
-	       (try_binary(broker, open_path_in(root, mapped->path + mapped->in_root), false) ||
-		(mapped->in_root && try_binary(broker, open_path_in(root, mapped->path), false)));
+	return root >= 0 && (try_path(broker, root, mapped->path + mapped->in_root) ||
+			     (mapped->in_root && try_path(broker, root, mapped->path)));
 }
 
 /* Paths and PIDs get reused, but any path will do that leads to the right id. */
@@ -111,14 +171,24 @@ static bool open_candidate(struct broker *broker)
  * the binary's owner or to root: else one user could rename another's frames. The owner chooses
  * the path, so of root's files only those count that all may read.
  */
-static bool may_describe_binary(const struct broker *broker, int fd)
+static bool may_describe_binary(const struct broker *broker, const struct stat *status)
 {
-	struct stat status;
+	return (!status->st_uid && (status->st_mode & S_IROTH)) ||
+	       (status->st_uid != NO_OWNER &&
+		status->st_uid == (broker->request->kind == JOB_NAME ? broker->request->owner :
+								       broker->before.st_uid));
+}
 
-	return !fstat(fd, &status) &&
-	       ((!status.st_uid && (status.st_mode & S_IROTH)) ||
-		status.st_uid == (broker->request->kind == JOB_NAME ? broker->request->owner :
-								      broker->before.st_uid));
+static int open_in_root(struct broker *broker, int root, const char *path)
+{
+	scoped(borrowed_file_close) struct borrowed_file file = NO_BORROWED_FILE;
+	autoclose int found = open_path_in(root, path);
+
+	if (found >= 0 ? fstat(found, &file.status) : !borrow(broker, root, path, &file))
+		return -1;
+	if (!may_describe_binary(broker, &file.status))
+		return -1;
+	return open_elf(found >= 0 ? found : file.copy);
 }
 
 static bool climbs_out(const char *path)
@@ -157,6 +227,7 @@ static int open_loose(struct broker *broker, uint32_t number)
 		       -1;
 }
 
+/* Even a parser that has been taken over gets to read no secrets, but only ELF files. */
 static int open_for_parser(struct broker *broker, const struct file_request *request)
 {
 	int root = broker->fds[JOB_FD_ROOT];
@@ -164,19 +235,17 @@ static int open_for_parser(struct broker *broker, const struct file_request *req
 
 	if (request->place == PLACE_BINARY)
 		return find_binary(broker) ? dup(broker->binary) : -1;
+	if (request->place < PLACE_DEBUGINFOD)
+		return open_in_root(
+			broker,
+			request->place == PLACE_TARGET_ROOT && root >= 0 ? root : broker->our_root,
+			request->path);
 	if (request->place == PLACE_DEBUGINFOD)
 		found = broker->options->debuginfod ? debuginfod_fetch(request->path) : -1;
 	else if (request->place == PLACE_LOOSE)
 		found = open_loose(broker, request->number);
-	else if (request->place >= PLACE_DEBUG_DIR)
-		found = open_in_debug_dir(broker, request->place - PLACE_DEBUG_DIR, request->path);
 	else
-		found = open_path_in(
-			request->place == PLACE_TARGET_ROOT && root >= 0 ? root : broker->our_root,
-			request->path);
-	if (found < 0 || (request->place < PLACE_DEBUGINFOD && !may_describe_binary(broker, found)))
-		return -1;
-	/* Even a parser that has been taken over gets to read no secrets. */
+		found = open_in_debug_dir(broker, request->place - PLACE_DEBUG_DIR, request->path);
 	return open_elf(found);
 }
 
@@ -285,7 +354,7 @@ static enum job_status run(struct broker *broker, int input)
 		return process_job_run(input, broker->query, broker->fds, &broker->reply);
 	if ((kind == JOB_LOAD && !find_binary(broker)) ||
 	    (kind == JOB_CODE && !open_candidate(broker)))
-		return fail(broker, JOB_NOT_FOUND, "it is gone, changed or unreadable", "");
+		return fail(broker, JOB_NOT_FOUND, broker->why_unread, "");
 	if (kind == JOB_LOAD && !announce_if_large(broker))
 		return fail(broker, JOB_NOT_FOUND, "its reader was cut off", strerror(errno));
 	broker->fds[JOB_FD_DATA] = memory_file(NULL, 0);
@@ -326,6 +395,7 @@ void broker_run(const struct job_request *request, const int fds[JOB_REQUEST_FDS
 		.our_root = open("/", O_PATH | O_CLOEXEC),
 		.fds = { -1, fds[JOB_FD_BINARY], fds[JOB_FD_ROOT] },
 		.binary = -1,
+		.why_unread = "it is gone, changed or unreadable",
 	};
 
 	set_alarm(&broker, 0);

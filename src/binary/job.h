@@ -115,6 +115,7 @@ enum job_status {
 struct job_reply {
 	enum job_status status;
 	uint64_t id, more_time;
+	uint64_t copied; /* the size of JOB_FD_BINARY if that is a copy in memory, or 0 */
 	uint32_t owner;
 	char why[120];
 };

@@ -10,6 +10,9 @@
 #include "host/priority.h"
 #include "host/proc.h"
 #include "host/query.h"
+#include "host/stand_in.h"
+
+#define MAX_COPIED_MAP (256 * MIB)
 
 struct process_job {
 	struct reading reading;
@@ -25,7 +28,7 @@ static bool is_mapped(const struct process_job *job, const struct code_mapping *
 	if (!starts_with(base_name(mapping->path), file->name))
 		return false;
 	path = proc_open_code(job->reading.who.pid, mapping);
-	fd = open_regular(path);
+	fd = open_regular_for(job->reading.who.pid, path, 0);
 	return fd >= 0 && !((query_file_id(job->query, fd) ^ file->id) & ~FILE_CHANGE_BITS);
 }
 
@@ -74,7 +77,8 @@ static bool answer_in_sandbox(struct process_job *job, int folder)
 	bool reads = state->alive && runtime && runtime->attach &&
 		     (!state->attached || cursor_left(&job->wanted));
 	autoclose int memory = reads ? openat(folder, "mem", O_RDONLY | O_CLOEXEC) : -1;
-	autoclose int file = open_regular(job->reading.file);
+	autoclose int file =
+		open_regular_for(job->reading.who.pid, job->reading.file, MAX_COPIED_MAP);
 	pid_t self = getpid(), child;
 	int status;
 

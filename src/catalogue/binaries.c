@@ -11,6 +11,7 @@
 #define LOAD_TIME_LIMIT (20 * SECOND)
 #define MAX_ATTEMPTS 8
 #define MAX_COMPLAINTS 10
+#define MAX_HELD_COPIES (1024 * MIB)
 
 struct error *binaries_init(struct binaries *binaries, const struct naming_options *options,
 			    warn_fn *warn)
@@ -144,6 +145,16 @@ void binaries_release(struct binaries *binaries, uint64_t time)
 	}
 }
 
+static bool has_room_for_copy(const struct binaries *binaries, uint64_t bytes)
+{
+	for (uint32_t i = 0; i < dict_count(&binaries->files); i++) {
+		const struct binary *binary = dict_value(&binaries->files, i);
+
+		bytes += binary->fd >= 0 ? binary->copied : 0;
+	}
+	return bytes <= MIN(binaries->max_bytes, MAX_HELD_COPIES);
+}
+
 /* Takes the descriptors that naming will want, in place of older ones. */
 static void hold(struct binary *binary, int *fd, int *root)
 {
@@ -223,6 +234,9 @@ static struct error *take_output(struct binaries *binaries, struct binary *binar
 		return error_nomem();
 	binary->has_dwarf = flags & LOADED_DWARF;
 	binary->keep = flags & (LOADED_KEEP_BINARY | LOADED_KEEP_ROOT);
+	if (result->reply.copied && !has_room_for_copy(binaries, result->reply.copied))
+		close_fd(&result->fds[JOB_FD_BINARY]);
+	binary->copied = result->reply.copied;
 	hold(binary, &result->fds[JOB_FD_BINARY], &result->fds[JOB_FD_ROOT]);
 	binaries_install(binaries, binary, flags & LOADED_ELF ? TABLE_READY : TABLE_NOT_ELF, table);
 	return NULL;
@@ -276,6 +290,11 @@ struct error *binaries_load(struct binaries *binaries, const struct mapped_file 
 	}
 	if (binary && binary->state == BINARY_LOADED) {
 		memcpy(binary->pids, mapped->pids, sizeof(binary->pids));
+		/* A copy is the better, as it stays readable. */
+		if (binary->copied && binary->fd >= 0)
+			close_fd(&fd);
+		else
+			binary->copied = 0;
 		hold(binary, &fd, &root);
 	}
 	close_fd(&fd);

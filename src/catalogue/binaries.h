@@ -28,8 +28,9 @@ struct binary {
 	uint64_t table_key;
 	bool is_collected; /* the kernel side has its runtime, until it is swept away */
 	struct runtime_info runtime;
-	int fd, root;  /* kept only if naming will read through them, else -1 */
-	uint32_t keep; /* which of the two those are, as LOADED_KEEP_* */
+	int fd, root;	 /* kept only if naming will read through them, else -1 */
+	uint64_t copied; /* the memory that @fd takes while it is open */
+	uint32_t keep;	 /* which of the two those are, as LOADED_KEEP_* */
 	bool has_dwarf;
 	bool symbols_only;		     /* reading more of it has crashed or hung */
 	uint32_t retries;		     /* after failures to load or to name it */

@@ -262,6 +262,7 @@ static void add_jit(struct report *report, uint32_t pid, bool node)
 static struct error *load_binary(void *context, uint32_t pid, const struct code_mapping *mapping)
 {
 	struct mapped_file mapped = { .id = hash_mix(mapping->device, mapping->inode) | FILE_REAL,
+				      .pids = { pid },
 				      .vouched = true };
 	int path = descriptor_if_spare(proc_open_code(pid, mapping));
 

@@ -78,6 +78,19 @@ bool proc_stat(int folder, struct process *process)
 	return true;
 }
 
+bool proc_identity(int folder, uid_t *user, gid_t *group)
+{
+	autovec struct buffer text = { 0 };
+	const char *users, *groups;
+
+	if (!read_whole(folder, "status", MIB, &text) || !(users = strstr(text.at, "\nUid:")) ||
+	    !(groups = strstr(users, "\nGid:")))
+		return false;
+	*user = strtoul(users + strlen("\nUid:"), NULL, 10);
+	*group = strtoul(groups + strlen("\nGid:"), NULL, 10);
+	return true;
+}
+
 uint32_t proc_leader(int folder)
 {
 	return read_field(folder, "status", "\nTgid:");

@@ -28,6 +28,8 @@ int proc_open_mapped(uint32_t pid, uint64_t start, uint64_t end);
 int proc_open_code(uint32_t pid, const struct code_mapping *mapping);
 /* @folder is /proc/PID. False if the process has gone. */
 must_check bool proc_stat(int folder, struct process *process);
+/* Its real user and group, as our user namespace numbers them. */
+must_check bool proc_identity(int folder, uid_t *user, gid_t *group);
 /* The process that a thread belongs to, or 0. */
 uint32_t proc_leader(int folder);
 struct error *proc_list(u32_vec *pids);

@@ -8,6 +8,7 @@
 #include "host/open.h"
 #include "host/proc.h"
 #include "host/sandbox.h"
+#include "host/stand_in.h"
 #include "runtime/jit/jit_file.h"
 #include "runtime/jit/jit_flags.h"
 #include "runtime/jit/jvm_attach.h"
@@ -65,24 +66,47 @@ static void ask_jvm(struct reading *reading, int tmp)
 		complain(reading, jvm_troubles[answer]);
 }
 
-/* Takes @path. Anyone may write in /tmp, and an earlier process of that PID may have left one. */
-static void try_file(struct reading *reading, int path, enum jit_format format)
+/* Anyone may write in /tmp, and an earlier process of that PID may have left one. */
+static void judge_file(struct reading *reading, int *path, const struct stat *status,
+		       enum jit_format format)
 {
 	uint64_t age = clock_ns(CLOCK_BOOTTIME) - reading->boot_offset - reading->who.started;
+	struct jit_position *position = &state_of(reading)->position;
+
+	if (!S_ISREG(status->st_mode)) {
+		complain(reading, "its map is not a regular file; remove that");
+	} else if (status->st_uid && status->st_uid != reading->who.user) {
+		complain(reading, "its map belongs to another user; remove that file");
+	} else if (written_within(status, age)) {
+		if (position->inode != status->st_ino)
+			position->offset = 0;
+		position->inode = status->st_ino;
+		position->format = format;
+		close_fd(&reading->file);
+		reading->file = take_fd(path);
+	}
+}
+
+/* After a call that has failed. The arguments are stand_in_open()'s. */
+static void try_borrowed(struct reading *reading, int at, const char *name, enum jit_format format)
+{
+	scoped(borrowed_file_close) struct borrowed_file file = NO_BORROWED_FILE;
+
+	if (errno == EACCES && reading->state.alive &&
+	    stand_in_open(reading->who.pid, at, name, 0, &file))
+		judge_file(reading, &file.path, &file.status, format);
+}
+
+/* Takes @path. */
+static void try_file(struct reading *reading, int path, enum jit_format format)
+{
 	autoclose int found = path;
 	struct stat status;
 
-	if (found < 0 || fstat(found, &status))
-		return;
-	if (!S_ISREG(status.st_mode)) {
-		complain(reading, "its map is not a regular file; remove that");
-	} else if (status.st_uid && status.st_uid != reading->who.user) {
-		complain(reading, "its map belongs to another user; remove that file");
-	} else if (written_within(&status, age)) {
-		state_of(reading)->position.format = format;
-		close_fd(&reading->file);
-		reading->file = take_fd(&found);
-	}
+	if (fstat(found, &status))
+		try_borrowed(reading, found, NULL, format);
+	else
+		judge_file(reading, &found, &status, format);
 }
 
 /* A runtime maps its dump as code, for profilers to find it by. */
@@ -101,11 +125,18 @@ static struct error *on_mapping(void *context, uint32_t pid, const struct code_m
 static void find_file(struct reading *reading, int tmp)
 {
 	const uint64_t *format = &state_of(reading)->position.format;
-	char name[32];
+	char path[32];
 
-	snprintf(name, sizeof(name), "perf-%u.map", reading->who.own_pid);
-	if (*format != JIT_DUMP && tmp >= 0 && !reading->pid_reused)
-		try_file(reading, openat(tmp, name, O_PATH | O_NOFOLLOW | O_CLOEXEC), JIT_PERF_MAP);
+	snprintf(path, sizeof(path), "/tmp/perf-%u.map", reading->who.own_pid);
+	if (*format != JIT_DUMP && reading->root >= 0 && !reading->pid_reused) {
+		int found = openat(tmp, base_name(path), O_PATH | O_NOFOLLOW | O_CLOEXEC);
+
+		/* Without @tmp, only trying again tells whether we were refused. */
+		if (found >= 0)
+			try_file(reading, found, JIT_PERF_MAP);
+		else if (tmp >= 0 || faccessat(reading->root, "tmp", F_OK, 0))
+			try_borrowed(reading, reading->root, path, JIT_PERF_MAP);
+	}
 	if (*format != JIT_PERF_MAP && reading->state.alive && reading->file < 0)
 		error_free(proc_each_code(reading->who.pid, on_mapping, reading));
 }
@@ -159,9 +190,6 @@ static bool read_map(struct reading *reading, int file, struct cursor wanted,
 	bytes = status.st_size ? mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, file, 0) : NULL;
 	if (bytes == MAP_FAILED)
 		return false;
-	if (position->inode != status.st_ino)
-		position->offset = 0;
-	position->inode = status.st_ino;
 	jit_file_read(cursor_over(bytes, status.st_size), position, &reading->state, entries);
 	return true;
 }

@@ -1,0 +1,34 @@
+/*
+ * FUSE keeps even root out of a mount that is another user's, or another user namespace's. That is
+ * where rootless containers and AppImages have their files. A child therefore takes on the identity
+ * of a process that may use the mount, and reads the file with no more than that one's rights. It
+ * hands over a copy, since even an open file refuses a stranger's fstat() and read().
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/util.h"
+
+/* The descriptors are -1 until they are set. */
+struct borrowed_file {
+	int path;     /* with O_PATH */
+	int original; /* good for mmap() alone. Closing it can hang */
+	int copy;     /* in memory, with the same mtime */
+	/* The owner is the process's user if the file is theirs or their root's, or else NO_OWNER.
+	 */
+	struct stat status;
+};
+
+#define NO_BORROWED_FILE ((struct borrowed_file){ .path = -1, .original = -1, .copy = -1 })
+
+/*
+ * As open_path_in() and open_regular(), with the identity of @pid. Without a @name, @at is the
+ * file. With a @limit of 0 no copy is made. On failure errno is EPERM if we may not take on that
+ * identity, and EFBIG for a file of more than @limit bytes. Like any open it can hang.
+ */
+must_check bool stand_in_open(uint32_t pid, int at, const char *name, uint64_t limit,
+			      struct borrowed_file *file);
+void borrowed_file_close(struct borrowed_file *file);
+/* As open_regular(). If that is refused, it gives the copy or, with a @limit of 0, the original. */
+int open_regular_for(uint32_t pid, int path_fd, uint64_t limit);
