@@ -1,7 +1,7 @@
 # What the tests of runtimes and of off-CPU time need.
 
 TEST_PACKAGES += default-jdk-headless libpython3-dev python3-gevent
-BENCHMARKS += runtime_cost
+BENCHMARKS += runtime_cost java
 PY_SPY ?= $(call tool,py-spy)
 PYTHON_ENV += PY_SPY=$(PY_SPY)
 # A "t" is the free-threaded build. 3.8 stands for the versions that are not known.
@@ -9,7 +9,16 @@ PYTHON_ENV += PY_SPY=$(PY_SPY)
 PYTHON_VERSIONS ?= 3.8 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15
 CONDA_PYTHONS = $(PYTHON_VERSIONS:%=$(abspath $(BUILD))/pythons/%/bin/python3)
 
-.PHONY: setup-py-spy check-pythons
+JAVA_VERSIONS ?= 8 11 17 21 25
+CONDA_JDKS = $(JAVA_VERSIONS:%=$(abspath $(BUILD))/jdks/%/bin/javac)
+
+.PHONY: setup-py-spy check-pythons check-javas check-runtimes
+
+define conda_create
+@command -v micromamba >/dev/null || \
+	{ echo "The other versions of runtimes come from conda-forge; install micromamba." >&2; exit 1; }
+micromamba create -q -y -p $1 -c conda-forge $2
+endef
 
 setup-dev: setup-py-spy
 
@@ -18,11 +27,18 @@ setup-py-spy:
 	$(call install_tool,py-spy,$(PY_SPY))
 
 $(abspath $(BUILD))/pythons/%/bin/python3:
-	@command -v micromamba >/dev/null || \
-		{ echo "check-pythons takes its Pythons from conda-forge; install micromamba." >&2; exit 1; }
-	micromamba create -q -y -p $(@:/bin/python3=) -c conda-forge \
-		$(if $(filter %t,$*),python-freethreading=$(*:t=),python=$*)
+	$(call conda_create,$(@:/bin/python3=),$(if $(filter %t,$*),python-freethreading=$(*:t=),python=$*))
 	$(if $(filter 3.8 3.13t,$*),,$@ -m pip install -q --root-user-action=ignore gevent)
+
+$(abspath $(BUILD))/jdks/%/bin/javac:
+	$(call conda_create,$(@:/bin/javac=),openjdk=$*)
+
+check-runtimes:
+	@$(MAKE) $(SUBMAKE) check-pythons
+	@$(MAKE) $(SUBMAKE) check-javas
+
+check-javas: all $(CONDA_JDKS)
+	JAVACS="$(CONDA_JDKS)" $(PYTEST) $(PARALLEL) tests/e2e/test_java.py
 
 check-pythons: all $(CONDA_PYTHONS)
 	PYTHONS="$(CONDA_PYTHONS)" $(PYTEST) tests/e2e/test_python.py

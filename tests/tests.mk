@@ -135,7 +135,7 @@ $(BUILD)/tests/bench/stackid $(BUILD)/tests/bench/cfi_table: %: %.o $(CORE_OBJEC
 BENCHMARKS ?= sample_cost userspace continuous growth chromium reports page
 
 setup-bench: setup-dev
-	$(call apt_install,bpftrace)
+	$(call apt_install,libjetty9-java)
 
 bench: all $(BENCH_PROGRAMS)
 	for name in $(BENCHMARKS); do $(PYTHON_ENV) $(PYTHON) tests/bench/$$name.py || exit; done
@@ -162,7 +162,7 @@ lint-warnings: $(SKELETON)
 	$(CLANG) $(SOURCE_FLAGS) $(WARNINGS) -Werror -fsyntax-only $(SOURCES)
 
 # The analyzer explores each function up to the budget of its own shallow mode.
-tidy_flags = $(if $(filter %.bpf.c,$1),$(BPF_FLAGS),$(if $(filter %.c,$1),$(SOURCE_FLAGS))) \
+tidy_flags = $(if $(filter %.bpf.c,$1),$(BPF_FLAGS),$(if $(filter %.c,$1),$(SOURCE_FLAGS),-std=c++17)) \
 	$(if $(filter src/unwind/%_arm64.c,$1),-D__TARGET_ARCH_arm64) \
 	-Xclang -analyzer-config -Xclang max-nodes=75000
 

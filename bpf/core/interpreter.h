@@ -10,7 +10,7 @@
 
 /* It is touched only by samples that have met a runtime. */
 struct runtime_scratch {
-	__u64 info_of; /* the file and the version of the files that @info is of, or 0 */
+	__u64 info_of; /* the process, or the file and the version of the files, that @info is of */
 	struct runtime_info info;
 	__u64 base;   /* what the loader has added to that file's addresses */
 	__u64 seed;   /* of function ids: forks share it, and other processes do not */

@@ -4,8 +4,21 @@
 
 #include "core/interpreter.h"
 #include "core/native.h"
+#include "unwind/generated.h"
 
 #define SLOTS_PER_NOTICE 4
+#define KEPT_FRAMES 1024
+
+struct kept_frame {
+	__u64 mark; /* a hash of its key, above its size */
+	struct frame frame;
+};
+
+struct kept_frames {
+	struct kept_frame at[KEPT_FRAMES];
+};
+
+ARRAY_MAP(kept_frames, BPF_MAP_TYPE_PERCPU_ARRAY, struct kept_frames, 1);
 
 INLINE __u64 process_id(struct task_struct *task)
 {
@@ -45,6 +58,8 @@ GLOBAL label_process(void)
 		return 0;
 	id = scratch->key.process = process_id(scratch->task);
 	scratch->key.slot = bpf_ktime_get_ns() >> SLOT_SHIFT;
+	/* What is kept has been announced in this interval, and is less than a slot old. */
+	scratch->code_salt = hash_mix(id + scratch->key.slot, scratch->epoch / EPOCH_INTERVAL);
 	sent = seen_slot(id >> 32);
 	mark = id << 32 | scratch->key.slot / SLOTS_PER_NOTICE;
 	if (sent && *sent != mark && announce_process(scratch, (*sent ^ mark) >> 32))
@@ -69,41 +84,102 @@ INLINE const struct runtime_info *find_attached(struct scratch *scratch)
 	return bpf_map_lookup_elem(&runtimes, &id);
 }
 
+/* Userspace has found no runtime to attach. It writes the mark again after a collision. */
+INLINE bool has_no_runtime(__u64 process)
+{
+	const __u64 *mark = seen_slot(process);
+
+	return !mark || *mark == process;
+}
+
 /* Comes before the first generated frame of a walk, and chooses the step for all of them. */
 GLOBAL step_process(void)
 {
 	struct runtime_scratch *runtime = get_runtime();
 	struct scratch *scratch = get_scratch();
-	bool attached;
+	__u32 kind = RUNTIME_JIT;
 
 	if (!scratch || !runtime)
 		return STEP_DONE;
 	label_process();
-	attached = take_info(runtime, find_attached(scratch), 0) &&
-		   settings.runtimes >> runtime->info.kind & 1;
-	scratch->generated_step =
-		RUNTIME_STEP(attached ? runtime->info.kind : RUNTIME_JIT, RUNTIME_FRAME);
+	if (runtime->info_of == scratch->key.process ||
+	    take_info(runtime, find_attached(scratch), scratch->key.process)) {
+		if (settings.runtimes >> runtime->info.kind & 1)
+			kind = runtime->info.kind;
+		if (runtime->info.names_code)
+			scratch->key.slot = 0;
+	} else if (!has_no_runtime(scratch->key.process)) {
+		push_frame(&scratch->walk.stack, FILE_JIT, walk_address(&scratch->walk));
+		return after_frame(scratch, STOP_NO_TABLE);
+	}
+	scratch->generated_step = RUNTIME_STEP(kind, RUNTIME_FRAME);
 	return (int)scratch->generated_step;
 }
 
-/* Has the runtime's name_code() asked about @address, and again whenever @check has changed. */
-GLOBAL announce_code(__u64 address, __u64 check)
+/* Records a generated_frame(), and has it named if it is new in this interval. */
+GLOBAL push_generated(__u64 file, __u64 offset)
 {
 	struct scratch *scratch = get_scratch();
 	struct code_record *record;
-	__u64 place, mark, *sent;
+	__u64 id, *sent;
 
 	if (!scratch)
 		return 0;
-	place = hash_mix(scratch->key.process, address);
-	mark = interval_mark(hash_mix(place, check), scratch->epoch);
-	sent = seen_slot(place);
-	record = sent && *sent != mark ? bpf_ringbuf_reserve(&ring, sizeof(*record), 0) : NULL;
+	note_frame_sp(&scratch->walk);
+	push_frame(&scratch->walk.stack, file, offset);
+	id = hash_mix(scratch->key.process + file, offset);
+	sent = seen_slot(id);
+	id = interval_mark(id, scratch->epoch);
+	record = sent && *sent != id ? bpf_ringbuf_reserve(&ring, sizeof(*record), 0) : NULL;
 	if (!record)
 		return 0;
-	*record = (struct code_record){ RECORD_CODE, 0, scratch->key.process, address, check, 0 };
-	record->time = bpf_ktime_get_ns();
-	bpf_ringbuf_submit(record, wake_flag(true));
-	*sent = mark;
+	*record = (struct code_record){ RECORD_CODE, 0, scratch->key.process, { file, offset } };
+	bpf_ringbuf_submit(record, wake_flag(false));
+	*sent = id;
 	return 0;
+}
+
+STEP void walk_push_generated(struct walk *walk, struct frame frame)
+{
+	(void)walk;
+	push_generated(frame.file, frame.offset);
+}
+
+/* The iterator can be interrupted by a sample, and so keeps none. */
+INLINE struct kept_frame *kept_frame(struct walk *walk, __u64 key, __u64 *mark)
+{
+	struct kept_frames *kept = settings.sleepers ? NULL : array_at(&kept_frames, 0);
+	__u64 hash = hash_mix(scratch_of(walk)->code_salt, key);
+
+	*mark = hash & ~0xffffULL;
+	opaque(hash);
+	return kept ? &kept->at[hash % KEPT_FRAMES] : NULL;
+}
+
+STEP bool walk_recall(struct walk *walk, __u64 key, __u16 *size)
+{
+	__u64 mark;
+	const struct kept_frame *kept = kept_frame(walk, key, &mark);
+
+	if (!kept || (kept->mark ^ mark) > 0xffff)
+		return false;
+	note_frame_sp(walk);
+	push_frame(&walk->stack, kept->frame.file, kept->frame.offset);
+	*size = kept->mark;
+	return true;
+}
+
+STEP void walk_remember(struct walk *walk, __u64 key, struct frame frame, __u16 size)
+{
+	__u64 mark;
+	struct kept_frame *kept = kept_frame(walk, key, &mark);
+
+	if (kept)
+		*kept = (struct kept_frame){ mark | size, frame };
+}
+
+STEP bool walk_read_memory(struct walk *walk, void *to, __u64 size, __u64 address)
+{
+	(void)walk;
+	return read_user(to, size, address);
 }

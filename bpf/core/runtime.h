@@ -61,7 +61,7 @@ GLOBAL step_collect(void)
 		runtime->found.count = 0;
 		runtime->found.stop = STOP_COMPLETE;
 		/* A copy may lead through generated code that the walk has not come to. */
-		if (scratch->met.generated && !scratch->generated_step)
+		if (scratch->met.generated && scratch->copied)
 			label_process();
 	}
 	if (next < MAX_INTERPRETERS && next < scratch->met.count)

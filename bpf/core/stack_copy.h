@@ -2,7 +2,8 @@
 /*
  * Hands a walk that met a file with no table to userspace. A walk reads only return addresses and
  * saved frame pointers, so only the words that could be one are copied: those that point into
- * code, with that code's mapping, and those that point further up the stack.
+ * code, with that code's mapping, and those that point further up the stack. A runtime's step reads
+ * more, so from the first sign of generated code on all words are copied that could be an address.
  */
 #pragma once
 
@@ -83,7 +84,7 @@ GLOBAL copy_word(__u64 address, __u64 word)
 	struct deferred_record *copy = get_copy();
 	__u64 count;
 
-	if (!copy)
+	if (!copy || address < copy->start || address >= copy->end)
 		return 0;
 	count = copy->word_count;
 	opaque(count);
@@ -122,10 +123,11 @@ GLOBAL step_copy(void)
 	for (__u64 i = 0; i < WINDOW_SIZE / 8; i++) {
 		__u64 word = without_signature(scratch->window[i]), address;
 
-		if (word - LOWEST_MAPPING >= (1ULL << COPY_VALUE_BITS) - LOWEST_MAPPING)
+		if (word >> COPY_VALUE_BITS)
 			continue;
 		address = afresh(scratch->window_address) + 8 * i;
-		if (is_needed(address, word))
+		if ((word >= LOWEST_MAPPING && is_needed(address, word)) ||
+		    afresh(scratch->met.generated))
 			copy_word(address, word);
 	}
 	return STEP_COPY;

@@ -116,6 +116,7 @@ struct scratch {
 	struct pt_regs regs;
 	__u64 window_address; /* the stack is read an aligned window at a time */
 	__u64 salt;	      /* of what is kept, which so ends with the files' version */
+	__u64 code_salt;      /* of the generated frames that are kept */
 	__u64 cgroup_mark;    /* of the cgroup that was last sent */
 	__u32 space, kernel_depth;
 	__u32 epoch; /* as it was when the sample began */

@@ -2,5 +2,6 @@
 /* The walker of each row in abi/runtimes.h. */
 #pragma once
 
+#include "runtimes/hotspot.h"
 #include "runtimes/jit.h"
 #include "runtimes/python.h"

@@ -8,7 +8,11 @@ GLOBAL jit_frame(void)
 {
 	struct scratch *scratch = get_scratch();
 
-	return scratch ? after_frame(scratch, step_by_frame_pointer(&scratch->walk)) : STEP_DONE;
+	if (!scratch)
+		return STEP_DONE;
+	if (!scratch->key.slot)
+		scratch->key.slot = bpf_ktime_get_ns() >> SLOT_SHIFT;
+	return after_frame(scratch, step_by_frame_pointer(&scratch->walk));
 }
 
 INLINE int jit_step(__u32 number)

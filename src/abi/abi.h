@@ -50,6 +50,8 @@ enum {
 #define FILE_REAL (1ULL << 63)
 /* Without FILE_REAL: the id is an interpreted function's, and the offset is in its bytecode. */
 #define FILE_INTERPRETED (1ULL << 62)
+/* Without those two: see generated_frame(). */
+#define FILE_GENERATED (1ULL << 61)
 /* The only bits of an id that depend on the file's ctime, which unlinking changes. */
 #define FILE_CHANGE_BITS 0xffffffULL
 
@@ -90,6 +92,21 @@ static inline bool file_is_interpreted(__u64 file)
 	return (file & (FILE_REAL | FILE_INTERPRETED)) == FILE_INTERPRETED;
 }
 
+static inline bool file_is_generated(__u64 file)
+{
+	return file / FILE_GENERATED == 1;
+}
+
+/*
+ * A frame that the runtime of its process names. @code says where to read, in 61 bits. @check is
+ * something that was read there, and changes when that memory is reused.
+ */
+static inline struct frame generated_frame(__u64 code, __u32 check, __u32 offset)
+{
+	return (struct frame){ code % FILE_GENERATED | FILE_GENERATED,
+			       (__u64)check << 32 | offset };
+}
+
 static inline bool file_is_marker(__u64 file)
 {
 	return file >= FILE_RUNTIME && file <= FILE_RUN_END;
@@ -120,9 +137,8 @@ struct sample_key {
 	__u64 stack; /* the id under which its frames are sent, or 0 if there is at most a leaf */
 	struct frame leaf;
 	struct task_key task;
-	/* Generated code has its names in one process and for a time. Without any, both are 0. */
-	__u64 process;
-	__u32 slot;
+	__u64 process; /* in which its generated frames have their names; 0 without any */
+	__u32 slot;    /* of time, in which those of FILE_JIT have theirs; 0 without any */
 	__u8 stop;
 	__u8 waiting;  /* a flag: the thread is off the CPU */
 	__u8 deferred; /* a flag: @leaf and @stop are not known yet, and come with the frames */
@@ -145,7 +161,7 @@ enum runtime_kind {
 	RUNTIMES(RUNTIME_KIND) RUNTIME_KINDS,
 };
 
-#define RUNTIME_LAYOUT_BYTES 128
+#define RUNTIME_LAYOUT_BYTES 208
 #define RUNTIME_SEGMENTS 4
 
 struct file_range {
@@ -155,7 +171,8 @@ struct file_range {
 /* The map of runtimes has these by the id of an interpreter's binary, or of an attached process. */
 struct runtime_info {
 	__u32 kind;
-	__u32 walkable; /* a flag: the version is one whose layout is known */
+	__u16 walkable;	  /* a flag: the version is one whose layout is known */
+	__u16 names_code; /* a flag: its walker records generated_frame()s */
 	/* Up to the file offset @end, code lies at its offset plus @shift. */
 	struct {
 		__u64 end, shift;
@@ -306,12 +323,11 @@ struct process_record {
 	__u32 user, group;
 };
 
-/* The first sight of some generated code, which is to be named while the process lives. */
+/* The first sight of a generated_frame(), which is to be named while the process lives. */
 struct code_record {
 	__u32 type, unused;
-	__u64 process, address;
-	__u64 check; /* what the walker has read of it, by which to notice reuse */
-	__u64 time;
+	__u64 process;
+	struct frame frame;
 };
 
 enum wait_state {

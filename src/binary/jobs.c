@@ -69,6 +69,17 @@ void jobs_cancel(struct jobs *jobs, enum job_kind kind)
 			drop_kind(&jobs->waiting[optional], jobs->first_waiting[optional], kind);
 }
 
+bool jobs_have(const struct jobs *jobs, enum job_kind kind)
+{
+	for (size_t i = jobs->first_waiting[0]; i < jobs->waiting[0].len; i++)
+		if (jobs->waiting[0].at[i]->request.kind == kind)
+			return true;
+	vec_each(job, &jobs->running)
+		if ((*job)->request.kind == kind && !(*job)->optional)
+			return true;
+	return false;
+}
+
 void jobs_free(struct jobs *jobs)
 {
 	worker_stop(&jobs->worker);

@@ -64,6 +64,8 @@ struct error *jobs_finish(struct jobs *jobs, uint64_t deadline);
 struct error *jobs_wait(struct jobs *jobs);
 /* From now on, a load gets only a few seconds more. */
 void jobs_hurry_loads(struct jobs *jobs);
+/* Whether a required one of that kind is waiting or running. */
+bool jobs_have(const struct jobs *jobs, enum job_kind kind);
 void jobs_drop_optional(struct jobs *jobs);
 /* Their callbacks are not called. */
 void jobs_cancel(struct jobs *jobs, enum job_kind kind);

@@ -11,12 +11,14 @@
 #include "host/proc.h"
 #include "host/query.h"
 #include "host/stand_in.h"
+#include "runtime/jit/jit.h"
+#include "runtime/steps.h"
 
 #define MAX_COPIED_MAP (256 * MIB)
 
 struct process_job {
 	struct reading reading;
-	struct cursor known, wanted;
+	struct cursor known, wanted, questions;
 	int query, output;
 };
 
@@ -52,36 +54,67 @@ static struct error *find_runtime(void *context, uint32_t pid, const struct code
 	return NULL;
 }
 
+static void name_frames(const struct process_state *state, int memory, struct cursor wanted,
+			struct buffer *names)
+{
+	const struct runtime *runtime = runtime_of(state->runtime.kind);
+	autovec struct buffer frames = { 0 };
+
+	while (runtime->name_code && cursor_left(&wanted)) {
+		struct frame frame;
+
+		cursor_read(&wanted, &frame, sizeof(frame));
+		frames.len = 0;
+		runtime->name_code(state, memory, frame, &frames);
+		buffer_add(names, &frame, sizeof(frame));
+		buffer_block(names, frames.at, frames.len);
+	}
+	names->failed |= frames.failed;
+}
+
+static bool write_block(int output, const struct buffer *block)
+{
+	return !block->failed && write_all(output, &(uint64_t){ block->len }, sizeof(uint64_t)) &&
+	       write_all(output, block->at, block->len);
+}
+
 /* In the sandbox, if there is anything to read. */
 static bool answer(struct process_job *job, int memory, int file)
 {
-	struct reading *reading = &job->reading;
-	struct process_state *state = &reading->state;
-	const struct runtime *runtime = memory < 0 ? NULL : runtime_of(state->runtime.kind);
-	autovec struct buffer entries = { 0 };
+	struct process_state *state = &job->reading.state;
+	autovec struct buffer entries = { 0 }, names = { 0 }, answers = { 0 };
 
-	if (runtime && !state->attached)
-		state->attached = runtime->attach(reading, memory);
-	if ((runtime && state->attached && runtime->name_code &&
-	     !runtime->name_code(reading, memory, job->wanted, &entries)) ||
-	    (file >= 0 && !jit_runtime.name_code(reading, file, job->wanted, &entries)))
-		return false;
-	return !entries.failed && write_all(job->output, state, sizeof(*state)) &&
-	       write_all(job->output, entries.at, entries.len);
+	if (memory >= 0 && !state->attached)
+		state->attached = runtime_of(state->runtime.kind)->attach(state, memory);
+	if (memory >= 0 && state->attached) {
+		steps_answer(state, memory, job->questions, &answers);
+		name_frames(state, memory, job->wanted, &names);
+	}
+	return (file < 0 || jit_read(&job->reading, file, &entries)) &&
+	       write_all(job->output, state, sizeof(*state)) &&
+	       write_block(job->output, &entries) && write_block(job->output, &names) &&
+	       write_block(job->output, &answers);
 }
 
 static bool answer_in_sandbox(struct process_job *job, int folder)
 {
-	const struct process_state *state = &job->reading.state;
+	struct process_state *state = &job->reading.state;
 	const struct runtime *runtime = runtime_of(state->runtime.kind);
-	bool reads = state->alive && runtime && runtime->attach &&
-		     (!state->attached || cursor_left(&job->wanted));
+	bool reads = state->alive && runtime && runtime->attach && !state->unknown &&
+		     (!state->attached || job->wanted.size || job->questions.size);
 	autoclose int memory = reads ? openat(folder, "mem", O_RDONLY | O_CLOEXEC) : -1;
+	bool denied = reads && memory < 0 && (errno == EACCES || errno == EPERM);
 	autoclose int file =
-		open_regular_for(job->reading.who.pid, job->reading.file, MAX_COPIED_MAP);
+		job->reading.only_attached ?
+			-1 :
+			open_regular_for(job->reading.who.pid, job->reading.file, MAX_COPIED_MAP);
 	pid_t self = getpid(), child;
 	int status;
 
+	if (denied && runtime->name_code)
+		snprintf(state->why, sizeof(state->why),
+			 "its memory cannot be read; that takes CAP_SYS_PTRACE, and a "
+			 "kernel.yama.ptrace_scope below 3");
 	if (memory < 0 && file < 0)
 		return answer(job, -1, -1);
 	child = fork();
@@ -121,7 +154,8 @@ static bool read_process(struct process_job *job)
 	look_at_process(reading, folder);
 	if (reading->state.alive && job->known.size)
 		error_free(proc_each_code(reading->who.pid, find_runtime, job));
-	jit_runtime.open(reading);
+	if (!reading->only_attached)
+		jit_open(reading);
 	return answer_in_sandbox(job, folder);
 }
 
@@ -130,6 +164,7 @@ enum job_status process_job_run(int input, int query, int fds[JOB_REPLY_FDS],
 {
 	struct process_job job = { .query = query, .output = memory_file(NULL, 0) };
 	autovec struct buffer in = { 0 };
+	struct cursor rest;
 	bool done;
 
 	fds[JOB_FD_DATA] = job.output;
@@ -137,9 +172,11 @@ enum job_status process_job_run(int input, int query, int fds[JOB_REPLY_FDS],
 		snprintf(reply->why, sizeof(reply->why), "its map's reader did not start");
 		return JOB_NOT_FOUND;
 	}
-	job.wanted = buffer_cursor(&in);
-	cursor_read(&job.wanted, &job.reading, sizeof(job.reading));
-	job.known = cursor_block(&job.wanted);
+	rest = buffer_cursor(&in);
+	cursor_read(&rest, &job.reading, sizeof(job.reading));
+	job.known = cursor_block(&rest);
+	job.wanted = cursor_block(&rest);
+	job.questions = cursor_block(&rest);
 	job.reading.root = fds[JOB_FD_ROOT];
 	job.reading.file = fds[JOB_FD_BINARY];
 	done = read_process(&job);

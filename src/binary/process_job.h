@@ -1,8 +1,9 @@
 /*
  * JOB_PROCESS is one reading of a process that runs generated code. Its input is a struct reading,
- * a block of the struct runtime_file that it may have mapped, and the code_records to answer. Its
- * output is a struct process_state and code_map.h's entries. The root is the process's. The binary,
- * given and returned, is the reading's file.
+ * and three blocks: the struct runtime_file that it may have mapped, the struct frame to name, and
+ * the questions of steps.h. Its output is a struct process_state and three blocks: code_map.h's
+ * entries, each named frame with a block of its code_frames, and the answers. The root is the
+ * process's. The binary, given and returned, is the reading's file.
  */
 #pragma once
 

@@ -72,6 +72,14 @@ static struct cursor find_bytes(const struct runtime_binary *binary, uint64_t ad
 	return image_loaded_at(((const struct shown *)binary)->image, address).bytes;
 }
 
+static struct cursor find_text(const struct runtime_binary *binary, const char *text)
+{
+	struct cursor bytes = image_section(((const struct shown *)binary)->image, ".rodata").bytes;
+	const uint8_t *found = memmem(bytes.data, bytes.size, text, strlen(text));
+
+	return cursor_at(&bytes, found ? found - bytes.data + strlen(text) : bytes.size);
+}
+
 static struct file_range offsets_of(const struct image *image, uint64_t start, uint64_t end)
 {
 	vec_each(segment, &image->code)
@@ -98,7 +106,7 @@ static void find_parts(const struct runtime_binary *binary, struct file_range fu
 void runtime_of_image(struct image *image, const struct unwind_builder *builder,
 		      struct runtime_info *info)
 {
-	const struct shown shown = { { find_symbol, find_slot, find_bytes, find_parts },
+	const struct shown shown = { { find_symbol, find_slot, find_bytes, find_text, find_parts },
 				     image,
 				     builder };
 

@@ -106,6 +106,7 @@ void binaries_install(struct binaries *binaries, struct binary *binary, enum tab
 	struct error *error;
 
 	binaries->loads++;
+	binaries->runtime_loads += runtime != NULL;
 	binary->table = (struct unwind_table){ .state = state };
 	error = tables_store(&binaries->tables, table, &binary->table, &binary->table_key);
 	binary->lacks_table = error ? table.size : 0;

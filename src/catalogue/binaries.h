@@ -64,7 +64,8 @@ struct binaries {
 	struct name_cache names;
 	uint64_t max_bytes; /* of symfiles */
 	uint64_t loads, evicted;
-	bool crowded; /* a table or a symfile has not fitted */
+	uint64_t runtime_loads; /* those of the loads that were a runtime's */
+	bool crowded;		/* a table or a symfile has not fitted */
 	bool warned_of_room;
 };
 

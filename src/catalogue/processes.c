@@ -1,20 +1,10 @@
-#include "catalogue/processes.h"
-
 #include <bpf/bpf.h>
-#include <inttypes.h>
-#include <stdio.h>
 
-#include "binary/process_job.h"
-#include "host/open.h"
+#include "catalogue/process.h"
 
-#define READ_TIME_LIMIT (10 * SECOND)
 #define FIRST_PAUSE (125 * MILLISECOND)
-#define LONGEST_PAUSE (16 * SECOND)
-#define LONGEST_BUSY_PAUSE (2 * SECOND)	   /* of one that is to be read often */
-#define NOTICE_COVERS (1100 * MILLISECOND) /* the samples that may follow one unannounced */
+#define ASK_AGAIN_AFTER (10 * SECOND)
 #define MAX_BYTES (1024 * MIB)
-#define MAX_FAILURES 3
-#define MAX_WARNINGS 10
 
 void processes_init(struct processes *processes, struct binaries *binaries)
 {
@@ -30,180 +20,34 @@ static void release(struct runtime_process *process)
 	close_fd(&process->reading.file);
 }
 
-/* It will be read no more. */
-static void detach(const struct processes *processes, struct runtime_process *process)
+void process_detach(const struct processes *processes, struct runtime_process *process)
 {
 	release(process);
 	vec_free(&process->wanted);
+	vec_free(&process->questions);
 	if (process->reading.state.attached) /* which fails only if it is not there */
 		bpf_map_delete_elem(processes->runtimes, &process->reading.who.id);
 }
 
-static void forget(struct processes *processes, struct runtime_process *process)
+void process_forget(struct processes *processes, struct runtime_process *process)
 {
-	detach(processes, process);
-	processes->bytes -= code_map_bytes(&process->map);
+	process_detach(processes, process);
+	processes->bytes -= process_bytes(process);
 	code_map_free(&process->map);
+	code_names_free(&process->names);
 }
 
 void processes_free(struct processes *processes)
 {
 	for (uint32_t i = 0; i < dict_count(&processes->all); i++)
-		forget(processes, dict_value(&processes->all, i));
+		process_forget(processes, dict_value(&processes->all, i));
 	dict_free(&processes->all);
+	vec_free(&processes->answers);
 }
 
-static struct runtime_process *find(const struct processes *processes, uint64_t id)
+struct runtime_process *processes_find(const struct processes *processes, uint64_t id)
 {
 	return dict_get(&processes->all, &id, sizeof(id));
-}
-
-static void complain(struct processes *processes, struct runtime_process *process, const char *why)
-{
-	const struct process_record *who = &process->reading.who;
-
-	if (!process->warned && processes->warnings++ < MAX_WARNINGS)
-		warn_with(processes->binaries->warn,
-			  "generated code of PID %u may lack names, as %s",
-			  who->pid ? who->pid : who->own_pid, why);
-	process->warned = true;
-}
-
-/* The names so far go too: there would be no telling which of them still hold. */
-static void refuse(struct processes *processes, struct runtime_process *process, const char *why)
-{
-	complain(processes, process, why);
-	forget(processes, process);
-	process->refused = true;
-}
-
-static void take_state(struct processes *processes, struct runtime_process *process,
-		       const struct process_state *state)
-{
-	const struct process_record *who = &process->reading.who;
-
-	if (state->attached && !process->reading.state.attached &&
-	    bpf_map_update_elem(processes->runtimes, &who->id, &state->runtime, BPF_ANY))
-		complain(processes, process, "the kernel side has no room for more runtimes");
-	process->reading.state = *state;
-	for (size_t i = 0; i < LACK_COUNT; i++)
-		if (state->lacks[i] || processes->lacking[i] == who->pid)
-			processes->lacking[i] = state->lacks[i] ? who->pid : 0;
-}
-
-static struct error *take_entries(struct processes *processes, struct runtime_process *process,
-				  struct cursor entries)
-{
-	const struct process_state *state = &process->reading.state;
-	const struct time_span written = { process->last_read, now_ns() };
-	size_t before = code_map_bytes(&process->map);
-	bool room = !state->too_large && processes->bytes + entries.size <= processes->max_bytes;
-	char why[96];
-
-	if (room && !code_map_add(&process->map, entries, written, state->repeats))
-		return error_nomem();
-	processes->bytes += code_map_bytes(&process->map) - before;
-	if (state->too_large || process->map.codes.len > MAX_CODE_ENTRIES)
-		refuse(processes, process,
-		       "its map is too large; the limit is a million entries or 256 MiB");
-	else if (!room || processes->bytes > processes->max_bytes)
-		refuse(processes, process, "the maps have filled their memory; see --max-memory");
-	snprintf(why, sizeof(why), "its map has %" PRIu64 " malformed entries; those are left out",
-		 state->malformed);
-	if (state->malformed)
-		complain(processes, process, why);
-	return NULL;
-}
-
-static bool has_new_samples(const struct runtime_process *process)
-{
-	return process->last_seen + NOTICE_COVERS > process->last_read;
-}
-
-static bool is_being_read(const struct runtime_process *process)
-{
-	return process->last_tried != process->read_began;
-}
-
-static struct error *on_read(const struct job *job, struct job_result *result)
-{
-	struct processes *processes = job->context;
-	struct runtime_process *process = find(processes, job->request.mapped.id);
-	struct process_state state;
-
-	process->last_tried = process->read_began;
-	cursor_read(&result->output, &state, sizeof(state));
-	if (result->reply.status != JOB_DONE || result->output.overrun) {
-		process->pause = MAX(process->pause, SECOND);
-		if (++process->failures >= MAX_FAILURES || !process->reading.who.pid)
-			refuse(processes, process, result->reply.why);
-		return NULL;
-	}
-	state.why[sizeof(state.why) - 1] = '\0';
-	if (*state.why)
-		complain(processes, process, state.why);
-	if (result->fds[JOB_FD_BINARY] >= 0) {
-		close_fd(&process->reading.file);
-		process->reading.file = descriptor_if_spare(take_fd(&result->fds[JOB_FD_BINARY]));
-	}
-	take_state(processes, process, &state);
-	process->pause = MIN(2 * process->pause, state.read_often && has_new_samples(process) ?
-							 LONGEST_BUSY_PAUSE :
-							 LONGEST_PAUSE);
-	process->failures = 0;
-	process->ended = !state.alive;
-	TRY(take_entries(processes, process,
-			 cursor_slice(&result->output, cursor_left(&result->output))));
-	process->last_read = process->read_began;
-	if (process->ended)
-		detach(processes, process);
-	return NULL;
-}
-
-/* The binaries of the runtimes that the process is not known to have. */
-static void add_runtime_files(const struct binaries *binaries, uint64_t kinds, struct buffer *input)
-{
-	autovec VEC(struct runtime_file) files = { 0 };
-
-	for (uint32_t i = 0; i < dict_count(&binaries->files); i++) {
-		const struct binary *binary = dict_value(&binaries->files, i);
-		const struct runtime *runtime = runtime_of(binary->runtime.kind);
-		struct runtime_file file;
-
-		if (!runtime || (kinds >> binary->runtime.kind & 1) ||
-		    !(runtime->attach ? binary->runtime.walkable : runtime == &jit_runtime))
-			continue;
-		file = (struct runtime_file){ binary->id, binary->runtime, "" };
-		snprintf(file.name, sizeof(file.name), "%s", base_name(binary->path));
-		input->failed |= !vec_push(&files, file);
-	}
-	buffer_block(input, files.at, files.len * sizeof(*files.at));
-}
-
-static struct error *read_on(struct processes *processes, struct runtime_process *process)
-{
-	struct reading *reading = &process->reading;
-	struct job job = {
-		.request = { .kind = JOB_PROCESS,
-			     .time_limit = READ_TIME_LIMIT,
-			     .mapped.id = reading->who.id },
-		.done = on_read,
-		.context = processes,
-	};
-
-	if (is_being_read(process) || process->ended || process->refused)
-		return NULL;
-	reading->sampled = has_new_samples(process);
-	job.binary = dup(reading->file);
-	job.root = dup(reading->root);
-	buffer_add(&job.input, reading, sizeof(*reading));
-	add_runtime_files(processes->binaries, reading->state.kinds, &job.input);
-	buffer_add(&job.input, process->wanted.at,
-		   process->wanted.len * sizeof(struct code_record));
-	vec_free(&process->wanted);
-	TRY(jobs_add(&processes->binaries->jobs, &job));
-	process->read_began = MAX(now_ns(), process->last_tried + 1);
-	return NULL;
 }
 
 struct error *processes_watch(struct processes *processes, const struct process_record *who,
@@ -235,50 +79,61 @@ struct error *processes_watch(struct processes *processes, const struct process_
 		reading->root = take_fd(&given);
 		process->held_since = process->last_seen;
 	}
-	return process->read_began ? NULL : read_on(processes, process);
+	if (process->plain)
+		processes_mark_plain(processes, who->id);
+	processes->due = 0;
+	return NULL;
 }
 
-struct error *processes_want(struct processes *processes, struct code_record code)
+static struct runtime_process *find_readable(const struct processes *processes, uint64_t id)
 {
-	struct runtime_process *process = find(processes, code.process);
+	struct runtime_process *process = processes_find(processes, id);
 
-	if (!process || process->ended || process->refused)
+	return process && !process->ended && !process->refused ? process : NULL;
+}
+
+struct error *processes_want(struct processes *processes, uint64_t id, struct frame frame)
+{
+	struct runtime_process *process = find_readable(processes, id);
+	uint64_t now = now_ns();
+	size_t before;
+
+	if (!process || processes->bytes > processes->max_bytes)
 		return NULL;
-	code.time += processes->clocks.monotonic - process->map.clock_shift;
-	return vec_push(&process->wanted, code) ? NULL : error_nomem();
+	before = process_bytes(process);
+	if (code_names_want(&process->names, frame, now - MIN(now, ASK_AGAIN_AFTER), now)) {
+		processes->due = process->wanted.len ? processes->due : 0;
+		buffer_add(&process->wanted, &frame, sizeof(frame));
+	}
+	processes->bytes += process_bytes(process) - before;
+	return process->wanted.failed || code_names_failed(&process->names) ? error_nomem() : NULL;
 }
 
-struct error *processes_poll(struct processes *processes, uint64_t now)
+struct buffer *processes_questions(struct processes *processes, uint64_t id)
 {
-	for (uint32_t i = 0; i < dict_count(&processes->all); i++) {
-		struct runtime_process *process = dict_value(&processes->all, i);
+	struct runtime_process *process = find_readable(processes, id);
 
-		/* One that holds descriptors is read until it is found to have ended. */
-		if (process->wanted.len ||
-		    (now >= process->read_began + process->pause &&
-		     (has_new_samples(process) || process->reading.root >= 0)))
-			TRY(read_on(processes, process));
-	}
-	return NULL;
+	if (!process || process->reading.state.unknown)
+		return NULL;
+	processes->due = 0;
+	return &process->questions;
 }
 
-struct error *processes_catch_up(struct processes *processes, const struct dict *ids,
-				 uint64_t *since, bool *done)
+bool processes_have_answered(const struct processes *processes, uint64_t id, uint64_t time)
 {
-	*since = *since ? *since : now_ns();
-	*done = true;
-	for (uint32_t i = 0; i < dict_count(ids); i++) {
-		struct runtime_process *process =
-			find(processes, *(const uint64_t *)dict_key(ids, i));
+	const struct runtime_process *process = find_readable(processes, id);
 
-		if (!process || process->last_tried >= *since)
-			continue;
-		process->last_used = *since;
-		if (has_new_samples(process) || process->reading.state.read_always)
-			TRY(read_on(processes, process));
-		*done &= !is_being_read(process);
-	}
-	return NULL;
+	return !process || process->last_tried >= time;
+}
+
+void processes_mark_plain(struct processes *processes, uint64_t id)
+{
+	struct runtime_process *process = processes_find(processes, id);
+
+	if (process)
+		process->plain = true;
+	if (processes->binaries->tables.program)
+		program_mark(processes->binaries->tables.program, id);
 }
 
 static struct time_span span_of(const struct processes *processes, struct sampled_in when)
@@ -291,7 +146,7 @@ static struct time_span span_of(const struct processes *processes, struct sample
 
 bool processes_settled(struct processes *processes, struct sampled_in when)
 {
-	const struct runtime_process *process = find(processes, when.process);
+	const struct runtime_process *process = processes_find(processes, when.process);
 
 	return !process || process->ended || process->refused ||
 	       span_of(processes, when).latest < process->last_read;
@@ -300,7 +155,7 @@ bool processes_settled(struct processes *processes, struct sampled_in when)
 struct cursor processes_name(struct processes *processes, struct sampled_in when, uint64_t address)
 {
 	const struct time_span last_wins = { UINT64_MAX, UINT64_MAX };
-	struct runtime_process *process = find(processes, when.process);
+	struct runtime_process *process = processes_find(processes, when.process);
 
 	if (!process)
 		return cursor_over(NULL, 0);
@@ -328,18 +183,20 @@ static bool keep_process(void *context, const void *key, void *value)
 {
 	struct eviction *eviction = context;
 	struct runtime_process *process = value;
-	size_t before = code_map_bytes(&process->map);
+	size_t before = process_bytes(process);
 
 	(void)key;
 	/* One that has ended may still have samples in the intervals that follow. */
 	if (!is_being_read(process) && (process->ended ? process->read_began < eviction->named :
 							 process->last_used < eviction->idle)) {
-		forget(eviction->processes, process);
+		process_forget(eviction->processes, process);
 		return false;
 	}
 	eviction->failed |=
 		!code_map_prune(&process->map, eviction->named - MIN(eviction->named, SECOND));
-	eviction->processes->bytes += code_map_bytes(&process->map) - before;
+	code_names_prune(&process->names, eviction->named);
+	eviction->failed |= code_names_failed(&process->names);
+	eviction->processes->bytes += process_bytes(process) - before;
 	return true;
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "catalogue/binaries.h"
+#include "catalogue/code_names.h"
 #include "host/clock.h"
 #include "runtime/code_map.h"
 #include "runtime/runtime.h"
@@ -12,14 +13,16 @@
 struct runtime_process {
 	struct reading reading; /* the next one, with our descriptors */
 	struct code_map map;
-	VEC(struct code_record) wanted; /* with their times on its own clock */
+	struct code_names names;
+	struct buffer wanted, questions; /* for the next reading: struct frame, and steps.h's */
 	uint64_t last_seen, last_used, held_since;
-	/* When these began: the last reading, the last that has ended, and the last that was done.
-	 */
-	uint64_t read_began, last_tried, last_read;
-	uint64_t pause;
+	uint64_t read_began, last_tried; /* when the last reading began, and the last that ended */
+	uint64_t full_began, last_read;	 /* the same for full ones, and the last that was done */
+	uint64_t pause;			 /* between full ones */
+	uint64_t runtime_loads;		 /* the catalogue's, at the last full one */
 	uint32_t failures;
 	bool ended, refused, warned;
+	bool plain; /* the kernel side is not to wait for a runtime to be attached */
 };
 
 struct processes {
@@ -28,7 +31,11 @@ struct processes {
 	bool may_signal;
 	struct clock_offsets clocks; /* ours */
 	uint64_t max_bytes, bytes;
-	struct dict all;	      /* an id to its struct runtime_process */
+	uint64_t due;		/* when processes_poll() has something to do, at the earliest */
+	uint64_t readings;	/* that have ended */
+	uint64_t runtime_loads; /* the catalogue's, at the last poll */
+	struct buffer answers;	/* for the asker to take: ids, each with a block of steps.h's */
+	struct dict all;	/* an id to its struct runtime_process */
 	uint32_t lacking[LACK_COUNT]; /* the PID of a process that does, or 0 */
 	uint32_t warnings;
 };
@@ -45,8 +52,17 @@ void processes_free(struct processes *processes);
 /* That process is running. Takes @root. */
 struct error *processes_watch(struct processes *processes, const struct process_record *who,
 			      int root);
-struct error *processes_want(struct processes *processes, struct code_record code);
-/* Starts the readings that are due. */
+/* Has a generated_frame() of the process @id named, unless it is. */
+struct error *processes_want(struct processes *processes, uint64_t id, struct frame frame);
+/* Where to put a question of steps.h. NULL if there is no use in asking. */
+struct buffer *processes_questions(struct processes *processes, uint64_t id);
+/* Whether no more answers will come to the questions that were put before @time. */
+bool processes_have_answered(const struct processes *processes, uint64_t id, uint64_t time);
+/* Lets the kernel side step its generated code by the frame pointer, until it is attached. */
+void processes_mark_plain(struct processes *processes, uint64_t id);
+/* NULL if it was never seen, or has been forgotten. */
+struct runtime_process *processes_find(const struct processes *processes, uint64_t id);
+/* In readings.c, like the next. Starts the readings that are due. */
 struct error *processes_poll(struct processes *processes, uint64_t now);
 /* Has each of @ids read once more, and says whether that is @done. @since is 0 at the first call.
  */

@@ -244,13 +244,13 @@ static struct error *count_binary(void *context, uint32_t pid, const struct code
 	return NULL;
 }
 
-static void add_jit(struct report *report, uint32_t pid, bool node)
+static void add_jit(struct report *report, uint32_t pid, bool node, bool java)
 {
 	struct jit_traits traits = jit_inspect(pid, node);
 	bool lacks = false;
 	char fine[64];
 
-	for (size_t i = 0; i < LACK_COUNT; i++)
+	for (size_t i = 0; !java && i < LACK_COUNT; i++)
 		if (traits.lacks[i])
 			lacks |= !add(report, "runtime", error_new("PID %u %s", pid, lack_texts[i]),
 				      LIMITED, "");
@@ -294,7 +294,7 @@ static void check_runtimes(struct report *report, uint32_t pid)
 	const struct naming_options options = { 0 };
 	struct binaries binaries;
 	struct error *error = binaries_init(&binaries, &options, NULL);
-	bool node = false;
+	bool node = false, java = false;
 
 	if (!error)
 		error = proc_each_code(pid, load_binary, &binaries);
@@ -306,9 +306,10 @@ static void check_runtimes(struct report *report, uint32_t pid)
 		const struct binary *binary = dict_value(&binaries.files, i);
 
 		node |= binary->runtime.kind == RUNTIME_JIT;
+		java |= binary->runtime.kind == RUNTIME_HOTSPOT && binary->runtime.walkable;
 		add_runtime(report, pid, &binary->runtime);
 	}
-	add_jit(report, pid, node);
+	add_jit(report, pid, node, java);
 	binaries_free(&binaries);
 }
 

@@ -97,6 +97,7 @@ static struct error *find_maps(struct reader *reader)
 		const struct process_record who = { .id = id, .own_pid = id, .user = geteuid() };
 
 		TRY(processes_watch(&reader->processes, &who, open("/", O_PATH | O_CLOEXEC)));
+		TRY(processes_poll(&reader->processes, now_ns()));
 		TRY(jobs_finish(&reader->code.binaries.jobs, UINT64_MAX));
 	}
 	return NULL;

@@ -327,6 +327,11 @@ void program_forget(const struct program *program, uint64_t id)
 	__atomic_store_n(&program->seen[id % program->seen_slots], 0, __ATOMIC_RELAXED);
 }
 
+void program_mark(const struct program *program, uint64_t id)
+{
+	__atomic_store_n(&program->seen[id % program->seen_slots], id, __ATOMIC_RELAXED);
+}
+
 void program_files_changed(const struct program *program)
 {
 	__atomic_add_fetch(&program->controls->files_version, 1, __ATOMIC_SEQ_CST);

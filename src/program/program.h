@@ -45,5 +45,7 @@ void program_free(struct program *program);
 struct error *program_counters(const struct program *program, struct counters *sum);
 /* Makes the kernel announce the file @id again when it next sees it. */
 void program_forget(const struct program *program, uint64_t id);
+/* Tells the kernel side that the process @id has no runtime to wait for. The mark may get lost. */
+void program_mark(const struct program *program, uint64_t id);
 /* Call it after each change to the map of files: CPUs keep what they have looked up there. */
 void program_files_changed(const struct program *program);

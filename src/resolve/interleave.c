@@ -117,6 +117,7 @@ struct error *interleaver_prepare(struct interleaver *interleaver, const struct 
 	scoped(function_free) struct interpreted_function function = { 0 };
 
 	interleaver->generated = DICT_OF(uint32_t);
+	interleaver->now = now_ns();
 	interleaver->traits =
 		calloc(dict_count(interleaver->frames) + 1, sizeof(*interleaver->traits));
 	if (!interleaver->traits)
@@ -142,8 +143,9 @@ void interleaver_free(struct interleaver *interleaver)
 }
 
 /* @frames are those of a struct code_entry. */
-static uint32_t add_generated(struct profile *profile, struct cursor frames)
+static uint32_t add_generated(const struct interleaver *interleaver, struct cursor frames)
 {
+	struct profile *profile = interleaver->profile;
 	const struct profile_location place = {
 		.object = profile_add_object(profile, JIT_OBJECT, "", false), .kind = FRAME_JIT
 	};
@@ -153,6 +155,8 @@ static uint32_t add_generated(struct profile *profile, struct cursor frames)
 	for (; cursor_left(&frames) && count < MAX_CODE_FRAMES; count++) {
 		const struct code_frame frame = code_frame_read(&frames);
 
+		if (interleaver->binaries->options->no_inline)
+			count = 0;
 		lines[count] =
 			(struct profile_line){ profile_add_function(profile, frame.name, frame.name,
 								    frame.file, frame.first_line),
@@ -161,21 +165,52 @@ static uint32_t add_generated(struct profile *profile, struct cursor frames)
 	return profile_add_location(profile, &place, lines, count);
 }
 
+/* 1 more than the location of what is at @key, or 0 for the caller to set. */
+static uint32_t *known_location(struct interleaver *interleaver, const void *key)
+{
+	uint32_t *known = key ? dict_put(&interleaver->generated, &key, sizeof(key)) : NULL;
+
+	interleaver->profile->failed |= key && !known;
+	return known;
+}
+
+static uint32_t *locate_in_map(struct interleaver *interleaver, const struct raw_stack *raw,
+			       uint64_t address)
+{
+	struct cursor frames = processes_name(interleaver->source->processes, raw->when, address);
+	uint32_t *known = known_location(interleaver, frames.size ? frames.data : NULL);
+
+	if (known && !*known)
+		*known = add_generated(interleaver, frames) + 1;
+	return known;
+}
+
+static uint32_t *locate_in_runtime(struct interleaver *interleaver, const struct raw_stack *raw,
+				   struct frame frame)
+{
+	struct code_names *names = raw->process ? &raw->process->names : NULL;
+	uint32_t *known = known_location(
+		interleaver, names ? code_names_find(names, frame, interleaver->now) : NULL);
+	autovec struct buffer frames = { 0 };
+
+	if (known && !*known) {
+		code_names_write(names, frame, &frames);
+		interleaver->profile->failed |= frames.failed;
+		*known = frames.len ? add_generated(interleaver, buffer_cursor(&frames)) + 1 : 0;
+	}
+	return known;
+}
+
 static uint32_t locate(struct interleaver *interleaver, uint32_t id, const struct raw_stack *raw)
 {
 	const struct frame *frame = frame_of(interleaver, id);
-	struct cursor frames = { 0 };
-	uint32_t *known;
+	const uint32_t *known = NULL;
 
 	if (raw->when.process && frame->file == FILE_JIT)
-		frames = processes_name(interleaver->source->processes, raw->when, frame->offset);
-	if (!frames.size)
-		return interleaver->locations[id];
-	known = dict_put(&interleaver->generated, &frames.data, sizeof(frames.data));
-	interleaver->profile->failed |= !known;
-	if (known && !*known)
-		*known = add_generated(interleaver->profile, frames) + 1;
-	return known ? *known - 1 : interleaver->locations[id];
+		known = locate_in_map(interleaver, raw, frame->offset);
+	else if (file_is_generated(frame->file))
+		known = locate_in_runtime(interleaver, raw, *frame);
+	return known && *known ? *known - 1 : interleaver->locations[id];
 }
 
 /* One interpreter's frames, as they are given their places among the native ones. */

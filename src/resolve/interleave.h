@@ -22,7 +22,8 @@ struct interleaver {
 	const struct dict *frames; /* struct frame */
 	uint32_t *locations;	   /* of each of those */
 	uint8_t *traits;
-	struct dict generated; /* where a process's map has some frames, to their location + 1 */
+	uint64_t now;
+	struct dict generated; /* where a process has some frames, to their location + 1 */
 };
 
 /*
@@ -36,6 +37,7 @@ struct raw_stack {
 	const uint32_t *ids; /* in @frames, in the order of struct stack */
 	size_t depth;
 	struct sampled_in when;
+	struct runtime_process *process; /* that of @when, or NULL */
 	bool broken; /* an interpreter's frames end early, though the native ones go on */
 	bool whole, waiting;
 };

@@ -383,7 +383,7 @@ void raw_profile_merge_slots(struct raw_profile *raw, struct processes *processe
 		const struct entry *entry = dict_key(&raw->counts, each->id);
 		struct tally *kept;
 
-		if (entry->process && processes_settled(processes, when_sampled(raw, entry, 0)) &&
+		if (entry->slot && processes_settled(processes, when_sampled(raw, entry, 0)) &&
 		    join_run(raw, processes, each->id, &runs, &merged))
 			continue;
 		kept = dict_put(&merged, entry, sizeof(*entry));
@@ -396,6 +396,17 @@ void raw_profile_merge_slots(struct raw_profile *raw, struct processes *processe
 	raw->counts = merged;
 	raw->merged = dict_count(&merged);
 	merged = (struct dict){ 0 };
+}
+
+/* A stale frame pointer leads past the JVM's compiled frames, and still reaches the root. */
+static bool may_skip_frames(const struct raw_profile *raw, const struct raw_stack *stack)
+{
+	if (!stack->process || !stack->process->reading.state.lacks[LACKS_JVM_FRAME_POINTER])
+		return false;
+	for (size_t i = 0; i < stack->depth; i++)
+		if (((const struct frame *)dict_key(&raw->frames, stack->ids[i]))->file == FILE_JIT)
+			return true;
+	return false;
 }
 
 /* Adds the entry's named stack to the profile, unless the stop is STOP_COUNT. */
@@ -412,6 +423,11 @@ static struct named_entry name_entry(const struct raw_profile *raw, struct inter
 
 	if (stop >= STOP_COUNT)
 		return (struct named_entry){ .stop = STOP_COUNT };
+	if (entry->process)
+		frames.process =
+			processes_find(interleaver->source->processes, frames.when.process);
+	if (stop == STOP_COMPLETE && may_skip_frames(raw, &frames))
+		stop = STOP_NO_RULE;
 	frames.whole = stop == STOP_COMPLETE;
 	frames.broken = stop == STOP_INTERPRETER;
 	if (entry->waiting && raw->marks_waits)

@@ -258,9 +258,13 @@ struct error *sites_begin(struct sites *sites, const struct dict *frames, struct
 	name_cache_expire(&sites->binaries->names, now_ns());
 	for (uint32_t id = 0; id < dict_count(frames); id++) {
 		const struct frame *frame = dict_key(frames, id);
+		struct site site = { *frame, &locations[id] };
 
+		/* That is its name unless its process has another. */
+		if (file_is_generated(frame->file))
+			site.frame = (struct frame){ FILE_JIT, 0 };
 		if (!file_is_interpreted(frame->file) && !file_is_marker(frame->file) &&
-		    !vec_push(&sites->all, (struct site){ *frame, &locations[id] }))
+		    !vec_push(&sites->all, site))
 			return error_nomem();
 	}
 	if (sites->all.len)

@@ -3,6 +3,13 @@
 #define MAX_OVERLAPS 1024 /* entries looked at for one address */
 #define LEAST_PRUNED 4096
 
+void code_frame_write(struct buffer *frames, const struct code_frame *frame)
+{
+	buffer_cstring(frames, frame->name);
+	buffer_cstring(frames, frame->file);
+	buffer_u64(frames, (uint64_t)frame->line << 32 | frame->first_line);
+}
+
 void code_entry_write(struct buffer *entries, const struct code_entry *entry,
 		      const struct code_frame *frames, size_t count)
 {
@@ -12,11 +19,8 @@ void code_entry_write(struct buffer *entries, const struct code_entry *entry,
 		size += strlen(frames[i].name) + strlen(frames[i].file) + 2 + sizeof(uint64_t);
 	buffer_add(entries, entry, sizeof(*entry));
 	buffer_u64(entries, size);
-	for (size_t i = 0; i < count; i++) {
-		buffer_cstring(entries, frames[i].name);
-		buffer_cstring(entries, frames[i].file);
-		buffer_u64(entries, (uint64_t)frames[i].line << 32 | frames[i].first_line);
-	}
+	for (size_t i = 0; i < count; i++)
+		code_frame_write(entries, &frames[i]);
 }
 
 struct code_frame code_frame_read(struct cursor *frames)

@@ -22,6 +22,7 @@ struct code_frame {
 
 void code_entry_write(struct buffer *entries, const struct code_entry *entry,
 		      const struct code_frame *frames, size_t count);
+void code_frame_write(struct buffer *frames, const struct code_frame *frame);
 struct code_frame code_frame_read(struct cursor *frames);
 
 /* On the monotonic clock. A perf map has no times, so only the readings around it bound them. */

@@ -14,6 +14,8 @@ struct runtime_binary {
 	uint64_t (*slot)(const struct runtime_binary *binary, const char *name);
 	/* From @address to the end of its segment. */
 	struct cursor (*bytes)(const struct runtime_binary *binary, uint64_t address);
+	/* What follows the first @text among its constants, or nothing. */
+	struct cursor (*text_after)(const struct runtime_binary *binary, const char *text);
 	/* The file offsets of a function, and of the part that the compiler has split off as cold.
 	 */
 	void (*parts)(const struct runtime_binary *binary, struct file_range function,
@@ -38,7 +40,9 @@ struct process_state {
 	uint64_t base;		     /* what the loader has added to that binary's addresses */
 	uint64_t kinds;		     /* a bit for each runtime that is among its binaries */
 	uint64_t own[8];	     /* a struct of JIT's own */
+	uint64_t kept[16];	     /* and one of the attached runtime's */
 	uint8_t attached, alive;
+	uint8_t unknown; /* its runtime is of a version that cannot be attached */
 	uint8_t lacks[LACK_COUNT];
 	uint8_t read_often;  /* only the readings tell when its code was replaced */
 	uint8_t read_always; /* it may tell of a replacement after its last sample */
@@ -55,6 +59,7 @@ struct reading {
 	uint64_t boot_offset;	   /* by which our boot clock is ahead of the host's */
 	uint64_t first_seen;
 	bool sampled, may_signal; /* since the last reading; as --jvm-attach allows */
+	bool only_attached;	  /* it is for the attached runtime alone, and not for JIT */
 	struct process_state state;
 	/* The broker adds these. */
 	bool pid_reused;
@@ -62,6 +67,8 @@ struct reading {
 	int root;  /* the process's, with O_PATH, or -1 */
 	int file;  /* kept from one reading to the next, or -1 */
 };
+
+struct stepper;
 
 /* All but recognise() may be NULL. */
 struct runtime {
@@ -79,20 +86,18 @@ struct runtime {
 	bool (*is_shim)(const char *function, const char *file);
 
 	/*
-	 * Each reading of a process that runs generated code calls these in turn: those of the
-	 * runtime that is attached to it, and then JIT's.
+	 * The rest are for generated code, and run in the sandbox, which can only read the
+	 * process's
+	 * @memory. This one is tried until it is true, or has found the version unknown. It
+	 * completes the state's runtime, whose walker then steps the code of that process and of
+	 * its forks.
 	 */
-	/* JIT's alone, with privileges: sets the file that its name_code() gets for the memory. */
-	void (*open)(struct reading *reading);
-	/*
-	 * In the sandbox, until it is true: completes the state's runtime from the live process.
-	 * From then on the walker steps the generated code of that process and of its forks.
-	 */
-	bool (*attach)(struct reading *reading, int memory);
-	/* In the sandbox: adds code_map.h's entries, for the walker's code_records in @wanted.
-	 */
-	bool (*name_code)(struct reading *reading, int file, struct cursor wanted,
-			  struct buffer *entries);
+	bool (*attach)(struct process_state *state, int memory);
+	/* Writes the code_frames of a generated_frame(); none if its code is gone. */
+	void (*name_code)(const struct process_state *state, int memory, struct frame frame,
+			  struct buffer *frames);
+	/* As the walker does, for a deferred walk, until that has left the runtime's code. */
+	enum stop (*step)(struct stepper *stepper, const struct runtime_info *info);
 };
 
 #define RUNTIME_DECLARATION(NAME, name) extern const struct runtime name##_runtime;

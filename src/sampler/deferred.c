@@ -1,33 +1,25 @@
 #include "sampler/deferred.h"
 
 #include "host/cpus.h"
+#include "runtime/steps.h"
 
 #define HEAD_SIZE offsetof(struct deferred_record, words)
-#define VALUE_MASK ((1ULL << COPY_VALUE_BITS) - 1)
-#define NO_POINTER 1
+#define MAX_QUESTIONS 64 /* of one walk */
 
 struct attempt {
 	const struct binaries *binaries;
+	struct processes *processes;
 	const struct deferred_record *record;
-	const uint64_t *words;
-	size_t word_count;
+	struct stack_copy copy;
+	struct waiting_walk *walk;
+	struct cursor answers;
+	size_t runs;
+	bool may_wait;
 };
 
 static bool read_copy(struct replay *replay, __u64 address, __u64 *value)
 {
-	const struct attempt *attempt = replay->context;
-	const struct deferred_record *record = attempt->record;
-	uint64_t number = (address - record->start) / 8;
-	size_t count;
-
-	if (address < record->start || address >= record->end)
-		return false;
-	count = count_up_to(attempt->words, attempt->word_count, sizeof(__u64),
-			    number << COPY_VALUE_BITS | VALUE_MASK);
-	*value = count && attempt->words[count - 1] >> COPY_VALUE_BITS == number ?
-			 attempt->words[count - 1] & VALUE_MASK :
-			 NO_POINTER;
-	return true;
+	return stack_copy_read(&((const struct attempt *)replay->context)->copy, address, value);
 }
 
 static enum stop find_mapping(struct replay *replay, __u64 address, struct mapping *mapping)
@@ -51,14 +43,63 @@ static const union pool_cell *find_cell(struct replay *replay, __u32 cell)
 	return tables_cell(&((const struct attempt *)replay->context)->binaries->tables, cell);
 }
 
-/* Counts the sample and gives 0, or gives the file that it must still wait for. */
-static uint64_t try_walk(struct deferred *deferred, const struct waiting_walk *walk, bool may_wait)
+/* Any binary in the copy may be that of the runtime, so this waits until all are known. */
+static enum stop step_generated(struct replay *replay)
+{
+	struct attempt *attempt = replay->context;
+	const struct deferred_record *record = attempt->record;
+	struct buffer *questions;
+	bool stepped = false;
+
+	if (cursor_left(&attempt->answers)) {
+		struct cursor answer = attempt->answers;
+
+		/* No answer is the last. */
+		if (cursor_block(&answer).size) {
+			attempt->runs++;
+			return steps_take(&replay->walk, cursor_block(&attempt->answers));
+		}
+		return WALK_GENERATED;
+	}
+	for (uint32_t i = 0; i < MIN(record->mapping_count, MAX_COPY_MAPPINGS); i++) {
+		const struct mapping *mapping = &record->mappings[i];
+		const struct binary *binary = binaries_find(attempt->binaries, mapping->file);
+		const struct runtime *runtime = binary ? runtime_of(binary->runtime.kind) : NULL;
+
+		stepped |= runtime && runtime->step;
+		if (binary && binary->state == BINARY_LOADING)
+			attempt->walk->file = mapping->file;
+	}
+	if (!stepped && attempt->walk->file && attempt->may_wait)
+		return STOP_NO_TABLE;
+	attempt->walk->file = 0;
+	if (!stepped && record->key.process)
+		processes_mark_plain(attempt->processes, record->key.process);
+	questions = stepped ? processes_questions(attempt->processes, record->key.process) : NULL;
+	if (!questions)
+		return WALK_GENERATED;
+	if (attempt->may_wait && attempt->runs < MAX_QUESTIONS) {
+		steps_ask(questions, attempt->walk->number, &replay->walk, &attempt->copy);
+		attempt->walk->asked = now_ns();
+	}
+	return STOP_NO_TABLE;
+}
+
+/* Counts the sample, or sets what it must still wait for and gives false. */
+static bool try_walk(struct deferred *deferred, struct waiting_walk *walk, bool may_wait)
 {
 	const struct buffer *whole = &walk->record;
 	const struct deferred_record *record = (const void *)whole->at;
-	struct attempt attempt = { deferred->binaries, record,
-				   (const void *)(whole->at + HEAD_SIZE),
-				   (whole->len - HEAD_SIZE) / sizeof(uint64_t) };
+	struct attempt attempt = {
+		.binaries = deferred->binaries,
+		.processes = deferred->processes,
+		.record = record,
+		.copy = { record->start, record->end, (const void *)(whole->at + HEAD_SIZE),
+			  (whole->len - HEAD_SIZE) / sizeof(uint64_t) },
+		.walk = walk,
+		.answers = buffer_cursor(&walk->answers),
+		.may_wait = may_wait,
+	};
 	struct replay *replay = &deferred->replay;
 	struct stack *stack = &replay->walk.stack;
 	struct sample_key key = record->key;
@@ -67,7 +108,9 @@ static uint64_t try_walk(struct deferred *deferred, const struct waiting_walk *w
 	replay->read = read_copy;
 	replay->map = find_mapping;
 	replay->cell = find_cell;
+	replay->generated = step_generated;
 	replay->context = &attempt;
+	walk->file = walk->asked = 0;
 	replay->walk.regs = record->regs;
 	stack->depth = 0;
 	stack->id = deferred->binaries->tables.program->seed;
@@ -75,8 +118,10 @@ static uint64_t try_walk(struct deferred *deferred, const struct waiting_walk *w
 		stack_push(stack, FILE_KERNEL, record->kernel[i] - (i > 0));
 	stop = replay_walk(replay);
 	replay->context = NULL;
-	if (stop == STOP_NO_TABLE && may_wait)
-		return replay->walk.mapping.file;
+	if (stop == STOP_NO_TABLE && replay->walk.mapping.table.state == TABLE_PENDING)
+		walk->file = replay->walk.mapping.file;
+	if (may_wait && (walk->file || walk->asked))
+		return false;
 	/* The walk went beyond the copy; with a table in time it would not have needed one. */
 	if (stop == STOP_UNREADABLE)
 		stop = STOP_NO_TABLE;
@@ -94,7 +139,7 @@ static uint64_t try_walk(struct deferred *deferred, const struct waiting_walk *w
 		raw_profile_add_count(walk->raw, &key, walk->amount);
 	}
 	deferred->finished++;
-	return 0;
+	return true;
 }
 
 static size_t bytes_of(const struct waiting_walk *walk)
@@ -106,6 +151,7 @@ static void walk_free(struct waiting_walk *walk)
 {
 	vec_free(&walk->record);
 	vec_free(&walk->interpreted);
+	vec_free(&walk->answers);
 }
 
 static struct error *malformed(void)
@@ -165,8 +211,8 @@ struct error *deferred_add(struct deferred *deferred, struct cursor record, stru
 	walk->since = now_ns();
 	walk->raw = raw;
 	walk->amount = amount;
-	walk->file = try_walk(deferred, walk, deferred->bytes < deferred->max_bytes);
-	if (!walk->file)
+	walk->number = deferred->begun++;
+	if (try_walk(deferred, walk, deferred->bytes < deferred->max_bytes))
 		return NULL;
 	if (!vec_push(&deferred->waiting, *walk))
 		return error_nomem();
@@ -175,20 +221,69 @@ struct error *deferred_add(struct deferred *deferred, struct cursor record, stru
 	return NULL;
 }
 
-void deferred_resume(struct deferred *deferred, uint64_t expired_before)
+/* Those of one reading of @process. */
+static struct error *take_answers(struct deferred *deferred, uint64_t process,
+				  struct cursor answers)
 {
+	while (cursor_left(&answers)) {
+		uint64_t number = cursor_u64(&answers);
+		struct cursor answer = cursor_block(&answers), frames = steps_frames(answer);
+		size_t count = vec_count_up_to(&deferred->waiting, number);
+		struct waiting_walk *walk = count ? &deferred->waiting.at[count - 1] : NULL;
+
+		if (!walk || walk->number != number || !walk->asked ||
+		    ((const struct deferred_record *)walk->record.at)->key.process != process)
+			continue;
+		walk->asked = 0;
+		buffer_block(&walk->answers, answer.data, answer.size);
+		while (cursor_left(&frames)) {
+			struct frame frame;
+
+			cursor_read(&frames, &frame, sizeof(frame));
+			TRY(processes_want(deferred->processes, process, frame));
+		}
+	}
+	return NULL;
+}
+
+static bool can_go_on(const struct deferred *deferred, struct waiting_walk *walk)
+{
+	const struct deferred_record *record = (const void *)walk->record.at;
+	const struct binary *binary = binaries_find(deferred->binaries, walk->file);
+
+	if (walk->file)
+		return binary && binary->state != BINARY_LOADING;
+	if (walk->asked &&
+	    !processes_have_answered(deferred->processes, record->key.process, walk->asked))
+		return false;
+	if (walk->asked)
+		buffer_block(&walk->answers, NULL, 0);
+	return true;
+}
+
+struct error *deferred_resume(struct deferred *deferred, uint64_t expired_before)
+{
+	struct processes *processes = deferred->processes;
+	struct cursor answers = buffer_cursor(&processes->answers);
+	struct error *error = NULL;
 	size_t kept = 0;
 
-	if (!expired_before && deferred->loads == deferred->binaries->loads)
-		return;
+	if (!expired_before && deferred->loads == deferred->binaries->loads &&
+	    deferred->readings == processes->readings)
+		return NULL;
 	deferred->loads = deferred->binaries->loads;
+	deferred->readings = processes->readings;
+	while (cursor_left(&answers)) {
+		uint64_t process = cursor_u64(&answers);
+
+		error_keep(&error, take_answers(deferred, process, cursor_block(&answers)));
+	}
+	vec_free(&processes->answers);
 	vec_each(walk, &deferred->waiting) {
-		const struct unwind_table table = binaries_table(deferred->binaries, walk->file);
 		bool expired = walk->since < expired_before;
 
-		if (expired || table.state != TABLE_PENDING)
-			walk->file = try_walk(deferred, walk, !expired);
-		if (walk->file) {
+		if (!(can_go_on(deferred, walk) || expired) ||
+		    !try_walk(deferred, walk, !expired && !walk->answers.failed)) {
 			deferred->waiting.at[kept++] = *walk;
 		} else {
 			deferred->bytes -= bytes_of(walk);
@@ -196,6 +291,7 @@ void deferred_resume(struct deferred *deferred, uint64_t expired_before)
 		}
 	}
 	deferred->waiting.len = kept;
+	return error;
 }
 
 /* They are kept in order of arrival. */

@@ -68,7 +68,7 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 		return told.process.pid ? processes_watch(sampler->processes, &told.process, root) :
 					  NULL;
 	case RECORD_CODE:
-		return processes_want(sampler->processes, told.code);
+		return processes_want(sampler->processes, told.code.process, told.code.frame);
 	case RECORD_WAIT_BEGUN:
 	case RECORD_WAIT_ENDED:
 		return waits_note(&sampler->waits, record, raw);
@@ -94,7 +94,7 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 
 struct error *drain_ring(struct sampler *sampler)
 {
-	deferred_resume(&sampler->deferred, 0);
+	go_on_after(sampler, deferred_resume(&sampler->deferred, 0));
 	return intake_collect(sampler->intake, on_record, sampler);
 }
 

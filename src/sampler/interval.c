@@ -117,11 +117,23 @@ struct error *sampler_stop(struct sampler *sampler)
 	return take(&sampler->trouble);
 }
 
-struct error *sampler_finish(struct sampler *sampler)
+/* A walk may go back and forth between the tables and a runtime. */
+static struct error *finish_jobs(struct sampler *sampler)
 {
 	struct jobs *jobs = &sampler->binaries->jobs;
 
-	jobs_hurry_loads(jobs);
+	do {
+		TRY(jobs_finish(jobs, UINT64_MAX));
+		TRY(deferred_resume(&sampler->deferred, 0));
+		if (sampler->deferred.waiting.len)
+			TRY(processes_poll(sampler->processes, now_ns()));
+	} while (jobs_have(jobs, JOB_PROCESS));
+	return NULL;
+}
+
+struct error *sampler_finish(struct sampler *sampler)
+{
+	jobs_hurry_loads(&sampler->binaries->jobs);
 	if (measures_waits(sampler->settings))
 		off_cpu_finish(sampler);
 	go_on_after(sampler, drain_ring(sampler));
@@ -129,8 +141,8 @@ struct error *sampler_finish(struct sampler *sampler)
 		go_on_after(sampler,
 			    drain_counts(sampler, sampler->program.controls->epoch ^ EPOCH_MAP));
 	go_on_after(sampler, drain_counts(sampler, sampler->program.controls->epoch));
-	go_on_after(sampler, jobs_finish(jobs, UINT64_MAX));
-	deferred_resume(&sampler->deferred, UINT64_MAX);
+	go_on_after(sampler, finish_jobs(sampler));
+	go_on_after(sampler, deferred_resume(&sampler->deferred, UINT64_MAX));
 	go_on_after(sampler, drain_counters(sampler));
 	/* Only now do the kernel's counters stand still. */
 	if (measures_waits(sampler->settings))
@@ -152,7 +164,7 @@ struct interval *sampler_take(struct sampler *sampler)
 
 	if (ended == sampler->current || waits_for_tables(sampler, ended))
 		return NULL;
-	deferred_resume(&sampler->deferred, ended->closed);
+	go_on_after(sampler, deferred_resume(&sampler->deferred, ended->closed));
 	sampler->stats.finished_in_userspace = sampler->deferred.finished;
 	sampler->oldest = take(&ended->next);
 	for (size_t i = 0; sampler->oldest && i < ended->carried.len; i++)

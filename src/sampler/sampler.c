@@ -82,12 +82,11 @@ static struct error *tick(struct sampler *sampler, uint64_t now)
 	refill_copy_budget(sampler, now - sampler->last_tick);
 	sampler->last_tick = now;
 	sampler->stats.duration_ns = now - sampler->started;
-	deferred_resume(&sampler->deferred, now - MIN(now, MAX_WAIT_FOR_TABLE));
+	TRY(deferred_resume(&sampler->deferred, now - MIN(now, MAX_WAIT_FOR_TABLE)));
 	TRY(targets_refresh(&sampler->targets, &sampler->program));
 	sampler->targets_ended = !targets_remain(&sampler->targets);
 	if (now - sampler->last_look >= SECOND)
 		look_around(sampler, now);
-	TRY(processes_poll(sampler->processes, now));
 	TRY(drain_counters(sampler));
 	starvation_watch(sampler, now);
 	return measures_waits(sampler->settings) ? off_cpu_tick(sampler) : NULL;
@@ -107,7 +106,7 @@ static uint64_t longest_sleep(const struct sampler *sampler)
 	uint64_t rate = settings->event.frequency * sampler->stats.cpus;
 
 	return settings->forget_after && rate && rate < sampler->program.counts_capacity / 4 &&
-			       !measures_waits(settings) && !dict_count(&sampler->processes->all) ?
+			       !measures_waits(settings) ?
 		       SECOND :
 		       TICK;
 }
@@ -118,9 +117,11 @@ static struct error *step(struct sampler *sampler, int fd, uint64_t deadline)
 	uint64_t now;
 
 	TRY(jobs_step(&sampler->binaries->jobs, fds, COUNT_OF(fds),
-		      MIN(deadline, sampler->last_tick + longest_sleep(sampler))));
+		      MIN(MIN(deadline, sampler->processes->due),
+			  sampler->last_tick + longest_sleep(sampler))));
 	TRY(drain_ring(sampler));
 	now = now_ns();
+	TRY(processes_poll(sampler->processes, now));
 	if (now - sampler->last_tick >= TICK)
 		TRY(tick(sampler, now));
 	/* A drain takes a grace period, which must not carry the run past its end. */
@@ -222,7 +223,7 @@ struct error *sampler_load(struct sampler *sampler, struct binaries *binaries,
 
 	sampler->deferred.binaries = sampler->binaries = binaries;
 	sampler->deferred.max_bytes = backlog;
-	sampler->processes = processes;
+	sampler->deferred.processes = sampler->processes = processes;
 	sampler->stats.lacking = processes->lacking;
 	sampler->clock_offset = processes->clocks.monotonic;
 	TRY(load(sampler));

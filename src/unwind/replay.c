@@ -2,7 +2,11 @@
 
 #include <sys/auxv.h>
 
+#include "base/sort.h"
 #include "unwind/interpreted.h"
+
+#define VALUE_MASK ((1ULL << COPY_VALUE_BITS) - 1)
+#define NO_POINTER 1
 
 _Static_assert(offsetof(struct replay, walk) == 0, "the walk stands for its replay");
 
@@ -43,6 +47,21 @@ STEP __u64 walk_address_mask(void)
 	return host_address_mask();
 }
 
+bool stack_copy_read(const struct stack_copy *copy, __u64 address, __u64 *value)
+{
+	__u64 number = (address - copy->start) / 8;
+	size_t count;
+
+	if (address < copy->start || address >= copy->end)
+		return false;
+	count = count_up_to(copy->words, copy->count, sizeof(__u64),
+			    number << COPY_VALUE_BITS | VALUE_MASK);
+	*value = count && copy->words[count - 1] >> COPY_VALUE_BITS == number ?
+			 copy->words[count - 1] & VALUE_MASK :
+			 NO_POINTER;
+	return true;
+}
+
 enum stop replay_walk(struct replay *replay)
 {
 	enum stop stop = WALK_ON;
@@ -50,6 +69,8 @@ enum stop replay_walk(struct replay *replay)
 	walk_start(&replay->walk);
 	for (int i = 0; i < MAX_USER_FRAMES && !stop; i++) {
 		stop = walk_step(&replay->walk);
+		if (stop == WALK_GENERATED && replay->generated)
+			stop = replay->generated(replay);
 		if (stop == WALK_GENERATED)
 			stop = step_by_frame_pointer(&replay->walk);
 	}

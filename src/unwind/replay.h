@@ -11,8 +11,20 @@ struct replay {
 	bool (*read)(struct replay *replay, __u64 address, __u64 *value);
 	enum stop (*map)(struct replay *replay, __u64 address, struct mapping *mapping);
 	const union pool_cell *(*cell)(struct replay *replay, __u32 cell);
+	/* Or NULL. Steps a run of generated frames, or leaves it to the frame pointer. */
+	enum stop (*generated)(struct replay *replay);
 	void *context;
 };
+
+/* The words of a struct deferred_record. */
+struct stack_copy {
+	__u64 start, end;
+	const __u64 *words;
+	size_t count;
+};
+
+/* A word that was left out reads as one that points nowhere. */
+bool stack_copy_read(const struct stack_copy *copy, __u64 address, __u64 *value);
 
 /* Adds the user frames to @replay->walk.stack. */
 enum stop replay_walk(struct replay *replay);

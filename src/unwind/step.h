@@ -6,32 +6,14 @@
  */
 #pragma once
 
-#include "unwind/walk.h"
+#include "unwind/frame.h"
 
-#ifdef __bpf__
-#define STEP static __always_inline
-/* Hides a value from clang, which would otherwise drop the check that the verifier needs. */
-#define opaque(value) asm volatile("" : "+r"(value))
-#else
-#define STEP static inline
-#define opaque(value) ((void)0)
-#endif
-
-/* Reads one word of the thread's memory. */
-STEP bool walk_read(struct walk *walk, __u64 address, __u64 *value);
 /* Sets @walk->mapping to the executable mapping at @address, or says why the walk must stop. */
 STEP enum stop walk_map(struct walk *walk, __u64 address);
 /* A cell of the table pool, or NULL. */
 STEP const union pool_cell *walk_cell(struct walk *walk, __u32 cell);
 /* What search_table() gives. */
 STEP __u32 walk_search(struct walk *walk, __u64 offset);
-/* The bits that a user address may have on this host. */
-STEP __u64 walk_address_mask(void);
-
-STEP __u64 without_signature(__u64 address)
-{
-	return HAS_LINK_REGISTER ? address & walk_address_mask() : address;
-}
 
 STEP __u32 pool_word(struct walk *walk, __u32 at)
 {
@@ -73,34 +55,6 @@ STEP const struct unwind_rule *find_rule(struct walk *walk, __u64 offset)
 	return cell ? &cell->rule : NULL;
 }
 
-/* The leaf stays out of the hash, so that stacks that differ only there are sent once. */
-STEP void push_frame(struct stack *stack, __u64 file, __u64 offset)
-{
-	__u64 depth = stack->depth;
-
-	opaque(depth);
-	if (depth >= MAX_FRAMES)
-		return;
-	stack->frames[depth].file = file;
-	stack->frames[depth].offset = offset;
-	stack->depth = depth + 1;
-	if (depth)
-		stack->id = hash_mix(hash_mix(stack->id, file), offset);
-}
-
-/* Saved registers are read only if a rule asks for them. */
-STEP enum stop get_reg(struct walk *walk, __u32 reg, __u64 *value)
-{
-	opaque(reg);
-	reg &= REG_COUNT - 1;
-	if (!(walk->known >> reg & 1))
-		return STOP_UNSUPPORTED;
-	*value = walk->regs.at[reg];
-	if ((walk->in_memory >> reg & 1) && !walk_read(walk, *value, value))
-		return STOP_UNREADABLE;
-	return WALK_ON;
-}
-
 STEP enum stop find_cfa(struct walk *walk, const struct unwind_rule *rule, __u64 base, __u64 *cfa)
 {
 	*cfa = base + rule->offset;
@@ -117,27 +71,6 @@ STEP enum stop find_cfa(struct walk *walk, const struct unwind_rule *rule, __u64
 		*cfa += rule->addend;
 	}
 	return WALK_ON;
-}
-
-STEP void restore_reg(struct walk *walk, __u32 reg, __u8 how, __s16 at, __u64 base, __u64 cfa)
-{
-	__u32 from = (__u32)at, bit = 1U << reg;
-
-	if (how == SAVED_SAME)
-		return;
-	if (how == SAVED_LOST) {
-		walk->known &= ~bit;
-	} else if (how == SAVED_IN_REG) {
-		opaque(from);
-		from &= REG_COUNT - 1;
-		walk->regs.at[reg] = walk->regs.at[from];
-		walk->known = (walk->known & ~bit) | (walk->known >> from & 1) << reg;
-		walk->in_memory = (walk->in_memory & ~bit) | (walk->in_memory >> from & 1) << reg;
-	} else {
-		walk->regs.at[reg] = (how == SAVED_AT_CFA ? cfa : base) + at;
-		walk->known |= bit;
-		walk->in_memory |= bit;
-	}
 }
 
 /*
@@ -309,12 +242,6 @@ STEP void walk_start(struct walk *walk)
 	walk->mapping.start = walk->mapping.end = 0;
 }
 
-/* A return address may lie past the end of the function that made the call. */
-STEP __u64 walk_address(const struct walk *walk)
-{
-	return walk->regs.pc - !walk->interrupted;
-}
-
 /* The step for generated code that no runtime knows better. */
 STEP enum stop step_by_frame_pointer(struct walk *walk)
 {
@@ -327,12 +254,9 @@ STEP enum stop walk_step(struct walk *walk)
 {
 	__u64 address = walk_address(walk), offset;
 	const struct mapping *mapping = &walk->mapping;
-	__u64 depth = walk->stack.depth;
 	const struct unwind_rule *rule;
 
-	opaque(depth);
-	if (depth < MAX_FRAMES)
-		walk->frame_sp[depth] = walk->regs.at[REG_SP];
+	note_frame_sp(walk);
 	if (address < mapping->start || address >= mapping->end) {
 		enum stop stop = walk_map(walk, address);
 

@@ -32,6 +32,14 @@ def program():
         yield build
 
 
+@pytest.fixture(scope="module")
+def folder():
+    """Outside /tmp, which the workloads hide."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
+        os.chmod(name, 0o755)
+        yield Path(name)
+
+
 @pytest.fixture
 def cgroup():
     with Cgroup() as group:

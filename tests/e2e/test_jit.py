@@ -1,4 +1,4 @@
-"""Generated code: Node, Java, and a JIT of our own whose maps can be anything."""
+"""Perf maps and jitdumps: Node's, a JVM's, and those of a JIT of our own whose maps can be anything."""
 
 import json
 import os
@@ -6,7 +6,6 @@ import shlex
 import shutil
 import signal
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
@@ -15,10 +14,11 @@ import pytest
 from harness.agent import Agent, sum_of, until
 from harness.clocks import wait_for_cpu
 from harness.folded import Folded, margin
+from harness.java import Jdk
 from harness.programs import PERF, WORKLOADS, sh
 from harness.run import (
-    OWN_PID_NAMESPACE,
     Recorder,
+    contained,
     record,
     record_for,
     refusal,
@@ -34,20 +34,6 @@ FIB = "long Busy.fib(int, java.lang.String[])"
 DEPTH = 300
 
 
-def contained(*command, before="true"):
-    """With a PID namespace and a /tmp of its own, which both end with it. Its PID there is 1."""
-    script = f'mount -t tmpfs tmp /tmp && cd /tmp && {before} && exec "$@"'
-    return [*OWN_PID_NAMESPACE, "sh", "-c", script, "sh", *command]
-
-
-@pytest.fixture(scope="module")
-def folder():
-    """Outside /tmp, which the workloads hide."""
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
-        os.chmod(name, 0o755)
-        yield Path(name)
-
-
 @pytest.fixture(scope="module")
 def jitter(program, folder):
     return shutil.copy(program("jitter.c"), folder)
@@ -60,8 +46,18 @@ def script(folder):
 
 @pytest.fixture(scope="module")
 def java(folder):
-    sh("javac", "-d", folder, WORKLOADS / "Busy.java")
-    return lambda seconds, *flags: ["java", *flags, "-cp", folder, "Busy", seconds]
+    """A JVM of a version that is not known, so that only its map can name its code."""
+    jdk = Jdk()
+    sh(jdk.bin / "javac", "-d", folder, WORKLOADS / "Busy.java")
+    return lambda seconds, *flags, user=(): [
+        *[*jdk.disguised(folder), *user, jdk.bin / "java", *flags],
+        *["-cp", folder, "Busy", seconds],
+    ]
+
+
+def other_warnings(run):
+    (known,) = [line for line in run.warnings if "Java 99" in line]
+    return [line for line in run.warnings if line != known]
 
 
 def names_under(folded, turn):
@@ -106,7 +102,7 @@ def test_node_without_its_flags(script, tmp_path, name):
 
 @pytest.mark.parametrize("user", [[], AS_NOBODY], ids=["root", "nobody"])
 def test_java(java, user):
-    command = contained(*user, *java(600, FRAME_POINTER))
+    command = contained(*java(600, FRAME_POINTER, user=user))
     with running(*command, stdout=subprocess.PIPE) as outer:
         outer.stdout.readline()
         pid = int(Path(f"/proc/{outer.pid}/task/{outer.pid}/children").read_text())
@@ -119,13 +115,13 @@ def test_java(java, user):
     assert later.folded.through(FIB) and "--jvm-attach" in later.stderr  # that map is old now
     running_java = run.folded.through("JavaMain")
     assert run.folded.whole >= 0.97 and running_java.total > 300, run.folded
-    assert running_java.share(FIB, FIB) >= 0.95 and not run.warnings, running_java
+    assert running_java.share(FIB, FIB) >= 0.95 and not other_warnings(run), running_java
 
 
 def test_java_from_its_start_to_its_end(java):
     """A JVM that is signalled too early dies, which the status would show."""
     run = record("--jvm-attach", "--", *contained(*java(3, FRAME_POINTER)))
-    assert run.folded.through(FIB).total > 300 and not run.warnings
+    assert run.folded.through(FIB).total > 300 and not other_warnings(run)
 
 
 def test_java_without_its_flags(java):
@@ -135,6 +131,7 @@ def test_java_without_its_flags(java):
         for said in (run.stderr, advice(process.pid)):
             assert FRAME_POINTER in said and "--jvm-attach" in said
         assert not Path(f"/tmp/.java_pid{process.pid}").exists()
+    assert not other_warnings(run) and not run.folded.through("[jit]").without("[truncated]")
 
 
 def test_paused_java_is_asked_when_it_wakes(java):
@@ -149,12 +146,13 @@ def test_paused_java_is_asked_when_it_wakes(java):
             run = recorder.finish(signal.SIGINT)
         os.set_blocking(outer.stdout.fileno(), False)
         assert not outer.stdout.read()  # no dump of its threads
-    assert run.folded.through(FIB) and not run.warnings
+    assert run.folded.through(FIB) and not other_warnings(run)
 
 
 def test_java_that_refuses_to_be_asked(java):
     run = record("--jvm-attach", "--", *contained(*java(1, "-XX:+DisableAttachMechanism")))
-    assert len(run.warnings) == 1 and "DisableAttachMechanism" in run.warnings[0]
+    (warning,) = other_warnings(run)
+    assert "DisableAttachMechanism" in warning
 
 
 def test_only_a_jvm_is_asked(jitter):

@@ -33,6 +33,7 @@ static const struct {
 	{ "wire", fuzz_wire },
 	{ "perf_map", fuzz_perf_map },
 	{ "jitdump", fuzz_jitdump },
+	{ "jvm", fuzz_jvm },
 	{ "function", fuzz_function },
 	{ "kallsyms", fuzz_kallsyms },
 	{ "config", fuzz_config },

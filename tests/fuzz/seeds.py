@@ -9,6 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from jvm_seed import jvm_memory
+
 from harness import ROOT, STACKTALLY
 from harness.programs import WORKLOADS, compile_to, go_build, sh
 from harness.run import OWN_PID_NAMESPACE
@@ -207,6 +209,12 @@ def names():
     yield "kallsyms", "".join(lines).encode()
 
 
+def jvms():
+    for version in ("1.8.0", "17", "25"):
+        for in_stub in (False, True):
+            yield "jvm", jvm_memory(version, in_stub)
+
+
 def configs():
     shipped = (ROOT / "src/packaging/stacktally.conf").read_text()
     yield "config", re.sub(r"^#(?=\w)", "", shipped, flags=re.M).encode()
@@ -228,6 +236,7 @@ def main(folder):
             other_profilers,
             jit_files,
             names,
+            jvms,
             configs,
         ):
             for number, (target, data) in enumerate(make()):

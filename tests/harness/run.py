@@ -34,6 +34,12 @@ def running(*command, **options):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
+def contained(*command, before="true"):
+    """With a PID namespace and a /tmp of its own, which both end with it. Its PID there is 1."""
+    script = f'mount -t tmpfs tmp /tmp && cd /tmp && {before} && exec "$@"'
+    return [*OWN_PID_NAMESPACE, "sh", "-c", script, "sh", *command]
+
+
 def descendants(pid):
     try:
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()

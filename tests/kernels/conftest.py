@@ -14,10 +14,11 @@ def booting(request, tmp_path_factory):
     chosen = {item.callspec.params["guest"] for item in request.session.items}
     guests = {name: guest for name, guest in GUESTS.items() if name in chosen}
     systems = {"amd64": Amd64, "arm64": Arm64}
-    folders = {name: tmp_path_factory.mktemp(f"{name}-") for name in [*guests, *systems]}
+    folders = {name: tmp_path_factory.mktemp(f"{name}-") for name in guests}
+    homes = {arch: tmp_path_factory.mktemp(f"userland-{arch}-") for arch in systems}
     with ThreadPoolExecutor(len(sched_getaffinity(0))) as pool:
         userlands = {
-            arch: pool.submit(lambda arch: Userland(systems[arch](), folders[arch]), arch)
+            arch: pool.submit(lambda arch: Userland(systems[arch](), homes[arch]), arch)
             for arch in {guest.arch for guest in guests.values()}
         }
         list(pool.map(fetch, {guest.kernel for guest in guests.values()}))

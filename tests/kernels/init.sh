@@ -94,6 +94,11 @@ nap()' &
 	kill $!
 }
 
+case_java() {
+	record java -- /java/bin/java -Xmx200m -XX:+UseG1GC -XX:-UsePerfData -Djava.library.path=/tour \
+		-cp /tour Tour 0.08 split inlined deep dispatch exceptions copies jni garbage
+}
+
 case_wall() {
 	record wall --wall -- sleeper mixed 3
 }

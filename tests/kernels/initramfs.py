@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 from harness import BUILD, ROOT, STACKTALLY
+from harness.java import SOURCES, Jdk
 from harness.programs import WORKLOADS, compile_to, sh
 from kernels.emulator import unpacked
 
@@ -26,6 +27,9 @@ class Amd64:
     def build_with_musl(self, path):
         return compile_to(path, "shapes.c", "-static", compiler="musl-gcc")
 
+    def jmods(self, jdk):
+        return jdk.bin.parent / "jmods"
+
 
 class Arm64:
     """The workloads sign their return addresses, where the CPU can."""
@@ -44,6 +48,11 @@ class Arm64:
         own = ["-static", "-nostdlib", "-nostdinc", f"-isystem{headers}", *self.flags]
         parts = [lib / name for name in ("crt1.o", "crti.o", "libc.a", "crtn.o")]
         return compile_to(path, "shapes.c", *own, *parts, "-lgcc", compiler=self.compiler)
+
+    def jmods(self, jdk):
+        folder = unpacked("jdk-arm64", "bookworm", "arm64", f"openjdk-{jdk.major}-jdk-headless")
+        self.roots.append(folder)
+        return next(folder.glob("usr/lib/jvm/java-*-openjdk-arm64/jmods"))
 
 
 class Userland:
@@ -133,7 +142,24 @@ def pack(folder):
     return (folder.parent / "archive").read_bytes()
 
 
-def make_initramfs(userland, kernel, scratch):
+def add_java(userland, root):
+    """Debian's JVM, with the modules that Tour needs."""
+    jdk, system = Jdk(), userland.system
+    modules = ["--module-path", system.jmods(jdk), "--add-modules", "java.management"]
+    sh(jdk.bin / "jlink", *modules, "--output", root / "java")
+    sh("llvm-strip", "--strip-debug", root / "java/lib/server/libjvm.so")
+    sh(jdk.bin / "javac", "-d", root / "tour", SOURCES / "Tour.java")
+    bridge = userland.compile(
+        "libbridge.so", SOURCES / "bridge.c", "-shared", "-fPIC", *jdk.headers
+    )
+    shutil.copy(bridge, root / "tour")
+    (root / "lib").mkdir()
+    for name in ("libstdc++.so.6", "libgcc_s.so.1"):
+        places = (f"{top}/{system.triplet}/{name}" for top in ("usr/lib", "lib"))
+        shutil.copy(userland.find(*places), root / "lib")
+
+
+def make_initramfs(userland, kernel, scratch, java):
     """The kernel unpacks one archive after the other."""
     (scratch / "root/modules").mkdir(parents=True)
     for name in MODULES:
@@ -142,5 +168,7 @@ def make_initramfs(userland, kernel, scratch):
         (scratch / f"root/modules/{name}.ko").write_bytes(
             lzma.decompress(data) if module.suffix == ".xz" else data
         )
+    if java:
+        add_java(userland, scratch / "root")
     (scratch / "initramfs").write_bytes(userland.archive + pack(scratch / "root"))
     return scratch / "initramfs"

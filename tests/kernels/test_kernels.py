@@ -9,6 +9,7 @@ from guests import GUESTS
 
 from harness.agent import sum_of
 from harness.folded import Folded, margin
+from harness.java import CASES, VISIT, Jdk, named_share
 
 
 def of_case(case):
@@ -101,6 +102,17 @@ def test_code_without_symbols_is_named(guest):
         lambda stack: sum("clock_gettime" in frame for frame in stack) > 1
     )
     assert in_vdso.total > 10 and not in_vdso.without("clock_loop", "clock_gettime")
+
+
+@of_case("java")
+def test_java(guest, tmp_path):
+    run, jdk = guest.recording("java"), Jdk()
+    assert run.folded.whole > 0.98 and not run.warnings, run.folded.truncated
+    assert named_share(run.folded) > 0.99
+    for case, calls in CASES.items():
+        assert run.folded.through(*VISIT, *calls).total > 20, (case, run.folded.through(calls[0]))
+    jdk.build_tour(tmp_path)
+    assert not jdk.impossible(run.folded.without("[truncated]"), tmp_path)
 
 
 @of_case("waits")

@@ -1,6 +1,7 @@
 /* The toy runtime's userspace half, which goes into src/runtime/toy. */
 #include "layout.h"
 #include "runtime/code_map.h"
+#include "runtime/memory.h"
 #include "runtime/runtime.h"
 
 static bool recognise(const struct runtime_binary *binary, struct runtime_info *info)
@@ -16,41 +17,35 @@ static bool recognise(const struct runtime_binary *binary, struct runtime_info *
 
 static bool read_table(int memory, uint64_t address, struct toy_table *table)
 {
-	return pread(memory, table, sizeof(*table), (off_t)address) == sizeof(*table) &&
-	       table->code;
+	return memory_read(memory, table, sizeof(*table), address) && table->code;
 }
 
-static bool attach(struct reading *reading, int memory)
+static bool attach(struct process_state *state, int memory)
 {
-	struct toy_layout *layout = (void *)reading->state.runtime.layout;
+	struct toy_layout *layout = (void *)state->runtime.layout;
 	struct toy_table table;
 
-	if (!read_table(memory, reading->state.base + layout->table, &table))
+	if (!read_table(memory, state->base + layout->table, &table))
 		return false;
-	*layout = (struct toy_layout){ reading->state.base + layout->table, table.code };
+	*layout = (struct toy_layout){ state->base + layout->table, table.code };
 	return true;
 }
 
 /* Each function has another inlined into it. */
-static bool name_code(struct reading *reading, int memory, struct cursor wanted,
-		      struct buffer *entries)
+static void name_code(const struct process_state *state, int memory, struct frame frame,
+		      struct buffer *frames)
 {
-	const struct toy_layout *layout = (void *)reading->state.runtime.layout;
-	const struct code_record *code;
+	const struct toy_layout *layout = (const void *)state->runtime.layout;
+	uint32_t number =
+		(frame.file % FILE_GENERATED - layout->code) / TOY_CODE_BYTES % TOY_FUNCTIONS;
 	struct toy_table table;
 
-	while ((code = cursor_bytes(&wanted, sizeof(*code))) &&
-	       read_table(memory, layout->table, &table)) {
-		uint32_t number = (code->address - table.code) / TOY_CODE_BYTES % TOY_FUNCTIONS;
-		const struct code_frame frames[] = { { "inlined", "lib.toy", 1, 2 },
-						     { table.names[number], "app.toy", 10,
-						       11 + number } };
-
-		table.names[number][sizeof(*table.names) - 1] = '\0';
-		code_entry_write(entries, &(struct code_entry){ code->address, 1, code->time, 0 },
-				 frames, code->check == table.version ? COUNT_OF(frames) : 0);
-	}
-	return true;
+	if (!read_table(memory, layout->table, &table) || table.version != frame.offset >> 32)
+		return;
+	table.names[number][sizeof(*table.names) - 1] = '\0';
+	code_frame_write(frames, &(struct code_frame){ "inlined", "lib.toy", 1, 2 });
+	code_frame_write(frames,
+			 &(struct code_frame){ table.names[number], "app.toy", 10, 11 + number });
 }
 
 const struct runtime toy_runtime = { .name = "Toy",

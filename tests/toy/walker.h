@@ -14,7 +14,7 @@ GLOBAL toy_frame(void)
 	struct runtime_scratch *runtime = get_runtime_for(RUNTIME_TOY);
 	struct scratch *scratch = get_scratch();
 	const struct toy_layout *layout;
-	__u64 address;
+	__u64 address, version;
 
 	if (!runtime || !scratch)
 		return STEP_DONE;
@@ -22,8 +22,8 @@ GLOBAL toy_frame(void)
 	address = walk_address(&scratch->walk);
 	if (address - layout->code >= TOY_FUNCTIONS * TOY_CODE_BYTES)
 		return RUNTIME_STEP(RUNTIME_JIT, RUNTIME_FRAME);
-	announce_code(address, read_user_word(layout->table + offsetof(struct toy_table, version)));
-	push_frame(&scratch->walk.stack, FILE_JIT, address);
+	version = read_user_word(layout->table + offsetof(struct toy_table, version));
+	walk_push_generated(&scratch->walk, generated_frame(address, version, 0));
 	return after_frame(scratch, scratch->walk.interrupted ? STOP_NO_RULE :
 								apply_rule(&scratch->walk, &rule));
 }

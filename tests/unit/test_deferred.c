@@ -22,6 +22,7 @@ static int set_up(void **state)
 	assert_ok(binaries_connect(&world.binaries, &program, 4 * MIB));
 	memset(&deferred, 0, sizeof(deferred));
 	deferred.binaries = &world.binaries;
+	deferred.processes = &world.processes;
 	deferred.max_bytes = MIB;
 	return 0;
 }
@@ -38,7 +39,7 @@ static void install(uint64_t file, enum table_state state, struct cursor table)
 
 	binaries_install(&world.binaries, binary, state, table);
 	assert_false(binary_is_starved(binary));
-	deferred_resume(&deferred, 0);
+	assert_ok(deferred_resume(&deferred, 0));
 }
 
 /* The program's main is the thread's entry. Every other frame has the same size. */
@@ -164,8 +165,8 @@ TEST(walk_waits_for_each_of_its_tables_in_turn)
 	assert_int_equal(world.raw.samples, 0);
 	load(LIBRARY);
 	assert_false(is_waiting());
-	deferred_resume(&deferred, 0);
-	deferred_resume(&deferred, UINT64_MAX);
+	assert_ok(deferred_resume(&deferred, 0));
+	assert_ok(deferred_resume(&deferred, UINT64_MAX));
 	assert_int_equal(deferred.finished, 1);
 	assert_int_equal(deferred.bytes, 0);
 	assert_named("f lib:g h main = 1");
@@ -197,9 +198,9 @@ TEST(walk_that_expires_keeps_what_it_has)
 {
 	load(APP);
 	defer("k:read f lib:g main", 1);
-	deferred_resume(&deferred, 1);
+	assert_ok(deferred_resume(&deferred, 1));
 	assert_true(is_waiting());
-	deferred_resume(&deferred, UINT64_MAX);
+	assert_ok(deferred_resume(&deferred, UINT64_MAX));
 	assert_false(is_waiting());
 	assert_named("k:read f lib:g [truncated] = 1");
 	assert_int_equal(world.stops[STOP_NO_TABLE], 1);
@@ -214,7 +215,7 @@ TEST(only_walks_from_before_the_time_expire)
 	while (now_ns() < between)
 		continue;
 	defer("young main", 1);
-	deferred_resume(&deferred, between);
+	assert_ok(deferred_resume(&deferred, between));
 	load(APP);
 	assert_named("old [truncated] = 1, young main = 1");
 }
@@ -342,7 +343,7 @@ TEST(parts_whose_last_was_lost_are_dropped)
 	send_part(&world.raw, 0, 0, 2, 1);
 	defer("x y main", 2);
 	defer("z main", 4);
-	deferred_resume(&deferred, UINT64_MAX);
+	assert_ok(deferred_resume(&deferred, UINT64_MAX));
 	assert_named("x y main = 2, z main = 4");
 }
 

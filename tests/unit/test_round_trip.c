@@ -81,6 +81,7 @@ static void random_profile(uint64_t seed, struct profile *profile)
 			(struct amount){ count, count * (uneven ? 1 + next_random(&seed) :
 								  profile->period) });
 	}
+	profile_check_period(profile);
 }
 
 static struct buffer written(const struct profile *profile, const char *format,

@@ -219,7 +219,7 @@ static bool has_any_symbol(const struct runtime_binary *binary, const char *name
 			   struct file_range *addresses)
 {
 	(void)binary;
-	addresses->start = !strcmp(name, "Py_Version");
+	*addresses = (struct file_range){ !strcmp(name, "Py_Version"), 1 };
 	return true;
 }
 
@@ -239,8 +239,9 @@ static struct cursor version_or_offsets(const struct runtime_binary *binary, uin
 /* Each group but the first has @added more words than in 3.15. */
 static struct runtime_info python_with(unsigned int minor, unsigned int added)
 {
-	const struct runtime_binary binary = { has_any_symbol, has_no_slot, version_or_offsets,
-					       NULL };
+	const struct runtime_binary binary = { .symbol = has_any_symbol,
+					       .slot = has_no_slot,
+					       .bytes = version_or_offsets };
 	uint64_t *next = debug_offsets + 3;
 	struct runtime_info info = { 0 };
 

@@ -16,6 +16,7 @@
 #define DEFER (DEFER_CALLCHAIN | DEFER_OUTPUT)
 #endif
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's is reserved */
 long syscall(long number, ...)
 {
 	long (*real)(long, ...) = (long (*)(long, ...))dlsym(RTLD_NEXT, "syscall");

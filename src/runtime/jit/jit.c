@@ -1,4 +1,5 @@
-/* The runtime of any process that names its generated code in a perf map or a jitdump. */
+#include "runtime/jit/jit.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -157,7 +158,7 @@ static void note_lacks(struct reading *reading)
 	memcpy(reading->state.lacks, lacks, LACK_COUNT);
 }
 
-static void open_map(struct reading *reading)
+void jit_open(struct reading *reading)
 {
 	autoclose int tmp = reading->root < 0 ? -1 : open_path_in(reading->root, "/tmp");
 	struct jit_state *state = state_of(reading);
@@ -177,14 +178,12 @@ static void open_map(struct reading *reading)
 }
 
 /* A file that shrinks meanwhile raises SIGBUS, which ends only this process. */
-static bool read_map(struct reading *reading, int file, struct cursor wanted,
-		     struct buffer *entries)
+bool jit_read(struct reading *reading, int file, struct buffer *entries)
 {
 	struct jit_position *position = &state_of(reading)->position;
 	struct stat status;
 	void *bytes;
 
-	(void)wanted;
 	if (fstat(file, &status))
 		return false;
 	bytes = status.st_size ? mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, file, 0) : NULL;
@@ -194,6 +193,4 @@ static bool read_map(struct reading *reading, int file, struct cursor wanted,
 	return true;
 }
 
-const struct runtime jit_runtime = { .recognise = jit_recognise,
-				     .open = open_map,
-				     .name_code = read_map };
+const struct runtime jit_runtime = { .recognise = jit_recognise };

@@ -325,12 +325,12 @@ static bool is_shim(const char *function, const char *file)
 }
 
 /* Its own generated code is known by its instructions or by its caller, so nothing need be read. */
-static bool attach(struct reading *reading, int memory)
+static bool attach(struct process_state *state, int memory)
 {
-	struct python_layout *layout = (void *)reading->state.runtime.layout;
+	struct python_layout *layout = (void *)state->runtime.layout;
 
 	(void)memory;
-	layout->jit_entry += reading->state.base;
+	layout->jit_entry += state->base;
 	return true;
 }
 
