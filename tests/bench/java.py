@@ -151,10 +151,15 @@ def watch_class_loading(jdk, folder):
 
 def watch_server(jdk, folder):
     """Beside it nginx, whose frames take no reading, shows what the profiler costs in any case."""
-    with Cgroup() as java, Cgroup() as native, ThreadPoolExecutor() as pool:
-        with jdk.jetty(folder, java), loaded_server("nginx", native):
-            sides = [("Jetty", java), ("nginx", native)]
-            list(pool.map(lambda side: watch(*side, folder, 300, 99), sides))
+    with (
+        Cgroup() as java,
+        Cgroup() as native,
+        jdk.jetty(folder, java),
+        loaded_server("nginx", native),
+        ThreadPoolExecutor() as pool,
+    ):
+        sides = [("Jetty", java), ("nginx", native)]
+        list(pool.map(lambda side: watch(*side, folder, 300, 99), sides))
 
 
 def main():
