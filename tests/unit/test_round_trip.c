@@ -13,7 +13,7 @@
 
 static const char *keys[] = { "process", "tid" };
 static const struct write_options plain = { .view.group_by = { keys, 1, 1 } };
-static const struct write_options detailed = { .view = { { keys, 2, 2 }, true } };
+static const struct write_options detailed = { .view = { { keys, 2, 2 }, true, false } };
 
 static const char *random_name(uint64_t *seed, char name[64])
 {

@@ -16,7 +16,7 @@ FRAME void call(const std::function<void()> &function)
 	function();
 }
 
-FRAME int main(int argc, char **argv)
+FRAME int main(int argc, char **argv) /* NOLINT(bugprone-exception-escape): std::visit */
 {
 	double seconds = seconds_from(argc, argv, 1);
 	auto wrapped = [=] { BURN(seconds); };
