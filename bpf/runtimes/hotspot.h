@@ -23,6 +23,9 @@ INLINE int after_java_step(struct scratch *scratch, struct java_walk *state, enu
 {
 	if (next == JAVA_END && state->stop == WALK_GENERATED)
 		return RUNTIME_STEP(RUNTIME_JIT, RUNTIME_FRAME);
+	/* What could not be read may only be paged out, and the sandbox's read brings it back. */
+	if (next == JAVA_END && state->stop == STOP_INTERPRETER && scratch->may_defer)
+		return after_frame(scratch, STOP_NO_TABLE);
 	if (next == JAVA_END)
 		return after_frame(scratch, state->stop);
 	if (next == JAVA_FRAME && !--scratch->steps_left)

@@ -19,7 +19,8 @@ struct runtime_process {
 	uint64_t read_began, last_tried; /* when the last reading began, and the last that ended */
 	uint64_t full_began, last_read;	 /* the same for full ones, and the last that was done */
 	uint64_t pause;			 /* between full ones */
-	uint64_t runtime_loads;		 /* the catalogue's, at the last full one */
+	uint64_t naming_age; /* for how long it has been read, less for each name that was missed */
+	uint64_t runtime_loads; /* the catalogue's, at the last full one */
 	uint32_t failures;
 	bool ended, refused, warned;
 	bool plain; /* the kernel side is not to wait for a runtime to be attached */

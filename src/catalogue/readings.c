@@ -11,6 +11,7 @@
 #define LONGEST_PAUSE (16 * SECOND)
 #define SHORTEST_NAMING_PAUSE (10 * MILLISECOND)
 #define NAMING_PAUSES_PER_AGE 64
+#define LEAST_HASTENED_AGE (4 * SECOND)
 #define TIME_TO_ATTACH (5 * SECOND)
 #define MAX_FAILURES 3
 #define MAX_WARNINGS 10
@@ -82,7 +83,10 @@ static struct error *take_names(struct processes *processes, struct runtime_proc
 	bool room = !state->too_large && processes->bytes + entries.size <= processes->max_bytes;
 	char why[96];
 
-	code_names_add(&process->names, names);
+	/* Code was gone before it was read, so the next reading had better come sooner. */
+	if (!code_names_add(&process->names, names) && process->naming_age > LEAST_HASTENED_AGE)
+		process->naming_age =
+			MIN(process->naming_age, LONGEST_BUSY_PAUSE * NAMING_PAUSES_PER_AGE) / 4;
 	if (code_names_failed(&process->names) ||
 	    (room && !code_map_add(&process->map, entries, written, state->repeats)))
 		return error_nomem();
@@ -211,6 +215,7 @@ static struct error *read_on(struct processes *processes, struct runtime_process
 	hand_over(&job.input, &process->questions);
 	TRY(jobs_add(&processes->binaries->jobs, &job));
 	process->read_began = MAX(now_ns(), process->last_tried + 1);
+	process->naming_age += process->last_tried ? process->read_began - process->last_tried : 0;
 	if (full) {
 		process->full_began = process->read_began;
 		process->runtime_loads = processes->binaries->runtime_loads;
@@ -240,7 +245,7 @@ static uint64_t next_full_reading(const struct processes *processes,
  */
 static uint64_t next_naming(const struct runtime_process *process, uint64_t now)
 {
-	uint64_t pause = (now - MIN(now, process->reading.first_seen)) / NAMING_PAUSES_PER_AGE;
+	uint64_t pause = process->naming_age / NAMING_PAUSES_PER_AGE;
 
 	pause = MIN(MAX(pause, SHORTEST_NAMING_PAUSE), LONGEST_BUSY_PAUSE);
 	if (process->questions.len)

@@ -176,7 +176,10 @@ TEST(folded_comes_back_sorted_and_totals_agree)
 			*count = '\0';
 			assert_true(strcmp(last, line) < 0);
 		}
-		assert_int_equal(total, profile_total(&original).count);
+		assert_int_equal(total, original.uneven ? profile_total(&original).count :
+							  (profile_total(&original).weight +
+							   original.period / 2) /
+								  original.period);
 		assert_int_equal(total, number_after(&original, "json", "\"value\":"));
 		assert_int_equal(total, number_after(&original, "callgrind", "\ntotals: "));
 		assert_int_equal(total, number_after(&original, "dot", "label=\"Total "));

@@ -132,6 +132,13 @@ STEP __u32 pushed_bytes(struct jvm jvm)
 	return *most;
 }
 
+/* No intrinsic hides the stack pointer here. */
+STEP __u32 hidden_bytes(struct jvm jvm)
+{
+	(void)jvm;
+	return 0;
+}
+
 /* In the interpreter's entries and exits, and in the adapters, which have no frame. */
 STEP __u64 loose_return(struct jvm jvm, __u64 *sender_sp)
 {

@@ -21,6 +21,8 @@
 #define X86_JUMP_CX 0xe1ff
 #define X86_SAVE_FP_8 0x246c8948
 #define X86_SAVE_FP_32 0x24ac8948
+#define X86_COMPARE_STRINGS 0x613a0f /* pcmpestri */
+#define X86_COMPARE_STRINGS_AVX 0x6179e3
 #define X86_LOAD_R10 0xba49
 #define X86_CALL_R10 0xd2ff41
 #define X86_WIDE 0x48
@@ -33,7 +35,7 @@
 
 #define MAX_POLL_STEPS 4
 #define MAX_PUSH_STEPS 5
-#define MAX_PUSHED 16
+#define MAX_SMALL_STUB 8192
 
 /* In words below an interpreted frame's pointer. */
 STEP __u32 bytecode_slot(struct jvm jvm)
@@ -218,6 +220,25 @@ STEP __u32 pushed_bytes(struct jvm jvm)
 	return aligned;
 }
 
+/* String.indexOf() pushes the old stack pointer, perhaps after a short string, and three words. */
+STEP __u32 hidden_bytes(struct jvm jvm)
+{
+	__u64 sp = jvm.walk->regs.at[REG_SP], bytes = 0;
+
+	for (__u64 slot = 8; slot <= 32 && !bytes; slot += 8) {
+		bytes = stack_word(jvm, sp + slot - 8) - sp;
+		bytes = (bytes == slot || bytes == slot + 16) && (sp + bytes) % 16 == 0 ? bytes : 0;
+	}
+	if (!bytes || sp % 16)
+		return bytes;
+	/* That word may be an old one. */
+	read_code(jvm, jvm.walk->regs.pc - CODE_WINDOW / 4);
+	return seek(jvm, 0, X86_COMPARE_STRINGS, X86_ALL_THREE) < CODE_WINDOW ||
+			       seek(jvm, 0, X86_COMPARE_STRINGS_AVX, X86_ALL_THREE) < CODE_WINDOW ?
+		       bytes :
+		       0;
+}
+
 /* What the adapter in the window does next with r13, in which it keeps the stack pointer; or 0. */
 STEP __u32 next_use_of_r13(struct jvm jvm)
 {
@@ -268,7 +289,7 @@ STEP bool returns_by(struct jvm jvm, __u64 slot, __u8 fp_saved)
 /* Finds the frame of a stub that has none of a fixed size, or may not have built that yet. */
 STEP bool find_stub_frame(struct jvm jvm)
 {
-	__u64 sp = jvm.walk->regs.at[REG_SP], fp = reg_value(jvm, REG_FP);
+	__u64 sp = jvm.walk->regs.at[REG_SP], fp = reg_value(jvm, REG_FP), top;
 	struct java_walk *state = jvm.state;
 
 	/* An nmethod's entry barrier pushes a word before it sets the frame pointer. */
@@ -281,12 +302,9 @@ STEP bool find_stub_frame(struct jvm jvm)
 		state->frame = (struct partial_frame){ was_aligned(jvm) ? 16 : 8, true, 0 };
 		return in_code_cache(jvm, stack_word(jvm, sp + state->frame.bytes - 8));
 	}
-	/* What it has pushed are registers, and not old words of the stack. */
-	for (__u64 i = 0; i < (state->blob.frame_bytes ? 2 : MAX_PUSHED); i++)
-		if (returns_by(jvm, sp + 8 * i, 0))
-			return true;
-	if (state->blob.frame_bytes)
-		return returns_by(jvm, sp + state->blob.frame_bytes - 8, 8);
+	/* The small ones are also called through a register, and from native code. */
+	top = stack_word(jvm, sp);
 	state->frame = (struct partial_frame){ 8, true, 0 };
-	return call_target(jvm, stack_word(jvm, sp)) == ANY_TARGET;
+	return !state->blob.frame_bytes && call_target(jvm, top) == ANY_TARGET &&
+	       (in_interpreter(jvm, top) || state->blob.end - state->blob.start < MAX_SMALL_STUB);
 }

@@ -11,6 +11,7 @@
 #define ENTRY_PARENT 8 /* offsets in a ContinuationEntry */
 #define ENTRY_CONTINUATION 16
 #define ENTRY_ARGUMENT_WORDS 36
+#define SYMBOL_LENGTH 4 /* which its characters follow */
 #define MAX_ARGUMENT_PAIRS 12
 
 STEP __u64 object_field(struct jvm jvm, __u64 object, __u32 offset)
@@ -45,6 +46,18 @@ STEP bool find_entry(struct jvm jvm)
 			return true;
 	}
 	return false;
+}
+
+/* A yield copies the frames to the heap, so that for a moment they are in both places. */
+STEP bool is_yielding(struct jvm jvm)
+{
+	__u64 name;
+
+	if (!read_method(jvm, jvm.state->top_method))
+		return false;
+	name = jvm.state->method.name + SYMBOL_LENGTH;
+	return (__u16)walk_memory_word(jvm.walk, name) == 7 &&
+	       walk_memory_word(jvm.walk, name + 2) << 8 == NAME_BEGINS("doYield") << 8;
 }
 
 /* Gives the stack pointer of the first frame in the state's chunk, and sets the end of its last. */

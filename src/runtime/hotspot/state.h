@@ -15,6 +15,12 @@
 #define LEAST_BLOB_BYTES 128
 #define ANY_TARGET 1 /* of a call through a register or memory */
 
+/* The first 8 characters of a name, as a number. */
+#define NAME_BEGINS(text)                                                           \
+	((__u64)(text)[0] | (__u64)(text)[1] << 8 | (__u64)(text)[2] << 16 |        \
+	 (__u64)(text)[3] << 24 | (__u64)(text)[4] << 32 | (__u64)(text)[5] << 40 | \
+	 (__u64)(text)[6] << 48 | (__u64)(text)[7] << 56)
+
 struct blob {
 	__u64 start, end, code;
 	__u32 frame_bytes; /* with the return address; 0 if it has no fixed size */
@@ -23,7 +29,7 @@ struct blob {
 };
 
 struct method {
-	__u64 address, code;
+	__u64 address, code, name;
 	__u32 code_bytes, check;
 };
 
@@ -41,14 +47,15 @@ struct java_walk {
 	/* While the frames are a virtual thread's on the heap: their chunk, and its last frame's
 	 * end. */
 	__u64 chunk, chunk_end;
-	__u64 entry;	    /* and the ContinuationEntry, at which the stack goes on */
-	__u64 yield_return; /* the first frame's return address, if that frame is calling the JVM */
-	__u64 version;	    /* of all code and classes, for walk_recall(); or 0 */
+	__u64 entry;	  /* and the ContinuationEntry, at which the stack goes on */
+	__u64 top_method; /* of the first compiled frame */
+	__u64 version;	  /* of all code and classes, for walk_recall(); or 0 */
 	struct blob blob;
 	struct method method;
 	struct partial_frame frame;
-	__u32 decoded; /* a loop's sum, which the verifier would follow down every path in a
-			  register */
+	__u32 most_bytes; /* that @frame may have, in a search */
+	__u32 decoded;	  /* a loop's sum, which the verifier would follow down every path in a
+			     register */
 	__u8 header[BLOB_HEADER_BYTES + 8] __attribute__((aligned(8)));
 	__u8 code[CODE_WINDOW + 16] __attribute__((aligned(8)));
 };
@@ -198,7 +205,8 @@ STEP bool read_method(struct jvm jvm, __u64 address)
 	method->code_bytes = (__u16)header_at(jvm.state, layout->const_code_size);
 	pool = header_at(jvm.state, layout->const_pool);
 	name = pool + layout->pool_size + 8ULL * (__u16)header_at(jvm.state, layout->const_name);
-	name = symbol_check(jvm, walk_memory_word(jvm.walk, name));
+	method->name = walk_memory_word(jvm.walk, name);
+	name = symbol_check(jvm, method->name);
 	klass = walk_memory_word(jvm.walk, pool + layout->pool_holder);
 	klass = symbol_check(jvm, walk_memory_word(jvm.walk, klass + layout->klass_name));
 	if (!name || !klass)

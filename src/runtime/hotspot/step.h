@@ -4,7 +4,8 @@
  * what stays the same while the code lives, so that a deferred walk can take them later.
  *
  * A frame at a call is exact. Only the first of a run may be half built, and there the machine code
- * says how far. The stack is never searched: it is full of old return addresses.
+ * says how far. The stack is full of old return addresses, so one that is sought there counts only
+ * if its call is of the code that is running.
  */
 #pragma once
 
@@ -21,6 +22,9 @@
 #define METHOD_SLOT 3
 
 #define MAX_CALL_PADDING 32
+#define MAX_PUSHED_INLINE 128
+#define MAX_STUB_BYTES 32768
+#define SLOTS_PER_STEP 4
 
 /* After JAVA_BEGIN they are numbered as a walker's own. */
 #define JAVA_STEPS(STEP_)                                       \
@@ -31,10 +35,13 @@
 	STEP_(JAVA_INTERPRETER_TOP, java_interpreter_top)       \
 	STEP_(JAVA_COMPILED_TOP, java_compiled_top)             \
 	STEP_(JAVA_COMPILED_BODY, java_compiled_body)           \
+	STEP_(JAVA_INTRINSIC, java_intrinsic)                   \
 	STEP_(JAVA_PARTIAL, java_partial)                       \
 	STEP_(JAVA_STUB, java_stub)                             \
+	STEP_(JAVA_UPCALL, java_upcall)                         \
 	STEP_(JAVA_STUB_TOP, java_stub_top)                     \
 	STEP_(JAVA_STUB_FRAME, java_stub_frame)                 \
+	STEP_(JAVA_SEARCH, java_search)                         \
 	STEP_(JAVA_FRAMELESS, java_frameless)                   \
 	STEP_(JAVA_CHECK_RETURN, java_check_return)             \
 	STEP_(JAVA_CHECK_CALLEE, java_check_callee)             \
@@ -97,7 +104,7 @@ STEP enum java_step java_begin(struct jvm jvm)
 	struct java_walk *state = jvm.state;
 
 	state->chained = state->after_stub = false;
-	state->blob.end = state->method.address = state->chunk = state->yield_return = 0;
+	state->blob.end = state->method.address = state->chunk = state->top_method = 0;
 	state->version = read_version(jvm);
 	return in_code_cache(jvm, jvm.walk->regs.pc) ? JAVA_FRAME : java_end(jvm, WALK_GENERATED);
 }
@@ -341,12 +348,7 @@ STEP enum java_step java_barrier(struct jvm jvm)
 				 jvm.layout->continuation.tail);
 	if (!state->chunk)
 		return java_end(jvm, STOP_UNREADABLE);
-	/* At the end of a yield its frames are in both places. */
-	return object_field(jvm, state->chunk, jvm.layout->continuation.chunk_pc) ==
-				       state->yield_return &&
-			       state->yield_return ?
-		       java_end(jvm, STOP_NO_RULE) :
-		       JAVA_CHUNK;
+	return is_yielding(jvm) ? java_end(jvm, STOP_NO_RULE) : JAVA_CHUNK;
 }
 
 /* Moves to the first frame of the state's chunk or, after the last chunk, back to the stack. */
@@ -394,6 +396,8 @@ STEP enum java_step java_compiled_top(struct jvm jvm)
 	bool anywhere = jvm.walk->interrupted || state->after_stub;
 
 	state->after_stub = false;
+	if (!state->top_method)
+		state->top_method = blob_member(jvm, jvm.layout->nmethod_method);
 	if (!state->blob.frame_bytes) { /* the link of a method handle */
 		push_blob(jvm, 0);
 		return return_at_once(jvm);
@@ -418,7 +422,53 @@ STEP enum java_step java_compiled_body(struct jvm jvm)
 
 	jvm.state->frame = (struct partial_frame){ bytes, true, 8 };
 	push_blob(jvm, offset_in_nmethod(jvm));
-	return JAVA_PARTIAL;
+	return jvm.walk->interrupted && !HAS_LINK_REGISTER ? JAVA_INTRINSIC : JAVA_PARTIAL;
+}
+
+/* On x86-64 the code that C2 puts in place of some methods keeps things below the frame. */
+STEP enum java_step java_intrinsic(struct jvm jvm)
+{
+	struct java_walk *state = jvm.state;
+	__u32 hidden = hidden_bytes(jvm);
+
+	if (hidden)
+		state->frame.bytes = state->blob.frame_bytes + hidden;
+	if (in_code_cache(jvm, stack_word(jvm, jvm.walk->regs.at[REG_SP] + state->frame.bytes - 8)))
+		return JAVA_PARTIAL;
+	state->frame.bytes = state->blob.frame_bytes - 8;
+	state->most_bytes = state->frame.bytes + MAX_PUSHED_INLINE;
+	return JAVA_SEARCH;
+}
+
+STEP bool returns_from_here(struct jvm jvm, __u64 slot)
+{
+	__u64 word = stack_word(jvm, slot), target;
+
+	if (!in_code_cache(jvm, word))
+		return false;
+	/* The interpreter calls through a register, but its frame pointer lies beside the address.
+	 */
+	if (jvm.state->blob.nmethod && in_interpreter(jvm, word))
+		return stack_word(jvm, slot - 8) - slot < MAX_STUB_FRAME;
+	target = call_target(jvm, word);
+	return in_blob(jvm, target) &&
+	       (jvm.state->blob.nmethod || jvm.walk->regs.pc - target < MAX_STUB_BYTES);
+}
+
+/* Lets the state's frame grow until it ends in a return address. */
+STEP enum java_step java_search(struct jvm jvm)
+{
+	struct partial_frame *frame = &jvm.state->frame;
+
+	for (int i = 0; i < SLOTS_PER_STEP; i++) {
+		frame->bytes += 8;
+		frame->fp_saved = frame->bytes > 8 ? 8 : 0;
+		if (frame->bytes > jvm.state->most_bytes)
+			return java_end(jvm, STOP_NO_RULE);
+		if (returns_from_here(jvm, jvm.walk->regs.at[REG_SP] + frame->bytes - 8))
+			return JAVA_PARTIAL;
+	}
+	return JAVA_SEARCH;
 }
 
 STEP enum java_step java_partial(struct jvm jvm)
@@ -427,17 +477,9 @@ STEP enum java_step java_partial(struct jvm jvm)
 	__u64 sp = jvm.walk->regs.at[REG_SP] + frame->bytes;
 	__u64 pc = frame->ra_saved ? stack_word(jvm, sp - 8) : reg_value(jvm, REG_RA);
 
-	if (!jvm.walk->interrupted && !jvm.state->after_stub && !jvm.state->yield_return)
-		jvm.state->yield_return = pc;
 	move_to_caller(jvm, pc, sp, frame->fp_saved ? sp - 8 - frame->fp_saved : 0);
 	return JAVA_CHECK_RETURN;
 }
-
-/* The first 8 characters of a name, as a number. */
-#define NAME_BEGINS(text)                                                           \
-	((__u64)(text)[0] | (__u64)(text)[1] << 8 | (__u64)(text)[2] << 16 |        \
-	 (__u64)(text)[3] << 24 | (__u64)(text)[4] << 32 | (__u64)(text)[5] << 40 | \
-	 (__u64)(text)[6] << 48 | (__u64)(text)[7] << 56)
 
 STEP __u64 stub_name(struct jvm jvm)
 {
@@ -449,10 +491,11 @@ STEP enum java_step java_stub(struct jvm jvm)
 	__u64 name = stub_name(jvm);
 
 	push_blob(jvm, 0);
-	/* Only an upcall's stub calls Java. Any other is a barrier that is not known. */
+	if (name == NAME_BEGINS("upcall_stub"))
+		return JAVA_UPCALL;
+	/* No other calls Java, so this is a barrier that is not known. */
 	if (jvm.state->chained)
-		return name == NAME_BEGINS("upcall_stub") ? return_to_native(jvm) :
-							    java_end(jvm, STOP_NO_RULE);
+		return java_end(jvm, STOP_NO_RULE);
 	jvm.state->after_stub = true;
 	if (name == NAME_BEGINS("I2C/C2I adapters"))
 		return JAVA_FRAMELESS;
@@ -463,10 +506,28 @@ STEP enum java_step java_stub(struct jvm jvm)
 	return return_at_once(jvm);
 }
 
+/* Its stub begins the blob, sets the frame pointer at once, and restores it last. */
+STEP enum java_step java_upcall(struct jvm jvm)
+{
+	read_code(jvm, jvm.walk->regs.pc);
+	if (jvm.walk->interrupted &&
+	    (jvm.walk->regs.pc - jvm.state->blob.code < 8 || follow_epilogue(jvm)))
+		return java_end(jvm, STOP_NO_RULE);
+	return return_to_native(jvm);
+}
+
 /* Stubs are written by hand, and each kind treats the stack in its own way. */
 STEP enum java_step java_stub_top(struct jvm jvm)
 {
-	return find_stub_frame(jvm) ? JAVA_PARTIAL : java_end(jvm, STOP_NO_RULE);
+	struct java_walk *state = jvm.state;
+
+	if (find_stub_frame(jvm))
+		return JAVA_PARTIAL;
+	if (HAS_LINK_REGISTER || !jvm.walk->interrupted)
+		return java_end(jvm, STOP_NO_RULE);
+	state->frame = (struct partial_frame){ 0, true, 0 };
+	state->most_bytes = state->blob.frame_bytes ? state->blob.frame_bytes : MAX_STUB_FRAME / 4;
+	return JAVA_SEARCH;
 }
 
 /* One that has built a frame of a fixed size. */
