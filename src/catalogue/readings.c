@@ -10,6 +10,7 @@
 #define READ_TIME_LIMIT (10 * SECOND)
 #define LONGEST_PAUSE (16 * SECOND)
 #define SHORTEST_NAMING_PAUSE (10 * MILLISECOND)
+#define LONGEST_NAMING_PAUSE (4 * SECOND)
 #define NAMING_PAUSES_PER_AGE 64
 #define LEAST_HASTENED_AGE (4 * SECOND)
 #define TIME_TO_ATTACH (5 * SECOND)
@@ -86,7 +87,7 @@ static struct error *take_names(struct processes *processes, struct runtime_proc
 	/* Code was gone before it was read, so the next reading had better come sooner. */
 	if (!code_names_add(&process->names, names) && process->naming_age > LEAST_HASTENED_AGE)
 		process->naming_age =
-			MIN(process->naming_age, LONGEST_BUSY_PAUSE * NAMING_PAUSES_PER_AGE) / 4;
+			MIN(process->naming_age, LONGEST_NAMING_PAUSE * NAMING_PAUSES_PER_AGE) / 4;
 	if (code_names_failed(&process->names) ||
 	    (room && !code_map_add(&process->map, entries, written, state->repeats)))
 		return error_nomem();
@@ -247,7 +248,7 @@ static uint64_t next_naming(const struct runtime_process *process, uint64_t now)
 {
 	uint64_t pause = process->naming_age / NAMING_PAUSES_PER_AGE;
 
-	pause = MIN(MAX(pause, SHORTEST_NAMING_PAUSE), LONGEST_BUSY_PAUSE);
+	pause = MIN(MAX(pause, SHORTEST_NAMING_PAUSE), LONGEST_NAMING_PAUSE);
 	if (process->questions.len)
 		return 0;
 	if (process->wanted.len)

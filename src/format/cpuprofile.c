@@ -4,7 +4,8 @@
 #include "format/format.h"
 #include "profile/merge.h"
 
-#define V8_MAX_FRAMES 255   /* it cuts a deeper stack, and leaves no mark */
+/* It cuts a stack at 255 frames, some of which it does not show, and leaves no mark. */
+#define V8_MAX_FRAMES 240
 #define MAX_TREE_DEPTH 4096 /* which leaves room for inlined functions */
 #define MAX_MICROSECONDS 1e15
 

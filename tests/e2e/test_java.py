@@ -1,18 +1,22 @@
 """Java with no flags. JAVACS names other JDKs than Debian's."""
 
+import ctypes
 import json
+import os
 import re
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from harness.agent import Agent, sum_of
+from harness.clocks import wait_for_cpu
 from harness.consumers import go_pprof
 from harness.folded import ENTRIES, margin
 from harness.java import CASES, FIB, LIGHT, METHOD, SOURCES, VISIT, jdks, named_share
 from harness.programs import sh
-from harness.run import child_named, contained, record, record_for, running, stacktally
+from harness.run import Recorder, child_named, contained, record, record_for, running, stacktally
 from harness.servers import AS_NOBODY
 
 UNLOCK = "-XX:+UnlockExperimentalVMOptions"
@@ -52,6 +56,16 @@ def tour(home, jdk):
     )
 
 
+def page_out(pid, name):
+    process_madvise, pageout, libc = 440, 21, ctypes.CDLL(None)
+    with open(os.pidfd_open(pid)) as pidfd:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            start, end = (int(part, 16) for part in line.split()[0].split("-"))
+            if line.endswith(name):
+                span = (ctypes.c_ulong * 2)(start, end - start)
+                assert libc.syscall(process_madvise, pidfd.fileno(), span, 1, pageout, 0) > 0
+
+
 def line_of(mark):
     lines = (SOURCES / "Tour.java").read_text().splitlines()
     return next(n for n, line in enumerate(lines, 1) if line.endswith(f"// {mark}"))
@@ -73,6 +87,31 @@ def test_stacks_from_its_start_to_its_end(jdk, mode, tour, home):
     split = folded.through("void Tour.split()")
     assert split.share("void Tour.heavy()") == pytest.approx(0.75, abs=margin(0.75, split.total))
     assert "start it with" not in run.stderr and "--jvm-attach" not in run.stderr
+
+
+@each_jdk
+@pytest.mark.parametrize("case", ["search", "digest"])
+def test_intrinsics_that_move_the_stack_pointer(jdk, tour, home, case):
+    command = jdk.tour(
+        home, 1, case, flags=["-Xbatch", "-XX:CompileThresholdScaling=0.05"] * (jdk.major > 8)
+    )
+    found = record("--", *command).folded.where(lambda stack: stack[0] == "java")
+    assert found.whole > 0.98 and found.through(*VISIT, f"void Tour.{case}()").total > 500, found
+
+
+@each_jdk
+def test_shared_classes_that_are_paged_out(jdk, tour, home):
+    """The kernel side cannot read them, and nothing in the JVM touches them again."""
+    archive = ["-XX:+UnlockDiagnosticVMOptions", f"-XX:SharedArchiveFile={home}/own.jsa"]
+    sh(jdk.bin / "java", *archive, "-Xshare:dump")
+    sh("sync", home / "own.jsa")
+    command = jdk.tour(home, 600, "split", flags=[*archive, "-Xshare:on"])
+    with running(*command) as java, Recorder("-p", java.pid) as recorder:
+        wait_for_cpu(1, java.pid)
+        page_out(java.pid, "own.jsa")
+        wait_for_cpu(1, java.pid)
+        folded = recorder.finish(signal.SIGINT).folded
+    assert folded.through("void Tour.split()").whole > 0.97, folded.truncated
 
 
 @each_jdk

@@ -103,7 +103,7 @@ def test_nodes_own_profile(tmp_path):
         leaves[re.sub(r"^\(anonymous.*", "", stack[-1] if stack[1:] else "(root)")] += count
     assert leaves == collections.Counter(names[id] for id in written["samples"])
     assert folded.roots == {"node"} and folded.through("(anonymous my app.js:1)", "größe")
-    assert folded.through("[truncated]", "deep") and not folded.through("[truncated]", "größe")
+    assert folded.through("deep", "spin").whole == 0 and folded.through("größe").whole == 1
     seconds = (written["endTime"] - written["startTime"]) / 1e6
     assert f"samples of wall in {seconds:.1f} s" in report(tmp_path / "p", "-f", "text")
     assert f"{tmp_path}/my app.js" in report(tmp_path / "p", "-f", "callgrind")

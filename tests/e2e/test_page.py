@@ -175,7 +175,7 @@ def test_random_stacks_keep_their_figures(page, tmp_path):
         for i in range(2000)
     }
     (tmp_path / "in").write_text("".join(f"{';'.join(s)} {n}\n" for s, n in stacks.items()))
-    report(tmp_path / "in", "-o", tmp_path / "p.html")
+    report("--first-frame", "process", tmp_path / "in", "-o", tmp_path / "p.html")
     page.open(tmp_path / "p.html")
     folded = Folded(stacks)
     assert sorted(table(page)) == sorted(
@@ -409,4 +409,4 @@ def test_empty_and_very_deep_profiles(page, tmp_path):
         page.open(tmp_path / "p.html")
         assert page.text("#summary").startswith(f"{total} samples")
         page.press("ArrowDown", "i", "d", "3", "2")
-    assert table(page) == [("leaf", 5, 5), ("again", 0, 5)]
+    assert table(page) == [("leaf", 5, 5), ("app", 0, 5), ("again", 0, 5)]

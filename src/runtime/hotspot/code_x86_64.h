@@ -278,12 +278,18 @@ STEP __u64 loose_return(struct jvm jvm, __u64 *sender_sp)
 	return in_code_cache(jvm, top) ? top : reg_value(jvm, REG_AX);
 }
 
-/* Takes the word at @slot for the stub's return address, if its call is of this very blob. */
+/*
+ * Takes the word at @slot for the stub's return address, if its call is of this very blob, or is
+ * Java's of a native function, which may have jumped here.
+ */
 STEP bool returns_by(struct jvm jvm, __u64 slot, __u8 fp_saved)
 {
+	__u64 word = stack_word(jvm, slot), target = call_target(jvm, word);
+
 	jvm.state->frame =
 		(struct partial_frame){ slot + 8 - jvm.walk->regs.at[REG_SP], true, fp_saved };
-	return in_blob(jvm, call_target(jvm, stack_word(jvm, slot)));
+	return in_blob(jvm, target) ||
+	       (in_code_cache(jvm, word) && target > ANY_TARGET && !in_code_cache(jvm, target));
 }
 
 /* Finds the frame of a stub that has none of a fixed size, or may not have built that yet. */
@@ -302,6 +308,9 @@ STEP bool find_stub_frame(struct jvm jvm)
 		state->frame = (struct partial_frame){ was_aligned(jvm) ? 16 : 8, true, 0 };
 		return in_code_cache(jvm, stack_word(jvm, sp + state->frame.bytes - 8));
 	}
+	top = (__u8)walk_memory_word(jvm.walk, jvm.walk->regs.pc);
+	if ((top == X86_PUSH_FP || top == X86_RETURN) && returns_by(jvm, sp, 0))
+		return true;
 	/* The small ones are also called through a register, and from native code. */
 	top = stack_word(jvm, sp);
 	state->frame = (struct partial_frame){ 8, true, 0 };

@@ -3,6 +3,7 @@ import java.lang.management.ManagementFactory;
 import java.lang.management.ThreadMXBean;
 import java.lang.reflect.Proxy;
 import java.nio.charset.StandardCharsets;
+import java.security.MessageDigest;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.ExecutorService;
@@ -108,6 +109,18 @@ public class Tour {
         byte[] bytes = new byte[1 << 16];
         for (int i = 0; i < 20; i++) System.arraycopy(bytes, i, bytes, 99, 60000);
         sink += bytes[5];
+    }
+
+    static final String TEXT = new String(new char[3000]).replace("\0", "some words ") + "needle";
+    static String sought = "needle";
+
+    /** C2's code for this moves the stack pointer, as does the stub of the digest. */
+    static void search() {
+        sink += TEXT.indexOf(sought);
+    }
+
+    static void digest() throws Exception {
+        sink += MessageDigest.getInstance("SHA-512").digest(new byte[1 << 15])[0];
     }
 
     static native void bridge();
@@ -217,6 +230,8 @@ public class Tour {
             case "generated": generated(); break;
             case "unloading": unloading(); break;
             case "churn": unloading(); Thread.sleep(300); break;
+            case "search": search(); break;
+            case "digest": digest(); break;
             case "nap": nap(); break;
             default: throw new IllegalArgumentException(name);
         }
