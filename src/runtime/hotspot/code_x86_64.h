@@ -35,6 +35,7 @@
 
 #define MAX_POLL_STEPS 4
 #define MAX_PUSH_STEPS 5
+#define MAX_HIDDEN 64
 #define MAX_SMALL_STUB 8192
 
 /* In words below an interpreted frame's pointer. */
@@ -220,14 +221,14 @@ STEP __u32 pushed_bytes(struct jvm jvm)
 	return aligned;
 }
 
-/* String.indexOf() pushes the old stack pointer, perhaps after a short string, and three words. */
+/* String.indexOf() pushes the old stack pointer, with up to two short strings and three words. */
 STEP __u32 hidden_bytes(struct jvm jvm)
 {
 	__u64 sp = jvm.walk->regs.at[REG_SP], bytes = 0;
 
 	for (__u64 slot = 8; slot <= 32 && !bytes; slot += 8) {
 		bytes = stack_word(jvm, sp + slot - 8) - sp;
-		bytes = (bytes == slot || bytes == slot + 16) && (sp + bytes) % 16 == 0 ? bytes : 0;
+		bytes = bytes >= slot && bytes <= MAX_HIDDEN && (sp + bytes) % 16 == 0 ? bytes : 0;
 	}
 	if (!bytes || sp % 16)
 		return bytes;

@@ -137,6 +137,11 @@ STEP __u32 offset_in_nmethod(struct jvm jvm)
 	return in_blob(jvm, pc) ? pc - jvm.state->blob.code : 0;
 }
 
+STEP bool is_call_stub(struct jvm jvm, __u64 pc)
+{
+	return pc - jvm.layout->code_cache == jvm.layout->call_stub_return;
+}
+
 STEP bool is_barrier(struct jvm jvm, __u64 pc)
 {
 	return jvm.layout->continuation.barrier &&
@@ -172,7 +177,7 @@ STEP enum java_step java_blob(struct jvm jvm)
 		return java_end(jvm, STOP_INTERPRETER);
 	if (is_barrier(jvm, walk->regs.pc) && !walk->interrupted)
 		return JAVA_BARRIER;
-	if (walk->regs.pc - jvm.layout->code_cache == jvm.layout->call_stub_return) {
+	if (is_call_stub(jvm, walk->regs.pc)) {
 		push_code(jvm, CODE_CALL_STUB, 0, 0, 0);
 		return return_to_native(jvm);
 	}
@@ -305,7 +310,8 @@ STEP enum java_step java_check_return(struct jvm jvm)
 					     WALK_ON :
 					     STOP_NO_RULE);
 	}
-	if (jvm.state->after_stub || in_interpreter(jvm, pc) || is_barrier(jvm, pc))
+	if (jvm.state->after_stub || in_interpreter(jvm, pc) || is_barrier(jvm, pc) ||
+	    is_call_stub(jvm, pc))
 		return JAVA_FRAME;
 	return JAVA_CHECK_CALLEE;
 }
@@ -320,9 +326,9 @@ STEP enum java_step java_check_callee(struct jvm jvm)
 	callee = blob->end && blob->nmethod && blob->frame_bytes ?
 			 blob_member(jvm, layout->nmethod_method) :
 			 0;
-	if (target && (!callee || in_blob(jvm, target) || !in_code_cache(jvm, target)))
+	if (target && (!callee || in_blob(jvm, target) || target == ANY_TARGET))
 		return JAVA_FRAME;
-	if (!find_blob(jvm, target ? target : pc))
+	if ((target && !in_code_cache(jvm, target)) || !find_blob(jvm, target ? target : pc))
 		return java_end(jvm, STOP_NO_RULE);
 	if (!target)
 		return blob->nmethod && awaits_deoptimization(jvm) ? JAVA_FRAME :
