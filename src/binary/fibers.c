@@ -14,9 +14,11 @@ static const struct {
 	{ "bthread_make_fcontext", RULE_FIBER },   /* bRPC */
 	{ "aco_funcp_protector_asm", RULE_FIBER }, /* libaco */
 	{ "_ZN8greenlet12UserGreenlet15inner_bootstrap", RULE_FIBER }, /* and so gevent */
+	{ "g_initialstub", RULE_FIBER },			       /* greenlet before 2.0 */
 	/* Under these greenlet overwrites the stack, and only later changes the Python frames. */
 	{ GREENLET_SWITCH, RULE_UNSUPPORTED },
 	{ "_ZN8greenlet8Greenlet21g_switchstack_success", RULE_UNSUPPORTED },
+	{ "g_switchstack", RULE_UNSUPPORTED },
 	{ "slp_switch", RULE_UNSUPPORTED },
 };
 

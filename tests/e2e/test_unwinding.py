@@ -88,6 +88,14 @@ def test_boost_fiber_ends_at_its_entry(program):
     assert {stack[1:4] for stack in burning.stacks} == {("make_fcontext", "in_fiber", "leaf")}
 
 
+def test_old_greenlet_ends_at_its_entry_and_its_switch_is_truncated(program):
+    burning = record("-U", "--", program("elsewhere.c"), "greenlet", 0.3).folded.through("leaf")
+    assert {stack[1 : stack.index("leaf")] for stack in burning.stacks} == {
+        ("g_initialstub",),
+        ("[truncated]", "g_switchstack"),
+    }
+
+
 def test_handler_of_a_call_through_null(program):
     folded = shape(program, "wild_call").folded.through("handler")
     assert folded.total > 300 and not folded.without("main", "wild_call", "[unknown]")

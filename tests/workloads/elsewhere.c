@@ -65,6 +65,19 @@ static int run_fiber(void)
 	return 1;
 }
 
+/* As greenlet 1 names them. A greenlet's callers stay on the stack, and are not its own. */
+static FRAME void g_switchstack(void)
+{
+	leaf();
+}
+
+static FRAME void g_initialstub(void)
+{
+	leaf();
+	g_switchstack();
+	exit(0);
+}
+
 static FRAME __attribute__((aligned(PAGE))) void moved(void)
 {
 	leaf();
@@ -86,6 +99,8 @@ FRAME int main(int argc, char **argv)
 	seconds = seconds_from(argc, argv, 2);
 	if (!strcmp(argv[1], "fiber"))
 		return run_fiber();
+	if (!strcmp(argv[1], "greenlet"))
+		g_initialstub();
 	if (strstr(argv[1], "wards"))
 		return switch_from(!strcmp(argv[1], "downwards"));
 	if (move(moved, strcmp(argv[1], "shared") ? MAP_PRIVATE : MAP_SHARED))
