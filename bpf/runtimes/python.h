@@ -16,6 +16,7 @@
 #define FRAME_WINDOW 512
 #define PYTHON_NEWEST_THREADS 32
 #define MAX_PYTHON_THREADS 4096
+#define PYTHON_GENERATOR_OWNER 1
 #define PYTHON_ENTRY_OWNER 3 /* and above: a frame on the C stack that only ends a run */
 #define PYTHON_TAG_BITS 3ULL
 #define PYTHON_TEXT_TAIL 64
@@ -520,21 +521,61 @@ INLINE int python_fail(struct runtime_scratch *runtime)
 
 /*
  * Before 3.12: whether the present C frame's call of the loop began with the frame at @frame_words.
- * throw() links the generators that it passes, and runs none of them.
+ * throw() links the generators that it passes, and runs none of them. They too are marked as
+ * executing, but only one that runs is in the thread's chain of exception states.
  */
 INLINE bool python_begins_run(const struct python_layout *layout, struct python_walk *walk,
 			      const __u64 *frame_words)
 {
 	if (!walk->cframe)
 		return false;
-	/* The innermost one may be about to run, or to return. */
 	if (layout->minor == 10)
-		return (__s32)python_part(frame_words, layout->frame_depth) < 0 ||
-		       walk->frames_left == MAX_INTERPRETED_FRAMES;
+		return !python_word(frame_words, layout->frame_generator) ||
+		       python_follow(walk, python_word(frame_words, layout->frame_generator) +
+						   layout->generator_chain);
 	return (__u8)python_part(frame_words, layout->frame_entry) &&
 	       python_follow(walk, python_follow(walk, walk->cframe + layout->cframe_previous) +
 					   layout->cframe_frame) ==
 		       python_word(frame_words, layout->frame_previous);
+}
+
+/* For a frame that begins no run: whether it is one of those that throw() has passed. */
+INLINE bool python_is_only_linked(const struct python_layout *layout, struct python_walk *walk,
+				  const __u64 *frame_words)
+{
+	if (layout->minor < 12)
+		return walk->cframe &&
+		       (layout->minor == 10 || (__u8)python_part(frame_words, layout->frame_entry));
+	return layout->generator_chain &&
+	       (__u8)python_part(frame_words, layout->frame_entry) == PYTHON_GENERATOR_OWNER &&
+	       !python_follow(walk, walk->frame + layout->generator_chain);
+}
+
+/*
+ * Moves the last frame into the run before it: the native frames between the two runs have called
+ * throw(). With no such run nothing tells its place, and it is left out.
+ */
+GLOBAL python_join_inner_run(void)
+{
+	struct runtime_scratch *runtime = get_runtime_for(RUNTIME_PYTHON);
+	struct frame *pair;
+	__u64 at, anchor;
+
+	if (!runtime)
+		return false;
+	at = runtime->found.count - 2ULL;
+	opaque(at);
+	if (at >= MAX_INTERPRETED_FRAMES - 1 || runtime->found.stop == STOP_DEPTH)
+		return false;
+	pair = runtime->found.frames + at;
+	if (pair[0].file != FILE_ANCHOR) {
+		runtime->found.count--;
+		return false;
+	}
+	anchor = pair[0].offset;
+	pair[0] = pair[1];
+	pair[1] = (struct frame){ FILE_ANCHOR, anchor };
+	return true;
 }
 
 GLOBAL python_walk_frame(void)
@@ -568,12 +609,16 @@ GLOBAL python_walk_frame(void)
 			return python_fail(runtime);
 		add_interpreted(runtime, walk->last_id,
 				python_instruction(layout, walk, frame_words));
-		walk->unanchored = true;
-	}
-	if (layout->minor < 12 && python_begins_run(layout, walk, frame_words)) {
-		add_interpreted(runtime, FILE_ANCHOR, walk->cframe);
-		walk->cframe = python_follow(walk, walk->cframe + layout->cframe_previous);
-		walk->unanchored = false;
+		if (layout->minor < 12 && python_begins_run(layout, walk, frame_words)) {
+			add_interpreted(runtime, FILE_ANCHOR, walk->cframe);
+			walk->cframe = python_follow(walk, walk->cframe + layout->cframe_previous);
+			walk->unanchored = false;
+		} else if (!walk->unanchored && previous &&
+			   python_is_only_linked(layout, walk, frame_words)) {
+			python_join_inner_run();
+		} else {
+			walk->unanchored = true;
+		}
 	}
 	/* In 3.9 a generator that throw() passes is not executing, and has lost its caller. */
 	if (layout->minor == 9 && !previous && !(__u8)python_part(frame_words, layout->frame_entry))

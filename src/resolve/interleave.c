@@ -368,6 +368,19 @@ static bool is_generated_shim(const struct profile *profile, uint32_t location)
 	return false;
 }
 
+/* This comes before hide_plumbing(), to which a shim would be foreign code between two runs. */
+static size_t hide_generated_shims(struct interleaver *interleaver, const struct raw_stack *raw,
+				   uint32_t *ids, size_t depth)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < depth; i++)
+		if (frame_of(interleaver, ids[i])->file != FILE_JIT ||
+		    !is_generated_shim(interleaver->profile, locate(interleaver, ids[i], raw)))
+			ids[count++] = ids[i];
+	return count;
+}
+
 static size_t count_until(const struct interleaver *interleaver, const struct raw_stack *raw,
 			  uint8_t traits)
 {
@@ -381,7 +394,6 @@ static size_t count_until(const struct interleaver *interleaver, const struct ra
 size_t interleave(struct interleaver *interleaver, const struct raw_stack *raw, uint32_t *out)
 {
 	size_t depth = count_until(interleaver, raw, MARKER), count = 0;
-	bool hides = false;
 	size_t first = raw->waiting ? count_until(interleaver, raw, SCHEDULER) : 0;
 
 	/* A wait's kernel stack was taken inside the tracepoint. */
@@ -390,16 +402,12 @@ size_t interleave(struct interleaver *interleaver, const struct raw_stack *raw, 
 		memcpy(out, raw->ids, depth * sizeof(*out));
 	} else {
 		depth = merge(interleaver, raw, depth, out);
-		hides = !interleaver->source->internals;
-		if (hides)
+		if (!interleaver->source->internals) {
+			depth = hide_generated_shims(interleaver, raw, out, depth);
 			depth = hide_plumbing(interleaver, raw, out, depth);
+		}
 	}
-	for (size_t i = first; i < depth; i++) {
-		bool generated = frame_of(interleaver, out[i])->file == FILE_JIT;
-
-		out[count] = locate(interleaver, out[i], raw);
-		count += !generated || !hides ||
-			 !is_generated_shim(interleaver->profile, out[count]);
-	}
+	for (size_t i = first; i < depth; i++)
+		out[count++] = locate(interleaver, out[i], raw);
 	return count;
 }

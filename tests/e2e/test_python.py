@@ -22,6 +22,7 @@ from harness.run import OWN_PID_NAMESPACE, Recorder, record, record_for, running
 
 CHAIN = WORKLOADS / "chain.py"
 PYTHONS = os.environ.get("PYTHONS", sys.executable).split()
+GREENLET_ENTRY = re.compile("inner_bootstrap|g_initialstub")  # the second before greenlet 2
 PY_SPY = os.environ.get("PY_SPY") or shutil.which("py-spy")
 
 
@@ -226,6 +227,26 @@ def test_generators_that_are_linked_and_not_run(python):
         assert [frame for frame in stack if frame in order + outer] == order, stack
 
 
+def test_linked_generators_stand_after_the_native_caller_of_throw(python):
+    found = record("--", python, CHAIN, "throw_from_c", 0.5).folded.through("spin")
+    running = [method(python, f"throw_from_c.<locals>.{name}") for name in ("relay", "thrower")]
+    order = ["<module>", *running, "ffi_call", "delegate", "delegate", "catch"]
+    whole = found.without("[truncated]")
+    assert found.total > 200 and (minor_of(python) == 9 or found.whole > 0.9), found
+    for stack in whole.stacks:
+        assert [frame for frame in stack if frame in order][: len(order)] == order, stack
+
+
+def test_no_moment_of_a_throw_loses_the_callers_unmarked(python):
+    with running(python, CHAIN, "throw_often", 600) as load:
+        wait_for_cpu(0.5, load.pid)
+        folded = record_for(2, [load.pid], "-U", "-p", load.pid, rate=("-F", 4999)).folded
+    whole = folded.without("[truncated]")
+    assert whole.through("delegate") or minor_of(python) == 9
+    assert folded.whole > 0.9 or minor_of(python) == 9, folded.truncated
+    assert not whole.through("delegate").without("throw_often")
+
+
 def test_switch_between_greenlets_gives_no_wrong_stack(python):
     """Only the main greenlet has <module>, and only that one begins at _start."""
     need_gevent(python)
@@ -235,16 +256,14 @@ def test_switch_between_greenlets_gives_no_wrong_stack(python):
     main, others = whole.through("_start"), whole.without("_start")
     assert main.total > 100 and others.total > 5000 and folded.whole > 0.85, folded.truncated
     assert not main.without("<module>") and not others.through("<module>")
-    assert not others.where(lambda stack: "inner_bootstrap" not in stack[1])
+    assert not others.where(lambda stack: not GREENLET_ENTRY.search(stack[1]))
 
 
 def test_greenlets_end_at_their_entry(python):
     need_gevent(python)
     found = assert_chain(record("--", python, CHAIN, "greenlets", 1).folded, "green", "spin")
     assert not found.frames & {"_start", "greenlets", "map_next"}, found
-    assert {"inner_bootstrap" in stack[1] for stack in found.without("[truncated]").stacks} == {
-        True
-    }
+    assert all(GREENLET_ENTRY.search(stack[1]) for stack in found.without("[truncated]").stacks)
 
 
 @pytest.mark.parametrize("mode", ["-Xperf", "-Xperf_jit", "jit"])
@@ -259,6 +278,20 @@ def test_generated_code_of_the_interpreter(python, mode):
     assert {stack[1] for stack in whole.stacks} == {"_start"}
     assert whole.share("<module>", "main", "split") > 0.98, whole
     assert not [frame for frame in whole.frames if frame.startswith("py::")]
+
+
+def test_trampolines_of_perf_change_no_stack(python):
+    script = 'mount -t tmpfs tmp /tmp && cd /tmp && exec "$@"'
+
+    def commonest(*flags):
+        command = [*OWN_PID_NAMESPACE, "sh", "-c", script, "sh", python, *flags, CHAIN, "sort", 1.5]
+        callers = collections.Counter()
+        for stack, count in record("--", *command).folded.through("spin").stacks.items():
+            if "[truncated]" not in stack and "[jit]" not in stack:
+                callers[stack[: stack.index("spin")]] += count
+        return callers.most_common(1)[0][0]
+
+    assert commonest("-Xperf") == commonest()
 
 
 def test_traces_of_the_jit_have_no_frame(python):

@@ -262,6 +262,9 @@ TEST(later_python_is_known_by_its_debug_offsets)
 	struct python_layout known, later;
 
 	memcpy(&known, python_with(15, 0).layout, sizeof(known));
+	/* What is not published is not guessed. */
+	assert_int_equal(known.generator_chain, -24);
+	known.generator_chain = 0;
 	assert_int_equal(known.thread_id, 176);
 	assert_int_equal(known.code_instructions, 208);
 	assert_int_equal(known.text_ascii, 40);

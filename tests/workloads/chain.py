@@ -187,6 +187,42 @@ def throw(seconds):
     generator.throw(KeyError)
 
 
+def throw_from_c(seconds):
+    """As asyncio cancels a task. Both callers are generators that do run."""
+    import ctypes
+
+    def thrower():
+        api = ctypes.pythonapi
+        yield api.PyObject_CallMethod(ctypes.py_object(victim), b"throw", b"O", error)
+
+    def relay():
+        yield from thrower()
+
+    victim, error = delegate(delegate(catch(seconds))), ctypes.py_object(KeyError)
+    next(victim)
+    for _ in relay():
+        pass
+
+
+def throw_often(seconds):
+    def survive():
+        while True:
+            try:
+                yield
+            except KeyError:
+                continue
+
+    generator = delegate(delegate(survive()))
+    next(generator)
+    while time.process_time() < seconds:
+        for _ in range(1000):
+            generator.throw(KeyError)
+
+
+def sort(seconds):
+    sorted([seconds], key=spin)
+
+
 def green(seconds):
     for _ in range(20):
         spin(seconds / 40)

@@ -6,6 +6,7 @@
 
 #define OLDEST_MINOR 9
 #define FIRST_PUBLISHED_MINOR 13
+#define GENERATOR_CHAIN (-24) /* no version publishes it */
 #define RELEASE_CANDIDATE 0xc /* from which on a version's layout stands */
 
 /* clang-format off */
@@ -22,7 +23,7 @@
 /* From the headers of each version. @interpreters counts from _PyRuntime here. */
 static const struct python_layout unpublished[] = {
 	{ BEFORE_3_11, .frame_instruction = 104, .frame_entry = 116 },
-	{ BEFORE_3_11, .frame_instruction = 96, .frame_depth = 80,
+	{ BEFORE_3_11, .frame_instruction = 96, .frame_generator = 88, .generator_chain = 80,
 	  .thread_cframe = 48, .cframe_previous = 8 },
 	{ FROM_3_11, .interpreter_threads = 16, .thread_id = 152, .cframe_frame = 8,
 	  .cframe_previous = 16, .frame_code = 32, .frame_previous = 48, .frame_entry = 68,
@@ -194,6 +195,8 @@ static bool find_layout(const struct runtime_binary *binary, uint32_t version,
 	else if (!read_published(binary->bytes(binary, state.start), minor, layout))
 		return false;
 	layout->minor = minor;
+	if (minor >= 12 && minor <= NEWEST_MINOR)
+		layout->generator_chain = GENERATOR_CHAIN;
 	layout->interpreters += state.start;
 	layout->code_type = code_type.start;
 	layout->state = state.start;
@@ -305,7 +308,7 @@ static bool is_plumbing(const char *function)
 		"run_mod",     "run_eval",	"_TAIL_CALL",	 "cfunction_",	 "method_",
 		"slot_",       "wrap_",		"wrapperdescr_", "type_call",	 "call_",
 		"do_call",     "function_code", "gen_send",	 "gen_iternext", "thread_run",
-		"t_bootstrap", "object_vacall", "vectorcall_",	 "trace_call",
+		"t_bootstrap", "object_vacall", "vectorcall_",	 "trace_call",	 "py_trampoline",
 	};
 
 	for (size_t i = 0; i < COUNT_OF(starts); i++)
