@@ -23,6 +23,8 @@
 
 #define BYTES_PER_SECOND (16 * MIB) /* at which a parser must read a file that has no CFI */
 #define MAX_COPY (1024 * MIB)
+#define TOO_LARGE_TO_COPY \
+	"only its user may read it, and it is too large to copy (see --max-memory)"
 
 struct broker {
 	const struct job_request *request;
@@ -38,11 +40,17 @@ struct broker {
 	const char *why_unread; /* if the binary is not found */
 };
 
+static uint64_t copy_limit(const struct broker *broker)
+{
+	uint64_t heap = broker->options->max_heap;
+
+	return MIN(heap ? heap : MAX_COPY, MAX_COPY);
+}
+
 /* After a call that has failed: if we were refused, asks a stand-in for a sampled process. */
 static bool borrow(struct broker *broker, int at, const char *name, struct borrowed_file *file)
 {
 	const struct mapped_file *mapped = &broker->request->mapped;
-	uint64_t heap = broker->options->max_heap, limit = MIN(heap ? heap : MAX_COPY, MAX_COPY);
 
 	/* A listing goes by the file's ctime, which a copy lacks. */
 	if (errno != EACCES || broker->request->kind == JOB_CODE)
@@ -50,14 +58,13 @@ static bool borrow(struct broker *broker, int at, const char *name, struct borro
 	for (size_t i = 0; i < COUNT_OF(mapped->pids); i++) {
 		if (!mapped->pids[i])
 			continue;
-		if (stand_in_open(mapped->pids[i], at, name, limit, file))
+		if (stand_in_open(mapped->pids[i], at, name, copy_limit(broker), file))
 			return true;
 		if (errno == EPERM)
 			broker->why_unread =
 				"only its user may read it, which takes CAP_SETUID and CAP_SETGID";
 		if (errno == EFBIG)
-			broker->why_unread = "only its user may read it, and it is too large to "
-					     "copy (see --max-memory)";
+			broker->why_unread = TOO_LARGE_TO_COPY;
 	}
 	return false;
 }
@@ -76,7 +83,20 @@ static bool is_sampled(struct broker *broker, int fd, bool trusted)
 	return true;
 }
 
-/* The copy stands for the file from here on, and so outlives a container's mount. */
+/* Takes @copy, which stands for the file from here on, and so outlives a container's mount. */
+static bool keep_copy(struct broker *broker, int copy)
+{
+	if (copy < 0) {
+		if (errno == EFBIG)
+			broker->why_unread = TOO_LARGE_TO_COPY;
+		return false;
+	}
+	broker->reply.copied = broker->before.st_size;
+	broker->fds[JOB_FD_BINARY] = dup(copy);
+	broker->binary = copy;
+	return true;
+}
+
 static bool try_borrowed(struct broker *broker, int at, const char *name, bool trusted)
 {
 	scoped(borrowed_file_close) struct borrowed_file file = NO_BORROWED_FILE;
@@ -86,12 +106,7 @@ static bool try_borrowed(struct broker *broker, int at, const char *name, bool t
 	/* Where only reading is refused, as by NFS, the true owner can be had. */
 	if (fstat(file.original, &broker->before))
 		broker->before = file.status;
-	if (!is_sampled(broker, file.original, trusted))
-		return false;
-	broker->reply.copied = file.status.st_size;
-	broker->fds[JOB_FD_BINARY] = dup(file.copy);
-	broker->binary = take_fd(&file.copy);
-	return true;
+	return is_sampled(broker, file.original, trusted) && keep_copy(broker, take_fd(&file.copy));
 }
 
 /* Takes @path_fd, and keeps it if it is the very file that was sampled. */
@@ -104,6 +119,9 @@ static bool try_binary(struct broker *broker, int path_fd, bool trusted)
 		return candidate >= 0 && try_borrowed(broker, candidate, NULL, trusted);
 	if (fstat(fd, &broker->before) || !is_sampled(broker, fd, trusted))
 		return false;
+	if (is_refused_to_sandbox(fd))
+		return broker->request->kind != JOB_CODE &&
+		       keep_copy(broker, copy_of(fd, &broker->before, copy_limit(broker)));
 	broker->binary = take_fd(&fd);
 	broker->fds[JOB_FD_BINARY] = take_fd(&candidate);
 	return true;
@@ -300,7 +318,7 @@ static void serve_parser(struct broker *broker, int socket)
 		autoclose int fd = -1;
 
 		request.path[sizeof(request.path) - 1] = '\0';
-		fd = open_for_parser(broker, &request);
+		fd = file_for_sandbox(open_for_parser(broker, &request), copy_limit(broker));
 		if (!message_send(socket, NULL, 0, &fd, 1))
 			break;
 	}

@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/sendfile.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 
 #include "base/fork.h"
@@ -15,6 +16,8 @@
 #include "host/privileges.h"
 #include "host/proc.h"
 #include "host/sandbox.h"
+
+#define FUSE_MAGIC 0x65735546
 
 struct answer {
 	int code;
@@ -66,7 +69,7 @@ static bool take_identity(int folder, uid_t *user)
 }
 
 /* A file may grow meanwhile, as a perf map does. */
-static int copy_of(int fd, const struct stat *status, uint64_t limit)
+int copy_of(int fd, const struct stat *status, uint64_t limit)
 {
 	autoclose int copy = memory_file(NULL, 0);
 	off_t done = 0;
@@ -148,12 +151,39 @@ void borrowed_file_close(struct borrowed_file *file)
 	close_fd(&file->copy);
 }
 
+bool is_refused_to_sandbox(int fd)
+{
+	struct statfs system;
+	struct stat status;
+	pid_t self = getpid(), child;
+	int result;
+
+	if (fstatfs(fd, &system) || system.f_type != FUSE_MAGIC)
+		return false;
+	child = fork();
+	if (!child)
+		_exit(!keep_only(&fd, 1) || !sandbox_enter(self) || fstat(fd, &status));
+	return child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &result, 0)) < 0 || result;
+}
+
+int file_for_sandbox(int fd, uint64_t limit)
+{
+	autoclose int original = fd;
+	struct stat status;
+
+	if (fd < 0 || !is_refused_to_sandbox(fd))
+		return take_fd(&original);
+	return fstat(fd, &status) ? -1 : copy_of(fd, &status, limit);
+}
+
 int open_regular_for(uint32_t pid, int path_fd, uint64_t limit)
 {
 	scoped(borrowed_file_close) struct borrowed_file file = NO_BORROWED_FILE;
 	int fd = open_regular(path_fd);
 
-	if (fd >= 0 || errno != EACCES || !stand_in_open(pid, path_fd, NULL, limit, &file))
-		return fd;
+	if (fd >= 0)
+		return limit ? file_for_sandbox(fd, limit) : fd;
+	if (errno != EACCES || !stand_in_open(pid, path_fd, NULL, limit, &file))
+		return -1;
 	return take_fd(limit ? &file.copy : &file.original);
 }

@@ -30,5 +30,11 @@ struct borrowed_file {
 must_check bool stand_in_open(uint32_t pid, int at, const char *name, uint64_t limit,
 			      struct borrowed_file *file);
 void borrowed_file_close(struct borrowed_file *file);
-/* As open_regular(). If that is refused, it gives the copy or, with a @limit of 0, the original. */
+/* Root's own mount lets us in, but not the sandbox's user. That needs a copy but no stand-in. */
+bool is_refused_to_sandbox(int fd);
+/* A copy in memory of @fd, which has @status. EFBIG as above. */
+int copy_of(int fd, const struct stat *status, uint64_t limit);
+/* Takes @fd, and gives it back or a copy that the sandbox may read. */
+int file_for_sandbox(int fd, uint64_t limit);
+/* As open_regular(), for the sandbox. With a @limit of 0 it gives the original and never a copy. */
 int open_regular_for(uint32_t pid, int path_fd, uint64_t limit);

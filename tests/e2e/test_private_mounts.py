@@ -1,4 +1,7 @@
-"""FUSE mounts that keep even root out: those of rootless containers, and of AppImages."""
+"""FUSE mounts that keep even root out: those of rootless containers, and of AppImages.
+
+One that is root's own keeps the parsers out instead.
+"""
 
 import os
 import shutil
@@ -21,6 +24,9 @@ OWN_DEVICE = (
 )
 AWAIT_MOUNT = "until [ -e mnt/app ]; do kill -0 $! && sleep 0.05 || exit; done"
 OVERLAY = "fuse-overlayfs -f -o lowerdir=image,upperdir=upper,workdir=work"
+# The mount is root's, but fuse-overlayfs does not add allow_other as it would for root.
+MOUNTING = "+sys_admin,+dac_override,+chown,+fowner"
+NEARLY_ROOT = f"setpriv --euid={USER} --inh-caps={MOUNTING} --ambient-caps={MOUNTING}"
 # Without CAP_SYS_MODULE, stacktally gives up CAP_SYS_ADMIN.
 NO_ADMIN = ["setpriv", "--bounding-set=-sys_module"]
 NO_SETUID = ["setpriv", "--bounding-set=-setuid,-setgid"]
@@ -36,10 +42,13 @@ def home():
 
 def mounted(home, kind, command):
     """Runs `command` as the user, from a mount of the folder "image" that ends with it."""
-    if kind == "appimage":
+    if kind.endswith("appimage"):
         sh("mksquashfs", home / "image", home / "image.squashfs", "-all-root", "-quiet")
         script = f"squashfuse -f image.squashfs mnt & {AWAIT_MOUNT}; mnt/{command}; exit"
-        enter = AS_USER
+        enter = AS_USER * (kind == "appimage")
+    elif kind == "roots_overlay":
+        script = f"{NEARLY_ROOT} {OVERLAY} mnt & {AWAIT_MOUNT}; chroot mnt /{command}; exit"
+        enter = ""
     else:
         options = ",allow_other" * (kind == "container")
         script = f"{OVERLAY}{options} mnt & {AWAIT_MOUNT}; chroot mnt /{command}; exit"
@@ -53,7 +62,7 @@ def install(home, binary):
     return shutil.copy(binary, home / "image/app")
 
 
-KINDS = ["container", "user_namespace", "appimage"]
+KINDS = ["container", "user_namespace", "appimage", "roots_appimage"]
 INLINED = ("main", "outer", "middle", "inner")
 
 
@@ -74,17 +83,18 @@ def test_running_program_with_a_debug_file(program, home, kind):
     sh("objcopy", "--strip-all", f"--add-gnu-debuglink={app}.debug", app)
     with running(*mounted(home, kind, "app 600")) as load:
         pid = until(lambda: child_named(load.pid, "app"))
-        assert not os.access(f"/proc/{pid}/exe", os.R_OK)
+        assert os.access(f"/proc/{pid}/exe", os.R_OK) == kind.startswith("roots")
         run = record_for(0.5, [pid], "-U", "-p", pid)
     assert run.folded.whole > 0.98 and run.folded.share(*INLINED) > 0.95, run.folded
 
 
+@pytest.mark.parametrize("kind", ["container", "roots_overlay"])
 @pytest.mark.parametrize("how", ["map", "dump"])
-def test_generated_code_in_a_container(program, home, how):
+def test_generated_code_in_a_container(program, home, how, kind):
     """It compiles the same function again and again, so that its dump is flushed."""
     install(home, program("jitter.c", "-static"))
     command = f"app 0.005 {how} $(yes compiled | head -n 20000)"
-    with running(*mounted(home, "container", command)) as load:
+    with running(*mounted(home, kind, command)) as load:
         pid = until(lambda: child_named(load.pid, "app"))
         wait_for_cpu(0.5, pid)
         found = record_for(0.5, [pid], "-U", "-p", pid).folded.through("callback")
