@@ -12,6 +12,7 @@
 #define PF_FORKNOEXEC 0x00000040
 #define PF_KTHREAD 0x200000
 #define TASK_DEAD 0x80
+#define VM_WRITE 0x2
 #define VM_EXEC 0x4
 #define VM_HUGETLB 0x00400000
 #define VM_MAYSHARE 0x80

@@ -80,44 +80,99 @@ INLINE void note_passing(struct scratch *scratch, const struct mapping *mapping,
 	}
 }
 
+#define MAX_MOVED_PIECES 16 /* that are passed in each direction */
+
 enum text {
-	TEXT_OTHER,
-	TEXT_IN_PLACE,
-	TEXT_MOVED, /* to other memory at the same address, as for huge pages */
+	TEXT_LOADED = 1,     /* a file's code or constants, as a loader maps them */
+	TEXT_COPY = 2,	     /* code in mere memory: generated, or moved there for huge pages */
+	TEXT_OF_PROGRAM = 4, /* with either: code where the kernel has put the program's own */
 };
 
-/* Whether the mapping that was last found is of the program's own code. */
-GLOBAL text_of_program(void)
+/* Of the mapping that was last found. */
+GLOBAL kind_of_text(void)
 {
 	struct scratch *scratch = get_scratch();
 	struct vm_area_struct *vma;
+	struct dentry *dentry;
 	struct mm_struct *mm;
+	struct file *file;
+	__u64 flags;
+	int kind;
 
 	if (!scratch)
-		return TEXT_OTHER;
+		return 0;
 	vma = scratch->found.vma;
 	mm = scratch->found.mm;
-	if (scratch->found.mapping.start >= BPF_CORE_READ(mm, end_code) ||
-	    scratch->found.mapping.end <= BPF_CORE_READ(mm, start_code) ||
-	    !(BPF_CORE_READ(vma, vm_flags) & VM_EXEC))
-		return TEXT_OTHER;
-	if (scratch->found.file && !(BPF_CORE_READ(vma, vm_flags) & (VM_MAYSHARE | VM_HUGETLB)))
-		return TEXT_IN_PLACE;
-	return TEXT_MOVED;
+	file = scratch->found.file;
+	flags = BPF_CORE_READ(vma, vm_flags);
+	kind = file && !(flags & (VM_MAYSHARE | VM_HUGETLB)) ? TEXT_LOADED : TEXT_COPY;
+	if (!(flags & VM_EXEC))
+		return flags & VM_WRITE ? 0 : kind & TEXT_LOADED;
+	if (kind == TEXT_LOADED) {
+		dentry = BPF_CORE_READ(file, f_path.dentry);
+		if (BPF_CORE_READ(dentry, d_parent) == dentry) /* a memfd is in no folder */
+			kind = TEXT_COPY;
+	}
+	if (scratch->found.mapping.start < BPF_CORE_READ(mm, end_code) &&
+	    scratch->found.mapping.end > BPF_CORE_READ(mm, start_code))
+		kind |= TEXT_OF_PROGRAM;
+	return kind;
 }
 
-/* As look_up_vma(). For code that has moved it finds what is left in place beside that. */
+/* Finds the first mapping that is no copy, and gives its kind. A gap ends the search. */
+INLINE int pass_copies(struct found_vma *found, bool upwards)
+{
+	for (int i = 0; i < MAX_MOVED_PIECES; i++) {
+		int kind;
+
+		if (look_up_vma(upwards ? found->mapping.end : found->mapping.start - 1))
+			break;
+		kind = kind_of_text();
+		if (!(kind & TEXT_COPY))
+			return kind;
+	}
+	return 0;
+}
+
+/*
+ * Whether the copy that was last found stands for a file's code; then it finds a mapping of that.
+ * Generated code often borders on a library, so one neighbour is proof only within the program's
+ * code. Otherwise the copy must fill a hole in what is one run of one open file.
+ */
+INLINE bool find_original(struct found_vma *found)
+{
+	struct moved_code *moved = &found->moved;
+	int kind = pass_copies(found, false);
+
+	if (kind & moved->kind & TEXT_OF_PROGRAM)
+		return true;
+	if (!kind && !(moved->kind & TEXT_OF_PROGRAM))
+		return false;
+	moved->file_below = kind ? found->file : NULL;
+	moved->bias_below = found->mapping.bias;
+	found->mapping.end = moved->end;
+	kind = pass_copies(found, true);
+	return kind & moved->kind & TEXT_OF_PROGRAM ||
+	       (kind && found->file == moved->file_below && found->file != moved->file &&
+		found->mapping.bias == moved->bias_below);
+}
+
+/* As look_up_vma(). For code that has moved it finds what is left of its file beside that. */
 INLINE enum vma_result look_up_code(struct scratch *scratch, __u64 address)
 {
 	struct found_vma *found = &scratch->found;
 	enum vma_result result = look_up_vma(address);
 
 	found->moved.end = 0;
-	if (result != VMA_FOUND || text_of_program() != TEXT_MOVED)
+	if (result != VMA_FOUND)
 		return result;
-	found->moved = (struct range){ found->mapping.start, found->mapping.end };
-	if ((!look_up_vma(found->moved.start - 1) && text_of_program() == TEXT_IN_PLACE) ||
-	    (!look_up_vma(found->moved.end) && text_of_program() == TEXT_IN_PLACE))
+	found->moved.kind = kind_of_text();
+	if (!(found->moved.kind & TEXT_COPY))
+		return VMA_FOUND;
+	found->moved.start = found->mapping.start;
+	found->moved.end = found->mapping.end;
+	found->moved.file = found->file;
+	if (find_original(found))
 		return VMA_FOUND;
 	found->moved.end = 0;
 	return look_up_vma(address);
@@ -149,7 +204,7 @@ GLOBAL identify_code(void)
 	vma = scratch->found.vma;
 	mm = scratch->found.mm;
 	flags = BPF_CORE_READ(vma, vm_flags);
-	if (!(flags & VM_EXEC))
+	if (!(flags & VM_EXEC) && !scratch->found.moved.end)
 		return false;
 
 	mapping->table = (struct unwind_table){ 0 };

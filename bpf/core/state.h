@@ -66,13 +66,22 @@ struct range {
 	__u64 start, end;
 };
 
+/* If it has an end, this part of a file's code was asked for, and lies in other memory. */
+struct moved_code {
+	__u64 start, end;
+	/* The rest is find_original()'s, which has no stack to spare. */
+	struct file *file, *file_below;
+	__u64 bias_below;
+	int kind;
+};
+
 /* The result of vma_find() and identify_code(). */
 struct found_vma {
 	struct mm_struct *mm; /* the input */
 	struct vm_area_struct *vma;
 	struct file *file;
 	struct mapping mapping;
-	struct range moved; /* if it has an end, this part of the file's code was asked for */
+	struct moved_code moved;
 	struct inode *inode;
 	__u64 changed;
 	bool runtime, settled; /* of code; @settled unless userspace has yet to hear or to answer */
