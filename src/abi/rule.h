@@ -34,6 +34,7 @@ enum rule_kind {
 	RULE_CLONE,	  /* as RULE_OFFSET, but the entry of a new thread, whose result is 0 */
 	RULE_FIBER,	  /* as a caller it is a fiber's entry, below which lie another's frames */
 	RULE_GOROUTINE,	  /* the caller is on the stack of the thread's current goroutine */
+	RULE_SCHEDULER,	  /* as RULE_OFFSET, in Go's code that has left its goroutine for good */
 };
 
 /* Where the caller's value of a register is. */

@@ -75,6 +75,41 @@ static void add_context_entry(struct loader *loader, const section_vec *all)
 	symbols_add(symbols, entry - 1, 1, "__start_context", RANK_LOCAL);
 }
 
+/*
+ * On x86-64 the CFI of glibc's swapcontext() misses that the stack pointer is another context's
+ * before that one's return address has been pushed. So this comes before the CFI.
+ */
+static void add_context_switch(struct loader *loader)
+{
+	static const char enter[] = "\x48\x8b\xa2\xa0\0\0\0";	 /* mov 0xa0(%rdx), %rsp */
+	static const char push[] = "\x48\x8b\x8a\xa8\0\0\0\x51"; /* mov 0xa8(%rdx), %rcx; push */
+	const struct unwind_rule plain = plain_rule(REG_SP, 8);
+	struct symbols *symbols = &loader->symfile.symbols;
+	struct unwind_builder *builder = &loader->builder;
+
+	vec_each(candidate, &symbols->candidates) {
+		uint64_t start = candidate->symbol.start;
+		const uint8_t *from, *to;
+		struct cursor code;
+
+		if (HAS_LINK_REGISTER ||
+		    strcmp(symbol_name(symbols, &candidate->symbol), "swapcontext") != 0)
+			continue;
+		code = image_loaded_at(&loader->binary, start).bytes;
+		code = cursor_slice(&code, candidate->symbol.size);
+		from = code.size ? memmem(code.data, code.size, enter, sizeof(enter) - 1) : NULL;
+		to = from ? memmem(code.data, code.size, push, sizeof(push) - 1) : NULL;
+		if (!to || to < from || !builder_begin(builder, start, start + code.size))
+			return;
+		builder_row(builder, start, &plain);
+		builder_row(builder, start + (from - code.data) + sizeof(enter) - 1,
+			    &(struct unwind_rule){ .kind = RULE_UNSUPPORTED });
+		builder_row(builder, start + (to - code.data) + sizeof(push) - 1, &plain);
+		builder_seal(builder);
+		return;
+	}
+}
+
 static bool compile_rules(struct loader *loader)
 {
 	struct unwind_builder *builder = &loader->builder;
@@ -83,6 +118,7 @@ static bool compile_rules(struct loader *loader)
 	autovec u64_vec starts = { 0 };
 
 	fibers_add_rules(builder, &loader->symfile.symbols);
+	add_context_switch(loader);
 	loader->broken_entries = cfi_compile(builder, find_eh_frame(binary), CFI_EH_FRAME);
 	fibers_mend_switch(builder, &loader->symfile.symbols, binary);
 	add_go(loader);

@@ -71,8 +71,10 @@ static void compile_frame_sizes(struct unwind_builder *builder, const struct go_
 				const struct go_function *function)
 {
 	static const char *const by_signals[] = { "asyncPreempt", "sigpanic", NULL };
+	static const char *const scheduler[] = { "goschedImpl", "preemptPark", "schedule", NULL };
 	struct cursor cur = skip(table->values, function->sp_values);
 	bool injected = is_runtime(function, by_signals);
+	bool schedules = is_runtime(function, scheduler);
 	uint64_t address = function->start;
 	uint32_t size = UINT32_MAX;
 
@@ -84,6 +86,8 @@ static void compile_frame_sizes(struct unwind_builder *builder, const struct go_
 			break;
 		size += -(change & 1) ^ change >> 1;
 		rule = go_frame_rule(size, injected);
+		if (schedules)
+			rule.kind = RULE_SCHEDULER;
 		builder_row(builder, address, &rule);
 		address += cursor_uleb(&cur) * table->quantum;
 	}

@@ -89,6 +89,8 @@ STEP void raise_sp(struct walk *walk, const struct unwind_rule *rule)
 		walk->regs.at[REG_SP] = sp;
 }
 
+#define DUMMY_RETURN 0xdeaddeaddeaddeadULL /* what minicoro and llco have for the zero below */
+
 /* Coroutine libraries, and arm64's ABI, end a stack with zeros. A guess needs two of them. */
 STEP enum stop stop_at_zero(struct walk *walk)
 {
@@ -140,7 +142,7 @@ STEP enum stop apply_rule(struct walk *walk, const struct unwind_rule *rule)
 	walk->regs.at[REG_SP] = cfa + left_out(rule);
 	walk->regs.pc = without_signature(pc);
 	walk->interrupted = false;
-	return pc ? WALK_ON : stop_at_zero(walk);
+	return pc && pc != DUMMY_RETURN ? WALK_ON : stop_at_zero(walk);
 }
 
 STEP enum stop leave_signal_frame(struct walk *walk)
@@ -209,6 +211,9 @@ STEP enum stop enter_goroutine(struct walk *walk)
 {
 	__u64 scheduler = 0, m = 0, g = 0, word = 0, shift = 0;
 
+	/* It has preempted that function. The thread's current goroutine may be the next by now. */
+	if (walk->in_scheduler)
+		return STOP_COMPLETE;
 	if (walk->interrupted || get_reg(walk, REG_GOROUTINE, &scheduler))
 		return STOP_NO_RULE;
 	if (!walk_read(walk, scheduler + GO_G_M, &m) || !walk_read(walk, m, &word))
@@ -217,9 +222,8 @@ STEP enum stop enter_goroutine(struct walk *walk)
 		return STOP_NO_RULE;
 	while (!walk_read(walk, m + GO_M_CURRENT - shift, &g) || !g ||
 	       !walk_read(walk, g + GO_G_M, &word) || word != m) {
-		/* It has preempted the goroutine, and what it does now is the scheduler's own. */
 		if (shift)
-			return STOP_COMPLETE;
+			return STOP_NO_RULE;
 		shift = GO_1_25_SHIFT;
 	}
 	walk->known = 1U << REG_SP;
@@ -238,7 +242,7 @@ STEP void walk_start(struct walk *walk)
 	walk->in_memory = 0;
 	walk->steps = 0;
 	walk->interrupted = true;
-	walk->guessed = walk->sp_too_low = false;
+	walk->guessed = walk->sp_too_low = walk->in_scheduler = false;
 	walk->mapping.start = walk->mapping.end = 0;
 }
 
@@ -286,6 +290,8 @@ STEP enum stop walk_step(struct walk *walk)
 		return walk->interrupted ? STOP_NO_RULE : STOP_COMPLETE;
 	if (rule->kind == RULE_GOROUTINE)
 		return enter_goroutine(walk);
+	if (rule->kind == RULE_SCHEDULER)
+		walk->in_scheduler = true;
 	if (rule->kind == RULE_UNSUPPORTED)
 		return STOP_UNSUPPORTED;
 	if (HAS_LINK_REGISTER && walk->sp_too_low) {

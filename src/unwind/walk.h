@@ -21,10 +21,10 @@ struct walk {
 	__u32 known;	 /* a bit for each register that has a value */
 	__u32 in_memory; /* and for each whose value is still at the address in @regs */
 	__u32 steps;
-	bool interrupted; /* pc is where the thread was, not a return address */
-	bool guessed;	  /* no declared rule led to pc */
-	bool sp_too_low;  /* a frame pointer led to pc, and gave only a bound for the stack pointer
-			   */
+	bool interrupted;  /* pc is where the thread was, not a return address */
+	bool guessed;	   /* no declared rule led to pc */
+	bool sp_too_low;   /* a frame pointer led to pc, and only bounds the stack pointer */
+	bool in_scheduler; /* it has passed a RULE_SCHEDULER */
 	struct mapping mapping;
 	struct stack stack;
 	__u32 frame_sp[MAX_FRAMES]; /* the low half of each user frame's stack pointer */

@@ -65,21 +65,63 @@ def test_coroutine_ends_at_its_context(program):
     assert_always_under(shape(program, "coroutine").folded, "leaf", "__start_context", "routine")
 
 
-@pytest.mark.parametrize(
-    "case, callers",
-    [
-        ("upwards", ["start_thread", "switching", "switch_and_call"]),
-        ("downwards", ["start_thread", "switching", "switch_and_call"]),
-        ("private", ["__libc_start_call_main", "main", "moved"]),
-        ("shared", ["__libc_start_call_main", "main", "moved"]),
-    ],
-)
-def test_stack_or_code_that_has_moved(program, case, callers):
+def once_running(*command, **rate):
     """The program is running before it is sampled: a copy for userspace has only one stack."""
-    with running(program("elsewhere.c"), case, 600) as load:
+    with running(*command, 600) as load:
         wait_for_cpu(0.1, load.pid)
-        folded = record_for(0.5, [load.pid], "-U", "--no-inline", "-p", load.pid).folded
-    assert_always_under(folded, "leaf", *callers)
+        return record_for(0.5, [load.pid], "-U", "--no-inline", "-p", load.pid, **rate).folded
+
+
+@pytest.mark.parametrize("case", ["upwards", "downwards"])
+def test_stack_that_has_moved(program, case):
+    folded = once_running(program("elsewhere.c"), case)
+    assert_always_under(folded, "leaf", "start_thread", "switching", "switch_and_call")
+
+
+MOVES = ["private", "shared", "memfd", "pieces"]
+
+
+@pytest.mark.parametrize(
+    "how, linker", [("all", "bfd"), *((how, ld) for how in MOVES for ld in ("bfd", "lld"))]
+)
+def test_code_that_has_moved(program, how, linker):
+    folded = once_running(program("moved.c", f"-fuse-ld={linker}"), how)
+    assert_always_under(folded, "leaf", "__libc_start_call_main", "main", "moved", "middle")
+
+
+@pytest.mark.parametrize("how", ["all", *MOVES])
+def test_code_of_a_library_that_has_moved(program, how):
+    library = program("moved.c", "-shared", "-fPIC", name="libmoved.so")
+    folded = once_running(program("/dev/null", library, name="empty"), how)
+    assert_always_under(folded, "leaf", "__libc_start_call_main", "main", "moved", "middle")
+
+
+@pytest.mark.parametrize("how", ["other_offset", "other_open"])
+def test_generated_code_between_mappings_of_a_file(program, how):
+    assert_always_under(once_running(program("moved.c"), how), "leaf", "run_between", "[jit]")
+
+
+def test_node_on_huge_pages():
+    """A Node that cannot move its code says so and goes on."""
+    script = "for (let i = 0; i < 3000; i++) JSON.parse(JSON.stringify(Array(2000).fill({ i })))"
+    folded = record("-U", "--", "node", "--use-largepages=on", "-e", script).folded
+    in_json = folded.where(lambda stack: any("v8::internal::Json" in frame for frame in stack))
+    assert in_json.total > 0.4 * folded.total, folded
+    assert in_json.share("node::Start") > 0.95 and in_json.whole > 0.95, in_json
+
+
+def test_fiber_ends_at_a_dummy_return_address(program):
+    burning = once_running(program("elsewhere.c"), "dummy").through("leaf")
+    assert burning.total > 300
+    assert {stack[1:3] for stack in burning.stacks} == {("in_fiber", "leaf")}
+
+
+def test_swapcontext_between_two_stacks(program):
+    folded = once_running(program("elsewhere.c"), "swaps", rate=("-F", 9999))
+    swapping = folded.through("swapcontext")
+    whole = swapping.without("[truncated]")
+    assert whole.total > 0.7 * swapping.total > 100, swapping
+    assert {stack[1] for stack in whole.stacks} == {"_start", "__start_context"}, whole
 
 
 def test_boost_fiber_ends_at_its_entry(program):
@@ -287,6 +329,17 @@ def test_growth_of_a_go_stack_is_under_its_function(tmp_path):
     assert copying.total > 100 and whole.total > 0.9 * copying.total, copying
     assert {stack[1] for stack in whole.stacks} == {"runtime.goexit"}
     assert whole.share("main.climb", "runtime.morestack", "runtime.newstack") > 0.9, whole
+
+
+@pytest.mark.xdist_group("go")
+def test_preemption_is_not_under_the_next_goroutine(tmp_path):
+    go_build(tmp_path / "climber", "-ldflags=-s -w", cwd=WORKLOADS / "climber")
+    command = ["env", "GODEBUG=asyncpreemptoff=1", "GOMAXPROCS=2", tmp_path / "climber", "stop"]
+    folded = record("-U", "--", *command, rate=("-F", 4999)).folded
+    preempted = folded.through("runtime.newstack").through("runtime.schedule")
+    whole = preempted.without("[truncated]")
+    assert whole.total > 20 and whole.total > 0.9 * preempted.total, preempted
+    assert {stack[1] for stack in whole.stacks} == {"runtime.morestack"}, whole
 
 
 def test_600_short_runs_of_a_new_program(program, tmp_path):

@@ -102,6 +102,18 @@ TEST(return_address_past_the_end_belongs_to_the_caller)
 	assert_int_equal(frame_at(1), CODE + 16 * 3 - 1);
 }
 
+TEST(only_the_scheduler_ends_whole_without_a_goroutine)
+{
+	struct unwind_rule scheduler = plain_rule(REG_SP, 8);
+
+	scheduler.kind = RULE_SCHEDULER;
+	FUNCTIONS(scheduler, plain_rule(REG_SP, 8), { .kind = RULE_GOROUTINE });
+	memory[0] = IN(2);
+	assert_int_equal(walk_from(IN(0), 0), STOP_COMPLETE);
+	assert_int_equal(table.replay.walk.stack.depth, 2);
+	assert_int_equal(walk_from(IN(1), 0), STOP_UNREADABLE);
+}
+
 TEST(saved_frame_pointer_is_restored_for_the_caller)
 {
 	struct unwind_rule saves = plain_rule(REG_SP, 16);
@@ -220,4 +232,5 @@ RUN_TESTS(T(table_finds_every_row_and_gap), T(return_address_past_the_end_belong
 	  T(signal_frame_holds_the_registers_where_the_c_library_says),
 	  T(each_way_to_fail_has_its_cause), T(random_rules_and_stacks_end),
 	  T(two_counters_do_not_cancel_in_a_hash),
+	  T(only_the_scheduler_ends_whole_without_a_goroutine),
 	  T(third_register_is_restored_for_a_caller_whose_frame_it_holds))

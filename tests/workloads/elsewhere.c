@@ -1,15 +1,13 @@
-/* elsewhere CASE SECONDS: burns where its stack or its code is not in the usual place. x86-64 only.
- */
+/* elsewhere CASE SECONDS: burns where its stack is not in the usual place. x86-64 only. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <ucontext.h>
 
 #include "burn.h"
 
 #define STACK_BYTES (1UL << 18)
-#define PAGE 4096UL
 
 static double seconds;
 static char stacks[2][STACK_BYTES] __attribute__((aligned(16)));
@@ -78,20 +76,41 @@ static FRAME void g_initialstub(void)
 	exit(0);
 }
 
-static FRAME __attribute__((aligned(PAGE))) void moved(void)
+/* As minicoro starts a coroutine. */
+static _Noreturn void run_with_dummy_return(void)
 {
-	leaf();
+	uint64_t *top = (uint64_t *)(stacks[0] + STACK_BYTES) - 1;
+
+	*top = 0xdeaddeaddeaddead;
+	__asm__ volatile("mov %0, %%rsp\njmp *%1" : : "r"(top), "r"(in_fiber) : "memory");
+	__builtin_unreachable();
 }
 
-/* Puts a copy of the page of @function in its place, as is done to get huge pages. */
-static int move(void (*function)(void), int sharing)
-{
-	void *page = (void *)((uintptr_t)function & -PAGE);
-	void *copy = mmap(NULL, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC, sharing | MAP_ANONYMOUS,
-			  -1, 0);
+static ucontext_t contexts[2];
 
-	return copy == MAP_FAILED || mremap(memcpy(copy, page, PAGE), PAGE, PAGE,
-					    MREMAP_MAYMOVE | MREMAP_FIXED, page) != page;
+/* The lowest word of its frame is a zero, which must not pass for a return address. */
+void swap_once(ucontext_t *from, ucontext_t *to);
+__asm__(".text\n.type swap_once, @function\nswap_once:\n.cfi_startproc\n"
+	"push $0\n.cfi_def_cfa_offset 16\ncall swapcontext@plt\n"
+	"pop %rax\n.cfi_def_cfa_offset 8\nret\n"
+	".cfi_endproc\n.size swap_once, . - swap_once\n");
+
+static FRAME void swap_back(void)
+{
+	for (;;)
+		swap_once(&contexts[1], &contexts[0]);
+}
+
+static FRAME int run_swaps(void)
+{
+	if (getcontext(&contexts[1]))
+		return 1;
+	contexts[1].uc_stack = (stack_t){ .ss_sp = stacks[0], .ss_size = STACK_BYTES };
+	makecontext(&contexts[1], swap_back, 0);
+	for (double until = cpu_seconds() + seconds; cpu_seconds() < until;)
+		for (int i = 0; i < 1000; i++)
+			swap_once(&contexts[0], &contexts[1]);
+	return 0;
 }
 
 FRAME int main(int argc, char **argv)
@@ -101,10 +120,9 @@ FRAME int main(int argc, char **argv)
 		return run_fiber();
 	if (!strcmp(argv[1], "greenlet"))
 		g_initialstub();
-	if (strstr(argv[1], "wards"))
-		return switch_from(!strcmp(argv[1], "downwards"));
-	if (move(moved, strcmp(argv[1], "shared") ? MAP_PRIVATE : MAP_SHARED))
-		return 1;
-	moved();
-	return 0;
+	if (!strcmp(argv[1], "swaps"))
+		return run_swaps();
+	if (!strcmp(argv[1], "dummy"))
+		run_with_dummy_return();
+	return switch_from(!strcmp(argv[1], "downwards"));
 }

@@ -1,7 +1,13 @@
 // climber starts goroutines one after another, each of which outgrows its stack several times.
+// With an argument, it has one goroutine preempted again and again instead.
 package main
 
-import "sync"
+import (
+	"os"
+	"runtime"
+	"sync"
+	"syscall"
+)
 
 //go:noinline
 func climb(steps int, rope *[64]int) int {
@@ -13,14 +19,34 @@ func climb(steps int, rope *[64]int) int {
 	return climb(steps-1, &own) + own[2]
 }
 
-func main() {
+func climbOnce() {
 	var done sync.WaitGroup
-	for i := 0; i < 1500; i++ {
-		done.Add(1)
+	done.Add(1)
+	go func() {
+		climb(700, new([64]int))
+		done.Done()
+	}()
+	done.Wait()
+}
+
+func cpuSeconds() float64 {
+	var usage syscall.Rusage
+	syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return float64(usage.Utime.Nano()) / 1e9
+}
+
+func main() {
+	step := climbOnce
+	if len(os.Args) > 1 {
 		go func() {
-			climb(700, new([64]int))
-			done.Done()
+			for rope := new([64]int); ; {
+				climb(1, rope)
+			}
 		}()
-		done.Wait()
+		// It stops the world.
+		step = func() { runtime.ReadMemStats(new(runtime.MemStats)) }
+	}
+	for cpuSeconds() < 1 {
+		step()
 	}
 }
