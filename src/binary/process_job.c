@@ -12,6 +12,7 @@
 #include "host/query.h"
 #include "host/stand_in.h"
 #include "runtime/jit/jit.h"
+#include "runtime/memory.h"
 #include "runtime/steps.h"
 
 #define MAX_COPIED_MAP (256 * MIB)
@@ -58,6 +59,7 @@ static void name_frames(const struct process_state *state, int memory, struct cu
 			struct buffer *names)
 {
 	const struct runtime *runtime = runtime_of(state->runtime.kind);
+	struct memory_cache cache = { .memory = memory };
 	autovec struct buffer frames = { 0 };
 
 	while (runtime->name_code && cursor_left(&wanted)) {
@@ -65,11 +67,12 @@ static void name_frames(const struct process_state *state, int memory, struct cu
 
 		cursor_read(&wanted, &frame, sizeof(frame));
 		frames.len = 0;
-		runtime->name_code(state, memory, frame, &frames);
+		runtime->name_code(state, &cache, frame, &frames);
 		buffer_add(names, &frame, sizeof(frame));
 		buffer_block(names, frames.at, frames.len);
 	}
-	names->failed |= frames.failed;
+	names->failed |= frames.failed || cache.lines.failed;
+	dict_free(&cache.lines);
 }
 
 static bool write_block(int output, const struct buffer *block)

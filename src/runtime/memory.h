@@ -1,7 +1,7 @@
 /* Reads a live process through its /proc/PID/mem. What cannot be read is 0, or empty. */
 #pragma once
 
-#include "base/cursor.h"
+#include "base/dict.h"
 
 /* All of it or nothing. */
 static inline bool memory_read(int memory, void *to, size_t size, uint64_t address)
@@ -35,3 +35,12 @@ static inline void memory_string(int memory, uint64_t address, char *text, size_
 {
 	text[memory_cursor(memory, address, text, size - 1).size] = '\0';
 }
+
+/* For one reading, which asks for many small things that lie together and stay as they are. */
+struct memory_cache {
+	int memory;
+	struct dict lines; /* all zeroes at first; the owner frees it */
+};
+
+/* As memory_cursor(). */
+struct cursor memory_cached(struct memory_cache *cache, uint64_t address, void *to, size_t size);

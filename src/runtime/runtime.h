@@ -68,6 +68,7 @@ struct reading {
 	int file;  /* kept from one reading to the next, or -1 */
 };
 
+struct memory_cache;
 struct stepper;
 
 /* All but recognise() may be NULL. */
@@ -94,8 +95,8 @@ struct runtime {
 	 */
 	bool (*attach)(struct process_state *state, int memory);
 	/* Writes the code_frames of a generated_frame(); none if its code is gone. */
-	void (*name_code)(const struct process_state *state, int memory, struct frame frame,
-			  struct buffer *frames);
+	void (*name_code)(const struct process_state *state, struct memory_cache *cache,
+			  struct frame frame, struct buffer *frames);
 	/* As the walker does, for a deferred walk, until that has left the runtime's code. */
 	enum stop (*step)(struct stepper *stepper, const struct runtime_info *info);
 };

@@ -1,19 +1,23 @@
 /* A JVM's memory, which is attached, walked and named as a deferred walk's is. */
 #include "fuzz.h"
 #include "runtime/code_map.h"
+#include "runtime/memory.h"
 #include "runtime/steps.h"
 
 static void name_each(const struct process_state *state, int memory, const struct stack *stack)
 {
+	struct memory_cache cache = { .memory = memory };
+
 	for (uint32_t i = 0; i < stack->depth; i++) {
 		autovec struct buffer frames = { 0 };
 		struct cursor rest;
 
-		hotspot_runtime.name_code(state, memory, stack->frames[i], &frames);
+		hotspot_runtime.name_code(state, &cache, stack->frames[i], &frames);
 		rest = buffer_cursor(&frames);
 		while (cursor_left(&rest))
 			assert(*code_frame_read(&rest).name && !rest.overrun);
 	}
+	dict_free(&cache.lines);
 }
 
 /*

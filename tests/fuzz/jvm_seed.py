@@ -113,4 +113,4 @@ def jvm_memory(version, in_stub):
     layout = struct.pack("<11Q", *add_tables(memory, statics), *variables)
     pc = STUB + 64 if in_stub else after_call
     memory.put(0, "16sQ88s3Q", version.encode(), len(layout), layout, pc, STACK, fp)
-    return bytes(memory)
+    return bytes(memory).ljust(len(memory) + 512, b"\0")  # names are read by whole lines

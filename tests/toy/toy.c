@@ -32,15 +32,16 @@ static bool attach(struct process_state *state, int memory)
 }
 
 /* Each function has another inlined into it. */
-static void name_code(const struct process_state *state, int memory, struct frame frame,
-		      struct buffer *frames)
+static void name_code(const struct process_state *state, struct memory_cache *cache,
+		      struct frame frame, struct buffer *frames)
 {
 	const struct toy_layout *layout = (const void *)state->runtime.layout;
 	uint32_t number =
 		(frame.file % FILE_GENERATED - layout->code) / TOY_CODE_BYTES % TOY_FUNCTIONS;
 	struct toy_table table;
 
-	if (!read_table(memory, layout->table, &table) || table.version != frame.offset >> 32)
+	if (!read_table(cache->memory, layout->table, &table) ||
+	    table.version != frame.offset >> 32)
 		return;
 	table.names[number][sizeof(*table.names) - 1] = '\0';
 	code_frame_write(frames, &(struct code_frame){ "inlined", "lib.toy", 1, 2 });

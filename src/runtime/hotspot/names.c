@@ -12,7 +12,8 @@
 #define SCOPE_BYTES 16 /* at most, of its first three numbers */
 
 struct namer {
-	struct stepper stepper; /* for the reading that it shares with the walk */
+	struct stepper stepper;	    /* for the reading that it shares with the walk */
+	struct memory_cache *cache; /* for all but the checks */
 	struct java_walk state;
 	const struct hotspot_layout *layout;
 	const struct naming_layout *naming;
@@ -26,7 +27,10 @@ static struct jvm jvm_of(struct namer *namer)
 
 static uint64_t uint_at(const struct namer *namer, uint64_t address, size_t size)
 {
-	return memory_uint(namer->stepper.memory, address, size);
+	uint64_t word;
+	struct cursor bytes = memory_cached(namer->cache, address, &word, size);
+
+	return cursor_uint(&bytes, size);
 }
 
 /* HotSpot's UNSIGNED5. From Java 20 it avoids the byte 0. */
@@ -65,8 +69,7 @@ static void find_lines(const struct namer *namer, uint64_t fixed, uint32_t bytec
 	if (end <= start ||
 	    !(uint_at(namer, fixed + namer->naming->const_flags, 2) & HAS_LINE_TABLE))
 		return;
-	table = memory_cursor(namer->stepper.memory, fixed + start, bytes,
-			      MIN(end - start, sizeof(bytes)));
+	table = memory_cached(namer->cache, fixed + start, bytes, MIN(end - start, sizeof(bytes)));
 	for (uint8_t byte; (byte = cursor_u8(&table));) {
 		at += byte == 0xff ? read_signed(namer, &table) : byte >> 3;
 		line += byte == 0xff ? read_signed(namer, &table) : byte & 7;
@@ -87,7 +90,8 @@ static bool read_symbol(const struct namer *namer, uint64_t symbol, char text[MA
 
 	text[len] = '\0';
 	return len &&
-	       memory_read(namer->stepper.memory, text, len, symbol + namer->naming->symbol_body) &&
+	       memory_cached(namer->cache, symbol + namer->naming->symbol_body, text, len).size ==
+		       len &&
 	       strlen(text) == len;
 }
 
@@ -170,9 +174,9 @@ static bool add_nmethod(struct namer *namer, uint32_t offset)
 		return add_method(namer, outer, 0);
 	for (int depth = 0; scope && depth < MAX_CODE_FRAMES; depth++) {
 		uint8_t bytes[SCOPE_BYTES];
-		struct cursor stream = memory_cursor(
-			namer->stepper.memory, find_part(namer, &namer->naming->scopes) + scope,
-			bytes, sizeof(bytes));
+		struct cursor stream = memory_cached(
+			namer->cache, find_part(namer, &namer->naming->scopes) + scope, bytes,
+			sizeof(bytes));
 
 		scope = read_number(namer, &stream);
 		method = uint_at(namer,
@@ -228,12 +232,13 @@ static bool add_frame(struct namer *namer, struct frame frame)
 	return added && is_there(namer, kind, address, frame.offset >> 32);
 }
 
-void hotspot_name_code(const struct process_state *state, int memory, struct frame frame,
-		       struct buffer *frames)
+void hotspot_name_code(const struct process_state *state, struct memory_cache *cache,
+		       struct frame frame, struct buffer *frames)
 {
 	struct namer namer;
 
-	namer.stepper.memory = memory;
+	namer.stepper.memory = cache->memory;
+	namer.cache = cache;
 	namer.layout = (const void *)state->runtime.layout;
 	namer.naming = (const void *)state->kept;
 	namer.name = namer.file = (struct buffer){ 0 };

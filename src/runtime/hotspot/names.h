@@ -22,5 +22,5 @@ _Static_assert(sizeof(struct naming_layout) <= sizeof(((struct process_state *)0
 	       "it must fit");
 
 /* As struct runtime's. */
-void hotspot_name_code(const struct process_state *state, int memory, struct frame frame,
-		       struct buffer *frames);
+void hotspot_name_code(const struct process_state *state, struct memory_cache *cache,
+		       struct frame frame, struct buffer *frames);
