@@ -13,6 +13,8 @@ void fuzz_function(struct cursor input)
 	if (!function_read(&function, cursor_slice(&input, cursor_left(&input))))
 		return;
 	assert(strlen(function.name.at) == function.name.len);
+	if (!function.runtime->line) /* it is no interpreter */
+		return;
 	function.runtime->line(function.format, function.lines, function.first_line, offset);
 	function.runtime->is_shim(function.name.at, buffer_string(&function.file));
 	function.runtime->is_plumbing(function.name.at);
