@@ -129,7 +129,7 @@ def test_kernel_frames_follow_user_frames():
         assert marks == sorted(marks)
     reads = run.folded.through("vfs_read_[k]").through("__libc_start_main")
     assert reads.total > 0.3 * run.folded.total
-    assert not reads.without("read")
+    assert not reads.without("read").without("setlocale")  # libc reads by another name
 
 
 def test_only_user_frames():
