@@ -59,7 +59,8 @@ static void name_frames(const struct process_state *state, int memory, struct cu
 			struct buffer *names)
 {
 	const struct runtime *runtime = runtime_of(state->runtime.kind);
-	struct memory_cache cache = { .memory = memory };
+	scoped(dict_free) struct dict kept = { 0 };
+	struct memory_cache cache = { .memory = memory, .kept = &kept };
 	autovec struct buffer frames = { 0 };
 
 	while (runtime->name_code && cursor_left(&wanted)) {
