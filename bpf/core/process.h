@@ -101,6 +101,7 @@ GLOBAL step_process(void)
 
 	if (!scratch || !runtime)
 		return STEP_DONE;
+	scratch->met.generated = true;
 	label_process();
 	if (runtime->info_of == scratch->key.process ||
 	    take_info(runtime, find_attached(scratch), scratch->key.process)) {

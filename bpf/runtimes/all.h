@@ -5,3 +5,4 @@
 #include "runtimes/hotspot.h"
 #include "runtimes/jit.h"
 #include "runtimes/python.h"
+#include "runtimes/v8.h"

@@ -6,6 +6,7 @@
 #define ARCH_MACHINE EM_AARCH64
 #define ARCH_AUDIT AUDIT_ARCH_AARCH64
 #define ARCH_GOT_RELOC R_AARCH64_GLOB_DAT
+#define ARCH_RELATIVE_RELOC R_AARCH64_RELATIVE
 #define ADDRESS_BITS 48
 /* A call leaves its return address in REG_RA, and the callee may sign it in its upper bits. */
 #define HAS_LINK_REGISTER 1

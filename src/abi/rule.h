@@ -35,6 +35,7 @@ enum rule_kind {
 	RULE_FIBER,	  /* as a caller it is a fiber's entry, below which lie another's frames */
 	RULE_GOROUTINE,	  /* the caller is on the stack of the thread's current goroutine */
 	RULE_SCHEDULER,	  /* as RULE_OFFSET, in Go's code that has left its goroutine for good */
+	RULE_RUNTIME,	  /* the runtime of the process steps it, and knows what @addend means */
 };
 
 /* Where the caller's value of a register is. */

@@ -6,4 +6,4 @@
  */
 #pragma once
 
-#define RUNTIMES(ROW) ROW(PYTHON, python) ROW(HOTSPOT, hotspot) ROW(JIT, jit)
+#define RUNTIMES(ROW) ROW(PYTHON, python) ROW(HOTSPOT, hotspot) ROW(V8, v8) ROW(JIT, jit)

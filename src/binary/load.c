@@ -129,12 +129,12 @@ static bool compile_rules(struct loader *loader)
 	if (!image_code(binary, &code))
 		return false;
 	add_context_entry(loader, &code);
+	runtime_of_image(binary, builder, &loader->symfile.symbols, &loader->runtime);
 	if (!symbols_uncovered(binary, builder, &starts) ||
 	    (loader->debug.image.elf && !symbols_uncovered(&loader->debug.image, builder, &starts)))
 		return false;
 	vec_sort_by_key(&starts);
 	infer_rules(builder, &code, &starts, binary->header.e_entry);
-	runtime_of_image(binary, builder, &loader->runtime);
 	return true;
 }
 

@@ -46,7 +46,7 @@ static struct error *find_runtime(void *context, uint32_t pid, const struct code
 		if (!is_mapped(job, mapping, file))
 			continue;
 		state->kinds |= 1ULL << file->info.kind;
-		if (state->runtime.kind || !runtime_of(file->info.kind)->attach)
+		if (state->runtime.kind || !file->info.walkable)
 			continue;
 		state->runtime = file->info;
 		state->base =

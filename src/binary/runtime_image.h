@@ -2,8 +2,8 @@
 #pragma once
 
 #include "abi/abi.h"
-#include "binary/image.h"
+#include "binary/symbols.h"
 
-/* @builder has the file's functions. @info must be zeroed, and stays so for most files. */
-void runtime_of_image(struct image *image, const struct unwind_builder *builder,
+/* A runtime may add to @builder and @symbols. @info must be zeroed, and stays so for most files. */
+void runtime_of_image(struct image *image, struct unwind_builder *builder, struct symbols *symbols,
 		      struct runtime_info *info);

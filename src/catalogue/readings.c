@@ -171,7 +171,7 @@ static void add_runtime_files(const struct binaries *binaries, uint64_t kinds, s
 		struct runtime_file file;
 
 		if (!runtime || (kinds >> binary->runtime.kind & 1) ||
-		    !(runtime->attach ? binary->runtime.walkable : runtime == &jit_runtime))
+		    !runtime->attach)
 			continue;
 		file = (struct runtime_file){ binary->id, binary->runtime, "" };
 		snprintf(file.name, sizeof(file.name), "%s", base_name(binary->path));

@@ -244,18 +244,18 @@ static struct error *count_binary(void *context, uint32_t pid, const struct code
 	return NULL;
 }
 
-static void add_jit(struct report *report, uint32_t pid, bool node, bool java)
+static void add_jit(struct report *report, uint32_t pid, bool node, bool walked)
 {
 	struct jit_traits traits = jit_inspect(pid, node);
 	bool lacks = false;
 	char fine[64];
 
-	for (size_t i = 0; !java && i < LACK_COUNT; i++)
+	for (size_t i = 0; !walked && i < LACK_COUNT; i++)
 		if (traits.lacks[i])
 			lacks |= !add(report, "runtime", error_new("PID %u %s", pid, lack_texts[i]),
 				      LIMITED, "");
 	snprintf(fine, sizeof(fine), "PID %u is Node, with the flags that it needs", pid);
-	if (traits.node && !lacks)
+	if (traits.node && !walked && !lacks)
 		add(report, "runtime", NULL, LIMITED, fine);
 }
 
@@ -275,16 +275,15 @@ static void add_runtime(struct report *report, uint32_t pid, const struct runtim
 	const struct runtime *runtime = runtime_of(info->kind);
 	char fine[96];
 
-	if (!runtime || runtime == &jit_runtime)
+	if (!runtime)
 		return;
 	snprintf(fine, sizeof(fine), "PID %u runs %s %.15s, whose functions get names", pid,
 		 runtime->name, info->version);
 	add(report, "runtime",
 	    info->walkable ?
 		    NULL :
-		    error_new("PID %u runs %s %.15s, of which only native frames are shown; use %s "
-			      "%s",
-			      pid, runtime->name, info->version, runtime->name, runtime->versions),
+		    error_new("PID %u runs %s %.15s, of which only native frames are shown; use %s",
+			      pid, runtime->name, info->version, runtime->versions),
 	    LIMITED, fine);
 }
 
@@ -294,7 +293,7 @@ static void check_runtimes(struct report *report, uint32_t pid)
 	const struct naming_options options = { 0 };
 	struct binaries binaries;
 	struct error *error = binaries_init(&binaries, &options, NULL);
-	bool node = false, java = false;
+	bool node = false, walked = false;
 
 	if (!error)
 		error = proc_each_code(pid, load_binary, &binaries);
@@ -305,11 +304,11 @@ static void check_runtimes(struct report *report, uint32_t pid)
 	for (uint32_t i = 0; i < dict_count(&binaries.files); i++) {
 		const struct binary *binary = dict_value(&binaries.files, i);
 
-		node |= binary->runtime.kind == RUNTIME_JIT;
-		java |= binary->runtime.kind == RUNTIME_HOTSPOT && binary->runtime.walkable;
+		node |= binary->runtime.kind == RUNTIME_V8;
+		walked |= binary->runtime.walkable && runtime_of(binary->runtime.kind)->name_code;
 		add_runtime(report, pid, &binary->runtime);
 	}
-	add_jit(report, pid, node, java);
+	add_jit(report, pid, node, walked);
 	binaries_free(&binaries);
 }
 

@@ -89,7 +89,7 @@ static uint8_t traits_of_native(struct interleaver *interleaver, uint32_t id)
 
 	if (frame->file == FILE_KERNEL)
 		return !strcmp(name_of(interleaver, id), "__schedule") ? SCHEDULER : 0;
-	if (!runtime || runtime == &jit_runtime || !interleaver->source->walked)
+	if (!runtime || !interleaver->source->walked)
 		return 0;
 	if (!binary->runtime.walkable) {
 		snprintf(why, sizeof(why), "%s %.15s is not one of the known builds of %s",

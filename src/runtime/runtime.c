@@ -25,7 +25,7 @@ const struct runtime *runtime_of(uint32_t kind)
 void runtime_recognise(const struct runtime_binary *binary, struct runtime_info *info)
 {
 	for (uint32_t kind = RUNTIME_NONE + 1; kind < RUNTIME_KINDS && !info->kind; kind++)
-		if (runtimes[kind]->recognise(binary, info))
+		if (runtimes[kind]->recognise && runtimes[kind]->recognise(binary, info))
 			info->kind = kind;
 }
 

@@ -3,6 +3,7 @@
 
 #include "abi/abi.h"
 #include "base/buffer.h"
+#include "unwind/builder.h"
 
 /* A binary, as far as recognising a runtime needs it. Addresses are the ELF file's own. */
 struct runtime_binary {
@@ -14,12 +15,20 @@ struct runtime_binary {
 	uint64_t (*slot)(const struct runtime_binary *binary, const char *name);
 	/* From @address to the end of its segment. */
 	struct cursor (*bytes)(const struct runtime_binary *binary, uint64_t address);
+	/* The pointer that is at @address once the loader has relocated it, or 0. */
+	uint64_t (*pointer)(const struct runtime_binary *binary, uint64_t address);
+	/* Where its constants have the first pointer to @target that lies after @after, or 0. */
+	uint64_t (*pointer_to)(const struct runtime_binary *binary, uint64_t target, uint64_t after);
 	/* What follows the first @text among its constants, or nothing. */
 	struct cursor (*text_after)(const struct runtime_binary *binary, const char *text);
 	/* The file offsets of a function, and of the part that the compiler has split off as cold.
 	 */
 	void (*parts)(const struct runtime_binary *binary, struct file_range function,
 		      struct file_range parts[2]);
+	void (*add_symbol)(const struct runtime_binary *binary, struct file_range function,
+			   const char *name);
+	struct section constants;
+	struct unwind_builder *builder; /* it has the declared rules, and may be given more */
 };
 
 /* What a process was not started with. */
@@ -69,9 +78,10 @@ struct reading {
 };
 
 struct memory_cache;
+struct replay;
 struct stepper;
 
-/* All but recognise() may be NULL. */
+/* Any of the functions may be NULL. */
 struct runtime {
 	const char *name, *versions; /* for check, and for the warning of an unknown version */
 	/* In the sandbox, for each binary. Fills in what is not common to all runtimes. */
@@ -87,11 +97,9 @@ struct runtime {
 	bool (*is_shim)(const char *function, const char *file);
 
 	/*
-	 * The rest are for generated code, and run in the sandbox, which can only read the
-	 * process's
-	 * @memory. This one is tried until it is true, or has found the version unknown. It
-	 * completes the state's runtime, whose walker then steps the code of that process and of
-	 * its forks.
+	 * The rest are for generated code, and run in the sandbox, which can only read the @memory
+	 * of the process. This one is tried until it is true, or has found the version unknown. It
+	 * completes the state's runtime, whose walker then steps that process and its forks.
 	 */
 	bool (*attach)(struct process_state *state, int memory);
 	/* Writes the code_frames of a generated_frame(); none if its code is gone. */
@@ -99,6 +107,8 @@ struct runtime {
 			  struct frame frame, struct buffer *frames);
 	/* As the walker does, for a deferred walk, until that has left the runtime's code. */
 	enum stop (*step)(struct stepper *stepper, const struct runtime_info *info);
+	/* Or this, for one frame, outside the sandbox: it reads only the copy of the stack. */
+	enum stop (*replay_frame)(struct replay *replay, const struct runtime_info *info);
 };
 
 #define RUNTIME_DECLARATION(NAME, name) extern const struct runtime name##_runtime;

@@ -43,6 +43,22 @@ static const union pool_cell *find_cell(struct replay *replay, __u32 cell)
 	return tables_cell(&((const struct attempt *)replay->context)->binaries->tables, cell);
 }
 
+/* Steps one frame here, if the runtime that is attached to the process can. */
+static bool replay_frame(struct replay *replay, enum stop *stop)
+{
+	const struct attempt *attempt = replay->context;
+	const struct runtime_process *process =
+		processes_find(attempt->processes, attempt->record->key.process);
+	const struct process_state *state = process ? &process->reading.state : NULL;
+
+	/* Once it has ended, only a perf map can still name its frames. */
+	if (!state || !state->attached || process->ended || process->refused ||
+	    !runtime_of(state->runtime.kind)->replay_frame)
+		return false;
+	*stop = runtime_of(state->runtime.kind)->replay_frame(replay, &state->runtime);
+	return true;
+}
+
 /* Any binary in the copy may be that of the runtime, so this waits until all are known. */
 static enum stop step_generated(struct replay *replay)
 {
@@ -50,7 +66,10 @@ static enum stop step_generated(struct replay *replay)
 	const struct deferred_record *record = attempt->record;
 	struct buffer *questions;
 	bool stepped = false;
+	enum stop stop;
 
+	if (replay_frame(replay, &stop))
+		return stop;
 	if (cursor_left(&attempt->answers)) {
 		struct cursor answer = attempt->answers;
 
@@ -66,7 +85,7 @@ static enum stop step_generated(struct replay *replay)
 		const struct binary *binary = binaries_find(attempt->binaries, mapping->file);
 		const struct runtime *runtime = binary ? runtime_of(binary->runtime.kind) : NULL;
 
-		stepped |= runtime && runtime->step;
+		stepped |= runtime && binary->runtime.walkable && (runtime->step || runtime->replay_frame);
 		if (binary && binary->state == BINARY_LOADING)
 			attempt->walk->file = mapping->file;
 	}
@@ -131,6 +150,10 @@ static bool try_walk(struct deferred *deferred, struct waiting_walk *walk, bool 
 		memcpy(&deferred->found, walk->interpreted.at, walk->interpreted.len);
 		stop = replay_place(replay, &deferred->found, stop);
 	}
+	for (uint32_t i = 0; i < stack->depth; i++)
+		if (file_is_generated(stack->frames[i].file))
+			error_keep(&deferred->error,
+				   processes_want(deferred->processes, key.process, stack->frames[i]));
 	if (key.waiting) {
 		raw_profile_add_deferred(walk->raw, key.stack, stack, stop);
 	} else {
@@ -213,7 +236,7 @@ struct error *deferred_add(struct deferred *deferred, struct cursor record, stru
 	walk->amount = amount;
 	walk->number = deferred->begun++;
 	if (try_walk(deferred, walk, deferred->bytes < deferred->max_bytes))
-		return NULL;
+		return take(&deferred->error);
 	if (!vec_push(&deferred->waiting, *walk))
 		return error_nomem();
 	deferred->bytes += bytes_of(walk);
@@ -291,6 +314,7 @@ struct error *deferred_resume(struct deferred *deferred, uint64_t expired_before
 		}
 	}
 	deferred->waiting.len = kept;
+	error_keep(&error, take(&deferred->error));
 	return error;
 }
 

@@ -24,6 +24,7 @@ struct deferred {
 	VEC(struct waiting_walk) parts; /* for each CPU, the one that is being put together */
 	size_t bytes, max_bytes;
 	uint64_t begun, finished;
+	struct error *error; /* on its way out of a call */
 	struct replay replay;
 	struct interpreted found;
 };

@@ -90,3 +90,29 @@ STEP void note_frame_sp(struct walk *walk)
 	if (depth < MAX_FRAMES)
 		walk->frame_sp[depth] = walk->regs.at[REG_SP];
 }
+
+/* Records the present frame by its mapping's file. */
+STEP void push_native_frame(struct walk *walk)
+{
+	push_frame(&walk->stack, walk->mapping.file, walk_address(walk) - walk->mapping.bias);
+}
+
+/* A guess, which stands only if the next step finds code at the return address. */
+STEP enum stop follow_frame_pointer(struct walk *walk)
+{
+	__u64 fp = 0;
+
+	if (get_reg(walk, REG_FP, &fp) || fp % 8 ||
+	    fp - walk->regs.at[REG_SP] > MAX_GUESSED_FRAME ||
+	    !walk_read(walk, fp + 8, &walk->regs.pc))
+		return STOP_NO_RULE;
+	walk->regs.pc = without_signature(walk->regs.pc);
+	walk->sp_too_low = HAS_LINK_REGISTER;
+	walk->regs.at[REG_FP] = fp;
+	walk->regs.at[REG_SP] = fp + 16;
+	walk->known = 1U << REG_SP | 1U << REG_FP;
+	walk->in_memory = 1U << REG_FP;
+	walk->interrupted = false;
+	walk->guessed = true;
+	return WALK_ON;
+}

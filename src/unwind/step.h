@@ -160,26 +160,6 @@ STEP enum stop leave_signal_frame(struct walk *walk)
 	return WALK_ON;
 }
 
-/* A guess, which stands only if the next step finds code at the return address. */
-STEP enum stop follow_frame_pointer(struct walk *walk)
-{
-	__u64 fp = 0;
-
-	if (get_reg(walk, REG_FP, &fp) || fp % 8 ||
-	    fp - walk->regs.at[REG_SP] > MAX_GUESSED_FRAME ||
-	    !walk_read(walk, fp + 8, &walk->regs.pc))
-		return STOP_NO_RULE;
-	walk->regs.pc = without_signature(walk->regs.pc);
-	walk->sp_too_low = HAS_LINK_REGISTER;
-	walk->regs.at[REG_FP] = fp;
-	walk->regs.at[REG_SP] = fp + 16;
-	walk->known = 1U << REG_SP | 1U << REG_FP;
-	walk->in_memory = 1U << REG_FP;
-	walk->interrupted = false;
-	walk->guessed = true;
-	return WALK_ON;
-}
-
 /* A call through a bad pointer faults before anything but its return address is saved. */
 STEP enum stop leave_wild_call(struct walk *walk)
 {
@@ -249,7 +229,10 @@ STEP void walk_start(struct walk *walk)
 /* The step for generated code that no runtime knows better. */
 STEP enum stop step_by_frame_pointer(struct walk *walk)
 {
-	push_frame(&walk->stack, FILE_JIT, walk_address(walk));
+	if (walk->runtime_rule)
+		push_native_frame(walk);
+	else
+		push_frame(&walk->stack, FILE_JIT, walk_address(walk));
 	return follow_frame_pointer(walk);
 }
 
@@ -272,10 +255,15 @@ STEP enum stop walk_step(struct walk *walk)
 			return stop == STOP_BAD_FRAME && walk->guessed ? STOP_NO_RULE : stop;
 	}
 	walk->steps++;
+	walk->runtime_rule = 0;
 	if (mapping->table.state == TABLE_NOT_ELF)
 		return WALK_GENERATED;
 	offset = address - mapping->bias;
 	rule = find_rule(walk, offset);
+	if (rule && rule->kind == RULE_RUNTIME) {
+		walk->runtime_rule = rule->addend;
+		return WALK_GENERATED;
+	}
 	/* Nothing calls a signal trampoline: its return address is its first byte. */
 	push_frame(&walk->stack, mapping->file,
 		   offset + (rule && rule->kind == RULE_SIGNAL && !walk->interrupted));

@@ -25,6 +25,7 @@ struct walk {
 	bool guessed;	   /* no declared rule led to pc */
 	bool sp_too_low;   /* a frame pointer led to pc, and only bounds the stack pointer */
 	bool in_scheduler; /* it has passed a RULE_SCHEDULER */
+	__u8 runtime_rule; /* with WALK_GENERATED: the addend of a RULE_RUNTIME, or 0 */
 	struct mapping mapping;
 	struct stack stack;
 	__u32 frame_sp[MAX_FRAMES]; /* the low half of each user frame's stack pointer */

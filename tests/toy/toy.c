@@ -50,7 +50,7 @@ static void name_code(const struct process_state *state, struct memory_cache *ca
 }
 
 const struct runtime toy_runtime = { .name = "Toy",
-				     .versions = "1",
+				     .versions = "Toy 1",
 				     .recognise = recognise,
 				     .attach = attach,
 				     .name_code = name_code };

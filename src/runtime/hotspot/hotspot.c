@@ -312,7 +312,7 @@ static enum stop step(struct stepper *stepper, const struct runtime_info *info)
 
 const struct runtime hotspot_runtime = {
 	.name = "Java",
-	.versions = "8 to 25",
+	.versions = "Java 8 to 25",
 	.recognise = recognise,
 	.attach = attach,
 	.name_code = hotspot_name_code,

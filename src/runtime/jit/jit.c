@@ -162,7 +162,7 @@ void jit_open(struct reading *reading)
 {
 	autoclose int tmp = reading->root < 0 ? -1 : open_path_in(reading->root, "/tmp");
 	struct jit_state *state = state_of(reading);
-	bool node = reading->state.kinds >> RUNTIME_JIT & 1;
+	bool node = reading->state.kinds >> RUNTIME_V8 & 1;
 	bool asks = reading->may_signal && reading->sampled && !state->traits.refuses_attach;
 
 	if (reading->state.alive && (!state->inspected || node > state->traits.node))
@@ -193,4 +193,4 @@ bool jit_read(struct reading *reading, int file, struct buffer *entries)
 	return true;
 }
 
-const struct runtime jit_runtime = { .recognise = jit_recognise };
+const struct runtime jit_runtime = { 0 };

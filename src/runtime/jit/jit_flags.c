@@ -30,14 +30,6 @@ static bool read_words(int folder, const char *entry, struct buffer *text)
 	return read;
 }
 
-bool jit_recognise(const struct runtime_binary *binary, struct runtime_info *info)
-{
-	struct file_range found;
-
-	(void)info;
-	return binary->symbol(binary, "_ZN4node5StartEiPPc", &found);
-}
-
 struct jit_traits jit_inspect(uint32_t pid, bool node)
 {
 	autoclose int folder = proc_open(pid, "");

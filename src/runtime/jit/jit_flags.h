@@ -10,7 +10,5 @@ struct jit_traits {
 	uint8_t lacks[LACK_COUNT];
 };
 
-/* Finds Node, whatever its file is called. */
-bool jit_recognise(const struct runtime_binary *binary, struct runtime_info *info);
 /* @node says that it has such a binary. Reading /proc can take as long as the process likes. */
 struct jit_traits jit_inspect(uint32_t pid, bool node);

@@ -31,13 +31,19 @@ static const char *before_script(const char *text)
 	return url ? url : path ? path : strrchr(text, ' ');
 }
 
+void v8_name_anonymous(struct buffer *name, const char *file, uint32_t line)
+{
+	buffer_printf(name, "(anonymous %s:%u)", base_name(file), line);
+}
+
 bool v8_split_name(const char *full, struct buffer *name, struct buffer *file, uint32_t *line)
 {
 	const char *text = after_tag(full), *space, *end;
 
 	if (!text)
 		return false;
-	/* Interpreted, baseline, Maglev, TurboFan, and specialised to a context. */
+	/* Entered in a loop; interpreted, baseline, Maglev or TurboFan; specialised to a context. */
+	text += starts_with(text, "o+") || starts_with(text, "o*");
 	text += *text && strchr("~^+*", *text);
 	text += *text == '\'';
 	space = before_script(text);
@@ -51,6 +57,6 @@ bool v8_split_name(const char *full, struct buffer *name, struct buffer *file, u
 	if (space > text)
 		buffer_add(name, text, space - text);
 	else
-		buffer_printf(name, "(anonymous %s:%u)", base_name(buffer_string(file)), *line);
+		v8_name_anonymous(name, buffer_string(file), *line);
 	return true;
 }

@@ -8,3 +8,5 @@
  * nothing changed, for any other name.
  */
 bool v8_split_name(const char *full, struct buffer *name, struct buffer *file, uint32_t *line);
+/* Appends what stands for the name of a function that has none. */
+void v8_name_anonymous(struct buffer *name, const char *file, uint32_t line);

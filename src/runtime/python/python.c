@@ -339,7 +339,7 @@ static bool attach(struct process_state *state, int memory)
 
 const struct runtime python_runtime = {
 	.name = "Python",
-	.versions = "3.9 to 3.15",
+	.versions = "Python 3.9 to 3.15",
 	.recognise = recognise,
 	.line = line_of,
 	.is_plumbing = is_plumbing,

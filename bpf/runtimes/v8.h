@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* JavaScript's frames. The steps themselves are shared with the deferred walks. */
+#pragma once
+
+#include "core/process.h"
+#include "runtime/v8/step.h"
+
+_Static_assert(sizeof(struct v8_walk) <= WALKER_BYTES, "it must fit");
+_Static_assert((int)V8_BEGIN == RUNTIME_FRAME && (int)V8_EDGE == RUNTIME_OWN, "their numbers");
+
+INLINE int after_v8_step(struct scratch *scratch, const struct v8_walk *state, enum v8_step next)
+{
+	if (next != V8_END)
+		return RUNTIME_STEP(RUNTIME_V8, next);
+	return state->stop == WALK_GENERATED ? RUNTIME_STEP(RUNTIME_JIT, RUNTIME_FRAME) :
+					       after_frame(scratch, state->stop);
+}
+
+#define V8_STEP_FUNCTION(NUMBER, function)                                            \
+	GLOBAL v8_##function(void)                                                  \
+	{                                                                             \
+		struct runtime_scratch *runtime = get_runtime_for(RUNTIME_V8);        \
+		struct scratch *scratch = get_scratch();                              \
+		struct v8 v8;                                                         \
+                                                                                      \
+		if (!runtime || !scratch)                                             \
+			return STEP_DONE;                                             \
+		v8 = (struct v8){ &scratch->walk, (const void *)runtime->info.layout, \
+				  (void *)runtime->walker };                          \
+		return after_v8_step(scratch, v8.state, function(v8));                \
+	}
+
+V8_STEP_FUNCTION(V8_BEGIN, js_begin)
+V8_STEPS(V8_STEP_FUNCTION)
+
+#define V8_STEP_CASE(NUMBER, function) \
+	case NUMBER:                   \
+		return v8_##function();
+
+INLINE int v8_step(__u32 number)
+{
+	switch (number) {
+		V8_STEP_CASE(V8_BEGIN, js_begin)
+		V8_STEPS(V8_STEP_CASE)
+	default:
+		return STEP_COLLECT;
+	}
+}
