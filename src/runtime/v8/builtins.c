@@ -34,6 +34,7 @@ static const struct {
 	{ "EnterAt", V8_LOOSE },
 	{ "ContinueTo", V8_LOOSE },
 	{ "NotifyDeoptimized", V8_LOOSE },
+	{ "ResumeGeneratorTrampoline", V8_LOOSE },
 	{ "WasmLiftoffFrameSetup", V8_LOOSE },
 };
 

@@ -5,6 +5,7 @@
 #include "runtime/v8/state.h"
 
 #define V8_FUNCTION_REG REG_DI
+#define V8_INSTANCE_REG REG_SI
 #define V8_PUSH_AND_SET_FP 0xe5894855 /* push %rbp; mov %rsp, %rbp */
 #define RESET_AND_POP 0x5de58b48   /* mov %rbp, %rsp; pop %rbp */
 #define V8_CODE_ALIGNMENT 64
@@ -33,11 +34,15 @@ STEP bool drops_arguments(const __u8 *at)
 	       (at[4] & 0x3f) == 0x24;
 }
 
-STEP bool v8_follows_call(struct walk *walk, __u64 address)
+/* @before is the eight bytes before a return address. */
+STEP bool is_direct_call(__u64 before)
 {
-	__u64 before = walk_memory_word(walk, address - 8);
+	return (before >> 24 & 0xff) == 0xe8;
+}
 
-	return (before >> 24 & 0xff) == 0xe8 || (before >> 48 & 0xf8ff) == 0xd0ff ||
+STEP bool is_any_call(__u64 before)
+{
+	return is_direct_call(before) || (before >> 48 & 0xf8ff) == 0xd0ff ||
 	       (before >> 40 & 0xf8ff) == 0x50ff || (before >> 16 & 0xf8ff) == 0x90ff;
 }
 
@@ -77,9 +82,9 @@ STEP bool has_left_frame(const __u8 *at)
 STEP enum v8_edge v8_find_edge(struct walk *walk, struct v8_walk *state)
 {
 	const __u8 *at = (const __u8 *)state->code + V8_CODE_BEFORE;
-	__u64 sp = walk->regs.at[REG_SP], pc = walk->regs.pc;
+	__u64 sp = walk->regs.at[REG_SP], pc = walk->regs.pc, before;
 	bool pushed = v8_four_bytes(at - 1) == V8_PUSH_AND_SET_FP;
-	bool popped = drops_arguments(at - 2);
+	bool popped = drops_arguments(at - 2), jumps;
 
 	state->caller_sp = sp;
 	state->frame = 0;
@@ -93,8 +98,14 @@ STEP enum v8_edge v8_find_edge(struct walk *walk, struct v8_walk *state)
 		return V8_BODY;
 	if (v8_is_return(at) || drops_arguments(at) || has_left_frame(at))
 		return V8_LEFT;
-	return pushed || ((begins_baseline(at, pc) || has_prologue_ahead(at, pc)) &&
-			  v8_follows_call(walk, state->caller_pc)) ?
-		       V8_ENTERING :
-		       V8_BODY;
+	if (pushed)
+		return V8_ENTERING;
+	/* WebAssembly calls through a table of jumps. */
+	jumps = *at == 0xe9;
+	if (!jumps && !begins_baseline(at, pc) && !has_prologue_ahead(at, pc))
+		return V8_BODY;
+	before = walk_memory_word(walk, state->caller_pc - 8);
+	if (jumps && is_direct_call(before))
+		return state->caller_pc + (__s32)(before >> 32) == pc ? V8_ENTERING : V8_BODY;
+	return !jumps && is_any_call(before) ? V8_ENTERING : V8_BODY;
 }

@@ -6,6 +6,7 @@
 #define SCRIPT_SOURCE 8
 #define SCRIPT_LINE_OFFSET 24
 #define DEBUG_INFO_SCRIPT 24
+#define WHOLE_SCRIPT 0 /* the number of its literal */
 #define MAX_SOURCE_LENGTH (64 * MIB)
 #define MAX_LINES (1U << 20)
 #define MAX_READINGS 4
@@ -131,13 +132,15 @@ static bool read_function(const struct heap *heap, uint64_t shared, struct buffe
 		script = heap_field(heap, script, DEBUG_INFO_SCRIPT);
 	head.lines = (struct kept_key){ KEPT_LINES, script, heap_field(heap, script, V8_SCRIPT_ID) };
 	head.line_offset = small_integer(heap_field(heap, script, SCRIPT_LINE_OFFSET));
-	/* The first literal is the script itself. */
-	if (!heap_is(heap, script, V8_SCRIPT) ||
-	    !heap_text(heap, heap_field(heap, script, V8_SCRIPT_NAME), &file) ||
-	    (literal_id(heap, shared) &&
-	     !read_scope(heap, heap_field(heap, shared, heap->layout->shared_scope), &name,
-			 &head.start)) ||
-	    (heap_recall(heap, head.lines).overrun && !keep_lines(heap, script, head.lines)))
+	if (!heap_is(heap, script, V8_SCRIPT))
+		return false;
+	if (v8_is_object(heap_field(heap, script, V8_SCRIPT_WASM)))
+		buffer_text(&name, V8_JS_TO_WASM_NAME);
+	else if (!heap_text(heap, heap_field(heap, script, V8_SCRIPT_NAME), &file) ||
+		 (literal_id(heap, shared) != WHOLE_SCRIPT &&
+		  !read_scope(heap, heap_field(heap, shared, heap->layout->shared_scope), &name,
+			      &head.start)) ||
+		 (heap_recall(heap, head.lines).overrun && !keep_lines(heap, script, head.lines)))
 		return false;
 	if (!name.len)
 		v8_name_anonymous(&name, buffer_string(&file), line_at(heap, &head, head.start));

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "runtime/code_map.h"
-#include "runtime/v8/heap.h"
+#include "runtime/v8/positions.h"
 
 #define V8_SCRIPT_NAME 16
-#define NO_POSITION (-1)
+#define V8_SCRIPT_WASM 80 /* its native module; a script of JavaScript has a number there */
+#define V8_JS_TO_WASM_NAME "js-to-wasm"
 
 /* What the walker would record of it now, or 0 if it is none. */
 uint32_t v8_check_of(const struct heap *heap, uint64_t shared);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #define MAP_TYPE 12
+#define WRAPPED 8
 #define ARRAY_LENGTH 8
 #define MAX_ARRAY_BYTES (4 * MIB)
 
@@ -54,21 +55,28 @@ bool heap_is(const struct heap *heap, uint64_t object, enum v8_type type)
 	return heap->layout->types[type] && type_of(heap, object) == heap->layout->types[type];
 }
 
-static uint32_t array_length(const struct heap *heap, uint64_t array)
+uint64_t heap_unwrap(const struct heap *heap, uint64_t object, enum v8_type type)
+{
+	if (!heap_is(heap, object, type))
+		object = heap_field(heap, object, WRAPPED);
+	return heap_is(heap, object, type) ? object : 0;
+}
+
+uint32_t heap_length(const struct heap *heap, uint64_t array)
 {
 	return small_integer(heap_field(heap, array, ARRAY_LENGTH));
 }
 
 uint64_t heap_element(const struct heap *heap, uint64_t array, uint64_t index)
 {
-	return index < array_length(heap, array) ?
+	return index < heap_length(heap, array) ?
 		       heap_field(heap, array, V8_ARRAY_HEADER + 8 * index) :
 		       0;
 }
 
 struct cursor heap_bytes(const struct heap *heap, uint64_t array, struct buffer *copy)
 {
-	uint32_t size = array_length(heap, array);
+	uint32_t size = heap_length(heap, array);
 
 	if (!size || size > MAX_ARRAY_BYTES || !vec_reserve(copy, size))
 		return cursor_over(NULL, 0);

@@ -17,6 +17,9 @@ struct heap {
 uint64_t heap_uint(const struct heap *heap, uint64_t address, size_t size);
 uint64_t heap_field(const struct heap *heap, uint64_t object, uint64_t offset);
 bool heap_is(const struct heap *heap, uint64_t object, enum v8_type type);
+/* @object, or the one that it stands for, whichever is of that @type. Otherwise 0. */
+uint64_t heap_unwrap(const struct heap *heap, uint64_t object, enum v8_type type);
+uint32_t heap_length(const struct heap *heap, uint64_t array);
 /* 0 beyond its end. */
 uint64_t heap_element(const struct heap *heap, uint64_t array, uint64_t index);
 /* Copies the contents of an array of bytes, if they are not too many. */

@@ -63,7 +63,7 @@ struct v8_layout {
 	__u8 shared_scope, scope_first_local;
 	__u8 bytecode_header, bytecode_positions;
 	__u8 instructions_header, instructions_code;
-	__u8 code_data, code_positions;
+	__u8 code_data, code_positions, code_size, safepoint_count;
 	__u8 deopt_literals, deopt_shared, deopt_inlining;
 	__u8 wasm_size, wasm_index;
 	bool flagged_offsets; /* in tables of source positions */

@@ -5,67 +5,7 @@
 
 #define CODE_ALIGNMENT 32
 #define MAX_CODE_BYTES (2 * MIB)
-#define MAX_BYTECODE_BYTES MIB
 #define WEAK_BIT 2
-#define WRAPPED 8 /* where an object has the one that it stands for */
-#define INLINING_BYTES 16
-#define PREFIXES 4 /* the first bytecodes, which widen the next one's operands */
-
-/* A position in a script, and the inlined call that it is in. */
-struct position {
-	int32_t offset, inlining; /* or -1 */
-};
-
-/* Both parts are stored plus 1. A position in V8's own sources has the lowest bit set. */
-static struct position split_position(uint64_t packed)
-{
-	return (struct position){ packed & 1 ? NO_POSITION :
-					       (int32_t)v8_low_bits(packed >> 1, 30) - 1,
-				  (int32_t)v8_low_bits(packed >> 31, 16) - 1 };
-}
-
-static uint64_t unfold_sign(uint64_t folded)
-{
-	return folded >> 1 ^ -(folded & 1);
-}
-
-/* That of the last entry at or before @offset, in machine code or in bytecode. */
-static struct position find_position(const struct heap *heap, uint64_t table, uint64_t offset)
-{
-	autovec struct buffer copy = { 0 };
-	struct cursor entries = heap_bytes(heap, table, &copy);
-	uint64_t at = 0, packed = 0;
-
-	while (cursor_left(&entries)) {
-		at += cursor_uleb(&entries) >> (heap->layout->flagged_offsets ? 2 : 1);
-		if (at > offset)
-			break;
-		packed += unfold_sign(cursor_uleb(&entries));
-	}
-	return split_position(entries.overrun ? 0 : packed);
-}
-
-/* It may stand behind the function's baseline code, or behind its own copy of the interpreter. */
-static uint64_t bytecode_of(const struct heap *heap, uint64_t shared)
-{
-	uint64_t data = heap_field(heap, shared, V8_SHARED_DATA);
-	uint64_t of_code = heap_field(heap, data, heap->layout->code_data);
-	const uint64_t candidates[] = { data, of_code, heap_field(heap, data, WRAPPED) };
-
-	for (size_t i = 0; i < COUNT_OF(candidates); i++)
-		if (heap_is(heap, candidates[i], V8_BYTECODE))
-			return candidates[i];
-	of_code = heap_field(heap, of_code, WRAPPED);
-	return heap_is(heap, of_code, V8_BYTECODE) ? of_code : 0;
-}
-
-/* V8 makes this table only when it optimizes the function, or passes it in a stack trace. */
-static uint64_t positions_of(const struct heap *heap, uint64_t bytecode)
-{
-	uint64_t table = heap_field(heap, bytecode, heap->layout->bytecode_positions);
-
-	return heap_is(heap, table, V8_BYTES) ? table : 0;
-}
 
 /* A frame counts its offset from the pointer to the bytecode. */
 static bool write_interpreted(const struct heap *heap, const struct v8_frame *frame,
@@ -76,93 +16,57 @@ static bool write_interpreted(const struct heap *heap, const struct v8_frame *fr
 
 	if (offset >= heap->layout->bytecode_header &&
 	    v8_check_of(heap, frame->object) == frame->check)
-		position = find_position(heap, positions_of(heap, bytecode_of(heap, frame->object)),
-					 offset - heap->layout->bytecode_header)
-				   .offset;
+		position = v8_bytecode_position(heap, frame->object,
+						offset - heap->layout->bytecode_header);
 	return v8_write_function(heap, frame->object, frame->check, position, frames);
 }
-
-struct code {
-	uint64_t object;
-	uint64_t offset; /* of the frame's address in its instructions */
-};
 
 /* Nothing leads from an address to its code, so this looks for the nearest header before it. */
 static struct code find_code(const struct heap *heap, uint64_t address)
 {
 	const struct v8_layout *layout = heap->layout;
-	uint64_t object, offset = address % CODE_ALIGNMENT;
 
-	for (; offset < MAX_CODE_BYTES; offset += CODE_ALIGNMENT) {
-		uint64_t map;
+	for (uint64_t offset = address % CODE_ALIGNMENT; offset < MAX_CODE_BYTES;
+	     offset += CODE_ALIGNMENT) {
+		uint64_t map, found = address - offset - layout->instructions_header + 1;
 
-		object = address - offset - layout->instructions_header + 1;
-		if (!memory_cached(heap->cache, object - 1, &map, sizeof(map)).size)
+		if (!memory_cached(heap->cache, found - 1, &map, sizeof(map)).size)
 			break;
-		if (v8_is_object(map) && heap_is(heap, object, V8_INSTRUCTIONS))
+		if (v8_is_object(map) && heap_is(heap, found, V8_INSTRUCTIONS))
 			return (struct code){ layout->instructions_code ?
-						      heap_field(heap, object,
+						      heap_field(heap, found,
 								 layout->instructions_code) :
-						      object,
-					      offset };
+						      found,
+					      found, address - offset, offset };
 	}
 	return (struct code){ 0 };
 }
 
-static uint64_t bytecode_size(const struct heap *heap, uint64_t at)
+static uint64_t shared_in(const struct heap *heap, uint64_t array, uint64_t index)
 {
-	uint8_t first = heap_uint(heap, at, 1), scale = first < PREFIXES ? 1 + first % 2 : 0;
-	uint64_t row = heap->layout->bytecode_sizes + heap->base + scale * heap->layout->bytecode_count;
-
-	return !!scale + heap_uint(heap, row + heap_uint(heap, at + !!scale, 1), 1);
-}
-
-/* Baseline code has a table with the size of its prologue, and then of each bytecode's code. */
-static int32_t baseline_position(const struct heap *heap, uint64_t shared, struct code code)
-{
-	uint64_t bytecode = bytecode_of(heap, shared), table = positions_of(heap, bytecode);
-	uint64_t first = bytecode - 1 + heap->layout->bytecode_header, offset = 0, end;
-	autovec struct buffer copy = { 0 };
-	struct cursor sizes;
-
-	if (!table || !heap->layout->bytecode_count)
-		return NO_POSITION;
-	sizes = heap_bytes(heap, heap_field(heap, code.object, heap->layout->code_positions), &copy);
-	end = cursor_uleb(&sizes);
-	if (code.offset < end)
-		return NO_POSITION;
-	while ((end += cursor_uleb(&sizes)) <= code.offset && !sizes.overrun)
-		offset += bytecode_size(heap, first + offset);
-	return sizes.overrun ? NO_POSITION : find_position(heap, table, offset).offset;
+	return heap_unwrap(heap, heap_element(heap, array, index) & ~WEAK_BIT, V8_SHARED_INFO);
 }
 
 /* @data is what the code has for its deoptimization. */
-static bool write_optimized(const struct heap *heap, const struct v8_frame *frame, struct code code,
-			    uint64_t data, struct buffer *frames)
+static bool write_optimized(const struct heap *heap, const struct v8_frame *frame,
+			    const struct code *code, uint64_t data, struct buffer *frames)
 {
-	const struct v8_layout *layout = heap->layout;
-	uint64_t literals = heap_element(heap, data, layout->deopt_literals);
-	uint32_t exits = small_integer(heap_element(heap, data, layout->deopt_inlining + 1));
-	struct position at = split_position(0);
+	uint64_t literals = heap_element(heap, data, heap->layout->deopt_literals);
 	autovec struct buffer copy = { 0 };
 	struct cursor calls =
-		heap_bytes(heap, heap_element(heap, data, layout->deopt_inlining), &copy);
+		heap_bytes(heap, heap_element(heap, data, heap->layout->deopt_inlining), &copy);
+	struct position at = v8_optimized_position(heap, code, calls);
 
-	/* The return address of a frame that awaits its deoptimization is one of the exits. */
-	if (!exits || code.offset + 1 < exits)
-		at = find_position(heap, heap_field(heap, code.object, layout->code_positions),
-				   code.offset);
 	for (int depth = 1; at.inlining >= 0; depth++) {
-		struct cursor call = cursor_at(&calls, (uint64_t)at.inlining * INLINING_BYTES);
-		struct position caller = split_position(cursor_u64(&call));
-		int32_t literal = (int32_t)cursor_u32(&call);
-		uint64_t shared = literal < 0 ? frame->object :
-						heap_element(heap, literals, literal) & ~WEAK_BIT;
+		struct inlined_call call;
+		uint64_t shared;
 
-		if (call.overrun || depth >= MAX_CODE_FRAMES ||
-		    !v8_write_function(heap, shared, v8_check_of(heap, shared), at.offset, frames))
+		if (depth >= MAX_CODE_FRAMES || !v8_inlined_call(calls, at.inlining, &call))
 			return false;
-		at = caller;
+		shared = call.literal < 0 ? frame->object : shared_in(heap, literals, call.literal);
+		if (!v8_write_function(heap, shared, v8_check_of(heap, shared), at.offset, frames))
+			return false;
+		at = call.from;
 	}
 	return v8_write_function(heap, frame->object, frame->check, at.offset, frames);
 }
@@ -180,7 +84,7 @@ static bool write_compiled(const struct heap *heap, const struct v8_frame *frame
 			   struct buffer *frames)
 {
 	struct code code;
-	uint64_t data, owner;
+	uint64_t data;
 
 	if (v8_check_of(heap, frame->object) != frame->check)
 		return false;
@@ -189,11 +93,10 @@ static bool write_compiled(const struct heap *heap, const struct v8_frame *frame
 		return false;
 	if (heap_field(heap, frame->object, V8_SHARED_DATA) == code.object)
 		return v8_write_function(heap, frame->object, frame->check,
-					 baseline_position(heap, frame->object, code), frames);
+					 v8_baseline_position(heap, frame->object, &code), frames);
 	data = heap_field(heap, code.object, heap->layout->code_data);
-	owner = heap_element(heap, data, heap->layout->deopt_shared);
-	return (owner == frame->object || heap_field(heap, owner, WRAPPED) == frame->object) &&
-	       write_optimized(heap, frame, code, data, frames);
+	return shared_in(heap, data, heap->layout->deopt_shared) == frame->object &&
+	       write_optimized(heap, frame, &code, data, frames);
 }
 
 static bool write_wasm(const struct heap *heap, const struct v8_frame *frame, struct buffer *frames)
@@ -227,7 +130,7 @@ static bool write_closure(const struct heap *heap, struct v8_frame *frame, struc
 		return false;
 	if (frame->kind == V8_CLOSURE_COMPILED)
 		return write_compiled(heap, frame, frames);
-	bytecode = bytecode_of(heap, frame->object);
+	bytecode = v8_bytecode_of(heap, frame->object);
 	return bytecode && v8_low_bits(bytecode, address_bits) == frame->place >> V8_OFFSET_BITS &&
 	       write_interpreted(heap, frame, frames);
 }
@@ -249,7 +152,7 @@ static bool write_regexp(const struct heap *heap, const struct v8_frame *frame,
 
 static bool write_wrapper(uint64_t marker, struct buffer *frames)
 {
-	static const char *const names[V8_MARKERS] = { [V8_JS_TO_WASM] = "js-to-wasm",
+	static const char *const names[V8_MARKERS] = { [V8_JS_TO_WASM] = V8_JS_TO_WASM_NAME,
 						       [V8_WASM_TO_JS] = "wasm-to-js",
 						       [V8_WASM_ENTRY] = "c-to-wasm" };
 

@@ -101,17 +101,19 @@ STEP enum v8_step begin_builtin(struct v8 v8, enum v8_builtin builtin)
 {
 	struct v8_walk *state = v8.state;
 	struct walk *walk = v8.walk;
-	bool interprets = builtin == V8_INTERPRETER && !walk->interrupted;
 	enum v8_step next;
 
-	if (!interprets && builtin != V8_PADDING)
+	if (builtin == V8_INTERPRETER && !walk->interrupted && v8_is_on_stack(v8) &&
+	    v8_read_slots(v8, V8_INTERPRETED, slot_at(walk, state->frame + V8_OFFSET_SLOT) >> 32) ==
+		    V8_FUNCTION)
+		return V8_FUNCTION;
+	if (builtin != V8_PADDING)
 		push_native_frame(walk);
 	if (!v8_is_on_stack(v8))
 		return v8_end_with(v8, STOP_NO_RULE);
 	if ((builtin == V8_FRAMED && !walk->interrupted) || !v8_has_slots(v8))
 		return v8_enter_caller(v8);
-	next = v8_read_slots(v8, V8_INTERPRETED,
-			  interprets ? slot_at(walk, state->frame + V8_OFFSET_SLOT) >> 32 : 0);
+	next = v8_read_slots(v8, V8_INTERPRETED, 0);
 	if (builtin == V8_JUMPED_TO && v8_is_marked(v8, V8_INTERNAL)) {
 		walk->regs.at[REG_FP] = state->frame = slot_at(walk, state->frame);
 		walk->in_memory &= ~(1U << REG_FP);
@@ -121,8 +123,6 @@ STEP enum v8_step begin_builtin(struct v8 v8, enum v8_builtin builtin)
 	}
 	if (next == V8_FUNCTION)
 		return next;
-	if (interprets)
-		return v8_end_with(v8, STOP_INTERPRETER);
 	if (v8_is_marked(v8, V8_WASM_MARKER))
 		push_frame(&walk->stack, FILE_JIT, 0);
 	return v8_enter_caller(v8);
@@ -266,7 +266,10 @@ STEP enum v8_step js_other(struct v8 v8)
 	}
 	if (!wasm && found->kind != V8_GUESSED)
 		return v8_end_with(v8, WALK_GENERATED);
-	*found = (struct v8_frame){ wasm ? found->object : 0, found->place, V8_WASM, 0 };
+	if (!wasm && get_reg(v8.walk, V8_INSTANCE_REG, &found->object))
+		found->object = 0;
+	found->kind = V8_WASM;
+	found->check = 0;
 	if (v8_check_line(v8, ~0U))
 		return v8_record(v8);
 	push_frame(&v8.walk->stack, FILE_JIT, found->place);

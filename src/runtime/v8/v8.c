@@ -19,7 +19,7 @@ struct release {
 static const struct release releases[] = {
 	{ 10, 2, 0, 16, 32, 32, 48, false, false }, /* Node 18 */
 	{ 10, 8, 0, 16, 32, 32, 48, false, false }, /* 19 */
-	{ 11, 3, 8, 16, 32, 32, 48, false, false }, /* 20 */
+	{ 11, 3, 8, 16, 32, 24, 44, false, false }, /* 20 */
 	{ 11, 8, 8, 8, 32, 24, 44, false, false },  /* 21 */
 	{ 12, 4, 8, 8, 24, 24, 44, true, false },   /* 22 */
 	{ 12, 9, 8, 8, 24, 24, 48, true, false },   /* 23 */
@@ -107,6 +107,8 @@ static void find_layout(const struct runtime_binary *binary, const struct releas
 		.instructions_code = release->instructions_code,
 		.code_data = release->code_data,
 		.code_positions = release->code_data + 8,
+		.code_size = described(binary, "class_Code__instruction_size__int", 44),
+		.safepoint_count = release->major >= 13 ? 4 : 0,
 		.deopt_literals = described(binary, "DeoptimizationDataLiteralArrayIndex", 2),
 		.deopt_inlining = described(binary, "DeoptimizationDataInliningPositionsIndex", 7),
 		.wasm_size = release->wasm_size,

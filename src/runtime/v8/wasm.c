@@ -9,7 +9,6 @@
 #define INSTANCE_WORDS 48
 #define MODULE_OBJECT_WORDS 8
 #define NATIVE_MODULE_WORDS 128
-#define SCRIPT_NATIVE_MODULE 80
 #define FOREIGN_ADDRESS 8
 #define OWNER_POINTER 24 /* where that has a pointer to the shared_ptr */
 #define CODE_INSTRUCTIONS 8
@@ -52,7 +51,7 @@ static uint64_t field_of_type(const struct heap *heap, uint64_t object, size_t w
 static uint64_t native_module_of(const struct heap *heap, uint64_t script)
 {
 	uint64_t owner =
-		heap_field(heap, heap_field(heap, script, SCRIPT_NATIVE_MODULE), FOREIGN_ADDRESS);
+		heap_field(heap, heap_field(heap, script, V8_SCRIPT_WASM), FOREIGN_ADDRESS);
 
 	return heap_is(heap, script, V8_SCRIPT) ? word(heap, word(heap, owner + OWNER_POINTER)) : 0;
 }
