@@ -1,7 +1,7 @@
 # What the tests of runtimes and of off-CPU time need.
 
 TEST_PACKAGES += default-jdk-headless libpython3-dev python3-gevent
-BENCHMARKS += runtime_cost java
+BENCHMARKS += runtime_cost java node
 PY_SPY ?= $(call tool,py-spy)
 PYTHON_ENV += PY_SPY=$(PY_SPY)
 # A "t" is the free-threaded build. 3.8 stands for the versions that are not known.
@@ -12,7 +12,10 @@ CONDA_PYTHONS = $(PYTHON_VERSIONS:%=$(abspath $(BUILD))/pythons/%/bin/python3)
 JAVA_VERSIONS ?= 8 11 17 21 25
 CONDA_JDKS = $(JAVA_VERSIONS:%=$(abspath $(BUILD))/jdks/%/bin/javac)
 
-.PHONY: setup-py-spy check-pythons check-javas check-runtimes
+NODE_VERSIONS ?= 18 20 22 24 25 26
+CONDA_NODES = $(NODE_VERSIONS:%=$(abspath $(BUILD))/nodes/%/bin/node)
+
+.PHONY: setup-py-spy check-pythons check-javas check-nodes check-runtimes
 
 define conda_create
 @command -v micromamba >/dev/null || \
@@ -33,9 +36,16 @@ $(abspath $(BUILD))/pythons/%/bin/python3:
 $(abspath $(BUILD))/jdks/%/bin/javac:
 	$(call conda_create,$(@:/bin/javac=),openjdk=$*)
 
+$(abspath $(BUILD))/nodes/%/bin/node:
+	$(call conda_create,$(@:/bin/node=),nodejs=$*)
+
 check-runtimes:
 	@$(MAKE) $(SUBMAKE) check-pythons
 	@$(MAKE) $(SUBMAKE) check-javas
+	@$(MAKE) $(SUBMAKE) check-nodes
+
+check-nodes: all $(CONDA_NODES)
+	NODES="$(CONDA_NODES)" $(PYTEST) $(PARALLEL) tests/e2e/test_node.py
 
 check-javas: all $(CONDA_JDKS)
 	JAVACS="$(CONDA_JDKS)" $(PYTEST) $(PARALLEL) tests/e2e/test_java.py

@@ -38,7 +38,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 BENCH_PROGRAMS := $(BUILD)/tests/bench/cfi_table $(BUILD)/tests/bench/stackid $(BUILD)/tests/bench/stackid.bpf.o
 C_FILES := $(wildcard bpf/*.c bpf/*/*.h vmlinux/*.h include/*.h src/*/*.[ch] src/runtime/*/*.[ch] \
 	tests/*/*.[ch] tests/*/*.cpp)
-JS_FILES := $(wildcard src/page/*.js tests/*/*.js)
+JS_FILES := $(wildcard src/page/*.js tests/*/*.js tests/workloads/node/*.js)
 
 .PHONY: apt-install setup-dev setup-lint setup-bench check check-unit check-e2e check-kernels check-packages check-readme soak \
 	test-programs build-unit-tests run-unit-tests run-guests bench lint lint-format lint-scripts lint-page lint-warnings format

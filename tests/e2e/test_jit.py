@@ -15,6 +15,7 @@ from harness.agent import Agent, sum_of, until
 from harness.clocks import wait_for_cpu
 from harness.folded import Folded, margin
 from harness.java import Jdk
+from harness.node import Node
 from harness.programs import PERF, WORKLOADS, sh
 from harness.run import (
     Recorder,
@@ -77,8 +78,10 @@ def advice(pid):
 
 
 @pytest.mark.parametrize("flags", [NODE_FLAGS, ["--perf-prof", NODE_FLAGS[1]]], ids=["map", "dump"])
-def test_node(script, flags):
-    run = record("--", *contained("node", *flags, script, 3))
+@pytest.mark.parametrize("known", [True, False], ids=["known", "unknown"])
+def test_node(script, folder, flags, known):
+    prefix = [] if known else Node().disguised(folder)
+    run = record("--", *prefix, *contained("node", *flags, script, 2))
     # Newer versions name the main thread, and so the process.
     folded = run.folded.where(lambda stack: stack[0] in ("node", "MainThread", "node-MainThread"))
     found = folded.through("fib")
@@ -86,14 +89,16 @@ def test_node(script, flags):
     assert found.share("Module._compile", "(anonymous busy.js:1)", "main") >= 0.97
     assert found.share("heavy") == pytest.approx(0.75, abs=margin(0.75, found.total))
     assert {frame for frame in folded.frames if "fib" in frame} == {"fib"}  # of every tier
-    assert not run.warnings and "start it with" not in run.stderr
+    assert len(run.warnings) == (not known) and "start it with" not in run.stderr
 
 
 @pytest.mark.parametrize("name", ["node", "app"])
-def test_node_without_its_flags(script, tmp_path, name):
-    real = Path(sh("node", "-p", "process.execPath").strip())  # the PATH may lead to a shim
-    env = {**os.environ, "LD_LIBRARY_PATH": real.parents[1] / "lib"}
-    with running(shutil.copy(real, tmp_path / name), script, 600, env=env) as node:
+def test_unknown_node_without_its_flags(script, folder, tmp_path, name):
+    real = Node()
+    (tmp_path / name).touch()
+    rename = ["sh", "-c", 'mount --bind "$0" "$1" && exec "$@"', real.path, tmp_path / name]
+    env = {**os.environ, "LD_LIBRARY_PATH": real.engine.parent}
+    with running(*real.disguised(folder), *rename, script, 600, env=env) as node:
         wait_for_cpu(0.1, node.pid)
         run = record_for(1, [node.pid], "-p", node.pid)
         assert all(flag in said for flag in NODE_FLAGS for said in (run.stderr, advice(node.pid)))

@@ -35,8 +35,8 @@ GUESTS = {
     "arm64-16k": Guest(
         "6.12-arm64-16k", f"{CORE} wall signing perf_data", cpu="max,pauth-impdef=on,sve=off"
     ),
-    "arm64": Guest("6.1-arm64", f"{CORE} cycles listing java", cpu="neoverse-n1"),
-    "5.10": Guest("5.10", f"{CORE} wall java btf"),
+    "arm64": Guest("6.1-arm64", f"{CORE} cycles listing java node", cpu="neoverse-n1"),
+    "5.10": Guest("5.10", f"{CORE} wall java node btf"),
     "6.1": Guest("6.1", f"cgroup_v1 {CORE} lockdown"),
     "6.12": Guest("6.12", f"{CORE} namespace hidden rate"),
     "newest": Guest("newest", f"{CORE} clock"),
@@ -47,7 +47,7 @@ GUESTS = {
 
 def boot(guest, userland, scratch):
     initramfs = make_initramfs(
-        userland, fetch(guest.kernel), scratch, "java" in guest.cases.split()
+        userland, fetch(guest.kernel), scratch, guest.cases.split()
     )
     options = ["-cpu", guest.cpu, "-smp", guest.smp, *guest.clock, "-initrd", initramfs]
     # The kernel's defences against speculation slow it down, and QEMU does not speculate.

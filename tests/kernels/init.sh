@@ -99,6 +99,12 @@ case_java() {
 		-cp /tour Tour 0.08 split inlined deep dispatch exceptions copies jni garbage
 }
 
+# The first run gives the time to read libnode.so, as a service would have.
+case_node() {
+	record node -- sh -c '/node -e "setTimeout(() => {}, 2000)" && exec /node "$@"' sh /js/tour.js \
+		0.05 split inlined deep callbacks exceptions generators garbage regexp wasm addon names
+}
+
 case_wall() {
 	record wall --wall -- sleeper mixed 3
 }

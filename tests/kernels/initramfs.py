@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness import BUILD, ROOT, STACKTALLY
 from harness.java import SOURCES, Jdk
+from harness.node import build_tour
 from harness.programs import WORKLOADS, compile_to, sh
 from kernels.emulator import unpacked
 
@@ -159,7 +160,22 @@ def add_java(userland, root):
         shutil.copy(userland.find(*places), root / "lib")
 
 
-def make_initramfs(userland, kernel, scratch, java):
+def add_node(userland, root):
+    """Debian's, which is stripped. The libraries that the guest has already are the same."""
+    system = userland.system
+    packages = unpacked(f"node-{system.arch}", "bookworm", system.arch, "nodejs")
+    (root / "lib").mkdir(exist_ok=True)
+    wanted = [Path(shutil.copy(packages / "usr/bin/node", root))]
+    for path in wanted:
+        for name in re.findall(r"Shared library: \[(.*)]", sh("readelf", "-d", path)):
+            if not any((top / "lib" / name).exists() for top in (root, userland.root)):
+                found = packages / "usr/lib" / system.triplet / name
+                wanted.append(Path(shutil.copy(found, root / "lib")))
+    shutil.copytree(packages / "usr/share/nodejs", root / "usr/share/nodejs")
+    build_tour(root / "js", *system.flags, compiler=system.compiler)
+
+
+def make_initramfs(userland, kernel, scratch, cases):
     """The kernel unpacks one archive after the other."""
     (scratch / "root/modules").mkdir(parents=True)
     for name in MODULES:
@@ -168,7 +184,8 @@ def make_initramfs(userland, kernel, scratch, java):
         (scratch / f"root/modules/{name}.ko").write_bytes(
             lzma.decompress(data) if module.suffix == ".xz" else data
         )
-    if java:
-        add_java(userland, scratch / "root")
+    for case, add in (("java", add_java), ("node", add_node)):
+        if case in cases:
+            add(userland, scratch / "root")
     (scratch / "initramfs").write_bytes(userland.archive + pack(scratch / "root"))
     return scratch / "initramfs"

@@ -7,6 +7,7 @@ import pytest
 import verifier
 from guests import GUESTS
 
+from harness import node
 from harness.agent import sum_of
 from harness.folded import Folded, margin
 from harness.java import CASES, VISIT, Jdk, named_share
@@ -113,6 +114,17 @@ def test_java(guest, tmp_path):
         assert run.folded.through(*VISIT, *calls).total > 20, (case, run.folded.through(calls[0]))
     jdk.build_tour(tmp_path)
     assert not jdk.impossible(run.folded.without("[truncated]"), tmp_path)
+
+
+@of_case("node")
+def test_node(guest):
+    run = guest.recording("node")
+    touring = run.folded.through("visit")
+    assert run.folded.whole > 0.99 and not run.warnings, run.folded.truncated
+    assert node.named_share(touring) > 0.99, touring.through("[jit]")
+    for case, calls in node.CASES.items():
+        assert node.passing(touring, *node.VISIT, *calls).total > 20, (case, touring.through(case))
+    assert node.impossible(touring).total <= 0.002 * touring.total, node.impossible(touring)
 
 
 @of_case("waits")

@@ -165,6 +165,8 @@ TEST(tiers_of_v8_have_one_name)
 		{ "LazyCompile:^get size /my app/a.js:3", "get size", "/my app/a.js", 3 },
 		{ "JS:+ node:internal/main:1:1", "(anonymous main:1)", "node:internal/main", 1 },
 		{ "JS:*f file:///a b.mjs:2:3", "f", "file:///a b.mjs", 2 },
+		{ "JS:o*loop /app/a.js:9:1", "loop", "/app/a.js", 9 },
+		{ "JS:o+ /app/a.js:1:1", "(anonymous a.js:1)", "/app/a.js", 1 },
 		{ "JS:", "(anonymous :0)", "", 0 },
 	};
 	autovec struct buffer name = { 0 }, file = { 0 };

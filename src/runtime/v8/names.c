@@ -6,6 +6,7 @@
 #define CODE_ALIGNMENT 32
 #define MAX_CODE_BYTES (2 * MIB)
 #define WEAK_BIT 2
+#define OWN_INTERPRETER 16 /* beside the bytecode, with --interpreted-frames-native-stack */
 
 /* A frame counts its offset from the pointer to the bytecode. */
 static bool write_interpreted(const struct heap *heap, const struct v8_frame *frame,
@@ -91,7 +92,10 @@ static bool write_compiled(const struct heap *heap, const struct v8_frame *frame
 	code = find_code(heap, frame->place);
 	if (!code.object)
 		return false;
-	if (heap_field(heap, frame->object, V8_SHARED_DATA) == code.object)
+	data = heap_field(heap, frame->object, V8_SHARED_DATA);
+	if (heap_field(heap, data, OWN_INTERPRETER) == code.object)
+		return v8_write_function(heap, frame->object, frame->check, NO_POSITION, frames);
+	if (data == code.object)
 		return v8_write_function(heap, frame->object, frame->check,
 					 v8_baseline_position(heap, frame->object, &code), frames);
 	data = heap_field(heap, code.object, heap->layout->code_data);

@@ -105,17 +105,17 @@ function imported() {
   sink += fib(14);
 }
 
-let exported;
+let exported = null;
 
 function wasm() {
-  exported ??= new WebAssembly.Instance(new WebAssembly.Module(assemble()), { js: { imported } }).exports;
+  if (!exported) exported = new WebAssembly.Instance(new WebAssembly.Module(assemble()), { js: { imported } }).exports;
   sink += exported.run(20);
 }
 
 let bridge;
 
 function addon() {
-  bridge ??= require(process.env.BRIDGE);
+  if (!bridge) bridge = require("./bridge.node");
   bridge.cross(light);
 }
 
