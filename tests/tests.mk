@@ -136,6 +136,8 @@ BENCHMARKS ?= sample_cost userspace continuous growth chromium reports page
 
 setup-bench: setup-dev
 	$(call apt_install,libjetty9-java)
+	$(call npm_install,$(BUILD)/tools/typescript,typescript@5.4.5)
+	$(call npm_install,$(BUILD)/tools/express,express@4.21.2)
 
 bench: all $(BENCH_PROGRAMS)
 	for name in $(BENCHMARKS); do $(PYTHON_ENV) $(PYTHON) tests/bench/$$name.py || exit; done

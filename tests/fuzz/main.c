@@ -34,6 +34,7 @@ static const struct {
 	{ "perf_map", fuzz_perf_map },
 	{ "jitdump", fuzz_jitdump },
 	{ "jvm", fuzz_jvm },
+	{ "v8", fuzz_v8 },
 	{ "function", fuzz_function },
 	{ "kallsyms", fuzz_kallsyms },
 	{ "config", fuzz_config },

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from jvm_seed import jvm_memory
+from v8_seed import v8_heap
 
 from harness import ROOT, STACKTALLY
 from harness.programs import WORKLOADS, compile_to, go_build, sh
@@ -209,7 +210,8 @@ def names():
     yield "kallsyms", "".join(lines).encode()
 
 
-def jvms():
+def runtimes():
+    yield "v8", v8_heap()
     for version in ("1.8.0", "17", "25"):
         for in_stub in (False, True):
             yield "jvm", jvm_memory(version, in_stub)
@@ -236,7 +238,7 @@ def main(folder):
             other_profilers,
             jit_files,
             names,
-            jvms,
+            runtimes,
             configs,
         ):
             for number, (target, data) in enumerate(make()):

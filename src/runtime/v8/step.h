@@ -231,6 +231,17 @@ STEP enum v8_step js_function(struct v8 v8)
 	return v8_record(v8);
 }
 
+/* Before it had a marker, its frame began with a pointer. */
+STEP bool is_regexp(struct v8 v8)
+{
+	const struct v8_walk *state = v8.state;
+
+	if (v8.layout->markers[V8_REGEXP_MARKER])
+		return v8_is_marked(v8, V8_REGEXP_MARKER);
+	return state->marker >> 16 && !v8_is_object(state->found.object) &&
+	       v8_is_object(slot_at(v8.walk, state->frame + V8_REGEXP_SLOT));
+}
+
 STEP enum v8_step record_regexp(struct v8 v8)
 {
 	struct v8_walk *state = v8.state;
@@ -253,10 +264,7 @@ STEP enum v8_step js_other(struct v8 v8)
 	struct v8_frame *found = &state->found;
 	bool wasm = v8_is_marked(v8, V8_WASM_MARKER) || v8_is_marked(v8, V8_WASM_SEGMENT);
 
-	/* Before it had a marker, a regular expression began its frame with the subject. */
-	if (v8.layout->markers[V8_REGEXP_MARKER] ?
-		    v8_is_marked(v8, V8_REGEXP_MARKER) :
-		    v8_is_object(state->marker) && !v8_is_object(found->object))
+	if (is_regexp(v8))
 		return record_regexp(v8);
 	for (int marker = V8_JS_TO_WASM; marker < V8_MARKERS; marker++) {
 		if (v8_is_marked(v8, marker)) {

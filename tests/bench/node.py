@@ -1,0 +1,111 @@
+"""Node: how whole and how right its stacks are, and what they cost. --cpu-prof samples the same runs.
+
+LEVEL_SECONDS is how long continuous mode watches a process whose scripts come and go.
+"""
+
+import contextlib
+import os
+import signal
+import struct
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+from runtimes import compare_heaviest, compare_samples, innermost, watch, watch_beside_nginx
+from sample_cost import BPF_ENABLE_STATS, SYS_BPF, syscall
+
+from harness import BUILD
+from harness.folded import Folded
+from harness.node import SOURCES, build_tour, nodes
+from harness.run import Cgroup, Recorder, report, running
+from harness.servers import QUIET, free_port, wait_for_port
+
+LEVEL_SECONDS = int(os.environ.get("LEVEL_SECONDS", "3600"))
+TYPESCRIPT = (BUILD / "tools/typescript/node_modules/typescript/lib").resolve()
+EXPRESS = (BUILD / "tools/express/node_modules").resolve()
+TSC_FOUND_ERRORS = 2
+
+
+def scripted(stack):
+    """Of an annotated stack. --cpu-prof counts the collector's time apart from any function."""
+    names, generated = [], False
+    for frame in stack:
+        generated = frame.endswith("_[j]") or (generated and frame.endswith("_[i]"))
+        names += [frame[:-4]] * generated
+    return [] if any("::CollectGarbage" in frame for frame in stack) else names
+
+
+def peer_scripted(stack):
+    return [] if stack[-1] in ("(program)", "(idle)", "(garbage collector)") else stack[1:]
+
+
+def describe(name, folded, peer):
+    frames = [(frame, n) for stack, n in folded.stacks.items() for frame in scripted(stack)]
+    unnamed = sum(n for frame, n in frames if frame == "[jit]") / sum(n for _, n in frames)
+    print(f"{name}: {folded.total} samples, {folded.whole:.2%} whole, {1 - unnamed:.3%} named")
+    ours = innermost(folded, scripted)
+    known = {frame for frame, _ in frames}
+    theirs = innermost(
+        Folded.parse(report(peer, "-f", "folded")),
+        lambda stack: [frame for frame in peer_scripted(stack) if frame in known],
+    )
+    compare_heaviest(ours, theirs)
+
+
+@contextlib.contextmanager
+def express(node, cgroup, flags=()):
+    """Under load from outside the cgroup."""
+    port, env = free_port(), {**os.environ, "NODE_PATH": EXPRESS}
+    command = [*cgroup.enter(), node.path, *flags, SOURCES / "shop.js", port]
+    with running(*command, env=env, **QUIET) as server:
+        wait_for_port(port)
+        url = f"http://127.0.0.1:{port}/search?q=red+tea+cup"
+        with running("wrk", "-t1", "-c8", "-d2h", url, **QUIET):
+            yield server
+
+
+def compare_stacks(node, folder):
+    peer = folder / "peer.cpuprofile"
+    flags = ["--cpu-prof", f"--cpu-prof-dir={folder}", f"--cpu-prof-name={peer.name}"]
+    check = ["--noEmit", "--allowJs", "--checkJs", "--target", "es2020", TYPESCRIPT / "tsc.js"]
+    with Recorder("--annotate", "--", node.path, *flags, TYPESCRIPT / "tsc.js", *check) as recorder:
+        run = recorder.finish(status=TSC_FOUND_ERRORS)
+    describe(f"tsc on {node}", run.folded, peer)
+    with Cgroup() as cgroup, Recorder("--annotate", "--cgroup", cgroup.path) as recorder:
+        with express(node, cgroup, flags) as server:
+            time.sleep(30)
+            server.terminate()
+            server.wait()
+        run = recorder.finish(signal.SIGINT)
+    describe(f"Express on {node}", run.folded, peer)
+
+
+def chain(node, folder, depth, interpreted):
+    """As write_chains(). None is inlined, and 18 or so frames lead to the first."""
+    last = depth - 19
+    calls = "".join(f"function f{n}() {{ f{n + 1}(); sink++; }}\n" for n in range(last))
+    (folder / "chain.js").write_text(
+        f"let turns = 0, sink = 0;\n{calls}"
+        f"function f{last}() {{ for (let i = 0; i < turns; i++) sink ^= i; }}\n"
+        "for (let i = 0; i < 200000; i++) f0();\nfor (turns = 100000; ; ) f0();"
+    )
+    return [node.path, "--jitless" if interpreted else "--no-turbo-inlining", folder / "chain.js"]
+
+
+def main():
+    for node in nodes():
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            compare_stacks(node, folder)
+            with Cgroup() as cgroup, express(node, cgroup):
+                watch_beside_nginx("Express", cgroup, folder)
+            churn = [node.path, "--expose-gc", build_tour(folder), LEVEL_SECONDS * 2, "churn"]
+            with Cgroup() as cgroup, running(*cgroup.enter(), *churn, **QUIET):
+                watch("new scripts", cgroup, folder, LEVEL_SECONDS, 99)
+            syscall(SYS_BPF, BPF_ENABLE_STATS, struct.pack("I", 0), 4)
+            compare_samples("Node", partial(chain, node, folder), folder)
+
+
+if __name__ == "__main__":
+    main()

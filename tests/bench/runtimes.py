@@ -1,0 +1,79 @@
+"""What the benchmarks of the runtimes share."""
+
+import collections
+import math
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from runtime_cost import ROUNDS, sample_cost, write_chains
+from sample_cost import spread
+
+from harness.agent import Agent
+from harness.run import Cgroup
+from harness.servers import loaded_server
+
+HEAVIEST = 20
+
+
+def innermost(folded, names_in):
+    """The samples of each function as the last of the runtime's in its stack."""
+    counts = collections.Counter()
+    for stack, count in folded.stacks.items():
+        for name in names_in(stack)[-1:]:
+            counts[name] += count
+    return counts
+
+
+def compare_heaviest(ours, theirs):
+    print(f"  {'here':>7}{'peer':>7}{'sigmas':>8}  as the innermost function")
+    for name, count in theirs.most_common(HEAVIEST):
+        share = (ours[name] + count) / (ours.total() + theirs.total())
+        sigma = math.sqrt(share * (1 - share) * (1 / ours.total() + 1 / theirs.total()))
+        a, b = ours[name] / ours.total(), count / theirs.total()
+        print(f"  {a:7.2%}{b:7.2%}{(a - b) / sigma:8.1f}  {name}", flush=True)
+
+
+def compare_samples(language, chain, folder):
+    """`chain` gives a command that is about so deep in calls of distinct functions."""
+    print(f"Microseconds in the program: median (range) of {ROUNDS} rounds")
+    print(f"{'':13}{'Hz':6}{'frames':10}{language:20}{'native':20}ratio")
+    for tier, hertz, depth in [
+        *(("compiled", *each) for each in [(99, 30), (99, 100), (999, 30)]),
+        ("interpreted", 99, 30),
+    ]:
+        commands = chain(depth, tier == "interpreted"), write_chains(folder, depth - 2)[1]
+        rounds = [[sample_cost(command, hertz) for command in commands] for _ in range(ROUNDS)]
+        own, native = ([each[side][0] for each in rounds] for side in (0, 1))
+        ratios = [a / b for a, b in zip(own, native, strict=True)]
+        frames = "/".join(f"{side[1]:.0f}" for side in rounds[0])
+        print(
+            f"{tier:13}{hertz:<6}{frames:10}{spread(own):20}{spread(native):20}{spread(ratios)}",
+            flush=True,
+        )
+
+
+def watch(name, cgroup, folder, seconds, hertz):
+    """Continuous mode. The figures are those of the whole profiler."""
+    home = Path(tempfile.mkdtemp(dir=folder))
+    with Cgroup() as own:
+        options = {"interval": "60s", "hertz": hertz, "prefix": own.enter()}
+        with Agent(home, "--cgroup", cgroup.path, **options) as agent:
+            for part in range(1, 6):
+                before = own.cpu_seconds()
+                time.sleep(seconds / 5)
+                print(
+                    f"{name} after {part * seconds // 5} s: "
+                    f"{(own.cpu_seconds() - before) / (seconds / 5):.3%} of a core in userspace, "
+                    f"heap {agent.metrics['heap_bytes'] / 2**20:.1f} MiB",
+                    flush=True,
+                )
+            agent.finish()
+
+
+def watch_beside_nginx(name, cgroup, folder):
+    """nginx, whose frames take no reading, shows what the profiler costs in any case."""
+    with Cgroup() as native, loaded_server("nginx", native), ThreadPoolExecutor() as pool:
+        sides = [(name, cgroup), ("nginx", native)]
+        list(pool.map(lambda side: watch(*side, folder, 300, 99), sides))
