@@ -12,6 +12,7 @@
 #include "binary/loose_files.h"
 #include "binary/parser.h"
 #include "binary/process_job.h"
+#include "binary/reader.h"
 #include "binary/source_files.h"
 #include "host/open.h"
 #include "host/priority.h"
@@ -33,6 +34,7 @@ struct broker {
 	int our_root;
 	int fds[JOB_REPLY_FDS];
 	int binary; /* open for reading */
+	int memory; /* of an attached process that has been read */
 	struct stat before;
 	struct job_reply reply;
 	struct dict loose; /* the paths of PLACE_LOOSE, once it is @listed */
@@ -369,7 +371,8 @@ static enum job_status run(struct broker *broker, int input)
 	int pair[2], status;
 
 	if (kind == JOB_PROCESS)
-		return process_job_run(input, broker->query, broker->fds, &broker->reply);
+		return process_job_run(input, broker->query, broker->fds, &broker->reply,
+				       &broker->memory);
 	if ((kind == JOB_LOAD && !find_binary(broker)) ||
 	    (kind == JOB_CODE && !open_candidate(broker)))
 		return fail(broker, JOB_NOT_FOUND, broker->why_unread, "");
@@ -413,6 +416,7 @@ void broker_run(const struct job_request *request, const int fds[JOB_REQUEST_FDS
 		.our_root = open("/", O_PATH | O_CLOEXEC),
 		.fds = { -1, fds[JOB_FD_BINARY], fds[JOB_FD_ROOT] },
 		.binary = -1,
+		.memory = -1,
 		.why_unread = "it is gone, changed or unreadable",
 	};
 
@@ -420,7 +424,10 @@ void broker_run(const struct job_request *request, const int fds[JOB_REQUEST_FDS
 	broker.reply.status = run(&broker, fds[JOB_FD_DATA]);
 	dict_free(&broker.loose);
 	broker.reply.owner = broker.before.st_uid;
+	broker.reply.reader = request->may_stay && broker.memory >= 0 ? getpid() : 0;
 	if (!message_send(fds[JOB_FD_REPLY], &broker.reply, sizeof(broker.reply), broker.fds,
 			  JOB_REPLY_FDS))
 		_exit(1);
+	if (broker.reply.reader)
+		reader_run(fds[JOB_FD_REPLY], broker.memory);
 }

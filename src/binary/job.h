@@ -89,6 +89,7 @@ struct mapped_file {
 struct job_request {
 	enum job_kind kind;
 	bool symbols_only; /* open no file */
+	bool may_stay;	   /* the broker of a JOB_PROCESS, as that process's reader */
 	uint32_t owner;	   /* of the binary, as JOB_LOAD reported it, or NO_OWNER */
 	uint64_t time_limit;
 	struct mapped_file mapped;
@@ -117,6 +118,7 @@ struct job_reply {
 	uint64_t id, more_time;
 	uint64_t copied; /* the size of JOB_FD_BINARY if that is a copy in memory, or 0 */
 	uint32_t owner;
+	uint32_t reader; /* the broker's PID, if it stays to serve this socket; or 0 */
 	char why[120];
 };
 

@@ -77,11 +77,25 @@ bool jobs_have(const struct jobs *jobs, enum job_kind kind)
 	vec_each(job, &jobs->running)
 		if ((*job)->request.kind == kind && !(*job)->optional)
 			return true;
-	return false;
+	return kind == JOB_PROCESS && readers_are_busy(&jobs->readers);
+}
+
+/* A reader that is reaped between the two looks is in neither, until the next call. */
+uint64_t jobs_cpu_ns(struct jobs *jobs)
+{
+	uint64_t seen = worker_cpu_ns(&jobs->worker) + jobs->orphans_cpu_ns;
+
+	seen += readers_cpu_ns(&jobs->readers);
+	if (jobs->restarts != jobs->worker.restarts && seen < jobs->cpu_ns)
+		jobs->orphans_cpu_ns += jobs->cpu_ns - seen;
+	jobs->restarts = jobs->worker.restarts;
+	jobs->cpu_ns = MAX(jobs->cpu_ns, seen);
+	return jobs->cpu_ns;
 }
 
 void jobs_free(struct jobs *jobs)
 {
+	readers_free(&jobs->readers);
 	worker_stop(&jobs->worker);
 	drop_waiting(jobs, false);
 	drop_waiting(jobs, true);
@@ -152,6 +166,7 @@ static struct error *start(struct jobs *jobs, struct job *job)
 	const int fds[] = { input, job->binary, job->root, jobs->query };
 	struct error *trouble, *error;
 
+	job->request.may_stay = job->request.may_stay && readers_make_room(&jobs->readers);
 	if (job->input.len && input < 0)
 		trouble = error_os(errno, "pass a job its input");
 	else
@@ -182,6 +197,9 @@ static struct error *collect(struct jobs *jobs, struct job *job)
 		jobs->running.at[jobs->running.len++] = job; /* in the room that it has just left */
 		return job->done(job, &result);
 	}
+	if (result.reply.reader)
+		readers_adopt(&jobs->readers, job->request.mapped.id, (pid_t)result.reply.reader,
+			      take_fd(&job->socket));
 	if (result.reply.status == JOB_DONE && !fstat(result.fds[JOB_FD_DATA], &status) &&
 	    status.st_size)
 		output = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, result.fds[JOB_FD_DATA],
@@ -245,6 +263,7 @@ static struct error *cannot_wait(struct jobs *jobs, int code, bool others)
 	while (jobs->running.len)
 		error_keep(&error, give_up(jobs->running.at[--jobs->running.len], JOB_NOT_FOUND,
 					   trouble->message));
+	error_keep(&error, readers_give_up(&jobs->readers));
 	if (others)
 		error_keep(&error, take(&trouble));
 	error_free(trouble);
@@ -253,10 +272,10 @@ static struct error *cannot_wait(struct jobs *jobs, int code, bool others)
 
 struct error *jobs_step(struct jobs *jobs, const int *fds, size_t count, uint64_t deadline)
 {
-	struct pollfd polled[MAX_RUNNING + MAX_OTHER_FDS];
+	struct pollfd polled[MAX_RUNNING + MAX_READERS + MAX_OTHER_FDS], *of_readers;
 	uint64_t now = now_ns();
 	struct timespec patience;
-	size_t used = 0;
+	size_t used = 0, readers;
 
 	/* If no new worker can be had either, each job fails with the reason. */
 	if (!is_idle(jobs))
@@ -267,6 +286,9 @@ struct error *jobs_step(struct jobs *jobs, const int *fds, size_t count, uint64_
 		polled[used++] = (struct pollfd){ .fd = (*job)->socket, .events = POLLIN };
 		deadline = MIN(deadline, MIN(deadline_of(jobs, *job), now + SLOW_JOB));
 	}
+	of_readers = polled + used;
+	readers = readers_to_poll(&jobs->readers, of_readers, &deadline);
+	used += readers;
 	for (size_t i = 0; i < MIN(count, MAX_OTHER_FDS); i++)
 		polled[used++] = (struct pollfd){ .fd = fds[i], .events = POLLIN };
 	if (!used)
@@ -274,12 +296,13 @@ struct error *jobs_step(struct jobs *jobs, const int *fds, size_t count, uint64_
 	patience = ns_timespec(MIN(deadline - MIN(deadline, now), 3600 * SECOND));
 	if (ppoll(polled, used, &patience, NULL) < 0)
 		return errno == EINTR ? NULL : cannot_wait(jobs, errno, count);
+	TRY(readers_step(&jobs->readers, of_readers, readers));
 	return reap(jobs, polled);
 }
 
 struct error *jobs_finish(struct jobs *jobs, uint64_t deadline)
 {
-	while (!is_idle(jobs) && now_ns() < deadline)
+	while ((!is_idle(jobs) || readers_are_busy(&jobs->readers)) && now_ns() < deadline)
 		TRY(jobs_step(jobs, NULL, 0, deadline));
 	return NULL;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "binary/readers.h"
 #include "binary/worker.h"
 
 struct job;
@@ -39,12 +40,15 @@ typedef VEC(struct job *) job_vec;
 
 struct jobs {
 	struct worker worker;
+	struct readers readers;	     /* which are waited for like the jobs */
 	int query;		     /* borrowed: see JOB_FD_QUERY */
 	job_vec waiting[2], running; /* the required, then the optional */
 	size_t first_waiting[2];
 	size_t most_fast; /* how many may run at once, the slow ones aside */
 	enum hurry hurry;
 	uint64_t loads_hurried_since;
+	uint64_t cpu_ns, restarts; /* at the last jobs_cpu_ns() */
+	uint64_t orphans_cpu_ns;   /* of the readers that have died with a worker */
 };
 
 /* Forks the worker, so call it before any thread is made. */
@@ -64,8 +68,10 @@ struct error *jobs_finish(struct jobs *jobs, uint64_t deadline);
 struct error *jobs_wait(struct jobs *jobs);
 /* From now on, a load gets only a few seconds more. */
 void jobs_hurry_loads(struct jobs *jobs);
-/* Whether a required one of that kind is waiting or running. */
+/* Whether a required one of that kind is waiting or running. A reader's is a JOB_PROCESS. */
 bool jobs_have(const struct jobs *jobs, enum job_kind kind);
 void jobs_drop_optional(struct jobs *jobs);
+/* The CPU time of the workers, of the jobs that have ended, and of the readers. */
+uint64_t jobs_cpu_ns(struct jobs *jobs);
 /* Their callbacks are not called. */
 void jobs_cancel(struct jobs *jobs, enum job_kind kind);

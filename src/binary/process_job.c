@@ -6,14 +6,13 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
+#include "binary/reader.h"
 #include "host/open.h"
 #include "host/priority.h"
 #include "host/proc.h"
 #include "host/query.h"
 #include "host/stand_in.h"
 #include "runtime/jit/jit.h"
-#include "runtime/memory.h"
-#include "runtime/steps.h"
 
 #define MAX_COPIED_MAP (256 * MIB)
 
@@ -21,6 +20,14 @@ struct process_job {
 	struct reading reading;
 	struct cursor known, wanted, questions;
 	int query, output;
+	int memory; /* as process_job_run() leaves it */
+};
+
+/* The sandbox's exit status. The broker does not look at what it has written. */
+enum outcome {
+	OUTCOME_READ,
+	OUTCOME_FAILED,
+	OUTCOME_ATTACHED,
 };
 
 static bool is_mapped(const struct process_job *job, const struct code_mapping *mapping,
@@ -55,27 +62,6 @@ static struct error *find_runtime(void *context, uint32_t pid, const struct code
 	return NULL;
 }
 
-static void name_frames(const struct process_state *state, int memory, struct cursor wanted,
-			struct buffer *names)
-{
-	const struct runtime *runtime = runtime_of(state->runtime.kind);
-	scoped(dict_free) struct dict kept = { 0 };
-	struct memory_cache cache = { .memory = memory, .kept = &kept };
-	autovec struct buffer frames = { 0 };
-
-	while (runtime->name_code && cursor_left(&wanted)) {
-		struct frame frame;
-
-		cursor_read(&wanted, &frame, sizeof(frame));
-		frames.len = 0;
-		runtime->name_code(state, &cache, frame, &frames);
-		buffer_add(names, &frame, sizeof(frame));
-		buffer_block(names, frames.at, frames.len);
-	}
-	names->failed |= frames.failed || cache.lines.failed;
-	dict_free(&cache.lines);
-}
-
 static bool write_block(int output, const struct buffer *block)
 {
 	return !block->failed && write_all(output, &(uint64_t){ block->len }, sizeof(uint64_t)) &&
@@ -83,21 +69,25 @@ static bool write_block(int output, const struct buffer *block)
 }
 
 /* In the sandbox, if there is anything to read. */
-static bool answer(struct process_job *job, int memory, int file)
+static enum outcome answer(struct process_job *job, int memory, int file)
 {
 	struct process_state *state = &job->reading.state;
-	autovec struct buffer entries = { 0 }, names = { 0 }, answers = { 0 };
+	autovec struct buffer entries = { 0 }, served = { 0 };
+	scoped(dict_free) struct dict kept = { 0 };
 
 	if (memory >= 0 && !state->attached)
 		state->attached = runtime_of(state->runtime.kind)->attach(state, memory);
 	if (memory >= 0 && state->attached) {
-		steps_answer(state, memory, job->questions, &answers);
-		name_frames(state, memory, job->wanted, &names);
+		reader_answer(state, memory, &kept, job->wanted, job->questions, &served);
+	} else {
+		buffer_block(&served, NULL, 0);
+		buffer_block(&served, NULL, 0);
 	}
-	return (file < 0 || jit_read(&job->reading, file, &entries)) &&
-	       write_all(job->output, state, sizeof(*state)) &&
-	       write_block(job->output, &entries) && write_block(job->output, &names) &&
-	       write_block(job->output, &answers);
+	if ((file >= 0 && !jit_read(&job->reading, file, &entries)) || served.failed ||
+	    !write_all(job->output, state, sizeof(*state)) || !write_block(job->output, &entries) ||
+	    !write_all(job->output, served.at, served.len))
+		return OUTCOME_FAILED;
+	return state->attached ? OUTCOME_ATTACHED : OUTCOME_READ;
 }
 
 static bool answer_in_sandbox(struct process_job *job, int folder)
@@ -120,14 +110,20 @@ static bool answer_in_sandbox(struct process_job *job, int folder)
 			 "its memory cannot be read; that takes CAP_SYS_PTRACE, and a "
 			 "kernel.yama.ptrace_scope below 3");
 	if (memory < 0 && file < 0)
-		return answer(job, -1, -1);
+		return answer(job, -1, -1) != OUTCOME_FAILED;
 	child = fork();
 	if (!child)
-		_exit(!keep_only((int[]){ job->output, memory, file }, 3) || !sandbox_enter(self) ||
-		      !answer(job, memory, file));
+		_exit(keep_only((int[]){ job->output, memory, file }, 3) && sandbox_enter(self) ?
+			      (int)answer(job, memory, file) :
+			      OUTCOME_FAILED);
 	if (child > 0)
 		priority_limit_child(child);
-	return child > 0 && waitpid(child, &status, 0) == child && !status;
+	if (child < 0 || waitpid(child, &status, 0) != child || !WIFEXITED(status))
+		return false;
+	if (WEXITSTATUS(status) != OUTCOME_ATTACHED)
+		return WEXITSTATUS(status) == OUTCOME_READ;
+	job->memory = take_fd(&memory);
+	return true;
 }
 
 static void look_at_process(struct reading *reading, int folder)
@@ -164,9 +160,9 @@ static bool read_process(struct process_job *job)
 }
 
 enum job_status process_job_run(int input, int query, int fds[JOB_REPLY_FDS],
-				struct job_reply *reply)
+				struct job_reply *reply, int *memory)
 {
-	struct process_job job = { .query = query, .output = memory_file(NULL, 0) };
+	struct process_job job = { .query = query, .output = memory_file(NULL, 0), .memory = -1 };
 	autovec struct buffer in = { 0 };
 	struct cursor rest;
 	bool done;
@@ -186,6 +182,7 @@ enum job_status process_job_run(int input, int query, int fds[JOB_REPLY_FDS],
 	done = read_process(&job);
 	fds[JOB_FD_ROOT] = job.reading.root;
 	fds[JOB_FD_BINARY] = job.reading.file;
+	*memory = job.memory;
 	if (!done)
 		snprintf(reply->why, sizeof(reply->why),
 			 "its map changed while it was read, or is too large");

@@ -1,9 +1,9 @@
 /*
  * JOB_PROCESS is one reading of a process that runs generated code. Its input is a struct reading,
  * and three blocks: the struct runtime_file that it may have mapped, the struct frame to name, and
- * the questions of steps.h. Its output is a struct process_state and three blocks: code_map.h's
- * entries, each named frame with a block of its code_frames, and the answers. The root is the
- * process's. The binary, given and returned, is the reading's file.
+ * the questions of steps.h. Its output is a struct process_state, a block of code_map.h's entries
+ * and, as reader.h has it, the answer of the attached runtime. The root is the process's. The
+ * binary, given and returned, is the reading's file.
  */
 #pragma once
 
@@ -17,6 +17,9 @@ struct runtime_file {
 	char name[NAME_MAX + 1];
 };
 
-/* The broker's half. It sets @fds[JOB_FD_DATA], and may replace the binary and the root. */
+/*
+ * The broker's half. It sets @fds[JOB_FD_DATA], and may replace the binary and the root. If it has
+ * read an attached process's @memory, it leaves that open for a reader.
+ */
 enum job_status process_job_run(int input, int query, int fds[JOB_REPLY_FDS],
-				struct job_reply *reply);
+				struct job_reply *reply, int *memory);

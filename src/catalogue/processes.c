@@ -20,9 +20,19 @@ static void release(struct runtime_process *process)
 	close_fd(&process->reading.file);
 }
 
+void process_end_reader(const struct processes *processes, struct runtime_process *process)
+{
+	if (!process->has_reader)
+		return;
+	readers_end(&processes->binaries->jobs.readers, process->reading.who.id);
+	process->has_reader = false;
+	process->asked = process->answered;
+}
+
 void process_detach(const struct processes *processes, struct runtime_process *process)
 {
 	release(process);
+	process_end_reader(processes, process);
 	vec_free(&process->wanted);
 	vec_free(&process->questions);
 	if (process->reading.state.attached) /* which fails only if it is not there */
@@ -67,6 +77,7 @@ struct error *processes_watch(struct processes *processes, const struct process_
 					     .root = -1,
 					     .file = -1 };
 		process->pause = FIRST_PAUSE;
+		process->born = reading->first_seen;
 		process->map.clock_shift =
 			processes->clocks.monotonic - clock_offsets_of(who->pid).monotonic;
 	}
@@ -123,7 +134,7 @@ bool processes_have_answered(const struct processes *processes, uint64_t id, uin
 {
 	const struct runtime_process *process = find_readable(processes, id);
 
-	return !process || process->last_tried >= time;
+	return !process || process->answered >= time;
 }
 
 void processes_mark_plain(struct processes *processes, uint64_t id)

@@ -14,14 +14,22 @@ struct runtime_process {
 	struct reading reading; /* the next one, with our descriptors */
 	struct code_map map;
 	struct code_names names;
-	struct buffer wanted, questions; /* for the next reading: struct frame, and steps.h's */
 	uint64_t last_seen, last_used, held_since;
-	uint64_t read_began, last_tried; /* when the last reading began, and the last that ended */
+	uint64_t read_began, last_tried; /* when the last job began, and the last that ended */
 	uint64_t full_began, last_read;	 /* the same for full ones, and the last that was done */
 	uint64_t pause;			 /* between full ones */
-	uint64_t naming_age; /* for how long it has been read, less for each name that was missed */
-	uint64_t runtime_loads; /* the catalogue's, at the last full one */
+	uint64_t runtime_loads;		 /* the catalogue's, at the last full one */
 	uint32_t failures;
+
+	/* What its runtime is to be asked, by its reader or else in a job. */
+	struct buffer wanted, questions;    /* struct frame, and steps.h's */
+	size_t wanted_sent, questions_sent; /* how many of their bytes the last reading took */
+	uint64_t asked, answered; /* when the last such reading began, and the last that ended */
+	uint64_t born;		  /* when it was seen or attached; later if names were missed */
+	uint32_t readers_lost;	  /* in a row */
+	bool has_reader;	  /* unless that has had to make room since */
+	bool needs_forks;	  /* its last job could have left it a reader, and did not */
+
 	bool ended, refused, warned;
 	bool plain; /* the kernel side is not to wait for a runtime to be attached */
 };
@@ -63,7 +71,7 @@ bool processes_have_answered(const struct processes *processes, uint64_t id, uin
 void processes_mark_plain(struct processes *processes, uint64_t id);
 /* NULL if it was never seen, or has been forgotten. */
 struct runtime_process *processes_find(const struct processes *processes, uint64_t id);
-/* In readings.c, like the next. Starts the readings that are due. */
+/* In schedule.c, like the next. Starts the readings that are due. */
 struct error *processes_poll(struct processes *processes, uint64_t now);
 /* Has each of @ids read once more, and says whether that is @done. @since is 0 at the first call.
  */

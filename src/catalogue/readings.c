@@ -1,4 +1,4 @@
-/* When the worker is to read a process, what it is given, and what it has found. */
+/* One reading of a process, by a job or by its reader: what it is given, and what it has found. */
 #include <bpf/bpf.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,14 +8,12 @@
 #include "host/open.h"
 
 #define READ_TIME_LIMIT (10 * SECOND)
-#define LONGEST_PAUSE (16 * SECOND)
-#define SHORTEST_NAMING_PAUSE (10 * MILLISECOND)
-#define LONGEST_NAMING_PAUSE (4 * SECOND)
-#define NAMING_PAUSES_PER_AGE 64
-#define LEAST_HASTENED_AGE (4 * SECOND)
 #define TIME_TO_ATTACH (5 * SECOND)
 #define MAX_FAILURES 3
+#define MAX_READERS_LOST 3
+#define ANSWER_BYTES_PER_FRAME (16 * KIB) /* on average, at most */
 #define MAX_WARNINGS 10
+#define NAMES_ARE_FULL "names have filled their memory; see --max-memory"
 
 static void complain(struct processes *processes, struct runtime_process *process, const char *why)
 {
@@ -62,6 +60,8 @@ static void take_state(struct processes *processes, struct runtime_process *proc
 		complain(processes, process, "the kernel side has no room for more runtimes");
 		processes_mark_plain(processes, who->id);
 	}
+	if (state->attached && !process->reading.state.attached)
+		process->born = now_ns();
 	process->reading.state = *state;
 	if (state->alive && !state->attached && !may_be_attached(processes, process))
 		processes_mark_plain(processes, who->id);
@@ -75,8 +75,28 @@ static void take_state(struct processes *processes, struct runtime_process *proc
 	}
 }
 
-static struct error *take_names(struct processes *processes, struct runtime_process *process,
-				struct cursor entries, struct cursor names)
+/* The answer of reader.h. */
+static struct error *take_answer(struct processes *processes, struct runtime_process *process,
+				 struct cursor names, struct cursor steps)
+{
+	size_t before = process_bytes(process);
+
+	if (steps.size) {
+		buffer_u64(&processes->answers, process->reading.who.id);
+		buffer_block(&processes->answers, steps.data, steps.size);
+	}
+	if (!code_names_add(&process->names, names))
+		process_hasten_naming(process);
+	processes->bytes += process_bytes(process) - before;
+	/* A runtime's names hold whatever else is missing, and eviction makes room again. */
+	if (processes->bytes > processes->max_bytes && names.size)
+		complain(processes, process, NAMES_ARE_FULL);
+	return code_names_failed(&process->names) || processes->answers.failed ? error_nomem() :
+										 NULL;
+}
+
+static struct error *take_entries(struct processes *processes, struct runtime_process *process,
+				  struct cursor entries)
 {
 	const struct process_state *state = &process->reading.state;
 	const struct time_span written = { process->last_read, now_ns() };
@@ -84,18 +104,12 @@ static struct error *take_names(struct processes *processes, struct runtime_proc
 	bool room = !state->too_large && processes->bytes + entries.size <= processes->max_bytes;
 	char why[96];
 
-	/* Code was gone before it was read, so the next reading had better come sooner. */
-	if (!code_names_add(&process->names, names) && process->naming_age > LEAST_HASTENED_AGE)
-		process->naming_age =
-			MIN(process->naming_age, LONGEST_NAMING_PAUSE * NAMING_PAUSES_PER_AGE) / 4;
-	if (code_names_failed(&process->names) ||
-	    (room && !code_map_add(&process->map, entries, written, state->repeats)))
+	if (room && !code_map_add(&process->map, entries, written, state->repeats))
 		return error_nomem();
 	processes->bytes += process_bytes(process) - before;
 	room &= processes->bytes <= processes->max_bytes;
-	/* A runtime's names hold whatever else is missing, and eviction makes room again. */
 	if (!room && !entries.size && !state->too_large)
-		complain(processes, process, "names have filled their memory; see --max-memory");
+		complain(processes, process, NAMES_ARE_FULL);
 	else if (state->too_large || process->map.codes.len > MAX_CODE_ENTRIES)
 		refuse(processes, process,
 		       "its map is too large; the limit is a million entries or 256 MiB");
@@ -110,31 +124,41 @@ static struct error *take_names(struct processes *processes, struct runtime_proc
 
 static void end_full_reading(struct processes *processes, struct runtime_process *process)
 {
-	const struct process_state *state = &process->reading.state;
-
-	process->pause = MIN(2 * process->pause, state->read_often && has_new_samples(process) ?
-							 LONGEST_BUSY_PAUSE :
-							 LONGEST_PAUSE);
+	process_lengthen_pause(process);
+	/* What has killed its readers may have passed. */
+	process->readers_lost -= process->readers_lost >= MAX_READERS_LOST;
 	process->last_read = process->read_began;
-	process->ended = !state->alive;
+	process->ended = !process->reading.state.alive;
 	if (process->ended)
 		process_detach(processes, process);
+}
+
+/* After a job that has carried the requests, as the process had no reader when it began. */
+static void note_reader(struct processes *processes, struct runtime_process *process)
+{
+	process->answered = process->asked;
+	process->has_reader =
+		readers_have(&processes->binaries->jobs.readers, process->reading.who.id);
+	if (process->wanted_sent || process->has_reader)
+		process->needs_forks = !process->has_reader;
 }
 
 static struct error *on_read(const struct job *job, struct job_result *result)
 {
 	struct processes *processes = job->context;
 	struct runtime_process *process = processes_find(processes, job->request.mapped.id);
-	struct cursor entries, names, answers;
+	struct cursor entries, names, steps;
 	struct process_state state;
 
 	process->last_tried = process->read_began;
+	if (!process->has_reader && is_being_asked(process))
+		note_reader(processes, process);
 	processes->readings++;
 	processes->due = 0;
 	cursor_read(&result->output, &state, sizeof(state));
 	entries = cursor_block(&result->output);
 	names = cursor_block(&result->output);
-	answers = cursor_block(&result->output);
+	steps = cursor_block(&result->output);
 	if (result->reply.status != JOB_DONE || result->output.overrun) {
 		process->pause = MAX(process->pause, SECOND);
 		if (++process->failures >= MAX_FAILURES || !process->reading.who.pid)
@@ -150,14 +174,11 @@ static struct error *on_read(const struct job *job, struct job_result *result)
 	}
 	take_state(processes, process, &state);
 	process->failures = 0;
-	if (answers.size) {
-		buffer_u64(&processes->answers, process->reading.who.id);
-		buffer_block(&processes->answers, answers.data, answers.size);
-	}
-	TRY(take_names(processes, process, entries, names));
+	TRY(take_answer(processes, process, names, steps));
+	TRY(take_entries(processes, process, entries));
 	if (!process->reading.only_attached)
 		end_full_reading(processes, process);
-	return processes->answers.failed ? error_nomem() : NULL;
+	return NULL;
 }
 
 /* The binaries of the runtimes that the process is not known to have. */
@@ -170,8 +191,7 @@ static void add_runtime_files(const struct binaries *binaries, uint64_t kinds, s
 		const struct runtime *runtime = runtime_of(binary->runtime.kind);
 		struct runtime_file file;
 
-		if (!runtime || (kinds >> binary->runtime.kind & 1) ||
-		    !runtime->attach)
+		if (!runtime || (kinds >> binary->runtime.kind & 1) || !runtime->attach)
 			continue;
 		file = (struct runtime_file){ binary->id, binary->runtime, "" };
 		snprintf(file.name, sizeof(file.name), "%s", base_name(binary->path));
@@ -187,18 +207,24 @@ static void hand_over(struct buffer *input, struct buffer *block)
 	vec_free(block);
 }
 
-static bool can_read(const struct runtime_process *process)
+/* Asking for one may cost another process its own. */
+static bool wants_reader(const struct runtime_process *process)
 {
-	return !is_being_read(process) && !process->ended && !process->refused;
+	if (process->has_reader || process->readers_lost >= MAX_READERS_LOST)
+		return false;
+	return process->wanted.len || process->questions.len ||
+	       (!process->reading.state.attached && !process->plain);
 }
 
 /* Unless it is @full, it only serves the runtime that is attached. */
-static struct error *read_on(struct processes *processes, struct runtime_process *process,
+static struct error *add_job(struct processes *processes, struct runtime_process *process,
 			     bool full)
 {
 	struct reading *reading = &process->reading;
+	struct buffer none = { 0 };
 	struct job job = {
 		.request = { .kind = JOB_PROCESS,
+			     .may_stay = wants_reader(process),
 			     .time_limit = READ_TIME_LIMIT,
 			     .mapped.id = reading->who.id },
 		.binary = dup(reading->file),
@@ -212,11 +238,14 @@ static struct error *read_on(struct processes *processes, struct runtime_process
 	buffer_add(&job.input, reading, sizeof(*reading));
 	add_runtime_files(processes->binaries, full ? reading->state.kinds : UINT64_MAX,
 			  &job.input);
-	hand_over(&job.input, &process->wanted);
-	hand_over(&job.input, &process->questions);
+	if (!process->has_reader)
+		process->wanted_sent = process->wanted.len;
+	hand_over(&job.input, process->has_reader ? &none : &process->wanted);
+	hand_over(&job.input, process->has_reader ? &none : &process->questions);
 	TRY(jobs_add(&processes->binaries->jobs, &job));
 	process->read_began = MAX(now_ns(), process->last_tried + 1);
-	process->naming_age += process->last_tried ? process->read_began - process->last_tried : 0;
+	if (!process->has_reader)
+		process->asked = MAX(process->read_began, process->answered + 1);
 	if (full) {
 		process->full_began = process->read_began;
 		process->runtime_loads = processes->binaries->runtime_loads;
@@ -224,75 +253,71 @@ static struct error *read_on(struct processes *processes, struct runtime_process
 	return NULL;
 }
 
-static uint64_t next_full_reading(const struct processes *processes,
-				  const struct runtime_process *process)
+struct error *process_read(struct processes *processes, struct runtime_process *process)
 {
-	const struct process_state *state = &process->reading.state;
-
-	if (!process->full_began || (!state->alive && process->last_read) ||
-	    (!state->attached && (process->questions.len ||
-				  (process->runtime_loads != processes->binaries->runtime_loads &&
-				   has_new_samples(process)))))
-		return 0;
-	/* One that holds descriptors is read until it is found to have ended. */
-	return has_new_samples(process) || process->reading.root >= 0 ?
-		       process->full_began + process->pause :
-		       UINT64_MAX;
+	return add_job(processes, process, true);
 }
 
-/*
- * What is not named when a process ends stays so, but each reading costs two forks. With a pause
- * that grows with the time, the loss is a fixed share of it.
- */
-static uint64_t next_naming(const struct runtime_process *process, uint64_t now)
+static void drop_first(struct buffer *buffer, size_t bytes)
 {
-	uint64_t pause = process->naming_age / NAMING_PAUSES_PER_AGE;
-
-	pause = MIN(MAX(pause, SHORTEST_NAMING_PAUSE), LONGEST_NAMING_PAUSE);
-	if (process->questions.len)
-		return 0;
-	if (process->wanted.len)
-		return process->read_began + pause;
-	/* Its frames wait in the ring, which wakes nobody for them. */
-	return process->reading.state.runtime.names_code && has_new_samples(process) ? now + pause :
-										       UINT64_MAX;
+	buffer->len -= bytes;
+	if (buffer->len)
+		memmove(buffer->at, buffer->at + bytes, buffer->len);
+	else
+		vec_free(buffer);
 }
 
-struct error *processes_poll(struct processes *processes, uint64_t now)
+/* If the reader fails, nothing is lost yet: a job takes the same requests. */
+static struct error *on_answer(void *context, uint64_t id, const struct cursor *answer)
 {
-	if (now < processes->due && processes->runtime_loads == processes->binaries->runtime_loads)
+	struct processes *processes = context;
+	struct runtime_process *process = processes_find(processes, id);
+	struct cursor rest = answer ? *answer : cursor_over(NULL, 0);
+	struct cursor names = cursor_block(&rest), steps = cursor_block(&rest);
+
+	processes->due = 0;
+	if (rest.overrun) {
+		process->readers_lost++;
+		process_end_reader(processes, process);
 		return NULL;
-	processes->due = UINT64_MAX;
-	processes->runtime_loads = processes->binaries->runtime_loads;
-	for (uint32_t i = 0; i < dict_count(&processes->all); i++) {
-		struct runtime_process *process = dict_value(&processes->all, i);
-		uint64_t full = next_full_reading(processes, process);
-		uint64_t due = MIN(full, next_naming(process, now));
-
-		if (can_read(process) && due <= now)
-			TRY(read_on(processes, process, full <= now));
-		else if (can_read(process))
-			processes->due = MIN(processes->due, due);
 	}
-	return NULL;
+	processes->readings++;
+	process->readers_lost = 0;
+	process->answered = process->asked;
+	drop_first(&process->wanted, process->wanted_sent);
+	drop_first(&process->questions, process->questions_sent);
+	return take_answer(processes, process, names, steps);
 }
 
-struct error *processes_catch_up(struct processes *processes, const struct dict *ids,
-				 uint64_t *since, bool *done)
+struct error *process_ask(struct processes *processes, struct runtime_process *process)
 {
-	*since = *since ? *since : now_ns();
-	*done = true;
-	for (uint32_t i = 0; i < dict_count(ids); i++) {
-		struct runtime_process *process =
-			processes_find(processes, *(const uint64_t *)dict_key(ids, i));
+	const struct buffer *wanted = &process->wanted, *questions = &process->questions;
+	const struct process_state *state = &process->reading.state;
+	/* A stepped frame has twice the bytes of a word of the stack. */
+	size_t most = MIB + wanted->len / sizeof(struct frame) * ANSWER_BYTES_PER_FRAME +
+		      2 * questions->len;
+	struct reader_request request = { .process = process->reading.who.id,
+					  .most_bytes = MIN(most, MAX_SANDBOX_OUTPUT),
+					  .done = on_answer,
+					  .context = processes };
 
-		if (!process || MIN(process->last_tried, process->full_began) >= *since)
-			continue;
-		process->last_used = *since;
-		if (can_read(process) && (has_new_samples(process) || process->wanted.len ||
-					  process->reading.state.read_always))
-			TRY(read_on(processes, process, true));
-		*done &= !is_being_read(process);
+	if (!process->has_reader)
+		return add_job(processes, process, false);
+	buffer_u64(&request.block,
+		   sizeof(*state) + 2 * sizeof(uint64_t) + wanted->len + questions->len);
+	buffer_add(&request.block, state, sizeof(*state));
+	buffer_block(&request.block, wanted->at, wanted->len);
+	buffer_block(&request.block, questions->at, questions->len);
+	if (request.block.failed || wanted->failed || questions->failed) {
+		vec_free(&request.block);
+		return error_nomem();
 	}
+	if (!readers_ask(&processes->binaries->jobs.readers, &request)) {
+		process_end_reader(processes, process);
+		return has_job(process) ? NULL : add_job(processes, process, false);
+	}
+	process->asked = MAX(now_ns(), process->answered + 1);
+	process->wanted_sent = wanted->len;
+	process->questions_sent = questions->len;
 	return NULL;
 }

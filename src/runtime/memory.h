@@ -40,7 +40,10 @@ static inline void memory_string(int memory, uint64_t address, char *text, size_
 struct memory_cache {
 	int memory;
 	struct dict lines; /* all zeroes at first; the owner frees it */
-	/* The runtime's own, for what it has worked out of this process. It may be emptied. */
+	/*
+	 * The runtime's own, for what it has worked out of this process. It lasts as long as the
+	 * process's reader, but may be emptied between two readings.
+	 */
 	struct dict *kept;
 };
 

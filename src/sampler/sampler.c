@@ -248,7 +248,7 @@ struct sampler_usage sampler_usage(struct sampler *sampler)
 		.heap_bytes = heap.uordblks + heap.hblkhd,
 		.map_bytes = sampler->program.map_bytes + tables_bytes(&sampler->binaries->tables),
 		.cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) +
-			  worker_cpu_ns(&sampler->binaries->jobs.worker) + sampler->scanner.cpu_ns +
+			  jobs_cpu_ns(&sampler->binaries->jobs) + sampler->scanner.cpu_ns +
 			  sampler->counters.nanoseconds,
 		.binaries = dict_count(&sampler->binaries->files),
 		.evicted = sampler->binaries->evicted,
