@@ -1,5 +1,7 @@
 #include "runtime/runtime.h"
 
+#include "base/text.h"
+
 #define REPLACEMENT 0xfffd
 
 #define RUNTIME_ROW(NAME, name) [RUNTIME_##NAME] = &name##_runtime,
@@ -31,14 +33,9 @@ void runtime_recognise(const struct runtime_binary *binary, struct runtime_info 
 
 static void add_character(struct buffer *out, uint32_t code)
 {
-	int more;
+	bool valid = code && code <= 0x10ffff && (code < 0xd800 || code >= 0xe000);
 
-	if (!code || code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
-		code = REPLACEMENT;
-	more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-	buffer_byte(out, (char)(more ? 0xff80 >> more | code >> 6 * more : code));
-	while (more--)
-		buffer_byte(out, (char)(0x80 | (code >> 6 * more & 0x3f)));
+	text_character(out, valid ? code : REPLACEMENT);
 }
 
 static bool decode(struct buffer *out, struct cursor text, uint8_t width)

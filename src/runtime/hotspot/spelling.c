@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "base/text.h"
+
 #define DIGITS "0123456789"
 
 /* What follows these, to the end of a class's name, is a counter, an address or a random word. */
@@ -32,10 +34,7 @@ static size_t add_character(struct buffer *out, const char *text, size_t len, ch
 	}
 	code = 0x10000 + ((bytes[1] & 15) << 16 | (bytes[2] & 63) << 10 | (bytes[4] & 15) << 6 |
 			  (bytes[5] & 63));
-	buffer_add(out,
-		   (uint8_t[]){ 0xf0 | code >> 18, 0x80 | (code >> 12 & 63),
-				0x80 | (code >> 6 & 63), 0x80 | (code & 63) },
-		   4);
+	text_character(out, code);
 	return 6;
 }
 
