@@ -28,35 +28,46 @@ static void add(struct vm_structs *structs, const char *name, uint64_t value)
 		*kept = value;
 }
 
-static bool read_members(struct vm_structs *structs, int memory, uint64_t table)
+static bool read_entry(struct memory_cache *cache, uint64_t table, size_t index, void *entry,
+		       size_t size)
+{
+	return memory_cached(cache, table + index * size, entry, size).size == size;
+}
+
+static void read_name(struct memory_cache *cache, uint64_t address, char name[MAX_NAME])
+{
+	name[memory_cached(cache, address, name, MAX_NAME - 1).size] = '\0';
+}
+
+static bool read_members(struct vm_structs *structs, struct memory_cache *cache, uint64_t table)
 {
 	char type[MAX_NAME], member[MAX_NAME], name[2 * MAX_NAME + 2];
 	struct member_entry entry;
 
 	for (size_t i = 0; i < MAX_ENTRIES; i++) {
-		if (!memory_read(memory, &entry, sizeof(entry), table + i * sizeof(entry)))
+		if (!read_entry(cache, table, i, &entry, sizeof(entry)))
 			return false;
 		if (!entry.type)
 			return i;
-		memory_string(memory, entry.type, type, sizeof(type));
-		memory_string(memory, entry.name, member, sizeof(member));
+		read_name(cache, entry.type, type);
+		read_name(cache, entry.name, member);
 		snprintf(name, sizeof(name), "%s::%s", type, member);
 		add(structs, name, entry.is_static ? entry.address : entry.offset);
 	}
 	return false;
 }
 
-static bool read_types(struct vm_structs *structs, int memory, uint64_t table)
+static bool read_types(struct vm_structs *structs, struct memory_cache *cache, uint64_t table)
 {
 	struct type_entry entry;
 	char name[MAX_NAME];
 
 	for (size_t i = 0; i < MAX_ENTRIES; i++) {
-		if (!memory_read(memory, &entry, sizeof(entry), table + i * sizeof(entry)))
+		if (!read_entry(cache, table, i, &entry, sizeof(entry)))
 			return false;
 		if (!entry.name)
 			return i;
-		memory_string(memory, entry.name, name, sizeof(name));
+		read_name(cache, entry.name, name);
 		add(structs, name, entry.size);
 	}
 	return false;
@@ -64,9 +75,14 @@ static bool read_types(struct vm_structs *structs, int memory, uint64_t table)
 
 bool vm_structs_read(struct vm_structs *structs, int memory, uint64_t members, uint64_t types)
 {
+	struct memory_cache cache = { .memory = memory };
+	bool read;
+
 	*structs = (struct vm_structs){ .values = DICT_OF(uint64_t) };
-	return read_members(structs, memory, memory_u64(memory, members)) &&
-	       read_types(structs, memory, memory_u64(memory, types)) && !structs->values.failed;
+	read = read_members(structs, &cache, memory_u64(memory, members)) &&
+	       read_types(structs, &cache, memory_u64(memory, types)) && !cache.lines.failed;
+	dict_free(&cache.lines);
+	return read && !structs->values.failed;
 }
 
 bool vm_structs_have(const struct vm_structs *structs, const char *name)
