@@ -6,7 +6,8 @@
 
 static void name_each(const struct process_state *state, int memory, const struct stack *stack)
 {
-	struct memory_cache cache = { .memory = memory };
+	scoped(dict_free) struct dict kept = { 0 };
+	struct memory_cache cache = { .memory = memory, .kept = &kept };
 
 	for (uint32_t i = 0; i < stack->depth; i++) {
 		autovec struct buffer frames = { 0 };

@@ -17,7 +17,20 @@ struct namer {
 	struct java_walk state;
 	const struct hotspot_layout *layout;
 	const struct naming_layout *naming;
-	struct buffer name, file, *frames;
+	struct buffer *frames;
+	/* The last that was read: its name and its file as strings, and its table of lines. */
+	struct buffer method;
+};
+
+/*
+ * Most new frames are other places in code that has been named before. An nmethod keeps its methods
+ * alive, and no other ever has its number, so what was read of them holds for as long as it is
+ * there. In the kept dict this key has the id + 1 of a key that is such a method, which never
+ * begins with 0.
+ */
+struct kept_method {
+	uint32_t zero, compilation;
+	uint64_t nmethod, method;
 };
 
 static struct jvm jvm_of(struct namer *namer)
@@ -55,21 +68,12 @@ static uint32_t read_signed(const struct namer *namer, struct cursor *stream)
 	return number >> 1 ^ -(number & 1);
 }
 
-/* The table follows the bytecode, as pairs of differences in no particular order. */
-static void find_lines(const struct namer *namer, uint64_t fixed, uint32_t bytecode,
-		       struct code_frame *frame)
+/* The table has pairs of differences in no particular order. Gives its size, or 0. */
+static size_t find_lines(const struct namer *namer, struct cursor table, uint32_t bytecode,
+			 struct code_frame *frame)
 {
-	uint64_t start = namer->layout->const_size +
-			 uint_at(namer, fixed + namer->layout->const_code_size, 2);
-	uint64_t end = 8 * uint_at(namer, fixed + namer->naming->const_total_size, 4);
 	uint32_t at = 0, line = 0, best = 0;
-	uint8_t bytes[MAX_LINE_TABLE];
-	struct cursor table;
 
-	if (end <= start ||
-	    !(uint_at(namer, fixed + namer->naming->const_flags, 2) & HAS_LINE_TABLE))
-		return;
-	table = memory_cached(namer->cache, fixed + start, bytes, MIN(end - start, sizeof(bytes)));
 	for (uint8_t byte; (byte = cursor_u8(&table));) {
 		at += byte == 0xff ? read_signed(namer, &table) : byte >> 3;
 		line += byte == 0xff ? read_signed(namer, &table) : byte & 7;
@@ -82,6 +86,23 @@ static void find_lines(const struct namer *namer, uint64_t fixed, uint32_t bytec
 	}
 	if (table.overrun || frame->first_line > UINT16_MAX || frame->line > UINT16_MAX)
 		frame->first_line = frame->line = 0;
+	return table.overrun ? 0 : table.pos;
+}
+
+/* The table follows the bytecode. */
+static void read_lines(struct namer *namer, uint64_t fixed)
+{
+	uint64_t start = namer->layout->const_size +
+			 uint_at(namer, fixed + namer->layout->const_code_size, 2);
+	uint64_t end = 8 * uint_at(namer, fixed + namer->naming->const_total_size, 4);
+	uint8_t bytes[MAX_LINE_TABLE];
+	struct cursor table;
+
+	if (end <= start ||
+	    !(uint_at(namer, fixed + namer->naming->const_flags, 2) & HAS_LINE_TABLE))
+		return;
+	table = memory_cached(namer->cache, fixed + start, bytes, MIN(end - start, sizeof(bytes)));
+	buffer_add(&namer->method, bytes, find_lines(namer, table, 0, &(struct code_frame){ 0 }));
 }
 
 static bool read_symbol(const struct namer *namer, uint64_t symbol, char text[MAX_SYMBOL])
@@ -105,8 +126,8 @@ static bool read_constant(const struct namer *namer, uint64_t pool, uint64_t ind
 			   text);
 }
 
-/* @bytecode is 1 more than the offset, or 0 for the method's first line. */
-static bool add_method(struct namer *namer, uint64_t method, uint32_t bytecode)
+/* Empty if it cannot be read. */
+static struct cursor describe_method(struct namer *namer, uint64_t method)
 {
 	const struct hotspot_layout *layout = namer->layout;
 	const struct naming_layout *naming = namer->naming;
@@ -114,22 +135,52 @@ static bool add_method(struct namer *namer, uint64_t method, uint32_t bytecode)
 	uint64_t pool = uint_at(namer, fixed + layout->const_pool, 8);
 	uint64_t holder = uint_at(namer, pool + layout->pool_holder, 8);
 	char class[MAX_SYMBOL], name[MAX_SYMBOL], text[MAX_SYMBOL];
-	struct code_frame frame = { 0 };
 
+	namer->method.len = 0;
 	if (!read_symbol(namer, uint_at(namer, holder + layout->klass_name, 8), class) ||
 	    !read_constant(namer, pool, fixed + layout->const_name, name) ||
-	    !read_constant(namer, pool, fixed + layout->const_signature, text))
-		return false;
-	namer->name.len = namer->file.len = 0;
-	if (!java_spell_method(&namer->name, class, name, text))
-		return false;
+	    !read_constant(namer, pool, fixed + layout->const_signature, text) ||
+	    !java_spell_method(&namer->method, class, name, text))
+		return cursor_over(NULL, 0);
+	buffer_byte(&namer->method, '\0');
 	if (read_constant(namer, pool,
 			  (naming->source_in_pool ? pool : holder) + naming->source_name, text))
-		java_spell_file(&namer->file, class, text);
-	find_lines(namer, fixed, bytecode, &frame);
+		java_spell_file(&namer->method, class, text);
+	buffer_byte(&namer->method, '\0');
+	read_lines(namer, fixed);
+	return namer->method.failed ? cursor_over(NULL, 0) : buffer_cursor(&namer->method);
+}
+
+/* The same for one of the state's nmethod. With no room to keep it, it is read again next time. */
+static struct cursor recall_method(struct namer *namer, uint64_t method)
+{
+	const struct blob *blob = &namer->state.blob;
+	const struct kept_method key = { 0, blob->check, blob->start, method };
+	struct dict *kept = namer->cache->kept;
+	struct cursor described;
+	uint32_t *number;
+
+	kept->value_size = sizeof(*number);
+	number = dict_put(kept, &key, sizeof(key));
+	if (number && *number)
+		return cursor_over(dict_key(kept, *number - 1), dict_key_len(kept, *number - 1));
+	described = describe_method(namer, method);
+	if (number && described.size)
+		*number = dict_add(kept, described.data, described.size) + 1;
+	return described;
+}
+
+/* @bytecode is 1 more than the offset, or 0 for the method's first line. */
+static bool add_method(struct namer *namer, struct cursor method, uint32_t bytecode)
+{
+	struct code_frame frame = { 0 };
+
+	frame.name = cursor_string(&method);
+	frame.file = cursor_string(&method);
+	if (method.overrun)
+		return false;
+	find_lines(namer, cursor_slice(&method, cursor_left(&method)), bytecode, &frame);
 	frame.line = frame.line ? frame.line : frame.first_line;
-	frame.name = buffer_string(&namer->name);
-	frame.file = buffer_string(&namer->file);
 	code_frame_write(namer->frames, &frame);
 	return true;
 }
@@ -171,7 +222,7 @@ static bool add_nmethod(struct namer *namer, uint32_t offset)
 	uint32_t scope = offset ? find_scope(namer, offset) : 0;
 
 	if (!scope)
-		return add_method(namer, outer, 0);
+		return add_method(namer, recall_method(namer, outer), 0);
 	for (int depth = 0; scope && depth < MAX_CODE_FRAMES; depth++) {
 		uint8_t bytes[SCOPE_BYTES];
 		struct cursor stream = memory_cached(
@@ -183,7 +234,8 @@ static bool add_nmethod(struct namer *namer, uint32_t offset)
 				 find_part(namer, &namer->naming->metadata) +
 					 8ULL * (read_number(namer, &stream) - 1),
 				 8);
-		if (!add_method(namer, method, read_number(namer, &stream)) || stream.overrun)
+		if (!add_method(namer, recall_method(namer, method), read_number(namer, &stream)) ||
+		    stream.overrun)
 			return false;
 	}
 	return !scope && method == outer;
@@ -225,8 +277,9 @@ static bool add_frame(struct namer *namer, struct frame frame)
 			      sizeof(name));
 		added = add_stub(namer, name);
 	} else {
-		added = kind == CODE_METHOD ? add_method(namer, address, frame.offset) :
-					      add_nmethod(namer, frame.offset);
+		added = kind == CODE_METHOD ?
+				add_method(namer, describe_method(namer, address), frame.offset) :
+				add_nmethod(namer, frame.offset);
 	}
 	/* The JVM has run on meanwhile. */
 	return added && is_there(namer, kind, address, frame.offset >> 32);
@@ -241,11 +294,10 @@ void hotspot_name_code(const struct process_state *state, struct memory_cache *c
 	namer.cache = cache;
 	namer.layout = (const void *)state->runtime.layout;
 	namer.naming = (const void *)state->kept;
-	namer.name = namer.file = (struct buffer){ 0 };
+	namer.method = (struct buffer){ 0 };
 	namer.frames = frames;
 	if (!add_frame(&namer, frame))
 		frames->len = 0;
-	frames->failed |= namer.name.failed || namer.file.failed;
-	vec_free(&namer.name);
-	vec_free(&namer.file);
+	frames->failed |= namer.method.failed;
+	vec_free(&namer.method);
 }
