@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -280,6 +281,19 @@ static int ask_broker(const struct parser *parser, const struct file_request *re
 	return fd;
 }
 
+/* A symfile may have megabytes, so it is not copied. The mapping lasts as long as the parser. */
+static bool map_input(int input, struct cursor *bytes)
+{
+	struct stat status;
+	void *mapped;
+
+	if (fstat(input, &status))
+		return false;
+	mapped = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, input, 0);
+	*bytes = cursor_over(mapped, status.st_size);
+	return mapped != MAP_FAILED;
+}
+
 static bool parse(const struct broker *broker, pid_t parent, int socket, int input)
 {
 	const struct job_request *request = broker->request;
@@ -287,14 +301,15 @@ static bool parse(const struct broker *broker, pid_t parent, int socket, int inp
 				       request->mapped.path + request->mapped.in_root,
 				       request->symbols_only, ask_broker, socket };
 	int output = broker->fds[JOB_FD_DATA];
-	autovec struct buffer in = { 0 }, out = { 0 };
+	autovec struct buffer out = { 0 };
+	struct cursor in = { 0 };
 
 	if (!keep_only((int[]){ socket, input, output }, 3) || !sandbox_enter(parent) ||
-	    (request->kind != JOB_LOAD && !read_all(input, MAX_SANDBOX_OUTPUT, &in)))
+	    (request->kind != JOB_LOAD && !map_input(input, &in)))
 		return false;
 	if (request->kind == JOB_LOAD ? !parser_load(&parser, &out) :
-	    request->kind == JOB_NAME ? !parser_name(&parser, buffer_cursor(&in), &out) :
-					!parser_code(&parser, buffer_cursor(&in), &out))
+	    request->kind == JOB_NAME ? !parser_name(&parser, in, &out) :
+					!parser_code(&parser, in, &out))
 		return false;
 	return !out.failed && write_all(output, out.at, out.len);
 }

@@ -177,6 +177,9 @@ static struct error *ask_for_names(struct naming *naming, bool symbols_only)
 
 	memcpy(job.request.mapped.pids, binary->pids, sizeof(binary->pids));
 	snprintf(job.request.mapped.path, PATH_MAX, "%s", binary->path);
+	/* Growing would copy the symfile again. */
+	job.input.failed = !vec_reserve(
+		&job.input, binary->symfile.size + (naming->run.count + 2) * sizeof(uint64_t));
 	buffer_block(&job.input, binary->symfile.data, binary->symfile.size);
 	buffer_u64(&job.input, naming->run.count * sizeof(uint64_t));
 	for (size_t i = 0; i < naming->run.count; i++)
