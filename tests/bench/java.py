@@ -7,6 +7,7 @@ LEVEL_SECONDS is how long continuous mode watches a JVM that loads and unloads c
 import collections
 import math
 import os
+import re
 import signal
 import struct
 import tempfile
@@ -21,7 +22,7 @@ from harness.agent import Agent
 from harness.folded import Folded
 from harness.java import JETTY, METHOD, jdks, named_share
 from harness.programs import sh
-from harness.run import Cgroup, Recorder, record, running
+from harness.run import Cgroup, Recorder, child_named, record, running
 from harness.servers import QUIET, loaded_server
 
 PEER = os.environ.get("ASYNC_PROFILER")
@@ -123,6 +124,13 @@ def compare_samples(jdk, folder):
         )
 
 
+def reader_bytes(agent):
+    """Its private memory, which the agent's heap leaves out."""
+    reader = child_named(agent.process.pid, "stacktally-read")
+    pages = Path(f"/proc/{reader}/smaps_rollup").read_text() if reader else ""
+    return 1024 * sum(map(int, re.findall(r"Private_Dirty: +(\d+)", pages)))
+
+
 def watch(name, cgroup, folder, seconds, hertz):
     """Continuous mode. The figures are those of the whole profiler."""
     home = Path(tempfile.mkdtemp(dir=folder))
@@ -135,7 +143,8 @@ def watch(name, cgroup, folder, seconds, hertz):
                 print(
                     f"{name} after {part * seconds // 5} s: "
                     f"{(own.cpu_seconds() - before) / (seconds / 5):.3%} of a core in userspace, "
-                    f"heap {agent.metrics['heap_bytes'] / 2**20:.1f} MiB",
+                    f"heap {agent.metrics['heap_bytes'] / 2**20:.1f} MiB, "
+                    f"reader {reader_bytes(agent) / 2**20:.1f} MiB",
                     flush=True,
                 )
             agent.finish()
