@@ -70,7 +70,7 @@ $(BUILD)/%.o: %.c | $(SYSROOT)
 	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fno-semantic-interposition \
 		-MMD -MP -c -o $@ $<
 
-$(BUILD)/src/program/program.o: $(SKELETON)
+$(filter $(BUILD)/src/program/%,$(OBJECTS)): $(SKELETON)
 $(BUILD)/src/page/assets.o: $(wildcard src/page/*.js src/page/page.*)
 
 # Linking through bpftool drops the DWARF and keeps the BTF.

@@ -90,8 +90,15 @@ GLOBAL step_begin(void)
 	return STEP_NATIVE;
 }
 
-#define DISPATCH(NAME, name)                             \
-	if (step >> RUNTIME_STEP_BITS == RUNTIME_##NAME) \
+/* src/program/link.c has it called in place of the functions of a walker that is off. */
+GLOBAL walker_left_out(void)
+{
+	return STEP_DONE;
+}
+
+#define DISPATCH(NAME, name)                               \
+	if (step >> RUNTIME_STEP_BITS == RUNTIME_##NAME && \
+	    settings.runtimes >> RUNTIME_##NAME & 1)       \
 		return name##_step(step % (1U << RUNTIME_STEP_BITS));
 
 INLINE __u32 dispatch(__u32 step)

@@ -34,7 +34,7 @@ INLINE int after_java_step(struct scratch *scratch, struct java_walk *state, enu
 }
 
 #define JAVA_STEP_FUNCTION(NUMBER, function)                                            \
-	GLOBAL step_##function(void)                                                    \
+	GLOBAL hotspot_##function(void)                                                 \
 	{                                                                               \
 		struct runtime_scratch *runtime = get_runtime_for(RUNTIME_HOTSPOT);     \
 		struct scratch *scratch = get_scratch();                                \
@@ -52,7 +52,7 @@ JAVA_STEPS(JAVA_STEP_FUNCTION)
 
 #define JAVA_STEP_CASE(NUMBER, function) \
 	case NUMBER:                     \
-		return step_##function();
+		return hotspot_##function();
 
 INLINE int hotspot_step(__u32 number)
 {

@@ -12,6 +12,9 @@
 #define MAX_SLEEPER_TRIES 100
 #define MAX_CGROUP_DEPTH 64
 
+/* Those of the program that the next scan will run. One that is under way keeps its own. */
+__u32 newest_runtimes = 0;
+
 GLOBAL is_target_cgroup(__u64 id)
 {
 	for (__u32 i = 0; i < MAX_TARGET_CGROUPS; i++)
@@ -115,6 +118,7 @@ INLINE bool visit_sleeper(struct task_struct *task)
 	__u64 address = (__u64)task, now = bpf_ktime_get_ns(), since;
 	struct scratch *scratch = get_scratch();
 	struct waiter *waiter;
+	enum stop stop;
 
 	adopt_sleeper(task, address);
 	waiter = find_waiter(address);
@@ -131,7 +135,10 @@ INLINE bool visit_sleeper(struct task_struct *task)
 	scratch->task = (struct task_struct *)address;
 	if (!label_waiter())
 		return false;
-	return report_sleeper(since, walk_sleeper(scratch, task));
+	stop = walk_sleeper(scratch, task);
+	if (afresh(newest_runtimes) & ~settings.runtimes)
+		return true;
+	return report_sleeper(since, stop);
 }
 
 /* Its output is a byte for each thread that is left to a later scan. */

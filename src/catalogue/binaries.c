@@ -24,9 +24,10 @@ struct error *binaries_init(struct binaries *binaries, const struct naming_optio
 	return jobs_init(&binaries->jobs, options);
 }
 
-struct error *binaries_connect(struct binaries *binaries, const struct program *program,
+struct error *binaries_connect(struct binaries *binaries, struct program *program,
 			       uint64_t max_table_bytes)
 {
+	binaries->program = program;
 	binaries->jobs.query = program->query;
 	return tables_init(&binaries->tables, program, max_table_bytes);
 }
@@ -98,13 +99,27 @@ static void publish(struct binaries *binaries, const struct binary *binary, bool
 		lack_room(binaries, error_os(errno, "give the BPF program an unwind table"));
 }
 
+void binaries_add_walkers(struct binaries *binaries)
+{
+	for (struct error *refusal; (refusal = program_add_walkers(binaries->program));)
+		warn_of(binaries->warn, refusal);
+}
+
 void binaries_install(struct binaries *binaries, struct binary *binary, enum table_state state,
 		      struct cursor table)
 {
 	const struct runtime *runtime = runtime_of(binary->runtime.kind);
-	const struct program *program = binaries->tables.program;
+	struct program *program = binaries->program;
 	struct error *error;
 
+	/*
+	 * The walker goes in before the kernel side hears of the binary, and before any process is
+	 * attached by it. Until then the walks through either are deferred.
+	 */
+	if (program && runtime && binary->runtime.walkable) {
+		program_want_walker(program, binary->runtime.kind);
+		binaries_add_walkers(binaries);
+	}
 	binaries->loads++;
 	binaries->runtime_loads += runtime != NULL;
 	binary->table = (struct unwind_table){ .state = state };

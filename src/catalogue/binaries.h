@@ -56,6 +56,7 @@ static inline bool binary_is_starved(const struct binary *binary)
 struct binaries {
 	struct jobs jobs;
 	const struct naming_options *options;
+	struct program *program; /* NULL if only userspace walks */
 	struct tables tables;
 	warn_fn *warn;
 	struct dict files;	/* id to struct binary */
@@ -73,7 +74,7 @@ struct binaries {
 struct error *binaries_init(struct binaries *binaries, const struct naming_options *options,
 			    warn_fn *warn);
 /* Before any is loaded: from here on @program is kept informed. */
-struct error *binaries_connect(struct binaries *binaries, const struct program *program,
+struct error *binaries_connect(struct binaries *binaries, struct program *program,
 			       uint64_t max_table_bytes);
 void binaries_free(struct binaries *binaries);
 
@@ -96,6 +97,8 @@ struct unwind_table binaries_table(const struct binaries *binaries, uint64_t id)
 /* Gives it the parser's @table, which may be empty, and tells the kernel side. */
 void binaries_install(struct binaries *binaries, struct binary *binary, enum table_state state,
 		      struct cursor table);
+/* Loads the walkers that the kernel side lacks for them, and warns of those that it refuses. */
+void binaries_add_walkers(struct binaries *binaries);
 /* Notes that samples lie in it. */
 void binaries_use(struct binaries *binaries, struct binary *binary);
 /* Closes the descriptors that were taken before @time. They are taken again at the next sample. */

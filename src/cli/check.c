@@ -97,7 +97,7 @@ static void check_cgroups(struct report *report)
 
 /* What loading the BPF program and opening an event have shown. */
 struct trial {
-	struct error *btf, *privileges, *program, *waits, *event;
+	struct error *btf, *privileges, *program, *walkers[RUNTIME_KINDS], *waits, *event;
 	bool loaded, opened;
 };
 
@@ -119,7 +119,7 @@ static struct trial try_kernel(const struct options *options, bool ready)
 	if (ready && !trial.btf) {
 		trial.waits = probe_typed_hooks();
 		trial.program = sampler_probe(btf, options->verbose ? print_verbose : NULL,
-					      trial.waits ? NULL : &trial.waits);
+					      trial.walkers, trial.waits ? NULL : &trial.waits);
 		if (btf && has_code(trial.program, EINVAL))
 			trial.btf = take(&trial.program);
 		else if (has_code(trial.program, EPERM))
@@ -212,6 +212,9 @@ static void check_host(struct report *report, const struct options *options)
 		add(report, "off-CPU", take(&trial.waits), LIMITED,
 		    "waits are measured, also those under way");
 	error_free(trial.waits);
+	for (size_t i = 0; i < RUNTIME_KINDS; i++)
+		if (trial.walkers[i])
+			add(report, "walker", trial.walkers[i], LIMITED, "");
 	if (trial.opened)
 		add(report, "events", trial.event, BROKEN, DEFAULT_EVENT " opens");
 	if (privileged)

@@ -15,10 +15,13 @@ struct program_settings {
 
 struct profiler_bpf;
 
-/* The descriptors and pointers are borrowed from @skeleton. */
+/* Sets of runtimes have a bit for each kind. */
 struct program {
+	struct program_settings settings;
+	int types; /* the kernel's, or -1 */
+	/* It has the maps, the variables and the programs that walk nothing. It lends these: */
 	struct profiler_bpf *skeleton;
-	int sample, query;
+	int query;
 	int counts[2], files, pool, ring, target_cgroups, runtimes, waiters;
 	uint32_t counts_capacity;
 	uint64_t seed;
@@ -27,17 +30,36 @@ struct program {
 	uint32_t seen_slots; /* a power of two */
 	struct controls *controls;
 
+	int sample, on_switch; /* the programs to attach, which stay the same; or -1 */
+	int switch_link;
+	bool has_sources;
+	uint32_t wanted, walked; /* the runtimes that have been met, and those with a walker */
+	uint32_t refused, told;	 /* those whose walker has not loaded: for now, and ever */
+	uint32_t to_retry;	 /* those of the refused that are tried again at @retry_at */
+	uint64_t retry_at;
+
 	/* The second copy, which walks sleeping threads; NULL if there is none. */
 	struct profiler_bpf *second;
 	int sleepers; /* its iterator's link */
 	struct controls *sleepers_controls;
+	uint32_t sleepers_walked;
 };
 
-/* Call program_free() in any case. */
+/* Makes the maps and the query program. Call program_free() in any case. */
 struct error *program_load(struct program *program, const struct program_settings *settings);
-/* Needs Linux 5.18. @settings are those of program_load(). */
-struct error *program_load_sleepers(struct program *program,
-				    const struct program_settings *settings);
+
+/* In sources.c, like the next three. Has that runtime's walker be in the loads from now on. */
+void program_want_walker(struct program *program, enum runtime_kind kind);
+/* Loads the programs that take stacks. They may lack walkers; program_add_walkers() says why. */
+struct error *program_load_sources(struct program *program);
+/* The same for the iterator over sleeping threads, which needs Linux 5.18. */
+struct error *program_load_sleepers(struct program *program);
+/*
+ * Replaces the programs that lack a wanted walker, while they run. It returns early to tell of one
+ * that cannot be loaded, once for each, so call it until it gives NULL. The run can go on.
+ */
+struct error *program_add_walkers(struct program *program);
+
 /* Attaches to the scheduler's tracepoint, or leaves it. */
 struct error *program_watch_switches(struct program *program, bool on);
 void program_free(struct program *program);

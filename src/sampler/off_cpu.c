@@ -9,7 +9,7 @@
 #define MAX_LAST_SCANS 16
 #define SCAN_POLL (2 * MILLISECOND)
 
-struct error *off_cpu_open(struct sampler *sampler, const struct program_settings *loaded)
+struct error *off_cpu_open(struct sampler *sampler)
 {
 	struct error *error;
 	size_t slot = 0;
@@ -17,7 +17,7 @@ struct error *off_cpu_open(struct sampler *sampler, const struct program_setting
 	waits_init(&sampler->waits, sampler->settings->min_block);
 	sampler->program.controls->min_block = sampler->settings->min_block;
 	sampler->full_frequency = sampler->settings->event.frequency;
-	error = program_load_sleepers(&sampler->program, loaded);
+	error = program_load_sleepers(&sampler->program);
 	if (error) {
 		warn_of(sampler->settings->warn, error);
 		return NULL;

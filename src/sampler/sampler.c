@@ -55,6 +55,7 @@ static void look_around(struct sampler *sampler, uint64_t now)
 	if (!settings->off_cpu)
 		events_refresh(&sampler->events, settings->warn);
 	sampler->stats.cpus = MAX(sampler->stats.cpus, sampler->events.all.len);
+	binaries_add_walkers(sampler->binaries);
 	if (settings->forget_after) {
 		binaries_release(sampler->binaries, now - MIN(now, MAX_HOLD));
 		processes_release(sampler->processes, now - MIN(now, MAX_HOLD));
@@ -185,7 +186,7 @@ static uint64_t rate_of(const struct event *event)
 	return event_is_clock(event) && event->period ? SECOND / event->period : UNKNOWN_RATE;
 }
 
-static struct error *load(struct sampler *sampler)
+static struct error *load_maps(struct sampler *sampler)
 {
 	const struct sampler_settings *settings = sampler->settings;
 	const struct program_settings program = {
@@ -210,9 +211,19 @@ static struct error *load(struct sampler *sampler)
 
 	TRY(program_load(&sampler->program, &program));
 	TRY(targets_install(&sampler->targets, &sampler->program, settings->command));
-	TRY(events_attach(&sampler->events, sampler->program.sample));
 	sampler->program.controls->copy_budget = (int64_t)(count_budgets(sampler) * COPY_BURST);
-	return program.waits ? off_cpu_open(sampler, &program) : NULL;
+	return NULL;
+}
+
+/* After the first tables, so that one load has the walkers of the runtimes among them. */
+static struct error *load_sources(struct sampler *sampler)
+{
+	TRY(program_load_sources(&sampler->program));
+	TRY(events_attach(&sampler->events, sampler->program.sample));
+	if (measures_waits(sampler->settings))
+		TRY(off_cpu_open(sampler));
+	binaries_add_walkers(sampler->binaries);
+	return NULL;
 }
 
 struct error *sampler_load(struct sampler *sampler, struct binaries *binaries,
@@ -226,18 +237,20 @@ struct error *sampler_load(struct sampler *sampler, struct binaries *binaries,
 	sampler->deferred.processes = sampler->processes = processes;
 	sampler->stats.lacking = processes->lacking;
 	sampler->clock_offset = processes->clocks.monotonic;
-	TRY(load(sampler));
+	TRY(load_maps(sampler));
 	processes->runtimes = sampler->program.runtimes;
 	TRY(binaries_connect(binaries, &sampler->program,
 			     memory_share(settings, SHARE_TABLES, UINT64_MAX)));
+	if (settings->user_frames) {
+		warn_of(settings->warn, probe_file_access());
+		TRY(binaries_load_vdso(binaries));
+		TRY(preload(binaries, &sampler->targets, settings));
+	}
+	TRY(load_sources(sampler));
 	TRY(intake_start(&sampler->intake, sampler->program.ring, backlog));
 	TRY(interval_begin(sampler, &sampler->oldest));
 	sampler->current = sampler->oldest;
-	if (!settings->user_frames)
-		return NULL;
-	warn_of(settings->warn, probe_file_access());
-	TRY(binaries_load_vdso(binaries));
-	return preload(binaries, &sampler->targets, settings);
+	return NULL;
 }
 
 struct sampler_usage sampler_usage(struct sampler *sampler)
@@ -291,7 +304,8 @@ void sampler_close(struct sampler **closing)
 	free(sampler);
 }
 
-struct error *sampler_probe(const char *btf, warn_fn *verbose, struct error **sleepers)
+struct error *sampler_probe(const char *btf, warn_fn *verbose, struct error *walkers[RUNTIME_KINDS],
+			    struct error **sleepers)
 {
 	const struct program_settings everything = { .bpf = { .cgroup_targets = 1,
 							      .pid_targets = true,
@@ -307,7 +321,12 @@ struct error *sampler_probe(const char *btf, warn_fn *verbose, struct error **sl
 
 	memlock_raise();
 	TRY(program_load(&program, &everything));
+	for (int kind = RUNTIME_NONE + 1; kind < RUNTIME_KINDS; kind++)
+		program_want_walker(&program, kind);
+	TRY(program_load_sources(&program));
 	if (sleepers)
-		*sleepers = program_load_sleepers(&program, &everything);
+		*sleepers = program_load_sleepers(&program);
+	for (size_t count = 0; count < RUNTIME_KINDS; count++)
+		walkers[count] = program_add_walkers(&program);
 	return NULL;
 }

@@ -140,6 +140,8 @@ void sampler_close(struct sampler **closing);
 /*
  * Loads and unloads the BPF program, to see whether this kernel takes it.
  * The error's code is EPERM for want of privileges, and EINVAL for another kernel's @btf.
+ * @walkers gets why those that are refused cannot be loaded, and NULL in its other places.
  * With @sleepers it tries waits too, and sets that to why sleeping threads cannot be walked.
  */
-struct error *sampler_probe(const char *btf, warn_fn *verbose, struct error **sleepers);
+struct error *sampler_probe(const char *btf, warn_fn *verbose, struct error *walkers[RUNTIME_KINDS],
+			    struct error **sleepers);

@@ -73,7 +73,7 @@ struct error *interval_look_at_kernel(const struct sampler *sampler, struct inte
 
 /* off_cpu.c. These are only for a run that measures waits. */
 /* It forks, so call it before any thread is made. */
-struct error *off_cpu_open(struct sampler *sampler, const struct program_settings *loaded);
+struct error *off_cpu_open(struct sampler *sampler);
 struct error *off_cpu_start(struct sampler *sampler);
 /* After a change of frequency. */
 void off_cpu_pace(struct sampler *sampler);

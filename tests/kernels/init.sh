@@ -92,6 +92,10 @@ nap()' &
 	sleep 0.2
 	record asleep --off-cpu -d 3 -p $!
 	kill $!
+	# The shell hides which runtime is to come, so its walker replaces programs that are running.
+	record late --off-cpu -- sh -c 'python3 -IS -c "import time
+def nap(): time.sleep(1)
+for _ in range(5): nap()"'
 }
 
 case_java() {

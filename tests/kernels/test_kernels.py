@@ -45,6 +45,7 @@ def test_programs_leave_room_in_the_verifier(guest, capsys):
     walkers = ["tally_sample", "tally_switch", *["tally_sleepers"] * (guest.kernel != "5.10")]
     with capsys.disabled():
         print("".join(f"\n{guest.kernel:15}{name:15}{programs[name]}" for name in walkers))
+    assert "walker" not in checks_of(guest, "check")  # else those are of a program without it
     assert all(programs[name].within(verifier.Usage(500_000, 6, 384)) for name in walkers)
 
 
@@ -151,6 +152,13 @@ def test_thread_that_was_asleep(guest):
         return
     found = run.folded.through("<module>", "nap")
     assert found.total == pytest.approx(run.stats["duration_ns"] / 1000, rel=0.01), run.folded
+
+
+@of_case("waits")
+def test_walker_that_comes_later(guest):
+    run = guest.recording("late")
+    assert len(run.warnings) == (guest.kernel == "5.10"), run.warnings
+    assert run.folded.through("<module>", "nap").total > 1_000_000, run.folded
 
 
 @of_case("targets")
