@@ -134,7 +134,7 @@ $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(CORE_OBJECTS)
 $(BUILD)/tests/bench/stackid $(BUILD)/tests/bench/cfi_table: %: %.o $(CORE_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-BENCHMARKS ?= sample_cost userspace continuous growth chromium reports page
+BENCHMARKS ?= sample_cost userspace start continuous growth chromium reports page
 
 setup-bench: setup-dev
 	$(call apt_install,libjetty9-java)
