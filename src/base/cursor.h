@@ -97,6 +97,21 @@ static inline uint64_t cursor_u64(struct cursor *cur)
 	return cursor_uint(cur, 8);
 }
 
+/* These read all of @cur as an array, and give 0 past its end. */
+static inline uint32_t cursor_u32_at(const struct cursor *cur, uint64_t index)
+{
+	struct cursor element = cursor_at(cur, index * sizeof(uint32_t));
+
+	return cursor_u32(&element);
+}
+
+static inline uint64_t cursor_u64_at(const struct cursor *cur, uint64_t index)
+{
+	struct cursor element = cursor_at(cur, index * sizeof(uint64_t));
+
+	return cursor_u64(&element);
+}
+
 /* A signed integer of 1 to 8 bytes. */
 static inline int64_t cursor_int(struct cursor *cur, size_t len)
 {

@@ -61,13 +61,6 @@ bool image_is_package(struct image *image)
 	return image_section(image, ".debug_cu_index").bytes.size;
 }
 
-static uint32_t word_at(const struct cursor *words, uint64_t index)
-{
-	struct cursor word = cursor_at(words, 4 * index);
-
-	return cursor_u32(&word);
-}
-
 /* The index's hash table has open addressing. Rows count from 1. */
 static uint32_t find_row(const struct cursor *ids, const struct cursor *rows, uint64_t id)
 {
@@ -75,7 +68,7 @@ static uint32_t find_row(const struct cursor *ids, const struct cursor *rows, ui
 
 	for (uint64_t tries = 0; tries < slots; tries++, slot += step) {
 		struct cursor found = cursor_at(ids, 8 * (slot & (slots - 1)));
-		uint32_t row = word_at(rows, slot & (slots - 1));
+		uint32_t row = cursor_u32_at(rows, slot & (slots - 1));
 
 		if (!row || cursor_u64(&found) == id)
 			return row;
@@ -100,15 +93,15 @@ static bool take_shares(struct cursor *parts, struct cursor index, uint64_t id)
 
 		if (!part_kinds[i].column)
 			continue;
-		while (column < columns && word_at(&table, column) != part_kinds[i].column)
+		while (column < columns && cursor_u32_at(&table, column) != part_kinds[i].column)
 			column++;
 		if (column == columns || (i == PART_RANGES && version == 2)) {
 			parts[i] = cursor_over(NULL, 0);
 			continue;
 		}
-		cursor_bytes(&parts[i], word_at(&table, row * columns + column));
-		parts[i] =
-			cursor_slice(&parts[i], word_at(&table, (units + row) * columns + column));
+		cursor_bytes(&parts[i], cursor_u32_at(&table, row * columns + column));
+		parts[i] = cursor_slice(&parts[i],
+					cursor_u32_at(&table, (units + row) * columns + column));
 	}
 	return true;
 }

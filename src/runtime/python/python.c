@@ -56,13 +56,6 @@ static uint16_t offset_at(struct cursor *table, unsigned int word, uint64_t limi
 	return (uint16_t)offset;
 }
 
-static uint64_t word_at(const struct cursor *table, unsigned int word)
-{
-	struct cursor at = cursor_at(table, 8ULL * word);
-
-	return cursor_u64(&at);
-}
-
 /* Each tells its group by what has held in every version so far. */
 static bool is_thread(const uint64_t *at)
 {
@@ -106,7 +99,7 @@ static bool follow_groups(const struct cursor *table, struct groups *groups)
 	unsigned int added = 0;
 
 	for (unsigned int i = 0; i < COUNT_OF(words); i++)
-		words[i] = word_at(table, i);
+		words[i] = cursor_u64_at(table, i);
 	for (size_t i = 0; i < COUNT_OF(tests); i++) {
 		while (added < MAX_ADDED_WORDS && !tests[i](words + *starts[i] + added))
 			added++;
