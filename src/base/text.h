@@ -3,6 +3,9 @@
 
 #include "base/buffer.h"
 
+#define DIGITS "0123456789"
+#define HEX_DIGITS DIGITS "abcdef"
+
 /*
  * Appends @text as valid UTF-8 that cannot end a line or drive a terminal: control characters
  * and stray bytes become \xNN.

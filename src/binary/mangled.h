@@ -1,7 +1,7 @@
 /* Readers for the mangled names that libiberty refuses or misreads. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/text.h"
 
 /* Substitutions let a short symbol stand for a name of any length. */
 #define MAX_DEMANGLED (4 * KIB)
@@ -72,7 +72,5 @@ static inline bool mangled_is_printable(uint64_t code)
 	       (code >= 0xe000 && code <= 0x10ffff);
 }
 
-#define DIGITS "0123456789"
-#define HEX DIGITS "abcdef"
 #define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
 #define UPPER_CASE "ABCDEFGHIJKLMNOPQRSTUVWXYZ"

@@ -382,12 +382,12 @@ static void put_quoted(struct reader *reader, uint64_t code, char quote)
 
 static void string(struct reader *reader)
 {
-	struct cursor digits = mangled_span(&reader->in, HEX);
+	struct cursor digits = mangled_span(&reader->in, HEX_DIGITS);
 
 	put(reader, "\"");
 	while (cursor_left(&digits)) {
 		struct cursor pair = cursor_slice(&digits, 2);
-		uint8_t byte = mangled_number(&pair, HEX);
+		uint8_t byte = mangled_number(&pair, HEX_DIGITS);
 
 		if (byte > 0x7f) /* a part of a character, which is UTF-8 already */
 			put_bytes(reader, cursor_over(&byte, 1));
@@ -401,8 +401,8 @@ static void string(struct reader *reader)
 static void scalar(struct reader *reader, char tag)
 {
 	bool negative = mangled_eat(&reader->in, "n");
-	struct cursor digits = mangled_span(&reader->in, HEX);
-	uint64_t value = mangled_number(&digits, HEX);
+	struct cursor digits = mangled_span(&reader->in, HEX_DIGITS);
+	uint64_t value = mangled_number(&digits, HEX_DIGITS);
 
 	expect(reader, "_");
 	put(reader, negative ? "-" : "");

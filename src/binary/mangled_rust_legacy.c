@@ -17,7 +17,7 @@ static uint32_t read_escape(struct cursor *part)
 			return (uint8_t) "@*&<>(),"[i];
 	if (!mangled_eat(&ahead, "$u"))
 		return 0;
-	code = mangled_number(&ahead, HEX);
+	code = mangled_number(&ahead, HEX_DIGITS);
 	if (!mangled_eat(&ahead, "$") || !mangled_is_printable(code))
 		return 0;
 	*part = ahead;
@@ -43,7 +43,7 @@ static void put_part(struct buffer *out, struct cursor part)
 /* After it only the linker's suffixes may follow; a C++ function would have its parameters. */
 static bool is_hash(struct cursor rest)
 {
-	return mangled_eat(&rest, "17h") && mangled_span(&rest, HEX).size == HASH_DIGITS &&
+	return mangled_eat(&rest, "17h") && mangled_span(&rest, HEX_DIGITS).size == HASH_DIGITS &&
 	       mangled_eat(&rest, "E") && (!cursor_left(&rest) || mangled_eat(&rest, "."));
 }
 

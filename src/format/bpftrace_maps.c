@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "format/perf_script_line.h"
 
-#define DIGITS "0123456789"
 #define KERNEL_MAX_FRAMES 127 /* by default it gives no more, and leaves no mark */
 #define MAX_KEYS 16
 #define LISTED_MAPS 8

@@ -6,7 +6,6 @@
 #include "format/format.h"
 
 #define SUFFIX_LEN 4
-#define DIGITS "0123456789"
 
 struct reader {
 	struct input *input;

@@ -3,9 +3,9 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "base/text.h"
+
 #define BLANKS " \t"
-#define DIGITS "0123456789"
-#define HEX_DIGITS DIGITS "abcdef"
 #define INLINED "(inlined)"
 #define MAX_WORDS 24 /* a comm has at most 8 */
 #define MAX_COMM 15
