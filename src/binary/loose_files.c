@@ -11,15 +11,18 @@
 /* Each job that lacks a debug file pays for the list, and the folder may be "/". */
 #define MAX_ENTRIES 20000
 
+bool has_elf_magic(int fd)
+{
+	char magic[SELFMAG];
+
+	return pread(fd, magic, SELFMAG, 0) == SELFMAG && !memcmp(magic, ELFMAG, SELFMAG);
+}
+
 int open_elf(int path_fd)
 {
 	autoclose int fd = path_fd < 0 ? -1 : open_regular(path_fd);
-	char magic[SELFMAG];
 
-	if (fd < 0 || pread(fd, magic, SELFMAG, 0) != SELFMAG ||
-	    memcmp(magic, ELFMAG, SELFMAG) != 0)
-		return -1;
-	return take_fd(&fd);
+	return fd >= 0 && has_elf_magic(fd) ? take_fd(&fd) : -1;
 }
 
 static void add_if_elf(struct dict *paths, const char *path)

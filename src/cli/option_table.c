@@ -1,10 +1,10 @@
 #include "cli/option_table.h"
 
-#include <elf.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "binary/loose_files.h"
 #include "cli/labels.h"
 #include "host/cpus.h"
 
@@ -48,16 +48,15 @@ static struct error *add_folder(const struct option_spec *spec, void *field, cha
 static struct error *check_elf(const struct option_spec *spec, const char *path)
 {
 	autoclose int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	char magic[SELFMAG] = "";
 
-	if (fd < 0 || read(fd, magic, SELFMAG) < 0)
+	if (fd >= 0 && (errno = 0, has_elf_magic(fd)))
+		return NULL;
+	if (errno)
 		return error_hint(error_os(errno, "use --%s %s", spec->name, path),
 				  "give a debug file that you can read");
-	if (memcmp(magic, ELFMAG, SELFMAG) != 0)
-		return error_new("cannot use --%s %s: it is no ELF file; if it is a package or is "
-				 "compressed, unpack it and give that",
-				 spec->name, path);
-	return NULL;
+	return error_new("cannot use --%s %s: it is no ELF file; if it is a package or is "
+			 "compressed, unpack it and give that",
+			 spec->name, path);
 }
 
 static struct error *add_file_or_folder(const struct option_spec *spec, void *field, char *value)
