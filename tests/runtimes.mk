@@ -39,10 +39,11 @@ $(abspath $(BUILD))/jdks/%/bin/javac:
 $(abspath $(BUILD))/nodes/%/bin/node:
 	$(call conda_create,$(@:/bin/node=),nodejs=$*)
 
+RUNTIME_CHECKS := check-pythons check-javas check-nodes
+include $(wildcard tests/runtimes/*.mk)
+
 check-runtimes:
-	@$(MAKE) $(SUBMAKE) check-pythons
-	@$(MAKE) $(SUBMAKE) check-javas
-	@$(MAKE) $(SUBMAKE) check-nodes
+	@for target in $(RUNTIME_CHECKS); do $(MAKE) $(SUBMAKE) $$target || exit; done
 
 check-nodes: all $(CONDA_NODES)
 	NODES="$(CONDA_NODES)" $(PYTEST) $(PARALLEL) tests/e2e/test_node.py
