@@ -17,7 +17,7 @@ INLINE int after_v8_step(struct scratch *scratch, const struct v8_walk *state, e
 }
 
 #define V8_STEP_FUNCTION(NUMBER, function)                                            \
-	GLOBAL v8_##function(void)                                                  \
+	GLOBAL v8_##function(void)                                                    \
 	{                                                                             \
 		struct runtime_scratch *runtime = get_runtime_for(RUNTIME_V8);        \
 		struct scratch *scratch = get_scratch();                              \

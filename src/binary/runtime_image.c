@@ -123,7 +123,8 @@ static uint64_t find_pointer_to(const struct runtime_binary *binary, uint64_t ta
 	}
 	for (size_t i = 0; i < COUNT_OF(sections); i++)
 		for (struct cursor words = sections[i].bytes; cursor_left(&words);)
-			if (cursor_u64(&words) == target && sections[i].address + words.pos - 8 > after)
+			if (cursor_u64(&words) == target &&
+			    sections[i].address + words.pos - 8 > after)
 				return sections[i].address + words.pos - 8;
 	return 0;
 }

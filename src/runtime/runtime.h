@@ -18,7 +18,8 @@ struct runtime_binary {
 	/* The pointer that is at @address once the loader has relocated it, or 0. */
 	uint64_t (*pointer)(const struct runtime_binary *binary, uint64_t address);
 	/* Where its constants have the first pointer to @target that lies after @after, or 0. */
-	uint64_t (*pointer_to)(const struct runtime_binary *binary, uint64_t target, uint64_t after);
+	uint64_t (*pointer_to)(const struct runtime_binary *binary, uint64_t target,
+			       uint64_t after);
 	/* What follows the first @text among its constants, or nothing. */
 	struct cursor (*text_after)(const struct runtime_binary *binary, const char *text);
 	/* The file offsets of a function, and of the part that the compiler has split off as cold.
@@ -84,6 +85,7 @@ struct stepper;
 /* Any of the functions may be NULL. */
 struct runtime {
 	const char *name, *versions; /* for check, and for the warning of an unknown version */
+	const char *library; /* how its usual name begins, so that a command's is read in advance */
 	/* In the sandbox, for each binary. Fills in what is not common to all runtimes. */
 	bool (*recognise)(const struct runtime_binary *binary, struct runtime_info *info);
 

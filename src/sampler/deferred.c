@@ -85,7 +85,8 @@ static enum stop step_generated(struct replay *replay)
 		const struct binary *binary = binaries_find(attempt->binaries, mapping->file);
 		const struct runtime *runtime = binary ? runtime_of(binary->runtime.kind) : NULL;
 
-		stepped |= runtime && binary->runtime.walkable && (runtime->step || runtime->replay_frame);
+		stepped |= runtime && binary->runtime.walkable &&
+			   (runtime->step || runtime->replay_frame);
 		if (binary && binary->state == BINARY_LOADING)
 			attempt->walk->file = mapping->file;
 	}
@@ -152,8 +153,8 @@ static bool try_walk(struct deferred *deferred, struct waiting_walk *walk, bool 
 	}
 	for (uint32_t i = 0; i < stack->depth; i++)
 		if (file_is_generated(stack->frames[i].file))
-			error_keep(&deferred->error,
-				   processes_want(deferred->processes, key.process, stack->frames[i]));
+			error_keep(&deferred->error, processes_want(deferred->processes,
+								    key.process, stack->frames[i]));
 	if (key.waiting) {
 		raw_profile_add_deferred(walk->raw, key.stack, stack, stop);
 	} else {

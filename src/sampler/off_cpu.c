@@ -105,6 +105,8 @@ static struct error *scan_last(struct sampler *sampler)
 	while (scanner->pid && (scanner->busy || scanner->wanted) && scanner->finished < last &&
 	       now_ns() < deadline) {
 		TRY(drain_ring(sampler));
+		/* A sleeper in generated code waits for its process to be attached. */
+		TRY(processes_poll(sampler->processes, now_ns()));
 		TRY(jobs_finish(&sampler->binaries->jobs, deadline));
 		TRY(jobs_step(&sampler->binaries->jobs, &(int){ intake_ready(sampler->intake) }, 1,
 			      now_ns() + SCAN_POLL));

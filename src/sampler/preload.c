@@ -3,11 +3,14 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "host/command.h"
 #include "host/open.h"
 #include "host/proc.h"
+#include "runtime/runtime.h"
 
 #define HOST_TIME_LIMIT (150 * MILLISECOND)
 #define TARGET_TIME_LIMIT SECOND
+#define COMMAND_TIME_LIMIT (3 * SECOND) /* nothing is missed while it has not begun */
 #define MAX_FILES_PRELOADED 256
 
 struct preloader {
@@ -90,6 +93,26 @@ static struct error *preload_busiest(struct preloader *preloader, const u32_vec 
 	return NULL;
 }
 
+static struct error *guess_own(struct binaries *binaries, const char *path)
+{
+	return guess(binaries, getpid(), path, open(path, O_PATH | O_CLOEXEC));
+}
+
+/* A short script would be over before its runtime's library had been read. */
+static struct error *guess_command(struct binaries *binaries, const char *path)
+{
+	scoped(command_free) struct command command;
+	char library[PATH_MAX];
+
+	if (!command_open(&command, path))
+		return NULL;
+	for (uint32_t kind = RUNTIME_NONE + 1; kind < RUNTIME_KINDS; kind++)
+		if (runtime_of(kind)->library &&
+		    command_library(&command, runtime_of(kind)->library, library))
+			TRY(guess_own(binaries, library));
+	return guess_own(binaries, command.path);
+}
+
 static struct error *queue_guesses(struct preloader *preloader, const struct targets *targets,
 				   const struct sampler_settings *settings, bool host,
 				   uint64_t deadline)
@@ -97,8 +120,7 @@ static struct error *queue_guesses(struct preloader *preloader, const struct tar
 	autovec u32_vec pids = { 0 };
 
 	if (settings->command_path)
-		TRY(guess(preloader->binaries, getpid(), settings->command_path,
-			  open(settings->command_path, O_PATH | O_CLOEXEC)));
+		TRY(guess_command(preloader->binaries, settings->command_path));
 	TRY(host ? proc_list(&pids) : targets_processes(targets, &pids));
 	TRY(preload_busiest(preloader, &pids, host ? 0.001 : 0, deadline));
 	/* Most likely a new process will use the same C library as we do. */
@@ -110,7 +132,8 @@ struct error *preload(struct binaries *binaries, const struct targets *targets,
 		      const struct sampler_settings *settings)
 {
 	bool host = !targets->all.len && !settings->command;
-	uint64_t deadline = now_ns() + (host ? HOST_TIME_LIMIT : TARGET_TIME_LIMIT);
+	uint64_t limit = host ? HOST_TIME_LIMIT : TARGET_TIME_LIMIT;
+	uint64_t deadline = now_ns() + (host || targets->all.len ? limit : COMMAND_TIME_LIMIT);
 	struct preloader preloader = { .binaries = binaries };
 	struct error *error = queue_guesses(&preloader, targets, settings, host, deadline);
 

@@ -2,6 +2,7 @@
 
 import collections
 import math
+import re
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from runtime_cost import ROUNDS, sample_cost, write_chains
 from sample_cost import spread
 
 from harness.agent import Agent
-from harness.run import Cgroup
+from harness.run import Cgroup, child_named
 from harness.servers import loaded_server
 
 HEAVIEST = 20
@@ -54,6 +55,13 @@ def compare_samples(language, chain, folder):
         )
 
 
+def reader_bytes(agent):
+    """Its private memory, which the agent's heap leaves out."""
+    reader = child_named(agent.process.pid, "stacktally-read")
+    pages = Path(f"/proc/{reader}/smaps_rollup").read_text() if reader else ""
+    return 1024 * sum(map(int, re.findall(r"Private_Dirty: +(\d+)", pages)))
+
+
 def watch(name, cgroup, folder, seconds, hertz):
     """Continuous mode. The figures are those of the whole profiler."""
     home = Path(tempfile.mkdtemp(dir=folder))
@@ -66,7 +74,8 @@ def watch(name, cgroup, folder, seconds, hertz):
                 print(
                     f"{name} after {part * seconds // 5} s: "
                     f"{(own.cpu_seconds() - before) / (seconds / 5):.3%} of a core in userspace, "
-                    f"heap {agent.metrics['heap_bytes'] / 2**20:.1f} MiB",
+                    f"heap {agent.metrics['heap_bytes'] / 2**20:.1f} MiB, "
+                    f"reader {reader_bytes(agent) / 2**20:.1f} MiB",
                     flush=True,
                 )
             agent.finish()

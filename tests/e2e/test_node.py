@@ -1,6 +1,7 @@
 """Node with no flags. NODES names other builds than the one on the PATH."""
 
 import json
+import os
 import re
 import shutil
 import signal
@@ -137,6 +138,18 @@ def test_short_scripts_keep_their_names(tour):
     script = '"$@" 1 garbage && for i in 1 2 3 4 5 6; do "$@" 0.05 split; done'
     folded = record("--", "sh", "-c", script, "sh", *tour()).folded
     assert passing(folded, *VISIT, *CASES["split"]).total > 0.5 * 6 * 50, folded
+
+
+@each_node
+@pytest.mark.alone
+def test_short_command_is_read_before_it_runs(node, script, folder):
+    """A busy host would not read it in the time that this may take."""
+    launcher = folder / f"{node}-launcher"
+    launcher.write_text(f"#!/usr/bin/env -S node --no-warnings\nrequire({str(script)!r});")
+    launcher.chmod(0o755)
+    env = {**os.environ, "PATH": f"{node.path.parent}:{os.environ['PATH']}"}
+    folded = record("--", launcher, 0.1, "split", env=env).folded
+    assert passing(folded, *VISIT, *CASES["split"]).total > 40, folded
 
 
 @each_node

@@ -96,7 +96,11 @@ def v8_heap():
     heap.put(lazy + 8, code)
     closure = heap.new(OTHER, outer)
     frames = [
-        *[(outer, 33, INTERPRETED), (outer, turbofan + 9, COMPILED), (outer, maglev + 23, COMPILED)],
+        *[
+            (outer, 33, INTERPRETED),
+            (outer, turbofan + 9, COMPILED),
+            (outer, maglev + 23, COMPILED),
+        ],
         *[(outer, maglev + 16, GUESSED), (lazy, baseline + 13, COMPILED), (source, 0, REGEXP)],
         (closure, (bytecode & 0xFFFFFF) << 24, CLOSURE_INTERPRETED),
         (closure, turbofan, CLOSURE_COMPILED),

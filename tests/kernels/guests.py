@@ -46,9 +46,7 @@ GUESTS = {
 
 
 def boot(guest, userland, scratch):
-    initramfs = make_initramfs(
-        userland, fetch(guest.kernel), scratch, guest.cases.split()
-    )
+    initramfs = make_initramfs(userland, fetch(guest.kernel), scratch, guest.cases.split())
     options = ["-cpu", guest.cpu, "-smp", guest.smp, *guest.clock, "-initrd", initramfs]
     # The kernel's defences against speculation slow it down, and QEMU does not speculate.
     parameters = f"mitigations=off cases={','.join(guest.cases.split())}"

@@ -42,7 +42,8 @@ bool v8_split_name(const char *full, struct buffer *name, struct buffer *file, u
 
 	if (!text)
 		return false;
-	/* Entered in a loop; interpreted, baseline, Maglev or TurboFan; specialised to a context. */
+	/* Entered in a loop; interpreted, baseline, Maglev or TurboFan; specialised to a context.
+	 */
 	text += starts_with(text, "o+") || starts_with(text, "o*");
 	text += *text && strchr("~^+*", *text);
 	text += *text == '\'';

@@ -333,6 +333,7 @@ static bool attach(struct process_state *state, int memory)
 const struct runtime python_runtime = {
 	.name = "Python",
 	.versions = "Python 3.9 to 3.15",
+	.library = "libpython3",
 	.recognise = recognise,
 	.line = line_of,
 	.is_plumbing = is_plumbing,

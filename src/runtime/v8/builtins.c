@@ -184,7 +184,8 @@ static void add_all(const struct runtime_binary *binary, const builtin_vec *buil
 		snprintf(symbol, sizeof(symbol), "Builtins_%s", name);
 		binary->add_symbol(binary, (struct file_range){ start, end }, symbol);
 		if (builder_begin(builder, start, end))
-			add_rules(builder, inferred, &next, (struct file_range){ start, end }, name);
+			add_rules(builder, inferred, &next, (struct file_range){ start, end },
+				  name);
 		if (builtin != vec_last(builtins) &&
 		    builder_begin(builder, end, block + builtin[1].offset))
 			builder_row(builder, end, &padding);

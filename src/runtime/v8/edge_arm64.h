@@ -8,7 +8,7 @@
 #define V8_INSTANCE_REG 7
 #define V8_PUSH_RECORD 0xa9bf7bfd /* stp x29, x30, [sp, #-16]! */
 #define V8_POP_RECORD 0xa8c17bfd  /* ldp x29, x30, [sp], #16 */
-#define V8_JUMP 0x05 /* the upper six bits */
+#define V8_JUMP 0x05		  /* the upper six bits */
 #define V8_CALL 0x25
 
 /* A jump, a call, a return or a trap. The jump through a register in a prologue is none. */
@@ -51,5 +51,6 @@ STEP enum v8_edge v8_find_edge(struct walk *walk, struct v8_walk *state)
 	/* WebAssembly calls through a table of jumps. */
 	if (*at >> 26 == V8_JUMP && is_called(walk, without_signature(state->caller_pc) - 4))
 		return V8_ENTERING;
-	return pushed || v8_leads_to(at, 1, V8_CODE_AFTER / 4, V8_PUSH_RECORD) ? V8_ENTERING : V8_BODY;
+	return pushed || v8_leads_to(at, 1, V8_CODE_AFTER / 4, V8_PUSH_RECORD) ? V8_ENTERING :
+										 V8_BODY;
 }

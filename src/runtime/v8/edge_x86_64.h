@@ -7,7 +7,7 @@
 #define V8_FUNCTION_REG REG_DI
 #define V8_INSTANCE_REG REG_SI
 #define V8_PUSH_AND_SET_FP 0xe5894855 /* push %rbp; mov %rsp, %rbp */
-#define RESET_AND_POP 0x5de58b48   /* mov %rbp, %rsp; pop %rbp */
+#define RESET_AND_POP 0x5de58b48      /* mov %rbp, %rsp; pop %rbp */
 #define V8_CODE_ALIGNMENT 64
 #define LONGEST_COMPARE 7
 

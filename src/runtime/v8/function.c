@@ -38,10 +38,10 @@ uint32_t v8_check_of(const struct heap *heap, uint64_t shared)
 
 	if (!heap_is(heap, shared, V8_SHARED_INFO))
 		return 0;
-	return v8_function_check(literal_id(heap, shared),
-				 layout->unique_ids ?
-					 heap_uint(heap, shared + 3 + layout->shared_literal_id, 4) :
-					 heap_field(heap, script, V8_SCRIPT_ID) >> 32);
+	return v8_function_check(
+		literal_id(heap, shared),
+		layout->unique_ids ? heap_uint(heap, shared + 3 + layout->shared_literal_id, 4) :
+				     heap_field(heap, script, V8_SCRIPT_ID) >> 32);
 }
 
 struct line_counter {
@@ -130,7 +130,8 @@ static bool read_function(const struct heap *heap, uint64_t shared, struct buffe
 
 	if (heap_is(heap, script, V8_DEBUG_INFO))
 		script = heap_field(heap, script, DEBUG_INFO_SCRIPT);
-	head.lines = (struct kept_key){ KEPT_LINES, script, heap_field(heap, script, V8_SCRIPT_ID) };
+	head.lines =
+		(struct kept_key){ KEPT_LINES, script, heap_field(heap, script, V8_SCRIPT_ID) };
 	head.line_offset = small_integer(heap_field(heap, script, SCRIPT_LINE_OFFSET));
 	if (!heap_is(heap, script, V8_SCRIPT))
 		return false;

@@ -11,8 +11,8 @@
 /* What the walker would record of it now, or 0 if it is none. */
 uint32_t v8_check_of(const struct heap *heap, uint64_t shared);
 /*
- * Writes the code_frame of the function that had @check, at a @position in its script. That may have
- * moved, if it has been written before. False if it is not known.
+ * Writes the code_frame of the function that had @check, at a @position in its script. That may
+ * have moved, if it has been written before. False if it is not known.
  */
 bool v8_write_function(const struct heap *heap, uint64_t shared, uint32_t check, int32_t position,
 		       struct buffer *frames);

@@ -102,9 +102,9 @@ static bool read_flat(struct string_reader *reader, uint64_t address, uint64_t s
 	struct memory_cache *cache = reader->heap->cache;
 
 	for (size_t len; (len = MIN(size, PIECE_BYTES)); size -= len, address += len) {
-		struct cursor piece = len <= MAX_TEXT ?
-					      memory_cached(cache, address, reader->piece, len) :
-					      memory_cursor(cache->memory, address, reader->piece, len);
+		struct cursor piece =
+			len <= MAX_TEXT ? memory_cached(cache, address, reader->piece, len) :
+					  memory_cursor(cache->memory, address, reader->piece, len);
 
 		if (piece.size != len)
 			return false;
@@ -136,7 +136,8 @@ static bool read_range(struct string_reader *reader, uint64_t string, uint64_t f
 	case JOINED:
 		split = heap_string_length(heap, first);
 		return read_range(reader, first, from, MIN(to, split), depth) &&
-		       read_range(reader, second, from - MIN(from, split), to - MIN(to, split), depth);
+		       read_range(reader, second, from - MIN(from, split), to - MIN(to, split),
+				  depth);
 	case SLICED:
 		split = (uint32_t)small_integer(second);
 		return read_range(reader, first, from + split, to + split, depth);

@@ -36,8 +36,8 @@ typedef void characters_fn(void *context, struct cursor characters, size_t width
 /* 0 if it is no string. */
 uint32_t heap_string_length(const struct heap *heap, uint64_t string);
 /* Goes through its first @count characters. False if some of them cannot be read. */
-bool heap_string_each(const struct heap *heap, uint64_t string, uint32_t count,
-		      characters_fn *use, void *context);
+bool heap_string_each(const struct heap *heap, uint64_t string, uint32_t count, characters_fn *use,
+		      void *context);
 /* Appends it as UTF-8, cut to a length that suits a name. What is no string is empty. */
 bool heap_text(const struct heap *heap, uint64_t string, struct buffer *text);
 

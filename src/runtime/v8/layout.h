@@ -114,7 +114,8 @@ V8_INLINE struct frame v8_pack(const struct v8_frame *frame)
 	__u64 tag = (__u64)frame->kind << (V8_CHECK_BITS - 16) | frame->check >> 16;
 	__u64 place = v8_low_bits(frame->place, V8_PLACE_BITS);
 
-	return generated_frame(tag << V8_OBJECT_BITS | v8_low_bits(frame->object / 8, V8_OBJECT_BITS),
+	return generated_frame(tag << V8_OBJECT_BITS |
+				       v8_low_bits(frame->object / 8, V8_OBJECT_BITS),
 			       frame->check << 16 | place >> 32, place);
 }
 

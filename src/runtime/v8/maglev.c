@@ -6,7 +6,8 @@
 #define MAX_SEARCH 4096 /* bytes of code on each side */
 #define NO_EXIT UINT32_MAX
 
-/* The data for deoptimization ends with three numbers for each exit, of which this is its offset. */
+/* The data for deoptimization ends with three numbers for each exit, of which this is its offset.
+ */
 #define FIRST_EXIT_AFTER_INLINING 4
 #define EXIT_NUMBERS 3
 #define EXIT_OFFSET 2
@@ -85,7 +86,8 @@ static int64_t branch_before(struct cursor code)
 		return (bits & 0xf0ff) == 0x800f ? (int32_t)(bits >> 16) : 0;
 	if ((bits & 0xff000010) == 0x54000000 || (bits & 0x7e000000) == 0x34000000)
 		return (int64_t)((int32_t)(bits << 8) >> 13) * 4 - 4;
-	return (bits & 0x7e000000) == 0x36000000 ? (int64_t)((int32_t)(bits << 13) >> 18) * 4 - 4 : 0;
+	return (bits & 0x7e000000) == 0x36000000 ? (int64_t)((int32_t)(bits << 13) >> 18) * 4 - 4 :
+						   0;
 }
 
 static void consider_checks(struct search *search)

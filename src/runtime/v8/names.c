@@ -105,7 +105,8 @@ static bool write_compiled(const struct heap *heap, const struct v8_frame *frame
 
 static bool write_wasm(const struct heap *heap, const struct v8_frame *frame, struct buffer *frames)
 {
-	return v8_write_wasm(heap, frame->kind == V8_WASM ? frame->object : 0, frame->place, frames);
+	return v8_write_wasm(heap, frame->kind == V8_WASM ? frame->object : 0, frame->place,
+			     frames);
 }
 
 /* If its code is gone, the function that had the frame is still right, without what it inlines. */

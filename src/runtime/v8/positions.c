@@ -76,7 +76,8 @@ int32_t v8_baseline_position(const struct heap *heap, uint64_t shared, const str
 
 	if (!table || !heap->layout->bytecode_count)
 		return NO_POSITION;
-	sizes = heap_bytes(heap, heap_field(heap, code->object, heap->layout->code_positions), &copy);
+	sizes = heap_bytes(heap, heap_field(heap, code->object, heap->layout->code_positions),
+			   &copy);
 	end = cursor_uleb(&sizes);
 	if (code->offset < end)
 		return NO_POSITION;

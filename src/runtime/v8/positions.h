@@ -1,4 +1,5 @@
-/* From an offset in V8's code to a position in a script, and to the calls that were inlined there. */
+/* From an offset in V8's code to a position in a script, and to the calls that were inlined there.
+ */
 #pragma once
 
 #include "runtime/v8/heap.h"

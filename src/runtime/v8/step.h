@@ -141,7 +141,7 @@ STEP enum v8_step js_begin(struct v8 v8)
 	if (walk->interrupted)
 		return V8_EDGE;
 	return v8_is_on_stack(v8) ? v8_read_slots(v8, V8_COMPILED, walk_address(walk)) :
-				 v8_end_with(v8, WALK_GENERATED);
+				    v8_end_with(v8, WALK_GENERATED);
 }
 
 STEP enum v8_step js_edge(struct v8 v8)

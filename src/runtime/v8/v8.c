@@ -17,7 +17,9 @@ struct release {
 };
 
 static const struct release releases[] = {
-	{ 10, 2, 0, 16, 32, 32, 48, false, false }, /* Node 18 */
+	{ 10, 1, 0, 16, 32, 32, 48, false, false }, /* Node 18.0 */
+	{ 10, 2, 0, 16, 32, 32, 48, false, false }, /* 18 */
+	{ 10, 7, 0, 16, 32, 32, 48, false, false }, /* 19.0 */
 	{ 10, 8, 0, 16, 32, 32, 48, false, false }, /* 19 */
 	{ 11, 3, 8, 16, 32, 24, 44, false, false }, /* 20 */
 	{ 11, 8, 8, 8, 32, 24, 44, false, false },  /* 21 */
@@ -44,7 +46,8 @@ static const char *const type_names[V8_TYPES] = {
 	[V8_SCRIPT] = "type_Script__SCRIPT_TYPE",
 	[V8_DEBUG_INFO] = "type_DebugInfo__DEBUG_INFO_TYPE",
 	[V8_BYTECODE] = "type_BytecodeArray__BYTECODE_ARRAY_TYPE",
-	[V8_BYTES] = "type_TrustedByteArray__TRUSTED_BYTE_ARRAY_TYPE type_ByteArray__BYTE_ARRAY_TYPE",
+	[V8_BYTES] =
+		"type_TrustedByteArray__TRUSTED_BYTE_ARRAY_TYPE type_ByteArray__BYTE_ARRAY_TYPE",
 	[V8_INSTRUCTIONS] = "type_InstructionStream__INSTRUCTION_STREAM_TYPE type_Code__CODE_TYPE",
 	[V8_WASM_INSTANCE] = "type_WasmInstanceObject__WASM_INSTANCE_OBJECT_TYPE",
 	[V8_WASM_MODULE] = "type_WasmModuleObject__WASM_MODULE_OBJECT_TYPE",
@@ -168,6 +171,7 @@ static enum stop replay_frame(struct replay *replay, const struct runtime_info *
 const struct runtime v8_runtime = {
 	.name = "V8",
 	.versions = "Node 18 to 26",
+	.library = "libnode.so",
 	.recognise = recognise,
 	.attach = attach,
 	.name_code = v8_name_code,

@@ -15,7 +15,8 @@
 #define MAX_NEW_CODE 65536
 #define MAX_MODULES 16
 
-/* A node of libstdc++'s std::map. The root's parent is the map's header, which is laid out alike. */
+/* A node of libstdc++'s std::map. The root's parent is the map's header, which is laid out alike.
+ */
 #define NODE_PARENT 8
 #define NODE_LEFT 16
 #define NODE_RIGHT 24
@@ -132,8 +133,8 @@ static void copy_names(const struct heap *heap, uint64_t at, uint64_t end, struc
 		if (!id && size <= MAX_NAME_SECTION && cursor_left(&head) >= 5 &&
 		    !memcmp(cursor_bytes(&head, 5), "\4name", 5)) {
 			if (vec_reserve(names, size))
-				names->len =
-					memory_cursor(heap->cache->memory, at, names->at, size).size;
+				names->len = memory_cursor(heap->cache->memory, at, names->at, size)
+						     .size;
 			return;
 		}
 		at += size;

@@ -108,7 +108,8 @@ function imported() {
 let exported = null;
 
 function wasm() {
-  if (!exported) exported = new WebAssembly.Instance(new WebAssembly.Module(assemble()), { js: { imported } }).exports;
+  if (!exported)
+    exported = new WebAssembly.Instance(new WebAssembly.Module(assemble()), { js: { imported } }).exports;
   sink += exported.run(20);
 }
 
