@@ -5,6 +5,7 @@ LEVEL_SECONDS is how long continuous mode watches a process whose scripts come a
 
 import contextlib
 import os
+import re
 import signal
 import struct
 import tempfile
@@ -12,13 +13,13 @@ import time
 from functools import partial
 from pathlib import Path
 
-from runtimes import compare_heaviest, compare_samples, innermost, watch, watch_beside_nginx
+from runtimes import HEAVIEST, compare_heaviest, compare_samples, compare_shares, innermost, watch, watch_beside_nginx
 from sample_cost import BPF_ENABLE_STATS, SYS_BPF, syscall
 
 from harness import BUILD
 from harness.folded import Folded
 from harness.node import SOURCES, build_tour, nodes
-from harness.run import Cgroup, Recorder, report, running
+from harness.run import Cgroup, Recorder, record, report, running
 from harness.servers import QUIET, free_port, wait_for_port
 
 LEVEL_SECONDS = int(os.environ.get("LEVEL_SECONDS", "3600"))
@@ -28,29 +29,39 @@ TSC_FOUND_ERRORS = 2
 
 
 def scripted(stack):
-    """Of an annotated stack. --cpu-prof counts the collector's time apart from any function."""
+    """Of an annotated stack. --cpu-prof counts the collector apart, and its own work not at all."""
     names, generated = [], False
     for frame in stack:
         generated = frame.endswith("_[j]") or (generated and frame.endswith("_[i]"))
         names += [frame[:-4]] * generated
-    return [] if any("::CollectGarbage" in frame for frame in stack) else names
+    return [] if re.search("::CollectGarbage|[Pp]rofiler", ";".join(stack)) else names
 
 
 def peer_scripted(stack):
     return [] if stack[-1] in ("(program)", "(idle)", "(garbage collector)") else stack[1:]
 
 
-def describe(name, folded, peer):
+def describe(name, folded, peer, rows=HEAVIEST):
     frames = [(frame, n) for stack, n in folded.stacks.items() for frame in scripted(stack)]
     unnamed = sum(n for frame, n in frames if frame == "[jit]") / sum(n for _, n in frames)
     print(f"{name}: {folded.total} samples, {folded.whole:.2%} whole, {1 - unnamed:.3%} named")
-    ours = innermost(folded, scripted)
     known = {frame for frame, _ in frames}
-    theirs = innermost(
-        Folded.parse(report(peer, "-f", "folded")),
-        lambda stack: [frame for frame in peer_scripted(stack) if frame in known],
-    )
-    compare_heaviest(ours, theirs)
+    theirs = Folded.parse(report(peer, "-f", "folded"))
+
+    def peer_names(stack):
+        return [frame for frame in peer_scripted(stack) if frame in known]
+
+    heaviest = innermost(theirs, peer_names)
+    compare_heaviest(innermost(folded, scripted), heaviest, rows)
+    print("  The same functions with their callees")
+    for function, _ in heaviest.most_common(rows):
+        sides = (folded, scripted), (theirs, peer_names)
+        compare_shares(function, *(with_callees(function, *side) for side in sides))
+
+
+def with_callees(function, folded, names_in):
+    stacks = [(names_in(stack), count) for stack, count in folded.stacks.items()]
+    return sum(n for names, n in stacks if function in names), sum(n for s, n in stacks if s)
 
 
 @contextlib.contextmanager
@@ -65,9 +76,21 @@ def express(node, cgroup, flags=()):
             yield server
 
 
+def compare_control(node, folder, flags, peer):
+    """A known answer: outer() only calls inner(), which spends its time in a builtin without a frame."""
+    (folder / "control.js").write_text(
+        "const shapes = Array.from({ length: 64 }, (_, i) => ({ [`p${i}`]: i, x: i }));\n"
+        "function inner() { let s = 0; for (let i = 0; i < 6400; i++) s += shapes[i & 63].x; }\n"
+        "function outer() { inner(); }\nfor (let i = 0; i < 60000; i++) outer();"
+    )
+    run = record("--annotate", "--", node.path, *flags, "--no-turbo-inlining", folder / "control.js")
+    describe("control", run.folded, peer, 2)
+
+
 def compare_stacks(node, folder):
     peer = folder / "peer.cpuprofile"
     flags = ["--cpu-prof", f"--cpu-prof-dir={folder}", f"--cpu-prof-name={peer.name}"]
+    compare_control(node, folder, flags, peer)
     check = ["--noEmit", "--allowJs", "--checkJs", "--target", "es2020", TYPESCRIPT / "tsc.js"]
     with Recorder("--annotate", "--", node.path, *flags, TYPESCRIPT / "tsc.js", *check) as recorder:
         run = recorder.finish(status=TSC_FOUND_ERRORS)

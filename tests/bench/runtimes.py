@@ -27,13 +27,18 @@ def innermost(folded, names_in):
     return counts
 
 
-def compare_heaviest(ours, theirs):
+def compare_shares(name, ours, theirs):
+    """Each side is the function's samples, and all."""
+    share = (ours[0] + theirs[0]) / (ours[1] + theirs[1])
+    sigma = math.sqrt(share * (1 - share) * (1 / ours[1] + 1 / theirs[1]))
+    a, b = ours[0] / ours[1], theirs[0] / theirs[1]
+    print(f"  {a:7.2%}{b:7.2%}{(a - b) / (sigma or 1):8.1f}  {name}", flush=True)
+
+
+def compare_heaviest(ours, theirs, rows=HEAVIEST):
     print(f"  {'here':>7}{'peer':>7}{'sigmas':>8}  as the innermost function")
-    for name, count in theirs.most_common(HEAVIEST):
-        share = (ours[name] + count) / (ours.total() + theirs.total())
-        sigma = math.sqrt(share * (1 - share) * (1 / ours.total() + 1 / theirs.total()))
-        a, b = ours[name] / ours.total(), count / theirs.total()
-        print(f"  {a:7.2%}{b:7.2%}{(a - b) / sigma:8.1f}  {name}", flush=True)
+    for name, count in theirs.most_common(rows):
+        compare_shares(name, (ours[name], ours.total()), (count, theirs.total()))
 
 
 def compare_samples(language, chain, folder):
