@@ -8,12 +8,26 @@
 _Static_assert(sizeof(struct v8_walk) <= WALKER_BYTES, "it must fit");
 _Static_assert((int)V8_BEGIN == RUNTIME_FRAME && (int)V8_EDGE == RUNTIME_OWN, "their numbers");
 
+/* Whether the native step would only hand the caller's frame back. */
+INLINE bool stays_in_v8(const struct walk *walk, const struct v8_walk *state)
+{
+	return walk->runtime_rule ? walk->regs.pc == state->pc :
+				    walk->regs.pc - walk->mapping.start - 1 <
+					    walk->mapping.end - walk->mapping.start;
+}
+
 INLINE int after_v8_step(struct scratch *scratch, const struct v8_walk *state, enum v8_step next)
 {
+	int step;
+
 	if (next != V8_END)
 		return RUNTIME_STEP(RUNTIME_V8, next);
-	return state->stop == WALK_GENERATED ? RUNTIME_STEP(RUNTIME_JIT, RUNTIME_FRAME) :
-					       after_frame(scratch, state->stop);
+	if (state->stop == WALK_GENERATED)
+		return RUNTIME_STEP(RUNTIME_JIT, RUNTIME_FRAME);
+	step = after_frame(scratch, state->stop);
+	return step == STEP_NATIVE && stays_in_v8(&scratch->walk, state) ?
+		       RUNTIME_STEP(RUNTIME_V8, V8_BEGIN) :
+		       step;
 }
 
 #define V8_STEP_FUNCTION(NUMBER, function)                                            \

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * What a runtime's step may call beside frame.h. The BPF program defines these in core/process.h,
- * and the sandbox, for deferred walks, in runtime/stepper.h.
+ * and userspace, for deferred walks, in runtime/stepper.h or replayer.h.
  */
 #pragma once
 
@@ -18,6 +18,13 @@ STEP void walk_push_generated(struct walk *walk, struct frame frame);
  */
 STEP bool walk_recall(struct walk *walk, __u64 key, __u16 *size);
 STEP void walk_remember(struct walk *walk, __u64 key, struct frame frame, __u16 size);
+
+/*
+ * The same for a runtime that cannot tell when code is freed. A key is recalled only once it has
+ * given one frame in several slots of time, the present one among them.
+ */
+STEP bool walk_recall_confirmed(struct walk *walk, __u64 key);
+STEP void walk_confirm(struct walk *walk, __u64 key, struct frame frame);
 
 /* 0 if it cannot be read. */
 STEP __u64 walk_memory_word(struct walk *walk, __u64 address)

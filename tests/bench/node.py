@@ -13,7 +13,15 @@ import time
 from functools import partial
 from pathlib import Path
 
-from runtimes import HEAVIEST, compare_heaviest, compare_samples, compare_shares, innermost, watch, watch_beside_nginx
+from runtimes import (
+    HEAVIEST,
+    compare_heaviest,
+    compare_samples,
+    compare_shares,
+    innermost,
+    watch,
+    watch_beside_nginx,
+)
 from sample_cost import BPF_ENABLE_STATS, SYS_BPF, syscall
 
 from harness import BUILD
@@ -83,7 +91,9 @@ def compare_control(node, folder, flags, peer):
         "function inner() { let s = 0; for (let i = 0; i < 6400; i++) s += shapes[i & 63].x; }\n"
         "function outer() { inner(); }\nfor (let i = 0; i < 60000; i++) outer();"
     )
-    run = record("--annotate", "--", node.path, *flags, "--no-turbo-inlining", folder / "control.js")
+    run = record(
+        "--annotate", "--", node.path, *flags, "--no-turbo-inlining", folder / "control.js"
+    )
     describe("control", run.folded, peer, 2)
 
 
@@ -111,9 +121,12 @@ def chain(node, folder, depth, interpreted):
     (folder / "chain.js").write_text(
         f"let turns = 0, sink = 0;\n{calls}"
         f"function f{last}() {{ for (let i = 0; i < turns; i++) sink ^= i; }}\n"
-        "for (let i = 0; i < 200000; i++) f0();\nfor (turns = 100000; ; ) f0();"
+        "for (let i = 0; i < 200000; i++) f0();\n"
+        "for (let i = 0, kept = []; i < 2e6; i++) kept[i & 1023] = [i];\n"  # which ages the closures
+        "for (turns = 100000; ; ) f0();"
     )
-    return [node.path, "--jitless" if interpreted else "--no-turbo-inlining", folder / "chain.js"]
+    flags = ["--no-sparkplug", "--no-opt"] * interpreted
+    return [node.path, *flags, "--no-turbo-inlining", folder / "chain.js"]
 
 
 def main():

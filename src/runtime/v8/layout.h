@@ -13,6 +13,8 @@
 
 #define V8_SHARED_DATA 8 /* a function's bytecode or baseline code, or a builtin's number */
 #define V8_SHARED_BYTES 72
+#define V8_PAGE_BYTES (1ULL << 18)
+#define V8_YOUNG_PAGE 0x18 /* among its flags */
 #define V8_SCRIPT_ID 64
 #define V8_STRING_HEAD 8 /* its hash, its length and its first characters */
 
@@ -55,7 +57,7 @@ enum v8_type {
 /* Offsets count from the start of an object. What a version lacks is 0. */
 struct v8_layout {
 	__u8 markers[V8_MARKERS];
-	__u8 function_shared, shared_script, shared_literal_id, regexp_source;
+	__u8 function_shared, shared_script, shared_literal_id, regexp_source, page_flags;
 	bool unique_ids; /* one follows the literal's id, and spares reading the script's */
 
 	/* Only naming needs the rest. */

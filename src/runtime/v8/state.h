@@ -19,6 +19,8 @@ struct v8_walk {
 	__u64 frame;		    /* its frame pointer */
 	__u64 marker;		    /* from its slot */
 	__u64 caller_pc, caller_sp; /* of code without a frame; otherwise the second is 0 */
+	__u64 pc;
+	__u64 key; /* under which it may be kept, or 0 */
 	__u32 stop;
 	union {
 		__u64 code[(V8_CODE_BEFORE + V8_CODE_AFTER) / 8];

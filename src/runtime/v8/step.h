@@ -97,16 +97,31 @@ STEP bool v8_is_on_stack(struct v8 v8)
 	return v8.state->frame - v8.walk->regs.at[REG_SP] <= MAX_GUESSED_FRAME;
 }
 
+/* A caller that has long had this closure and this code needs no read of the heap. */
+STEP enum v8_step begin_caller(struct v8 v8, enum v8_kind kind, __u64 place)
+{
+	struct v8_walk *state = v8.state;
+
+	if (v8_read_slots(v8, kind, place) != V8_FUNCTION)
+		return V8_OTHER;
+	if (kind == V8_INTERPRETED)
+		place = place << V8_PLACE_BITS ^ slot_at(v8.walk, state->frame + V8_BYTECODE_SLOT);
+	state->key = state->found.object * 0x9e3779b97f4a7c15ULL + place;
+	return walk_recall_confirmed(v8.walk, state->key) ? v8_enter_caller(v8) : V8_FUNCTION;
+}
+
 STEP enum v8_step begin_builtin(struct v8 v8, enum v8_builtin builtin)
 {
 	struct v8_walk *state = v8.state;
 	struct walk *walk = v8.walk;
 	enum v8_step next;
 
-	if (builtin == V8_INTERPRETER && !walk->interrupted && v8_is_on_stack(v8) &&
-	    v8_read_slots(v8, V8_INTERPRETED, slot_at(walk, state->frame + V8_OFFSET_SLOT) >> 32) ==
-		    V8_FUNCTION)
-		return V8_FUNCTION;
+	if (builtin == V8_INTERPRETER && !walk->interrupted && v8_is_on_stack(v8)) {
+		next = begin_caller(v8, V8_INTERPRETED,
+				    slot_at(walk, state->frame + V8_OFFSET_SLOT) >> 32);
+		if (next != V8_OTHER)
+			return next;
+	}
 	if (builtin != V8_PADDING)
 		push_native_frame(walk);
 	if (!v8_is_on_stack(v8))
@@ -133,14 +148,15 @@ STEP enum v8_step js_begin(struct v8 v8)
 	struct v8_walk *state = v8.state;
 	struct walk *walk = v8.walk;
 
-	state->caller_sp = 0;
+	state->caller_sp = state->key = 0;
+	state->pc = walk->regs.pc;
 	if (get_reg(walk, REG_FP, &state->frame))
 		return v8_end_with(v8, WALK_GENERATED);
 	if (walk->runtime_rule)
 		return begin_builtin(v8, walk->runtime_rule);
 	if (walk->interrupted)
 		return V8_EDGE;
-	return v8_is_on_stack(v8) ? v8_read_slots(v8, V8_COMPILED, walk_address(walk)) :
+	return v8_is_on_stack(v8) ? begin_caller(v8, V8_COMPILED, walk_address(walk)) :
 				    v8_end_with(v8, WALK_GENERATED);
 }
 
@@ -201,6 +217,14 @@ STEP enum v8_step record_closure(struct v8 v8)
 	return v8_record(v8);
 }
 
+/* The young generation soon gives an address to another closure. */
+STEP bool is_old(struct v8 v8, __u64 object)
+{
+	__u64 flags = walk_memory_word(v8.walk, (object & -V8_PAGE_BYTES) + v8.layout->page_flags);
+
+	return !(flags & V8_YOUNG_PAGE);
+}
+
 /* Closures come and go, so a frame is recorded by what all closures of its function share. */
 STEP enum v8_step js_function(struct v8 v8)
 {
@@ -222,12 +246,16 @@ STEP enum v8_step js_function(struct v8 v8)
 
 		id = walk_memory_word(v8.walk, script - 1 + V8_SCRIPT_ID) >> 32;
 	}
+	if (state->key && !is_old(v8, found->object))
+		state->key = 0;
 	found->object = shared;
 	found->check = v8_function_check(shared_u32(state, layout->shared_literal_id), id);
 	if (found->kind != V8_INTERPRETED && !v8_check_line(v8, V8_LINE_CHECK_MASK)) {
 		found->kind = V8_INTERPRETED;
 		found->place = 0;
 	}
+	if (state->key)
+		walk_confirm(v8.walk, state->key, v8_pack(found));
 	return v8_record(v8);
 }
 

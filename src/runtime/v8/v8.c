@@ -98,6 +98,7 @@ static void find_layout(const struct runtime_binary *binary, const struct releas
 					   "class_RegExpData__source__Tagged_String_ "
 					   "class_JSRegExp__source__Object",
 					   0),
+		.page_flags = release->major >= 12 ? 0 : 8,
 		.unique_ids = release->unique_ids,
 		.scope_first_local = described(binary, "scopeinfo_idx_first_vars", 0),
 		.bytecode_header = described(binary, "class_BytecodeArray__data__uintptr_t", 0),
