@@ -11,7 +11,7 @@
 #define LONGEST_NAMING_PAUSE (1ULL << 29)  /* 0.5 s */
 #define FORKS_COST 8			   /* without a reader both are so many times as long */
 #define NAMING_PAUSES_PER_AGE 64
-#define LEAST_HASTENED_AGE (8 * SECOND)
+#define LEAST_HASTENED_AGE SECOND
 
 void process_lengthen_pause(struct runtime_process *process)
 {
