@@ -177,6 +177,7 @@ def test_walker_that_found_no_memory_is_tried_again(loads):
 def test_without_cap_sys_admin(loads):
     """The service has no more than these once its events are open."""
     kept = "-all,+bpf,+perfmon,+sys_ptrace,+dac_read_search,+checkpoint_restore,+syslog"
+    kept += ",+sys_nice"  # in place of the unit's LimitNICE
     script = 'exec "$0" -c "import time\ndef spin():\n while time.process_time() < 1: pass\nspin()"'
     prefix = ["setpriv", f"--bounding-set={kept}"]
     run = record("--wall", "--", "sh", "-c", script, sys.executable, prefix=prefix, env=loads.env)
