@@ -6,6 +6,7 @@
 #include "binary/runtime_image.h"
 #include "binary/stubs.h"
 #include "binary/symfile.h"
+#include "host/open.h"
 #include "unwind/cfi.h"
 
 #define MAX_COPIED_SYMBOLS (4 * MIB)
@@ -193,13 +194,6 @@ static const char *complaint(const struct loader *loader)
 	return loader->broken_entries ? "its unwind data is corrupt" : "";
 }
 
-static bool starts_as_elf(int fd)
-{
-	char magic[SELFMAG];
-
-	return pread(fd, magic, SELFMAG, 0) == SELFMAG && !memcmp(magic, ELFMAG, SELFMAG);
-}
-
 bool parser_load(const struct parser *parser, struct buffer *out)
 {
 	autoclose int fd = parser->open(parser, &(struct file_request){ .place = PLACE_BINARY });
@@ -210,7 +204,7 @@ bool parser_load(const struct parser *parser, struct buffer *out)
 
 	if (fd < 0)
 		return false;
-	if (starts_as_elf(fd)) {
+	if (has_elf_magic(fd)) {
 		if (!image_open(&loader.binary, take_fd(&fd)))
 			return false;
 		flags = gather(&loader, parser);
