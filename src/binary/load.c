@@ -2,11 +2,11 @@
 #include "binary/architecture.h"
 #include "binary/fibers.h"
 #include "binary/go_image.h"
+#include "binary/loose_files.h"
 #include "binary/parser.h"
 #include "binary/runtime_image.h"
 #include "binary/stubs.h"
 #include "binary/symfile.h"
-#include "host/open.h"
 #include "unwind/cfi.h"
 
 #define MAX_COPIED_SYMBOLS (4 * MIB)

@@ -129,6 +129,13 @@ def chain(node, folder, depth, interpreted):
     return [node.path, *flags, "--no-turbo-inlining", folder / "chain.js"]
 
 
+def watch_new_scripts(node, folder):
+    """It runs a tenth of the time, so this rate gives the samples of a busy core at 99 Hz."""
+    command = [node.path, "--expose-gc", build_tour(folder), LEVEL_SECONDS, "trickle"]
+    with Cgroup() as cgroup, running(*cgroup.enter(), *command, **QUIET):
+        watch("new scripts", cgroup, folder, LEVEL_SECONDS, 999)
+
+
 def main():
     for node in nodes():
         with tempfile.TemporaryDirectory() as name:
@@ -136,9 +143,7 @@ def main():
             compare_stacks(node, folder)
             with Cgroup() as cgroup, express(node, cgroup):
                 watch_beside_nginx("Express", cgroup, folder)
-            churn = [node.path, "--expose-gc", build_tour(folder), LEVEL_SECONDS * 2, "churn"]
-            with Cgroup() as cgroup, running(*cgroup.enter(), *churn, **QUIET):
-                watch("new scripts", cgroup, folder, LEVEL_SECONDS, 99)
+            watch_new_scripts(node, folder)
             syscall(SYS_BPF, BPF_ENABLE_STATS, struct.pack("I", 0), 4)
             compare_samples("Node", partial(chain, node, folder), folder)
 

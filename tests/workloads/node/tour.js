@@ -157,13 +157,22 @@ function churn() {
   if (n % 2) global.gc();
 }
 
+const never = new Int32Array(new SharedArrayBuffer(4));
+
+// It runs a tenth of the time.
+function trickle() {
+  const before = process.cpuUsage().user;
+  churn();
+  Atomics.wait(never, 0, 0, (9 * (process.cpuUsage().user - before)) / 1000);
+}
+
 function nap() {
   console.log("napping");
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 600000);
+  Atomics.wait(never, 0, 0, 600000);
 }
 
 const cases = { split, inlined, deep, callbacks, exceptions, generators, garbage, regexp };
-Object.assign(cases, { wasm, addon, names, churn, nap });
+Object.assign(cases, { wasm, addon, names, churn, trickle, nap });
 
 function visit(name, seconds) {
   const end = process.cpuUsage().user + seconds * 1e6;
