@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 
-
 /* What follows these, to the end of a class's name, is a counter, an address or a random word. */
 static const char *const generated_tails[] = {
 	"$$Lambda",	     "$$InjectedInvoker",  "$$TypeSwitch",    "$$StringConcat",

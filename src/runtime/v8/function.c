@@ -166,7 +166,7 @@ static struct cursor keep_function(const struct heap *heap, struct kept_key key)
 		dict_free(&cache.lines);
 		if (!is_there)
 			break;
-		if (read && next.len == last.len && !memcmp(next.at, last.at, next.len))
+		if (read && last.len && next.len == last.len && !memcmp(next.at, last.at, next.len))
 			return heap_keep(heap, key, &next);
 		last.len = 0;
 		buffer_add(&last, next.at, next.len);
