@@ -8,7 +8,6 @@
 
 #define SLOTS_PER_NOTICE 4
 #define KEPT_FRAMES 1024
-#define CONFIRMATIONS 3ULL /* which is the mask of their number too */
 
 struct kept_frame {
 	__u64 mark; /* a hash of its key, above its size */
@@ -148,10 +147,10 @@ STEP void walk_push_generated(struct walk *walk, struct frame frame)
 }
 
 /* The iterator can be interrupted by a sample, and so keeps none. */
-INLINE struct kept_frame *kept_frame(__u64 salt, __u64 key, __u64 *mark)
+INLINE struct kept_frame *kept_frame(struct walk *walk, __u64 key, __u64 *mark)
 {
 	struct kept_frames *kept = settings.sleepers ? NULL : array_at(&kept_frames, 0);
-	__u64 hash = hash_mix(salt, key);
+	__u64 hash = hash_mix(scratch_of(walk)->code_salt, key);
 
 	*mark = hash & ~0xffffULL;
 	opaque(hash);
@@ -161,7 +160,7 @@ INLINE struct kept_frame *kept_frame(__u64 salt, __u64 key, __u64 *mark)
 STEP bool walk_recall(struct walk *walk, __u64 key, __u16 *size)
 {
 	__u64 mark;
-	const struct kept_frame *kept = kept_frame(scratch_of(walk)->code_salt, key, &mark);
+	const struct kept_frame *kept = kept_frame(walk, key, &mark);
 
 	if (!kept || (kept->mark ^ mark) > 0xffff)
 		return false;
@@ -174,44 +173,10 @@ STEP bool walk_recall(struct walk *walk, __u64 key, __u16 *size)
 STEP void walk_remember(struct walk *walk, __u64 key, struct frame frame, __u16 size)
 {
 	__u64 mark;
-	struct kept_frame *kept = kept_frame(scratch_of(walk)->code_salt, key, &mark);
+	struct kept_frame *kept = kept_frame(walk, key, &mark);
 
 	if (kept)
 		*kept = (struct kept_frame){ mark | size, frame };
-}
-
-/* Below the hash of its key, a mark has some bits of the slot's salt, and how many slots it has
- * had. */
-INLINE __u64 slot_stamp(struct walk *walk)
-{
-	return scratch_of(walk)->code_salt & 0xffff & ~CONFIRMATIONS;
-}
-
-STEP bool walk_recall_confirmed(struct walk *walk, __u64 key)
-{
-	__u64 mark;
-	const struct kept_frame *kept = kept_frame(scratch_of(walk)->key.process, key, &mark);
-
-	if (!kept || kept->mark != (mark | slot_stamp(walk) | CONFIRMATIONS))
-		return false;
-	note_frame_sp(walk);
-	push_frame(&walk->stack, kept->frame.file, kept->frame.offset);
-	return true;
-}
-
-STEP void walk_confirm(struct walk *walk, __u64 key, struct frame frame)
-{
-	__u64 mark, slots = 1;
-	struct kept_frame *kept = kept_frame(scratch_of(walk)->key.process, key, &mark);
-
-	if (!kept)
-		return;
-	mark |= slot_stamp(walk);
-	if ((kept->mark ^ mark) <= 0xffff && kept->frame.file == frame.file &&
-	    kept->frame.offset == frame.offset)
-		slots = (kept->mark & CONFIRMATIONS) + ((kept->mark ^ mark) > CONFIRMATIONS);
-	*kept = (struct kept_frame){ mark | (slots < CONFIRMATIONS ? slots : CONFIRMATIONS),
-				     frame };
 }
 
 STEP bool walk_read_memory(struct walk *walk, void *to, __u64 size, __u64 address)

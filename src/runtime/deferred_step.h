@@ -21,17 +21,6 @@ STEP void walk_remember(struct walk *walk, __u64 key, struct frame frame, __u16 
 	(void)walk, (void)key, (void)frame, (void)size;
 }
 
-STEP bool walk_recall_confirmed(struct walk *walk, __u64 key)
-{
-	(void)walk, (void)key;
-	return false;
-}
-
-STEP void walk_confirm(struct walk *walk, __u64 key, struct frame frame)
-{
-	(void)walk, (void)key, (void)frame;
-}
-
 STEP void walk_push_generated(struct walk *walk, struct frame frame)
 {
 	push_frame(&walk->stack, frame.file, frame.offset);

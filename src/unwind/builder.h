@@ -43,8 +43,9 @@ struct unwind_builder {
 	VEC(struct unwind_function) functions;
 	size_t sealed; /* this many functions are sorted and disjoint */
 	VEC(struct unwind_row) rows;
-	bool bounds_only; /* of functions: CFI gives them no rows */
-	bool failed;	  /* out of memory */
+	bool bounds_only;    /* of functions: CFI gives them no rows */
+	bool has_all_starts; /* infer_rules() is told of every function, and is to guess no more */
+	bool failed;	     /* out of memory */
 };
 
 /* What precedes a table's words on their way to the pool. */

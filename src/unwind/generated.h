@@ -19,13 +19,6 @@ STEP void walk_push_generated(struct walk *walk, struct frame frame);
 STEP bool walk_recall(struct walk *walk, __u64 key, __u16 *size);
 STEP void walk_remember(struct walk *walk, __u64 key, struct frame frame, __u16 size);
 
-/*
- * The same for a runtime that cannot tell when code is freed. A key is recalled only once it has
- * given one frame in several slots of time, the present one among them.
- */
-STEP bool walk_recall_confirmed(struct walk *walk, __u64 key);
-STEP void walk_confirm(struct walk *walk, __u64 key, struct frame frame);
-
 /* 0 if it cannot be read. */
 STEP __u64 walk_memory_word(struct walk *walk, __u64 address)
 {

@@ -42,6 +42,7 @@ struct analysis {
 			*/
 	unsigned int shift;
 	uint64_t left_over; /* the function that the last window has left to this one, or 0 */
+	bool has_all_starts;
 	bool failed;
 };
 
@@ -194,7 +195,8 @@ static bool link_nodes(struct analysis *analysis)
 		node->is.operand = target ? (int32_t)(target - analysis->nodes.at) + 1 : 0;
 		if (target && node->is.op == X86_CALL)
 			target->starts_function = true;
-		if (target && node->is.op == X86_TAKE_ADDRESS && target->address == address)
+		if (target && node->is.op == X86_TAKE_ADDRESS && target->address == address &&
+		    !analysis->has_all_starts)
 			target->address_taken = true;
 	}
 	return true;
@@ -548,7 +550,7 @@ static void solve(struct analysis *analysis)
 			if (!is_orphan(analysis, node))
 				continue;
 			state = look_ahead(analysis, node);
-			if (!state.kind && round &&
+			if (!state.kind && round && !analysis->has_all_starts &&
 			    (node->address_taken || opens_frame(analysis, node)))
 				state = at_entry;
 			node->may_start = state.sp == 8;
@@ -650,7 +652,7 @@ static uint64_t cut_window(struct analysis *analysis)
 void infer_rules(struct unwind_builder *builder, const section_vec *code, const u64_vec *functions,
 		 uint64_t entry)
 {
-	struct analysis analysis = { 0 };
+	struct analysis analysis = { .has_all_starts = builder->has_all_starts };
 	uint64_t from = 0;
 
 	do {

@@ -122,7 +122,6 @@ def chain(node, folder, depth, interpreted):
         f"let turns = 0, sink = 0;\n{calls}"
         f"function f{last}() {{ for (let i = 0; i < turns; i++) sink ^= i; }}\n"
         "for (let i = 0; i < 200000; i++) f0();\n"
-        "for (let i = 0, kept = []; i < 2e6; i++) kept[i & 1023] = [i];\n"  # which ages the closures
         "for (turns = 100000; ; ) f0();"
     )
     flags = ["--no-sparkplug", "--no-opt"] * interpreted

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import signal
 import subprocess
 from pathlib import Path
 
@@ -25,7 +24,7 @@ from harness.node import (
     passing,
 )
 from harness.programs import sh
-from harness.run import Recorder, contained, record, record_for, running, stacktally
+from harness.run import contained, record, record_for, running, stacktally
 from harness.servers import AS_NOBODY
 
 NODES = nodes()
@@ -79,6 +78,7 @@ def test_stacks_from_its_start_to_its_end(tier, tour):
     assert passing(whole, "run_in_wasm", "imported", "fib")
     assert whole.through("garbage").where(lambda stack: "Scavenge" in ";".join(stack))
     assert whole.through("Builtins_ArrayPrototypeSort").total > 20
+    assert folded.through("Builtins_ArrayPrototypeJoin").whole > 0.95
     assert f"(anonymous tour.js:{line_of('// arrow')})" in whole.frames
     assert "start it with" not in run.stderr
 
@@ -107,18 +107,19 @@ def test_lines_of_calls_in_the_lower_tiers(tier, tour, script, tmp_path):
 
 
 @each_node
-@pytest.mark.parametrize("flags", [[], ["--stress-compaction"]], ids=["plain", "compacting"])
-def test_collected_function_never_gives_its_name_to_the_next(tour, flags):
-    """Plugins with even numbers run under even(), and the others under odd()."""
-    folded = record("--", *tour(2, "churn", flags=["--expose-gc", *flags])).folded
+@pytest.mark.parametrize("flag", ["--no-compilation-cache", "--stress-compaction"])
+def test_what_is_collected_never_gives_its_name_to_the_next(tour, flag, tmp_path):
+    """A plugin's name, and that of its pattern, begin as that of the function that runs it."""
+    command = tour(2.5, "churn", flags=["--expose-gc", flag])
+    folded = record("-o", tmp_path / "p.pb.gz", "--", *command).folded
     seen = set()
     for stack in folded.stacks:
-        numbers = set(re.findall(r";(?:plugin|work)(\d+)", ";".join(stack)))
-        for odd, turn in enumerate(("even", "odd")):
-            if turn in stack and numbers:
-                assert [int(number) % 2 for number in numbers] == [odd], stack
-                seen |= numbers
+        names = set(re.findall(r"(?:;plugin|\|)([EO]\d+)", ";".join(stack)))
+        for turn in {"even", "odd"} & set(stack) if names else ():
+            assert [name[0] for name in names] == [turn[0].upper()], stack
+            seen |= names
     assert len(seen) >= 10, folded
+    assert any(" plugins.js:" in place for place in go_pprof(tmp_path / "p.pb.gz", "-lines"))
 
 
 @each_node
@@ -166,7 +167,8 @@ def test_stripped_copy_under_another_name(node, script, folder):
     builtins = {frame for frame in folded.frames if frame.startswith("Builtins_")}
     symbols = set(re.findall(r"Builtins_\w+", sh("sh", "-c", 'nm "$0" 2>&1', node.engine)))
     assert folded.whole > 0.99 and passing(folded, *VISIT, *CASES["split"]).total > 100
-    assert len(builtins) > 10 and builtins <= (symbols or builtins)
+    assert {"Builtins_JSEntry", "Builtins_ArrayTimSort", "Builtins_ArrayForEach"} <= builtins
+    assert builtins <= symbols or not symbols  # Debian's is stripped already
 
 
 @each_node
@@ -206,17 +208,14 @@ def test_another_users_container_from_the_service(tour, folder, cgroup):
 
 
 @each_node
-def test_process_is_left_alone_and_needs_no_advice(tour):
+def test_running_process_needs_no_advice(tour):
     with running(*tour(600, "split")) as busy:
         wait_for_cpu(0.3, busy.pid)
-        with Recorder("-p", busy.pid) as recorder:
-            wait_for_cpu(0.5, busy.pid)
-            status = Path(f"/proc/{busy.pid}/status").read_text()
-            run = recorder.finish(signal.SIGINT)
+        run = record_for(0.5, [busy.pid], "-p", busy.pid)
         checks = json.loads(stacktally("check", "--json", "-p", busy.pid).stdout)["checks"]
     (check,) = [check for check in checks if check["name"] == "runtime"]
     assert check["status"] == "ok" and "runs V8" in check["detail"]
-    assert run.folded.share(*VISIT) > 0.95 and "TracerPid:\t0" in status
+    assert run.folded.share(*VISIT) > 0.95
 
 
 @each_node

@@ -14,8 +14,7 @@ static uint32_t check_of(const struct heap *heap, const struct v8_frame *frame)
 	if (frame->kind == V8_WASM)
 		return v8_line_check(line);
 	if (frame->kind == V8_REGEXP)
-		return v8_check(heap_string_length(heap, frame->object),
-				heap_field(heap, frame->object, V8_STRING_HEAD + 8));
+		return v8_check(heap_field(heap, frame->object, V8_STRING_HEAD), 0);
 	return v8_check_of(heap, frame->object) |
 	       (frame->kind == V8_INTERPRETED ? 0 : v8_line_check(line) & V8_LINE_CHECK_MASK);
 }

@@ -106,9 +106,9 @@ def v8_heap():
         (closure, turbofan, CLOSURE_COMPILED),
         *add_wasm(heap),
     ]
-    offsets = [16, 3, 32, 24, 32, 8, 8, 16, 24, 0, 2, 6, 7, 16, 24, 0]
+    offsets = [16, 16, 3, 32, 24, 32, 8, 8, 16, 24, 0, 2, 6, 7, 16, 24, 0]
     sizes = heap.add(bytes([1] * 15))
-    layout = struct.pack("@7x6B9H16BHQ", 8, 32, 52, 0, 0, 1, *range(200, 209), *offsets, 5, sizes)
+    layout = struct.pack("@7x6B9H17BHQ", 8, 32, 52, 0, 0, 1, *range(200, 209), *offsets, 5, sizes)
     wanted = b"".join(words(*frame) for frame in frames)
     head = words(len(layout)) + layout + words(len(wanted)) + wanted
     heap[: len(head)] = head

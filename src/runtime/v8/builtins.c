@@ -35,6 +35,7 @@ static const struct {
 	{ "ContinueTo", V8_LOOSE },
 	{ "NotifyDeoptimized", V8_LOOSE },
 	{ "ResumeGeneratorTrampoline", V8_LOOSE },
+	{ "OnStackReplacement", V8_LOOSE },
 	{ "WasmLiftoffFrameSetup", V8_LOOSE },
 };
 
@@ -213,6 +214,7 @@ bool v8_add_builtins(const struct runtime_binary *binary)
 		cursor_slice(&code.bytes, vec_last(&builtins)->offset + vec_last(&builtins)->size);
 	vec_each(builtin, &builtins)
 		inferred.failed |= !vec_push(&starts, code.address + builtin->offset);
+	inferred.has_all_starts = true;
 	infer_rules(&inferred, &(section_vec){ &code, 1, 1 }, &starts, 0);
 	binary->builder->failed |= inferred.failed;
 	add_all(binary, &builtins, &inferred, code.address, metadata);

@@ -9,7 +9,7 @@
 #define WHOLE_SCRIPT 0 /* the number of its literal */
 #define MAX_SOURCE_LENGTH (64 * MIB)
 #define MAX_LINES (1U << 20)
-#define MAX_READINGS 4
+#define MAX_READINGS 5
 
 /* A ScopeInfo is words: flags, two counts, and then whatever those say. */
 #define SCOPE_FLAGS 0
@@ -66,23 +66,26 @@ static void count_lines(void *context, struct cursor characters, size_t width)
 	}
 }
 
-/* V8 has a table of its own only for the scripts that a stack trace has passed. */
-static bool keep_lines(const struct heap *heap, uint64_t script, struct kept_key key)
+/*
+ * V8 has a table of its own only for the scripts that a stack trace has passed. A source that
+ * cannot be read may only have been moved, so it has no lines unless this is among the @last tries.
+ */
+static bool keep_lines(const struct heap *heap, uint64_t script, struct kept_key key, bool last)
 {
-	uint64_t source = heap_field(heap, script, SCRIPT_SOURCE), address = script + SCRIPT_SOURCE;
+	uint64_t source = heap_field(heap, script, SCRIPT_SOURCE);
 	uint32_t length = heap_string_length(heap, source);
 	struct line_counter counter = { 0 };
 	bool read = length && length <= MAX_SOURCE_LENGTH &&
-		    heap_string_each(heap, source, length, count_lines, &counter);
-	bool moved = memory_u64(heap->cache->memory, address - 1) != source;
+		    heap_string_each(heap, source, length, count_lines, &counter) &&
+		    memory_u64(heap->cache->memory, script - 1 + SCRIPT_SOURCE) == source;
 
 	/* The last number is where what is known ends. */
 	counter.starts.len *= read;
 	buffer_u64(&counter.starts, read ? counter.position : 0);
-	if (!moved)
+	if (read || last)
 		heap_keep(heap, key, &counter.starts);
 	vec_free(&counter.starts);
-	return !moved;
+	return read || last;
 }
 
 /* 0 if it is not known. */
@@ -122,7 +125,15 @@ static bool read_scope(const struct heap *heap, uint64_t scope, struct buffer *n
 	return read;
 }
 
-static bool read_function(const struct heap *heap, uint64_t shared, struct buffer *out)
+/* What is evaluated has a name only from a "//# sourceURL" in it. */
+static bool read_file(const struct heap *heap, uint64_t script, struct buffer *file)
+{
+	return heap_text(heap, heap_field(heap, script, V8_SCRIPT_NAME), file) &&
+	       (file->len ||
+		heap_text(heap, heap_field(heap, script, heap->layout->script_url), file));
+}
+
+static bool read_function(const struct heap *heap, uint64_t shared, bool last, struct buffer *out)
 {
 	uint64_t script = heap_field(heap, shared, heap->layout->shared_script);
 	autovec struct buffer name = { 0 }, file = { 0 };
@@ -137,11 +148,12 @@ static bool read_function(const struct heap *heap, uint64_t shared, struct buffe
 		return false;
 	if (v8_is_object(heap_field(heap, script, V8_SCRIPT_WASM)))
 		buffer_text(&name, V8_JS_TO_WASM_NAME);
-	else if (!heap_text(heap, heap_field(heap, script, V8_SCRIPT_NAME), &file) ||
+	else if (!read_file(heap, script, &file) ||
 		 (literal_id(heap, shared) != WHOLE_SCRIPT &&
 		  !read_scope(heap, heap_field(heap, shared, heap->layout->shared_scope), &name,
 			      &head.start)) ||
-		 (heap_recall(heap, head.lines).overrun && !keep_lines(heap, script, head.lines)))
+		 (heap_recall(heap, head.lines).overrun &&
+		  !keep_lines(heap, script, head.lines, last)))
 		return false;
 	if (!name.len)
 		v8_name_anonymous(&name, buffer_string(&file), line_at(heap, &head, head.start));
@@ -161,7 +173,8 @@ static struct cursor keep_function(const struct heap *heap, struct kept_key key)
 		const struct heap afresh = { &cache, heap->layout, heap->base };
 		bool is_there = v8_check_of(&afresh, key.address) == key.check;
 		autovec struct buffer next = { 0 };
-		bool read = is_there && read_function(&afresh, key.address, &next);
+		bool read = is_there &&
+			    read_function(&afresh, key.address, i >= MAX_READINGS - 2, &next);
 
 		dict_free(&cache.lines);
 		if (!is_there)

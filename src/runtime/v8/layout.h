@@ -13,10 +13,9 @@
 
 #define V8_SHARED_DATA 8 /* a function's bytecode or baseline code, or a builtin's number */
 #define V8_SHARED_BYTES 72
-#define V8_PAGE_BYTES (1ULL << 18)
-#define V8_YOUNG_PAGE 0x18 /* among its flags */
 #define V8_SCRIPT_ID 64
-#define V8_STRING_HEAD 8 /* its hash, its length and its first characters */
+#define V8_STRING_HEAD 8 /* its hash and its length */
+#define V8_LONGEST_HASHED 16383
 
 /* What a RULE_RUNTIME says of a place in the builtins that V8 has embedded in its binary. */
 enum v8_builtin {
@@ -57,12 +56,13 @@ enum v8_type {
 /* Offsets count from the start of an object. What a version lacks is 0. */
 struct v8_layout {
 	__u8 markers[V8_MARKERS];
-	__u8 function_shared, shared_script, shared_literal_id, regexp_source, page_flags;
+	__u8 function_shared, shared_script, shared_literal_id;
+	__u8 regexp_data, regexp_source; /* from what its code is given, to the pattern */
 	bool unique_ids; /* one follows the literal's id, and spares reading the script's */
 
 	/* Only naming needs the rest. */
 	__u16 types[V8_TYPES];
-	__u8 shared_scope, scope_first_local;
+	__u8 shared_scope, script_url, scope_first_local;
 	__u8 bytecode_header, bytecode_positions;
 	__u8 instructions_header, instructions_code;
 	__u8 code_data, code_positions, code_size, safepoint_count;
@@ -137,6 +137,12 @@ V8_INLINE struct v8_frame v8_unpack(struct frame frame)
 V8_INLINE bool v8_is_object(__u64 word)
 {
 	return word % 8 == 1 && word >> 16 && !(word >> V8_PLACE_BITS);
+}
+
+/* V8 hashes a pattern to look it up among those that it has compiled. */
+V8_INLINE bool v8_has_hash(__u64 head)
+{
+	return !(head & 1) && head >> 32 <= V8_LONGEST_HASHED;
 }
 
 V8_INLINE __u32 v8_check(__u64 first, __u64 second)

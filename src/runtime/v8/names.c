@@ -143,12 +143,11 @@ static bool write_closure(const struct heap *heap, struct v8_frame *frame, struc
 static bool write_regexp(const struct heap *heap, const struct v8_frame *frame,
 			 struct buffer *frames)
 {
-	uint32_t length = heap_string_length(heap, frame->object);
 	autovec struct buffer name = { 0 };
 
 	buffer_text(&name, "RegExp:");
-	if (!length ||
-	    v8_check(length, heap_field(heap, frame->object, V8_STRING_HEAD + 8)) != frame->check ||
+	if (!heap_string_length(heap, frame->object) ||
+	    v8_check(heap_field(heap, frame->object, V8_STRING_HEAD), 0) != frame->check ||
 	    !heap_text(heap, frame->object, &name))
 		name.len = MIN(name.len, strlen("RegExp"));
 	code_frame_write(frames, &(struct code_frame){ buffer_string(&name), "", 0, 0 });

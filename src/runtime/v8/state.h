@@ -20,7 +20,9 @@ struct v8_walk {
 	__u64 marker;		    /* from its slot */
 	__u64 caller_pc, caller_sp; /* of code without a frame; otherwise the second is 0 */
 	__u64 pc;
-	__u64 key; /* under which it may be kept, or 0 */
+	/* Of the last frame, if it has left the stack with this id. */
+	__u64 stack_id, script;
+	__u32 script_id;
 	__u32 stop;
 	union {
 		__u64 code[(V8_CODE_BEFORE + V8_CODE_AFTER) / 8];

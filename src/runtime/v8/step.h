@@ -97,31 +97,16 @@ STEP bool v8_is_on_stack(struct v8 v8)
 	return v8.state->frame - v8.walk->regs.at[REG_SP] <= MAX_GUESSED_FRAME;
 }
 
-/* A caller that has long had this closure and this code needs no read of the heap. */
-STEP enum v8_step begin_caller(struct v8 v8, enum v8_kind kind, __u64 place)
-{
-	struct v8_walk *state = v8.state;
-
-	if (v8_read_slots(v8, kind, place) != V8_FUNCTION)
-		return V8_OTHER;
-	if (kind == V8_INTERPRETED)
-		place = place << V8_PLACE_BITS ^ slot_at(v8.walk, state->frame + V8_BYTECODE_SLOT);
-	state->key = state->found.object * 0x9e3779b97f4a7c15ULL + place;
-	return walk_recall_confirmed(v8.walk, state->key) ? v8_enter_caller(v8) : V8_FUNCTION;
-}
-
 STEP enum v8_step begin_builtin(struct v8 v8, enum v8_builtin builtin)
 {
 	struct v8_walk *state = v8.state;
 	struct walk *walk = v8.walk;
 	enum v8_step next;
 
-	if (builtin == V8_INTERPRETER && !walk->interrupted && v8_is_on_stack(v8)) {
-		next = begin_caller(v8, V8_INTERPRETED,
-				    slot_at(walk, state->frame + V8_OFFSET_SLOT) >> 32);
-		if (next != V8_OTHER)
-			return next;
-	}
+	if (builtin == V8_INTERPRETER && !walk->interrupted && v8_is_on_stack(v8) &&
+	    v8_read_slots(v8, V8_INTERPRETED, slot_at(walk, state->frame + V8_OFFSET_SLOT) >> 32) ==
+		    V8_FUNCTION)
+		return V8_FUNCTION;
 	if (builtin != V8_PADDING)
 		push_native_frame(walk);
 	if (!v8_is_on_stack(v8))
@@ -148,7 +133,7 @@ STEP enum v8_step js_begin(struct v8 v8)
 	struct v8_walk *state = v8.state;
 	struct walk *walk = v8.walk;
 
-	state->caller_sp = state->key = 0;
+	state->caller_sp = 0;
 	state->pc = walk->regs.pc;
 	if (get_reg(walk, REG_FP, &state->frame))
 		return v8_end_with(v8, WALK_GENERATED);
@@ -156,7 +141,7 @@ STEP enum v8_step js_begin(struct v8 v8)
 		return begin_builtin(v8, walk->runtime_rule);
 	if (walk->interrupted)
 		return V8_EDGE;
-	return v8_is_on_stack(v8) ? begin_caller(v8, V8_COMPILED, walk_address(walk)) :
+	return v8_is_on_stack(v8) ? v8_read_slots(v8, V8_COMPILED, walk_address(walk)) :
 				    v8_end_with(v8, WALK_GENERATED);
 }
 
@@ -217,46 +202,49 @@ STEP enum v8_step record_closure(struct v8 v8)
 	return v8_record(v8);
 }
 
-/* The young generation soon gives an address to another closure. */
-STEP bool is_old(struct v8 v8, __u64 object)
+STEP __u32 id_beside_literal(struct v8 v8)
 {
-	__u64 flags = walk_memory_word(v8.walk, (object & -V8_PAGE_BYTES) + v8.layout->page_flags);
+	struct v8_walk *state = v8.state;
+	__u64 script = (__u64)shared_u32(state, v8.layout->shared_script + 4) << 32 |
+		       shared_u32(state, v8.layout->shared_script);
 
-	return !(flags & V8_YOUNG_PAGE);
+	if (v8.layout->unique_ids)
+		return shared_u32(state, v8.layout->shared_literal_id + 4);
+	if (script != state->script || v8.walk->stack.id != state->stack_id ||
+	    v8.walk->stack.depth < 2)
+		state->script_id = walk_memory_word(v8.walk, script - 1 + V8_SCRIPT_ID) >> 32;
+	state->script = script;
+	return state->script_id;
 }
 
 /* Closures come and go, so a frame is recorded by what all closures of its function share. */
 STEP enum v8_step js_function(struct v8 v8)
 {
-	const struct v8_layout *layout = v8.layout;
 	struct v8_walk *state = v8.state;
 	struct v8_frame *found = &state->found;
-	__u64 shared = walk_memory_word(v8.walk, found->object - 1 + layout->function_shared);
-	__u32 id;
+	__u64 shared = walk_memory_word(v8.walk, found->object - 1 + v8.layout->function_shared);
+	__u64 key;
+	__u16 size;
 
 	if (!v8_is_object(shared) ||
 	    !walk_read_memory(v8.walk, state->shared, sizeof(state->shared), shared - 1))
 		return found->kind == V8_GUESSED && !state->marker ? V8_OTHER : record_closure(v8);
 	if (shared_u32(state, V8_SHARED_DATA) % 8 != 1)
 		return v8.walk->runtime_rule ? v8_enter_caller(v8) : V8_OTHER;
-	id = shared_u32(state, layout->shared_literal_id + 4);
-	if (!layout->unique_ids) {
-		__u64 script = (__u64)shared_u32(state, layout->shared_script + 4) << 32 |
-			       shared_u32(state, layout->shared_script);
-
-		id = walk_memory_word(v8.walk, script - 1 + V8_SCRIPT_ID) >> 32;
-	}
-	if (state->key && !is_old(v8, found->object))
-		state->key = 0;
 	found->object = shared;
-	found->check = v8_function_check(shared_u32(state, layout->shared_literal_id), id);
-	if (found->kind != V8_INTERPRETED && !v8_check_line(v8, V8_LINE_CHECK_MASK)) {
-		found->kind = V8_INTERPRETED;
-		found->place = 0;
+	found->check = v8_function_check(shared_u32(state, v8.layout->shared_literal_id),
+					 id_beside_literal(v8));
+	key = hash_mix(shared + found->kind, found->place) + found->check;
+	if (!walk_recall(v8.walk, key, &size)) {
+		if (found->kind != V8_INTERPRETED && !v8_check_line(v8, V8_LINE_CHECK_MASK)) {
+			found->kind = V8_INTERPRETED;
+			found->place = 0;
+		}
+		walk_push_generated(v8.walk, v8_pack(found));
+		walk_remember(v8.walk, key, v8_pack(found), 0);
 	}
-	if (state->key)
-		walk_confirm(v8.walk, state->key, v8_pack(found));
-	return v8_record(v8);
+	state->stack_id = v8.walk->stack.id;
+	return v8_enter_caller(v8);
 }
 
 /* Before it had a marker, its frame began with a pointer. */
@@ -273,14 +261,16 @@ STEP bool is_regexp(struct v8 v8)
 STEP enum v8_step record_regexp(struct v8 v8)
 {
 	struct v8_walk *state = v8.state;
-	__u64 regexp = slot_at(v8.walk, state->frame + V8_REGEXP_SLOT);
-	__u64 source = walk_memory_word(v8.walk, regexp - 1 + v8.layout->regexp_source);
+	__u64 source = slot_at(v8.walk, state->frame + V8_REGEXP_SLOT), head;
 
+	if (v8.layout->regexp_data)
+		source = walk_memory_word(v8.walk, source - 1 + v8.layout->regexp_data);
+	source = walk_memory_word(v8.walk, source - 1 + v8.layout->regexp_source);
+	head = walk_memory_word(v8.walk, source - 1 + V8_STRING_HEAD);
 	state->found = (struct v8_frame){ .kind = V8_REGEXP };
-	if (v8_is_object(source) &&
-	    walk_read_memory(v8.walk, state->code, 16, source - 1 + V8_STRING_HEAD)) {
+	if (v8_is_object(source) && v8_has_hash(head)) {
 		state->found.object = source;
-		state->found.check = v8_check(state->code[0] >> 32, state->code[1]);
+		state->found.check = v8_check(head, 0);
 	}
 	return v8_record(v8);
 }

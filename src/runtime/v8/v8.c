@@ -7,6 +7,9 @@
 #include "runtime/v8/step.h"
 
 #define OPERAND_SCALES 3
+/* Until it had a type of its own, the data of a regular expression was an array. */
+#define REGEXP_DATA 24
+#define REGEXP_DATA_SOURCE 24
 
 /* What a build does not say of itself in its v8dbg_ symbols. The members are a v8_layout's. */
 struct release {
@@ -85,6 +88,7 @@ static void find_layout(const struct runtime_binary *binary, const struct releas
 {
 	/* Three pointers come before the script, or four, and then eight bytes before the flags. */
 	uint32_t flags = described(binary, "class_SharedFunctionInfo__flags__int", 0);
+	uint32_t own_data = described(binary, "class_RegExpData__source__Tagged_String_", 0);
 	struct file_range sizes = { 0 };
 
 	binary->symbol(binary, "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE", &sizes);
@@ -94,11 +98,9 @@ static void find_layout(const struct runtime_binary *binary, const struct releas
 		.shared_scope = flags - 32,
 		.shared_script = flags - 16,
 		.shared_literal_id = flags + 4,
-		.regexp_source = described(binary,
-					   "class_RegExpData__source__Tagged_String_ "
-					   "class_JSRegExp__source__Object",
-					   0),
-		.page_flags = release->major >= 12 ? 0 : 8,
+		.regexp_data = own_data ? 0 : REGEXP_DATA,
+		.regexp_source = own_data ? own_data : REGEXP_DATA_SOURCE,
+		.script_url = release->major >= 11 ? 112 : 104,
 		.unique_ids = release->unique_ids,
 		.scope_first_local = described(binary, "scopeinfo_idx_first_vars", 0),
 		.bytecode_header = described(binary, "class_BytecodeArray__data__uintptr_t", 0),

@@ -63,6 +63,7 @@ function note(x) {
 const bound = note.bind(null);
 
 function callbacks() {
+  for (let i = 0; i < 200; i++) sink += ["ab", "cd", "ef"].join("-").length;
   numbers.slice().sort(compare).forEach(note);
   for (const x of numbers) Reflect.apply(bound, null, [x, x, x]); // note
 }
@@ -135,26 +136,29 @@ function names() {
 }
 
 function even(plugin) {
-  for (let i = 0; i < 40; i++) sink += plugin();
+  sink += plugin();
 }
 
 function odd(plugin) {
-  for (let i = 0; i < 40; i++) sink += plugin();
+  sink += plugin();
 }
 
 let plugins = 0;
 
-// Scripts that differ only in their names come and go, and the collector moves what stays.
+// Scripts and patterns that differ only in their names come and go, and some of them last. A name
+// says whether even() or odd() runs it, which is left to chance.
 function churn() {
-  const n = plugins++;
-  const source = `(function plugin${n}() {
-    function work${n}(x) { for (let i = 0; i < 200; i++) x = (x * 31 + i) | 0; return x; }
-    let sum = 0;
-    for (let i = 0; i < 200; i++) sum += work${n}(i);
-    return sum & 1;
+  const turn = Math.random() < 0.5 ? even : odd;
+  const name = `${turn.name[0].toUpperCase()}${1000 + plugins++}`;
+  const source = `(pattern, haystack, light) => ({
+    plugin${name}() {
+      for (let i = 0; i < ${plugins % 16 ? 20 : 3000}; i++) light();
+      return +pattern.test(haystack) + pattern.test(haystack);
+    },
   })`;
-  (n % 2 ? odd : even)(vm.runInThisContext(source, { filename: `plugin${n}.js` }));
-  if (n % 2) global.gc();
+  const make = vm.runInThisContext(`${source}\n//# sourceURL=plugins.js`, { filename: "" });
+  turn(make(new RegExp(`(?:a|b)*c[0-9]|${name}`), haystack, light)[`plugin${name}`]);
+  global.gc();
 }
 
 const never = new Int32Array(new SharedArrayBuffer(4));
