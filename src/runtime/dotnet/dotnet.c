@@ -1,0 +1,3 @@
+#include "runtime/runtime.h"
+
+const struct runtime dotnet_runtime = { 0 };

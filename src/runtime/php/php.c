@@ -1,0 +1,3 @@
+#include "runtime/runtime.h"
+
+const struct runtime php_runtime = { 0 };

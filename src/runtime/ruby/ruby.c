@@ -1,0 +1,3 @@
+#include "runtime/runtime.h"
+
+const struct runtime ruby_runtime = { 0 };
