@@ -53,16 +53,20 @@ bool function_read(struct interpreted_function *function, struct cursor record)
 {
 	const struct function_record *head =
 		cursor_bytes(&record, offsetof(struct function_record, data));
+	struct cursor name, file;
 
-	if (!head ||
-	    !decode(&function->name, cursor_slice(&record, head->sizes[0]), head->widths[0]) ||
-	    !decode(&function->file, cursor_slice(&record, head->sizes[1]), head->widths[1]))
+	function->runtime = head ? runtime_of(head->kind) : NULL;
+	if (!function->runtime)
 		return false;
-	function->runtime = runtime_of(head->kind);
+	name = cursor_slice(&record, head->sizes[0]);
+	file = cursor_slice(&record, head->sizes[1]);
 	function->format = head->format;
 	function->first_line = head->first_line <= INT32_MAX ? head->first_line : 0;
 	function->lines = cursor_slice(&record, head->sizes[2]);
-	return function->runtime && function->name.len;
+	if (function->runtime->spell)
+		return !record.overrun && function->runtime->spell(function, name, file);
+	return decode(&function->name, name, head->widths[0]) &&
+	       decode(&function->file, file, head->widths[1]) && function->name.len;
 }
 
 void function_free(struct interpreted_function *function)

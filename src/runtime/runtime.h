@@ -78,6 +78,7 @@ struct reading {
 	int file;  /* kept from one reading to the next, or -1 */
 };
 
+struct interpreted_function;
 struct memory_cache;
 struct replay;
 struct stepper;
@@ -93,6 +94,9 @@ struct runtime {
 	/* The line of the instruction at @offset, or 0. The arguments are a function_record's. */
 	uint32_t (*line)(uint32_t format, struct cursor lines, uint32_t first_line,
 			 uint64_t offset);
+	/* Sets the name and the file from a record's bytes, if they need more than decoding. */
+	bool (*spell)(struct interpreted_function *function, struct cursor name,
+		      struct cursor file);
 	/* Whether a native function of its binary only runs code or passes calls on. */
 	bool (*is_plumbing)(const char *function);
 	/* The same for an interpreted function, or for generated code, whose @file is "". */

@@ -16,7 +16,8 @@ void fuzz_function(struct cursor input)
 	if (!function.runtime->line) /* it is no interpreter */
 		return;
 	function.runtime->line(function.format, function.lines, function.first_line, offset);
-	function.runtime->is_shim(function.name.at, buffer_string(&function.file));
+	if (function.runtime->is_shim)
+		function.runtime->is_shim(function.name.at, buffer_string(&function.file));
 	function.runtime->is_plumbing(function.name.at);
 }
 
