@@ -303,6 +303,49 @@ static size_t place_runs(struct placer *placer)
 		       placer->natives;
 }
 
+static bool ends_run(const struct placer *placer, size_t at)
+{
+	return frame_of(placer->interleaver, placer->raw->ids[at])->file == FILE_RUN_END;
+}
+
+/*
+ * As place_runs(), where each native frame of the loop has the next run. They are paired as in
+ * pair_by_count(). Under a whole stack with no loop the runs are another thread's, or have not
+ * begun.
+ */
+static size_t place_counted_runs(struct placer *placer)
+{
+	size_t loops[MAX_FRAMES], loop_count = 0, runs = 0;
+	bool whole = placer->raw->whole;
+
+	for (size_t i = placer->next; i < placer->end; i++)
+		runs += ends_run(placer, i);
+	for (size_t i = 0; i < placer->natives; i++)
+		if (has_trait(placer, i, IN_LOOP))
+			loops[loop_count++] = i;
+	for (size_t i = placer->next, run = 0; run < runs; i++) {
+		size_t loop = whole ? MAX(run + loop_count, runs) - runs : run;
+
+		if (!ends_run(placer, i))
+			continue;
+		if (whole && !loop_count)
+			placer->next = i + 1;
+		place_until(placer, i + 1, loop < loop_count ? loops[loop] : placer->natives);
+		run++;
+	}
+	return !whole && runs < loop_count && (placer->next < placer->end || placer->raw->broken) ?
+		       loops[runs] :
+		       placer->natives;
+}
+
+static bool counts_runs(const struct placer *placer)
+{
+	const struct binary *binary = binaries_find(placer->interleaver->binaries, placer->binary);
+	const struct runtime *runtime = binary ? runtime_of(binary->runtime.kind) : NULL;
+
+	return runtime && runtime->counts_runs;
+}
+
 static size_t merge(const struct interleaver *interleaver, const struct raw_stack *raw,
 		    size_t natives, uint32_t *out)
 {
@@ -322,7 +365,7 @@ static size_t merge(const struct interleaver *interleaver, const struct raw_stac
 		       frame_of(interleaver, raw->ids[placer.end])->file != FILE_RUNTIME)
 			placer.end++;
 		interpreters += placer.next < placer.end;
-		reach = place_runs(&placer);
+		reach = counts_runs(&placer) ? place_counted_runs(&placer) : place_runs(&placer);
 		place_until(&placer, placer.end, reach);
 		kept = MIN(kept, reach);
 	}

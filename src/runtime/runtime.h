@@ -101,6 +101,8 @@ struct runtime {
 	bool (*is_plumbing)(const char *function);
 	/* The same for an interpreted function, or for generated code, whose @file is "". */
 	bool (*is_shim)(const char *function, const char *file);
+	/* Its walker has no anchors, and ends the run of each call of @loop with a FILE_RUN_END. */
+	bool counts_runs;
 
 	/*
 	 * The rest are for generated code, and run in the sandbox, which can only read the @memory
