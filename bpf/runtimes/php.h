@@ -56,7 +56,7 @@ struct php_walk {
 	__u32 delegator_count;
 	bool run_ends;	 /* before the next frame that is no delegator's */
 	bool in_resumer; /* of a fiber: its native frames are on another stack */
-	bool delegating, unsent;
+	bool delegating, nameless, unsent;
 	struct php_frame frame;
 	struct php_text text;
 	__u64 function[PHP_FUNCTION_BYTES / 8];
@@ -178,8 +178,7 @@ GLOBAL php_hash_text(__u64 address)
 
 /*
  * Sets @id for the present function. Each request reuses the addresses of the last, and each
- * closure has a copy of its function, so the id hashes only text. One out of reach leaves it
- * nameless.
+ * closure has a copy of its function, so the id hashes only text.
  */
 INLINE void php_identify(struct runtime_scratch *runtime)
 {
@@ -187,7 +186,6 @@ INLINE void php_identify(struct runtime_scratch *runtime)
 	struct php_walk *walk = php_walk_of(runtime);
 	__u64 id, slot, mark, *known, *sent;
 
-	walk->id = FILE_INTERPRETED;
 	if (php_member(walk, layout->at.file) != walk->file.address) {
 		walk->file.address = php_member(walk, layout->at.file);
 		if (walk->file.address)
@@ -203,8 +201,7 @@ INLINE void php_identify(struct runtime_scratch *runtime)
 	walk->word = 1;
 	if (php_name(walk))
 		php_hash_text(php_name(walk));
-	if (!walk->word || !walk->class.hash)
-		return;
+	walk->nameless = !walk->word || !walk->class.hash;
 	id = hash_mix(hash_mix(runtime->seed, walk->file.hash), walk->class.hash);
 	id = hash_mix(id + (__u32)php_member(walk, layout->at.file + 8), walk->word);
 	walk->id = slot = id = function_id(id);
@@ -306,13 +303,13 @@ GLOBAL php_send_function(void)
 	walk->unsent = false;
 	record->sizes[0] = record->sizes[1] = record->sizes[2] = 0;
 	record->widths[0] = record->widths[1] = 1;
-	record->format = PHP_FORMAT;
+	record->format = walk->nameless ? PHP_NAMELESS : PHP_NAMED;
 	record->first_line = php_member(walk, php_layout_of(runtime)->at.file + 8);
-	if (php_name(walk) && !php_copy_text(php_name(walk), 0))
+	if (php_name(walk) && !walk->nameless && !php_copy_text(php_name(walk), 0))
 		return php_after_frame(runtime);
-	if (walk->file.address && walk->file.hash)
-		php_copy_text(walk->file.address, 1);
-	if (php_class(walk) &&
+	if (walk->file.address && walk->file.hash && !php_copy_text(walk->file.address, 1))
+		return php_after_frame(runtime);
+	if (php_class(walk) && walk->class.hash &&
 	    !php_copy_text(php_follow(walk, php_class(walk) + PHP_CLASS_NAME), 2))
 		return php_after_frame(runtime);
 	sent = seen_slot(walk->id);

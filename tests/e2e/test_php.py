@@ -145,7 +145,7 @@ def test_internals_show_a_loop_for_each_run(php):
 def test_fibers_that_only_switch_never_get_each_others_frames(php):
     whole = record("--", *php.command(TOUR, 0.5, "switches")).folded.without("[truncated]")
     inside = whole.through("bounce")
-    assert inside.total > 20 and {stack[1] for stack in inside.stacks} == {"tour.php"}, inside
+    assert inside.total > 20 and not {stack[1] for stack in inside.stacks} & ENTRIES, inside
     assert not whole.through("switches").through("make_fcontext")
 
 
@@ -179,8 +179,13 @@ def test_workers_that_serve_one_request_each(server, tier, cgroup, folder):
     assert not run.warnings
     folded = without_opcache(run.folded)
     for calls in CALLS:
-        if calls[0] in ("split", "names", "generators", "regex"):
+        if calls[0] in ("split", "generators", "regex") or CLOSURE in calls:
             assert folded.through(*VISIT, *calls).total > 30, folded
+    # Nothing makes a worker touch the page that has this name, unless it compiles the script.
+    spellings = "__destruct", f"{{function:tour.php:{line_of('function __destruct')}}}"
+    probes = folded.through("names").through(*PROBE).without("Shop\\Till::sell")
+    found = sum(probes.through("names", f"Shop\\Till::{name}", *PROBE).total for name in spellings)
+    assert found == probes.total > 30, probes
 
 
 def test_shares_are_those_of_excimer(tmp_path):

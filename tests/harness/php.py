@@ -82,6 +82,7 @@ def excimer_stacks(path):
     for line in path.read_text().splitlines():
         text, count = line.rsplit(" ", 1)
         text = re.sub(r"\{closure:[^;]*/([^;/]*)\((\d+)\)\}", r"{closure:\1:\2}", text)
+        text = text.replace("_:_eval()'d_code", " : eval()'d code")
         frames = [frame.rsplit("/", 1)[-1].split("\0")[0] for frame in text.split(";")]
         stacks["php", *frames] += int(count)
     return Folded(stacks)

@@ -6,8 +6,12 @@
 
 #define PHP_FUNCTION_BYTES 192 /* the most that is read of a zend_function */
 #define PHP_LOOP_CALLERS 3
+
 /* Of a function_record. It has a method's class in place of lines, as a frame's offset is one. */
-#define PHP_FORMAT 1
+enum php_format {
+	PHP_NAMED = FORMAT_UNREAD + 1,
+	PHP_NAMELESS, /* a fork has not yet touched the page of opcache's memory that has a name */
+};
 
 /* Addresses are the ELF file's own, until attach() moves @loop and @callers. */
 struct php_layout {

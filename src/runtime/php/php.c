@@ -90,6 +90,12 @@ static void add_text(struct buffer *out, struct cursor text)
 		buffer_byte(out, (char)byte);
 }
 
+static void add_class(struct buffer *out, const struct interpreted_function *function)
+{
+	add_text(out, function->lines);
+	buffer_text(out, out->len ? "::" : "");
+}
+
 /* A file's own code has the file's name. Closures are spelt alike in all versions. */
 static bool spell(struct interpreted_function *function, struct cursor name, struct cursor file)
 {
@@ -101,13 +107,16 @@ static bool spell(struct interpreted_function *function, struct cursor name, str
 	script = base_name(text_mend(&function->file, script, strlen(script)));
 	add_text(&own, name);
 	bytes.len = 0;
-	if (!own.len) {
-		buffer_text(&bytes, script);
-	} else if (strstr(buffer_string(&own), CLOSURE)) {
+	if (strstr(buffer_string(&own), CLOSURE)) {
 		buffer_printf(&bytes, CLOSURE ":%s:%u}", script, function->first_line);
+	} else if (own.len) {
+		add_class(&bytes, function);
+		buffer_text(&bytes, buffer_string(&own));
+	} else if (function->format == PHP_NAMELESS && *script) {
+		add_class(&bytes, function);
+		buffer_printf(&bytes, "{function:%s:%u}", script, function->first_line);
 	} else {
-		add_text(&bytes, function->lines);
-		buffer_printf(&bytes, "%s%s", bytes.len ? "::" : "", buffer_string(&own));
+		buffer_text(&bytes, script);
 	}
 	script = buffer_string(&bytes);
 	text_mend(&function->name, script, strlen(script));
