@@ -12,6 +12,7 @@
 #define PHP_USER_FUNCTION 2
 #define PHP_EVAL 4
 #define PHP_CALL_TOP (1U << 17)
+#define PHP_IMMUTABLE (1ULL << 39) /* in a function's first word: it is in opcache's memory */
 #define PHP_STRING_TYPE 6
 #define PHP_TYPE_BITS 15
 #define PHP_CLASS_NAME 8
@@ -22,6 +23,7 @@
 #define PHP_SHORT_TEXT 40
 #define PHP_MAX_TEXT (1 << 20)
 #define PHP_DELEGATORS 128
+#define PHP_WINDOW_BYTES 384
 /* Where the interpreter keeps its frame and its instruction, if GCC has built it. */
 #define PHP_REG_FRAME (HAS_LINK_REGISTER ? 27 : 14)
 #define PHP_REG_OP (PHP_REG_FRAME + 1)
@@ -48,9 +50,11 @@ struct php_walk {
 	__u64 next; /* the address of a frame */
 	__u64 word;
 	__u64 last_function, id;
-	__u64 generator; /* the next on the way from the one that was resumed to the one that runs
-			  */
+	__u64 salt, mark; /* of the kept frames, and of the present one among them */
+	__u64 generator;  /* the next on the way from the one that was resumed to the one that runs
+			   */
 	__u64 after_delegators;
+	__u64 window_start, window_end; /* what @window holds */
 	struct php_hashed file, class;
 	__u32 frames_left;
 	__u32 delegator_count;
@@ -59,6 +63,7 @@ struct php_walk {
 	bool delegating, nameless, unsent;
 	struct php_frame frame;
 	struct php_text text;
+	__u64 window[(PHP_WINDOW_BYTES + sizeof(struct php_frame)) / 8];
 	__u64 function[PHP_FUNCTION_BYTES / 8];
 	__u64 delegators[PHP_DELEGATORS]; /* the frames of generators that wait in "yield from" */
 };
@@ -130,8 +135,10 @@ GLOBAL php_begin(void)
 	globals = layout->globals_slot ? php_follow(walk, runtime->base + layout->globals_slot) :
 					 runtime->base + layout->globals;
 	walk->next = php_follow(walk, globals + layout->at.current_frame);
-	walk->last_function = walk->file.address = walk->class.address = 0;
+	walk->window_end = walk->last_function = walk->file.address = walk->class.address = 0;
 	walk->file.hash = walk->class.hash = 1;
+	walk->salt = hash_mix(runtime->seed + (bpf_ktime_get_ns() >> SLOT_SHIFT),
+			      runtime->epoch / EPOCH_INTERVAL);
 	walk->frames_left = MAX_INTERPRETED_FRAMES;
 	walk->delegator_count = 0;
 	walk->delegating = walk->run_ends = walk->in_resumer = walk->unsent = false;
@@ -242,14 +249,14 @@ GLOBAL php_read_function(void)
 
 /* Appends the string at @address to the record, as its part @part. Of a long one the end says most.
  */
-GLOBAL php_copy_text(__u64 address, __u32 part)
+GLOBAL php_copy_text(__u64 address, __u64 part)
 {
 	struct runtime_scratch *runtime = get_runtime_for(RUNTIME_PHP);
 	struct outgoing *out = get_outgoing();
 	struct function_record *record;
 	__u64 at, size, length;
 
-	if (!runtime || !out || part > 2)
+	if (!runtime || !out)
 		return false;
 	record = &out->function;
 	length = php_follow(php_walk_of(runtime), address + offsetof(struct php_text, length));
@@ -261,7 +268,9 @@ GLOBAL php_copy_text(__u64 address, __u32 part)
 	    !read_user(record->data + at, size,
 		       address + offsetof(struct php_text, words) + length - size))
 		return false;
-	record->sizes[part] = size;
+	opaque(part);
+	if (part <= 2)
+		record->sizes[part] = size;
 	return true;
 }
 
@@ -370,34 +379,45 @@ INLINE bool php_is_dummy(const struct php_layout *layout, const struct php_walk 
 	return php_is_built_in(walk) ? !php_name(walk) : !php_member(walk, layout->at.ops);
 }
 
-GLOBAL php_walk_frame(void)
+/*
+ * Only a restart of opcache frees what it holds, and nothing tells of one. So a CPU keeps the
+ * frames of such functions for a slot of time. The registers may know more of the innermost.
+ */
+INLINE struct kept_frame *php_kept_frame(struct php_walk *walk, const struct walk_regs *regs)
+{
+	struct kept_frames *kept = settings.sleepers ? NULL : array_at(&kept_frames, 0);
+	__u64 slot = walk->mark;
+
+	opaque(slot);
+	return kept && regs->at[PHP_REG_FRAME] != walk->next ? &kept->at[slot % KEPT_FRAMES] : NULL;
+}
+
+INLINE void php_add_user_frame(struct runtime_scratch *runtime, struct frame frame)
+{
+	struct php_walk *walk = php_walk_of(runtime);
+
+	add_interpreted(runtime, frame.file, frame.offset);
+	walk->run_ends |= !!(walk->frame.flags & PHP_CALL_TOP);
+}
+
+/* Adds the frame that has been read, and is not among the kept ones. */
+GLOBAL php_add_frame(void)
 {
 	struct runtime_scratch *runtime = get_runtime_for(RUNTIME_PHP);
 	struct scratch *scratch = get_scratch();
 	const struct php_layout *layout;
+	struct kept_frame *kept;
 	struct php_walk *walk;
+	struct frame frame;
 	bool repeats;
 
 	if (!runtime || !scratch)
 		return STEP_COLLECT;
 	layout = php_layout_of(runtime);
 	walk = php_walk_of(runtime);
-	if (walk->next % 8 || !read_user(&walk->frame, sizeof(walk->frame), walk->next))
-		return php_stop(runtime, STOP_INTERPRETER);
-	if (!walk->frame.function) {
-		walk->generator = walk->next - layout->at.generator_placeholder;
-		if (walk->frame.object != walk->generator || walk->delegating)
-			return php_after_frame(runtime);
-		walk->after_delegators = walk->frame.previous;
-		walk->delegating = true;
-		return PHP_DELEGATOR;
-	}
 	repeats = walk->frame.function == walk->last_function;
 	if (!repeats && !php_read_function())
 		return php_stop(runtime, STOP_INTERPRETER);
-	if (walk->run_ends && !walk->delegating && !walk->in_resumer)
-		add_interpreted(runtime, FILE_RUN_END, 0);
-	walk->run_ends &= walk->delegating;
 	if (php_is_dummy(layout, walk)) {
 		walk->in_resumer |= php_is_built_in(walk) &&
 				    walk->last_function != runtime->base + layout->pass_function;
@@ -408,17 +428,80 @@ GLOBAL php_walk_frame(void)
 	if (php_is_built_in(walk)) {
 		add_interpreted(runtime, walk->id, 0);
 	} else {
-		add_interpreted(runtime, walk->id, php_line(layout, walk, &scratch->walk.regs));
-		walk->run_ends |= !!(walk->frame.flags & PHP_CALL_TOP);
+		frame.offset = php_line(layout, walk, &scratch->walk.regs);
+		frame.file = walk->id;
+		php_add_user_frame(runtime, frame);
+		kept = php_kept_frame(walk, &scratch->walk.regs);
+		if (kept && (walk->function[0] & PHP_IMMUTABLE) && !walk->unsent &&
+		    !walk->nameless && frame.offset)
+			*kept = (struct kept_frame){ walk->mark, frame };
 	}
 	return walk->unsent ? PHP_SEND_FUNCTION : php_after_frame(runtime);
+}
+
+/* A frame mostly lies just above its caller's, so that one read serves several. */
+INLINE bool php_fetch_frame(struct php_walk *walk)
+{
+	__u64 end = walk->next + sizeof(walk->frame), at;
+
+	if (walk->next < walk->window_start || end > walk->window_end) {
+		__u64 below = walk->next % PAGE_BYTES, size;
+
+		below = below < PHP_WINDOW_BYTES ? below : PHP_WINDOW_BYTES;
+		walk->window_start = walk->next - below;
+		walk->window_end = end;
+		size = below + sizeof(walk->frame);
+		opaque(size);
+		if (size > sizeof(walk->window) ||
+		    !read_user(walk->window, size, walk->window_start))
+			return false;
+	}
+	at = (walk->next - afresh(walk->window_start)) / 8;
+	opaque(at);
+	if (at > PHP_WINDOW_BYTES / 8)
+		return false;
+	walk->frame = *(struct php_frame *)(walk->window + at);
+	return true;
+}
+
+GLOBAL php_read_frame(void)
+{
+	struct runtime_scratch *runtime = get_runtime_for(RUNTIME_PHP);
+	struct scratch *scratch = get_scratch();
+	const struct kept_frame *kept;
+	struct php_walk *walk;
+
+	if (!runtime || !scratch)
+		return STEP_COLLECT;
+	walk = php_walk_of(runtime);
+	if (walk->next % 8 || !php_fetch_frame(walk))
+		return php_stop(runtime, STOP_INTERPRETER);
+	if (!walk->frame.function) {
+		walk->generator = walk->next - php_layout_of(runtime)->at.generator_placeholder;
+		if (walk->frame.object != walk->generator || walk->delegating)
+			return php_after_frame(runtime);
+		walk->after_delegators = walk->frame.previous;
+		walk->delegating = true;
+		return PHP_DELEGATOR;
+	}
+	if (walk->run_ends && !walk->delegating && !walk->in_resumer)
+		add_interpreted(runtime, FILE_RUN_END, 0);
+	walk->run_ends &= walk->delegating;
+	walk->mark = hash_mix(walk->salt + walk->frame.function, walk->frame.op);
+	kept = php_kept_frame(walk, &scratch->walk.regs);
+	if (!kept || kept->mark != walk->mark)
+		return PHP_ADD_FRAME;
+	php_add_user_frame(runtime, kept->frame);
+	return php_after_frame(runtime);
 }
 
 INLINE int php_step(__u32 number)
 {
 	switch (RUNTIME_STEP(RUNTIME_PHP, number)) {
 	case PHP_FRAME:
-		return php_walk_frame();
+		return php_read_frame();
+	case PHP_ADD_FRAME:
+		return php_add_frame();
 	case PHP_SEND_FUNCTION:
 		return php_send_function();
 	case PHP_DELEGATOR:

@@ -84,7 +84,6 @@ def compare_stacks(script, tier, requests_per_worker):
         innermost(theirs, lambda stack: stack[1:]),
     )
     compare_totals(own, theirs)
-    return folded
 
 
 def chain(folder, depth, tier):
@@ -104,6 +103,7 @@ def compare_samples(folder):
     for tier, hertz, depth in [
         *(("opcache", *each) for each in [(99, 30), (99, 100), (999, 30)]),
         ("tracing", 99, 30),
+        ("plain", 99, 30),
     ]:
         commands = chain(folder, depth, tier), write_chains(folder, depth - 2)[1]
         rounds = [[sample_cost(command, hertz) for command in commands] for _ in range(ROUNDS)]

@@ -53,7 +53,9 @@ FIBERS = [
 ]
 
 each_php = pytest.mark.parametrize("php", KNOWN, ids=str)
-with_fibers = pytest.mark.parametrize("php", [p for p in KNOWN if p.version >= FIRST_FIBERS], ids=str)
+with_fibers = pytest.mark.parametrize(
+    "php", [p for p in KNOWN if p.version >= FIRST_FIBERS], ids=str
+)
 TIERS = [(php, tier) for php in KNOWN for tier in ("plain", "opcache")]
 TIERS += [(p, tier) for p in KNOWN for tier in ("function", "tracing") if p.version >= FIRST_JIT]
 
@@ -193,9 +195,17 @@ def test_shares_are_those_of_excimer(tmp_path):
     prepend = f"auto_prepend_file={SOURCES}/excimer.php"
     options = defined("extension=excimer", prepend, f"user_agent={peer}")
     command = Php().command(*options, TOUR, 0.6, "split", "names", "generators")
-    ours, theirs = record("--", *command).folded.through("spin"), excimer_stacks(peer).through("spin")
+    ours, theirs = (
+        record("--", *command).folded.through("spin"),
+        excimer_stacks(peer).through("spin"),
+    )
     assert theirs.total > 100
-    for calls in [("split", "heavy"), ("split", "light"), ("Shop\\Till::sell", CLOSURE), ("innermost",)]:
+    for calls in [
+        ("split", "heavy"),
+        ("split", "light"),
+        ("Shop\\Till::sell", CLOSURE),
+        ("innermost",),
+    ]:
         share = ours.share(*calls)
         allowed = math.hypot(margin(share, ours.total), margin(share, theirs.total))
         assert share > 0.02 and theirs.share(*calls) == pytest.approx(share, abs=allowed)

@@ -21,7 +21,8 @@ $(abspath $(BUILD))/phps/%/bin/php:
 # 8.4 is Debian 13's, which runs with that release's own loader and libraries.
 $(TRIXIE_PHP):
 	rm -rf $(@D)
-	src/packaging/unpack.sh trixie $$(dpkg --print-architecture) $(@D) php8.4-cli php8.4-opcache
+	INDICES=$(BUILD)/indices src/packaging/unpack.sh trixie $$(dpkg --print-architecture) $(@D) \
+		php8.4-cli php8.4-opcache
 	printf '#!/bin/sh\nexec %s --library-path %s %s -d extension_dir=%s "$$@"\n' \
 		$(@D)/usr/lib/*/ld-linux-*.so.? $(@D)/usr/lib/*-linux-gnu $(@D)/usr/bin/php8.4 \
 		$(@D)/usr/lib/php/2*/ >$@
