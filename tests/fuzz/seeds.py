@@ -205,6 +205,9 @@ def names():
         parts = [code.co_name.encode(), "ü.py".encode("utf-16-le"), code.co_linetable]
         head = struct.pack("<IIQII3H2B", 0, 1, 0, minor, 7, *map(len, parts), 1, 2)
         yield "function", u64(40) + head + b"".join(parts)
+    parts = [b"sell", "/größe.php".encode(), b"class@anonymous\0/a.php:1$0"]
+    head = struct.pack("<IIQII3H2B", 0, 4, 0, 1, 7, *map(len, parts), 1, 1)  # PHP's
+    yield "function", u64(40) + head + b"".join(parts)
     symbols = ["T _stext", "T do_no_restart_syscall", "T _etext", "D init_task", "t f\t[disk]"]
     lines = (f"ffffffff8100{number}000 {rest}\n" for number, rest in enumerate(symbols))
     yield "kallsyms", "".join(lines).encode()
