@@ -148,7 +148,7 @@ def test_fibers_that_only_switch_never_get_each_others_frames(php):
     whole = record("--", *php.command(TOUR, 0.5, "switches")).folded.without("[truncated]")
     inside = whole.through("bounce")
     assert inside.total > 20 and not {stack[1] for stack in inside.stacks} & ENTRIES, inside
-    assert not whole.through("switches").through("make_fcontext")
+    assert not whole.through("switches").where(lambda stack: stack[1] == "make_fcontext")
 
 
 @each_php
