@@ -80,7 +80,7 @@ def excimer_stacks(path):
     """The folded stacks that excimer.php has added to `path`, with stacktally's names."""
     stacks = collections.Counter()
     for line in path.read_text().splitlines():
-        text, count = line.rsplit(" ", 1)
+        text, count = line.lstrip(";").rsplit(" ", 1)
         text = re.sub(r"\{closure:[^;]*/([^;/]*)\((\d+)\)\}", r"{closure:\1:\2}", text)
         text = text.replace("_:_eval()'d_code", " : eval()'d code")
         frames = [frame.rsplit("/", 1)[-1].split("\0")[0] for frame in text.split(";")]
