@@ -172,7 +172,8 @@ void runtime_of_image(struct image *image, struct unwind_builder *builder, struc
 {
 	const struct shown shown = {
 		{ find_symbol, find_slot, find_bytes, find_pointer, find_pointer_to, find_text,
-		  find_parts, add_symbol, image_section(image, ".rodata"), builder },
+		  find_parts, add_symbol, image_section(image, ".rodata"),
+		  image_section(image, ".data"), builder },
 		image,
 		symbols,
 		image_section(image, ".rela.dyn"),

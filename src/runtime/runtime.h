@@ -28,7 +28,7 @@ struct runtime_binary {
 		      struct file_range parts[2]);
 	void (*add_symbol)(const struct runtime_binary *binary, struct file_range function,
 			   const char *name);
-	struct section constants;
+	struct section constants, variables;
 	struct unwind_builder *builder; /* it has the declared rules, and may be given more */
 };
 
