@@ -72,10 +72,13 @@ DOTNET_INLINE __u64 dotnet_word(struct dotnet clr, __u64 address)
 	return dotnet_read(clr, &clr.code->word, 8, address) ? clr.code->word : 0;
 }
 
-/* The lowest bit of a link only says that its target may be freed. */
-DOTNET_INLINE bool dotnet_follow(struct dotnet clr, __u64 link)
+/* One level of the map. The lowest bit of a link only says that its target may be freed. */
+DOTNET_INLINE bool dotnet_descend(struct dotnet clr, int level)
 {
-	return dotnet_read(clr, &clr.code->fragment.next, 8, link & ~1ULL);
+	__u8 index = clr.code->address >> (DOTNET_MAP_LOW_BITS + 8 * level);
+	__u64 *link = &clr.code->fragment.next;
+
+	return !*link || dotnet_read(clr, link, 8, (*link & ~1ULL) + 8ULL * index);
 }
 
 DOTNET_INLINE enum dotnet_step dotnet_enter_section(struct dotnet clr)
@@ -111,12 +114,10 @@ DOTNET_INLINE enum dotnet_step dotnet_find_section(struct dotnet clr)
 	if (code->address >= code->section.start && code->address < code->section.end)
 		return dotnet_enter_section(clr);
 	fragment->next = clr.layout->code_map;
-	for (int level = DOTNET_MAP_LEVELS; level-- && fragment->next;) {
-		__u8 index = code->address >> (DOTNET_MAP_LOW_BITS + 8 * level);
-
-		if (!dotnet_follow(clr, fragment->next + 8ULL * index))
-			return DOTNET_UNREADABLE;
-	}
+	/* As a loop, clang gives this a shape that Linux 5.10 refuses. */
+	if (!dotnet_descend(clr, 4) || !dotnet_descend(clr, 3) || !dotnet_descend(clr, 2) ||
+	    !dotnet_descend(clr, 1) || !dotnet_descend(clr, 0))
+		return DOTNET_UNREADABLE;
 	for (int i = 0; i < DOTNET_MAX_FRAGMENTS && fragment->next; i++) {
 		if (!dotnet_read(clr, fragment, sizeof(*fragment), fragment->next & ~1ULL))
 			return DOTNET_UNREADABLE;

@@ -20,8 +20,7 @@ struct dotnet_fragment {
 	__u64 next, start, end, section;
 };
 
-#define DOTNET_MAP_LEVELS 5
-#define DOTNET_MAP_LOW_BITS 17
+#define DOTNET_MAP_LOW_BITS 17 /* below those of its five levels */
 
 /* A RangeSection: a heap of compiled code or of stubs, or a ReadyToRun image. */
 struct dotnet_section {
@@ -34,8 +33,9 @@ struct dotnet_section {
 #define DOTNET_CODE_HEAP 2
 #define DOTNET_STUB_HEAP 4
 
-#define DOTNET_HEAP_MAP 32 /* in a HeapList: the address that its nibble map begins at, and that \
-			    */
+#define DOTNET_HEAP_MAP                                                          \
+	32 /* in a HeapList: the address that its nibble map begins at, and that \
+	    */
 #define DOTNET_NIBBLE_BYTES 32	 /* of code */
 #define DOTNET_LAST_STUB_KIND 15 /* a block of stubs has its kind in place of a header */
 

@@ -1,11 +1,11 @@
 #include "runtime/dotnet/lines.h"
 
 #define MAX_RECORD_BYTES (32 * KIB) /* of one method, in either mapping */
-#define PATH_BYTES_MOST 1024
+#define DOCUMENT_BYTES 1024
 
 #define HAS_PATCHPOINTS 1
 #define HAS_INLINING 2
-#define PATCHPOINT_LOCALS_AT 8
+#define PATCHPOINT_FIXED_BYTES 24 /* from the number of locals to their offsets */
 #define IL_PROLOGUE 1 /* after the value for no mapping, and before that of an epilogue */
 #define IL_BIAS 3
 #define PACKED_SINCE 10
@@ -54,13 +54,12 @@ static uint32_t u32_at(struct memory_cache *cache, uint64_t address)
 static struct cursor read_bounds(struct memory_cache *cache, unsigned int major, uint64_t at,
 				 void *to)
 {
-	uint8_t flags = u32_at(cache, at++);
+	uint8_t flags = u32_at(cache, at++), locals_at = major >= PACKED_SINCE ? 16 : 8;
 	struct bits head = { 0 };
 	uint32_t size;
 
 	if (flags & HAS_PATCHPOINTS)
-		at += (major >= PACKED_SINCE ? 32 : 32) +
-		      4ULL * u32_at(cache, at + PATCHPOINT_LOCALS_AT);
+		at += locals_at + PATCHPOINT_FIXED_BYTES + 4ULL * u32_at(cache, at + locals_at);
 	if (flags & HAS_INLINING)
 		at += 4ULL + u32_at(cache, at);
 	head.bytes = memory_cached(cache, at, to, 12);
@@ -103,7 +102,7 @@ uint32_t dotnet_il_offset(struct memory_cache *cache, unsigned int major, uint64
 /* A separator, and the blobs of the path's parts. */
 static void add_document(struct buffer *out, const struct metadata *pdb, uint32_t document)
 {
-	uint8_t list[PATH_BYTES_MOST / 4], part[PATH_BYTES_MOST];
+	uint8_t list[DOCUMENT_BYTES / 4], part[DOCUMENT_BYTES];
 	uint32_t index = metadata_cell(pdb, METADATA_DOCUMENT, document, DOCUMENT_NAME);
 	struct cursor parts = metadata_blob(pdb, index, list, sizeof(list));
 	char separator = (char)cursor_u8(&parts);

@@ -88,17 +88,15 @@ static bool look_up(struct dotnet clr, uint64_t buckets, uint64_t key, uint64_t 
  * The runtime enters a ReadyToRun method into a map before it first runs. Its funclets follow it,
  * unless the image has its cold code apart.
  */
-static uint64_t find_precompiled(struct dotnet clr)
+static uint64_t search_entry_points(struct dotnet clr, uint64_t buckets)
 {
 	const struct dotnet_code *code = clr.code;
-	uint64_t buckets =
-		dotnet_word(clr, code->compiled + clr.layout->entry_points + MAP_BUCKETS_AT);
+	uint32_t most = MIN(code->functions.first, MAX_FUNCLETS);
 	uint64_t method = 0;
 
 	if ((uint32_t)dotnet_word(clr, code->compiled + DOTNET_INFO_COLD_PARTS))
 		return 0;
-	for (uint32_t back = 0; !method && back <= MIN(code->functions.first, MAX_FUNCLETS);
-	     back++) {
+	for (uint32_t back = 0; !method && back <= most; back++) {
 		uint64_t at = code->functions.at +
 			      (code->functions.first - back) * sizeof(struct dotnet_function);
 
@@ -106,6 +104,22 @@ static uint64_t find_precompiled(struct dotnet clr)
 			return 0;
 	}
 	return method;
+}
+
+/* If the map has grown meanwhile, a method may have been missed and taken for a funclet. */
+static uint64_t find_precompiled(struct dotnet clr)
+{
+	uint64_t at = clr.code->compiled + clr.layout->entry_points + MAP_BUCKETS_AT;
+	struct memory_cache *cache = clr.reader;
+
+	for (int tries = 0; tries < 2; tries++) {
+		uint64_t buckets = dotnet_word(clr, at), method = search_entry_points(clr, buckets);
+
+		if (memory_u64(cache->memory, at) == buckets)
+			return method;
+		dict_free(&cache->lines);
+	}
+	return 0;
 }
 
 /* The Module that defines it. In .NET 8 an instantiation's member may be that of an argument. */

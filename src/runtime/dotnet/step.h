@@ -250,18 +250,22 @@ STEP enum dotnet_step dotnet_undo_prologue(struct dotnet clr)
 	return dotnet_leave_as_counted(clr);
 }
 
-/* Whether the word so far above the stack pointer points behind a call. */
+/* Whether these eight bytes end in a call: direct, or through a register or memory. */
+STEP bool dotnet_ends_in_call(__u64 bytes)
+{
+	return (bytes >> 24 & 0xff) == 0xe8 || (bytes >> 16 & 0xffff) == 0x15ff ||
+	       (bytes >> 48 & 0x38ff) == 0x10ff || (bytes >> 40 & 0xb8ff) == 0x10ff ||
+	       (bytes >> 32 & 0xffff) == 0x54ff || (bytes >> 16 & 0xf8ff) == 0x90ff ||
+	       (bytes >> 8 & 0xffff) == 0x94ff;
+}
+
+/* Whether the word so far above the stack pointer is a return address. */
 STEP bool dotnet_returns_at(struct dotnet clr, __u64 above)
 {
 	struct walk *walk = clr.reader;
-	__u64 before;
 
-	if (!walk_read(walk, walk->regs.at[REG_SP] + above, &clr.code->word))
-		return false;
-	before = dotnet_word(clr, clr.code->word - 8);
-	return (before >> 24 & 0xff) == 0xe8 || (before >> 16 & 0xffff) == 0x15ff ||
-	       (before >> 48 & 0x38ff) == 0x10ff || (before >> 40 & 0xf8ff) == 0x50ff ||
-	       (before >> 32 & 0xffff) == 0x54ff || (before >> 16 & 0xf8ff) == 0x90ff;
+	return walk_read(walk, walk->regs.at[REG_SP] + above, &clr.code->word) &&
+	       dotnet_ends_in_call(dotnet_word(clr, clr.code->word - 8));
 }
 
 /* A stub only jumps on, though it may first push a word or two. */
@@ -281,8 +285,13 @@ STEP enum dotnet_step dotnet_leave_foreign(struct dotnet clr)
 {
 	struct walk *walk = clr.reader;
 
-	if (dotnet_state(clr)->chained)
-		return dotnet_end(clr, WALK_ON);
+	/* To stop a thread for a collection, the runtime replaces a return address. */
+	if (dotnet_state(clr)->chained) {
+		__u64 before = dotnet_word(clr, walk->regs.pc - 8);
+
+		return dotnet_end(clr,
+				  before && !dotnet_ends_in_call(before) ? STOP_NO_RULE : WALK_ON);
+	}
 	return walk->interrupted && dotnet_returns_at(clr, 0) ? DOTNET_STUB :
 								dotnet_end(clr, WALK_GENERATED);
 }
