@@ -5,7 +5,7 @@ TEST_PACKAGES += libclang-rt-dev
 .PHONY: fuzz check-fuzz fuzzer fuzz-programs stress check-sanitized check-asan check-tsan sanitized-program
 
 FUZZ_TARGETS ?= cfi gopclntab code walk elf perf_data perf_script folded bpftrace cpuprofile \
-	pprof answer wire perf_map jitdump jvm v8 function kallsyms config mangled go_lines \
+	pprof answer wire perf_map jitdump dotnet jvm v8 function kallsyms config mangled go_lines \
 	arm64_cfi arm64_code arm64_walk
 FUZZ_SECONDS ?= 300
 FUZZ_RUNS ?= 1000

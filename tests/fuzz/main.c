@@ -33,6 +33,7 @@ static const struct {
 	{ "wire", fuzz_wire },
 	{ "perf_map", fuzz_perf_map },
 	{ "jitdump", fuzz_jitdump },
+	{ "dotnet", fuzz_dotnet },
 	{ "jvm", fuzz_jvm },
 	{ "v8", fuzz_v8 },
 	{ "function", fuzz_function },

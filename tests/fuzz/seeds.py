@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from dotnet_seed import dotnet_memory
 from jvm_seed import jvm_memory
 from v8_seed import v8_heap
 
@@ -214,6 +215,8 @@ def names():
 
 
 def runtimes():
+    for major in (8, 10):
+        yield "dotnet", dotnet_memory(major)
     yield "v8", v8_heap()
     for version in ("1.8.0", "17", "25"):
         for in_stub in (False, True):
