@@ -46,9 +46,10 @@ public static unsafe partial class Tour
     [MethodImpl(Kept)]
     static void Heavy()
     {
-        sink += Fib(22); // first
-        sink += Fib(22); // second
-        sink += Fib(22); // third
+        Fib(22); // first
+        Fib(22); // second
+        Fib(22); // third
+        sink++;
     }
 
     [MethodImpl(Kept)]
@@ -200,7 +201,7 @@ public static unsafe partial class Tour
     static void Visit(double seconds, Action visit)
     {
         for (double end = Used() + seconds; Used() < end;)
-            visit();
+            visit(); // visit
     }
 
     static void Main(string[] arguments)

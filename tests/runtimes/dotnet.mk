@@ -1,0 +1,14 @@
+# .NET is not in Debian, so its tests run only here. The first version compiles the tour for all.
+
+DOTNET_VERSIONS ?= 8 9 10
+CONDA_DOTNETS = $(DOTNET_VERSIONS:%=$(abspath $(BUILD))/dotnets/%/lib/dotnet/dotnet)
+RUNTIME_CHECKS += check-dotnets
+BENCHMARKS += dotnet
+
+.PHONY: check-dotnets
+
+$(abspath $(BUILD))/dotnets/%/lib/dotnet/dotnet:
+	$(call conda_create,$(@:/lib/dotnet/dotnet=),dotnet-sdk=$* dotnet-runtime=$*)
+
+check-dotnets: all $(CONDA_DOTNETS)
+	DOTNETS="$(CONDA_DOTNETS)" $(PYTEST) $(PARALLEL) tests/e2e/test_dotnet.py
