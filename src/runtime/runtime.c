@@ -40,6 +40,14 @@ static void add_character(struct buffer *out, uint32_t code)
 
 static bool decode(struct buffer *out, struct cursor text, uint8_t width)
 {
+	if (!text.overrun && !width) {
+		autofree char *string = strndup((const char *)text.data, text.size);
+
+		out->failed |= !string;
+		if (string)
+			text_mend(out, string, strlen(string));
+		return !out->failed;
+	}
 	if (text.overrun || (width != 1 && width != 2 && width != 4))
 		return false;
 	out->len = 0;
