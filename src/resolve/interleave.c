@@ -259,6 +259,66 @@ static size_t pair_by_count(struct placer *placer, size_t loops)
 	return placer->natives;
 }
 
+static bool begins_run(const struct placer *placer, const struct runtime *runtime, size_t native)
+{
+	const uint32_t *ids = placer->raw->ids;
+
+	return has_trait(placer, native, IN_LOOP) && native + 1 < placer->natives &&
+	       (!has_trait(placer, native + 1, OF_RUNTIME) ||
+		runtime->begins_run(name_of(placer->interleaver, ids[native + 1])));
+}
+
+static bool ends_run(const struct placer *placer, size_t at)
+{
+	return frame_of(placer->interleaver, placer->raw->ids[at])->file == FILE_RUN_END;
+}
+
+static void place_next_run(struct placer *placer, size_t native)
+{
+	size_t end = placer->next;
+
+	while (end < placer->end && !ends_run(placer, end))
+		end++;
+	place_until(placer, MIN(end + 1, placer->end), native);
+}
+
+/*
+ * Runs without anchors are paired with the calls of the loop that begin one: from the root, as in
+ * pair_by_count(), or else from the leaf. Gives how many native frames are kept.
+ */
+static size_t pair_runs(struct placer *placer, const struct runtime *runtime)
+{
+	size_t runs = 0, loops = 0, innermost = SIZE_MAX, outermost = SIZE_MAX;
+	const bool whole = placer->raw->whole;
+
+	for (size_t i = placer->next; i < placer->end; i++)
+		runs += ends_run(placer, i);
+	for (size_t i = 0; i < placer->natives; i++) {
+		loops += begins_run(placer, runtime, i);
+		if (has_trait(placer, i, IN_LOOP)) {
+			innermost = MIN(innermost, i);
+			outermost = i;
+		}
+	}
+	/* A run without a loop has yet to begin, or is over. */
+	for (; whole && runs > loops; runs--)
+		while (!ends_run(placer, placer->next++))
+			;
+	for (size_t i = innermost; i < placer->natives && i <= outermost; i++) {
+		bool begins = begins_run(placer, runtime, i);
+
+		if (begins ? !whole || loops-- <= runs : i == outermost)
+			place_next_run(placer, i);
+		if (!whole && begins && placer->next == placer->end)
+			return i + 1;
+	}
+	if (whole)
+		placer->next = placer->end;
+	return whole || outermost == SIZE_MAX || begins_run(placer, runtime, outermost) ?
+		       placer->natives :
+		       outermost + 1;
+}
+
 /*
  * A run that was cut short is not the outermost: the native frames from its own loop outwards
  * called what is missing, and are left out. With @after_run, the loop of the run before comes
@@ -282,8 +342,12 @@ static size_t next_plumbing(const struct placer *placer, size_t native, bool aft
 static size_t place_runs(struct placer *placer)
 {
 	const struct raw_stack *raw = placer->raw;
+	const struct binary *binary = binaries_find(placer->interleaver->binaries, placer->binary);
+	const struct runtime *runtime = binary ? runtime_of(binary->runtime.kind) : NULL;
 	size_t first = placer->next, native = 0, loops = 0;
 
+	if (runtime && runtime->begins_run && first < placer->end)
+		return pair_runs(placer, runtime);
 	for (size_t i = first; i < placer->end; i++) {
 		const struct frame *frame = frame_of(placer->interleaver, raw->ids[i]);
 

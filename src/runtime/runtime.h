@@ -103,6 +103,12 @@ struct runtime {
 	bool (*is_shim)(const char *function, const char *file);
 	/* Its walker has no anchors, and ends the run of each call of @loop with a FILE_RUN_END. */
 	bool counts_runs;
+	/*
+	 * If its runs have no anchors: whether a call of its loop by @caller, a function of its own
+	 * binary, begins a run. One from another binary always does. The walker ends those runs
+	 * with FILE_RUN_END, and any frames after the last are the program's top level.
+	 */
+	bool (*begins_run)(const char *caller);
 
 	/*
 	 * The rest are for generated code, and run in the sandbox, which can only read the @memory
