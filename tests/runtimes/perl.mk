@@ -1,0 +1,15 @@
+# Perl's tests and benchmark. 5.32 stands for the versions that are not known.
+
+TEST_PACKAGES += perl libcrypt-dev
+BENCHMARKS += perl
+RUNTIME_CHECKS += check-perls
+PERL_VERSIONS ?= 5.32 5.44
+CONDA_PERLS = $(PERL_VERSIONS:%=$(abspath $(BUILD))/perls/%/bin/perl)
+
+.PHONY: check-perls
+
+$(abspath $(BUILD))/perls/%/bin/perl:
+	$(call conda_create,$(@:/bin/perl=),perl=$*)
+
+check-perls: all $(CONDA_PERLS)
+	PERLS="$(CONDA_PERLS)" $(PYTEST) $(PARALLEL) tests/e2e/test_perl.py

@@ -1,0 +1,3 @@
+# A file that tour.pl runs.
+light();
+1;
