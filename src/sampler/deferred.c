@@ -65,7 +65,7 @@ static enum stop step_generated(struct replay *replay)
 	struct attempt *attempt = replay->context;
 	const struct deferred_record *record = attempt->record;
 	struct buffer *questions;
-	bool stepped = false;
+	bool stepped = false, native = false;
 	enum stop stop;
 
 	if (replay_frame(replay, &stop))
@@ -89,7 +89,10 @@ static enum stop step_generated(struct replay *replay)
 			   (runtime->step || runtime->replay_frame);
 		if (binary && binary->state == BINARY_LOADING)
 			attempt->walk->file = mapping->file;
+		native |= binary && mapping->table.state != TABLE_NOT_ELF;
 	}
+	/* A runtime's own stack may not lead to its binary, so then only the process can tell. */
+	stepped |= !native;
 	if (!stepped && attempt->walk->file && attempt->may_wait)
 		return STOP_NO_TABLE;
 	attempt->walk->file = 0;
