@@ -1,0 +1,284 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The walk of an Erlang process's stack, compiled both for BPF and for deferred walks. The JIT's
+ * code runs with rsp on that stack, and moves to the thread's own for each call of C. Frames have
+ * no sizes or links, but every other word there is a tagged term, so the return addresses are
+ * found as the collector finds them. The thread's own frames beneath are not walked: the JIT's loop
+ * never returns, and keeps nothing of its caller.
+ */
+#pragma once
+
+#include "runtime/beam/layout.h"
+#include "unwind/generated.h"
+
+#define BEAM_PAGE 4096
+#define BEAM_CODE_BYTES 256	   /* that are searched for an instruction */
+#define BEAM_STUBS_REACH (1 << 18) /* on each side of the known address among them */
+#define BEAM_RUNTIME_STACK 256	   /* the thread's own stack goes on within so much below rbx */
+#define BEAM_WORDS_PER_STEP 16
+#define BEAM_MAX_STACK (1 << 18)
+#define BEAM_SEARCH_STEPS 21 /* for BEAM_MAX_MODULES */
+#define BEAM_TAG_MASK 3
+
+/* The first three bytes of instructions, as a little-endian number. */
+enum {
+	BEAM_RSP_FROM_RBP = 0xec8948,
+	BEAM_RSP_FROM_PROCESS = 0x658b49, /* r13, with a displacement of a byte */
+	BEAM_SUB_RSP = 0xec8348,
+	BEAM_SUB_RSP_WIDE = 0xec8148,
+	BEAM_ADD_RSP = 0xc48348,
+	BEAM_ADD_RSP_WIDE = 0xc48148,
+};
+
+enum beam_step {
+	BEAM_BEGIN,
+	BEAM_END,
+	BEAM_LOOK_UP,
+	BEAM_FIND_STACK,
+	BEAM_FIND_PROCESS, /* only the kernel's walker can take it */
+	BEAM_SKIP_NEW_SLOTS,
+	BEAM_SCAN,
+};
+
+struct beam_walk {
+	struct beam_ranges ranges;
+	struct beam_range module, tried; /* the last that was found, and the search's */
+	__u64 version;			 /* of the modules */
+	__u64 address;			 /* in code: it is looked up, or was found last */
+	__u64 previous;			 /* the last return address */
+	__u64 registers, word;
+	__u64 at, limit; /* on the process's stack; @at is 0 until that is found */
+	__u32 low, high; /* the search's */
+	__u32 check, stop;
+	__u32 stack_top; /* its offset in the process */
+	__u32 scheduler;
+	bool in_stub; /* the innermost function is yet to be found */
+	__u8 code[BEAM_CODE_BYTES + 8];
+};
+
+struct beam {
+	struct walk *walk;
+	const struct beam_layout *layout;
+	struct beam_walk *state;
+};
+
+STEP enum beam_step beam_stop(struct beam beam, enum stop stop)
+{
+	beam.state->stop = stop;
+	return BEAM_END;
+}
+
+STEP enum beam_step beam_finish(struct beam beam)
+{
+	walk_push_generated(beam.walk, generated_frame(beam.layout->loop.start, 0, 0));
+	return beam_stop(beam, STOP_COMPLETE);
+}
+
+/* 0 if it cannot be read. */
+STEP __u64 beam_follow(struct beam beam, __u64 address)
+{
+	return walk_read_memory(beam.walk, &beam.state->word, 8, address) ? beam.state->word : 0;
+}
+
+STEP bool beam_is_stub(struct beam beam, __u64 address)
+{
+	return address - beam.layout->stubs + BEAM_STUBS_REACH < 2 * BEAM_STUBS_REACH;
+}
+
+STEP enum beam_step beam_enter_stack(struct beam beam, __u64 top)
+{
+	beam.state->at = top;
+	beam.state->limit = top + BEAM_MAX_STACK;
+	if (!top)
+		return beam_stop(beam, STOP_INTERPRETER);
+	return beam.state->in_stub ? BEAM_SCAN : BEAM_SKIP_NEW_SLOTS;
+}
+
+STEP enum beam_step beam_begin(struct beam beam)
+{
+	const struct beam_layout *layout = beam.layout;
+	struct beam_walk *state = beam.state;
+	__u32 index;
+
+	state->address = walk_address(beam.walk);
+	if (state->address >= layout->loop.start && state->address < layout->loop.end)
+		return beam_finish(beam);
+	index = beam_follow(beam, layout->code_index);
+	if (index >= BEAM_CODE_INDEXES ||
+	    !walk_read_memory(beam.walk, &state->ranges, sizeof(state->ranges),
+			      layout->ranges + index * sizeof(state->ranges)) ||
+	    state->ranges.count > BEAM_MAX_MODULES)
+		return beam_stop(beam, STOP_INTERPRETER);
+	state->version = hash_mix(state->ranges.modules + index, state->ranges.count);
+	state->module.start = state->module.end = state->at = state->previous = 0;
+	state->in_stub = true;
+	return BEAM_LOOK_UP;
+}
+
+STEP bool beam_find_module(struct beam beam)
+{
+	struct beam_walk *state = beam.state;
+
+	state->low = 0;
+	state->high = state->ranges.count;
+	for (int i = 0; i < BEAM_SEARCH_STEPS && state->low < state->high; i++) {
+		__u32 middle = (state->low + state->high) / 2;
+
+		if (!walk_read_memory(beam.walk, &state->tried, sizeof(state->tried),
+				      state->ranges.modules + middle * sizeof(state->tried)))
+			return false;
+		if (state->address < state->tried.start)
+			state->high = middle;
+		else if (state->address >= state->tried.end)
+			state->low = middle + 1;
+		else
+			return true;
+	}
+	return false;
+}
+
+/* Records @address if it is in a module. */
+STEP enum beam_step beam_look_up(struct beam beam)
+{
+	struct beam_walk *state = beam.state;
+	__u16 unused = 0;
+
+	if (!walk_recall(beam.walk, state->version + state->address, &unused)) {
+		struct frame frame;
+
+		if (state->address < state->module.start || state->address >= state->module.end) {
+			__u64 name;
+
+			if (!beam_find_module(beam))
+				return state->at ? BEAM_SCAN :
+				       beam_is_stub(beam, state->address) ?
+						   BEAM_FIND_STACK :
+						   beam_stop(beam, WALK_GENERATED);
+			state->module = state->tried;
+			name = beam_follow(beam, state->module.start + beam.layout->functions);
+			name = beam_follow(beam, name + BEAM_FUNCTION_NAME);
+			state->check = beam_check(state->module, name);
+		}
+		frame = generated_frame(state->address, state->check, 0);
+		walk_remember(beam.walk, state->version + state->address, frame, 0);
+		walk_push_generated(beam.walk, frame);
+	}
+	if (beam.walk->stack.depth >= MAX_USER_FRAMES)
+		return beam_stop(beam, STOP_DEPTH);
+	if (!state->in_stub)
+		return BEAM_SCAN;
+	state->in_stub = false;
+	return state->at ? BEAM_SKIP_NEW_SLOTS : BEAM_FIND_STACK;
+}
+
+/* The page beside the one that runs may never have been touched. */
+STEP __u64 beam_read_code(struct beam beam, __u64 address, bool before)
+{
+	__u64 size = before ? (address - 1) % BEAM_PAGE + 1 : BEAM_PAGE - address % BEAM_PAGE;
+
+	if (walk_read_memory(beam.walk, beam.state->code, BEAM_CODE_BYTES,
+			     address - (before ? BEAM_CODE_BYTES : 0)))
+		return BEAM_CODE_BYTES;
+	opaque(size);
+	return size < BEAM_CODE_BYTES && walk_read_memory(beam.walk, beam.state->code, size,
+							  address - (before ? size : 0)) ?
+		       size :
+		       0;
+}
+
+STEP __u32 beam_opcode(const __u8 *code)
+{
+	return code[0] | code[1] << 8 | code[2] << 16;
+}
+
+/*
+ * While C runs, the process's stack pointer is in rbp or in the process, and the other is stale.
+ * The instruction that will fetch it back says which.
+ */
+STEP enum beam_step beam_find_stack(struct beam beam)
+{
+	struct beam_walk *state = beam.state;
+	__u64 sp = beam.walk->regs.at[REG_SP], size;
+
+	if (get_reg(beam.walk, REG_THIRD, &state->registers))
+		return beam_stop(beam, STOP_UNSUPPORTED);
+	if (state->registers - sp > BEAM_RUNTIME_STACK)
+		return beam_enter_stack(beam, beam.walk->interrupted ? sp : 0);
+	size = beam_read_code(beam, beam.walk->regs.pc, false);
+	for (__u32 i = 0; i < BEAM_CODE_BYTES && i + 4 <= size; i++) {
+		__u32 opcode = beam_opcode(state->code + i);
+
+		if (opcode == BEAM_RSP_FROM_RBP)
+			return beam_enter_stack(
+				beam, get_reg(beam.walk, REG_FP, &state->word) ? 0 : state->word);
+		if (opcode == BEAM_RSP_FROM_PROCESS) {
+			state->stack_top = state->code[i + 3];
+			state->scheduler = 0;
+			return BEAM_FIND_PROCESS;
+		}
+	}
+	return beam_stop(beam, STOP_NO_RULE);
+}
+
+/*
+ * Until the innermost function has filled its new frame, that has the return addresses of earlier
+ * calls. The instruction that allocates a frame is aligned, and is followed by one that frees it,
+ * so the last of the two before @address gives the size. A return address must lie there.
+ */
+STEP enum beam_step beam_skip_new_slots(struct beam beam)
+{
+	struct beam_walk *state = beam.state;
+	__u64 end = state->address + (state->previous || !beam.walk->interrupted);
+	__u64 size = beam_read_code(beam, end, true);
+
+	for (__u64 back = 4; back <= BEAM_CODE_BYTES && back <= size; back++) {
+		__u64 at = size - back, bytes;
+		const __u8 *code;
+		__u32 opcode;
+
+		opaque(at);
+		code = state->code + at % BEAM_CODE_BYTES;
+		opcode = beam_opcode(code);
+		if (opcode == BEAM_ADD_RSP || opcode == BEAM_ADD_RSP_WIDE)
+			break;
+		if (opcode != BEAM_SUB_RSP && opcode != BEAM_SUB_RSP_WIDE)
+			continue;
+		bytes = opcode == BEAM_SUB_RSP ? code[3] : code[3] | code[4] << 8;
+		if ((end - back) % 4 == 0 &&
+		    walk_read(beam.walk, state->at + bytes, &state->word) &&
+		    !(state->word & BEAM_TAG_MASK))
+			state->at += bytes;
+		break;
+	}
+	return BEAM_SCAN;
+}
+
+/* A call of a stub need not be aligned. Recursion is one frame, as in Erlang's own backtraces. */
+STEP enum beam_step beam_scan(struct beam beam)
+{
+	struct beam_walk *state = beam.state;
+
+	if (state->at >= state->limit)
+		return beam_stop(beam, STOP_DEPTH);
+	for (int i = 0; i < BEAM_WORDS_PER_STEP; i++) {
+		if (!walk_read(beam.walk, state->at, &state->word))
+			return beam_stop(beam, STOP_UNREADABLE);
+		state->at += 8;
+		if (state->word == beam.layout->normal_exit)
+			return beam_finish(beam);
+		if ((state->word & BEAM_TAG_MASK && !state->in_stub) ||
+		    state->word == state->previous || state->word < BEAM_PAGE)
+			continue;
+		state->previous = state->word;
+		state->address = state->word - 1;
+		return BEAM_LOOK_UP;
+	}
+	return BEAM_SCAN;
+}
+
+#define BEAM_STEPS(ROW)                          \
+	ROW(BEAM_BEGIN, begin)                   \
+	ROW(BEAM_LOOK_UP, look_up)               \
+	ROW(BEAM_FIND_STACK, find_stack)         \
+	ROW(BEAM_SKIP_NEW_SLOTS, skip_new_slots) \
+	ROW(BEAM_SCAN, scan)
