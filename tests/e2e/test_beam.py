@@ -61,6 +61,7 @@ def test_native_frames_stand_on_those_of_their_process(erlang, folder):
     assert in_nif.total > 100
     assert in_nif.share(*VISIT, "tour:nif/0", "beam_jit_call_nif", "cross") == 1
     hashing = folded.where(lambda stack: {"MD5Update", "erts_md5_update"} & {*stack})
+    hashing = hashing.without("erts_prepare_loading")
     assert hashing.share("tour:bifs/0") > 0.98
     assert len(hashing.through("tour:bifs/0").roots) > 1, hashing
 

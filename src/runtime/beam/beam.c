@@ -30,6 +30,7 @@ static bool find_variables(const struct runtime_binary *binary, struct beam_layo
 		{ "erts_aligned_scheduler_data", &layout->schedulers },
 		{ "erts_no_schedulers", &layout->scheduler_count },
 		{ "beam_normal_exit", &layout->normal_exit },
+		{ "erts_frame_layout", &layout->frame_pointers },
 		{ "beam_exit", &layout->stubs },
 	};
 	struct file_range found;
@@ -198,6 +199,7 @@ static bool attach(struct process_state *state, int memory)
 	layout.schedulers = memory_u64(memory, state->base + layout.schedulers);
 	layout.scheduler_count = memory_uint(memory, state->base + layout.scheduler_count, 4);
 	layout.normal_exit = memory_u64(memory, state->base + layout.normal_exit);
+	layout.frame_pointers = memory_uint(memory, state->base + layout.frame_pointers, 4);
 	layout.stubs = memory_u64(memory, state->base + layout.stubs);
 	/* The first scheduler has its registers once the VM has started. */
 	if (!layout.normal_exit || !memory_u64(memory, layout.schedulers) ||

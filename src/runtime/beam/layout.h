@@ -27,6 +27,7 @@ struct beam_layout {
 	__u64 normal_exit;	/* the return address at the bottom of each process's stack */
 	__u64 stubs;		/* an address among the code that all modules share */
 	struct beam_range loop; /* the part of that in which a scheduler is between processes */
+	__u64 frame_pointers;	/* a flag: frames are linked too, as with +JPperf */
 	__u32 scheduler_size;
 	__u32 x_registers; /* their offset in ErtsSchedulerRegisters; rbx points to them */
 	__u32 functions;   /* the offset of their table in BeamCodeHeader */

@@ -15,9 +15,14 @@
 #define BEAM_CODE_BYTES 256	   /* that are searched for an instruction */
 #define BEAM_STUBS_REACH (1 << 18) /* on each side of the known address among them */
 #define BEAM_RUNTIME_STACK 256	   /* the thread's own stack goes on within so much below rbx */
+#define BEAM_BYTES_PER_STEP 16
 #define BEAM_WORDS_PER_STEP 16
 #define BEAM_MAX_STACK (1 << 18)
-#define BEAM_SEARCH_STEPS 21 /* for BEAM_MAX_MODULES */
+#define BEAM_MAX_FRAME 8448 /* 1,024 slots, and what a stub pushes */
+#define BEAM_EPILOGUE_BYTES 32
+#define BEAM_SEARCH_STEPS 22 /* for BEAM_MAX_MODULES */
+#define BEAM_HINTS 512
+#define BEAM_HINT_BYTES 16384
 #define BEAM_TAG_MASK 3
 
 /* The first three bytes of instructions, as a little-endian number. */
@@ -28,6 +33,7 @@ enum {
 	BEAM_SUB_RSP_WIDE = 0xec8148,
 	BEAM_ADD_RSP = 0xc48348,
 	BEAM_ADD_RSP_WIDE = 0xc48148,
+	BEAM_LEAVE = 0xc9, /* it has only one, and frees a frame that has a frame pointer */
 };
 
 enum beam_step {
@@ -37,22 +43,26 @@ enum beam_step {
 	BEAM_FIND_STACK,
 	BEAM_FIND_PROCESS, /* only the kernel's walker can take it */
 	BEAM_SKIP_NEW_SLOTS,
+	BEAM_FIND_ALLOCATION,
+	BEAM_SKIP_FRAME,
 	BEAM_SCAN,
 };
 
 struct beam_walk {
 	struct beam_ranges ranges;
 	struct beam_range module, tried; /* the last that was found, and the search's */
-	__u64 version;			 /* of the modules */
 	__u64 address;			 /* in code: it is looked up, or was found last */
 	__u64 previous;			 /* the last return address */
 	__u64 registers, word;
-	__u64 at, limit; /* on the process's stack; @at is 0 until that is found */
-	__u32 low, high; /* the search's */
+	__u64 at, limit;	 /* on the process's stack; @at is 0 until that is found */
+	__u32 low, middle, high; /* the search's */
 	__u32 check, stop;
 	__u32 stack_top; /* its offset in the process */
 	__u32 scheduler;
-	bool in_stub; /* the innermost function is yet to be found */
+	__u64 code_end; /* the address after what @code holds, when that is searched backwards */
+	__u32 code_size, back, frame_size;
+	bool in_stub;		 /* the innermost function is yet to be found */
+	__u16 hints[BEAM_HINTS]; /* numbers of modules; they may be any other walk's */
 	__u8 code[BEAM_CODE_BYTES + 8];
 };
 
@@ -109,62 +119,70 @@ STEP enum beam_step beam_begin(struct beam beam)
 			      layout->ranges + index * sizeof(state->ranges)) ||
 	    state->ranges.count > BEAM_MAX_MODULES)
 		return beam_stop(beam, STOP_INTERPRETER);
-	state->version = hash_mix(state->ranges.modules + index, state->ranges.count);
 	state->module.start = state->module.end = state->at = state->previous = 0;
 	state->in_stub = true;
 	return BEAM_LOOK_UP;
 }
 
+STEP __u16 *beam_hint(struct beam_walk *state)
+{
+	__u64 slot = state->address / BEAM_HINT_BYTES;
+
+	opaque(slot);
+	return &state->hints[slot % BEAM_HINTS];
+}
+
+/* The search begins where it last ended for an address nearby. */
 STEP bool beam_find_module(struct beam beam)
 {
 	struct beam_walk *state = beam.state;
+	__u16 hint = *beam_hint(state);
 
 	state->low = 0;
 	state->high = state->ranges.count;
+	state->middle = hint < state->high ? hint : state->high / 2;
 	for (int i = 0; i < BEAM_SEARCH_STEPS && state->low < state->high; i++) {
-		__u32 middle = (state->low + state->high) / 2;
-
 		if (!walk_read_memory(beam.walk, &state->tried, sizeof(state->tried),
-				      state->ranges.modules + middle * sizeof(state->tried)))
+				      state->ranges.modules + state->middle * sizeof(state->tried)))
 			return false;
 		if (state->address < state->tried.start)
-			state->high = middle;
+			state->high = state->middle;
 		else if (state->address >= state->tried.end)
-			state->low = middle + 1;
+			state->low = state->middle + 1;
 		else
 			return true;
+		state->middle = (state->low + state->high) / 2;
 	}
 	return false;
 }
 
-/* Records @address if it is in a module. */
+/*
+ * Records @address if it is in a module. Frames are not kept between samples: nothing in the VM
+ * tells that one module has taken another's place.
+ */
 STEP enum beam_step beam_look_up(struct beam beam)
 {
 	struct beam_walk *state = beam.state;
-	__u16 unused = 0;
 
-	if (!walk_recall(beam.walk, state->version + state->address, &unused)) {
-		struct frame frame;
+	if (state->address < state->module.start || state->address >= state->module.end) {
+		__u64 name;
 
-		if (state->address < state->module.start || state->address >= state->module.end) {
-			__u64 name;
-
-			if (!beam_find_module(beam))
-				return state->at ? BEAM_SCAN :
-				       beam_is_stub(beam, state->address) ?
-						   BEAM_FIND_STACK :
-						   beam_stop(beam, WALK_GENERATED);
-			state->module = state->tried;
-			name = beam_follow(beam, state->module.start + beam.layout->functions);
-			name = beam_follow(beam, name + BEAM_FUNCTION_NAME);
-			state->check = beam_check(state->module, name);
+		if (!beam_find_module(beam)) {
+			if (state->at)
+				return BEAM_SCAN;
+			return beam_is_stub(beam, state->address) ? BEAM_FIND_STACK :
+								    beam_stop(beam, WALK_GENERATED);
 		}
-		frame = generated_frame(state->address, state->check, 0);
-		walk_remember(beam.walk, state->version + state->address, frame, 0);
-		walk_push_generated(beam.walk, frame);
+		state->module = state->tried;
+		*beam_hint(state) = state->middle;
+		name = beam_follow(beam, state->module.start + beam.layout->functions);
+		name = beam_follow(beam, name + BEAM_FUNCTION_NAME);
+		state->check = beam_check(state->module, name);
 	}
+	walk_push_generated(beam.walk, generated_frame(state->address, state->check, 0));
 	if (beam.walk->stack.depth >= MAX_USER_FRAMES)
 		return beam_stop(beam, STOP_DEPTH);
+	state->previous = state->at ? state->address + 1 : 0;
 	if (!state->in_stub)
 		return BEAM_SCAN;
 	state->in_stub = false;
@@ -220,36 +238,70 @@ STEP enum beam_step beam_find_stack(struct beam beam)
 	return beam_stop(beam, STOP_NO_RULE);
 }
 
+STEP bool beam_is_frame_end(struct beam beam, __u64 address)
+{
+	__u64 *word = &beam.state->word;
+
+	if (beam.layout->frame_pointers)
+		return !get_reg(beam.walk, REG_FP, word) && *word == address;
+	return walk_read(beam.walk, address, word) && !(*word & BEAM_TAG_MASK);
+}
+
 /*
  * Until the innermost function has filled its new frame, that has the return addresses of earlier
  * calls. The instruction that allocates a frame is aligned, and is followed by one that frees it,
- * so the last of the two before @address gives the size. A return address must lie there.
+ * so the last of the two before @address gives the size. Before a function lies its arity, whose
+ * seven zeroes end the search.
  */
 STEP enum beam_step beam_skip_new_slots(struct beam beam)
 {
 	struct beam_walk *state = beam.state;
-	__u64 end = state->address + (state->previous || !beam.walk->interrupted);
-	__u64 size = beam_read_code(beam, end, true);
 
-	for (__u64 back = 4; back <= BEAM_CODE_BYTES && back <= size; back++) {
-		__u64 at = size - back, bytes;
+	state->code_end = state->address + (state->previous || !beam.walk->interrupted);
+	state->code_size = beam_read_code(beam, state->code_end, true);
+	state->back = 0;
+	return BEAM_FIND_ALLOCATION;
+}
+
+STEP enum beam_step beam_find_allocation(struct beam beam)
+{
+	struct beam_walk *state = beam.state;
+
+	for (int i = 0; i < BEAM_BYTES_PER_STEP; i++) {
+		__u64 back = ++state->back, at = state->code_size - back;
 		const __u8 *code;
 		__u32 opcode;
 
 		opaque(at);
-		code = state->code + at % BEAM_CODE_BYTES;
+		if (at >= BEAM_CODE_BYTES)
+			return BEAM_SCAN;
+		code = state->code + at;
 		opcode = beam_opcode(code);
-		if (opcode == BEAM_ADD_RSP || opcode == BEAM_ADD_RSP_WIDE)
-			break;
-		if (opcode != BEAM_SUB_RSP && opcode != BEAM_SUB_RSP_WIDE)
+		if (*code == BEAM_LEAVE && back <= BEAM_EPILOGUE_BYTES &&
+		    beam.layout->frame_pointers)
+			return BEAM_SCAN;
+		if (back < 4)
 			continue;
-		bytes = opcode == BEAM_SUB_RSP ? code[3] : code[3] | code[4] << 8;
-		if ((end - back) % 4 == 0 &&
-		    walk_read(beam.walk, state->at + bytes, &state->word) &&
-		    !(state->word & BEAM_TAG_MASK))
-			state->at += bytes;
-		break;
+		if (opcode == BEAM_ADD_RSP || opcode == BEAM_ADD_RSP_WIDE ||
+		    (back >= 8 && !(opcode | beam_opcode(code + 3) | code[6])))
+			return BEAM_SCAN;
+		if (opcode == BEAM_SUB_RSP || opcode == BEAM_SUB_RSP_WIDE) {
+			state->frame_size =
+				opcode == BEAM_SUB_RSP ? code[3] : code[3] | code[4] << 8;
+			return BEAM_SKIP_FRAME;
+		}
 	}
+	return BEAM_FIND_ALLOCATION;
+}
+
+/* Unless the bytes only looked like an allocation, or it was that of another branch. */
+STEP enum beam_step beam_skip_frame(struct beam beam)
+{
+	struct beam_walk *state = beam.state;
+
+	if ((state->code_end - state->back) % 4 == 0 &&
+	    beam_is_frame_end(beam, state->at + state->frame_size))
+		state->at += state->frame_size;
 	return BEAM_SCAN;
 }
 
@@ -269,16 +321,19 @@ STEP enum beam_step beam_scan(struct beam beam)
 		if ((state->word & BEAM_TAG_MASK && !state->in_stub) ||
 		    state->word == state->previous || state->word < BEAM_PAGE)
 			continue;
-		state->previous = state->word;
+		if (beam.layout->frame_pointers && state->word - state->at < BEAM_MAX_FRAME)
+			continue;
 		state->address = state->word - 1;
 		return BEAM_LOOK_UP;
 	}
 	return BEAM_SCAN;
 }
 
-#define BEAM_STEPS(ROW)                          \
-	ROW(BEAM_BEGIN, begin)                   \
-	ROW(BEAM_LOOK_UP, look_up)               \
-	ROW(BEAM_FIND_STACK, find_stack)         \
-	ROW(BEAM_SKIP_NEW_SLOTS, skip_new_slots) \
+#define BEAM_STEPS(ROW)                            \
+	ROW(BEAM_BEGIN, begin)                     \
+	ROW(BEAM_LOOK_UP, look_up)                 \
+	ROW(BEAM_FIND_STACK, find_stack)           \
+	ROW(BEAM_SKIP_NEW_SLOTS, skip_new_slots)   \
+	ROW(BEAM_FIND_ALLOCATION, find_allocation) \
+	ROW(BEAM_SKIP_FRAME, skip_frame)           \
 	ROW(BEAM_SCAN, scan)
