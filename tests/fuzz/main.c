@@ -38,6 +38,7 @@ static const struct {
 	{ "v8", fuzz_v8 },
 	{ "function", fuzz_function },
 	{ "kallsyms", fuzz_kallsyms },
+	{ "beam", fuzz_beam },
 	{ "config", fuzz_config },
 #endif
 };

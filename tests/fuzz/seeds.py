@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from dotnet_seed import dotnet_memory
+from beam_seed import beam_memory
 from jvm_seed import jvm_memory
 from v8_seed import v8_heap
 
@@ -217,6 +218,7 @@ def names():
 def runtimes():
     for major in (8, 10):
         yield "dotnet", dotnet_memory(major)
+    yield from (("beam", beam_memory(boxed)) for boxed in (0, 1))
     yield "v8", v8_heap()
     for version in ("1.8.0", "17", "25"):
         for in_stub in (False, True):
