@@ -90,7 +90,8 @@ def test_running_node_and_check(erlang, folder):
         checks = json.loads(stacktally("check", "--json", "-p", node.pid).stdout)["checks"]
     (check,) = [check for check in checks if check["name"] == "runtime"]
     assert check["status"] == "ok" and f"runs Erlang/OTP {erlang.release}" in check["detail"]
-    assert folded.share(*VISIT) > 0.95 and folded.whole > 0.98, folded
+    calling = folded.through("tour:repeat/1")
+    assert calling.total > 300 and calling.share(*VISIT) > 0.98 and folded.whole > 0.98, folded
 
 
 @each_erlang
