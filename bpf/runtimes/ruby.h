@@ -344,6 +344,8 @@ INLINE int ruby_step(__u32 number)
 		return ruby_send_function();
 	case RUBY_SEARCH:
 		return ruby_search();
+	case RUBY_GIVE_UP:
+		return ruby_give_up();
 	case RUNTIME_STEP(RUNTIME_RUBY, RUNTIME_FRAME):
 		return ruby_step_generated();
 	default:

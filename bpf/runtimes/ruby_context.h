@@ -12,6 +12,7 @@
 #define RUBY_MODULES 128 /* words of the vector; glibc takes two for each block and musl one */
 #define RUBY_BLOCK_WORDS 32
 #define RUBY_PLACE_BITS 12
+#define RUBY_NEAR_FRAMES 128
 #define RUBY_MAX_VM_WORDS (1ULL << 32)
 
 enum ruby_verdict {
@@ -29,7 +30,8 @@ INLINE __u64 ruby_find_modules(struct ruby_walk *walk, struct task_struct *task)
 
 	return ruby_follow(walk, thread) ?: ruby_follow(walk, thread - 8);
 #else
-	return ruby_follow(walk, BPF_CORE_READ((struct task_struct___x86 *)task, thread.fsbase) + 8);
+	return ruby_follow(walk,
+			   BPF_CORE_READ((struct task_struct___x86 *)task, thread.fsbase) + 8);
 #endif
 }
 
@@ -100,7 +102,7 @@ GLOBAL ruby_find_context(void)
 	known = seen_slot(walk->place_key >> 32);
 	place = known ? *known ^ walk->place_key : ~0ULL;
 	if (!walk->modules)
-		return STEP_COLLECT;
+		return RUBY_GIVE_UP;
 	if (place >> RUBY_PLACE_BITS)
 		return RUBY_SEARCH;
 	/* A thread that has not used a library's TLS may have no block for it. */
@@ -137,5 +139,30 @@ GLOBAL ruby_search(void)
 			return ruby_begin_frames(runtime);
 		}
 	}
-	return ++walk->module < RUBY_MODULES ? RUBY_SEARCH : STEP_COLLECT;
+	return ++walk->module < RUBY_MODULES ? RUBY_SEARCH : RUBY_GIVE_UP;
+}
+
+/* A thread without a context may well run no Ruby code. If it does, its stack lacks that. */
+GLOBAL ruby_give_up(void)
+{
+	struct runtime_scratch *runtime = get_runtime_for(RUNTIME_RUBY);
+	struct scratch *scratch = get_scratch();
+	const struct file_range *exec;
+	__u64 marker;
+
+	if (!runtime || !scratch)
+		return STEP_COLLECT;
+	exec = &ruby_layout_of(runtime)->exec_offsets;
+	marker = runtime->found.count - 1ULL;
+	opaque(marker);
+	for (__u32 i = 0; i < RUBY_NEAR_FRAMES && i < afresh(scratch->walk.stack.depth); i++) {
+		const struct frame *frame = &scratch->walk.stack.frames[i];
+
+		if (frame->offset - exec->start < exec->end - exec->start &&
+		    frame->file == runtime->found.frames[marker % MAX_INTERPRETED_FRAMES].offset) {
+			runtime->found.stop = STOP_INTERPRETER;
+			break;
+		}
+	}
+	return STEP_COLLECT;
 }

@@ -37,7 +37,8 @@
 #define RUBY_CLASSPATH 0x707373616c635f5fULL
 #define RUBY_ATTACHED 0x6863617474615f5fULL
 
-/* A place in a method that has been named in this interval. CPUs may tear it, which @check shows. */
+/* A place in a method that has been named in this interval. CPUs may tear it, which @check shows.
+ */
 struct ruby_known_frame {
 	__u64 id, check; /* the line is in the low bits of @check */
 };
@@ -79,7 +80,8 @@ INLINE __u64 ruby_rank(struct ruby_walk *walk, __u64 index, __u64 position)
 		return ruby_follow(walk, index + position / 9 * 8) >> position % 9 * 7 & 127;
 	position -= RUBY_RANKED_POSITIONS;
 	if (!ruby_read(walk, RUBY_BLOCK_BYTES,
-		       index + RUBY_RANKS_BYTES + position / RUBY_BLOCK_POSITIONS * RUBY_BLOCK_BYTES))
+		       index + RUBY_RANKS_BYTES +
+			       position / RUBY_BLOCK_POSITIONS * RUBY_BLOCK_BYTES))
 		return 0;
 	part = position % RUBY_BLOCK_POSITIONS / 64;
 	return (__u32)walk->words[0] + (part ? walk->words[1] >> (part - 1) * 9 & 511 : 0) +
@@ -166,8 +168,8 @@ GLOBAL ruby_find_class(void)
 	if (layout->vm_shapes) {
 		walk->variable = flags >> 32;
 		walk->variables_left = RUBY_MAX_VARIABLES;
-		walk->variables = ruby_follow(
-			walk, ruby_follow(walk, walk->context.thread + 32) + layout->vm_shapes);
+		walk->variables = ruby_follow(walk, ruby_follow(walk, walk->context.thread + 32) +
+							    layout->vm_shapes);
 		return RUBY_VARIABLE;
 	}
 	if (!ruby_follow(walk, walk->words[3] + 8) || !ruby_read(walk, 56, walk->word))
@@ -202,7 +204,8 @@ GLOBAL ruby_try_variable(void)
 	}
 	if (id && ruby_find_text(ruby_name_of(runtime, id)) &&
 	    walk->text_size == 13U - walk->wants_attached &&
-	    ruby_follow(walk, walk->text) == (walk->wants_attached ? RUBY_ATTACHED : RUBY_CLASSPATH))
+	    ruby_follow(walk, walk->text) ==
+		    (walk->wants_attached ? RUBY_ATTACHED : RUBY_CLASSPATH))
 		return ruby_take_variable(walk, ruby_follow(walk, slot));
 	return --walk->variables_left ? RUBY_VARIABLE : RUBY_SEND;
 }

@@ -27,6 +27,7 @@
 
 enum ruby_step {
 	RUBY_SEARCH = RUNTIME_STEP(RUNTIME_RUBY, RUNTIME_OWN),
+	RUBY_GIVE_UP,
 	RUBY_FRAME,
 	RUBY_ANCHOR,
 	RUBY_DESCRIBE,
@@ -168,7 +169,8 @@ GLOBAL ruby_find_element(__u64 array, __u64 index)
 	       ruby_follow(walk, elements + 8 * index);
 }
 
-/* The string of an ID, or 0. The table is an array of arrays, with a string and a symbol for each. */
+/* The string of an ID, or 0. The table is an array of arrays, with a string and a symbol for each.
+ */
 INLINE __u64 ruby_name_of(struct runtime_scratch *runtime, __u64 id)
 {
 	const struct ruby_layout *layout = ruby_layout_of(runtime);

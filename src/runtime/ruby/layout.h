@@ -8,12 +8,13 @@
 
 /* Addresses are the ELF file's own, and the small members are offsets. */
 struct ruby_layout {
-	__u64 symbols;		/* ruby_global_symbols */
-	struct file_range exec; /* vm_exec(), which each run of frames has one call of */
-	struct file_range code; /* attach() adds the base */
-	__u64 zjit_entry;	/* the variable. After attach() its value, which is 0 without ZJIT */
-	__u16 version;		/* as 34 for 3.4 */
-	__u16 context_stack;	/* machine.stack_start */
+	__u64 symbols;			/* ruby_global_symbols */
+	struct file_range exec;		/* vm_exec(), which each run of frames has one call of */
+	struct file_range exec_offsets; /* the same, as a native frame has them */
+	struct file_range code;		/* attach() adds the base */
+	__u64 zjit_entry;    /* the variable. After attach() its value, which is 0 without ZJIT */
+	__u16 version;	     /* as 34 for 3.4 */
+	__u16 context_stack; /* machine.stack_start */
 	__u16 frame_size;
 	__u16 body_lines; /* insns_info */
 	__u16 class_path, class_attached;

@@ -104,7 +104,8 @@ static uint64_t segment_start(const struct runtime_binary *binary, uint64_t addr
 	const uint64_t end = address + binary->bytes(binary, address).size;
 
 	for (uint64_t step = MAX_DATA_BYTES; step >= 8; step /= 2)
-		if (step <= address && address - step + binary->bytes(binary, address - step).size == end)
+		if (step <= address &&
+		    address - step + binary->bytes(binary, address - step).size == end)
 			address -= step;
 	return address;
 }
@@ -146,9 +147,14 @@ static bool find_layout(const struct runtime_binary *binary, const struct build 
 	if (!layout->symbols || !find_exec(binary, &layout->exec))
 		return false;
 	vec_each(segment, binary->builder->code)
-		if (layout->exec.start - segment->address < segment->size)
+		if (layout->exec.start - segment->address < segment->size) {
+			uint64_t shift = segment->address - segment->offset;
+
 			layout->code = (struct file_range){ segment->address,
 							    segment->address + segment->size };
+			layout->exec_offsets = (struct file_range){ layout->exec.start - shift,
+								    layout->exec.end - shift };
+		}
 	if (binary->symbol(binary, "rb_zjit_entry", &entry))
 		layout->zjit_entry = entry.start;
 	return true;
@@ -196,7 +202,7 @@ static bool is_plumbing(const char *function)
 		"rb_obj_call_init", "rb_ensure", "rb_protect", "rb_rescue", "rb_vrescue", "rb_catch",
 		"rb_iseq_eval", "rb_ec_exec_node", "ruby_exec_node", "ruby_run_node", "rb_main",
 		"thread_start_func", "thread_do_start", "call_thread_start_func", "nt_start",
-		"rb_fiber_start", "send_internal", "yield_under",
+		"rb_fiber_start", "rb_ec_ensure", "send_internal", "yield_under",
 	};
 	/* clang-format on */
 
