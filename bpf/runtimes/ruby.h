@@ -208,6 +208,7 @@ GLOBAL ruby_describe(void)
 	walk->last_id = FILE_INTERPRETED;
 	walk->last_key = walk->line = walk->first_line = walk->path = walk->class_path = 0;
 	walk->singleton = false;
+	walk->top_level = !walk->method;
 	if (ruby_is_c_function(walk)) {
 		if (!walk->method)
 			return ruby_pass_bad_frame(runtime);

@@ -36,6 +36,10 @@
 /* The first eight characters of __classpath__ and __attached__. */
 #define RUBY_CLASSPATH 0x707373616c635f5fULL
 #define RUBY_ATTACHED 0x6863617474615f5fULL
+/* "<main>" and "<top (required)>" */
+#define RUBY_MAIN_LABEL 0x3e6e69616d3cULL
+#define RUBY_TOP_LABEL 0x65722820706f743cULL
+#define RUBY_TOP_LABEL_END 0x3e29646572697571ULL
 
 /* A place in a method that has been named in this interval. CPUs may tear it, which @check shows.
  */
@@ -238,6 +242,20 @@ INLINE __u8 *ruby_record_end(const struct ruby_walk *walk, struct function_recor
 	return record->data + at % (4ULL * FUNCTION_TEXT_BYTES);
 }
 
+/*
+ * The labels of a script and of a file that it requires are constants of the binary, whose page a
+ * fork has not mapped until it touches it. Nothing else outside a method is of their lengths.
+ */
+INLINE bool ruby_write_top_label(struct ruby_walk *walk, struct function_record *record)
+{
+	__u64 *words = (__u64 *)record->data;
+
+	words[0] = walk->text_size == 6 ? RUBY_MAIN_LABEL : RUBY_TOP_LABEL;
+	words[1] = RUBY_TOP_LABEL_END;
+	walk->length = walk->text_size;
+	return walk->top_level && (walk->text_size == 6 || walk->text_size == 16);
+}
+
 /* The class goes between "block in " and the method. An anonymous one has a name like #<Class>. */
 INLINE bool ruby_write_name(struct ruby_walk *walk, struct function_record *record)
 {
@@ -261,7 +279,8 @@ INLINE bool ruby_write_name(struct ruby_walk *walk, struct function_record *reco
 		*ruby_record_end(walk, record) = walk->singleton ? '.' : '#';
 		walk->length++;
 	}
-	return ruby_find_text(walk->base_label) && ruby_append(RUBY_PIECE_BYTES);
+	return ruby_find_text(walk->base_label) &&
+	       (ruby_append(RUBY_PIECE_BYTES) || ruby_write_top_label(walk, record));
 }
 
 /* Sets @last_id. */
@@ -283,7 +302,7 @@ GLOBAL ruby_hash_record(void)
 	return 0;
 }
 
-/* Leaves @last_id nameless if any part cannot be read. */
+/* Leaves @last_id nameless if any part but the file's characters cannot be read. */
 INLINE void ruby_name_frame(struct runtime_scratch *runtime, struct function_record *record)
 {
 	struct ruby_walk *walk = ruby_walk_of(runtime);
@@ -293,7 +312,9 @@ INLINE void ruby_name_frame(struct runtime_scratch *runtime, struct function_rec
 	if (!ruby_write_name(walk, record))
 		return;
 	record->sizes[0] = walk->length;
-	if ((ruby_find_text(walk->path) && !ruby_append(FUNCTION_TEXT_BYTES)) || walk->unread)
+	if (ruby_find_text(walk->path) && !ruby_append(FUNCTION_TEXT_BYTES))
+		walk->length = record->sizes[0];
+	if (walk->unread || (settings.sleepers && pages.wanted))
 		return;
 	record->sizes[1] = walk->length - record->sizes[0];
 	record->sizes[2] = record->widths[0] = record->widths[1] = 0;

@@ -74,7 +74,7 @@ struct ruby_walk {
 	__u64 variable, variables, variables_left; /* the search for one of the class's */
 	__u64 text, text_size;
 	__u32 first_line, length;
-	bool singleton, wants_attached;
+	bool top_level, singleton, wants_attached;
 };
 
 _Static_assert(sizeof(struct ruby_walk) <= WALKER_BYTES, "it must fit the scratch space");

@@ -1,9 +1,7 @@
 """Ruby's frames. RUBIES lists the interpreters to test; `make check-rubies` sets it."""
 
 import collections
-import os
 import re
-import subprocess
 
 import pytest
 
@@ -11,8 +9,8 @@ from harness.agent import Agent, sum_of
 from harness.consumers import go_pprof
 from harness.folded import Folded, margin
 from harness.programs import compile_to, sh
-from harness.ruby import SOURCES, TOUR, line_of, rubies, without_class
-from harness.run import record, record_for, running, stacktally
+from harness.ruby import SOURCES, TOUR, Ruby, line_of, rubies, without_class
+from harness.run import record, stacktally
 
 RUBIES = rubies()
 MODES = [(ruby, jit) for ruby in RUBIES for jit in (False, True) if ruby.has_yjit or not jit]
@@ -20,8 +18,8 @@ each_ruby = pytest.mark.parametrize("ruby", RUBIES, ids=str)
 each_mode = pytest.mark.parametrize(
     ("ruby", "jit"), MODES, ids=[f"{ruby}{'-yjit' * jit}" for ruby, jit in MODES]
 )
-PIPED = {"stdout": subprocess.PIPE}
-WITNESSED = {**os.environ, "WITNESS": "1"}
+# In pprof's text: the tour's code, Ruby's own, or a C function.
+PLACE = r"(.*) \S+\.rb:(\d+)|(.*) <internal:\w+>:\d+|([A-Z]\w*#\S+)"
 SPIN = "Object#spin"
 SHOP = "Trade.begin", "Trade::Shop.open", "Trade::Shop#größe_λ", "Trade::Greeting#greet"
 
@@ -37,12 +35,6 @@ def assert_chain(folded, *chain, least=100):
     return found
 
 
-def assert_names(folded):
-    assert_chain(folded, "<main>", *repeating("names"), *SHOP, least=40)
-    for caller in ("hidden", "block in <class:Shop>"):
-        assert_chain(folded, *repeating("names"), caller, least=40)
-
-
 def test_warning_is_given_once_for_an_unknown_version(program):
     run = record("--", program("split.c", "-rdynamic", SOURCES / "future.c"), 0.3)
     assert len(run.warnings) == 1 and "Ruby 9.9 " in run.warnings[0]
@@ -51,7 +43,7 @@ def test_warning_is_given_once_for_an_unknown_version(program):
 
 @each_mode
 def test_chain_shares_and_lines(ruby, jit, tmp_path):
-    run = record("-o", tmp_path / "p.pb.gz", "--", *ruby.tour("split", 0.6, jit))
+    run = ruby.record("split", 0.6, "-o", tmp_path / "p.pb.gz", jit=jit)
     heavy = assert_chain(run.folded, "<main>", *repeating("split"), "Trade::Shop#heavy")
     light = assert_chain(run.folded, "<main>", *repeating("split"), "Trade::Shop#light", least=50)
     total = heavy.total + light.total
@@ -66,8 +58,11 @@ def test_chain_shares_and_lines(ruby, jit, tmp_path):
 
 
 @each_ruby
-def test_names_of_classes_and_modules(ruby):
-    assert_names(record("--", *ruby.tour("names", 0.4)).folded)
+def test_names_of_classes_and_modules_survive_exit(ruby):
+    folded = ruby.record("names", 0.4, ends=True).folded
+    assert_chain(folded, "<main>", *repeating("names"), *SHOP, least=40)
+    for caller in ("hidden", "block in <class:Shop>"):
+        assert_chain(folded, *repeating("names"), caller, least=40)
 
 
 @each_ruby
@@ -76,24 +71,20 @@ def test_stripped_library(ruby, tmp_path):
     sh("strip", "-o", tmp_path / "stripped", ruby.library)
     script = 'mount --bind "$0" "$1" && shift && exec "$@"'
     mounted = ["unshare", "--mount", "sh", "-c", script, tmp_path / "stripped", ruby.library]
-    with running(*mounted, *ruby.tour("blocks", 600), env=WITNESSED, **PIPED) as process:
-        process.stdout.readline()
-        run = record_for(0.3, [process.pid], "-p", process.pid)
+    run = ruby.record("blocks", 0.3, prefix=mounted)
     assert_chain(run.folded, *repeating("blocks"), "Hash#each_pair")
     assert not run.warnings
 
 
 def callers_of_spin(profile):
-    """Root first, each as a name and, unless it is a C function's, a line."""
+    """Root first, each as a name and, if it is the tour's, a line."""
     text = sh("go", "tool", "pprof", "-traces", "-lines", "-sample_index=0", profile)
     stacks = collections.Counter()
     for trace in re.split(r"-+\+-+\n", text)[1:-1]:
         count, frames = re.search(r"^ *(\d+)   (.*)", trace, re.M | re.S).groups()
         frames = [frame.strip() for frame in frames.splitlines()]
-        places = [
-            re.fullmatch(r"(.*) (?:\S+\.rb|<internal:\w+>):(\d+)|([A-Z]\w*#\S+)", f) for f in frames
-        ]
-        calls = [(at[1] or at[3], at[2]) for at in reversed(places) if at]
+        places = [re.fullmatch(PLACE, frame) for frame in frames]
+        calls = [(at[1] or at[3] or at[4], at[2]) for at in reversed(places) if at]
         names = [name for name, _ in calls]
         if SPIN in names and "[truncated]" not in trace:
             stacks[tuple(calls[: names.index(SPIN)])] += int(count)
@@ -103,14 +94,9 @@ def callers_of_spin(profile):
 @each_mode
 @pytest.mark.parametrize("case", ["names", "blocks", "fibers"])
 def test_stacks_are_those_of_caller_locations(ruby, jit, case, tmp_path):
-    """A backtrace gives a C function its caller's line. Before 3.4 it has no classes."""
-    with open(tmp_path / "said", "w") as said:
-        tour = ruby.tour(case, 0.3, jit)
-        record("-o", tmp_path / "p.pb.gz", "--", *tour, stdout=said, env=WITNESSED)
-    theirs = [
-        [at.split("|")[::2] for at in line.split(";")]
-        for line in (tmp_path / "said").read_text().splitlines()
-    ]
+    """A backtrace gives Ruby's own methods their callers' line. Before 3.4 it has no classes."""
+    run = ruby.record(case, 0.3, "-o", tmp_path / "p.pb.gz", jit=jit, WITNESS="1")
+    theirs = [[at.split("|")[::2] for at in line.split(";")] for line in run.said]
     spell = without_class if ruby.version < "3.4" else str
 
     def is_same(ours, backtrace):
@@ -124,12 +110,10 @@ def test_stacks_are_those_of_caller_locations(ruby, jit, case, tmp_path):
     assert not [stack for stack in ours if not any(is_same(stack, each) for each in theirs)], theirs
 
 
-def test_shares_agree_with_stackprof(tmp_path):
+def test_shares_agree_with_stackprof():
     """On one run. stackprof's timer has the rate of the kernel's tick."""
-    with open(tmp_path / "said", "w") as said:
-        env = {**os.environ, "STACKPROF": "1"}
-        run = record("--", "/usr/bin/ruby", TOUR, "split", 2, stdout=said, env=env)
-    rows = [line.split(" ", 1) for line in (tmp_path / "said").read_text().splitlines()]
+    run = Ruby("/usr/bin/ruby").record("split", 2, STACKPROF="1")
+    rows = [line.split(" ", 1) for line in run.said]
     theirs, ours = {name: int(count) for count, name in rows}, run.folded.through("Tour#split")
     total = theirs["Tour#split"]
     assert total > 50
@@ -142,8 +126,7 @@ def test_shares_agree_with_stackprof(tmp_path):
 def test_native_frames_stand_in_call_order(ruby, jit, tmp_path):
     """Many samples meet a run just as it begins or ends, which must not shift the others."""
     bridge = compile_to(tmp_path / "bridge.so", SOURCES / "bridge.c", "-shared", "-fPIC")
-    env = {**os.environ, "BRIDGE": str(bridge)}
-    folded = record("--", *ruby.tour("bridge", 0.8, jit), env=env).folded
+    folded = ruby.record("bridge", 0.8, jit=jit, BRIDGE=str(bridge)).folded
     chain = *repeating("bridge"), "Bridge.cross", "cross", "call_back"
     inner = assert_chain(folded, *chain, "block (2 levels) in Tour#bridge", least=400)
     assert not inner.without("[truncated]").without(*chain, "block (2 levels) in Tour#bridge")
@@ -153,13 +136,13 @@ def test_native_frames_stand_in_call_order(ruby, jit, tmp_path):
 
 @each_mode
 def test_exceptions(ruby, jit):
-    folded = record("--", *ruby.tour("rescues", 0.4, jit)).folded
+    folded = ruby.record("rescues", 0.4, jit=jit).folded
     assert_chain(folded, "<main>", *repeating("rescues"))
 
 
 @each_ruby
 def test_threads_with_and_without_the_lock(ruby):
-    folded = record("--", *ruby.tour("threads", 0.4)).folded
+    folded = ruby.record("threads", 0.4).folded
     assert_chain(folded, "block in Tour#threads", *repeating("split"))
     deflating = folded.through("deflate")
     assert deflating.total > 100 and deflating.share(*repeating("squeeze")) >= 0.98, folded
@@ -168,13 +151,13 @@ def test_threads_with_and_without_the_lock(ruby):
 
 @each_ruby
 def test_ractors(ruby):
-    folded = record("--", *ruby.tour("ractors", 0.3)).folded
+    folded = ruby.record("ractors", 0.3).folded
     assert_chain(folded, "block in Tour#ractors", *repeating("count"), "Integer#times")
 
 
 @each_mode
 def test_forks_have_their_own_names_from_the_start(ruby, jit):
-    folded = record("--", *ruby.tour("forks", 0.15, jit)).folded
+    folded = ruby.record("forks", 0.15, jit=jit).folded
     workers = [folded.through(f"Tour#worker_{number}", SPIN) for number in range(4)]
     assert all(worker.total > 75 for worker in workers), folded
     spinning = folded.through(SPIN)
@@ -183,7 +166,7 @@ def test_forks_have_their_own_names_from_the_start(ruby, jit):
 
 @each_ruby
 def test_reused_addresses_get_no_old_names(ruby):
-    folded = record("--", *ruby.tour("churn", 1)).folded.through(SPIN)
+    folded = ruby.record("churn", 1).folded.through(SPIN)
     callers = {stack[stack.index(SPIN) - 1] for stack in folded.stacks}
     assert len(callers) > 60
     assert all(re.fullmatch(r"Kind(\d+)#run\1", caller) for caller in callers), callers
@@ -192,16 +175,17 @@ def test_reused_addresses_get_no_old_names(ruby):
 
 @each_ruby
 def test_deep_stacks(ruby):
-    folded = record("--", *ruby.tour("deep", 0.2)).folded
+    folded = ruby.record("deep", 0.2).folded
     assert_chain(folded, "<main>", *repeating("deep"), *["Tour#descend"] * 501, SPIN)
-    folded = record("--", *ruby.tour("too_deep", 0.2)).folded.through(SPIN)
+    folded = ruby.record("too_deep", 0.2).folded.through(SPIN)
     assert folded.total > 100 and folded.whole == 0
     assert folded.share(*["Tour#descend"] * 1000, SPIN) >= 0.98
 
 
 @each_ruby
 def test_sleeping_threads_and_check(ruby):
-    with running(*ruby.tour("sleepers", 0), **PIPED) as process:
+    with ruby.waiting("sleepers", 0) as process:
+        process.stdin.close()
         process.stdout.readline()
         run = record("--off-cpu", "-d", 1, "-p", process.pid, rate=())
         said = stacktally("check", "-p", process.pid).stdout
@@ -213,8 +197,8 @@ def test_sleeping_threads_and_check(ruby):
 
 @each_ruby
 def test_every_interval_has_its_names(ruby, tmp_path):
-    with running(*ruby.tour("names", 600), env=WITNESSED, **PIPED) as process:
-        process.stdout.readline()
+    with ruby.waiting("names", 600) as process:
+        process.stdin.close()
         with Agent(tmp_path, "-p", process.pid) as agent:
             agent.wait_for("dumps_total", 3)
             agent.finish()

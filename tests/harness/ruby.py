@@ -1,10 +1,14 @@
 """Builds of Ruby, and the tour that they run."""
 
+import contextlib
 import os
 import re
+import signal
+import subprocess
 from pathlib import Path
 
 from harness.programs import WORKLOADS, sh
+from harness.run import Recorder, running
 
 SOURCES = WORKLOADS / "ruby"
 TOUR = SOURCES / "tour.rb"
@@ -23,10 +27,33 @@ class Ruby:
     def library(self):
         return Path(re.search(r"libruby\S* => (\S+)", sh("ldd", self.path))[1]).resolve()
 
-    def tour(self, case, seconds, jit=False):
-        """3.1 fills all of YJIT's memory at its start."""
+    @contextlib.contextmanager
+    def waiting(self, case, seconds, jit=False, prefix=(), **variables):
+        """The tour, before it begins. 3.1 fills all of YJIT's memory at its start."""
         flags = ["--yjit", "--yjit-exec-mem-size=8", "--yjit-call-threshold=2"] * jit
-        return [self.path, "--disable-gems", *flags, TOUR, case, seconds]
+        flags += ["--disable-gems"] * ("STACKPROF" not in variables)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+        command = [*prefix, self.path, *flags, TOUR, case, seconds]
+        with running(*command, env={**os.environ, **variables}, **pipes) as process:
+            assert process.stdout.readline() == b"ready\n"
+            yield process
+
+    def record(self, case, seconds, *args, ends=False, **options):
+        """The recording, with the tour's lines of output as `said`."""
+        with (
+            self.waiting(case, seconds, **options) as process,
+            Recorder(*args, "-p", process.pid) as recorder,
+        ):
+            process.stdin.write(b"\n")
+            said = []
+            while (line := process.stdout.readline().decode()) != "done\n":
+                assert line, said
+                said.append(line.rstrip())
+            if ends:
+                process.stdin.close()
+            run = recorder.finish(None if ends else signal.SIGINT)
+        run.said = said
+        return run
 
 
 def rubies():

@@ -1,4 +1,5 @@
-# tour.rb CASE SECONDS: spends that much CPU time under calls that the tests know.
+# tour.rb CASE SECONDS: spends that much CPU time under calls that the tests know. Before and after,
+# it says so and waits for a line of input, or its end.
 require "zlib"
 
 def spin(turns = 20_000)
@@ -89,19 +90,19 @@ class Tour
   def ping = { a: 1 }.each_value { pong }
   def pong = { a: 1 }.each_key { nil }
 
-  def bridge
-    require ENV.fetch("BRIDGE")
-    repeat { Bridge.cross { 1000.times { ping } } }
-  end
+  def bridge = repeat { Bridge.cross { 1000.times { ping } } }
 
   # Each worker gives the same addresses to other names.
   def forks
     4.times do |number|
-      Process.wait(fork do
+      reader, writer = IO.pipe
+      fork do
         self.class.class_eval("def worker_#{number} = spin(100_000)", "worker_#{number}.rb")
         repeat { send("worker_#{number}") }
-        exit!(0)
-      end)
+        writer.puts
+        $stdin.read
+      end
+      reader.gets
     end
   end
 
@@ -122,7 +123,7 @@ class Tour
   def sleepers
     other = Thread.new { nap }
     Thread.pass until other.stop?
-    puts "ready"
+    puts "asleep"
     nap
   end
 end
@@ -130,10 +131,15 @@ end
 $stdout.sync = true
 $witnessed = {} if ENV["WITNESS"]
 SECONDS = Float(ARGV[1])
+require ENV["BRIDGE"] if ENV["BRIDGE"]
+require "stackprof" if ENV["STACKPROF"]
+puts "ready"
+$stdin.gets
 if ENV["STACKPROF"]
-  require "stackprof"
   report = StackProf.run(mode: :cpu, interval: 1000) { Tour.new.send(ARGV[0]) }
   report[:frames].each_value { |frame| puts "#{frame[:total_samples]} #{frame[:name]}" }
 else
   Tour.new.send(ARGV[0])
 end
+puts "done"
+$stdin.gets
