@@ -60,6 +60,32 @@ INLINE bool ruby_read_environment(struct ruby_walk *walk, __u64 address)
 	return ruby_read(walk, 24, address - 16);
 }
 
+/* Unless it has escaped to the heap, a frame's own lies just above those of its callers. */
+INLINE bool ruby_read_own_environment(struct ruby_walk *walk, __u64 address)
+{
+	__u64 start = address - 16, end = address + 8, at;
+
+	if (start < walk->context.stack || end > walk->frames_end || address % 8)
+		return ruby_read_environment(walk, address);
+	if (start < walk->values_start || end > walk->values_end) {
+		__u64 size = end - walk->context.stack;
+
+		size = size < RUBY_WINDOW ? size : RUBY_WINDOW;
+		walk->values_start = end - size;
+		walk->values_end = 0;
+		opaque(size);
+		if (size > RUBY_WINDOW || !read_user(walk->values, size, walk->values_start))
+			return ruby_read_environment(walk, address);
+		walk->values_end = end;
+	}
+	at = (start - afresh(walk->values_start)) / 8;
+	opaque(at);
+	if (at >= RUBY_WINDOW / 8)
+		return false;
+	__builtin_memcpy(walk->words, walk->values + at, 24);
+	return true;
+}
+
 /* Makes it @method, if it is a method entry or holds one. */
 INLINE bool ruby_take_method(struct ruby_walk *walk, __u64 entry)
 {
@@ -169,7 +195,7 @@ GLOBAL ruby_walk_frame(void)
 	walk = ruby_walk_of(runtime);
 	walk->unread = false;
 	frame = ruby_frame(walk);
-	if (!frame || !ruby_read_environment(walk, frame->environment))
+	if (!frame || !ruby_read_own_environment(walk, frame->environment))
 		return ruby_pass_bad_frame(runtime);
 	walk->flags = walk->words[2];
 	walk->pc = frame->pc;

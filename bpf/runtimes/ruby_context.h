@@ -77,6 +77,7 @@ INLINE int ruby_begin_frames(struct runtime_scratch *runtime)
 	walk->tag = walk->context.tag;
 	walk->frames_left = MAX_INTERPRETED_FRAMES;
 	walk->window_end = walk->last_key = walk->method = walk->outer_tag = 0;
+	walk->values_end = 0;
 	walk->unanchored = walk->ending = false;
 	return RUBY_FRAME;
 }

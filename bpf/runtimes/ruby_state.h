@@ -7,7 +7,7 @@
 
 #define RUBY_STRUCT_WORDS 32
 #define RUBY_OBJECT_BYTES 40 /* the smallest slot of the heap */
-#define RUBY_WINDOW 1024
+#define RUBY_WINDOW 640
 #define RUBY_MAX_TEXT (1 << 20)
 
 /* In the flags with which each object begins. */
@@ -61,6 +61,8 @@ struct ruby_walk {
 	bool repeated, unanchored, ending;
 	__u64 window_start, window_end;
 	__u64 window[RUBY_WINDOW / 8 + 8];
+	__u64 values_start, values_end; /* the same for the values on the VM's stack */
+	__u64 values[RUBY_WINDOW / 8 + 3];
 
 	/* The present frame. */
 	__u64 pc, iseq, flags, key;

@@ -18,8 +18,8 @@ each_ruby = pytest.mark.parametrize("ruby", RUBIES, ids=str)
 each_mode = pytest.mark.parametrize(
     ("ruby", "jit"), MODES, ids=[f"{ruby}{'-yjit' * jit}" for ruby, jit in MODES]
 )
-# In pprof's text: the tour's code, Ruby's own, or a C function.
-PLACE = r"(.*) \S+\.rb:(\d+)|(.*) <internal:\w+>:\d+|([A-Z]\w*#\S+)"
+# In pprof's text: the tour's code, Ruby's own, or a C function. YJIT's leaf may have no line.
+PLACE = r"(.*) \S+\.rb:(\d+)|(.*) <internal:\w+>:\d+|([A-Z]\w*#\S+)|(Object#spin) \S+"
 SPIN = "Object#spin"
 SHOP = "Trade.begin", "Trade::Shop.open", "Trade::Shop#größe_λ", "Trade::Greeting#greet"
 
@@ -84,7 +84,7 @@ def callers_of_spin(profile):
         count, frames = re.search(r"^ *(\d+)   (.*)", trace, re.M | re.S).groups()
         frames = [frame.strip() for frame in frames.splitlines()]
         places = [re.fullmatch(PLACE, frame) for frame in frames]
-        calls = [(at[1] or at[3] or at[4], at[2]) for at in reversed(places) if at]
+        calls = [(at[1] or at[3] or at[4] or at[5], at[2]) for at in reversed(places) if at]
         names = [name for name, _ in calls]
         if SPIN in names and "[truncated]" not in trace:
             stacks[tuple(calls[: names.index(SPIN)])] += int(count)
