@@ -301,7 +301,12 @@ GLOBAL ruby_find_anchor(void)
 		return STEP_COLLECT;
 	layout = ruby_layout_of(runtime);
 	walk = ruby_walk_of(runtime);
-	if (walk->spare_tags < 0 && !walk->ending) {
+	/* A frame that has no tag yet has not begun to run, and nothing tells its place. */
+	if (walk->spare_tags < 0) {
+		if (walk->frame != walk->context.frame)
+			return ruby_fail(runtime, STOP_INTERPRETER);
+		runtime->found.count = walk->first;
+		walk->unanchored = false;
 		walk->spare_tags = 0;
 		return ruby_next_frame(runtime);
 	}
