@@ -114,7 +114,7 @@ help:
 	@echo "sudo make check          check-unit, check-fuzz and check-e2e"
 	@echo "sudo make check-kernels  profile inside Debian's kernels and on arm64, under QEMU"
 	@echo "sudo make check-packages install each package in a fresh root, and profile there"
-	@echo "sudo make check-runtimes each CPython, Java and Node from conda-forge"
+	@echo "sudo make check-runtimes the versions of each runtime from conda-forge"
 	@echo "sudo make fuzz           each parser for 5 minutes; check-fuzz is the brief form"
 	@echo "sudo make stress         extreme loads, and 500 starts and stops"
 	@echo "sudo make check-sanitized  end-to-end tests under ASan, UBSan and TSan"

@@ -310,8 +310,7 @@ struct function_record {
 	__u32 format; /* of @lines; the runtime's own number */
 	__u32 first_line;
 	__u16 sizes[3]; /* in bytes: the name, the file and the lines, which follow each other */
-	__u8 widths[2]; /* of a character of the name and of the file; 0 for UTF-8, or else Latin-1
-			 */
+	__u8 widths[2]; /* of a character of the name and of the file, or 0 for UTF-8 */
 	__u8 data[2 * FUNCTION_TEXT_BYTES + FUNCTION_LINES_BYTES];
 };
 

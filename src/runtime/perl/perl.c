@@ -111,6 +111,7 @@ static bool begins_run(const char *caller)
 const struct runtime perl_runtime = {
 	.name = "Perl",
 	.versions = "Perl 5.36 to 5.44",
+	.library = "libperl",
 	.recognise = recognise,
 	.line = line_of,
 	.is_plumbing = is_plumbing,

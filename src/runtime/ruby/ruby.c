@@ -239,6 +239,7 @@ static enum stop replay_frame(struct replay *replay, const struct runtime_info *
 const struct runtime ruby_runtime = {
 	.name = "Ruby",
 	.versions = "Ruby 3.1 to 4.0",
+	.library = "libruby",
 	.recognise = recognise,
 	.line = line_of,
 	.is_plumbing = is_plumbing,
