@@ -6,8 +6,15 @@
  */
 #pragma once
 
-#define RUNTIMES(ROW)                                                                 \
-	ROW(PYTHON, python)                                                           \
-	ROW(HOTSPOT, hotspot)                                                         \
-	ROW(V8, v8) ROW(PHP, php) ROW(RUBY, ruby) ROW(PERL, perl) ROW(DOTNET, dotnet) \
-		ROW(BEAM, beam) ROW(JIT, jit)
+/* clang-format off */
+#define RUNTIMES(ROW) \
+	ROW(PYTHON, python) \
+	ROW(HOTSPOT, hotspot) \
+	ROW(V8, v8) \
+	ROW(PHP, php) \
+	ROW(RUBY, ruby) \
+	ROW(PERL, perl) \
+	ROW(DOTNET, dotnet) \
+	ROW(BEAM, beam) \
+	ROW(JIT, jit)
+/* clang-format on */

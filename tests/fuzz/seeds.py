@@ -9,8 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from dotnet_seed import dotnet_memory
 from beam_seed import beam_memory
+from dotnet_seed import dotnet_memory
 from jvm_seed import jvm_memory
 from v8_seed import v8_heap
 
