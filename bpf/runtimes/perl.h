@@ -204,7 +204,7 @@ INLINE const struct perl_context *perl_next_context(struct perl_walk *walk)
 	if (walk->index < walk->window_start) {
 		__u64 count = walk->index < PERL_WINDOW ? walk->index + 1 : PERL_WINDOW;
 
-		walk->window_start = walk->index + 1 - count;
+		walk->window_start = (__s32)(walk->index + 1 - count);
 		opaque(count);
 		if (count > PERL_WINDOW ||
 		    !read_user(walk->window, count * sizeof(*walk->window),
