@@ -42,8 +42,9 @@ def test_bpftraces_own_output(program, tmp_path, form, keys):
     stacks = text[text.index("@stacks") :]
     counts = re.findall(r"\]: (\d+)$" if form == "text" else r'": (\d+)[,}]', stacks, re.M)
     assert folded.total == sum(map(int, counts)) > 200 and not done.stderr
-    assert folded.roots == {"split", "dd"} and folded.through("main", "heavy").total > 30
-    assert folded.through("vfs_read_[k]").total > 30
+    assert folded.roots == {"split", "dd"}
+    # bpftrace loses any stack that meets another in its map, be it the heaviest.
+    assert folded.through("main", "heavy") and folded.through("vfs_read_[k]")
     for stack in folded.stacks:
         in_kernel = [frame.endswith("_[k]") or frame == "[kernel]" for frame in stack]
         assert in_kernel == sorted(in_kernel), stack

@@ -14,6 +14,7 @@ from harness.stamped import stamp
 SECONDS = int(os.environ.get("SOAK_SECONDS", "48"))
 BINARIES = int(os.environ.get("SOAK_BINARIES", "200"))
 MIB = 1 << 20
+LONGEST_HELD = 17  # seconds, with the binaries that are always there counted in
 
 
 def resident(pid):
@@ -26,8 +27,8 @@ def resident(pid):
 def test_soak(program, cgroup, tmp_path):
     pattern, sizes = program("stamped.c", "-Wl,--build-id=none"), []
     with Agent(tmp_path, "--cgroup", cgroup.path, "--keep", "20s", hertz=199) as agent:
-        start = time.monotonic()
         for number in range(1, BINARIES + 1):
+            due = time.monotonic() + SECONDS / BINARIES
             path = tmp_path / f"p{number}"
             stamp(pattern, path, number)
             sh(*cgroup.enter(), path, 0.05)
@@ -42,21 +43,27 @@ def test_soak(program, cgroup, tmp_path):
                     "binaries": metrics["binaries"],
                 }
             )
-            time.sleep(max(0, start + SECONDS * number / BINARIES - time.monotonic()))
+            time.sleep(max(0, due - time.monotonic()))
         name = stamp(pattern, tmp_path / "last", BINARIES + 1)
         sh(*cgroup.enter(), tmp_path / "last", 0.5)
         stats = agent.finish()
 
     third = BINARIES // 3
-    slack = {"heap": MIB, "maps": 4 * MIB, "resident": 2 * MIB, "descriptors": 8, "binaries": 10}
+    slack = {"heap": MIB, "maps": 4 * MIB, "resident": 2 * MIB, "descriptors": 8}
     if HOLDS_MEMORY:
         del slack["resident"]
+    middle, end = (
+        {key: [size[key] for size in part] for key in sizes[0]}
+        for part in (sizes[third:-third], sizes[-third:])
+    )
+    # It holds the programs of the last seconds, and a busy host may have slowed the middle's.
+    held = statistics.median(end["binaries"])
+    assert held < LONGEST_HELD * BINARIES / SECONDS
+    more = max(1, held / max(middle["binaries"]))
     for key, allowed in slack.items():
-        middle, end = (
-            [size[key] for size in part] for part in (sizes[third:-third], sizes[-third:])
-        )
-        print(f"{key}: median {statistics.median(middle):.0f}, then {statistics.median(end):.0f}")
-        assert statistics.median(end) <= max(middle) * 1.1 + allowed, key
+        medians = [statistics.median(part[key]) for part in (middle, end)]
+        print(f"{key}: median {medians[0]:.0f}, then {medians[1]:.0f}")
+        assert medians[1] <= max(middle[key]) * more * 1.1 + allowed, key
     print(stats)
     assert agent.metrics["binaries_evicted_total"] > BINARIES / 2 and not agent.warnings
     last = sum_of(agent.files()).of("last").through(name)

@@ -68,7 +68,7 @@ int bpf_object__load_skeleton(struct bpf_object_skeleton *s)
 	while (is_held())
 		usleep(10000);
 	for (int i = 0; i < s->map_cnt; i++)
-		if (strstr(s->maps[i].name, ".rodata") && s->maps[i].mmaped)
+		if (!strcmp(strrchr(s->maps[i].name, '.') ?: "", ".rodata") && s->maps[i].mmaped)
 			runtimes = ((const struct bpf_settings *)*s->maps[i].mmaped)->runtimes;
 	for (int kind = RUNTIME_NONE + 1; kind < RUNTIME_KINDS && !code; kind++)
 		code = runtimes >> kind & 1 ? refusal_of(rows[kind]) : 0;

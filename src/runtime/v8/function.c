@@ -1,6 +1,5 @@
 #include "runtime/v8/function.h"
 
-#include "base/sort.h"
 #include "runtime/jit/v8.h"
 
 #define SCRIPT_SOURCE 8
@@ -46,7 +45,7 @@ uint32_t v8_check_of(const struct heap *heap, uint64_t shared)
 
 struct line_counter {
 	struct buffer starts; /* of each line but the first */
-	uint64_t position;
+	uint32_t position;
 	bool after_return;
 };
 
@@ -54,14 +53,14 @@ static void count_lines(void *context, struct cursor characters, size_t width)
 {
 	struct line_counter *counter = context;
 
-	while (cursor_left(&characters) && counter->starts.len < MAX_LINES * sizeof(uint64_t)) {
+	while (cursor_left(&characters) && counter->starts.len < MAX_LINES * sizeof(uint32_t)) {
 		uint32_t code = width == 1 ? cursor_u8(&characters) : cursor_u16(&characters);
 
 		counter->position++;
 		if (code == '\n' && counter->after_return)
-			counter->starts.len -= MIN(counter->starts.len, sizeof(uint64_t));
+			counter->starts.len -= MIN(counter->starts.len, sizeof(uint32_t));
 		if (code == '\n' || code == '\r' || (code | 1) == 0x2029)
-			buffer_u64(&counter->starts, counter->position);
+			buffer_add(&counter->starts, &counter->position, sizeof(uint32_t));
 		counter->after_return = code == '\r';
 	}
 }
@@ -81,7 +80,8 @@ static bool keep_lines(const struct heap *heap, uint64_t script, struct kept_key
 
 	/* The last number is where what is known ends. */
 	counter.starts.len *= read;
-	buffer_u64(&counter.starts, read ? counter.position : 0);
+	counter.position *= read;
+	buffer_add(&counter.starts, &counter.position, sizeof(uint32_t));
 	if (read || last)
 		heap_keep(heap, key, &counter.starts);
 	vec_free(&counter.starts);
@@ -92,9 +92,16 @@ static bool keep_lines(const struct heap *heap, uint64_t script, struct kept_key
 static uint32_t line_at(const struct heap *heap, const struct function_head *head, int32_t position)
 {
 	struct cursor starts = heap_recall(heap, head->lines);
-	size_t count = starts.size / sizeof(uint64_t);
-	size_t before = count_up_to(starts.data, count, sizeof(uint64_t), MAX(position, 0));
+	size_t count = starts.size / sizeof(uint32_t), before = 0;
 
+	for (size_t after = count; before < after;) {
+		size_t middle = (before + after) / 2;
+
+		if (cursor_u32_at(&starts, middle) <= (uint32_t)MAX(position, 0))
+			before = middle + 1;
+		else
+			after = middle;
+	}
 	return before < count ? MAX((int64_t)before + 1 + head->line_offset, 0) : 0;
 }
 
