@@ -11,6 +11,7 @@
 
 #define MAX_HEAP (256 * MIB)
 #define MAX_KEPT (8 * MIB)
+#define LONGEST_KEPT (300 * SECOND) /* much of it is of code that has gone by then */
 #define LARGE_READING (64 * KIB)
 
 static void name_frames(const struct process_state *state, struct memory_cache *cache,
@@ -101,6 +102,7 @@ static size_t serve(int socket, int memory, struct dict *kept)
 void reader_run(int socket, int memory)
 {
 	scoped(dict_free) struct dict kept = { 0 };
+	uint64_t emptied = now_ns();
 	pid_t worker = getppid();
 
 	/* From here on the requester keeps the time, and nobody would take a priority back. */
@@ -110,10 +112,13 @@ void reader_run(int socket, int memory)
 	    !keep_only((int[]){ socket, memory }, 2) || !sandbox_enter(worker))
 		return;
 	for (size_t bytes; (bytes = serve(socket, memory, &kept));) {
-		bool full = kept.failed || dict_bytes(&kept) > MAX_KEPT;
+		bool full = kept.failed || dict_bytes(&kept) > MAX_KEPT ||
+			    now_ns() - emptied > LONGEST_KEPT;
 
-		if (full)
+		if (full) {
 			dict_free(&kept);
+			emptied = now_ns();
+		}
 		if (full || bytes > LARGE_READING)
 			malloc_trim(0);
 	}
