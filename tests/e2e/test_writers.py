@@ -25,8 +25,11 @@ def outputs(folder):
 
 @pytest.fixture
 def run(program, tmp_path):
+    """Without the kernel, whose interrupts can make a circle of calls that gprof2dot cannot read."""
     script = f"{program('inlined.c', '-g')} 0.3; {program('shapes.c', '-g')} deep 0.2 5"
-    folded = record("--node-threshold", 0, *outputs(tmp_path), "--", "sh", "-c", script).folded
+    folded = record(
+        "-U", "--node-threshold", 0, *outputs(tmp_path), "--", "sh", "-c", script
+    ).folded
     (tmp_path / "p.folded").write_text(report(tmp_path / "p.pb.gz"))
     return folded
 
