@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.agent import Agent, sum_of
+from harness.agent import Agent, as_the_service, sum_of
 from harness.clocks import wait_for_cpu
 from harness.consumers import go_pprof
 from harness.folded import ENTRIES, margin
@@ -189,11 +189,7 @@ def test_wall(tour):
 @each_jdk
 def test_another_users_container_from_the_service(tour, folder, cgroup):
     """With the unit's capabilities. One JVM runs already, and one comes and goes."""
-    caps = "-all,+bpf,+perfmon,+sys_ptrace,+dac_read_search,+checkpoint_restore,+syslog,+sys_admin"
-    limits = [f"--{kind}={caps}" for kind in ("inh-caps", "ambient-caps", "bounding-set")]
-    agents = Path(sh("mktemp", "-d", "-p", folder).strip())
-    sh("chown", 61000, agents)
-    prefix = ["setpriv", "--reuid=61000", "--regid=61000", "--clear-groups", *limits]
+    agents, prefix = as_the_service(folder)
 
     def start(*arguments):
         return [*cgroup.enter(), *contained(*AS_NOBODY, *tour(*arguments))]

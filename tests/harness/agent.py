@@ -11,6 +11,7 @@ from pathlib import Path
 from harness import STACKTALLY
 from harness.clocks import TIMEOUT, until
 from harness.folded import Folded
+from harness.programs import sh
 from harness.run import running
 
 DUMP = re.compile(r"(.+)-(\d{8}T\d{6}Z)(\.\d+)?\.(folded|pb\.gz)")
@@ -34,6 +35,15 @@ def is_alive(pid):
         return Path(f"/proc/{pid}/stat").read_text().rsplit(")")[-1].split()[0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
+
+
+def as_the_service(folder):
+    """The folder and the prefix for an agent with its own user and the unit's capabilities."""
+    caps = "-all,+bpf,+perfmon,+sys_ptrace,+dac_read_search,+checkpoint_restore,+syslog,+sys_admin"
+    limits = [f"--{kind}={caps}" for kind in ("inh-caps", "ambient-caps", "bounding-set")]
+    own = Path(sh("mktemp", "-d", "-p", folder).strip())
+    sh("chown", 61000, own)
+    return own, ["setpriv", "--reuid=61000", "--regid=61000", "--clear-groups", *limits]
 
 
 class Agent:
