@@ -7,9 +7,9 @@ import struct
 import tempfile
 from pathlib import Path
 
-from runtime_cost import ROUNDS, sample_cost, write_chains
-from runtimes import compare_heaviest, innermost
-from sample_cost import BPF_ENABLE_STATS, SYS_BPF, spread, syscall
+from runtime_cost import ROUNDS, write_chains
+from runtimes import compare_heaviest, cost_row, innermost
+from sample_cost import BPF_ENABLE_STATS, SYS_BPF, syscall
 
 from harness.beam import CALM, erlangs, functions
 from harness.clocks import wait_for_cpu
@@ -54,13 +54,7 @@ def compare_cost(erlang, folder):
         sh(erlang.path.with_name("erlc"), "chain.erl", cwd=folder)
         chain = erlang.path, *CALM, "-noshell", "-pa", folder, "-run", "chain", "main"
         commands = chain, write_chains(folder, depth - 2)[1]
-        rounds = [[sample_cost(command, hertz) for command in commands] for _ in range(ROUNDS)]
-        own, native = ([each[side][0] for each in rounds] for side in (0, 1))
-        ratios = [a / b for a, b in zip(own, native, strict=True)]
-        frames = "/".join(f"{side[1]:.0f}" for side in rounds[0])
-        print(
-            f"{hertz:<6}{frames:10}{spread(own):20}{spread(native):20}{spread(ratios)}", flush=True
-        )
+        print(cost_row(commands, hertz), flush=True)
 
 
 def main():

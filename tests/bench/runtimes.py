@@ -41,6 +41,15 @@ def compare_heaviest(ours, theirs, rows=HEAVIEST):
         compare_shares(name, (ours[name], ours.total()), (count, theirs.total()))
 
 
+def cost_row(commands, hertz):
+    """What a sample costs in a runtime's command and in its native twin, as a table's row."""
+    rounds = [[sample_cost(command, hertz) for command in commands] for _ in range(ROUNDS)]
+    own, native = ([each[side][0] for each in rounds] for side in (0, 1))
+    ratios = [a / b for a, b in zip(own, native, strict=True)]
+    frames = "/".join(f"{side[1]:.0f}" for side in rounds[0])
+    return f"{hertz:<6}{frames:10}{spread(own):20}{spread(native):20}{spread(ratios)}"
+
+
 def compare_samples(language, chain, folder):
     """`chain` gives a command that is about so deep in calls of distinct functions."""
     print(f"Microseconds in the program: median (range) of {ROUNDS} rounds")
@@ -50,14 +59,7 @@ def compare_samples(language, chain, folder):
         ("interpreted", 99, 30),
     ]:
         commands = chain(depth, tier == "interpreted"), write_chains(folder, depth - 2)[1]
-        rounds = [[sample_cost(command, hertz) for command in commands] for _ in range(ROUNDS)]
-        own, native = ([each[side][0] for each in rounds] for side in (0, 1))
-        ratios = [a / b for a, b in zip(own, native, strict=True)]
-        frames = "/".join(f"{side[1]:.0f}" for side in rounds[0])
-        print(
-            f"{tier:13}{hertz:<6}{frames:10}{spread(own):20}{spread(native):20}{spread(ratios)}",
-            flush=True,
-        )
+        print(f"{tier:13}{cost_row(commands, hertz)}", flush=True)
 
 
 def reader_bytes(agent):
