@@ -301,7 +301,7 @@ struct error *maps_finish(struct maps *maps, const struct read_options *options)
 	vec_each(entry, &maps->entries)
 		if (entry->map == chosen && entry->count)
 			profile_add_sample(maps->profile, entry->stack, entry->labels,
-					   (struct amount){ entry->count, entry->count });
+					   (struct amount){ entry->count, entry->count, 0 });
 	return NULL;
 }
 

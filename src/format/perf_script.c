@@ -87,7 +87,7 @@ static void end_sample(struct reader *reader)
 		settle_frames(reader);
 		profile_add_sample(profile,
 				   profile_add_stack(profile, reader->stack.at, reader->stack.len),
-				   reader->labels, (struct amount){ 1, reader->weight });
+				   reader->labels, (struct amount){ 1, reader->weight, 0 });
 	}
 	reader->in_sample = reader->taken = reader->own_frame = false;
 	reader->frames.len = 0;

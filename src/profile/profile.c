@@ -114,14 +114,12 @@ void profile_add_sample(struct profile *profile, uint32_t stack, uint32_t labels
 {
 	const struct profile_sample sample = { stack, labels };
 	struct amount *total = dict_put(&profile->samples, &sample, sizeof(sample));
+	uint64_t most = MAX(amount.count, amount.weight);
 
-	if (__builtin_add_overflow(profile->added, MAX(amount.count, amount.weight),
-				   &profile->added))
+	if (__builtin_add_overflow(profile->added, MAX(most, amount.events), &profile->added))
 		profile->added = UINT64_MAX;
-	if (total) {
-		total->count += amount.count;
-		total->weight += amount.weight;
-	}
+	if (total)
+		amount_add(total, amount);
 	profile->failed |= !total;
 }
 
@@ -218,10 +216,8 @@ struct amount profile_total(const struct profile *profile)
 {
 	struct amount total = { 0 };
 
-	for (uint32_t id = 0; id < dict_count(&profile->samples); id++) {
-		total.count += profile_amount(profile, id)->count;
-		total.weight += profile_amount(profile, id)->weight;
-	}
+	for (uint32_t id = 0; id < dict_count(&profile->samples); id++)
+		amount_add(&total, *profile_amount(profile, id));
 	return total;
 }
 

@@ -60,9 +60,17 @@ struct profile_sample {
 };
 
 struct amount {
-	uint64_t count;
+	uint64_t count;	 /* samples: how often the stack was taken */
 	uint64_t weight; /* in the profile's unit */
+	uint64_t events; /* the hits or objects that the samples stand for; 0 if there are none */
 };
+
+static inline void amount_add(struct amount *to, struct amount amount)
+{
+	to->count += amount.count;
+	to->weight += amount.weight;
+	to->events += amount.events;
+}
 
 struct profile {
 	struct dict strings, objects, functions, locations;
@@ -75,7 +83,7 @@ struct profile {
 	/* Of the weights: "cpu" and "nanoseconds", say, or "samples" if they are counts. */
 	uint32_t type, unit;
 	uint64_t period; /* the weight that writers count as one */
-	bool unsampled;	 /* the counts are only the weights again, as in a heap profile */
+	bool unsampled;	 /* writers count weight, not samples, as in a heap profile */
 	bool uneven;	 /* the samples' periods differ, and @period is only their mean */
 	uint64_t start_ns, duration_ns; /* on the wall clock; 0 if unknown */
 	uint64_t lost;			/* samples that were taken and are not here */

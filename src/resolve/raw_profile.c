@@ -176,12 +176,6 @@ static struct entry entry_of(struct raw_profile *raw, const struct sample_key *k
 	return entry;
 }
 
-static void add_amount(struct tally *total, struct amount amount)
-{
-	total->amount.count += amount.count;
-	total->amount.weight += amount.weight;
-}
-
 static void add_batch(struct raw_profile *raw, const struct sample_key *keys,
 		      const struct amount *amounts, size_t count)
 {
@@ -201,7 +195,7 @@ static void add_batch(struct raw_profile *raw, const struct sample_key *keys,
 
 		raw->samples += amounts[i].count;
 		if (total)
-			add_amount(total, amounts[i]);
+			amount_add(&total->amount, amounts[i]);
 	}
 }
 
@@ -356,7 +350,7 @@ static bool join_run(struct raw_profile *raw, struct processes *processes, uint3
 		/* The code may have had another name in between. */
 		if (hash_names(raw, processes, first, more) == key.names) {
 			total->more_slots = more;
-			add_amount(total, tally->amount);
+			amount_add(&total->amount, tally->amount);
 			return true;
 		}
 	}
@@ -492,9 +486,9 @@ static void add_samples(const struct raw_profile *raw, struct interleaver *inter
 
 		if (ends[i] == STOP_COUNT)
 			continue; /* the books will show it */
-		profile_add_sample(
-			profile, samples[i].stack, samples[i].labels,
-			(struct amount){ amount->count, amount->weight * profile->period });
+		profile_add_sample(profile, samples[i].stack, samples[i].labels,
+				   (struct amount){ amount->count, amount->weight * profile->period,
+						    amount->events });
 		stops[ends[i]] += amount->count;
 	}
 }

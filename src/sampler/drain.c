@@ -15,7 +15,8 @@ static struct amount take_samples(struct sampler *sampler, struct count count)
 {
 	sampler->drained += count.samples;
 	sampler->drained_value += value_of(sampler, count.samples);
-	return (struct amount){ value_of(sampler, count.samples), value_of(sampler, count.weight) };
+	return (struct amount){ value_of(sampler, count.samples), value_of(sampler, count.weight),
+				0 };
 }
 
 /* Its last part makes it a sample, unless it is the stack of a wait. */

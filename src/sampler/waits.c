@@ -27,7 +27,7 @@ static void charge(struct waits *waits, struct open_wait *wait, uint64_t time,
 	if (until < wait->waiter.since + waits->min_block || value <= wait->charged)
 		return;
 	raw_profile_add_count(raw, &wait->key,
-			      (struct amount){ value - wait->charged, value - wait->charged });
+			      (struct amount){ value - wait->charged, value - wait->charged, 0 });
 	waits->charged += value - wait->charged;
 	wait->charged = value;
 }

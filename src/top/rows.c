@@ -13,12 +13,6 @@ struct counter {
 	struct amount amount;
 };
 
-static void add(struct amount *to, struct amount amount)
-{
-	to->count += amount.count;
-	to->weight += amount.weight;
-}
-
 /* A sample counts once towards a total, however often it recurses. */
 static void count(struct counter *counter, const struct row *seen, bool self)
 {
@@ -33,9 +27,9 @@ static void count(struct counter *counter, const struct row *seen, bool self)
 	}
 	row->address = MIN(row->address, seen->address);
 	if (self)
-		add(&row->self, counter->amount);
+		amount_add(&row->self, counter->amount);
 	if (row->last_sample != counter->sample + 1)
-		add(&row->total, counter->amount);
+		amount_add(&row->total, counter->amount);
 	row->last_sample = counter->sample + 1;
 }
 
@@ -160,9 +154,9 @@ struct error *rows_build(struct rows *rows, const struct profile *profile,
 		counter.amount = *profile_amount(profile, counter.sample);
 		if (!depth || !counter.amount.count)
 			continue;
-		add(&rows->whole, counter.amount);
+		amount_add(&rows->whole, counter.amount);
 		if (count_sample(&counter, stack, depth))
-			add(&rows->shown, counter.amount);
+			amount_add(&rows->shown, counter.amount);
 	}
 	room = !counter.rows.failed;
 	for (uint32_t id = 0; room && id < dict_count(&counter.rows); id++) {

@@ -24,7 +24,7 @@ static void add(struct profile *profile, const char *process, const char *frames
 	}
 	profile_add_sample(profile, profile_add_stack(profile, top, stack + COUNT_OF(stack) - top),
 			   profile_add_labels(profile, (const char *[]){ "process", process }, 2),
-			   (struct amount){ count, count });
+			   (struct amount){ count, count, 0 });
 }
 
 TEST(folded_is_sorted_merged_and_unambiguous)
