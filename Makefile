@@ -35,6 +35,7 @@ SOURCES := $(filter-out src/unwind/%_$(OTHER_ARCH).c,$(wildcard src/*/*.c src/ru
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 CORE_OBJECTS := $(filter-out $(BUILD)/src/cli/% $(BUILD)/src/top/% $(BUILD)/src/agent/% $(BUILD)/src/export/% $(BUILD)/src/remote/%,$(OBJECTS))
 SKELETON := $(BUILD)/generated/profiler.skel.h
+SYSCALL_NAMES := $(BUILD)/generated/syscall_names.h
 VERSION := $(shell sed -n 's/.*STACKTALLY_VERSION "\(.*\)"/\1/p' include/stacktally.h)
 SONAME := libstacktally.so.0
 
@@ -71,6 +72,7 @@ $(BUILD)/%.o: %.c | $(SYSROOT)
 		-MMD -MP -c -o $@ $<
 
 $(filter $(BUILD)/src/program/%,$(OBJECTS)): $(SKELETON)
+$(BUILD)/src/probe/syscalls.o: $(SYSCALL_NAMES)
 $(BUILD)/src/page/assets.o: $(wildcard src/page/*.js src/page/page.*)
 
 # Linking through bpftool drops the DWARF and keeps the BTF.
@@ -83,6 +85,13 @@ $(BUILD)/%.bpf.o: %.bpf.c
 $(SKELETON): $(BUILD)/bpf/profiler.bpf.o
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen skeleton $< name profiler_bpf > $@
+
+# Of the macros that look like a system call, two only mark a range.
+$(SYSCALL_NAMES): | $(SYSROOT)
+	@mkdir -p $(@D)
+	$(CC) $(CPPFLAGS) -E -dM -include asm/unistd.h -x c /dev/null -o $@.macros
+	sed -En '/__NR_(syscalls|arch_specific_syscall) /d; s/^#define __NR_(\w+) .*/SYSCALL(\1)/p' \
+		$@.macros | LC_ALL=C sort > $@
 
 LIBRARY_PACKAGES := libc6-dev libbpf-dev libelf-dev libdw-dev libiberty-dev libxxhash-dev \
 	libdeflate-dev liblzma-dev libzstd-dev zlib1g-dev libcurl4-openssl-dev libncurses-dev libcapstone-dev libbz2-dev

@@ -161,7 +161,7 @@ lint-page:
 	$(PRETTIER) --check $(JS_FILES)
 	tsc -p src/page
 
-lint-warnings: $(SKELETON)
+lint-warnings: $(SKELETON) $(SYSCALL_NAMES)
 	@$(MAKE) $(SUBMAKE) -s BUILD=$(BUILD)/gcc CC=gcc CFLAGS=-O2 WERROR=-Werror all
 	$(CLANG) $(SOURCE_FLAGS) $(WARNINGS) -Werror -fsyntax-only $(SOURCES)
 
@@ -170,7 +170,7 @@ tidy_flags = $(if $(filter %.bpf.c,$1),$(BPF_FLAGS),$(if $(filter %.c,$1),$(SOUR
 	$(if $(filter src/unwind/%_arm64.c,$1),-D__TARGET_ARCH_arm64) \
 	-Xclang -analyzer-config -Xclang max-nodes=75000
 
-$(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) .clang-tidy $(SKELETON)
+$(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) .clang-tidy $(SKELETON) $(SYSCALL_NAMES)
 	@mkdir -p $(@D)
 	@CLANG=$(CLANG) tests/lint/tidy.sh "$(TIDY_CACHE)" $< $(call tidy_flags,$<)
 	@touch $@

@@ -5,12 +5,26 @@
 
 #include "unwind/builder.h"
 
-/* What an instruction does, as far as a listing shows it. */
+/* From FLOW_JUMP on, control does not reach the next instruction. */
+enum instruction_flow {
+	FLOW_ON,
+	FLOW_PADDING,
+	FLOW_BRANCH,
+	FLOW_CALL,
+	FLOW_CALL_THROUGH,
+	FLOW_JUMP,
+	FLOW_JUMP_THROUGH,
+	FLOW_RETURN,
+	FLOW_TRAP,
+	FLOW_INVALID,
+};
+
+/* What an instruction does, as far as listings and probes need it. */
 struct instruction_shape {
 	size_t size;	 /* at least 1 */
 	uint64_t target; /* of a direct call or jump, or 0 */
 	bool plain;	 /* it only computes */
-	bool jumps;	 /* to @target, always, and not to come back */
+	enum instruction_flow flow;
 };
 
 struct plt_stub {
@@ -28,6 +42,10 @@ struct architecture {
 	struct instruction_shape (*shape)(struct section code);
 	/* The stub that loads its slot with the instruction at @plt's position. */
 	struct plt_stub (*stub)(struct section plt);
+	/* Whether an indirect @jump goes to a sum, as a switch with a table of distances does. */
+	bool (*is_switch)(struct cursor previous, struct cursor jump);
+	/* Appends the addresses that @code computes from its own. False if memory runs out. */
+	bool (*addresses_taken)(struct section code, u64_vec *addresses);
 };
 
 extern const struct architecture architecture_x86_64, architecture_arm64;

@@ -178,7 +178,7 @@ static bool open_candidate(struct broker *broker)
 	const struct mapped_file *mapped = &broker->request->mapped;
 	int *root = &broker->fds[JOB_FD_ROOT], *given = &broker->fds[JOB_FD_BINARY];
 
-	if (mapped->pids[0] && (*root = proc_open(mapped->pids[0], "root")) < 0)
+	if (mapped->pids[0] && (*root = proc_open(mapped->pids[0], "root")) < 0 && *given < 0)
 		return false;
 	return try_binary(broker,
 			  *given >= 0 ?
@@ -309,7 +309,8 @@ static bool parse(const struct broker *broker, pid_t parent, int socket, int inp
 		return false;
 	if (request->kind == JOB_LOAD ? !parser_load(&parser, &out) :
 	    request->kind == JOB_NAME ? !parser_name(&parser, in, &out) :
-					!parser_code(&parser, in, &out))
+	    request->kind == JOB_CODE ? !parser_code(&parser, in, &out) :
+					!parser_points(&parser, in, &out))
 		return false;
 	return !out.failed && write_all(output, out.at, out.len);
 }
@@ -389,7 +390,7 @@ static enum job_status run(struct broker *broker, int input)
 		return process_job_run(input, broker->query, broker->fds, &broker->reply,
 				       &broker->memory);
 	if ((kind == JOB_LOAD && !find_binary(broker)) ||
-	    (kind == JOB_CODE && !open_candidate(broker)))
+	    ((kind == JOB_CODE || kind == JOB_POINTS) && !open_candidate(broker)))
 		return fail(broker, JOB_NOT_FOUND, broker->why_unread, "");
 	if (kind == JOB_LOAD && !announce_if_large(broker))
 		return fail(broker, JOB_NOT_FOUND, "its reader was cut off", strerror(errno));

@@ -70,3 +70,13 @@ void demangle(struct buffer *out, const char *symbol)
 		buffer_text(out, "...");
 	buffer_text(out, symbol + len);
 }
+
+bool demangle_with_parameters(struct buffer *out, const char *symbol, size_t len)
+{
+	autofree char *bare = strndup(symbol, len);
+
+	out->failed |= !bare;
+	return bare && starts_with(bare, "_Z") &&
+	       cplus_demangle_v3_callback(bare, DMGL_ANSI | DMGL_PARAMS | DMGL_RET_DROP, collect,
+					  out);
+}

@@ -8,6 +8,7 @@
 #include <xxhash.h>
 
 #include "base/text.h"
+#include "unwind/cfi.h"
 
 #define MAX_SECTION (3072 * MIB)
 #define FREE_EXPANSION (16 * MIB)
@@ -294,6 +295,22 @@ struct section image_loaded_at(const struct image *image, uint64_t address)
 					address);
 	}
 	return bytes_at(image, 0, 0, 0);
+}
+
+uint64_t image_offset(const struct image *image, uint64_t address)
+{
+	struct cursor loaded = image_loaded_at(image, address).bytes;
+
+	return loaded.size ? loaded.data - image->bytes.data : 0;
+}
+
+/* Section headers are optional in a program; what the C++ runtime reads is not. */
+struct section image_eh_frame(struct image *image)
+{
+	struct section section = image_section(image, ".eh_frame");
+	uint64_t address = cfi_locate(image_segment(image, PT_GNU_EH_FRAME));
+
+	return section.bytes.size || !address ? section : image_loaded_at(image, address);
 }
 
 static int compare_sections(const void *a, const void *b)

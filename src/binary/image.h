@@ -39,6 +39,9 @@ struct section image_section(struct image *image, const char *name);
 struct section image_segment(const struct image *image, uint32_t type);
 /* From @address to the end of the segment that loads it. */
 struct section image_loaded_at(const struct image *image, uint64_t address);
+struct section image_eh_frame(struct image *image);
+/* Where in the file the byte is that is loaded at @address, or 0. */
+uint64_t image_offset(const struct image *image, uint64_t address);
 
 /* The machine code, in order of address. */
 must_check bool image_code(const struct image *image, section_vec *code);

@@ -27,6 +27,15 @@
  * is block of strings, the folders to search, and for each file: u64 SOURCE_* flags, u64 time,
  * string path and its output for each is u64 enum source_status, string where it was found, block
  * contents.
+ *
+ * JOB_POINTS finds the places for probes in JOB_FD_BINARY. Its input is
+ *   u64 ASK_* flags, u64 most points, and a string for each pattern
+ * and its output is
+ *   u64 POINTS_* flags, u64 ELF machine if that is a known one, u64 count of matches,
+ *   string name of an IFUNC whose code is not known, block of strings with the nearest names
+ * and then for each point, with the file's offsets,
+ *   string name, u64 bit for each pattern, u64 offset, u64 offset of the semaphore or 0,
+ *   string USDT arguments, u64 whether it has no other returns, block of u64 offsets of returns
  */
 #pragma once
 
@@ -37,6 +46,7 @@
 
 #define MAX_SOURCE_FILE (16 * MIB)
 #define MAX_MORE_TIME (25 * SECOND)
+#define MAX_PATTERNS 32
 #define VDSO_PATH "[vdso]"
 
 enum job_kind {
@@ -45,6 +55,21 @@ enum job_kind {
 	JOB_CODE,
 	JOB_SOURCE,
 	JOB_PROCESS, /* see process_job.h */
+	JOB_POINTS,
+};
+
+/* As the members of struct point_query and struct points. */
+enum {
+	ASK_USDT = 1,
+	ASK_RETURNS = 2,
+	ASK_EXACT = 4,
+	ASK_ALIASES = 8,
+};
+
+enum {
+	POINTS_ELF = 1,
+	POINTS_GO = 2,
+	POINTS_UNWINDS = 4,
 };
 
 enum {

@@ -28,15 +28,6 @@ static void loader_free(struct loader *loader)
 	image_close(&loader->binary);
 }
 
-/* Section headers are optional in a program; what the C++ runtime reads is not. */
-static struct section find_eh_frame(struct image *image)
-{
-	struct section section = image_section(image, ".eh_frame");
-	uint64_t address = cfi_locate(image_segment(image, PT_GNU_EH_FRAME));
-
-	return section.bytes.size || !address ? section : image_loaded_at(image, address);
-}
-
 static void add_go(struct loader *loader)
 {
 	struct go_function function;
@@ -120,7 +111,7 @@ static bool compile_rules(struct loader *loader)
 
 	fibers_add_rules(builder, &loader->symfile.symbols);
 	add_context_switch(loader);
-	loader->broken_entries = cfi_compile(builder, find_eh_frame(binary), CFI_EH_FRAME);
+	loader->broken_entries = cfi_compile(builder, image_eh_frame(binary), CFI_EH_FRAME);
 	fibers_mend_switch(builder, &loader->symfile.symbols, binary);
 	add_go(loader);
 	cfi_compile(builder, image_section(binary, ".debug_frame"), CFI_DEBUG_FRAME);

@@ -32,3 +32,4 @@ struct parser {
 must_check bool parser_load(const struct parser *parser, struct buffer *out);
 must_check bool parser_name(const struct parser *parser, struct cursor input, struct buffer *out);
 must_check bool parser_code(const struct parser *parser, struct cursor input, struct buffer *out);
+must_check bool parser_points(const struct parser *parser, struct cursor input, struct buffer *out);

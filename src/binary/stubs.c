@@ -94,7 +94,7 @@ void stubs_name_jump_targets(struct symbols *symbols, const struct image *image)
 				(struct section){ code, symbol->start + code.pos });
 			cursor_bytes(&code, is.size);
 		} while (is.plain && !code.overrun && code.pos < symbol->size);
-		target = is.jumps ? symbols_find(symbols, is.target) : NULL;
+		target = is.flow == FLOW_JUMP ? symbols_find(symbols, is.target) : NULL;
 		if (!target || target->name)
 			continue;
 		name = strdup(symbol_name(symbols, symbol)); /* adding may move the names */

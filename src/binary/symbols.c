@@ -27,11 +27,8 @@ void symbols_add(struct symbols *symbols, uint64_t start, uint64_t size, const c
 				 add_name(symbols, name, strlen(name)) };
 
 	symbols->names.failed |=
-		!vec_push(&symbols->candidates, (struct candidate){ symbol, start, rank });
+		!vec_push(&symbols->candidates, (struct candidate){ symbol, start, .rank = rank });
 }
-
-/* @candidate has no name yet. */
-typedef void entry_fn(void *context, struct candidate candidate, struct cursor name);
 
 static bool is_code(const struct image *image, const GElf_Sym *entry, GElf_Shdr *section)
 {
@@ -56,8 +53,9 @@ static bool is_table(const GElf_Shdr *header)
 	return header->sh_type == SHT_SYMTAB || header->sh_type == SHT_DYNSYM;
 }
 
-static void visit_tables(struct image *image, entry_fn *visit, void *context)
+static void visit_tables(struct image *image, symbol_fn *visit, void *context)
 {
+	struct cursor versions = image_section(image, ".gnu.version").bytes;
 	GElf_Shdr header, home;
 
 	for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header));) {
@@ -71,10 +69,12 @@ static void visit_tables(struct image *image, entry_fn *visit, void *context)
 		data = elf_getdata(section, NULL);
 		image->damaged |= !data || !names.size;
 		for (int i = 1; data && i < INT32_MAX && gelf_getsym(data, i, &entry); i++) {
-			struct candidate candidate = { { entry.st_value,
-							 MIN(entry.st_size, UINT32_MAX), 0 },
-						       0,
-						       rank_of(&entry) };
+			struct candidate candidate = {
+				{ entry.st_value, MIN(entry.st_size, UINT32_MAX), 0 },
+				.rank = rank_of(&entry),
+				.indirect = GELF_ST_TYPE(entry.st_info) == STT_GNU_IFUNC
+			};
+			struct cursor version = cursor_at(&versions, i * sizeof(GElf_Versym));
 
 			image->damaged |= entry.st_name >= names.size;
 			if (!is_code(image, &entry, &home))
@@ -82,9 +82,30 @@ static void visit_tables(struct image *image, entry_fn *visit, void *context)
 			/* In .dynsym, an unexported function may follow a symbol. */
 			if (header.sh_type == SHT_SYMTAB)
 				candidate.limit = home.sh_addr + home.sh_size;
+			else
+				candidate.version = cursor_u16(&version) & INT16_MAX;
 			visit(context, candidate, cursor_at(&names, entry.st_name));
 		}
 	}
+}
+
+const char *symbols_version(struct image *image, uint16_t version)
+{
+	struct cursor all = image_section(image, ".gnu.version_d").bytes, at;
+	struct cursor names = image_section(image, ".dynstr").bytes;
+	GElf_Verdef definition = { .vd_next = 1 };
+
+	for (uint64_t pos = 0; version > VER_NDX_GLOBAL && definition.vd_next;
+	     pos += definition.vd_next) {
+		at = cursor_at(&all, pos);
+		cursor_read(&at, &definition, sizeof(definition));
+		if (definition.vd_ndx == version) {
+			at = cursor_at(&all, pos + definition.vd_aux);
+			at = cursor_at(&names, cursor_u32(&at));
+			return cursor_string(&at);
+		}
+	}
+	return "";
 }
 
 uint64_t symbols_weight(const struct image *image)
@@ -115,7 +136,7 @@ static bool inflate_xz(struct cursor packed, struct buffer *plain)
 	return status == LZMA_STREAM_END;
 }
 
-static void visit_image(struct image *image, entry_fn *visit, void *context)
+void symbols_visit(struct image *image, symbol_fn *visit, void *context)
 {
 	struct cursor packed = image_section(image, ".gnu_debugdata").bytes;
 	autovec struct buffer plain = { 0 };
@@ -151,7 +172,7 @@ static void add_entry(void *context, struct candidate candidate, struct cursor b
 
 void symbols_add_image(struct symbols *symbols, struct image *image)
 {
-	visit_image(image, add_entry, symbols);
+	symbols_visit(image, add_entry, symbols);
 }
 
 struct start_search {
@@ -175,7 +196,7 @@ bool symbols_uncovered(struct image *image, const struct unwind_builder *builder
 {
 	struct start_search search = { builder, starts, false };
 
-	visit_image(image, add_start, &search);
+	symbols_visit(image, add_start, &search);
 	return !search.failed;
 }
 
@@ -237,8 +258,8 @@ void symbols_settle(struct symbols *symbols)
 	struct candidate best;
 
 	vec_each(symbol, &symbols->sorted)
-		symbols->names.failed |= !vec_push(&symbols->candidates,
-						   (struct candidate){ *symbol, 0, RANK_EXPORTED });
+		symbols->names.failed |= !vec_push(
+			&symbols->candidates, (struct candidate){ *symbol, .rank = RANK_EXPORTED });
 	symbols->sorted.len = 0;
 	vec_sort_by_key(&symbols->candidates);
 	for (const struct candidate *at = symbols->candidates.at;

@@ -21,7 +21,12 @@ struct candidate {
 	struct symbol symbol;
 	uint64_t limit; /* how far it may reach if it has no size */
 	enum symbol_rank rank;
+	uint16_t version; /* its number, of a dynamic symbol */
+	bool indirect;	  /* an IFUNC */
 };
+
+/* @candidate has no name yet. */
+typedef void symbol_fn(void *context, struct candidate candidate, struct cursor name);
 
 /* All zeroes is an empty set. Memory running out shows in @names.failed. */
 struct symbols {
@@ -33,7 +38,11 @@ struct symbols {
 
 void symbols_add(struct symbols *symbols, uint64_t start, uint64_t size, const char *name,
 		 enum symbol_rank rank);
-/* Adds .symtab, .dynsym, and the table in .gnu_debugdata. */
+/* Visits the code's symbols in .symtab, .dynsym, and the table in .gnu_debugdata. */
+void symbols_visit(struct image *image, symbol_fn *visit, void *context);
+/* The name of a candidate's @version, or "". */
+const char *symbols_version(struct image *image, uint16_t version);
+/* Adds those that symbols_visit() finds. */
 void symbols_add_image(struct symbols *symbols, struct image *image);
 /* The size of those tables, with their names. */
 uint64_t symbols_weight(const struct image *image);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/vec.h"
+#include "base/strings.h"
 
 struct tracepoint {
 	char *name; /* SUBSYSTEM:NAME */
@@ -23,7 +23,11 @@ typedef VEC(struct tracepoint) tracepoint_vec;
 struct error *tracepoints_find(const char *pattern, const char *field, tracepoint_vec *found);
 void tracepoints_free(tracepoint_vec *tracepoints);
 
-/* Appends copies of the names that @pattern matches. It is an error if there is none. */
+/* Both give all that there are, sorted, for strings_free(). */
+struct error *tracepoint_names(string_vec *names);
+struct error *kernel_function_names(string_vec *names);
+
+/* Appends the names that @pattern matches, for strings_free(). It is an error if there is none. */
 struct error *kernel_functions_find(const char *pattern, string_vec *found);
 
 /* @name is "kprobe" or "uprobe". The error says what the kernel lacks. */

@@ -19,12 +19,14 @@ struct point_argument {
 
 /* All offsets are the file's. */
 struct point {
-	char *name;	    /* demangled, or PROVIDER:NAME */
-	uint32_t patterns;  /* a bit for each of the query's that it matches; aliases are one point */
-	uint64_t offset;    /* in Go, past the check of the stack, which runs again after it grows */
+	char *name; /* demangled, or PROVIDER:NAME */
+	uint32_t
+		patterns; /* a bit for each of the query's that it matches; aliases are one point */
+	uint64_t offset;  /* in Go, past the check of the stack, which runs again after it grows */
 	uint64_t semaphore; /* of a USDT probe, or 0 */
 	struct point_argument argument;
-	/* Its return instructions, with those of this file's functions that it ends by jumping to. */
+	/* Its return instructions, with those of this file's functions that it ends by jumping to.
+	 */
 	u64_vec returns;
 	bool all_returns; /* no call of it can return by any other */
 };
@@ -44,7 +46,8 @@ struct point_query {
 	uint32_t argument; /* of USDT probes, from 1; or 0 */
 	bool returns;	   /* find them */
 	bool exact;	   /* the patterns are symbols' own names, and nothing is nearest */
-	size_t most;
+	bool aliases;	   /* each name is a point of its own, as for a list */
+	size_t most;	   /* or 0 for all */
 };
 
 /*
