@@ -249,7 +249,7 @@ static struct error *add_pattern(const struct option_spec *spec, void *field, ch
 #define OF_ONE (FOR_RECORD | FOR_REPORT)
 #define SAMPLERS (FOR_RECORD | FOR_TOP)
 #define PROFILERS (WRITERS | FOR_TOP)
-#define ALL (PROFILERS | FOR_CHECK | FOR_HELPERS)
+#define ALL (PROFILERS | FOR_CHECK | FOR_LIST | FOR_HELPERS)
 
 /* clang-format off */
 const struct option_spec option_table[] = {
@@ -381,6 +381,9 @@ const struct option_spec option_table[] = {
 
 	HEADING("General", ALL),
 	{ "pid", 'p', "PID,...", FOR_CHECK, add_pids, AT(sampler.pids), "also check these processes' binaries" },
+	{ "pid", 'p', "PID,...", FOR_LIST, add_pids, AT(sampler.pids), "the functions and USDT probes of these processes' binaries" },
+	{ "debug-dir", 0, "DIR", FOR_LIST, add_file_or_folder, AT(sampler.naming.debug_dirs), "also look for debug files here" },
+	{ "debuginfod", 0, NULL, FOR_LIST, set_flag, AT(sampler.naming.debuginfod), "fetch them from the servers in DEBUGINFOD_URLS" },
 	{ "json", 0, NULL, FOR_CHECK, set_flag, AT(json), "answer in JSON" },
 	{ "allow-unsafe-kernel", 0, NULL, SAMPLERS | FOR_CHECK | ON_SERVER, set_flag, AT(sampler.allow_unsafe_kernel),
 	  "run on Linux 5.19-6.1.35 and 6.2-6.3.9, which can freeze" },

@@ -50,6 +50,7 @@ enum command_bit {
 	FOR_DIFF = 8,
 	FOR_TOP = 16,
 	FOR_HELPERS = 32,
+	FOR_LIST = 64,
 	/* Marks of an option, beside its commands. */
 	ON_SERVER = 256, /* with --host it is applied there */
 	IS_FILTER = 512,
@@ -69,6 +70,7 @@ void options_help(FILE *out, const struct command *command);
 
 int record_run(struct options *options);
 int check_run(struct options *options);
+int list_run(struct options *options);
 int report_run(struct options *options);
 int diff_run(struct options *options);
 int top_run(struct options *options);

@@ -148,6 +148,21 @@ bool event_have_pmu(void)
 	return fd >= 0;
 }
 
+const char *event_known(size_t index)
+{
+	return index < COUNT_OF(events) ? events[index].name : NULL;
+}
+
+int event_try(const struct event *event)
+{
+	struct event own = *event;
+	autoclose int fd = -1;
+
+	own.user_only = true;
+	fd = open_raw(&own, 0, -1);
+	return fd < 0 ? errno : 0;
+}
+
 /* Only a record tells that time, and taking our own name again makes one. It ends with the time. */
 uint64_t event_clock_now(void)
 {

@@ -34,6 +34,10 @@ bool event_is_clock(const struct event *event);
 /* NULL for one that has no name here. */
 const char *event_name_of(uint32_t type, uint64_t config);
 bool event_have_pmu(void);
+/* The names that event_parse() knows, and NULL after the last. */
+const char *event_known(size_t index);
+/* Opens it for our own user mode, which takes the fewest privileges. Gives 0, or an errno value. */
+int event_try(const struct event *event);
 /* Now, on the clock that stamps perf's records; on the monotonic one where that cannot be read. */
 uint64_t event_clock_now(void);
 
