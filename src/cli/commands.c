@@ -30,6 +30,12 @@ const struct command commands[] = {
 	  "  stacktally diff old.pb.gz new.pb.gz -f folded | flamegraph.pl > diff.svg\n"
 	  "  stacktally diff /var/lib/stacktally --before 01:00..02:00 --after 02:00..03:00\n",
 	  FOR_DIFF, false, diff_run },
+	{ "list", "[GLOB]", "Show the events that can be counted here.",
+	  "  stacktally list\n"
+	  "  stacktally list 'syscalls:*sync*'\n"
+	  "  stacktally list 'uprobe:libc:*alloc'\n"
+	  "  stacktally list -p 1234 'uprobe:*'\n",
+	  FOR_LIST, false, list_run },
 	{ "check", "", "Tell what works on this host, and how to mend the rest.",
 	  "  stacktally check\n"
 	  "  stacktally check -p 1234 --json\n",

@@ -23,8 +23,8 @@ static actions before_words = { "-W '", "(", "-xa '" }, after_words = { "'", ")"
 static const struct {
 	const char *option, *words;
 } choices[] = {
-	{ "event",
-	  "cpu-clock cycles instructions cache-misses branch-misses page-faults context-switches" },
+	{ "event", "cpu-clock cycles instructions cache-misses branch-misses page-faults "
+		   "context-switches syscalls" },
 	{ "first-frame", "process function" },
 	{ "group-by", "process pid thread tid cgroup container pod host none" },
 	{ "sort", "self total address none" },
