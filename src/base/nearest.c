@@ -5,8 +5,8 @@
 #include "base/buffer.h"
 
 #define MAX_WANTED 128
-#define EDIT 16 /* what a wrong character costs; one around the likeness costs 2 */
-#define MAX_AROUND (2 * EDIT)
+#define MAX_COMPARED 256
+#define EDIT 1024 /* what a wrong character costs */
 
 /* The fewest edits that turn @wanted into some part of @name. A swap is one, and case is none. */
 static size_t edits(const char *wanted, size_t len, const char *name)
@@ -16,7 +16,7 @@ static size_t edits(const char *wanted, size_t len, const char *name)
 
 	for (size_t i = 0; i <= len; i++)
 		rows[2][i] = i;
-	for (size_t at = 0; name[at]; at++) {
+	for (size_t at = 0; name[at] && at < MAX_COMPARED; at++) {
 		uint8_t *row = rows[at % 3], *last = rows[(at + 2) % 3],
 			*older = rows[(at + 1) % 3];
 		int letter = tolower((unsigned char)name[at]);
@@ -37,7 +37,7 @@ static size_t edits(const char *wanted, size_t len, const char *name)
 /* SIZE_MAX if they are not alike. */
 static size_t distance_of(const char *wanted, const char *name)
 {
-	size_t len = 0, count, name_len = strlen(name);
+	size_t len = 0, count, around, name_len = strlen(name);
 	char plain[MAX_WANTED];
 
 	for (; *wanted && len < MAX_WANTED; wanted++)
@@ -46,7 +46,9 @@ static size_t distance_of(const char *wanted, const char *name)
 	count = edits(plain, len, name);
 	if (!len || count > MIN(len / 3, 6))
 		return SIZE_MAX;
-	return count * EDIT + MIN(2 * (MAX(name_len, len) - MIN(name_len, len)), MAX_AROUND);
+	/* Further characters cost up to two edits, and beyond that only break a tie. */
+	around = MAX(name_len, len) - MIN(name_len, len);
+	return count * EDIT + MIN(around, 16) * (EDIT / 8) + MIN(around, EDIT / 8);
 }
 
 void nearest_offer(struct nearest *nearest, const char *name)
@@ -77,7 +79,7 @@ bool nearest_names(const struct nearest *nearest, string_vec *names)
 {
 	/* Far worse ones would only distract from the best. */
 	for (size_t i = 0; i < nearest->count; i++)
-		if (nearest->best[i].distance <= nearest->best->distance + EDIT &&
+		if (nearest->best[i].distance < nearest->best->distance + EDIT &&
 		    !vec_push(names, nearest->best[i].name))
 			return false;
 	return !nearest->failed;

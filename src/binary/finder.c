@@ -46,6 +46,7 @@ static void find(struct finder *finder, const struct parser *parser)
 		.architecture = binary->header.e_ident[EI_CLASS] == ELFCLASS64 ?
 					architecture_of(binary->header.e_machine) :
 					NULL,
+		.plt = image_section(binary, ".plt"),
 		.go = image_is_go(binary),
 		.has_landing_pads = image_section(binary, ".gcc_except_table").bytes.size,
 	};
@@ -170,5 +171,6 @@ bool parser_points(const struct parser *parser, struct cursor input, struct buff
 	write_answer(&finder, flags, most, out);
 	/* A damaged file is reported as such, and not as one that lacks the function. */
 	return !finder.failed && !finder.names.failed && !finder.flow.functions.failed &&
-	       matcher_is_sound(&finder.matcher) && (finder.found.len || !finder.binary.damaged);
+	       matcher_is_sound(&finder.matcher) &&
+	       (finder.found.len || finder.matcher.exact || !finder.binary.damaged);
 }

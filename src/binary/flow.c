@@ -61,7 +61,10 @@ struct section flow_function(const struct flow *flow, uint64_t address)
 	return code;
 }
 
-/* A function gives up its frame before it jumps to another. */
+/*
+ * A function gives up its frame before it jumps to another. On arm64 the CFI does not tell, as
+ * clang before 15 leaves epilogues out.
+ */
 static bool has_frame(const struct flow *flow, uint64_t address)
 {
 	const struct unwind_function *function = function_at(flow, address);
@@ -73,13 +76,15 @@ static bool has_frame(const struct flow *flow, uint64_t address)
 		if (function->start + row->delta <= address)
 			rule = dict_key(&flow->functions.rules, row->rule);
 	}
-	return rule && rule->kind == RULE_OFFSET &&
+	return !HAS_LINK_REGISTER && rule && rule->kind == RULE_OFFSET &&
 	       (rule->reg == REG_FP || (rule->reg == REG_SP && rule->offset > 8));
 }
 
 static void reach(struct trace *trace, uint64_t address)
 {
-	const struct unwind_function *function = function_at(trace->flow, address);
+	const struct section *plt = &trace->flow->plt;
+	const struct unwind_function *function =
+		address - plt->address < plt->bytes.size ? NULL : function_at(trace->flow, address);
 
 	trace->leaves |= !function;
 	if (!function)

@@ -8,6 +8,7 @@ struct flow {
 	struct image *image;
 	const struct architecture *architecture;
 	struct unwind_builder functions; /* their bounds, and the rules of those that have CFI */
+	struct section plt;
 	bool go, has_landing_pads;
 };
 

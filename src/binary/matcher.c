@@ -153,7 +153,7 @@ struct match matcher_symbol(struct matcher *matcher, const char *symbol, const c
 	symbol = set(&matcher->symbol, symbol, strcspn(symbol, "@"));
 	if (strstr(symbol, ".cold.") || ends_with(symbol, ".cold"))
 		return match;
-	/* A glob is for the name that people read, unless it is itself mangled. */
+	/* A glob is for the name that people read, unless it begins as the symbol does. */
 	for (size_t i = 0; i < matcher->count; i++)
 		if (*matcher->patterns[i] == *symbol)
 			compare(matcher, symbol, 1U << i, UINT32_MAX, &match);

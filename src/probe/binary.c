@@ -150,6 +150,8 @@ static bool try_folder(struct search *search, int root, const char *folder)
 		enum likeness likeness =
 			entry->d_type == DT_DIR ? UNLIKE : likeness_of(entry->d_name, search->name);
 
+		if (likeness == SAME && ends_with(search->name, ".so"))
+			likeness = WITHOUT_VERSION;
 		if (likeness > most || (likeness == most && strverscmp(entry->d_name, best) > 0)) {
 			most = likeness;
 			snprintf(best, sizeof(best), "%s", entry->d_name);
@@ -208,8 +210,10 @@ static struct error *try_ours(struct search *search)
 	char program[PATH_MAX];
 
 	if (strchr(name, '/'))
-		return try_path(search, -1, name) ? NULL :
-						    error_os(errno, "open the binary %s", name);
+		return try_path(search, -1, name) ?
+			       NULL :
+			       error_hint(error_os(errno, "open the binary %s", name),
+					  "give its path, or a process that has loaded it with -p");
 	if ((executable_find(name, program) && try_path(search, -1, program)) ||
 	    try_folders(search, -1, getenv("LD_LIBRARY_PATH")) ||
 	    try_folders(search, -1, LIBRARY_FOLDERS))

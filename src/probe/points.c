@@ -85,13 +85,16 @@ static struct error *on_answer(const struct job *job, struct job_result *result)
 
 	question->answered = true;
 	if (result->reply.status != JOB_DONE)
-		question->error = error_new("cannot read %s: %s", path, result->reply.why);
+		question->error = error_new("cannot read %s: %s; check that readelf -s can read it",
+					    path, result->reply.why);
 	else
 		question->error = points_read(result->output, path, question->query,
 					      question->points, &machine);
 	if (!question->error && question->points->matches && machine != ARCH_MACHINE)
-		question->error = error_new(
-			"cannot probe %s: it is not a 64-bit binary for " ARCH_NAME, path);
+		question->error =
+			error_new("cannot probe %s: it is not a 64-bit binary for " ARCH_NAME
+				  "; sample it with -e cpu-clock, or count its system calls",
+				  path);
 	return NULL;
 }
 

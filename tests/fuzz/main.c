@@ -21,6 +21,8 @@ static const struct {
 	{ "code", fuzz_code },
 	{ "walk", fuzz_walk },
 	{ "elf", fuzz_elf },
+	{ "points", fuzz_points },
+	{ "points_answer", fuzz_points_answer },
 	{ "mangled", fuzz_mangled },
 	{ "go_lines", fuzz_go_lines },
 	{ "perf_data", fuzz_profile },

@@ -97,6 +97,24 @@ def arm64_binaries():
         yield "arm64_code", section(Path("arm"), ".text")
 
 
+def points():
+    small = "-Wl,-z,noseparate-code,-z,max-page-size=16,-z,norelro"
+    Path("versions").write_text("OLD {}; NEW {};")
+    flags = ["-shared", "-nostdlib", "-Wl,--version-script=versions", small]
+    yield "points", compile_to(Path("places"), "places.S", *flags).read_bytes()
+    yield "points", compile_to(Path("names"), "names.cpp", small, compiler="g++").read_bytes()
+    Path("choose.c").write_text(
+        "static int a(int n) { return n; } static int b(int n) { return n ? a(n) : -n; } int fast;"
+        'void *pick(void) { return fast ? a : b; } int f(int) __attribute__((ifunc("pick")));'
+    )
+    sh("aarch64-linux-gnu-gcc-12", "-nostdlib", "-shared", small, "choose.c", "-o", "choose")
+    yield "points", Path("choose").read_bytes()
+    for machine, arguments in [(62, b"8@%rdi -4@-8(%rbp) 1@$5"), (183, b"8@x0 -4@[sp, 16] 1@5")]:
+        head = u64(1, machine, 1) + b"\0" + block(b"near\0")
+        point = b"a:b\0" + u64(1, 4096, 8192) + arguments + b"\0" + u64(1) + block(u64(4100))
+        yield "points_answer", head + point
+
+
 def go_table():
     """A real table is far too large to mutate well, so this keeps its first functions."""
     path = go_build(Path("gopher").absolute(), cwd=WORKLOADS / "gopher")
@@ -240,6 +258,7 @@ def main(folder):
             split_binaries,
             mangled,
             arm64_binaries,
+            points,
             go_table,
             walks,
             recordings,
