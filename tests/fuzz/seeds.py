@@ -104,8 +104,8 @@ def points():
     yield "points", compile_to(Path("places"), "places.S", *flags).read_bytes()
     yield "points", compile_to(Path("names"), "names.cpp", small, compiler="g++").read_bytes()
     Path("choose.c").write_text(
-        "static int a(int n) { return n; } static int b(int n) { return n ? a(n) : -n; } int fast;"
-        'void *pick(void) { return fast ? a : b; } int f(int) __attribute__((ifunc("pick")));'
+        "static int a(int n) { return n; } static int b(int n) { return n ? a(n) : -n; }"
+        'void *pick(int fast) { return fast ? a : b; } int f(int) __attribute__((ifunc("pick")));'
     )
     sh("aarch64-linux-gnu-gcc-12", "-nostdlib", "-shared", small, "choose.c", "-o", "choose")
     yield "points", Path("choose").read_bytes()

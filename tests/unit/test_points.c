@@ -17,7 +17,7 @@
 #define ARM64_OBJDUMP "aarch64-linux-gnu-objdump"
 #define GO_BUILD "CGO_ENABLED=0 go build -buildvcs=false"
 
-static char folder[] = "/tmp/points-XXXXXX";
+static char folder[32];
 static const struct naming_options options;
 static char path[PATH_MAX];
 static struct image image;
@@ -40,7 +40,7 @@ static void build(const char *command)
 static int set_up(void **state)
 {
 	(void)state;
-	strcpy(strchr(folder, '-'), "-XXXXXX");
+	snprintf(folder, sizeof(folder), "/tmp/points-XXXXXX");
 	return !mkdtemp(folder) || setenv("D", folder, true);
 }
 
@@ -168,6 +168,8 @@ static void check_returns(const char *file, const char *objdump, size_t least)
 			assert_true(vec_push(&listed, offset));
 	}
 	assert_int_equal(pclose(lines), 0);
+	if (!starts.at || !listed.at)
+		abort();
 	find("*");
 	vec_each(point, &points.all) {
 		const u64_vec *returns = &point->returns;
