@@ -127,6 +127,7 @@ soak: all
 	SOAK_SECONDS=1200 SOAK_BINARIES=5000 $(PYTEST) -s tests/e2e/test_soak.py
 
 $(BUILD)/tests/unit/test_readers: LDFLAGS += -Wl,--wrap=runtime_of
+$(BUILD)/tests/unit/test_writers: $(patsubst %,$(BUILD)/src/%.o,top/lines top/rows export/pyroscope export/http)
 
 $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(CORE_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka

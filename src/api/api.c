@@ -198,7 +198,7 @@ static struct error *symbolize(const void *given, struct profile *profile, warn_
 		profile_add_sample(
 			profile, profile_add_stack(profile, &locations[frame], 1),
 			profile_add_labels(profile, (const char *[]){ "index", index }, 2),
-			(struct amount){ 1, 1, 0 });
+			(struct amount){ .count = 1, .weight = 1 });
 	}
 	return profile_check(profile);
 }

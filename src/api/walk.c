@@ -70,7 +70,9 @@ stacktally_walk(const struct stacktally_profile *profile,
 
 uint64_t stacktally_sample_count(const struct stacktally_sample *sample)
 {
-	return profile_amount(sample->profile, sample->id)->count;
+	const struct amount *amount = profile_amount(sample->profile, sample->id);
+
+	return sample->profile->imported ? amount->weight : amount->count;
 }
 
 uint64_t stacktally_sample_weight(const struct stacktally_sample *sample)

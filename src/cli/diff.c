@@ -57,6 +57,25 @@ static struct error *compare(const struct options *options, struct outputs *outp
 			  &comparing);
 }
 
+/* A verdict that rests on a guess says so. Most folded stacks do count samples. */
+static void print_basis(const struct diff_side *side, const struct verdict *verdict)
+{
+	if (side->basis == BASIS_MICROSECONDS)
+		warn_with(print_warning,
+			  "%s has microseconds but not their samples, so the margin assumes "
+			  "one for each 10 ms; record it anew, as a .pb.gz",
+			  side->name);
+	else if (side->basis == BASIS_WEIGHTS)
+		warn_with(print_warning,
+			  "%s does not say how it was sampled, so the margin takes each event, "
+			  "or else each stack, for one sample",
+			  side->name);
+	else if (side->basis == BASIS_BARE && verdict->kind == VERDICT_REGRESSED)
+		print_detail("the counts of %s are taken for samples; if they are time or bytes, "
+			     "the margin is too narrow: compare .pb.gz files",
+			     side->name);
+}
+
 static void print_verdict(const struct diff *diff, const struct verdict *verdict, double limit)
 {
 	if (verdict->kind == VERDICT_PASSED) {
@@ -69,8 +88,9 @@ static void print_verdict(const struct diff *diff, const struct verdict *verdict
 	else
 		print_note("too few samples (%" PRIu64 " and %" PRIu64
 			   ") to tell whether a function grew by %g%% of the total; record for "
-			   "longer, or raise -F",
-			   diff->sides[BEFORE].samples, diff->sides[AFTER].samples, 100 * limit);
+			   "longer%s",
+			   diff->sides[BEFORE].samples, diff->sides[AFTER].samples, 100 * limit,
+			   diff->sides[AFTER].unit ? "" : ", or raise -F");
 	if (verdict->row)
 		print_detail("%+.1f%%, give or take %.1f%%: %.200s", 100 * verdict->growth,
 			     100 * verdict->margin, verdict->row->frame->name);
@@ -94,5 +114,7 @@ int diff_run(struct options *options)
 	write.verdict = &verdict;
 	status = outputs_write_diff(&outputs, &diff, &write);
 	print_verdict(&diff, &verdict, options->fail_above);
+	for (int i = BEFORE; i <= AFTER; i++)
+		print_basis(&diff.sides[i], &verdict);
 	return status || verdict.kind != VERDICT_REGRESSED ? status : EXIT_REGRESSION;
 }

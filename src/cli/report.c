@@ -57,7 +57,7 @@ static struct error *prepare(struct options *options, struct outputs *outputs,
 }
 
 static struct error *add_row(const struct options *options, struct selected *file, int host_width,
-			     FILE *out)
+			     bool *has_head, FILE *out)
 {
 	scoped(profile_free) struct profile profile = { 0 };
 	struct error *error =
@@ -69,6 +69,9 @@ static struct error *add_row(const struct options *options, struct selected *fil
 	}
 	TRY(error);
 	TRY(filter_apply(&options->filter, &options->write.view, &profile));
+	if (!*has_head)
+		timeline_head(out, &profile, file->start, host_width);
+	*has_head = true;
 	return timeline_row(out, &profile, file->start, file->dump.host, host_width);
 }
 
@@ -77,7 +80,7 @@ static struct error *write_timeline(FILE *out, const void *context)
 	scoped(selection_free) selection files = { 0 };
 	const struct options *options = context;
 	size_t widest = strlen("Host");
-	bool several = false;
+	bool several = false, has_head = false;
 
 	TRY(labels_check(options, NULL, 0));
 	TRY(select_inputs(options, &files));
@@ -89,9 +92,11 @@ static struct error *write_timeline(FILE *out, const void *context)
 		several |= strcmp(file->dump.host, files.at->dump.host) != 0;
 		widest = MAX(widest, strlen(file->dump.host));
 	}
-	timeline_head(out, files.len ? files.at->start : 0, several ? (int)widest : 0);
 	vec_each(file, &files)
-		TRY(add_row(options, file, several ? (int)widest : 0, out));
+		TRY(add_row(options, file, several ? (int)widest : 0, &has_head, out));
+	if (!has_head)
+		timeline_head(out, NULL, files.len ? files.at->start : 0,
+			      several ? (int)widest : 0);
 	fflush(out); /* the caller finds a failure in ferror() */
 	inputs_describe("", &files);
 	return NULL;

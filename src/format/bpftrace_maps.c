@@ -300,8 +300,9 @@ struct error *maps_finish(struct maps *maps, const struct read_options *options)
 			  input, map->unordered);
 	vec_each(entry, &maps->entries)
 		if (entry->map == chosen && entry->count)
-			profile_add_sample(maps->profile, entry->stack, entry->labels,
-					   (struct amount){ entry->count, entry->count, 0 });
+			profile_add_sample(
+				maps->profile, entry->stack, entry->labels,
+				(struct amount){ .count = entry->count, .weight = entry->count });
 	return NULL;
 }
 

@@ -50,6 +50,17 @@ static void put_edges(struct writer *writer, const struct graph *graph)
 	}
 }
 
+static const char *event_of(const struct profile *profile, bool weights)
+{
+	const struct unit *unit = unit_of_counts(profile);
+
+	if (unit)
+		return weights && unit->period > 1 ? "Nanoseconds" : unit->counted;
+	return profile_unit_is(profile, "microseconds") ? "Microseconds" :
+	       weights					? "Weight" :
+							  "Samples";
+}
+
 struct error *callgrind_write(FILE *out, const struct profile *profile,
 			      const struct write_options *options)
 {
@@ -61,10 +72,7 @@ struct error *callgrind_write(FILE *out, const struct profile *profile,
 	fprintf(out,
 		"# callgrind format\nversion: 1\ncreator: stacktally " STACKTALLY_VERSION "\n"
 		"cmd: stacktally\npositions: line\nevents: %s\nsummary: %" PRIu64 "\n",
-		profile_unit_is(profile, "microseconds") ? "Microseconds" :
-		options->view.weights			 ? "Weight" :
-							   "Samples",
-		graph.view.total);
+		event_of(profile, options->view.weights), graph.view.total);
 	put_edges(&writer, &graph);
 	fprintf(out, "\ntotals: %" PRIu64 "\n", graph.view.total);
 	return objects.failed || files.failed || functions.failed ? error_nomem() : NULL;

@@ -195,7 +195,7 @@ static struct error *add_samples(struct reader *reader, const struct node *node,
 	if (stack->len >= V8_MAX_FRAMES)
 		stack->at[stack->len++] = profile_add_truncated(profile);
 	profile_add_sample(profile, profile_add_stack(profile, stack->at, stack->len), labels,
-			   (struct amount){ count, count, 0 });
+			   (struct amount){ .count = count, .weight = count });
 	return NULL;
 }
 

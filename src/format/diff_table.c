@@ -30,9 +30,13 @@ static void put_change(struct buffer *text, const struct diff *diff, const struc
 static void put_side(struct buffer *text, const struct diff *diff, enum side which)
 {
 	const struct diff_side *side = &diff->sides[which];
+	char spelt[SPELT_SIZE];
 
-	buffer_printf(text, "%-7s %" PRIu64 " samples",
-		      which == BEFORE ? "before:" : "after:", side->samples);
+	buffer_printf(text, "%-7s ", which == BEFORE ? "before:" : "after:");
+	if (side->unit)
+		buffer_text(text, unit_spell(side->unit, side->weight, spelt));
+	else
+		buffer_printf(text, "%" PRIu64 " samples", side->samples);
 	if (side->duration_ns)
 		buffer_printf(text, " in %.1f s", (double)side->duration_ns / SECOND);
 	if (diff->in_cores)
@@ -129,9 +133,9 @@ struct error *diff_write_json(FILE *out, const struct diff *diff,
 		buffer_printf(&text, "  \"%s\": {\"input\": ", i == BEFORE ? "before" : "after");
 		text_json(&text, side->name);
 		buffer_printf(&text,
-			      ", \"samples\": %" PRIu64 ", \"duration_ns\": %" PRIu64
-			      ", \"total\": %.9g},\n",
-			      side->samples, side->duration_ns, side->total);
+			      ", \"samples\": %" PRIu64 ", \"weight\": %" PRIu64
+			      ", \"duration_ns\": %" PRIu64 ", \"total\": %.9g},\n",
+			      side->samples, side->weight, side->duration_ns, side->total);
 	}
 	if (options->verdict)
 		buffer_printf(&text, "  \"verdict\": \"%s\",\n", verdicts[options->verdict->kind]);

@@ -57,9 +57,13 @@ struct error *dot_write(FILE *out, const struct profile *profile,
 			const struct write_options *options)
 {
 	scoped(graph_free) struct graph graph = { 0 };
+	const struct unit *unit = unit_of_counts(profile);
+	const struct view_options viewed =
+		unit ? view_exactly(profile, options->view) : options->view;
+	char total[SPELT_SIZE];
 	size_t shown = 0;
 
-	TRY(graph_build(&graph, profile, &options->view, false));
+	TRY(graph_build(&graph, profile, &viewed, false));
 	fputs("digraph profile {\n\tgraph [fontname=\"sans-serif\", labelloc=t, ranksep=0.3];\n"
 	      "\tnode [fontname=\"sans-serif\", shape=box, style=filled];\n"
 	      "\tedge [fontname=\"sans-serif\", fontsize=10];\n",
@@ -83,9 +87,9 @@ struct error *dot_write(FILE *out, const struct profile *profile,
 		fputs("];\n", out);
 	}
 	fprintf(out,
-		"\tlabel=\"Total %" PRIu64 ". Shown: the %zu of %zu nodes with %g%% or more, and "
+		"\tlabel=\"Total %s. Shown: the %zu of %zu nodes with %g%% or more, and "
 		"edges with %g%% or more.\";\n}\n",
-		graph.view.total, shown, graph.nodes.len - 1, 100 * options->node_threshold,
-		100 * options->edge_threshold);
+		unit_spell(unit, graph.view.total, total), shown, graph.nodes.len - 1,
+		100 * options->node_threshold, 100 * options->edge_threshold);
 	return NULL;
 }

@@ -133,7 +133,7 @@ static struct error *add_stack(struct reader *reader, const char *line, const ch
 	labels = look_up(reader, &reader->roots, line, first ? first - (first != line) : end,
 			 add_root);
 	profile_add_sample(profile, profile_add_stack(profile, reader->stack.at, reader->stack.len),
-			   labels, (struct amount){ count, count, 0 });
+			   labels, (struct amount){ .count = count, .weight = count });
 	return profile->failed ? error_nomem() : NULL;
 }
 

@@ -9,7 +9,8 @@
 struct writer {
 	FILE *out;
 	struct graph graph;
-	double seconds; /* of one sample; 1 if that is unknown */
+	const struct unit *unit; /* or NULL */
+	double seconds;		 /* of one sample; 1 if that is unknown */
 	ranking by_self, by_total, callers, callees;
 	uint32_t *indices; /* each node's place in the call graph, from 1 */
 };
@@ -72,15 +73,28 @@ static void put_name(const struct writer *writer, uint32_t id)
 	fprintf(writer->out, quoted ? "'%s'" : "%s", name);
 }
 
+static void put_heading(const struct writer *writer)
+{
+	const struct unit *unit = writer->unit;
+	const char *times = unit && writer->seconds == 1 ? unit->noun : "seconds";
+
+	fputs("Flat profile:\n\n", writer->out);
+	if (!unit)
+		fprintf(writer->out, "Each sample counts as %g seconds%s.\n", writer->seconds,
+			writer->seconds == 1 ? ": the times below are really counts" : "");
+	else if (writer->seconds == 1)
+		fprintf(writer->out, "The times and calls below are really %s.\n", unit->noun);
+	else
+		fprintf(writer->out, "Each count or call below is %g seconds.\n", writer->seconds);
+	fprintf(writer->out, "  %%     cumulative         self\n time %12s %12s %10s  name\n",
+		times, times, unit ? "count" : "samples");
+}
+
 static void put_flat(const struct writer *writer)
 {
 	uint64_t sum = 0;
 
-	fprintf(writer->out,
-		"Flat profile:\n\nEach sample counts as %g seconds%s.\n"
-		"  %%     cumulative         self\n time      seconds      seconds    samples  "
-		"name\n",
-		writer->seconds, writer->seconds == 1 ? ": the times below are really counts" : "");
+	put_heading(writer);
 	vec_each(item, &writer->by_self) {
 		uint64_t self = writer->graph.nodes.at[item->id].self;
 
@@ -146,11 +160,14 @@ static void put_graph(const struct writer *writer)
 struct error *gprof_write(FILE *out, const struct profile *profile,
 			  const struct write_options *options)
 {
-	scoped(writer_free) struct writer writer = { .out = out, .seconds = 1 };
+	scoped(writer_free) struct writer writer = { .out = out,
+						     .unit = unit_of_counts(profile),
+						     .seconds = 1 };
 
 	TRY(graph_build(&writer.graph, profile, &options->view, false));
 	/* Six decimals would round a finer period away. */
-	if (profile_unit_is(profile, "nanoseconds") && profile->period >= 10000)
+	if (profile_unit_is(profile, "nanoseconds") &&
+	    (writer.unit ? !options->view.weights : profile->period >= 10000))
 		writer.seconds = (double)writer.graph.view.period / SECOND;
 	if (profile_unit_is(profile, "microseconds"))
 		writer.seconds = (double)writer.graph.view.period / 1e6;

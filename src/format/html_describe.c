@@ -20,10 +20,22 @@ static void put_item(struct buffer *json, const char *text)
 	text_json(json, text ? text : "");
 }
 
-static void put_run(struct buffer *json, const struct profile *profile, const struct view *view)
+static void put_unit(struct buffer *json, const struct unit *unit, const struct view *view)
+{
+	put_text(json, "unit", unit ? unit->noun : view->unit);
+	buffer_printf(json, "\"isWeighed\":%s,\"step\":%" PRIu32 ",\"scales\":[",
+		      unit ? "true" : "false", unit ? unit->step : 0);
+	for (size_t i = 0; unit && unit->scales[i]; i++)
+		put_item(json, unit->scales[i]);
+	buffer_text(json, "],");
+}
+
+static void put_run(struct buffer *json, const struct profile *profile, const struct view *view,
+		    const struct unit *unit)
 {
 	buffer_byte(json, '{');
-	put_text(json, "unit", view->unit);
+	put_unit(json, unit, view);
+	put_text(json, "lostUnit", profile_lost_noun(profile));
 	put_text(json, "event",
 		 profile_is_bare(profile) ? "" : profile_string(profile, profile->type));
 	put_text(json, "periodUnit", profile_string(profile, profile->unit));
@@ -104,7 +116,7 @@ struct error *html_describe(struct html_data *data, const struct listing *listin
 {
 	struct buffer *json = &data->json;
 
-	put_run(json, listing->profile, &listing->view);
+	put_run(json, listing->profile, &listing->view, unit_of(listing->profile));
 	put_functions(json, &listing->view, listing);
 	put_contexts(data, listing);
 	html_describe_places(json, listing);
@@ -120,10 +132,10 @@ static void put_sides(struct buffer *json, const struct diff *diff)
 		buffer_byte(json, '{');
 		put_text(json, "name", side->name);
 		buffer_printf(json,
-			      "\"samples\":%" PRIu64 ",\"duration\":%" PRIu64
+			      "\"samples\":%" PRIu64 ",\"weight\":%" PRIu64 ",\"duration\":%" PRIu64
 			      ",\"total\":%.17g,\"scale\":%.17g,\"sample\":%.17g}",
-			      side->samples, side->duration_ns, side->total, side->scale,
-			      side->sample);
+			      side->samples, side->weight, side->duration_ns, side->total,
+			      side->scale, side->sample);
 	}
 	buffer_text(json, "],");
 }
@@ -152,7 +164,7 @@ struct error *html_describe_diff(struct html_data *data, const struct diff *diff
 	const struct view *view = &diff->view;
 	struct buffer *json = &data->json;
 
-	put_run(json, &diff->both, view);
+	put_run(json, &diff->both, view, diff->sides[BEFORE].unit ? diff->sides[AFTER].unit : NULL);
 	put_functions(json, view, NULL);
 	buffer_text(json, "\"places\":[");
 	for (uint32_t id = 0; id < dict_count(&view->frames); id++)

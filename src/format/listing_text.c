@@ -143,10 +143,12 @@ static bool put_function(struct writer *writer, uint32_t id)
 	const struct view_frame *frame = view_frame(&listing->view, id);
 	const struct listed_function *function = &listing->functions[id];
 	double percent = 100 / (double)MAX(listing->view.total, 1);
+	char total[SPELT_SIZE];
 
-	fprintf(writer->out, "%s%s%s: self %.2f%%, total %.2f%% of %" PRIu64 "\n", frame->name,
+	fprintf(writer->out, "%s%s%s: self %.2f%%, total %.2f%% of %s\n", frame->name,
 		*frame->object ? " in " : "", frame->object, (double)function->cost.self * percent,
-		(double)function->cost.total * percent, listing->view.total);
+		(double)function->cost.total * percent,
+		unit_spell(unit_of(listing->profile), listing->view.total, total));
 	if (function->wants_source && !function->has_lines)
 		fputs(*frame->object ? "  no source: the profile has no lines for it; they need -g "
 				       "or a debug file (--debug-dir), and no --no-inline, which "

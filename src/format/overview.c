@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "format/format.h"
-#include "profile/merge.h"
+#include "profile/units.h"
 
 #define WIDTH 100
 #define NAME_WIDTH 56
@@ -21,6 +21,7 @@ struct tally {
 struct writer {
 	FILE *out;
 	const struct profile *profile;
+	const struct unit *unit; /* or NULL */
 	struct view view;
 	size_t group_depth;
 	struct tally *tallies;
@@ -62,19 +63,29 @@ static void put_scale(struct writer *writer)
 	const struct profile *profile = writer->profile;
 	struct amount total = profile_total(profile);
 	double cores = profile_cores(profile, (double)profile_busy_weight(profile));
+	const char *type = profile_string(profile, profile->type);
 	struct buffer *line = &writer->line;
 	time_t start = (time_t)(profile->start_ns / SECOND);
 	struct tm parts;
-	char date[32];
+	char date[32], spelt[SPELT_SIZE];
 
 	line->len = 0;
-	buffer_printf(line, "%" PRIu64 " ", total.count);
-	text_clean(line, profile_count_unit(profile));
-	if (!profile_is_bare(profile) &&
-	    !(profile->unsampled && profile_unit_is(profile, "count"))) {
-		buffer_text(line, " of ");
-		text_clean(line, profile_string(profile, profile->type));
+	if (writer->unit) {
+		buffer_text(line, unit_spell(writer->unit, total.weight, spelt));
+	} else {
+		buffer_printf(line, "%" PRIu64 " ",
+			      profile->unsampled ? total.weight : total.count);
+		text_clean(line, profile_count_unit(profile));
 	}
+	/* Unless the type has just served as the unit. */
+	if (strcmp(type, writer->unit ? writer->unit->noun : profile_count_unit(profile)) != 0) {
+		buffer_text(line, " of ");
+		text_clean(line, type);
+	}
+	if (writer->unit && total.events && !profile_unit_is(profile, "count"))
+		buffer_printf(line, " (%" PRIu64 " %s%s)", total.events,
+			      profile_is_heap(profile) ? "object" : "hit",
+			      total.events == 1 ? "" : "s");
 	if (profile->duration_ns)
 		buffer_printf(line, " in %.1f s", (double)profile->duration_ns / SECOND);
 	if (start && gmtime_r(&start, &parts) && strftime(date, sizeof(date), "%F %T", &parts))
@@ -119,7 +130,8 @@ static void put_overview(struct writer *writer)
 	fprintf(writer->out, "%.1f%% truncated, %.1f%% unnamed", percent_of(truncated, all),
 		percent_of(unnamed, all));
 	if (profile->lost)
-		fprintf(writer->out, "; %" PRIu64 " more samples were lost", profile->lost);
+		fprintf(writer->out, "; %" PRIu64 " more %s were lost", profile->lost,
+			profile_lost_noun(profile));
 	fputc('\n', writer->out);
 }
 
@@ -160,6 +172,8 @@ static void spell_group(struct writer *writer, const struct view_step *path)
 static void put_groups(struct writer *writer, const string_vec *keys)
 {
 	bool in_cores = profile_cores(writer->profile, 1) > 0;
+	int width = writer->unit ? 9 : 7;
+	char spelt[SPELT_SIZE];
 
 	writer->ranks.len = writer->line.len = 0;
 	for (uint32_t id = 0; id < dict_count(&writer->groups); id++)
@@ -169,7 +183,11 @@ static void put_groups(struct writer *writer, const string_vec *keys)
 		buffer_byte(&writer->line, ' ');
 		text_clean(&writer->line, *key);
 	}
-	fprintf(writer->out, "\n  share %7s %s\n", in_cores ? "cores" : "count",
+	fprintf(writer->out, "\n  share %*s %s\n", width,
+		in_cores	   ? "cores" :
+		!writer->unit	   ? "count" :
+		writer->unit->step ? "amount" :
+				     writer->unit->noun,
 		buffer_string(&writer->line));
 	vec_each(group, &writer->ranks) {
 		put_share(writer, ~group->key);
@@ -178,10 +196,11 @@ static void put_groups(struct writer *writer, const string_vec *keys)
 				profile_cores(writer->profile,
 					      (double)~group->key * (double)writer->view.period));
 		else
-			fprintf(writer->out, " %7" PRIu64 "  ", ~group->key);
+			fprintf(writer->out, " %*s  ", width,
+				unit_spell_cell(writer->unit, ~group->key, spelt));
 		writer->line.len = 0;
 		spell_group(writer, dict_key(&writer->groups, group->id));
-		put_fitted(writer, buffer_string(&writer->line), WIDTH - 17);
+		put_fitted(writer, buffer_string(&writer->line), WIDTH - 10 - width);
 		fputc('\n', writer->out);
 	}
 }
@@ -262,6 +281,7 @@ struct error *text_write(FILE *out, const struct profile *profile,
 {
 	scoped(writer_free) struct writer writer = { .out = out,
 						     .profile = profile,
+						     .unit = unit_of(profile),
 						     .group_depth = options->view.group_by.len,
 						     .groups = DICT_OF(uint64_t) };
 	const struct view_options exact = view_exactly(profile, options->view);

@@ -85,9 +85,9 @@ static void end_sample(struct reader *reader)
 		reader->crowded_line = reader->header_line;
 	if (reader->taken) {
 		settle_frames(reader);
-		profile_add_sample(profile,
-				   profile_add_stack(profile, reader->stack.at, reader->stack.len),
-				   reader->labels, (struct amount){ 1, reader->weight, 0 });
+		profile_add_sample(
+			profile, profile_add_stack(profile, reader->stack.at, reader->stack.len),
+			reader->labels, (struct amount){ .count = 1, .weight = reader->weight });
 	}
 	reader->in_sample = reader->taken = reader->own_frame = false;
 	reader->frames.len = 0;

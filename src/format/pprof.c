@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "format/format.h"
 #include "profile/merge.h"
+#include "profile/units.h"
 
 #define FLUSH_AT (256 * KIB)
 #define GZIP_WRAPPED (16 + MAX_WBITS)
@@ -24,6 +25,7 @@ struct mapping_use {
 struct writer {
 	FILE *out;
 	const struct profile *profile;
+	const char *events_type; /* of the column before the weights, or NULL */
 	z_stream zip;
 	struct buffer pending, message, part, text;
 	struct dict strings;
@@ -92,6 +94,18 @@ static void put_type(struct writer *writer, uint64_t field, const char *name, co
 	end_message(writer, field);
 }
 
+static const char *events_type_of(const struct profile *profile)
+{
+	const char *type = profile_string(profile, profile->type);
+
+	if (!unit_of(profile) || profile_unit_is(profile, "count") ||
+	    (profile->imported && !profile_total(profile).events))
+		return NULL;
+	if (!profile_is_heap(profile))
+		return HITS_TYPE;
+	return starts_with(type, "alloc") ? "alloc_objects" : "inuse_objects";
+}
+
 static void put_header(struct writer *writer)
 {
 	const struct profile *profile = writer->profile;
@@ -102,9 +116,18 @@ static void put_header(struct writer *writer)
 	text_id(writer, "");
 	if (!profile->unsampled)
 		put_type(writer, PROFILE_SAMPLE_TYPE, "samples", "count");
+	if (writer->events_type)
+		put_type(writer, PROFILE_SAMPLE_TYPE, writer->events_type, "count");
 	if (!profile_is_bare(profile))
 		put_type(writer, PROFILE_SAMPLE_TYPE, type, unit);
-	put_type(writer, PROFILE_PERIOD_TYPE, type, profile_is_bare(profile) ? "count" : unit);
+	/* As in Go's own, or pprof and Pyroscope would take it for another kind of profile. */
+	if (profile_is_heap(profile))
+		put_type(writer, PROFILE_PERIOD_TYPE, "space", "bytes");
+	else
+		put_type(writer, PROFILE_PERIOD_TYPE, type,
+			 profile_is_bare(profile) ? "count" : unit);
+	protobuf_number(&writer->pending, PROFILE_IS_COUNTED,
+			profile->unsampled && !profile->imported);
 	protobuf_number(&writer->pending, PROFILE_PERIOD, profile->period);
 	protobuf_number(&writer->pending, PROFILE_TIME, profile->start_ns);
 	protobuf_number(&writer->pending, PROFILE_DURATION, profile->duration_ns);
@@ -113,6 +136,18 @@ static void put_header(struct writer *writer)
 	snprintf(lost, sizeof(lost), LOST_COMMENT "%" PRIu64, profile->lost);
 	if (profile->lost)
 		protobuf_number(&writer->pending, PROFILE_COMMENT, text_id(writer, lost));
+}
+
+static void put_chance(struct writer *writer, const struct amount *amount)
+{
+	bool waits = profile_is_waits(writer->profile);
+	uint64_t bits;
+
+	if (!writer->profile->unsampled || (waits && writer->profile->imported))
+		return;
+	memcpy(&bits, &amount->squares, sizeof(bits));
+	protobuf_number(&writer->message, SAMPLE_TAKEN, waits ? amount->events : amount->count);
+	protobuf_number(&writer->message, SAMPLE_SQUARES, bits);
 }
 
 static void put_sample(struct writer *writer, uint32_t id)
@@ -134,6 +169,8 @@ static void put_sample(struct writer *writer, uint32_t id)
 	protobuf_message(&writer->message, SAMPLE_LOCATION, &writer->part);
 	if (!profile->unsampled)
 		buffer_uleb(&writer->part, amount->count);
+	if (writer->events_type)
+		buffer_uleb(&writer->part, amount->events);
 	if (!profile_is_bare(profile))
 		buffer_uleb(&writer->part, amount->weight);
 	protobuf_message(&writer->message, SAMPLE_VALUE, &writer->part);
@@ -142,6 +179,7 @@ static void put_sample(struct writer *writer, uint32_t id)
 		protobuf_number(&writer->part, LABEL_TEXT, string_id(writer, label->value));
 		protobuf_message(&writer->message, SAMPLE_LABEL, &writer->part);
 	}
+	put_chance(writer, amount);
 	end_message(writer, PROFILE_SAMPLE);
 }
 
@@ -235,6 +273,7 @@ struct error *pprof_write(FILE *out, const struct profile *profile,
 	scoped(writer_free) struct writer writer = {
 		.out = out,
 		.profile = profile,
+		.events_type = events_type_of(profile),
 		.string_ids = calloc(dict_count(&profile->strings) + 1, sizeof(uint32_t)),
 		.functions = calloc(dict_count(&profile->functions) + 1, sizeof(uint32_t)),
 		.locations = calloc(dict_count(&profile->locations) + 1, sizeof(uint32_t)),

@@ -25,7 +25,12 @@ enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_SYSTEM_NAME, FUNCTION_FILE, FUNC
 #define LIMIT_OF_OWN_ADDRESSES UINT64_MAX
 #define LIMIT_OF_OFFSETS (UINT64_C(1) << 63)
 
-/* A field of our own, which others skip: the location is a function of an interpreted language. */
-#define LOCATION_IS_RUNTIME 1000
+/* Fields of our own, which others skip. A column of samples would be CPU time to Pyroscope. */
+#define LOCATION_IS_RUNTIME 1000 /* it is a function of an interpreted language */
+#define PROFILE_IS_COUNTED 1000	 /* we have recorded it, and the next two are no estimates */
+#define SAMPLE_TAKEN 1000	 /* the number of samples, where no column has it */
+#define SAMPLE_SQUARES 1001	 /* the bits of that double in struct amount */
+
+#define HITS_TYPE "hits"
 
 #define LOST_COMMENT "samples lost: "

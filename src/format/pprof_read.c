@@ -1,10 +1,13 @@
 /* Reads pprof's protobuf. Its messages come in any order, so each kind gets a pass of its own. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/text.h"
 #include "format/format.h"
 #include "format/pprof.h"
+#include "profile/chance.h"
 #include "profile/events.h"
+#include "profile/units.h"
 
 #define MAX_PPROF (1024 * MIB)
 #define MAX_LABELS 1024
@@ -30,6 +33,12 @@ struct known_mapping {
 	uint64_t bias;
 };
 
+/* What a sample says of its amount. */
+struct values {
+	uint64_t weight, count, partner, taken;
+	double squares;
+};
+
 struct reader {
 	struct profile *profile;
 	struct cursor file;
@@ -41,6 +50,8 @@ struct reader {
 	struct value_type period_type;
 	struct dict mappings, functions, locations; /* by the file's ids */
 	size_t weights, counts;			    /* columns of the samples */
+	size_t partners; /* the column of the weights' objects or hits, or of the objects' bytes */
+	uint64_t period; /* as the file has it */
 	const char *program; /* another profiler's main mapping stands for the process */
 
 	struct buffer text;
@@ -286,10 +297,51 @@ static void add_frames(struct reader *reader, struct field *field, size_t *depth
 	}
 }
 
+static struct amount unsampled_amount(const struct reader *reader, struct values values)
+{
+	const struct profile *profile = reader->profile;
+	bool of_events = profile_unit_is(profile, "count");
+	double weight = (double)values.weight;
+	struct amount amount = { values.taken, values.weight,
+				 of_events ? values.weight : values.partner, 0 };
+
+	/* The squares are those of the last column. */
+	if (reader->weights + 1 == reader->types.len && values.squares > 0)
+		amount.squares = fmin(values.squares, weight * weight);
+	if (profile_is_waits(profile))
+		return (struct amount){ values.weight, values.weight, values.taken,
+					amount.squares };
+	if (!amount.count && amount.weight && amount.events && profile_is_heap(profile)) {
+		amount.count = heap_samples(
+			amount.events, of_events ? values.partner : values.weight, reader->period);
+		/* Go gives each size of object a sample of its own. */
+		amount.squares = weight * weight / (double)amount.count;
+	}
+	if (!amount.count && amount.weight)
+		amount.count = MAX(amount.events, 1);
+	if (profile->imported && !profile_is_heap(profile))
+		amount.events = 0;
+	return amount;
+}
+
+/* With a count of 0 if the sample is to be left out. */
+static struct amount amount_of(const struct reader *reader, struct values values)
+{
+	uint64_t period = reader->profile->period;
+
+	if (reader->profile->unsampled)
+		return unsampled_amount(reader, values);
+	if (!values.count)
+		values.count = MAX((values.weight + period / 2) / period, 1);
+	return (struct amount){ .count = values.weight ? values.count : 0,
+				.weight = values.weight };
+}
+
 static void read_sample(struct reader *reader, struct cursor message)
 {
 	struct profile *profile = reader->profile;
-	struct amount amount = { 0 };
+	struct values values = { 0 };
+	struct amount amount;
 	size_t column = 0, depth = 0;
 	bool has_process = false;
 	uint64_t value;
@@ -300,21 +352,25 @@ static void read_sample(struct reader *reader, struct cursor message)
 			add_frames(reader, &field, &depth);
 		if (field.number == SAMPLE_LABEL)
 			read_label(reader, field.bytes);
+		if (field.number == SAMPLE_TAKEN)
+			values.taken = field.value;
+		if (field.number == SAMPLE_SQUARES)
+			memcpy(&values.squares, &field.value, sizeof(values.squares));
 		for (; field.number == SAMPLE_VALUE && next_number(reader, &field, &value);
 		     column++) {
-			amount.weight = column == reader->weights ? value : amount.weight;
-			amount.count = column == reader->counts ? value : amount.count;
+			values.weight = column == reader->weights ? value : values.weight;
+			values.count = column == reader->counts ? value : values.count;
+			values.partner = column == reader->partners ? value : values.partner;
 		}
 	}
 	complain(reader, message.overrun, "a field is malformed");
 	complain(reader, column != reader->types.len,
 		 "a sample does not have one value for each type");
-	complain(reader, MAX(amount.count, amount.weight) > INT64_MAX,
+	complain(reader, (values.count | values.weight | values.partner | values.taken) > INT64_MAX,
 		 "a value is negative, as in a difference of profiles");
-	if (reader->trouble || !amount.weight)
+	amount = amount_of(reader, values);
+	if (reader->trouble || !amount.count)
 		return;
-	if (!amount.count)
-		amount.count = MAX((amount.weight + profile->period / 2) / profile->period, 1);
 	for (size_t i = 0; i < reader->pairs.len; i += 2)
 		has_process |= !strcmp(reader->pairs.at[i], "process");
 	if (!has_process && reader->program)
@@ -367,6 +423,22 @@ static size_t column_named(const struct reader *reader, const char *name)
 	return NO_COLUMN;
 }
 
+/* A column of counts comes before that of their weights, in Go's profiles and in ours. */
+static size_t partner_column(const struct reader *reader)
+{
+	size_t own = reader->weights;
+
+	if (profile_unit_is(reader->profile, "count"))
+		return profile_is_heap(reader->profile) ? own + 1 : NO_COLUMN;
+	return own && !strcmp(reader->types.at[own - 1].unit, "count") ? own - 1 : NO_COLUMN;
+}
+
+static void read_is_counted(struct reader *reader, struct cursor nothing)
+{
+	(void)nothing;
+	reader->profile->imported = false;
+}
+
 static struct error *choose_columns(struct reader *reader, const struct numbers *header,
 				    const char *input, const char *wanted)
 {
@@ -378,11 +450,14 @@ static struct error *choose_columns(struct reader *reader, const struct numbers 
 
 	event_type_name(wanted ? wanted : "", type, sizeof(type));
 	reader->counts = column_named(reader, "samples");
+	reader->partners = NO_COLUMN;
 	reader->weights = column_named(
-		reader, wanted ? type : string_at(reader, header->of[PROFILE_DEFAULT_TYPE]));
+		reader, wanted ? wanted : string_at(reader, header->of[PROFILE_DEFAULT_TYPE]));
+	if (reader->weights == NO_COLUMN && wanted)
+		reader->weights = column_named(reader, type);
 	if (reader->weights == NO_COLUMN && wanted) {
 		vec_each(other, &reader->types)
-			buffer_printf(&list, "%s%.40s", list.len ? ", " : "", other->name);
+			buffer_printf(&list, "%s%.200s", list.len ? ", " : "", other->name);
 		return error_new("%s has no sample type '%.60s'; choose from %.400s", input, wanted,
 				 buffer_string(&list));
 	}
@@ -399,6 +474,12 @@ static struct error *choose_columns(struct reader *reader, const struct numbers 
 						 header->of[PROFILE_PERIOD] > 1);
 	if (periodic && !profile->unsampled)
 		profile->period = header->of[PROFILE_PERIOD];
+	if (!profile->unsampled)
+		return NULL;
+	reader->partners = partner_column(reader);
+	reader->period = header->of[PROFILE_PERIOD];
+	profile->imported = true;
+	each(reader, PROFILE_IS_COUNTED, read_is_counted);
 	return NULL;
 }
 

@@ -27,7 +27,8 @@ struct writer {
 	FILE *out;
 	const struct view *view;
 	const struct diff *diff; /* or NULL */
-	const char *unit;
+	const struct unit *unit; /* or NULL, and then counts are followed by @noun */
+	const char *noun;
 	VEC(struct box) boxes, open;
 	double all[2];
 	uint64_t narrowest; /* the key from which boxes are left out; 0 if none is */
@@ -165,9 +166,15 @@ static void put_colour(const struct writer *writer, const struct view_frame *fra
 
 static void put_figures(const struct writer *writer, const double of[2])
 {
+	char spelt[SPELT_SIZE];
+
 	if (!writer->diff) {
-		fprintf(writer->out, "%.0f ", of[AFTER]);
-		put_text(writer->out, writer->unit, MAX_TITLE);
+		if (writer->unit) {
+			fputs(unit_spell(writer->unit, (uint64_t)of[AFTER], spelt), writer->out);
+		} else {
+			fprintf(writer->out, "%.0f ", of[AFTER]);
+			put_text(writer->out, writer->noun, MAX_TITLE);
+		}
 		if (of != writer->all)
 			fprintf(writer->out, ", %.2f%%",
 				100 * of[AFTER] / MAX(writer->all[AFTER], 1));
@@ -262,7 +269,8 @@ struct error *svg_write(FILE *out, const struct profile *profile,
 
 	TRY(view_build(&view, profile, &exact, VIEW_LINES));
 	text_clean(&unit, view.unit);
-	writer.unit = buffer_string(&unit);
+	writer.unit = unit_of(profile);
+	writer.noun = buffer_string(&unit);
 	writer.failed = unit.failed;
 	return put_graph(&writer);
 }

@@ -4,18 +4,21 @@
 
 #include "base/moment.h"
 #include "base/text.h"
+#include "profile/units.h"
 
 #define PROCESS_WIDTH 16
 #define FUNCTION_WIDTH 120
 
-void timeline_head(FILE *out, uint64_t start, int host_width)
+void timeline_head(FILE *out, const struct profile *profile, uint64_t start, int host_width)
 {
+	const struct unit *unit = profile ? unit_of(profile) : NULL;
 	char time[MOMENT_SIZE];
 
-	fprintf(out, "%-*s  %-*s%7s %9s %7s  %6s %-*s  %6s %s\n",
+	fprintf(out, "%-*s  %-*s%7s %9s%s  %6s %-*s  %6s %s\n",
 		(int)strlen(moment_print(start, time)), "Start", host_width ? host_width + 1 : 0,
-		host_width ? "Host" : "", "Seconds", "Samples", "Cores", "Share", PROCESS_WIDTH,
-		"Top process", "Self", "Top function");
+		host_width ? "Host" : "", "Seconds", unit ? unit->title : "Samples",
+		unit ? "" : "   Cores", "Share", PROCESS_WIDTH, "Top process", "Self",
+		"Top function");
 }
 
 static void print_top(FILE *out, const struct dict *weights, uint64_t total, size_t width,
@@ -61,7 +64,9 @@ struct error *timeline_row(FILE *out, const struct profile *profile, uint64_t st
 			   const char *host, int host_width)
 {
 	scoped(dict_free) struct dict processes = DICT_OF(uint64_t), functions = DICT_OF(uint64_t);
-	char time[MOMENT_SIZE], seconds[24] = "-", cores[24] = "-";
+	char time[MOMENT_SIZE], seconds[24] = "-", cores[24] = "-", spelt[SPELT_SIZE];
+	const struct unit *unit = unit_of(profile);
+	struct amount total = profile_total(profile);
 	uint64_t busy = profile_busy_weight(profile);
 
 	tally(profile, &processes, &functions);
@@ -71,9 +76,11 @@ struct error *timeline_row(FILE *out, const struct profile *profile, uint64_t st
 		snprintf(seconds, sizeof(seconds), "%.1f", (double)profile->duration_ns / SECOND);
 	if (profile_cores(profile, 0) >= 0)
 		snprintf(cores, sizeof(cores), "%.2f", profile_cores(profile, (double)busy));
-	fprintf(out, "%s  %-*s%7s %9" PRIu64 " %7s", moment_print(start, time),
-		host_width ? host_width + 1 : 0, host_width ? host : "", seconds,
-		profile_total(profile).count, cores);
+	fprintf(out, "%s  %-*s%7s %9s", moment_print(start, time), host_width ? host_width + 1 : 0,
+		host_width ? host : "", seconds,
+		unit_spell_cell(unit, unit ? total.weight : total.count, spelt));
+	if (!unit)
+		fprintf(out, " %7s", cores);
 	print_top(out, &processes, busy, PROCESS_WIDTH, true);
 	print_top(out, &functions, busy, FUNCTION_WIDTH, false);
 	fputc('\n', out);

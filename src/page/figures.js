@@ -11,9 +11,25 @@ function counted(count, noun) {
   return `${spellCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+/** For a column under amountTitle(). To three digits, as src/profile/units.c has it too.
+ * @param {number} value */
+function spellCell(value) {
+  const { step, scales } = profile;
+  if (!step) return spellCount(value);
+  let scale = 0;
+  for (; value >= step - 0.5 && scale + 1 < scales.length; scale++) value /= step;
+  return `${value.toFixed(scale ? Number(value < 99.95) + Number(value < 9.995) : 0)} ${scales[scale]}`;
+}
+
+function amountTitle() {
+  return profile.step ? "amount" : profile.unit;
+}
+
 /** @param {number} count */
 function spellSamples(count) {
-  return profile.unit === "samples" ? counted(count, "sample") : `${spellCount(count)} ${profile.unit}`;
+  if (profile.step) return spellCell(count);
+  if (profile.isWeighed || profile.unit === "samples") return counted(count, profile.unit.slice(0, -1));
+  return `${spellCount(count)} ${profile.unit}`;
 }
 
 /** @param {number} part @param {number} [whole] */

@@ -118,7 +118,7 @@ function labelBoxes(pen, boxes) {
     pen.strokeStyle = node === flame.cursor ? ink : accent;
     pen.strokeRect(x + 0.75, y + 0.75, Math.max(width - 2.5, 1), ROW - 2.5);
   }
-  if (!treeRoot().width) pen.fillText("There are no samples here.", 4, 2 * ROW);
+  if (!treeRoot().width) pen.fillText("There is nothing here.", 4, 2 * ROW);
 }
 
 function drawFlame() {

@@ -60,6 +60,7 @@ const quality = derived(FILTERS, () => {
 });
 
 function spellRate() {
+  if (profile.isWeighed) return profile.event;
   if (!profile.event || profile.unit !== "samples") return "";
   if (profile.periodUnit === "nanoseconds")
     return `${profile.event} at ${spellCount(1e9 / profile.period)} Hz`;
@@ -79,9 +80,10 @@ function spellBusy() {
 }
 
 /** @param {Side} side */
-function spellSideOfDiff({ samples, duration, total }) {
+function spellSideOfDiff({ samples, weight, duration, total }) {
   const cores = profile.diff && profile.diff.inCores ? `, ${spellSide(total)} cores` : "";
-  return counted(samples, "sample") + (duration ? ` in ${spellDuration(duration)}` : "") + cores;
+  const amount = profile.isWeighed ? spellSamples(weight) : counted(samples, "sample");
+  return amount + (duration ? ` in ${spellDuration(duration)}` : "") + cores;
 }
 
 function summaryParts() {
@@ -131,7 +133,7 @@ function runCard() {
       ...commentFacts(),
       ["time", spellWhen()],
       ["duration", duration ? spellDuration(duration) : ""],
-      ["rate", spellRate()],
+      [profile.isWeighed ? "event" : "rate", spellRate()],
       ["total", spellSamples(all.now)],
       ["busy", spellBusy()],
     ]),
@@ -144,18 +146,24 @@ function qualityCard() {
   /** @param {number} now */
   const spell = (now) => spellCost({ now, before: 0 });
   const advice = [
-    profile.lost > 0 && "Lost samples are not in any figure. A lower -F loses fewer.",
+    profile.lost > 0 &&
+      `Lost ${profile.lostUnit} are not in any figure.${profile.isWeighed ? "" : " A lower -F loses fewer."}`,
     truncated > 0 && "A truncated stack lacks its outermost frames. record --stats gives the causes.",
     unnamed > 0 && "Unnamed code has no symbol. Its debug package, --debug-dir or --debuginfod can name it.",
     hasBinaries &&
       lineless > 0 &&
-      `${spellShare(lineless)} of the samples have no source line. They need -g or a debug file, and no --no-inline.`,
+      `${spellShare(lineless)} of the ${profile.isWeighed ? profile.unit : "samples"} have no source line. They need -g or a debug file, and no --no-inline.`,
     !hasBinaries &&
       !profile.duration &&
       "The input has only names. A .pb.gz from stacktally record adds binaries, source lines, disassembly and times.",
   ];
   const facts = factList([
-    ["lost", hasBinaries || profile.duration || profile.lost ? counted(profile.lost, "sample") : "unknown"],
+    [
+      "lost",
+      hasBinaries || profile.duration || profile.lost
+        ? counted(profile.lost, profile.lostUnit.slice(0, -1))
+        : "unknown",
+    ],
     ["truncated", spell(truncated)],
     ["unnamed", spell(unnamed)],
     ["in the kernel", hasBinaries || kernel ? spell(kernel) : ""],
@@ -165,7 +173,7 @@ function qualityCard() {
 
 /** @param {string} title @param {[HTMLElement, number][]} entries each a name's cell and its samples */
 function shareCard(title, entries) {
-  const headings = [make("th.number", "Share"), make("th.number", profile.unit), make("th")];
+  const headings = [make("th.number", "Share"), make("th.number", amountTitle()), make("th")];
   /** @param {number} limit */
   const table = (limit) =>
     makeTable(
@@ -173,7 +181,7 @@ function shareCard(title, entries) {
       headings,
       entries
         .slice(0, limit)
-        .map(([cell, count]) => make("tr", shareCell(count), make("td.number.dim", spellCount(count)), cell)),
+        .map(([cell, count]) => make("tr", shareCell(count), make("td.number.dim", spellCell(count)), cell)),
     );
   const more = makeButton("button.link.dim", `all ${spellCount(entries.length)}`, () =>
     card.replaceChildren(make("h2", title), table(Infinity)),

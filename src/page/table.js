@@ -49,7 +49,7 @@ function costColumns(which) {
   if (!diff) {
     return [
       { key: which, title, value: (fn) => now[fn], cell: (fn) => shareCell(now[fn]) },
-      plain("count", profile.unit, now, spellCount),
+      plain("count", amountTitle(), now, spellCell),
     ];
   }
   return [

@@ -14,6 +14,7 @@ interface Listing {
 interface Side {
   name: string;
   samples: number;
+  weight: number;
   duration: number;
   total: number;
   /** From a weight to cores, or to a share of 1. */
@@ -25,6 +26,11 @@ interface Side {
 /** Times are in nanoseconds, and 0 if unknown. A file or an instruction of -1 is none. */
 interface Description {
   unit: string;
+  /** Whether that is bytes, time or hits. With `scales`, each is `step` times the one before. */
+  isWeighed: boolean;
+  step: number;
+  scales: string[];
+  lostUnit: string;
   event: string;
   period: number;
   periodUnit: string;

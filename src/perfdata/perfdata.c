@@ -137,7 +137,8 @@ static struct error *count_sample(void *context, const struct taken_sample *take
 				    .process = process_of(stack, sample->pid),
 				    .stop = stop };
 	raw_profile_add_walk(&reader->raw, stack, key);
-	reader->amounts[reader->held++] = (struct amount){ 1, MAX(sample->period, 1), 0 };
+	reader->amounts[reader->held++] =
+		(struct amount){ .count = 1, .weight = MAX(sample->period, 1) };
 	return reader->held == READ_AHEAD_EVERY ? count_held(reader) : NULL;
 }
 

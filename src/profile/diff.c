@@ -15,41 +15,63 @@ static void measure_side(struct diff *diff, enum side which, uint32_t first, uin
 			 const struct profile *profile)
 {
 	struct diff_side *side = &diff->sides[which];
-	double weight = 0, squares = 0;
+	double weight;
 
-	for (uint32_t id = first; id < end; id++)
-		if (profile_amount(&diff->both, id)->count)
-			diff->weights[diff->view.sample_paths.at[id]][which] +=
-				profile_amount(&diff->both, id)->weight;
+	side->unit = unit_of(profile);
+	side->basis = basis_of(profile);
+	for (uint32_t id = first; id < end; id++) {
+		const struct amount *amount = profile_amount(&diff->both, id);
+		uint32_t path = diff->view.sample_paths.at[id];
+
+		if (!amount->count)
+			continue;
+		diff->weights[path][which] += amount->weight;
+		diff->variances[path][which] += chance_of(profile, side->basis, *amount).variance;
+	}
 	/* Totals are those before the filters, or a focused function would always have 100%. */
 	for (uint32_t id = 0; id < dict_count(&profile->samples); id++) {
-		const struct amount *amount = profile_amount(profile, id);
+		struct chance chance =
+			chance_of(profile, side->basis, *profile_amount(profile, id));
 
-		side->samples += amount->count;
-		weight += (double)amount->weight;
-		squares += (double)amount->weight * (double)amount->weight /
-			   (double)MAX(amount->count, 1);
+		side->samples += chance.samples;
+		side->variance += chance.variance;
+		side->weight += profile_amount(profile, id)->weight;
 	}
+	weight = (double)side->weight;
 	side->duration_ns = profile->duration_ns;
-	side->period = profile->period;
+	side->period = unit_period(profile);
 	side->scale = diff->in_cores ? profile_cores(profile, 1) : 1 / MAX(weight, 1);
 	side->total = weight * side->scale;
-	side->sample = (weight > 0 ? squares / weight : (double)profile->period) * side->scale;
+	side->sample =
+		(weight > 0 ? side->variance / weight : (double)profile->period) * side->scale;
 }
 
-/* Counts are Poisson in cores, binomial by share. One is added, for none seen proves little. */
+/*
+ * A share also moves with the samples outside it; for equal weights this is the binomial error. One
+ * sample is added, for none seen proves little.
+ */
 static void settle(const struct diff *diff, struct change *change)
 {
 	double variance = 0;
 
 	for (int i = BEFORE; i <= AFTER; i++) {
 		const struct diff_side *side = &diff->sides[i];
-		double value = change->of[i] *= side->scale;
+		double value = change->of[i] *= side->scale, share = diff->in_cores ? 0 : value;
+		double inside = change->variances[i], outside = MAX(side->variance - inside, 0);
 
-		variance += (value * (diff->in_cores ? 1 : MAX(1 - value, 0)) + side->sample) *
-			    side->sample;
+		variance += ((1 - share) * (1 - share) * inside + share * share * outside) *
+				    side->scale * side->scale +
+			    side->sample * side->sample;
 	}
 	change->error = sqrt(variance);
+}
+
+static void add_path(const struct diff *diff, uint32_t path, struct change *change)
+{
+	for (int side = BEFORE; side <= AFTER; side++) {
+		change->of[side] += (double)diff->weights[path][side];
+		change->variances[side] += diff->variances[path][side];
+	}
 }
 
 static int compare_rows(const void *left, const void *right)
@@ -76,16 +98,14 @@ static struct error *add_rows(struct diff *diff)
 		size_t depth;
 		const struct view_step *path = view_path(view, id, &depth);
 
+		add_path(diff, id, &diff->all.total);
 		for (size_t i = 0; i < depth; i++) {
 			struct diff_row *row = &diff->rows.at[path[i].frame];
 
-			for (int side = BEFORE; side <= AFTER; side++) {
-				double weight = (double)diff->weights[id][side];
-
-				diff->all.total.of[side] += i ? 0 : weight;
-				row->self.of[side] += i + 1 == depth ? weight : 0;
-				row->total.of[side] += visits[path[i].frame] != id + 1 ? weight : 0;
-			}
+			if (i + 1 == depth)
+				add_path(diff, id, &row->self);
+			if (visits[path[i].frame] != id + 1)
+				add_path(diff, id, &row->total);
 			visits[path[i].frame] = id + 1;
 		}
 	}
@@ -131,7 +151,7 @@ struct error *diff_build(struct diff *diff, const struct profile profiles[2],
 	diff->in_cores = !options->by_share && profile_cores(&profiles[BEFORE], 1) > 0 &&
 			 profile_cores(&profiles[AFTER], 1) > 0;
 	/* Filters see both together, so that none makes a stack seem to vanish. */
-	diff->both.period = MIN(profiles[BEFORE].period, profiles[AFTER].period);
+	diff->both.period = MIN(unit_period(&profiles[BEFORE]), unit_period(&profiles[AFTER]));
 	for (int i = BEFORE; i <= AFTER; i++) {
 		TRY(profile_copy_samples(
 			&diff->both, &profiles[i],
@@ -142,11 +162,12 @@ struct error *diff_build(struct diff *diff, const struct profile profiles[2],
 	TRY(filter_apply(options->filter, options->view, &diff->both));
 	TRY(view_build(&diff->view, &diff->both, options->view, VIEW_NAMES));
 	diff->weights = calloc(dict_count(&diff->view.paths) + 1, sizeof(*diff->weights));
-	if (!diff->weights)
+	diff->variances = calloc(dict_count(&diff->view.paths) + 1, sizeof(*diff->variances));
+	if (!diff->weights || !diff->variances)
 		return error_nomem();
 	for (int i = BEFORE; i <= AFTER; i++) {
 		measure_side(diff, i, i ? ends[BEFORE] : 0, ends[i], &profiles[i]);
-		if (!diff->in_cores && !diff->sides[i].samples)
+		if (!diff->in_cores && !diff->sides[i].weight)
 			return error_new("%s has no samples to take shares of; record for longer",
 					 names[i]);
 	}
@@ -161,6 +182,7 @@ void diff_free(struct diff *diff)
 	profile_free(&diff->both);
 	view_free(&diff->view);
 	free(diff->weights);
+	free(diff->variances);
 	vec_free(&diff->rows);
 }
 

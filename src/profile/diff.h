@@ -1,7 +1,9 @@
 /* Two profiles compared, function by function, with the error that sampling leaves. */
 #pragma once
 
+#include "profile/chance.h"
 #include "profile/filter.h"
+#include "profile/units.h"
 
 enum side {
 	BEFORE,
@@ -11,7 +13,8 @@ enum side {
 /* In cores, or as a share of 1. */
 struct change {
 	double of[2];
-	double error; /* the standard deviation of the difference */
+	double variances[2]; /* of the weights that those were */
+	double error;	     /* the standard deviation of the difference */
 };
 
 struct diff_row {
@@ -21,10 +24,13 @@ struct diff_row {
 
 struct diff_side {
 	const char *name;
-	uint64_t samples, duration_ns;
-	double total;  /* in cores, or 1 */
-	double scale;  /* from a weight to that */
-	double sample; /* what one sample is worth of it */
+	const struct unit *unit; /* or NULL */
+	enum basis basis;
+	uint64_t samples, weight, duration_ns;
+	double variance; /* of @weight */
+	double total;	 /* in cores, or 1 */
+	double scale;	 /* from a weight to that */
+	double sample;	 /* what one sample is worth of it */
 	uint64_t period;
 };
 
@@ -35,6 +41,7 @@ struct diff {
 	bool in_cores;
 	double before_factor;	/* makes BEFORE's counts comparable with AFTER's */
 	uint64_t (*weights)[2]; /* for each path of @view */
+	double (*variances)[2]; /* of those */
 	struct diff_row all;
 	VEC(struct diff_row) rows; /* the largest change of self first */
 	double sigmas;		   /* a change of more errors than this is no chance */

@@ -120,6 +120,7 @@ void profile_init_like(struct profile *to, const struct profile *from)
 	profile_set_unit(to, profile_string(from, from->type), profile_string(from, from->unit));
 	to->period = from->period;
 	to->unsampled = from->unsampled;
+	to->imported = from->imported;
 	to->uneven = from->uneven;
 	to->start_ns = from->start_ns;
 	to->duration_ns = from->duration_ns;
@@ -184,8 +185,8 @@ struct error *profiles_agree(const struct profile *a, const char *name_a, const 
 
 	if (!strcmp(type_a, type_b) && !strcmp(unit_a, unit_b))
 		return NULL;
-	return error_new("%s and %s have different units, %.40s/%.40s and %.40s/%.40s; %s", name_a,
-			 name_b, type_a, unit_a, type_b, unit_b,
+	return error_new("%s and %s have different units, %.200s/%.40s and %.200s/%.40s; %s",
+			 name_a, name_b, type_a, unit_a, type_b, unit_b,
 			 time_and_bare ? "give the rate of the one that has none with -F" :
 					 "take them one at a time");
 }
@@ -228,6 +229,7 @@ struct error *merger_add(struct merger *merger, struct profile *profile, const c
 	    (dict_count(&profile->samples) && profile->period < sum->period))
 		sum->period = profile->period;
 	sum->unsampled |= profile->unsampled;
+	sum->imported |= profile->imported;
 	sum->uneven |= profile->uneven;
 	sum->lost += profile->lost;
 	return profile_copy_samples(sum, profile, &(struct copy_options){ 0 });

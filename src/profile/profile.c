@@ -166,6 +166,8 @@ static uint64_t mean_period(const struct profile *profile)
 
 void profile_take_mean_period(struct profile *profile)
 {
+	if (profile->unsampled)
+		return;
 	profile->period = mean_period(profile);
 	profile_check_period(profile);
 }

@@ -63,6 +63,7 @@ struct amount {
 	uint64_t count;	 /* samples: how often the stack was taken */
 	uint64_t weight; /* in the profile's unit */
 	uint64_t events; /* the hits or objects that the samples stand for; 0 if there are none */
+	double squares;	 /* the sum of the squares of the samples' weights; 0 if unknown */
 };
 
 static inline void amount_add(struct amount *to, struct amount amount)
@@ -70,6 +71,7 @@ static inline void amount_add(struct amount *to, struct amount amount)
 	to->count += amount.count;
 	to->weight += amount.weight;
 	to->events += amount.events;
+	to->squares += amount.squares;
 }
 
 struct profile {
@@ -84,6 +86,7 @@ struct profile {
 	uint32_t type, unit;
 	uint64_t period; /* the weight that writers count as one */
 	bool unsampled;	 /* writers count weight, not samples, as in a heap profile */
+	bool imported;	 /* and its file did not count the samples; see profile/chance.h */
 	bool uneven;	 /* the samples' periods differ, and @period is only their mean */
 	uint64_t start_ns, duration_ns; /* on the wall clock; 0 if unknown */
 	uint64_t lost;			/* samples that were taken and are not here */
@@ -119,7 +122,7 @@ uint32_t profile_add_placeholder(struct profile *profile, const char *path, uint
 /* A location that stands for no code. */
 uint32_t profile_add_truncated(struct profile *profile);
 void profile_set_unit(struct profile *profile, const char *type, const char *unit);
-/* Sets the period to the samples' mean, and notes whether theirs differ. */
+/* Sets the period to the samples' mean, and notes whether theirs differ. Not if unsampled. */
 void profile_take_mean_period(struct profile *profile);
 /* For a period that a file gives: notes whether it is a mean. */
 void profile_check_period(struct profile *profile);

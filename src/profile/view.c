@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "profile/apportion.h"
+#include "profile/units.h"
 
 typedef VEC(struct view_step) step_vec;
 
@@ -274,7 +275,7 @@ struct error *view_build(struct view *view, const struct profile *profile,
 				 .paths = paths };
 
 	*view = (struct view){ .frames = DICT_OF(struct view_frame), .paths = DICT_OF(uint64_t) };
-	view->period = options->weights ? 1 : profile->period;
+	view->period = options->weights ? 1 : unit_period(profile);
 	view->unit = options->weights ? profile_weight_unit(profile) : profile_count_unit(profile);
 	if (!locations || !groups || !paths || (detail == VIEW_NAMES && !known))
 		return error_nomem();

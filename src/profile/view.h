@@ -79,11 +79,11 @@ struct error *view_build(struct view *view, const struct profile *profile,
 			 const struct view_options *options, enum view_detail detail);
 void view_free(struct view *view);
 
-/* For a writer that shows shares, or names its unit: where periods are uneven, it takes weights. */
+/* For a writer that shows shares, or names its unit: it takes weights unless samples are exact. */
 static inline struct view_options view_exactly(const struct profile *profile,
 					       struct view_options options)
 {
-	options.weights |= profile->uneven;
+	options.weights |= profile->uneven || profile->unsampled;
 	return options;
 }
 

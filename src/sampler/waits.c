@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 
 #define MICROSECOND 1000
+#define LEAST_IDLE (250 * MILLISECOND)
 
 struct open_wait {
 	struct waiter waiter; /* its @since is 0 once it has ended */
@@ -18,6 +19,20 @@ void waits_init(struct waits *waits, uint64_t min_block)
 				 .open = DICT_OF(struct open_wait) };
 }
 
+/*
+ * A wait is one sample. But one that fills most of the interval is a thread with nothing to do.
+ * Its length is the run's and no matter of chance, and as a sample it would drown all others.
+ */
+static struct amount amount_of(const struct waits *waits, const struct waiter *waiter,
+			       uint64_t until, uint64_t value)
+{
+	uint64_t elapsed = until - MIN(waits->from, until);
+	uint64_t length = MIN(until - waiter->since, elapsed);
+	double chancy = length > MAX(elapsed / 2, LEAST_IDLE) ? 1 : (double)value;
+
+	return (struct amount){ value, value, 1, chancy * chancy };
+}
+
 static void charge(struct waits *waits, struct open_wait *wait, uint64_t time,
 		   struct raw_profile *raw)
 {
@@ -27,7 +42,7 @@ static void charge(struct waits *waits, struct open_wait *wait, uint64_t time,
 	if (until < wait->waiter.since + waits->min_block || value <= wait->charged)
 		return;
 	raw_profile_add_count(raw, &wait->key,
-			      (struct amount){ value - wait->charged, value - wait->charged, 0 });
+			      amount_of(waits, &wait->waiter, until, value - wait->charged));
 	waits->charged += value - wait->charged;
 	wait->charged = value;
 }
@@ -81,6 +96,7 @@ struct error *waits_cut(struct waits *waits, uint64_t time, struct raw_profile *
 		if (!vec_push(carried, wait->key))
 			return error_nomem();
 	}
+	waits->from = time;
 	return waits->open.failed ? error_nomem() : NULL;
 }
 

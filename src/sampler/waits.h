@@ -11,6 +11,7 @@ typedef VEC(struct sample_key) key_vec;
 
 struct waits {
 	uint64_t min_block;
+	uint64_t from;	  /* the interval's start */
 	uint64_t until;	  /* the run's end, once that has come; else UINT64_MAX */
 	uint64_t charged; /* in all */
 	uint64_t ended;	  /* as the kernel side's counter waited, from the ends that have come */

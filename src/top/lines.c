@@ -38,20 +38,27 @@ int line_append(struct buffer *line, const char *text, int columns)
 	return used;
 }
 
+static uint64_t shown_of(const struct unit *unit, struct amount amount)
+{
+	return unit ? amount.weight : amount.count;
+}
+
 const char *line_status(struct buffer *line, const struct profile *profile, const struct rows *rows)
 {
-	uint64_t samples = profile_total(profile).count;
-	char time[MOMENT_SIZE];
+	const struct unit *unit = unit_of(profile);
+	uint64_t all = shown_of(unit, profile_total(profile)), whole = shown_of(unit, rows->whole);
+	char time[MOMENT_SIZE], spelt[SPELT_SIZE];
 
 	line->len = 0;
-	buffer_printf(line, "%s  %" PRIu64 " %s%s",
-		      moment_print(profile->start_ns + profile->duration_ns, time),
-		      rows->whole.count,
-		      profile_unit_is(profile, "microseconds") ? "microsecond" : "sample",
-		      rows->whole.count == 1 ? "" : "s");
+	buffer_printf(line, "%s  %s", moment_print(profile->start_ns + profile->duration_ns, time),
+		      unit_spell(unit, whole, spelt));
+	if (!unit)
+		buffer_printf(line, " %s%s",
+			      profile_unit_is(profile, "microseconds") ? "microsecond" : "sample",
+			      whole == 1 ? "" : "s");
 	/* -K and -U leave the others with no frames. */
-	if (samples != rows->whole.count)
-		buffer_printf(line, " of %" PRIu64, samples);
+	if (all != whole)
+		buffer_printf(line, " of %s", unit_spell_cell(unit, all, spelt));
 	buffer_printf(line, " in %.1f s", (double)profile->duration_ns / SECOND);
 	if (profile_cores(profile, 0) >= 0)
 		buffer_printf(line, ", %.2f cores",
@@ -89,7 +96,9 @@ const char *line_heading(struct buffer *line, const struct line_layout *layout)
 
 	line->len = 0;
 	buffer_printf(line, "%7s %7s %8s  %-*s", "Self", "Total",
-		      layout->microseconds ? "Microsec" : "Samples",
+		      layout->unit	   ? layout->unit->title :
+		      layout->microseconds ? "Microsec" :
+					     "Samples",
 		      layout->addresses ? ADDRESS_WIDTH : 0, layout->addresses ? "Address" : "");
 	return add_names(line, layout, titles[layout->kind][0], titles[layout->kind][1]);
 }
@@ -98,11 +107,13 @@ const char *line_row(struct buffer *line, const struct line_layout *layout, cons
 		     const struct row *row)
 {
 	double percent = 100.0 / (double)MAX(rows->whole.weight, 1);
+	struct amount amount = rows->order == ORDER_TOTAL ? row->total : row->self;
+	char spelt[SPELT_SIZE];
 
 	line->len = 0;
-	buffer_printf(line, "%6.1f%% %6.1f%% %8" PRIu64 "  ", (double)row->self.weight * percent,
+	buffer_printf(line, "%6.1f%% %6.1f%% %8s  ", (double)row->self.weight * percent,
 		      (double)row->total.weight * percent,
-		      (rows->order == ORDER_TOTAL ? row->total : row->self).count);
+		      unit_spell_cell(layout->unit, shown_of(layout->unit, amount), spelt));
 	if (layout->addresses)
 		buffer_printf(line, "%016" PRIx64 "  ", row->address);
 	return add_names(line, layout, row->name, row->detail);
@@ -125,8 +136,12 @@ struct line_layout line_lay_out(const struct profile *profile, const struct rows
 		width = room - MIN(room / 3, MAX_DETAIL_WIDTH);
 	else
 		width = (int)MIN(name, (size_t)MAX(room - (int)MIN(detail, MAX_DETAIL_WIDTH), 0));
-	return (struct line_layout){ kind, addresses, MAX(width, 10), cut,
-				     profile_unit_is(profile, "microseconds") };
+	return (struct line_layout){ kind,
+				     addresses,
+				     MAX(width, 10),
+				     cut,
+				     profile_unit_is(profile, "microseconds"),
+				     unit_of(profile) };
 }
 
 struct error *lines_print(FILE *out, const struct profile *profile,
@@ -136,6 +151,7 @@ struct error *lines_print(FILE *out, const struct profile *profile,
 	struct top_settings limited = *settings;
 	autovec struct buffer line = { 0 };
 	autovec struct rows rows = { 0 };
+	char spelt[SPELT_SIZE];
 
 	if (!limited.rows && settings->sort <= ORDER_TOTAL)
 		limited.rows = PLAIN_ROWS;
@@ -146,8 +162,8 @@ struct error *lines_print(FILE *out, const struct profile *profile,
 	fprintf(out, "%s\n", line_heading(&line, &layout));
 	vec_each(row, &rows.all)
 		fprintf(out, "%s\n", line_row(&line, &layout, &rows, row));
-	fprintf(out, "%6.1f%% %7s %8" PRIu64 "  [total]\n\n", rows.whole.count ? 100.0 : 0.0, "",
-		rows.whole.count);
+	fprintf(out, "%6.1f%% %7s %8s  [total]\n\n", rows.whole.count ? 100.0 : 0.0, "",
+		unit_spell_cell(layout.unit, shown_of(layout.unit, rows.whole), spelt));
 	if (line.failed)
 		return error_nomem();
 	return fflush(out) || ferror(out) ? error_os(errno, "write standard output") : NULL;

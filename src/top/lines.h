@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/buffer.h"
+#include "profile/units.h"
 #include "top/rows.h"
 
 /* What a line is made of, so that the screen can fit it to its width. */
@@ -13,6 +14,7 @@ struct line_layout {
 	int name_width; /* in columns */
 	bool cut;	/* a longer name is cut, and else pushes the rest to the right */
 	bool microseconds;
+	const struct unit *unit; /* or NULL */
 };
 
 /* Each replaces the contents of @line, and gives them. */

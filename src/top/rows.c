@@ -1,5 +1,7 @@
 #include "top/rows.h"
 
+#include "profile/units.h"
+
 #define HOST_CONTAINER "[host]"
 #define NO_CALLER "[no caller]"
 
@@ -141,6 +143,7 @@ struct error *rows_build(struct rows *rows, const struct profile *profile,
 	enum row_order order = query->kind == ROWS_CALLERS && settings->sort == ORDER_SELF ?
 				       ORDER_TOTAL :
 				       settings->sort;
+	const struct unit *unit = unit_of_counts(profile);
 	bool room;
 
 	rows->order = order;
@@ -161,8 +164,9 @@ struct error *rows_build(struct rows *rows, const struct profile *profile,
 	room = !counter.rows.failed;
 	for (uint32_t id = 0; room && id < dict_count(&counter.rows); id++) {
 		const struct row *row = dict_value(&counter.rows, id);
+		struct amount amount = order == ORDER_TOTAL ? row->total : row->self;
 
-		if ((order == ORDER_TOTAL ? row->total : row->self).count >= settings->min_count &&
+		if ((unit ? amount.weight / unit->period : amount.count) >= settings->min_count &&
 		    (strcasestr(row->name, filter) || strcasestr(row->detail, filter)))
 			room = vec_push(&rows->all, *row);
 	}

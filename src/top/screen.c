@@ -15,7 +15,7 @@
 #define ESCAPE_DELAY_MS 50
 
 static const char *const help_lines[] = {
-	"Self is the share of samples in a function itself; Total includes what it calls.",
+	"Self is the share of a function itself; Total includes what it calls.",
 	"",
 	"  Up Down PgUp PgDn Home End   select a row",
 	"  Enter, Right                 a function's callers, a process's functions,",
@@ -191,7 +191,7 @@ static void draw_table(struct buffer *line, const struct board *board)
 	put(2, A_REVERSE | A_BOLD, line_heading(line, &layout));
 	if (!rows->all.len)
 		put(HEAD_LINES, A_DIM,
-		    rows->whole.count ? "  Nothing here matches." : "  No samples in this time.");
+		    rows->whole.count ? "  Nothing here matches." : "  Nothing in this time.");
 	for (size_t i = first_row; i < MIN(rows->all.len, first_row + page_rows()); i++)
 		put(HEAD_LINES + (int)(i - first_row),
 		    (i == board->selected ? A_REVERSE : A_NORMAL) |

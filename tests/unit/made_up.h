@@ -215,7 +215,7 @@ static inline struct sample_key key_of(const char *words)
 
 static inline void count_in(struct raw_profile *raw, struct sample_key key, uint64_t samples)
 {
-	raw_profile_add_count(raw, &key, (struct amount){ samples, samples, 0 });
+	raw_profile_add_count(raw, &key, (struct amount){ .count = samples, .weight = samples });
 }
 
 static inline void count(struct sample_key key, uint64_t samples)

@@ -106,7 +106,7 @@ static void send_part(struct raw_profile *raw, uint8_t part, uint32_t first, uin
 	assert_ok(deferred_add(&deferred,
 			       cursor_over(&sent, offsetof(struct deferred_record, words) +
 							  sent.word_count * sizeof(*sent.words)),
-			       raw, (struct amount){ samples, samples, 0 }));
+			       raw, (struct amount){ .count = samples, .weight = samples }));
 }
 
 static void send_copy(uint64_t samples)
@@ -391,7 +391,7 @@ static void assert_malformed(struct error *error)
 TEST(malformed_records_are_refused)
 {
 	const size_t head = offsetof(struct deferred_record, words);
-	const struct amount one = { 1, 1, 0 };
+	const struct amount one = { .count = 1, .weight = 1 };
 
 	copy("main");
 	assert_malformed(deferred_add(&deferred, cursor_over(&record, head - 1), &world.raw, one));

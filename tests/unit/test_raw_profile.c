@@ -41,8 +41,10 @@ TEST(equal_keys_add_up_and_weights_are_in_periods)
 	const struct sample_key key = key_of("f main");
 
 	world.period = 1000;
-	raw_profile_add_count(&world.raw, &key, (struct amount){ 2, 2, 30 });
-	raw_profile_add_count(&world.raw, &key, (struct amount){ 1ULL << 40, 5, 4 });
+	raw_profile_add_count(&world.raw, &key,
+			      (struct amount){ .count = 2, .weight = 2, .events = 30 });
+	raw_profile_add_count(&world.raw, &key,
+			      (struct amount){ .count = 1ULL << 40, .weight = 5, .events = 4 });
 	assert_int_equal(world.raw.samples, (1ULL << 40) + 2);
 	assert_named("f main = 1099511627778");
 	assert_int_equal(profile_total(&world.profile).weight, 7000);
@@ -138,7 +140,7 @@ TEST(batches_of_any_size_keep_each_count_with_its_stack)
 		for (size_t i = 0; i < sizes[round]; i++) {
 			snprintf(words, sizeof(words), "f%02zu g%02zu main", i / 30, i % 30);
 			keys[i] = key_of(words);
-			amounts[i] = (struct amount){ i + 1, i + 1, 0 };
+			amounts[i] = (struct amount){ .count = i + 1, .weight = i + 1 };
 			buffer_printf(&expected, "%s%s = %zu", i ? ", " : "", words, i + 1);
 		}
 		raw_profile_add_counts(&world.raw, keys, amounts, sizes[round]);

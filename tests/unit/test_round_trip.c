@@ -75,12 +75,12 @@ static void random_profile(uint64_t seed, struct profile *profile)
 		for (size_t i = 0; i < depth; i++)
 			stack[i] =
 				locations[next_random(&seed) % (i < 3 ? COUNT_OF(locations) : 2)];
-		profile_add_sample(profile, profile_add_stack(profile, stack, depth),
-				   profile_add_labels(profile, labels, COUNT_OF(labels)),
-				   (struct amount){ count,
-						    count * (uneven ? 1 + next_random(&seed) :
-								      profile->period),
-						    0 });
+		profile_add_sample(
+			profile, profile_add_stack(profile, stack, depth),
+			profile_add_labels(profile, labels, COUNT_OF(labels)),
+			(struct amount){ .count = count,
+					 .weight = count * (uneven ? 1 + next_random(&seed) :
+								     profile->period) });
 	}
 	profile_check_period(profile);
 }

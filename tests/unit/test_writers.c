@@ -1,7 +1,9 @@
 #include "unit.h"
 
-#include "format/format.h"
+#include "export/exporter.h"
+#include "format/in_memory.h"
 #include "profile/graph.h"
+#include "top/lines.h"
 
 static const char *by_process[] = { "process" };
 static const struct write_options options = { .view.group_by = { by_process, 1, 1 } };
@@ -24,7 +26,7 @@ static void add(struct profile *profile, const char *process, const char *frames
 	}
 	profile_add_sample(profile, profile_add_stack(profile, top, stack + COUNT_OF(stack) - top),
 			   profile_add_labels(profile, (const char *[]){ "process", process }, 2),
-			   (struct amount){ count, count, 0 });
+			   (struct amount){ .count = count, .weight = count });
 }
 
 TEST(folded_is_sorted_merged_and_unambiguous)
@@ -100,5 +102,81 @@ TEST(graph_counts_a_function_once_in_each_sample)
 	assert_node(&graph, "f [group]", 0, 161);
 }
 
-RUN_TESTS(T(folded_is_sorted_merged_and_unambiguous),
+static void weigh(struct profile *profile, const char *type, const char *unit, struct amount amount)
+{
+	profile_init(profile);
+	profile_set_unit(profile, type, unit);
+	profile->unsampled = true;
+	add(profile, "app", "main|f", 1);
+	*profile_amount(profile, 0) = amount;
+}
+
+static struct error *write_table(FILE *out, const void *profile)
+{
+	return lines_print(out, profile, &(struct top_settings){ .min_count = 3 });
+}
+
+TEST(top_gets_weights_through_the_wire_and_spells_them)
+{
+	static const char *const cases[][5] = {
+		{ "alloc_space", "bytes", "  1.50 MiB in", " Bytes  Function", "% 1.50 MiB  f\n" },
+		{ "kprobe:f*", "nanoseconds", "  1.57 ms in", " Time  Function",
+		  "%  1.57 ms  f\n" },
+		{ "a:b", "count", "  1572864 hits in", " Hits  Function", "%  1572864  f\n" },
+	};
+
+	for (size_t i = 0; i < COUNT_OF(cases); i++) {
+		const struct amount amount = { 2, 3 << 19, i == 2 ? 3 << 19 : 40, 2e12 };
+		scoped(profile_free) struct profile sent, got;
+		autovec struct buffer wire = { 0 }, table = { 0 };
+
+		weigh(&sent, cases[i][0], cases[i][1], amount);
+		profile_init(&got);
+		assert_ok(pprof_to_memory(&sent, &wire));
+		assert_ok(pprof_from_memory(buffer_cursor(&wire), "the wire", &got));
+		assert_memory_equal(profile_amount(&got, 0), &amount, sizeof(amount));
+		assert_ok(write_to_memory(write_table, &got, &table));
+		for (size_t part = 2; part < COUNT_OF(*cases); part++)
+			assert_non_null(strstr(table.at, cases[i][part]));
+	}
+}
+
+TEST(pushes_keep_the_unit_under_a_type_that_pyroscope_takes)
+{
+	const struct amount amount = { 2, 5000, 40, 0 };
+	scoped(profile_free) struct profile sent, got;
+	autovec body_vec bodies = { 0 };
+
+	weigh(&sent, "uprobe:/lib/x-1.so:cpu_*", "nanoseconds", amount);
+	profile_init(&got);
+	assert_ok(pyroscope_exporter.split(&sent, &options.view.group_by, &bodies));
+	assert_int_equal(bodies.len, 1);
+	assert_ok(pprof_from_memory(buffer_cursor(bodies.at), "the push", &got));
+	vec_free(bodies.at);
+	assert_string_equal(profile_string(&got, got.type), "uprobe__lib_x_1_so_core__");
+	assert_true(profile_unit_is(&got, "nanoseconds"));
+	assert_memory_equal(profile_amount(&got, 0), &amount, sizeof(amount));
+}
+
+TEST(amounts_have_three_digits_at_every_scale)
+{
+	static const struct {
+		uint64_t bytes;
+		const char *text;
+	} cases[] = {
+		{ 0, "0 B" },	       { 1023, "1023 B" },	{ 1024, "1.00 KiB" },
+		{ 10239, "10.0 KiB" }, { MIB - 1, "1.00 MiB" }, { INT64_MAX, "8388608 TiB" }
+	};
+	scoped(profile_free) struct profile profile;
+	char text[SPELT_SIZE];
+
+	weigh(&profile, "inuse_space", "bytes", (struct amount){ 0 });
+	for (size_t i = 0; i < COUNT_OF(cases); i++)
+		assert_string_equal(unit_spell(unit_of(&profile), cases[i].bytes, text),
+				    cases[i].text);
+}
+
+RUN_TESTS(T(top_gets_weights_through_the_wire_and_spells_them),
+	  T(pushes_keep_the_unit_under_a_type_that_pyroscope_takes),
+	  T(amounts_have_three_digits_at_every_scale), T(folded_is_sorted_merged_and_unambiguous),
 	  T(graph_counts_a_function_once_in_each_sample), T(callgrind_names_the_binary_of_a_callee))
