@@ -22,7 +22,7 @@ struct entry {
 };
 
 struct tally {
-	struct amount amount; /* with the weight in periods */
+	struct amount amount; /* with the weight in periods; it has squares only if those are 1 */
 	uint32_t more_slots;  /* of time that it covers, after the entry's own */
 };
 
@@ -488,7 +488,7 @@ static void add_samples(const struct raw_profile *raw, struct interleaver *inter
 			continue; /* the books will show it */
 		profile_add_sample(profile, samples[i].stack, samples[i].labels,
 				   (struct amount){ amount->count, amount->weight * profile->period,
-						    amount->events });
+						    amount->events, amount->squares });
 		stops[ends[i]] += amount->count;
 	}
 }

@@ -13,10 +13,13 @@ static uint64_t value_of(const struct sampler *sampler, uint64_t samples)
 /* For samples that are on their way to the raw profile. */
 static struct amount take_samples(struct sampler *sampler, struct count count)
 {
+	uint64_t value = value_of(sampler, 1);
+	uint64_t among_waits = measures_waits(sampler->settings) ? count.samples : 0;
+
 	sampler->drained += count.samples;
 	sampler->drained_value += value_of(sampler, count.samples);
 	return (struct amount){ value_of(sampler, count.samples), value_of(sampler, count.weight),
-				0 };
+				among_waits, (double)among_waits * (double)value * (double)value };
 }
 
 /* Its last part makes it a sample, unless it is the stack of a wait. */

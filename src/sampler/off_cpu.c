@@ -48,6 +48,7 @@ void off_cpu_pace(struct sampler *sampler)
 struct error *off_cpu_start(struct sampler *sampler)
 {
 	off_cpu_pace(sampler);
+	sampler->waits.from = sampler->started - sampler->clock_offset;
 	TRY(program_watch_switches(&sampler->program, true));
 	if (sampler->scanner.pid)
 		sampler->program.sleepers_controls->asleep_since =
