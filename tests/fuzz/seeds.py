@@ -15,6 +15,7 @@ from jvm_seed import jvm_memory
 from v8_seed import v8_heap
 
 from harness import ROOT, STACKTALLY
+from harness.pprof import write_weighed
 from harness.programs import WORKLOADS, compile_to, go_build, sh
 from harness.run import OWN_PID_NAMESPACE
 
@@ -189,6 +190,10 @@ def recordings():
         yield "pprof", pprof
         yield "pprof", gzip.decompress(pprof)
         yield "wire", u64(4, 0, 5) + block(gzip.decompress(pprof)) + u64(8) + block(u64(0))
+    for types in ["alloc_objects/count", "alloc_space/bytes"], ["hits/count", "a:b/nanoseconds"]:
+        for ours in True, False:
+            path = write_weighed(Path("p.pb.gz"), types, {"main;f": (2, 9e6, 7, 4000)}, ours=ours)
+            yield "pprof", gzip.decompress(path.read_bytes())
 
 
 def other_profilers():

@@ -38,15 +38,14 @@ def graphviz(path):
     ]
 
 
-def go_pprof(path, *options):
+def go_pprof(path, *options, index="samples"):
     """Each function's total and self samples."""
     # A recent Go builds the tool at its first use, and would do so once in each parallel test.
     with open(__file__) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         quietly("go", "tool", "-n", "pprof")
-    text = quietly(
-        "go", "tool", "pprof", "-top", "-nodefraction=0", "-sample_index=samples", *options, path
-    )
+    chosen = [f"-sample_index={index}"] if index else []
+    text = quietly("go", "tool", "pprof", "-top", "-nodefraction=0", *chosen, *options, path)
     rows = re.findall(
         r"^ *(\d+) +\S+% +\S+% +(\d+) +\S+%  (.*?)(?: \((?:partial-)?inline\))?$", text, re.M
     )

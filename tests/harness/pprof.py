@@ -1,6 +1,7 @@
 """Writes small pprof files with known contents, as another profiler would."""
 
 import gzip
+import struct
 
 
 def varint(value):
@@ -42,4 +43,28 @@ def encode(stacks, hertz=100, seconds=10, start=10**9, kind=("cpu", "nanoseconds
 
 def write(path, stacks, **options):
     path.write_bytes(gzip.compress(encode(stacks, **options)))
+    return path
+
+
+def write_weighed(path, types, stacks, start=10**9, ours=True):
+    """As for events and allocations. `types` are the columns, each "name/unit", and `stacks` maps
+    "root;leaf" to its number of samples, the sum of their squares or 0, and then the columns."""
+    strings, names, fields = {"": 0}, {}, []
+
+    def string(text):
+        return strings.setdefault(text, len(strings))
+
+    for stack, (samples, squares, *values) in stacks.items():
+        ids = [(1, names.setdefault(frame, len(names) + 1)) for frame in stack.split(";")[::-1]]
+        label = message((1, string("process")), (2, string("app")))
+        bits = int.from_bytes(struct.pack("<d", squares), "little")
+        chance = [(1000, samples), (1001, bits)] * ours
+        fields.append((2, message(*ids, *[(2, value) for value in values], (3, label), *chance)))
+    for name, number in names.items():
+        fields.append((4, message((1, number), (4, message((1, number))))))
+        fields.append((5, message((1, number), (2, string(name)))))
+    columns = [(1, message(*enumerate(map(string, kind.rsplit("/", 1)), 1))) for kind in types]
+    header = [(9, start * 10**9), (10, 10**10), (12, 1), *[(1000, 1)] * ours]
+    texts = [(6, text.encode()) for text in strings]
+    path.write_bytes(gzip.compress(message(*columns, *fields, *texts, *header)))
     return path

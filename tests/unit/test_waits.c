@@ -108,6 +108,18 @@ TEST(each_wait_is_charged_to_the_stack_of_its_beginning)
 	assert_cut(2000, "");
 }
 
+TEST(each_wait_is_a_sample_but_an_idle_thread_adds_no_chance)
+{
+	begin(1, 100, "pause main");
+	end(begin(2, 100, "read main"), 130);
+	end(walked(untold(2, 200, 10), "read main"), 204);
+	end(begin(2, 600000, "read main"), 900000);
+	cut(1000000);
+	assert_int_equal(profile_total(&world.profile).events, 4);
+	assert_int_equal(profile_total(&world.profile).squares,
+			 1 + 30 * 30 + 40 * 40 + 300000ULL * 300000);
+}
+
 TEST(time_is_rounded_to_the_nearest_microsecond)
 {
 	end_at_ns(begin(1, 100, "a"), 100 * US + 499);
@@ -324,6 +336,7 @@ TEST(time_of_many_threads_adds_up_over_many_cuts)
 }
 
 RUN_TESTS(FRESH(each_wait_is_charged_to_the_stack_of_its_beginning),
+	  FRESH(each_wait_is_a_sample_but_an_idle_thread_adds_no_chance),
 	  FRESH(time_is_rounded_to_the_nearest_microsecond),
 	  FRESH(open_wait_is_charged_once_in_each_interval),
 	  FRESH(rounding_does_not_add_up_over_cuts), FRESH(records_that_cross_a_cut_invent_no_time),
