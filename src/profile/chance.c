@@ -5,7 +5,7 @@
 #include "profile/merge.h"
 #include "profile/units.h"
 
-#define DEFAULT_PERIOD_US (1000000 / 99)
+#define DEFAULT_PERIOD_US 10101 /* at 99 Hz */
 
 static bool has_off_cpu_frame(const struct profile *profile)
 {
