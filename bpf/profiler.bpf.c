@@ -2,6 +2,7 @@
 /* The kernel side. A source says when to take a stack; docs/design.md tells how the parts fit. */
 #include "core/query.h"
 #include "sources/entries.h"
+#include "sources/probes.h"
 #include "sources/sleepers.h"
 #include "sources/timer.h"
 #include "sources/waits.h"

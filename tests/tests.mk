@@ -25,6 +25,7 @@ TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist valgrind \
 	redis-server nginx-light postgresql wrk openssl perl sqlite3 xz-utils \
 	g++ gcc-12-multilib musl-tools lld mold llvm dwz golang-go rustc nodejs \
 	libboost-context1.74.0 libgmp-dev libfuse3-dev fuse3 fuse-overlayfs squashfuse libc6-dbg libdebuginfod1 libgcrypt20 \
+	libjemalloc2 libtcmalloc-minimal4 libmimalloc2.0 systemtap-sdt-dev \
 	linux-perf bpftrace graphviz libdevel-nytprof-perl pkgconf python3-venv \
 	prometheus systemd python3-yaml tmux openssh-server openssh-client sudo \
 	man-db zsh fish git debhelper lintian debootstrap \
@@ -135,10 +136,10 @@ $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(CORE_OBJECTS)
 $(BUILD)/tests/bench/stackid $(BUILD)/tests/bench/cfi_table: %: %.o $(CORE_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-BENCHMARKS ?= sample_cost userspace start continuous growth chromium reports page
+BENCHMARKS ?= sample_cost userspace start continuous growth probes chromium reports page
 
 setup-bench: setup-dev
-	$(call apt_install,libjetty9-java)
+	$(call apt_install,libjetty9-java bpfcc-tools linux-headers-$$(dpkg --print-architecture))
 	$(call npm_install,$(BUILD)/tools/typescript,typescript@5.4.5)
 	$(call npm_install,$(BUILD)/tools/express,express@4.21.2)
 

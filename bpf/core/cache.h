@@ -28,7 +28,7 @@ INLINE bool count_changes(struct mm_struct *mm, __u64 *changes)
 
 INLINE struct cached_space *cached_space(struct scratch *scratch)
 {
-	struct cpu_cache *cache = array_at(&cpu_caches, 0);
+	struct cpu_cache *cache = own_entry(&cpu_caches);
 	__u64 slot = scratch->space;
 
 	opaque(slot);
@@ -90,7 +90,7 @@ INLINE void cache_mapping(struct scratch *scratch, struct cached_space *space)
 /* The slot for a place in a table, and what it holds above the rule's number if it is right. */
 INLINE __u64 *cached_rule(struct scratch *scratch, __u64 offset, __u64 *mark)
 {
-	struct cpu_cache *cache = array_at(&cpu_caches, 0);
+	struct cpu_cache *cache = own_entry(&cpu_caches);
 	__u64 hash = hash_mix(scratch->salt + scratch->walk.mapping.file, offset);
 
 	*mark = hash & ~(__u64)ROW_RULE_MASK;

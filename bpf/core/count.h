@@ -20,7 +20,7 @@ INLINE bool send_stack(struct stack *stack, __u32 sample_epoch)
 }
 
 /* The way out when the map is full. It wakes userspace, which then drains early. */
-INLINE bool send_sample(const struct sample_key *key, __u64 weight)
+INLINE bool send_sample(const struct sample_key *key, const struct count *one)
 {
 	struct sample_record *record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
 
@@ -28,38 +28,45 @@ INLINE bool send_sample(const struct sample_key *key, __u64 weight)
 		return false;
 	record->type = RECORD_SAMPLE;
 	record->unused = 0;
-	record->weight = weight;
+	record->weight = one->weight;
+	record->events = one->events;
 	bpf_probe_read_kernel(&record->key, sizeof(*key), key);
 	bpf_ringbuf_submit(record, wake_flag(true));
 	return true;
 }
 
-INLINE bool increment(void *counts, const struct sample_key *key, __u64 weight)
+INLINE bool increment(void *counts, const struct sample_key *key, const struct count *one)
 {
 	struct count *count = bpf_map_lookup_elem(counts, key);
 
 	if (!count)
 		return false;
 	__sync_fetch_and_add(&count->samples, 1);
-	__sync_fetch_and_add(&count->weight, weight);
+	__sync_fetch_and_add(&count->weight, one->weight);
+	if (!settings.source)
+		return true;
+	__sync_fetch_and_add(&count->events, one->events);
+	__sync_fetch_and_add(&count->squares[0], one->squares[0]);
+	if (one->squares[1])
+		__sync_fetch_and_add(&count->squares[1], one->squares[1]);
 	return true;
 }
 
 INLINE bool count_in(void *counts, struct scratch *scratch, struct counters *totals)
 {
 	const struct sample_key *key = &scratch->key;
-	const struct count one = { 1, scratch->weight };
+	const struct count one = count_of_one(scratch->weight, scratch->events);
 
-	if (increment(counts, key, one.weight))
+	if (increment(counts, key, &one))
 		return true;
 	if (key->stack && !send_stack(&scratch->walk.stack, scratch->epoch))
 		return false;
 	if (!bpf_map_update_elem(counts, key, &one, BPF_NOEXIST)) {
-		totals->keys++;
+		__sync_fetch_and_add(&totals->keys, 1);
 		return true;
 	}
 	/* Another CPU may just have added it. */
-	return increment(counts, key, one.weight) || send_sample(key, one.weight);
+	return increment(counts, key, &one) || send_sample(key, &one);
 }
 
 INLINE void fill_key(struct scratch *scratch, enum stop stop)
@@ -83,5 +90,5 @@ INLINE void count_sample(struct scratch *scratch, struct counters *totals, enum 
 	else
 		counted = count_in(&counts_even, scratch, totals);
 	if (!counted)
-		totals->lost_ring++;
+		__sync_fetch_and_add(&totals->lost_ring, 1);
 }

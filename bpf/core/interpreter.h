@@ -28,7 +28,7 @@ HASH_MAP(runtimes, __u64, struct runtime_info, MAX_RUNTIMES);
 /* NULL if no runtime is switched on. Old verifiers check even the functions that nothing calls. */
 INLINE struct runtime_scratch *get_runtime(void)
 {
-	return settings.runtimes ? array_at(&runtime_scratches, 0) : NULL;
+	return settings.runtimes ? own_entry(&runtime_scratches) : NULL;
 }
 
 /* Each function of a walker begins with this, so that none of it is verified if it is off. */

@@ -20,7 +20,11 @@ INLINE struct scratch *scratch_of(struct walk *walk)
 INLINE bool load_window(struct scratch *scratch, __u64 address)
 {
 	bool failed = !read_user(scratch->window, WINDOW_SIZE, address);
+	__u64 slot = settings.source ? (scratch->hit.return_slot - address) / 8 : WINDOW_SIZE;
 
+	opaque(slot);
+	if (slot < WINDOW_SIZE / 8)
+		scratch->window[slot] = scratch->hit.return_address;
 	scratch->window_address = failed ? NO_WINDOW : address;
 	return !failed;
 }

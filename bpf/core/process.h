@@ -149,7 +149,7 @@ STEP void walk_push_generated(struct walk *walk, struct frame frame)
 /* The iterator can be interrupted by a sample, and so keeps none. */
 INLINE struct kept_frame *kept_frame(struct walk *walk, __u64 key, __u64 *mark)
 {
-	struct kept_frames *kept = settings.sleepers ? NULL : array_at(&kept_frames, 0);
+	struct kept_frames *kept = settings.sleepers ? NULL : own_entry(&kept_frames);
 	__u64 hash = hash_mix(scratch_of(walk)->code_salt, key);
 
 	*mark = hash & ~0xffffULL;

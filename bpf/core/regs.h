@@ -10,6 +10,14 @@
 #include "core/regs_x86_64.h"
 #endif
 
+/* Old verifiers refuse a helper, or a loop, that reads the context. */
+INLINE void copy_regs(struct pt_regs *to, const volatile struct pt_regs *from)
+{
+#pragma unroll
+	for (__u32 i = 0; i < sizeof(*to) / 8; i++)
+		((__u64 *)to)[i] = ((const volatile __u64 *)from)[i];
+}
+
 /* What the kernel saved on entry, at the top of the thread's kernel stack. */
 INLINE bool read_saved_regs(const void *saved, struct pt_regs *regs)
 {

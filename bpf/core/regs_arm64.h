@@ -73,3 +73,46 @@ INLINE bool is_pthread_of(struct task_struct *task, __u64 id)
 	return id && (BPF_CORE_READ(whole, thread.uw.tp_value) - id - 1 < MAX_PTHREAD_SIZE ||
 		      (__u64)BPF_CORE_READ(whole, clear_child_tid) - id < MAX_TID_OFFSET);
 }
+
+/* The rest is for probes. These four take the registers at a function's entry or return. */
+
+INLINE __u64 argument_of(const struct pt_regs *regs, int number)
+{
+	return regs->regs[number - 1];
+}
+
+INLINE __u64 result_of(const struct pt_regs *regs)
+{
+	return regs->regs[0];
+}
+
+INLINE __u64 goroutine_of(const struct pt_regs *regs)
+{
+	return regs->regs[REG_GOROUTINE];
+}
+
+/* Of a function of the kernel. Its signature may be on the link register already. */
+INLINE __u64 caller_at_entry(const struct pt_regs *regs)
+{
+	return regs->regs[REG_RA] | ~settings.address_mask;
+}
+
+/* Gives the place on the stack where the return address belongs, or 0. */
+INLINE __u64 undo_return(struct pt_regs *regs)
+{
+	regs->regs[REG_RA] = regs->ip;
+	return 0;
+}
+
+INLINE __u32 saved_call_number(const struct pt_regs *saved)
+{
+	return BPF_CORE_READ((struct pt_regs___whole *)saved, syscallno);
+}
+
+INLINE bool saved_regs_are_32_bit(const struct pt_regs *saved)
+{
+	__u64 state = 0;
+
+	bpf_probe_read_kernel(&state, sizeof(state), &saved->pstate);
+	return state & PSTATE_32_BIT;
+}

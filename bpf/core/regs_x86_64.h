@@ -74,3 +74,51 @@ INLINE bool is_pthread_of(struct task_struct *task, __u64 id)
 {
 	return id && id == BPF_CORE_READ((struct task_struct___x86 *)task, thread.fsbase);
 }
+
+/* The rest is for probes. These four take the registers at a function's entry or return. */
+
+INLINE __u64 argument_of(const struct pt_regs *regs, int number)
+{
+	return number == 1 ? regs->di : number == 2 ? regs->si : number == 3 ? regs->dx : regs->cx;
+}
+
+INLINE __u64 result_of(const struct pt_regs *regs)
+{
+	return regs->ax;
+}
+
+INLINE __u64 goroutine_of(const struct pt_regs *regs)
+{
+	return regs->r14;
+}
+
+/* Of a function of the kernel. */
+INLINE __u64 caller_at_entry(const struct pt_regs *regs)
+{
+	__u64 caller = 0;
+
+	bpf_probe_read_kernel(&caller, sizeof(caller), (void *)regs->sp);
+	return caller;
+}
+
+/* Gives the place on the stack where the return address belongs, or 0. */
+INLINE __u64 undo_return(struct pt_regs *regs)
+{
+	return regs->sp -= CALL_PUSHES;
+}
+
+INLINE __u32 saved_call_number(const struct pt_regs *saved)
+{
+	__u32 number = -1;
+
+	bpf_probe_read_kernel(&number, sizeof(number), &saved->orig_ax);
+	return number;
+}
+
+INLINE bool saved_regs_are_32_bit(const struct pt_regs *saved)
+{
+	__u16 segment = 0;
+
+	bpf_probe_read_kernel(&segment, sizeof(segment), &saved->cs);
+	return segment == USER32_CS;
+}

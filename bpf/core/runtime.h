@@ -39,7 +39,7 @@ INLINE bool send_interpreted(struct runtime_scratch *runtime)
 	__u64 size;
 
 	runtime->found.record_type = RECORD_INTERPRETED;
-	runtime->found.cpu = bpf_get_smp_processor_id();
+	runtime->found.cpu = own_number();
 	size = offsetof(struct interpreted, frames) + runtime->found.count * sizeof(struct frame);
 	opaque(size);
 	return size <= sizeof(runtime->found) &&

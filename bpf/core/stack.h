@@ -35,6 +35,18 @@ INLINE void take_kernel_stack(struct scratch *scratch, void *source, bool asleep
 	scratch->kernel_whole = !wanted || (size > 0 && size < room);
 }
 
+/* The same with @leaf as one more frame, which is the only one without a @context. */
+INLINE void take_kernel_stack_below(struct scratch *scratch, void *context, __u64 leaf)
+{
+	const long room = sizeof(scratch->kernel) - sizeof(leaf);
+	bool wanted = settings.kernel_frames && context;
+	long size = wanted ? bpf_get_stack(context, scratch->kernel + 1, room, 0) : 0;
+
+	scratch->kernel[0] = leaf;
+	scratch->kernel_depth = settings.kernel_frames + (size > 0 ? (__u64)size / 8 : 0);
+	scratch->kernel_whole = !wanted || (size > 0 && size < room);
+}
+
 /*
  * Kernel threads may borrow an address space, io_uring's workers have no user code, execve
  * replaces the address space before the registers, and an exiting thread's stack may be freed by
@@ -151,6 +163,8 @@ GLOBAL take_stack(int may_defer)
 	scratch->stop = STOP_COMPLETE;
 	if (scratch->kernel_depth)
 		push_kernel_frames();
+	if (settings.source && scratch->hit.stack_gone)
+		return STOP_NOT_WALKED;
 	for (int i = 0; i < LOOPS && step; i++)
 		step = take_steps(step);
 	if (step)

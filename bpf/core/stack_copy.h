@@ -16,7 +16,7 @@
 /* A sleeper can wait for its tables. */
 INLINE struct deferred_record *get_copy(void)
 {
-	return settings.sleepers ? NULL : array_at(&copies, 0);
+	return settings.sleepers ? NULL : own_entry(&copies);
 }
 
 /*
@@ -164,7 +164,7 @@ GLOBAL step_begin_copy(void)
 	copy->type = RECORD_DEFERRED;
 	copy->start = (sp - RED_ZONE) & ~7ULL;
 	copy->end = end - copy->start > MAX_COPY_BYTES ? copy->start + MAX_COPY_BYTES : end;
-	copy->cpu = bpf_get_smp_processor_id();
+	copy->cpu = own_number();
 	copy->part = 0;
 	copy->partial = false;
 	copy->word_count = copy->mapping_count = 0;
@@ -189,6 +189,7 @@ INLINE bool send_copy(struct scratch *scratch, bool interpreted)
 		return false;
 	bpf_probe_read_kernel(&copy->key, sizeof(copy->key), &scratch->key);
 	copy->weight = scratch->weight;
+	copy->events = scratch->events;
 	copy->interpreted = interpreted;
 	return send_part(copy, true);
 }

@@ -118,9 +118,25 @@ struct interpreter {
 	__u64 file, offset, bias;
 };
 
+/* What a probe's entry program tells the one that walks. */
+struct hit {
+	__u64 function; /* the start of one that is at its end by now, or 0 */
+	__u64 block;
+	__u64 return_slot, return_address; /* what the stack had, until the function returned */
+	__u32 site;
+	bool returned, stack_gone;
+};
+
+/* Which thread has each of a CPU's scratch spaces. */
+struct slots {
+	__u64 owners[SCRATCH_SLOTS];
+	__u32 claims[SCRATCH_SLOTS];
+};
+
 struct scratch {
 	struct sample_key key;
-	__u64 weight;
+	__u64 weight, events;
+	struct hit hit;
 	struct task_struct *task, *leader;
 	struct pt_regs regs;
 	__u64 window_address; /* the stack is read an aligned window at a time */
@@ -189,6 +205,7 @@ ARRAY_MAP(cpu_caches, BPF_MAP_TYPE_PERCPU_ARRAY, struct cpu_cache, 1);
 ARRAY_MAP(outgoings, BPF_MAP_TYPE_PERCPU_ARRAY, struct outgoing, 1);
 ARRAY_MAP(copies, BPF_MAP_TYPE_PERCPU_ARRAY, struct deferred_record, 1);
 ARRAY_MAP(counters, BPF_MAP_TYPE_PERCPU_ARRAY, struct counters, 1);
+ARRAY_MAP(scratch_slots, BPF_MAP_TYPE_PERCPU_ARRAY, struct slots, 1);
 ARRAY_MAP(target_pids, BPF_MAP_TYPE_ARRAY, __u64, 1);
 ARRAY_MAP(target_cgroups, BPF_MAP_TYPE_CGROUP_ARRAY, __u32, MAX_TARGET_CGROUPS);
 /* Ids already sent, each in the slot of its low bits. A collision only causes a repeat. */
@@ -221,14 +238,42 @@ INLINE void *array_at(void *map, __u32 index)
 	return bpf_map_lookup_elem(map, &index);
 }
 
+/*
+ * A probe's walk can be preempted, and another begin on its CPU, so each has a slot in the per-CPU
+ * maps. For the other sources src/program/link.c puts 0 in place of this call.
+ */
+GLOBAL held_slot(void)
+{
+	struct slots *slots = *(volatile __u32 *)&controls.slots_beyond_first ?
+				      array_at(&scratch_slots, 0) :
+				      NULL;
+	__u64 owner = slots ? bpf_get_current_pid_tgid() : 0;
+
+	for (int slot = 1; owner && slot < SCRATCH_SLOTS; slot++)
+		if (slots->owners[slot] == owner)
+			return slot;
+	return 0;
+}
+
+INLINE void *own_entry(void *per_cpu_map)
+{
+	return array_at(per_cpu_map, held_slot());
+}
+
+/* Numbers the sender of a record that comes in parts. */
+INLINE __u32 own_number(void)
+{
+	return bpf_get_smp_processor_id() * SCRATCH_SLOTS + held_slot();
+}
+
 INLINE struct scratch *get_scratch(void)
 {
-	return array_at(&scratches, 0);
+	return own_entry(&scratches);
 }
 
 INLINE struct outgoing *get_outgoing(void)
 {
-	return array_at(&outgoings, 0);
+	return own_entry(&outgoings);
 }
 
 /* Most samples have nothing left to do once their native frames are there. */

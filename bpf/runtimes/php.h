@@ -385,7 +385,7 @@ INLINE bool php_is_dummy(const struct php_layout *layout, const struct php_walk 
  */
 INLINE struct kept_frame *php_kept_frame(struct php_walk *walk, const struct walk_regs *regs)
 {
-	struct kept_frames *kept = settings.sleepers ? NULL : array_at(&kept_frames, 0);
+	struct kept_frames *kept = settings.sleepers ? NULL : own_entry(&kept_frames);
 	__u64 slot = walk->mark;
 
 	opaque(slot);

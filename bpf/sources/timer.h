@@ -6,14 +6,6 @@
 #include "core/labels.h"
 #include "core/stack.h"
 
-/* Old verifiers refuse a helper, or a loop, that reads the context. */
-INLINE void copy_regs(struct pt_regs *to, const volatile struct pt_regs *from)
-{
-#pragma unroll
-	for (__u32 i = 0; i < sizeof(*to) / 8; i++)
-		((__u64 *)to)[i] = ((const volatile __u64 *)from)[i];
-}
-
 INLINE bool is_spare_tick(struct counters *totals)
 {
 	__u64 fired = totals->fired++;

@@ -150,7 +150,19 @@ _Static_assert(sizeof(struct sample_key) == 88, "padding would be hashed");
 /* What a key has come to. A source weighs each sample; a timer's weighs one period. */
 struct count {
 	__u64 samples, weight;
+	__u64 events;	  /* the hits of a probe that they stand for */
+	__u64 squares[2]; /* the sum of the weights' squares: of the small, and of the large once
+			     shifted */
 };
+
+#define LARGE_WEIGHT_SHIFT 16
+
+static inline __attribute__((always_inline)) struct count count_of_one(__u64 weight, __u64 events)
+{
+	__u64 small = weight >> 20 ? 0 : weight, large = (weight - small) >> LARGE_WEIGHT_SHIFT;
+
+	return (struct count){ 1, weight, events, { small * small, large * large } };
+}
 
 /* Runtimes */
 
@@ -199,8 +211,10 @@ static inline __attribute__((always_inline)) __u64 code_shift(const struct runti
 #define MAX_FILES 16384
 #define MAX_RUNTIMES 512
 #define MAX_TARGET_CGROUPS 32
-#define FETCHED_PAGES 256 /* of one sleeping thread's memory */
-#define WALKS_PER_CPU 256 /* of waits, in each of the kernel side's windows, at the full rate */
+#define SCRATCH_SLOTS 4	     /* for each CPU, where a walk can be preempted */
+#define CPU_LEFT_OUT (~0ULL) /* as its budget of probes' walks */
+#define FETCHED_PAGES 256    /* of one sleeping thread's memory */
+#define WALKS_PER_CPU 256    /* of waits, in each of the kernel side's windows, at the full rate */
 
 /*
  * A timer fires so often in the time of one tick less, and one tick at random is left out. So its
@@ -231,11 +245,15 @@ static inline __attribute__((always_inline)) __u64 code_shift(const struct runti
 struct bpf_settings {
 	__u64 seed;
 	__u64 address_mask;
+	__u64 least_weight; /* below which a probe's hits are always thinned */
 	__u32 page_shift;
 	__u32 ring_size;
 	__u32 seen_mask;
 	__u32 cgroup_targets;
-	__u32 runtimes; /* a bit for each kind that is walked */
+	__u32 runtimes;	     /* a bit for each kind that is walked */
+	__u8 source, weight; /* as in probe.h */
+	__u8 slots;	     /* how many of SCRATCH_SLOTS there are */
+	bool cookies;	     /* the kernel has them */
 	bool pid_targets, user_frames, kernel_frames, idle, cgroup_v1, timed;
 	bool adaptive; /* the kernel varies the event's period, which is then each sample's weight
 			*/
@@ -248,10 +266,13 @@ struct bpf_settings {
 /* Written by userspace during the run. The copy that walks sleepers has its own. */
 struct controls {
 	__u32 epoch;
-	__u32 command_pid;   /* becomes a target when it calls execve */
-	__u32 files_version; /* changes after the map of files has */
-	__u32 walks_per_cpu; /* of waits, in a window; at 0 no more begin */
-	__s64 copy_budget;   /* bytes of stack that may still be copied for userspace */
+	__u32 command_pid;	  /* becomes a target when it calls execve */
+	__u32 files_version;	  /* changes after the map of files has */
+	__u32 walks_per_cpu;	  /* of waits, in a window; at 0 no more begin */
+	__u32 probing;		  /* a flag */
+	__u32 slots_beyond_first; /* that are held now, on all CPUs */
+	__u32 live_blocks, unused;
+	__s64 copy_budget; /* bytes of stack that may still be copied for userspace */
 	__u64 min_block;
 	__u64 asleep_since; /* the run's start during the first scan of sleepers, and then 0 */
 	__u64 target_cgroup_ids[MAX_TARGET_CGROUPS];
@@ -280,6 +301,7 @@ struct counters {
 	__u64 untracked;     /* waits of threads that the map had no room for */
 	__u64 lost_ends,
 		lost_waiting; /* waits whose end found the ring full, and their microseconds */
+	__u64 hits, skipped;  /* of probes: all, and those that found no room */
 };
 
 /* The ring's records */
@@ -297,6 +319,7 @@ enum record_type {
 	RECORD_CODE,
 	RECORD_WAIT_BEGUN,
 	RECORD_WAIT_ENDED,
+	RECORD_FORK,
 };
 
 #define FUNCTION_TEXT_BYTES 1024
@@ -370,7 +393,7 @@ struct wait_record {
 struct sample_record {
 	__u32 type, unused;
 	struct sample_key key;
-	__u64 weight;
+	__u64 weight, events;
 };
 
 #define PATH_BYTES 4096
@@ -394,7 +417,7 @@ struct notice {
 
 /*
  * A walk that met a file with no table, cut to @word_count. A long one comes in several parts
- * from one CPU, and only the last part's other members count.
+ * from one slot of one CPU, which @cpu numbers, and only the last part's other members count.
  */
 struct deferred_record {
 	__u32 type, cpu;
@@ -404,8 +427,8 @@ struct deferred_record {
 	__u8 last;
 	__u8 partial;	       /* some words could not be looked up */
 	__u64 start, end;      /* the part of the stack that was copied */
-	struct sample_key key; /* without frames, though a wait's has an id for them */
-	__u64 weight;
+	struct sample_key key; /* without frames, though a deferred one has an id for them */
+	__u64 weight, events;
 	struct walk_regs regs;
 	__u32 kernel_depth, mapping_count;
 	__u64 kernel[MAX_KERNEL_FRAMES];

@@ -49,3 +49,19 @@ static inline int reg_of_perf(unsigned int number)
 {
 	return number <= PERF_REG_PC ? (int)number : -1;
 }
+
+/* Which words of the kernel's struct pt_regs hold the first arguments of a call, and its result. */
+#define ARGUMENT_REGISTERS 6
+#define ARGUMENT_WORDS           \
+	{                        \
+		0, 1, 2, 3, 4, 5 \
+	}
+#define GO_ARGUMENT_WORDS ARGUMENT_WORDS
+#define SYSTEM_CALL_WORDS ARGUMENT_WORDS
+#define RESULT_WORD 0
+
+/* How the kernel treats uprobes. It emulates the first of these, and steps through the second. */
+#define JUMP_INSTRUCTION "b"
+#define PLAIN_INSTRUCTION "mov x0, x0"
+#define RETURNS_ARE_EMULATED true
+#define RETURN_PROBES_CALL_KERNEL false

@@ -57,3 +57,25 @@ static inline int reg_of_perf(unsigned int number)
 		return (int)(0x76541230U >> (4 * number) & 15);
 	return number == 8 ? PERF_REG_PC : number / 8 == 2 ? (int)number - 8 : -1;
 }
+
+/* Which words of the kernel's struct pt_regs hold the first arguments of a call, and its result. */
+#define ARGUMENT_REGISTERS 6
+#define ARGUMENT_WORDS               \
+	{                            \
+		14, 13, 12, 11, 9, 8 \
+	}
+#define GO_ARGUMENT_WORDS            \
+	{                            \
+		10, 5, 11, 14, 13, 9 \
+	}
+#define SYSTEM_CALL_WORDS           \
+	{                           \
+		14, 13, 12, 7, 9, 8 \
+	}
+#define RESULT_WORD 10
+
+/* How the kernel treats uprobes. It emulates the first of these, and steps through the second. */
+#define JUMP_INSTRUCTION "jmp"
+#define PLAIN_INSTRUCTION "mov %rax, %rax"
+#define RETURNS_ARE_EMULATED false
+#define RETURN_PROBES_CALL_KERNEL true

@@ -3,6 +3,7 @@
 
 #include <capstone/capstone.h>
 
+#include "binary/job.h"
 #include "unwind/builder.h"
 
 /* From FLOW_JUMP on, control does not reach the next instruction. */
@@ -46,7 +47,11 @@ struct architecture {
 	bool (*is_switch)(struct cursor previous, struct cursor jump);
 	/* Appends the addresses that @code computes from its own. False if memory runs out. */
 	bool (*addresses_taken)(struct section code, u64_vec *addresses);
+	/* Of the function at @code's position, whatever jumps there are. NULL if none has one. */
+	struct lead (*lead)(struct cursor code);
 };
+
+struct lead lead_x86_64(struct cursor code);
 
 extern const struct architecture architecture_x86_64, architecture_arm64;
 

@@ -83,4 +83,5 @@ const struct architecture architecture_x86_64 = {
 	.stub = stub,
 	.is_switch = is_switch,
 	.addresses_taken = addresses_taken,
+	.lead = lead_x86_64,
 };

@@ -110,10 +110,17 @@ static void write_point(struct finder *finder, const struct finding *finding, ui
 			struct buffer *out)
 {
 	autovec u64_vec returns = { 0 };
+	struct lead lead = { 0 };
 	bool all = false;
 
-	if ((finder->asked & (ASK_RETURNS | ASK_USDT)) == ASK_RETURNS && finder->flow.architecture)
+	if ((finder->asked & (ASK_RETURNS | ASK_USDT)) == ASK_RETURNS &&
+	    finder->flow.architecture) {
 		finder->failed |= !flow_returns(&finder->flow, finding->address, &returns, &all);
+		lead = flow_lead(&finder->flow, finding->address);
+	}
+	/* Go has other registers, and an IFUNC's implementations jump into each other. */
+	if (lead.size && (finding->go || finding->chosen))
+		lead = (struct lead){ 0 };
 	vec_each(address, &returns)
 		*address = image_offset(&finder->binary, *address);
 	buffer_cstring(out, finder_name(finder, finding->name));
@@ -123,6 +130,7 @@ static void write_point(struct finder *finder, const struct finding *finding, ui
 	buffer_cstring(out, finding->arguments ? finding->arguments : "");
 	buffer_u64(out, all);
 	buffer_block(out, returns.at, returns.len * sizeof(*returns.at));
+	buffer_add(out, &lead, sizeof(lead));
 }
 
 static void write_answer(struct finder *finder, uint64_t flags, uint64_t most, struct buffer *out)

@@ -13,6 +13,7 @@ struct finding {
 	size_t name; /* in the finder's @names */
 	struct match match;
 	bool indirect; /* @address is the resolver of an IFUNC */
+	bool chosen;   /* it is one of that resolver's choices */
 	bool go;
 };
 

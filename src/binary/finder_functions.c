@@ -98,6 +98,7 @@ static void add_choices(struct finder *finder, struct finding function)
 	if (!choices.len && function.match.literally)
 		finder->undecided = function.name;
 	function.indirect = false;
+	function.chosen = true;
 	vec_each(choice, &choices) {
 		function.address = *choice;
 		finder->failed |= !vec_push(&finder->found, function);

@@ -1,5 +1,7 @@
 #include "binary/flow.h"
 
+#include "binary/stubs.h"
+
 #define MAX_PARTS 64
 #define MAX_BYTES (4 * MIB)
 #define MAX_STACK_CHECK 8 /* instructions */
@@ -83,9 +85,14 @@ static bool has_frame(const struct flow *flow, uint64_t address)
 static void reach(struct trace *trace, uint64_t address)
 {
 	const struct section *plt = &trace->flow->plt;
-	const struct unwind_function *function =
-		address - plt->address < plt->bytes.size ? NULL : function_at(trace->flow, address);
+	const struct unwind_function *function;
 
+	/* Mostly it comes back to this file, but another may have taken the name. */
+	if (address - plt->address < plt->bytes.size) {
+		trace->leaves = true;
+		address = stubs_own_target(trace->flow->image, address);
+	}
+	function = address ? function_at(trace->flow, address) : NULL;
 	trace->leaves |= !function;
 	if (!function)
 		return;
@@ -175,6 +182,27 @@ bool flow_returns(const struct flow *flow, uint64_t entry, u64_vec *returns, boo
 	vec_each(address, &trace.returns)
 		trace.failed |= !trace.unsound && !vec_push(returns, *address);
 	return !trace.failed;
+}
+
+struct lead flow_lead(const struct flow *flow, uint64_t entry)
+{
+	scoped(trace_free) struct trace trace = { .flow = flow }, own = { .flow = flow };
+	struct lead lead;
+
+	if (!flow->architecture->lead)
+		return (struct lead){ 0 };
+	lead = flow->architecture->lead(image_loaded_at(flow->image, entry).bytes);
+	if (!lead.size)
+		return lead;
+	follow(&trace, entry);
+	sweep(&own, flow_function(flow, entry));
+	vec_sort_by_key(&trace.targets);
+	return trace.unsound || trace.failed || own.dispatches ||
+			       !any_between(&trace.instructions, entry + lead.size,
+					    entry + lead.size) ||
+			       any_between(&trace.targets, entry + 1, entry + lead.size) ?
+		       (struct lead){ 0 } :
+		       lead;
 }
 
 bool flow_choices(const struct flow *flow, uint64_t resolver, u64_vec *choices)

@@ -35,7 +35,8 @@
  *   string name of an IFUNC whose code is not known, block of strings with the nearest names
  * and then for each point, with the file's offsets,
  *   string name, u64 bit for each pattern, u64 offset, u64 offset of the semaphore or 0,
- *   string USDT arguments, u64 whether it has no other returns, block of u64 offsets of returns
+ *   string USDT arguments, u64 whether it has no other returns, block of u64 offsets of returns,
+ *   struct lead
  */
 #pragma once
 
@@ -70,6 +71,17 @@ enum {
 	POINTS_ELF = 1,
 	POINTS_GO = 2,
 	POINTS_UNWINDS = 4,
+};
+
+/*
+ * The kernel emulates a few kinds of probed instruction, and steps through the rest, which costs
+ * several times as much. This is the way from a function's entry to the first that it emulates. On
+ * it no register changes that the caller relies on.
+ */
+struct lead {
+	uint32_t size;
+	uint16_t intact;   /* how many of the first arguments are still in their registers */
+	uint16_t emulated; /* a flag: there is such a way */
 };
 
 enum {

@@ -12,7 +12,7 @@ void matcher_init(struct matcher *matcher, struct cursor patterns, bool exact)
 		uint32_t bit = exact ? 0 : 1U << matcher->count;
 
 		matcher->patterns[matcher->count] = pattern;
-		matcher->globs |= strpbrk(pattern, "*?[") ? bit : 0;
+		matcher->globs |= strpbrk(pattern, "*?[") ? 1U << matcher->count : 0;
 		matcher->with_parameters |= strchr(pattern, '(') ? bit : 0;
 		matcher->with_version |= strchr(pattern, '@') ? bit : 0;
 	}
@@ -157,7 +157,7 @@ struct match matcher_symbol(struct matcher *matcher, const char *symbol, const c
 	for (size_t i = 0; i < matcher->count; i++)
 		if (*matcher->patterns[i] == *symbol)
 			compare(matcher, symbol, 1U << i, UINT32_MAX, &match);
-	if (matcher->exact && !match.literally)
+	if (matcher->exact && !match.literally && !match.as_glob)
 		return match;
 	if (*version && matcher->with_version)
 		compare_version(matcher, symbol, version, &match);

@@ -77,6 +77,29 @@ void stubs_name_plt(struct symbols *symbols, struct image *image)
 			   image_section(image, sections[i]), &slots, names.at);
 }
 
+uint64_t stubs_own_target(const struct image *image, uint64_t address)
+{
+	struct plt_stub stub =
+		architecture_of(image->header.e_machine)->stub(image_loaded_at(image, address));
+	GElf_Shdr header;
+
+	for (Elf_Scn *section = NULL; (section = image_next_section(image, section, &header));) {
+		Elf_Data *data = header.sh_type == SHT_RELA ? elf_getdata(section, NULL) : NULL;
+		GElf_Rela relocation;
+		GElf_Sym symbol;
+
+		for (int i = 0;
+		     stub.slot && data && i < INT32_MAX && gelf_getrela(data, i, &relocation); i++)
+			if (relocation.r_offset == stub.slot &&
+			    gelf_getsym(elf_getdata(elf_getscn(image->elf, header.sh_link), NULL),
+					(int)GELF_R_SYM(relocation.r_info), &symbol))
+				return symbol.st_shndx && GELF_ST_TYPE(symbol.st_info) == STT_FUNC ?
+					       symbol.st_value :
+					       0;
+	}
+	return 0;
+}
+
 void stubs_name_jump_targets(struct symbols *symbols, const struct image *image)
 {
 	const struct architecture *architecture = architecture_of(image->header.e_machine);

@@ -7,3 +7,5 @@
 void stubs_name_plt(struct symbols *symbols, struct image *image);
 /* The vDSO exports bare jumps to functions that have no symbols: lends those the jumps' names. */
 void stubs_name_jump_targets(struct symbols *symbols, const struct image *image);
+/* The function of this very file that the PLT stub at @address is for, or 0. */
+uint64_t stubs_own_target(const struct image *image, uint64_t address);

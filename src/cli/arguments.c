@@ -79,6 +79,65 @@ static struct error *check_waits(const struct sampler_settings *settings)
 	return NULL;
 }
 
+static const char *option_of_probe(const struct options *options)
+{
+	return options->leaks ? "--leaks" : options->alloc ? "--alloc" : options->event;
+}
+
+static struct error *choose_event(struct options *options)
+{
+	const char *name = options->event ? options->event : DEFAULT_EVENT;
+	struct sampler_settings *settings = &options->sampler;
+
+	if (options->alloc + options->leaks + (options->event || options->weight) > 1)
+		return error_usage("%s chooses what is counted, and so does %s; give one of them",
+				   option_of_probe(options),
+				   options->event  ? "-e" :
+				   options->weight ? "--weight" :
+						     "--alloc");
+	TRY(probe_spec_parse(&settings->probe, name, options->weight));
+	if (options->alloc || options->leaks) {
+		name = options->leaks ? "inuse_space" : "alloc_space";
+		settings->probe.source = PROBE_UPROBE;
+		settings->probe.weight = options->leaks ? WEIGH_HELD : WEIGH_ALLOCATED;
+	}
+	settings->probe.least_weight = options->count;
+	return settings->probe.source ?
+		       event_of_probe(&settings->event, name) :
+		       event_parse(&settings->event, name, options->frequency, options->count);
+}
+
+static struct error *check_probes(const struct options *options, bool targeted)
+{
+	const struct sampler_settings *settings = &options->sampler;
+	const char *option = option_of_probe(options);
+
+	if (options->frequency || options->agent.max_cpu > 0)
+		return error_usage("%s is counted at every hit, and has no rate for %s; -c N takes "
+				   "fewer stacks",
+				   option, options->frequency ? "-F" : "--max-cpu");
+	if (measures_waits(settings))
+		return error_usage("%s and %s count different things; give one of them", option,
+				   settings->wall ? "--wall" : "--off-cpu");
+	if (options->kernel && probes_binaries(&settings->probe))
+		return error_usage("%s is hit in user code, which -K leaves out; give one of them",
+				   option);
+	if (probes_allocators(&settings->probe) && !targeted)
+		return error_usage("%s would slow every process on the host; choose some with -p, "
+				   "--cgroup or a command",
+				   option);
+	if (options->leaks && (options->live || options->agent.dir))
+		return error_usage(
+			"--leaks knows only at the end of a run what is still held, so it "
+			"has no intervals; use record -d TIME, or --alloc");
+	return NULL;
+}
+
+static void note(const char *message)
+{
+	print_note("%s", message);
+}
+
 struct error *arguments_for_sampling(struct options *options)
 {
 	struct sampler_settings *settings = &options->sampler;
@@ -93,12 +152,14 @@ struct error *arguments_for_sampling(struct options *options)
 	settings->user_frames = !options->kernel;
 	settings->kernel_frames = !options->user;
 	settings->warn = print_warning;
+	settings->note = note;
 	settings->verbose = options->verbose ? print_verbose : NULL;
 	if (!settings->user_frames && (settings->jvm_attach || settings->runtime_internals))
 		return error_usage("%s is for user frames, which -K leaves out; give one of them",
 				   settings->jvm_attach ? "--jvm-attach" : "--runtime-internals");
-	TRY(event_parse(&settings->event, options->event ? options->event : DEFAULT_EVENT,
-			options->frequency, options->count));
+	TRY(choose_event(options));
+	if (settings->probe.source)
+		TRY(check_probes(options, targeted));
 	TRY(check_continuous(options));
 	TRY(check_waits(settings));
 	return labels_check(options, NULL, 0);

@@ -43,7 +43,11 @@ static struct error *apply_flag(struct options *options, const struct option_spe
 /* Else these would be checked later, and told without their line. */
 static struct error *check_values(const struct options *options)
 {
+	struct probe_spec probe = { 0 };
+
 	if (options->event)
+		TRY(probe_spec_parse(&probe, options->event, NULL));
+	if (options->event && !probe.source)
 		TRY(event_parse(&(struct event){ 0 }, options->event, 0, 0));
 	TRY(labels_check(options, NULL, 0));
 	return agent_check(&options->agent);

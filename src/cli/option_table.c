@@ -271,7 +271,13 @@ const struct option_spec option_table[] = {
 	{ "frequency", 'F', "HZ", SAMPLERS | ON_SERVER, set_frequency, AT(frequency),
 	  "samples a second on each CPU (99), or max" },
 	{ "event", 'e', "NAME", SAMPLERS | ON_SERVER, set_text, AT(event),
-	  "cpu-clock (default), cycles, page-faults, rNNN, ..." },
+	  "cpu-clock (default), cycles, page-faults, rNNN, ...; or every hit\n"
+	  "of syscalls, SUBSYSTEM:NAME, kprobe:FUNCTION,\n"
+	  "uprobe:BINARY:FUNCTION or usdt:BINARY:PROVIDER:NAME" },
+	{ "weight", 0, "WHAT", SAMPLERS | ON_SERVER, set_text, AT(weight),
+	  "count a probe's hits by time, argN or a tracepoint's field" },
+	{ "alloc", 0, NULL, SAMPLERS | ON_SERVER, set_flag, AT(alloc), "bytes allocated, in place of CPU time" },
+	{ "leaks", 0, NULL, SAMPLERS | ON_SERVER, set_flag, AT(leaks), "of those, the bytes still held at the end" },
 	{ "count", 'c', "N", SAMPLERS | ON_SERVER, set_number, AT(count),
 	  "sample every Nth event, in place of -F" },
 	{ "idle", 0, NULL, SAMPLERS | ON_SERVER, set_flag, AT(sampler.idle), "count idle time too" },

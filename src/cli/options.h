@@ -12,7 +12,8 @@ struct options {
 	char **operands;   /* ends with NULL */
 
 	uint64_t duration, frequency, count;
-	const char *event;
+	const char *event, *weight;
+	bool alloc, leaks;
 	bool user, kernel;
 	struct sampler_settings sampler;
 	struct agent_settings agent;

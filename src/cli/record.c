@@ -117,6 +117,7 @@ static struct error *start(struct run *run)
 	TRY(session_start(&run->session, options->duration));
 	run->summary = (struct summary){ .stats = sampler_stats(run->session.sampler),
 					 .event = &options->sampler.event,
+					 .probe = &options->sampler.probe,
 					 .profile = &run->session.profile };
 	if (run->mode->start)
 		run->mode->start(run);

@@ -17,6 +17,8 @@ struct error *summary_take(struct summary *summary)
 {
 	const struct profile *profile = summary->profile;
 
+	if (summary->probe->source)
+		unit_spell(unit_of(profile), profile_total(profile).weight, summary->total);
 	for (uint32_t id = 0; id < dict_count(&profile->objects); id++)
 		if (!vec_push(&summary->objects, (struct unnamed_object){ 0, id }))
 			return error_nomem();
@@ -95,6 +97,46 @@ static void print_totals(const struct summary *summary, uint64_t counted)
 			     stats->waits_untracked);
 }
 
+static void print_hits(const struct summary *summary)
+{
+	const struct sampler_stats *stats = summary->stats;
+	const char *noun = probes_allocators(summary->probe) ? "allocations" : "hits";
+	uint64_t cost = stats->walks_ns + stats->hits * stats->trap_ns;
+
+	if (*summary->total && stats->hits && summary->probe->weight)
+		print_detail("%s%s in %" PRIu64 " %s", summary->total,
+			     summary->probe->weight == WEIGH_HELD ?
+				     " still held, of what was taken" :
+				     "",
+			     stats->hits, noun);
+	if (stats->walks + stats->lost[LOSS_SKIPPED] < stats->hits)
+		print_detail("thinned: %" PRIu64 " of %" PRIu64
+			     " %s had their stack taken, and stand "
+			     "for the rest",
+			     stats->walks, stats->hits, noun);
+	if (stats->hits)
+		print_detail("the %s took about %.0f ms, which is %.1f%% of a CPU",
+			     stats->trap_ns ? "probes" : "probes' stacks",
+			     (double)cost / MILLISECOND,
+			     100.0 * (double)cost / (double)MAX(stats->duration_ns, 1));
+	else
+		print_detail("the targets had no %s; record for longer, or check the target", noun);
+	if (stats->lost[LOSS_SKIPPED])
+		print_detail(
+			"skipped: the kernel was in another BPF program, or too many calls were "
+			"open; some of these may be of other processes");
+	if (stats->probed_late)
+		print_detail("%" PRIu64
+			     " new process%s got probes only after starting, so the first "
+			     "%s there may be missing",
+			     stats->probed_late, stats->probed_late == 1 ? "" : "es", noun);
+	if (stats->unprobed)
+		print_detail("%" PRIu64 " new processes could not be probed", stats->unprobed);
+	if (stats->idle)
+		print_detail("%" PRIu64 " more hits were on idle CPUs; --idle counts them",
+			     stats->idle);
+}
+
 /* A JVM may have its flags from a file, so that lack is told only if stacks show it. */
 static void print_lacks(const struct sampler_stats *stats)
 {
@@ -130,7 +172,9 @@ void summary_print(const struct summary *summary)
 	if (summary->filtered)
 		print_detail("filters dropped %" PRIu64 " %s and kept %" PRIu64, summary->filtered,
 			     stats->in_microseconds ? "microseconds" : "samples", summary->written);
-	if (!stats->samples && stats->in_microseconds)
+	if (summary->probe->source)
+		print_hits(summary);
+	else if (!stats->samples && stats->in_microseconds)
 		print_detail("no target waited; record for longer, or with a lower --min-block");
 	else if (!stats->samples)
 		print_detail("no target was on a CPU when a sample fell; record for longer, or "
@@ -191,6 +235,9 @@ struct error *summary_write_json(const struct summary *summary, FILE *out)
 	json_count(&json, "waits", stats->waits);
 	json_count(&json, "waits_walked", stats->waits_walked);
 	json_count(&json, "waits_untracked", stats->waits_untracked);
+	json_count(&json, "hits", stats->hits);
+	json_count(&json, "hits_walked", stats->walks);
+	json_count(&json, "probed_late", stats->probed_late);
 	json_count(&json, "idle", stats->idle);
 	json_count(&json, "other_tasks", stats->other_tasks);
 	json_count(&json, "outside_namespace", stats->outside_namespace);

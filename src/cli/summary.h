@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "profile/units.h"
 #include "sampler/sampler.h"
 
 struct unnamed_object {
@@ -13,8 +14,10 @@ struct unnamed_object {
 struct summary {
 	const struct sampler_stats *stats;
 	const struct event *event;
+	const struct probe_spec *probe;
 	const struct profile *profile;
 	uint64_t written, filtered;
+	char total[SPELT_SIZE];		    /* what the samples of probes come to, or "" */
 	uint64_t unnamed;		    /* samples whose leaf has no name */
 	VEC(struct unnamed_object) objects; /* where those are, most first */
 };

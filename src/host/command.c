@@ -1,5 +1,6 @@
 #include "host/command.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -68,7 +69,17 @@ static bool list_libraries(const char *path, struct buffer *listing)
 	       !lseek(output, 0, SEEK_SET) && read_all(output, MAX_LISTING, listing);
 }
 
-/* Its lines are "\tNAME => PATH (ADDRESS)". */
+/* A listing's lines are "\tNAME => PATH (ADDRESS)". */
+static bool path_in(char *line, char found[PATH_MAX])
+{
+	char *path = strstr(line, " => "), *end = strrchr(line, ' ');
+
+	if (!path)
+		return false;
+	*end = '\0';
+	return end > path + strlen(" => ") && realpath(path + strlen(" => "), found);
+}
+
 bool command_library(const struct command *command, const char *prefix, char found[PATH_MAX])
 {
 	const struct cursor head = buffer_cursor(&command->head);
@@ -77,15 +88,42 @@ bool command_library(const struct command *command, const char *prefix, char fou
 	if (!memmem(head.data, head.size, prefix, strlen(prefix)) ||
 	    !list_libraries(command->path, &listing) || !*buffer_string(&listing))
 		return false;
-	for (char *rest = listing.at, *line; (line = strsep(&rest, "\n"));) {
-		char *path = strstr(line, " => "), *end = strrchr(line, ' ');
-
-		if (!starts_with(line + strspn(line, BLANKS), prefix) || !path)
-			continue;
-		*end = '\0';
-		return end > path + strlen(" => ") && realpath(path + strlen(" => "), found);
-	}
+	for (char *rest = listing.at, *line; (line = strsep(&rest, "\n"));)
+		if (starts_with(line + strspn(line, BLANKS), prefix))
+			return path_in(line, found);
 	return false;
+}
+
+struct error *command_each_file(const char *path, command_file_fn *visit, void *context)
+{
+	scoped(command_free) struct command command;
+	autovec struct buffer listing = { 0 };
+	const Elf64_Ehdr *header;
+	char found[PATH_MAX];
+	struct cursor head;
+
+	if (!command_open(&command, path))
+		return NULL;
+	TRY(visit(context, command.path));
+	/* Another C library, such as musl, is its own loader. */
+	head = buffer_cursor(&command.head);
+	header = cursor_bytes(&head, sizeof(*header));
+	for (size_t i = 0; header && i < header->e_phnum; i++) {
+		struct cursor at = cursor_at(&head, header->e_phoff + i * sizeof(Elf64_Phdr));
+		Elf64_Phdr segment = { 0 };
+
+		cursor_read(&at, &segment, sizeof(segment));
+		at = cursor_at(&head, segment.p_offset);
+		if (segment.p_type == PT_INTERP && realpath(cursor_string(&at), found))
+			TRY(visit(context, found));
+	}
+	if (!list_libraries(command.path, &listing) || !*buffer_string(&listing))
+		return NULL;
+	for (char *rest = listing.at, *line; (line = strsep(&rest, "\n"));)
+		if (path_in(line, found) ||
+		    (sscanf(line, "\t%4095[^ ]", found) == 1 && *found == '/'))
+			TRY(visit(context, found));
+	return NULL;
 }
 
 void command_free(struct command *command)

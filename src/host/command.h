@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "base/buffer.h"
+#include "base/error.h"
 
 /* The first bytes of the program that @path runs, which for a script is its interpreter. */
 struct command {
@@ -17,3 +18,7 @@ must_check bool command_open(struct command *command, const char *path);
 must_check bool command_library(const struct command *command, const char *prefix,
 				char found[PATH_MAX]);
 void command_free(struct command *command);
+
+typedef struct error *command_file_fn(void *context, const char *path);
+/* Visits the program that @path runs, and the libraries that it will start with. */
+struct error *command_each_file(const char *path, command_file_fn *visit, void *context);

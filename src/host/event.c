@@ -92,13 +92,34 @@ static bool identify(struct event *event, const char *name)
 	return true;
 }
 
+bool event_is_perfs(const char *name)
+{
+	struct event event = { 0 };
+	char bare[sizeof(event.name)];
+
+	snprintf(bare, sizeof(bare), "%.*s", (int)strcspn(name, ":"), name);
+	return identify(&event, bare);
+}
+
+struct error *event_of_probe(struct event *event, const char *name)
+{
+	*event = (struct event){ .type = PERF_TYPE_TRACEPOINT, .period = 1 };
+	if (snprintf(event->name, sizeof(event->name), "%s", name) >= (int)sizeof(event->name))
+		return error_usage(
+			"the event '%.40s...' is longer than %zu bytes; shorten it with a *", name,
+			sizeof(event->name) - 1);
+	return NULL;
+}
+
 struct error *event_parse(struct event *event, const char *name, uint64_t frequency, uint64_t count)
 {
 	*event = (struct event){ .period = count };
 	if (!identify(event, name))
 		return error_usage(
 			"unknown event '%s'; use cpu-clock, cycles, instructions, cache-misses, "
-			"branch-misses, page-faults, context-switches or a raw rNNN",
+			"branch-misses, page-faults, context-switches, a raw rNNN, syscalls, or a "
+			"probe "
+			"that stacktally list shows",
 			name);
 	if (!count)
 		event->frequency = frequency ? frequency : DEFAULT_FREQUENCY;

@@ -8,7 +8,7 @@
 #define MAX_FREQUENCY UINT64_MAX /* whatever the kernel allows */
 
 struct event {
-	char name[40];
+	char name[512];
 	uint32_t type;
 	uint64_t config;
 	bool user_only, kernel_only;
@@ -21,6 +21,10 @@ struct event {
 /* At most one of @frequency and @count is nonzero. */
 struct error *event_parse(struct event *event, const char *name, uint64_t frequency,
 			  uint64_t count);
+/* Whether @name is such an event, whatever follows a colon. */
+bool event_is_perfs(const char *name);
+/* Stands for a probe, which is not opened or sampled like the others. */
+struct error *event_of_probe(struct event *event, const char *name);
 /* Checks the rate against the kernel's limit, and replaces cycles where there is no PMU. */
 struct error *event_settle(struct event *event, uint32_t cpu, warn_fn *warn);
 /* The period or the frequency that the kernel is given. */

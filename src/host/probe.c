@@ -7,9 +7,11 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "abi/arch.h"
 #include "base/io.h"
 #include "host/open.h"
 #include "host/privileges.h"
+#include "host/proc.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define LEAST_DESCRIPTORS 48 /* and one for each CPU */
@@ -185,4 +187,20 @@ struct error *probe_kernel_symbols(void)
 	return error_new(
 		"/proc/kallsyms hides its addresses, so kernel frames have no names; it needs "
 		"CAP_SYSLOG and kernel.kptr_restrict below 2");
+}
+
+/* These kernels return from a probed function by a system call that seccomp filters do not know. */
+bool return_probes_kill(uint32_t pid)
+{
+	unsigned int version = kernel_version();
+	autovec struct buffer status = { 0 };
+	autoclose int folder = -1;
+
+	if (!RETURN_PROBES_CALL_KERNEL || version < KERNEL(6, 11, 0) ||
+	    version >= KERNEL(6, 13, 3) ||
+	    (version >= KERNEL(6, 12, 14) && version < KERNEL(6, 13, 0)))
+		return false;
+	folder = pid ? proc_open(pid, "") : -1;
+	return !pid || (folder >= 0 && read_whole(folder, "status", MIB, &status) &&
+			!strstr(status.at, "\nSeccomp:\t0"));
 }

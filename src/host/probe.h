@@ -13,6 +13,8 @@ unsigned int kernel_version_from(const char *release, const char *version, const
 unsigned int kernel_version(void);
 /* Whether reading user memory from an interrupt can deadlock that kernel. */
 bool kernel_can_freeze(unsigned int version);
+/* Whether a return probe would kill the process @pid, or with 0 any process. */
+bool return_probes_kill(uint32_t pid);
 
 struct error *probe_kernel(bool allow_unsafe);
 /* @file is the user's stand-in for the kernel's own types, or NULL. */

@@ -38,6 +38,7 @@ static bool read_point(struct cursor *in, const struct point_query *query, uint1
 	for (struct cursor returns = cursor_block(in); cursor_left(&returns);)
 		if (!vec_push(&point->returns, cursor_u64(&returns)))
 			return false;
+	cursor_read(in, &point->lead, sizeof(point->lead));
 	if (!point->patterns)
 		cursor_fail(in);
 	return point->name;

@@ -29,6 +29,7 @@ struct point {
 	 */
 	u64_vec returns;
 	bool all_returns; /* no call of it can return by any other */
+	struct lead lead;
 };
 
 struct points {
@@ -44,8 +45,8 @@ struct point_query {
 	const char *const *patterns; /* at most 32 names or globs, mangled or not */
 	size_t pattern_count;
 	uint32_t argument; /* of USDT probes, from 1; or 0 */
-	bool returns;	   /* find them */
-	bool exact;	   /* the patterns are symbols' own names, and nothing is nearest */
+	bool returns;	   /* find them, and the lead */
+	bool exact;	   /* the patterns are for symbols' own names, and nothing is nearest */
 	bool aliases;	   /* each name is a point of its own, as for a list */
 	size_t most;	   /* or 0 for all */
 };

@@ -7,6 +7,7 @@
 #include "base/util.h"
 
 #define STAND_IN "walker_left_out" /* in bpf/core/stack.h */
+#define HELD_SLOT "held_slot"	   /* in bpf/core/state.h */
 #define WALKER_PREFIX(NAME, name) [RUNTIME_##NAME] = #name "_",
 
 static const char *const walker_prefixes[RUNTIME_KINDS] = { RUNTIMES(WALKER_PREFIX) };
@@ -78,23 +79,57 @@ void link_only_walkers(char *elf, uint32_t runtimes)
 	}
 }
 
-void link_maps(char *elf, int (*find)(const void *context, const char *name), const void *context)
+/* Drops the relocations whose instruction @resolve has settled. */
+static void resolve_each(char *elf, int type,
+			 bool (*resolve)(const void *context, const char *name,
+					 struct bpf_insn *instruction),
+			 const void *context)
 {
 	for (struct relocations all = { 0 }; next_relocations(elf, &all);) {
 		Elf64_Rel *kept = all.first;
 
 		for (const Elf64_Rel *each = all.first; each < all.end; each++) {
-			const char *name = name_of(&all, ELF64_R_SYM(each->r_info), STT_OBJECT);
-			struct bpf_insn *load = (void *)(all.code + each->r_offset);
-			int fd = *name ? find(context, name) : -1;
+			const char *name = name_of(&all, ELF64_R_SYM(each->r_info), type);
 
-			if (fd < 0) {
+			if (!*name || !resolve(context, name, (void *)(all.code + each->r_offset)))
 				*kept++ = *each;
-				continue;
-			}
-			load->src_reg = BPF_PSEUDO_MAP_FD;
-			load->imm = fd;
 		}
 		all.section->sh_size = (kept - all.first) * sizeof(*kept);
 	}
+}
+
+static bool resolve_slot(const void *context, const char *name, struct bpf_insn *call)
+{
+	(void)context;
+	if (strcmp(name, HELD_SLOT) != 0)
+		return false;
+	*call = (struct bpf_insn){ .code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0 };
+	return true;
+}
+
+void link_one_slot(char *elf)
+{
+	resolve_each(elf, STT_FUNC, resolve_slot, NULL);
+}
+
+struct finder {
+	int (*find)(const void *context, const char *name);
+	const void *context;
+};
+
+static bool resolve_map(const void *context, const char *name, struct bpf_insn *load)
+{
+	const struct finder *finder = context;
+	int fd = finder->find(finder->context, name);
+
+	if (fd >= 0) {
+		load->src_reg = BPF_PSEUDO_MAP_FD;
+		load->imm = fd;
+	}
+	return fd >= 0;
+}
+
+void link_maps(char *elf, int (*find)(const void *context, const char *name), const void *context)
+{
+	resolve_each(elf, STT_OBJECT, resolve_map, &(struct finder){ find, context });
 }

@@ -36,6 +36,8 @@ static int open_linked(struct bpf_object_skeleton *skeleton, int types, uint32_t
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", types);
 	skeleton->data = memcpy(elf, original, skeleton->data_sz);
 	link_only_walkers(elf, runtimes);
+	if (!lender || lender->program->settings.bpf.slots <= 1)
+		link_one_slot(elf);
 	if (lender)
 		link_maps(elf, lend_by_name, lender);
 	code = bpf_object__open_skeleton(skeleton, &options);

@@ -20,3 +20,9 @@ void object_close(struct profiler_bpf **object);
 makes_error struct error *object_explain(int code, const struct program_settings *settings);
 /* The memory that one of its maps takes. */
 uint64_t object_map_bytes(const struct bpf_map *map);
+
+/* In probes.c. The first two are for before the load, and are false with errno on failure. */
+must_check bool object_configure_probes(struct profiler_bpf *object,
+					const struct program_settings *settings);
+must_check bool object_choose(struct bpf_program *chosen, const struct program_settings *settings);
+void object_lend_entries(struct program *program);

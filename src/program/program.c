@@ -81,7 +81,8 @@ static bool configure(struct program *program, struct profiler_bpf *skeleton,
 	       !bpf_program__set_autoload(skeleton->progs.tally_set_up, true) &&
 	       !bpf_program__set_autoload(skeleton->progs.tally_query, true) &&
 	       !bpf_program__set_autoload(skeleton->progs.tally_newtask, bpf->pid_targets) &&
-	       !bpf_program__set_autoload(skeleton->progs.tally_exec, bpf->pid_targets);
+	       !bpf_program__set_autoload(skeleton->progs.tally_exec, bpf->pid_targets) &&
+	       (!bpf->source || object_configure_probes(skeleton, settings));
 }
 
 static struct error *map_array(const struct bpf_map *map, size_t size, __u64 **words)
@@ -110,6 +111,8 @@ static struct error *connect_maps(struct program *program, bool pid_targets)
 	program->target_cgroups = bpf_map__fd(skeleton->maps.target_cgroups);
 	program->runtimes = bpf_map__fd(skeleton->maps.runtimes);
 	program->waiters = bpf_map__fd(skeleton->maps.waiters);
+	program->blocks = bpf_map__fd(skeleton->maps.blocks);
+	object_lend_entries(program);
 	program->controls = &skeleton->bss->controls;
 	TRY(map_array(skeleton->maps.seen, program->seen_slots * sizeof(__u64), &program->seen));
 	return pid_targets ? map_array(skeleton->maps.target_pids, TARGET_WORDS * sizeof(__u64),

@@ -1,13 +1,16 @@
 /* The BPF program, loaded. */
 #pragma once
 
-#include "abi/abi.h"
+#include "abi/probe.h"
 #include "base/error.h"
+#include "base/vec.h"
 
 struct program_settings {
 	struct bpf_settings bpf; /* but for what loading finds out */
 	uint64_t rate;		 /* samples a second on all CPUs together, at a guess */
 	bool waits;
+	uint32_t entries;  /* a bit for each enum probe_entry that will be attached */
+	bool many_uprobes; /* they will be in the way of ATTACH_MANY_UPROBES */
 	uint64_t max_ring;
 	const char *btf;
 	warn_fn *verbose;
@@ -22,7 +25,8 @@ struct program {
 	/* It has the maps, the variables and the programs that walk nothing. It lends these: */
 	struct profiler_bpf *skeleton;
 	int query;
-	int counts[2], files, pool, ring, target_cgroups, runtimes, waiters;
+	int counts[2], files, pool, ring, target_cgroups, runtimes, waiters, blocks;
+	int entries[ENTRY_COUNT]; /* or -1 */
 	uint32_t counts_capacity;
 	uint64_t seed;
 	uint64_t map_bytes; /* all but the pool's chunks */
@@ -59,6 +63,14 @@ struct error *program_load_sleepers(struct program *program);
  * that cannot be loaded, once for each, so call it until it gives NULL. The run can go on.
  */
 struct error *program_add_walkers(struct program *program);
+
+/* In probes.c, like the next two. Numbers them from 0. */
+struct error *program_set_sites(const struct program *program, const struct probe_site *sites,
+				size_t count);
+/* Hits on other CPUs are left out, unless there are no @cpus. */
+struct error *program_probe_only(const struct program *program, const u32_vec *cpus);
+/* How often the kernel has not run an entry, as BPF was busy on that CPU; for any task. */
+uint64_t program_missed_hits(const struct program *program);
 
 /* Attaches to the scheduler's tracepoint, or leaves it. */
 struct error *program_watch_switches(struct program *program, bool on);

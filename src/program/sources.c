@@ -53,8 +53,27 @@ static bool put_in_place(const struct bpf_map *array, const struct bpf_program *
 	       !bpf_map_update_elem(bpf_map__fd(array), &slot, &fd, BPF_ANY);
 }
 
+static int load_probes(struct program *program, uint32_t runtimes)
+{
+	scoped(object_close) struct profiler_bpf *copy =
+		object_copy(program, runtimes, lend_to_events);
+	enum probe_source source = program->settings.bpf.source;
+	struct bpf_program *walk;
+
+	if (!copy)
+		return errno;
+	walk = source == PROBE_TRACEPOINT ? copy->progs.tally_walk_tracepoint :
+	       source == PROBE_SYSCALL	  ? copy->progs.tally_walk_syscall :
+					    copy->progs.tally_walk_probe;
+	if (!object_choose(walk, &program->settings) || profiler_bpf__load(copy) ||
+	    !put_in_place(program->skeleton->maps.probe_program, walk))
+		return errno;
+	program->walked = runtimes;
+	return 0;
+}
+
 /* The entries come with the first, as libbpf reads all the kernel's types for either switch's. */
-static int load_events(struct program *program, uint32_t runtimes)
+static int load_samples(struct program *program, uint32_t runtimes)
 {
 	bool waits = program->settings.waits, samples = !waits || program->settings.bpf.wall;
 	scoped(object_close) struct profiler_bpf *copy =
@@ -74,6 +93,11 @@ static int load_events(struct program *program, uint32_t runtimes)
 		return errno;
 	program->walked = runtimes;
 	return 0;
+}
+
+static int load_events(struct program *program, uint32_t runtimes)
+{
+	return (program->settings.bpf.source ? load_probes : load_samples)(program, runtimes);
 }
 
 /* NULL and errno on failure. */

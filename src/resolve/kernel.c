@@ -71,6 +71,8 @@ static uint32_t name_site(const struct kernel_source *source, uint64_t address,
 	uint64_t start = symbol ? symbol->address - source->shift : 0;
 	struct coverage coverage;
 
+	if (source->probes && address < source->probes->len)
+		return locate(profile, address, "kernel", source->probes->at[address]);
 	if (symbol && kernel_symbols_in_text(symbols, address + source->shift))
 		return locate(profile, address, "kernel", symbols->names.at + symbol->name);
 	coverage = coverage_of(source->watch, address, owner, start);
@@ -99,7 +101,8 @@ static bool are_stale(const struct kernel_source *source, struct site_run run)
 	bool same_extents = source->symbols->extents_hash == hash_extents(source->watch);
 
 	for (const struct site *site = run.at; site < run.at + run.count; site++)
-		if (!kernel_symbols_in_text(source->symbols, site->frame.offset + source->shift) &&
+		if (!(source->probes && site->frame.offset < source->probes->len) &&
+		    !kernel_symbols_in_text(source->symbols, site->frame.offset + source->shift) &&
 		    !(same_extents && coverage_of(source->watch, site->frame.offset, NULL, 0).live))
 			return true;
 	return false;

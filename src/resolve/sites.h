@@ -14,6 +14,7 @@ struct kernel_source {
 	bool changing;			/* they may have been read before the watch's last look */
 	uint64_t shift;	 /* its addresses less the sampled ones: not 0 if it is of another boot */
 	bool names_only; /* as in struct naming_options */
+	const string_vec *probes; /* the names of the lowest addresses, or NULL */
 };
 
 /* A distinct frame, and where its location's id is to be put. */

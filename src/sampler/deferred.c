@@ -158,7 +158,7 @@ static bool try_walk(struct deferred *deferred, struct waiting_walk *walk, bool 
 		if (file_is_generated(stack->frames[i].file))
 			error_keep(&deferred->error, processes_want(deferred->processes,
 								    key.process, stack->frames[i]));
-	if (key.waiting) {
+	if (key.deferred) {
 		raw_profile_add_deferred(walk->raw, key.stack, stack, stop);
 	} else {
 		key.stop = stop;
@@ -201,7 +201,7 @@ struct error *deferred_add_interpreted(struct deferred *deferred, struct cursor 
 		cursor_bytes(&record, offsetof(struct interpreted, frames));
 	struct waiting_walk *walk;
 
-	if (!head || head->cpu > MAX_CPU || record.size > sizeof(*head))
+	if (!head || head->cpu / SCRATCH_SLOTS > MAX_CPU || record.size > sizeof(*head))
 		return malformed();
 	walk = part_of(deferred, head->cpu);
 	if (!walk)
@@ -218,7 +218,7 @@ struct error *deferred_add(struct deferred *deferred, struct cursor record, stru
 	struct waiting_walk *walk;
 	struct buffer *whole;
 
-	if (!head || head->cpu > MAX_CPU)
+	if (!head || head->cpu / SCRATCH_SLOTS > MAX_CPU)
 		return malformed();
 	walk = part_of(deferred, head->cpu);
 	if (!walk)

@@ -13,23 +13,32 @@ static uint64_t value_of(const struct sampler *sampler, uint64_t samples)
 /* For samples that are on their way to the raw profile. */
 static struct amount take_samples(struct sampler *sampler, struct count count)
 {
-	uint64_t value = value_of(sampler, 1);
-	uint64_t among_waits = measures_waits(sampler->settings) ? count.samples : 0;
+	struct amount amount = { .count = value_of(sampler, count.samples),
+				 .weight = value_of(sampler, count.weight) };
+	double value = (double)value_of(sampler, 1);
 
 	sampler->drained += count.samples;
-	sampler->drained_value += value_of(sampler, count.samples);
-	return (struct amount){ value_of(sampler, count.samples), value_of(sampler, count.weight),
-				among_waits, (double)among_waits * (double)value * (double)value };
+	sampler->drained_value += amount.count;
+	if (measures_waits(sampler->settings)) {
+		amount.events = count.samples;
+		amount.squares = (double)count.samples * value * value;
+	} else if (sampler->settings->probe.source) {
+		amount.events = count.events;
+		amount.squares =
+			(double)count.squares[0] +
+			(double)count.squares[1] * (double)(1ULL << 2 * LARGE_WEIGHT_SHIFT);
+	}
+	return amount;
 }
 
-/* Its last part makes it a sample, unless it is the stack of a wait. */
+/* Its last part makes it a sample, unless it is the stack of a wait or of a block. */
 static struct amount take_deferred(struct sampler *sampler, struct cursor record)
 {
 	const struct deferred_record *head =
 		cursor_bytes(&record, offsetof(struct deferred_record, words));
 
-	return head && head->last && !head->key.waiting ?
-		       take_samples(sampler, (struct count){ 1, head->weight }) :
+	return head && head->last && !head->key.deferred ?
+		       take_samples(sampler, count_of_one(head->weight, head->events)) :
 		       (struct amount){ 0 };
 }
 
@@ -56,6 +65,7 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 		struct process_record process;
 		struct code_record code;
 		struct sample_record sample;
+		struct fork_record fork;
 	} told = { 0 };
 
 	memcpy(&told, record.data, MIN(record.size, sizeof(told)));
@@ -73,6 +83,9 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 					  NULL;
 	case RECORD_CODE:
 		return processes_want(sampler->processes, told.code.process, told.code.frame);
+	case RECORD_FORK:
+		return vec_push(&sampler->probes.uprobes.forked, told.fork.pid) ? NULL :
+										  error_nomem();
 	case RECORD_WAIT_BEGUN:
 	case RECORD_WAIT_ENDED:
 		return waits_note(&sampler->waits, record, raw);
@@ -84,9 +97,9 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 			add_first_sight(&each->raw, told.type, record);
 		return NULL;
 	case RECORD_SAMPLE:
-		raw_profile_add_count(
-			raw, &told.sample.key,
-			take_samples(sampler, (struct count){ 1, told.sample.weight }));
+		raw_profile_add_count(raw, &told.sample.key,
+				      take_samples(sampler, count_of_one(told.sample.weight,
+									 told.sample.events)));
 		sampler->overflowed = true;
 		return NULL;
 	default:
@@ -128,6 +141,40 @@ struct error *drain_counts(struct sampler *sampler, uint32_t epoch)
 	return raw_profile_check(&sampler->current->raw);
 }
 
+/* A server's child that has ended holds nothing, but a command is asked what it held at its end. */
+static bool still_holds(const struct sampler *sampler, uint32_t pid)
+{
+	return sampler->settings->command || sampler->targets_ended || !pid ||
+	       !kill((pid_t)pid, 0) || errno != ESRCH;
+}
+
+struct error *drain_blocks(struct sampler *sampler)
+{
+	autofree struct block_key *keys = calloc(DRAIN_BATCH, sizeof(*keys));
+	autofree struct block *blocks = calloc(DRAIN_BATCH, sizeof(*blocks));
+	uint32_t position, *from = NULL;
+
+	if (!keys || !blocks)
+		return error_nomem();
+	for (bool more = true; more; from = &position) {
+		uint32_t got = DRAIN_BATCH;
+
+		more = !bpf_map_lookup_batch(sampler->program.blocks, from, &position, keys, blocks,
+					     &got, NULL);
+		if (!more && errno != ENOENT)
+			return error_os(errno, "read the blocks that are held");
+		for (const struct block *block = blocks; block < blocks + got; block++) {
+			const struct count count =
+				count_of_one(block->size * block->events, block->events);
+
+			if (still_holds(sampler, block->key.task.pid))
+				raw_profile_add_count(&sampler->current->raw, &block->key,
+						      take_samples(sampler, count));
+		}
+	}
+	return raw_profile_check(&sampler->current->raw);
+}
+
 struct error *drain_switch(struct sampler *sampler, uint32_t step)
 {
 	uint32_t before = sampler->program.controls->epoch;
@@ -161,6 +208,8 @@ struct error *drain_counters(struct sampler *sampler)
 	sampler->stats.other_tasks = sampler->counters.ticks - sampler->counters.samples -
 				     sampler->counters.idle - sampler->counters.foreign;
 	sampler->stats.outside_namespace = sampler->counters.foreign;
+	if (sampler->settings->probe.source)
+		probes_count(sampler);
 	return NULL;
 }
 

@@ -52,6 +52,8 @@ struct error *sampler_start(struct sampler *sampler)
 		sampler->current->started;
 	if (measures_waits(sampler->settings))
 		TRY(off_cpu_start(sampler));
+	if (sampler->settings->probe.source)
+		probes_start(sampler);
 	return events_switch(&sampler->events, true);
 }
 
@@ -69,7 +71,8 @@ static struct error *close_current(struct sampler *sampler)
 	struct interval *interval = sampler->current;
 
 	go_on_after(sampler, interval_look_at_kernel(sampler, interval));
-	interval->lost = sampler->stats.lost[LOSS_RING_FULL] - sampler->lost_before;
+	interval->lost = sampler->stats.lost[LOSS_RING_FULL] + sampler->stats.lost[LOSS_SKIPPED] -
+			 sampler->lost_before;
 	interval->closed = now_ns();
 	sampler->lost_before += interval->lost;
 	sampler->current = interval->next;
@@ -107,6 +110,8 @@ struct error *sampler_stop(struct sampler *sampler)
 
 	go_on_after(sampler, events_switch(&sampler->events, false));
 	now = now_ns();
+	if (sampler->settings->probe.source)
+		go_on_after(sampler, probes_stop(sampler));
 	if (measures_waits(sampler->settings))
 		off_cpu_stop(sampler, now);
 	sampler->stats.duration_ns = now - sampler->started;
@@ -141,6 +146,8 @@ struct error *sampler_finish(struct sampler *sampler)
 		go_on_after(sampler,
 			    drain_counts(sampler, sampler->program.controls->epoch ^ EPOCH_MAP));
 	go_on_after(sampler, drain_counts(sampler, sampler->program.controls->epoch));
+	if (sampler->settings->probe.weight == WEIGH_HELD)
+		go_on_after(sampler, drain_blocks(sampler));
 	go_on_after(sampler, finish_jobs(sampler));
 	go_on_after(sampler, deferred_resume(&sampler->deferred, UINT64_MAX));
 	go_on_after(sampler, drain_counters(sampler));

@@ -93,7 +93,7 @@ static struct error *preload_busiest(struct preloader *preloader, const u32_vec 
 	return NULL;
 }
 
-static struct error *guess_own(struct binaries *binaries, const char *path)
+static struct error *guess_own(void *binaries, const char *path)
 {
 	return guess(binaries, getpid(), path, open(path, O_PATH | O_CLOEXEC));
 }
@@ -119,7 +119,10 @@ static struct error *queue_guesses(struct preloader *preloader, const struct tar
 {
 	autovec u32_vec pids = { 0 };
 
-	if (settings->command_path)
+	/* Probes can be hit far more often than a timer fires, which no budget of copies bears. */
+	if (settings->command_path && settings->probe.source)
+		TRY(command_each_file(settings->command_path, guess_own, preloader->binaries));
+	else if (settings->command_path)
 		TRY(guess_command(preloader->binaries, settings->command_path));
 	TRY(host ? proc_list(&pids) : targets_processes(targets, &pids));
 	TRY(preload_busiest(preloader, &pids, host ? 0.001 : 0, deadline));

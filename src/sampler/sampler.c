@@ -20,10 +20,9 @@
 #define WAIT_RATE 500
 
 const char *const loss_names[LOSS_COUNT] = {
-	[LOSS_RING_FULL] = "ring_full",
-	[LOSS_DUMP_DROPPED] = "dump_dropped",
-	[LOSS_ERROR] = "error",
-	[LOSS_UNEXPLAINED] = "unexplained",
+	[LOSS_RING_FULL] = "ring_full", [LOSS_DUMP_DROPPED] = "dump_dropped",
+	[LOSS_ERROR] = "error",		[LOSS_UNEXPLAINED] = "unexplained",
+	[LOSS_SKIPPED] = "skipped",
 };
 
 const char *const stop_names[STOP_COUNT] = {
@@ -52,7 +51,7 @@ static void look_around(struct sampler *sampler, uint64_t now)
 	const struct sampler_settings *settings = sampler->settings;
 
 	sampler->last_look = now;
-	if (!settings->off_cpu)
+	if (!settings->off_cpu && !settings->probe.source)
 		events_refresh(&sampler->events, settings->warn);
 	sampler->stats.cpus = MAX(sampler->stats.cpus, sampler->events.all.len);
 	binaries_add_walkers(sampler->binaries);
@@ -123,6 +122,8 @@ static struct error *step(struct sampler *sampler, int fd, uint64_t deadline)
 	TRY(drain_ring(sampler));
 	now = now_ns();
 	TRY(processes_poll(sampler->processes, now));
+	if (now - sampler->last_tick >= TICK || sampler->probes.uprobes.forked.len)
+		TRY(probes_refresh(sampler, now));
 	if (now - sampler->last_tick >= TICK)
 		TRY(tick(sampler, now));
 	/* A drain takes a grace period, which must not carry the run past its end. */
@@ -158,13 +159,18 @@ static struct error *open_events(struct sampler *sampler)
 	TRY(targets_open(&sampler->targets, settings));
 	TRY(cpus_select(&settings->cpus, settings->warn, &cpus));
 	sampler->stats.cpus = cpus.len;
-	if (settings->off_cpu)
+	if (settings->probe.source)
+		TRY(probes_open(sampler, cpus.at[0]));
+	if (settings->off_cpu || settings->probe.source)
 		cpus.len = 0;
 	else
 		TRY(event_settle(&settings->event, cpus.at[0], settings->warn));
 	TRY(events_open(&sampler->events, &settings->event, &settings->cpus, &cpus));
 	memlock_raise();
-	return events_drop_privileges(&sampler->events);
+	/* Each new process needs uprobes of its own, for which kernels ask CAP_SYS_ADMIN. */
+	return probes_binaries(&settings->probe) && !attach_features().many_at_once ?
+		       NULL :
+		       events_drop_privileges(&sampler->events);
 }
 
 struct error *sampler_open(struct sampler_settings *settings, struct sampler **opened)
@@ -189,7 +195,7 @@ static uint64_t rate_of(const struct event *event)
 static struct error *load_maps(struct sampler *sampler)
 {
 	const struct sampler_settings *settings = sampler->settings;
-	const struct program_settings program = {
+	struct program_settings program = {
 		.rate = (rate_of(&settings->event) + (measures_waits(settings) ? WAIT_RATE : 0)) *
 			sampler->stats.cpus,
 		.max_ring = memory_share(settings, SHARE_RING, 64 * MIB),
@@ -209,6 +215,8 @@ static struct error *load_maps(struct sampler *sampler)
 		.verbose = settings->verbose,
 	};
 
+	if (settings->probe.source)
+		probes_configure(sampler, &program);
 	TRY(program_load(&sampler->program, &program));
 	TRY(targets_install(&sampler->targets, &sampler->program, settings->command));
 	sampler->program.controls->copy_budget = (int64_t)(count_budgets(sampler) * COPY_BURST);
@@ -247,6 +255,8 @@ struct error *sampler_load(struct sampler *sampler, struct binaries *binaries,
 		TRY(preload(binaries, &sampler->targets, settings));
 	}
 	TRY(load_sources(sampler));
+	if (settings->probe.source)
+		TRY(probes_attach(sampler));
 	TRY(intake_start(&sampler->intake, sampler->program.ring, backlog));
 	TRY(interval_begin(sampler, &sampler->oldest));
 	sampler->current = sampler->oldest;
@@ -285,6 +295,11 @@ struct sampler_stats *sampler_stats(struct sampler *sampler)
 	return &sampler->stats;
 }
 
+const string_vec *sampler_site_names(const struct sampler *sampler)
+{
+	return &sampler->probes.sites.names;
+}
+
 void sampler_close(struct sampler **closing)
 {
 	struct sampler *sampler = take(closing);
@@ -292,6 +307,7 @@ void sampler_close(struct sampler **closing)
 	if (!sampler)
 		return;
 	events_free(&sampler->events);
+	probes_free(&sampler->probes);
 	intake_free(&sampler->intake);
 	deferred_free(&sampler->deferred);
 	scanner_stop(&sampler->scanner);

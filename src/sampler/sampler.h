@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/event.h"
+#include "probe/spec.h"
 #include "sampler/waits.h"
 
 /* With no PID, thread, cgroup, container or command, the target is the whole host. */
@@ -11,6 +12,7 @@ struct sampler_settings {
 	pid_t command;		  /* a child that becomes a target at its execve, or 0 */
 	const char *command_path; /* what it will run, if that is known */
 	struct event event;
+	struct probe_spec probe; /* if it has a source, @event is only its name */
 	bool user_frames, kernel_frames, idle;
 	bool off_cpu, wall; /* blocked time in place of CPU time; both together */
 	uint64_t min_block; /* shorter waits are left out */
@@ -19,7 +21,7 @@ struct sampler_settings {
 	const char *btf;  /* a file with the kernel's types, or NULL for its own */
 	const char *host; /* the label, or NULL for the kernel's name */
 	struct naming_options naming;
-	warn_fn *warn;
+	warn_fn *warn, *note;
 	warn_fn *verbose; /* takes libbpf's log, or is NULL */
 
 	/* For a run that is cut into intervals. */
@@ -70,6 +72,7 @@ enum loss {
 	LOSS_DUMP_DROPPED, /* the sampler's caller counts this one */
 	LOSS_ERROR,	   /* out of reach after the error that ended the run */
 	LOSS_UNEXPLAINED,  /* counted by the kernel and never seen here: a bug */
+	LOSS_SKIPPED,	   /* hits of a probe that found BPF busy on their CPU, or a map full */
 	LOSS_COUNT,
 };
 
@@ -83,7 +86,10 @@ struct sampler_stats {
 	/* Outside the equation. */
 	uint64_t idle, other_tasks, outside_namespace, skipped_estimate;
 	uint64_t cpu_samples, waits, waits_walked, waits_untracked;
-	const uint32_t *lacking; /* as struct processes has it */
+	uint64_t hits, walks, walks_ns; /* of probes */
+	uint64_t trap_ns;		/* that a hit of a uprobe takes beyond that, or 0 */
+	uint64_t probed_late, unprobed; /* processes */
+	const uint32_t *lacking;	/* as struct processes has it */
 	bool in_microseconds;
 	uint64_t duration_ns;
 	uint32_t cpus, drains;
@@ -120,6 +126,8 @@ bool sampler_targets_remain(const struct sampler *sampler);
 bool sampler_is_commands(const struct sampler *sampler, uint32_t pid);
 /* The counters so far. Whoever names an interval adds its @stops. */
 struct sampler_stats *sampler_stats(struct sampler *sampler);
+/* Of the probes' sites, by number. */
+const string_vec *sampler_site_names(const struct sampler *sampler);
 struct sampler_usage sampler_usage(struct sampler *sampler);
 /* Whether the interval must end early for the run to stay within its memory. */
 bool sampler_needs_cut(const struct sampler *sampler);

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "host/priority.h"
+#include "probe/kernel_probes.h"
 #include "sampler/deferred.h"
 #include "sampler/events.h"
 #include "sampler/intake.h"
 #include "sampler/sampler.h"
 #include "sampler/scanner.h"
 #include "sampler/targets.h"
+#include "sampler/uprobes.h"
 
 #define TICK (100 * MILLISECOND)
 
@@ -18,11 +20,21 @@ struct starvation {
 	bool helpless, warned;
 };
 
+struct probes {
+	struct probe_sites sites;
+	kernel_probe_vec kernel;
+	struct uprobes uprobes;
+	struct detacher detacher;
+	uint64_t missed_before,
+		missed; /* as program_missed_hits() counts: until the start, and since */
+};
+
 struct sampler {
 	struct sampler_settings *settings;
 	struct binaries *binaries;
 	struct processes *processes;
 	struct events events;
+	struct probes probes;
 	struct targets targets;
 	struct program program;
 	struct intake *intake;
@@ -62,6 +74,8 @@ struct error *drain_ring(struct sampler *sampler);
 struct error *drain_counts(struct sampler *sampler, uint32_t epoch);
 /* Adds @step to the epoch, changes maps, and empties the one that was in use. */
 struct error *drain_switch(struct sampler *sampler, uint32_t step);
+/* Makes samples of the blocks that are still held. No program may be running. */
+struct error *drain_blocks(struct sampler *sampler);
 struct error *drain_counters(struct sampler *sampler);
 /* Once all is drained: what the kernel side has counted, of samples and waits, and has not come. */
 uint64_t drain_missing(const struct sampler *sampler);
@@ -82,6 +96,20 @@ struct error *off_cpu_tick(struct sampler *sampler);
 void off_cpu_stop(struct sampler *sampler, uint64_t now);
 /* Charges the waits that are still open. */
 void off_cpu_finish(struct sampler *sampler);
+
+/* probes.c. These are only for a run with probes, but for the last. */
+/* Call it before privileges are given up. @cpu is any that is online. */
+struct error *probes_open(struct sampler *sampler, uint32_t cpu);
+void probes_configure(const struct sampler *sampler, struct program_settings *program);
+/* They count nothing until they are started. */
+struct error *probes_attach(struct sampler *sampler);
+void probes_start(struct sampler *sampler);
+struct error *probes_refresh(struct sampler *sampler, uint64_t now);
+/* Completes the statistics from the counters. */
+void probes_count(struct sampler *sampler);
+/* No program is running afterwards. */
+struct error *probes_stop(struct sampler *sampler);
+void probes_free(struct probes *probes);
 
 /* starvation.c */
 void starvation_begin(struct sampler *sampler);

@@ -13,6 +13,17 @@ static uint64_t sum(const uint64_t *counts, size_t len)
 	return total;
 }
 
+static void describe_hits(const struct sampler_settings *settings, struct profile *profile)
+{
+	static const char *const units[] = { [WEIGH_HITS] = "count",
+					     [WEIGH_VALUE] = "units",
+					     [WEIGH_TIME] = "nanoseconds",
+					     [WEIGH_ALLOCATED] = "bytes",
+					     [WEIGH_HELD] = "bytes" };
+
+	profile_set_unit(profile, settings->event.name, units[settings->probe.weight]);
+}
+
 static void describe(const struct sampler_settings *settings, const struct interval *interval,
 		     struct profile *profile)
 {
@@ -22,10 +33,12 @@ static void describe(const struct sampler_settings *settings, const struct inter
 	profile->start_ns = interval->start_wall;
 	profile->duration_ns = interval->duration;
 	profile->lost = interval->lost;
-	profile->unsampled = measures_waits(settings);
+	profile->unsampled = measures_waits(settings) || settings->probe.source;
 	profile->period = profile->unsampled ? 1 : MAX(interval->period, 1);
 	event_type_name(event->name, type, sizeof(type));
-	if (profile->unsampled)
+	if (settings->probe.source)
+		describe_hits(settings, profile);
+	else if (profile->unsampled)
 		profile_set_unit(profile, settings->wall ? "wall" : "off_cpu", "microseconds");
 	else
 		profile_set_unit(profile, type, event_is_clock(event) ? "nanoseconds" : "count");
@@ -49,7 +62,7 @@ static void begin(struct session *session)
 		.raw = &interval->raw,
 		.binaries = &session->binaries,
 		.kernel = { &interval->watch, &session->kernel_symbols, session->symbols, true, 0,
-			    settings->naming.names_only },
+			    settings->naming.names_only, sampler_site_names(session->sampler) },
 		.runtimes = { &session->processes, true, settings->runtime_internals },
 		.host = settings->host ? settings->host : session->host,
 		.profile = &session->profile,

@@ -112,7 +112,9 @@ def points():
     yield "points", Path("choose").read_bytes()
     for machine, arguments in [(62, b"8@%rdi -4@-8(%rbp) 1@$5"), (183, b"8@x0 -4@[sp, 16] 1@5")]:
         head = u64(1, machine, 1) + b"\0" + block(b"near\0")
-        point = b"a:b\0" + u64(1, 4096, 8192) + arguments + b"\0" + u64(1) + block(u64(4100))
+        point = (
+            b"a:b\0" + u64(1, 4096, 8192) + arguments + b"\0" + u64(1) + block(u64(4100)) + u64(0)
+        )
         yield "points_answer", head + point
 
 

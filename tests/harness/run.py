@@ -71,6 +71,8 @@ class Recording:
         assert stats["samples"] == kept + sum(stats["lost"].values())
         assert stats["lost"]["unexplained"] == 0
         assert stats["complete"] + sum(stats["truncated"].values()) == kept
+        if stats["hits"]:  # the lines of probes count weights, for which each test has its answer
+            return cls(folded, stats, stderr)
         assert folded.total == stats["written"]
         if not stats["filtered"]:
             assert folded.truncated.total == sum(stats["truncated"].values())

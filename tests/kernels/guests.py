@@ -6,7 +6,7 @@ from initramfs import make_initramfs
 
 from kernels.emulator import KERNELS, emulate, fetch
 
-CORE = "check stacks waits targets dumps host files"
+CORE = "check stacks probes waits targets dumps host files"
 
 
 @dataclass

@@ -98,6 +98,29 @@ def nap(): time.sleep(1)
 for _ in range(5): nap()"'
 }
 
+# count NAME OPTION...
+count() {
+	name=$1
+	shift
+	run "$name" record -v --stats "$name.json" "$@"
+}
+
+case_probes() {
+	count uprobe -e uprobe:/work/caller:cheap --weight arg2 -- caller split 300
+	count syscall -e syscalls:sys_enter_write --weight arg3 -- caller split 300
+	count tracepoint -e raw_syscalls:sys_exit --weight ret -- caller split 300
+	count kprobe -e kprobe:vfs_write --weight arg3 -- caller split 300
+	count usdt -e 'usdt:/work/caller:shop:*' --weight arg2 -- caller split 300
+	count syscall_time -e syscalls --weight time -- caller naps 10
+	count kprobe_time -e kprobe:hrtimer_nanosleep --weight time -- caller naps 10
+	count uprobe_time -e 'uprobe:/work/caller:[tl][ie][ma]*' --weight time -- caller naps 10
+	count leaks --leaks -- hoarder kinds 3
+	count probed_python -e syscalls:sys_enter_getppid -- python3 -IS -c 'import posix
+def often(): posix.getppid()
+for _ in range(50): often()'
+	run misspelt record -e kprobe:vfs_wirte -- true
+}
+
 case_java() {
 	record java -- /java/bin/java -Xmx200m -XX:+UseG1GC -XX:-UsePerfData -Djava.library.path=/tour \
 		-cp /tour Tour 0.08 split inlined deep dispatch exceptions copies jni garbage

@@ -13,6 +13,7 @@ from harness.programs import WORKLOADS, compile_to, sh
 from kernels.emulator import unpacked
 
 MODULES = ["brd", "overlay", "loop", "squashfs"]
+SDT_HEADERS = "/usr/include/x86_64-linux-gnu"  # the same for every architecture
 SYSROOT = ROOT / "build/sysroot-arm64"
 
 
@@ -101,6 +102,8 @@ class Userland:
     def add_workloads(self):
         for name in ("shapes", "sleeper", "probed"):
             self.add(self.compile(name, f"{name}.c"), f"work/{name}")
+        self.add(self.compile("caller", "caller.c", "-idirafter", SDT_HEADERS), "work/caller")
+        self.add(self.compile("hoarder", "hoarder.c", "-fno-builtin"), "work/hoarder")
         self.add(self.compile("stub_loop", "stub_loop.c", "-Wl,-z,lazy"), "work/stub_loop")
         self.add(self.compile("jitter", "jitter.c", *self.system.usual), "work/jitter")
         burner = self.compile("burner", "split.c")

@@ -11,6 +11,7 @@ from harness import node
 from harness.agent import sum_of
 from harness.folded import Folded, margin
 from harness.java import CASES, VISIT, Jdk, named_share
+from harness.probes import HELD, took
 
 
 def of_case(case):
@@ -104,6 +105,57 @@ def test_code_without_symbols_is_named(guest):
         lambda stack: sum("clock_gettime" in frame for frame in stack) > 1
     )
     assert in_vdso.total > 10 and not in_vdso.without("clock_loop", "clock_gettime")
+
+
+@of_case("probes")
+@pytest.mark.parametrize(
+    "case, leaf",
+    [
+        ("uprobe", ["cheap"]),
+        ("syscall", ["sys_write"]),
+        ("tracepoint", ["raw_syscalls:sys_exit"]),
+        ("kprobe", ["ksys_write", "vfs_write"]),
+    ],
+)
+def test_hits_are_exact(guest, case, leaf):
+    folded = guest.recording(case).folded.through("main", "split").through(*leaf)
+    assert [folded.through(name).total for name in ("often", "seldom")] == [297, 150], folded
+    assert {(stack[1], stack[-1]) for stack in folded.stacks} == {("_start", leaf[-1])}
+
+
+@of_case("probes")
+def test_usdt(guest):
+    if guest.kernel == "5.10":
+        assert "5.15" in guest.refusal("usdt")
+        return
+    folded = guest.recording("usdt").folded
+    assert folded.through("often", "shop:sold").total == 3 * 297
+    assert folded.through("seldom", "shop:bought").total == (300 % 7 + 3) * 3
+
+
+@of_case("probes")
+@pytest.mark.parametrize("case", ["syscall_time", "kprobe_time", "uprobe_time"])
+def test_time_until_return(guest, case):
+    run = guest.recording(case)
+    naps = run.folded.through("main", "naps")
+    assert 10 * 6000 <= naps.without("fprintf").total <= sum(took(run.stderr)), naps
+    assert naps.through("timed_outer", "timed_inner").total >= 10 * 3000 and not naps.truncated
+
+
+@of_case("probes")
+def test_leaks(guest):
+    folded = guest.recording("leaks").folded
+    assert {name: folded.through("main", "kinds", name).total / 3 for name in HELD} == HELD
+
+
+@of_case("probes")
+def test_probe_in_python(guest):
+    assert guest.recording("probed_python").folded.through("<module>", "often").total == 50
+
+
+@of_case("probes")
+def test_misspelt_kernel_function(guest):
+    assert guest.read("misspelt.status") == "2\n" and "vfs_write" in guest.read("misspelt.err")
 
 
 @of_case("java")

@@ -199,6 +199,31 @@ static void check_returns(const char *file, const char *objdump, size_t least)
 	assert_int_equal(pclose(lines), 0);
 }
 
+TEST(a_probe_moves_only_past_what_changes_nothing_for_it)
+{
+	static const struct {
+		const char *name;
+		uint16_t intact;
+	} cases[] = {
+		{ "twice", 6 },	   { "tail", 6 },    { "framed", 6 }, { "guarded", 6 },
+		{ "shuffles", 1 }, { "loops", 0 },   { "stores", 0 }, { "grows", 0 },
+		{ "keeps", 0 },	   { "chooses", 0 }, { "old", 0 },
+	};
+
+	choose_places();
+	for (size_t i = 0; i < COUNT_OF(cases); i++) {
+		const struct lead *lead;
+		char label[32];
+
+		assert_finds(cases[i].name, cases[i].name);
+		lead = &points.all.at->lead;
+		snprintf(label, sizeof(label), "%s_0", cases[i].name);
+		assert_int_equal(lead->emulated ? points.all.at->offset + lead->size : 0,
+				 offset_of(label));
+		assert_int_equal(lead->intact, cases[i].intact);
+	}
+}
+
 TEST(returns_agree_with_objdump)
 {
 	check_returns(LIBRARIES "libc.so.6", "objdump", 1800);
@@ -273,15 +298,15 @@ TEST(the_implementation_in_use_is_among_the_points)
 	dlclose(libc);
 }
 
-TEST(aliases_are_one_point_and_exact_names_are_no_globs)
+TEST(aliases_are_one_point_and_exact_patterns_are_for_symbols)
 {
-	const char *const names[] = { "mall*", "__libc_malloc", "malloc", "free", "mallco" };
+	const char *const names[] = { "mall?c", "__libc_malloc", "malloc", "free", "mallco" };
 
 	choose(LIBRARIES "libc.so.6");
 	assert_ok(ask(&(struct point_query){ false, names, COUNT_OF(names), .exact = true }));
 	assert_int_equal(points.all.len, 2);
 	vec_each(point, &points.all)
-		assert_int_equal(point->patterns, !strcmp(point->name, "malloc") ? 2 | 4 : 8);
+		assert_int_equal(point->patterns, !strcmp(point->name, "malloc") ? 1 | 2 | 4 : 8);
 	assert_ok(ask(&(struct point_query){ false, names + 4, 1, .exact = true }));
 	assert_int_equal(points.all.len + points.nearest.len, 0);
 	assert_ok(ask(&(struct point_query){ false, names + 2, 2, .most = 1 }));
@@ -456,11 +481,12 @@ TEST(a_tracepoint_has_its_integer_fields)
 		     "did you mean sched:sched_switch");
 }
 
-RUN_TESTS(FRESH(returns_are_those_that_a_call_can_take), FRESH(returns_agree_with_objdump),
-	  FRESH(cpp_names_have_several_spellings), FRESH(versions_are_chosen_by_name),
-	  FRESH(an_ifunc_is_its_implementations_or_an_error),
+RUN_TESTS(FRESH(returns_are_those_that_a_call_can_take),
+	  FRESH(a_probe_moves_only_past_what_changes_nothing_for_it),
+	  FRESH(returns_agree_with_objdump), FRESH(cpp_names_have_several_spellings),
+	  FRESH(versions_are_chosen_by_name), FRESH(an_ifunc_is_its_implementations_or_an_error),
 	  FRESH(the_implementation_in_use_is_among_the_points),
-	  FRESH(aliases_are_one_point_and_exact_names_are_no_globs),
+	  FRESH(aliases_are_one_point_and_exact_patterns_are_for_symbols),
 	  FRESH(a_call_in_stripped_go_counts_once),
 	  FRESH(usdt_notes_give_place_semaphore_and_argument), T(arguments_are_parsed_or_unknown),
 	  T(a_spec_splits_after_its_binary), T(system_calls_have_names_and_numbers),

@@ -1,6 +1,7 @@
 /*
  * A library whose functions end in each way that matters to a probe on their returns. A label
- * NAME_N marks each return that a call of NAME can take. It needs the versions OLD and NEW.
+ * NAME_N marks each return that a call of NAME can take, and NAME_0 where a probe on its entry may
+ * move to. It needs the versions OLD and NEW.
  */
 #define BEGIN(name) .type name, @function; name: .cfi_startproc
 #define END(name) .cfi_endproc; .size name, . - name
@@ -22,14 +23,14 @@
 BEGIN(twice)
 	movl $0xc3c3c3c3, %eax
 	testl %edi, %edi
-	jz 1f
+twice_0: jz 1f
 twice_1: ret
 1:	incl %eax
 twice_2: rep ret
 END(twice)
 
 BEGIN(tail)
-	jmp 1f
+tail_0:	jmp 1f
 END(tail)
 
 /* It has no symbol, as in a stripped file. */
@@ -72,7 +73,7 @@ END(chooses)
 	.text
 
 BEGIN(framed)
-	pushq %rbx
+framed_0: pushq %rbx
 	.cfi_def_cfa_offset 16
 	jmp *(%rsi, %rdi, 8)
 	popq %rbx
@@ -108,6 +109,41 @@ BEGIN(retpoline)
 1:	movq %rax, (%rsp)
 	ret
 END(retpoline)
+
+BEGIN(guarded)
+	endbr64
+	movq %fs:0x28, %r11
+	cmpq $0, (%rdi)
+guarded_0: call abort@plt
+END(guarded)
+
+BEGIN(shuffles)
+	leaq 7(%rdi), %r8
+	xorl %esi, %esi
+shuffles_0: jmp twice
+END(shuffles)
+
+BEGIN(loops)
+	xorl %eax, %eax
+1:	addl $1, %eax
+	jnz 1b
+	ret
+END(loops)
+
+BEGIN(stores)
+	movq %rbx, -8(%rsp)
+	jmp twice
+END(stores)
+
+BEGIN(grows)
+	subq $8, %rsp
+	call abort@plt
+END(grows)
+
+BEGIN(keeps)
+	movq %rdi, %r12
+	jmp twice
+END(keeps)
 
 BEGIN(resolver)
 	leaq twice(%rip), %rax

@@ -1,0 +1,3 @@
+module grower
+
+go 1.19
