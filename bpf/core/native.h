@@ -6,6 +6,7 @@
 #include "core/file_id.h"
 #include "core/memory.h"
 #include "core/notice.h"
+#include "core/trail.h"
 #include "core/uprobes.h"
 #include "core/vma.h"
 
@@ -29,9 +30,8 @@ INLINE bool load_window(struct scratch *scratch, __u64 address)
 	return !failed;
 }
 
-STEP bool walk_read(struct walk *walk, __u64 address, __u64 *value)
+INLINE bool read_stack(struct scratch *scratch, __u64 address, __u64 *value)
 {
-	struct scratch *scratch = scratch_of(walk);
 	__u64 window = address & ~(WINDOW_SIZE - 1ULL);
 
 	if (address % 8 || (window != scratch->window_address && !load_window(scratch, window)))
@@ -40,6 +40,15 @@ STEP bool walk_read(struct walk *walk, __u64 address, __u64 *value)
 	opaque(address);
 	*value = scratch->window[address % (WINDOW_SIZE / 8)];
 	return true;
+}
+
+STEP bool walk_read(struct walk *walk, __u64 address, __u64 *value)
+{
+	bool readable = read_stack(scratch_of(walk), address, value);
+
+	if (lays_trails())
+		extend_trail(readable ? address : NO_WINDOW, readable ? *value : 0);
+	return readable;
 }
 
 STEP const union pool_cell *walk_cell(struct walk *walk, __u32 cell)
@@ -306,8 +315,11 @@ GLOBAL step_native(void)
 	if (!scratch)
 		return STEP_DONE;
 	/* With 52-bit addresses it lies above all else, and is stripped along with a signature. */
-	if (scratch->trampoline && scratch->walk.regs.pc == without_signature(scratch->trampoline))
+	if (scratch->trampoline &&
+	    scratch->walk.regs.pc == without_signature(scratch->trampoline)) {
 		restore_return();
+		spoil_trail();
+	}
 	stop = walk_step(&scratch->walk);
 	if (stop == WALK_GENERATED)
 		return scratch->generated_step ? (int)scratch->generated_step : STEP_PROCESS;

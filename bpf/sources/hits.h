@@ -6,9 +6,8 @@
 #pragma once
 
 #include "abi/probe.h"
-#include "core/count.h"
 #include "core/labels.h"
-#include "core/stack.h"
+#include "sources/repeats.h"
 
 #define WALK_NS (1000000000ULL / HITS_PER_SECOND)
 #define WALKS_PER_DOUBLING 256
@@ -253,6 +252,10 @@ INLINE void finish_hit(struct scratch *scratch, __u64 began)
 	int stop;
 
 	scratch->epoch = afresh(controls.epoch);
+	if (lays_trails() && repeat_walk(began)) {
+		release_scratch(began);
+		return;
+	}
 	scratch->task = current_task();
 	label_waiter();
 	/* A block's key is kept here, so userspace files a deferred stack under this id. */
@@ -265,6 +268,8 @@ INLINE void finish_hit(struct scratch *scratch, __u64 began)
 		keep_block(stop);
 	else
 		count_hit(stop);
+	if (lays_trails() && stop == STOP_COMPLETE)
+		keep_trail(began);
 	release_scratch(began);
 }
 

@@ -62,6 +62,6 @@ static inline int reg_of_perf(unsigned int number)
 
 /* How the kernel treats uprobes. It emulates the first of these, and steps through the second. */
 #define JUMP_INSTRUCTION "b"
-#define PLAIN_INSTRUCTION "mov x0, x0"
+#define PLAIN_INSTRUCTION "add x0, x0, 1"
 #define RETURNS_ARE_EMULATED true
 #define RETURN_PROBES_CALL_KERNEL false

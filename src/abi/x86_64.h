@@ -76,6 +76,6 @@ static inline int reg_of_perf(unsigned int number)
 
 /* How the kernel treats uprobes. It emulates the first of these, and steps through the second. */
 #define JUMP_INSTRUCTION "jmp"
-#define PLAIN_INSTRUCTION "mov %rax, %rax"
+#define PLAIN_INSTRUCTION "add $1, %rax"
 #define RETURNS_ARE_EMULATED false
 #define RETURN_PROBES_CALL_KERNEL true

@@ -28,6 +28,7 @@ bool object_configure_probes(struct profiler_bpf *object, const struct program_s
 		{ object->maps.copies, bpf->slots },
 		{ object->maps.runtime_scratches, bpf->slots },
 		{ object->maps.kept_frames, bpf->slots },
+		{ object->maps.trails, bpf->slots },
 		{ object->maps.probe_sites, MAX_PROBE_SITES },
 		{ object->maps.calls, bpf->weight >= WEIGH_TIME ? MAX_OPEN_CALLS : 1 },
 		{ object->maps.entry_stacks, times_kernel ? MAX_OPEN_CALLS / 8 : 1 },

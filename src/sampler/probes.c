@@ -21,8 +21,8 @@ struct error *probes_open(struct sampler *sampler, uint32_t cpu)
 	if (!probes_binaries(&settings->probe))
 		return kernel_probes_open(&settings->probe, cpu, settings->warn, &probes->sites,
 					  &probes->kernel);
-	probes->uprobes.cpu = cpu;
-	TRY(probe_pmu_type("uprobe", &probes->uprobes.pmu));
+	probes->uprobes.files.cpu = cpu;
+	TRY(probe_pmu_type("uprobe", &probes->uprobes.files.pmu));
 	if (!sampler->targets.all.len && !settings->command)
 		return NULL;
 	return vec_push(&probes->kernel, (struct kernel_probe){ -1, ENTRY_FORK, 0 }) ?
@@ -75,6 +75,7 @@ struct error *probes_attach(struct sampler *sampler)
 	const struct sampler_settings *settings = sampler->settings;
 	struct probes *probes = &sampler->probes;
 	struct uprobes *uprobes = &probes->uprobes;
+	int idle;
 
 	TRY(program_set_sites(&sampler->program, probes->sites.all.at, probes->sites.all.len));
 	TRY(program_probe_only(&sampler->program, &settings->cpus));
@@ -82,13 +83,12 @@ struct error *probes_attach(struct sampler *sampler)
 		TRY(attach_in_kernel(sampler, probe));
 	if (!probes_binaries(&settings->probe))
 		return NULL;
-	uprobes->planner = (struct planner){
-		&settings->probe, &sampler->binaries->jobs, &probes->sites, settings->warn,
-		trap_costs_measure(sampler->program.entries[settings->probe.weight >= WEIGH_TIME ?
-								    ENTRY_RETURNED :
-								    ENTRY_HIT],
-				   uprobes->pmu)
-	};
+	idle = sampler->program
+		       .entries[settings->probe.weight >= WEIGH_TIME ? ENTRY_RETURNED : ENTRY_HIT];
+	uprobes->files.planner =
+		(struct planner){ &settings->probe, &sampler->binaries->jobs, &probes->sites,
+				  settings->warn, trap_costs_measure(idle, uprobes->files.pmu) };
+	uprobes->files.entries = sampler->program.entries;
 	uprobes->program = &sampler->program;
 	uprobes->targets = &sampler->targets;
 	uprobes->detacher = &probes->detacher;
@@ -118,7 +118,7 @@ void probes_count(struct sampler *sampler)
 
 	if (sampler->program.controls->probing) {
 		probes->missed = program_missed_hits(&sampler->program) - probes->missed_before;
-		stats->trap_ns = probes->uprobes.trap_ns;
+		stats->trap_ns = probes->uprobes.files.trap_ns;
 		stats->probed_late = probes->uprobes.late;
 		stats->unprobed = probes->uprobes.failed;
 	}

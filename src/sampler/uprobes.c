@@ -2,12 +2,9 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "host/command.h"
-#include "host/open.h"
-#include "host/probe.h"
 #include "host/proc.h"
 #include "probe/binary.h"
 
@@ -16,128 +13,55 @@
 /* A new process is likely to call execve() and load libraries, so it is looked at more often. */
 #define YOUNG_LOOK_INTERVAL (20 * MILLISECOND)
 
-struct probed_file {
-	int fd;
-	char *path;
-	struct plan plan; /* in the order in which to attach */
-	bool planned, everywhere;
-};
-
 struct visit {
 	struct uprobes *uprobes;
 	struct probed_process *process;
 };
 
-static int compare_uprobes(const void *left, const void *right)
+static struct error *plan(struct uprobes *uprobes, const struct probed_binary *binary,
+			  const struct probed_file **file)
 {
-	const struct uprobe *a = left, *b = right;
+	const struct probe_sites *sites = uprobes->files.planner.sites;
+	size_t known = sites->all.len;
 
-	return a->entry != b->entry ? COMPARE(a->entry, b->entry) : COMPARE(a->offset, b->offset);
+	TRY(probed_files_plan(&uprobes->files, binary, file));
+	return sites->all.len > known ?
+		       program_set_sites(uprobes->program, sites->all.at, sites->all.len) :
+		       NULL;
 }
 
-/* Functions that jump to one another share return instructions. */
-static void put_in_order(uprobe_vec *uprobes)
+static struct error *attach(struct uprobes *uprobes, struct probed_process *process,
+			    const struct probed_file *file)
 {
-	size_t kept = 0;
-
-	vec_sort(uprobes, compare_uprobes);
-	vec_each(each, uprobes)
-		if (!kept || compare_uprobes(&uprobes->at[kept - 1], each))
-			uprobes->at[kept++] = *each;
-	uprobes->len = kept;
-}
-
-/* Gives the file's number. One that cannot be planned fails once, and then has no uprobes. */
-static struct error *plan(struct uprobes *uprobes, const struct probed_binary *binary, uint32_t *id)
-{
-	struct probed_file *file;
+	size_t before = process->links.len;
 	struct error *error;
-	struct stat status;
-
-	if (fstat(binary->fd, &status))
-		return error_os(errno, "look at %s", binary->path);
-	*id = dict_add(&uprobes->files, (uint64_t[]){ status.st_dev, status.st_ino },
-		       2 * sizeof(uint64_t));
-	file = dict_value(&uprobes->files, *id);
-	if (!file || file->planned)
-		return file ? NULL : error_nomem();
-	*file = (struct probed_file){ .fd = -1, .planned = true };
-	error = uprobes->pattern ?
-			plan_matches(&uprobes->planner, binary, uprobes->pattern, &file->plan) :
-			plan_allocators(&uprobes->planner, binary, &file->plan);
-	if (!error && file->plan.uprobes.len &&
-	    (!(file->path = strdup(binary->path)) ||
-	     (file->fd = fcntl(binary->fd, F_DUPFD_CLOEXEC, 0)) < 0))
-		error = error_os(errno, "keep %s open", binary->path);
-	if (!error)
-		error = program_set_sites(uprobes->program, uprobes->planner.sites->all.at,
-					  uprobes->planner.sites->all.len);
-	if (error)
-		vec_free(&file->plan.uprobes);
-	put_in_order(&file->plan.uprobes);
-	uprobes->trap_ns = MAX(uprobes->trap_ns, file->plan.hit_ns);
-	return error;
-}
-
-static struct error *explain(int code, const struct probed_file *file, uint32_t pid)
-{
-	struct error *error = pid ? error_os(code, "probe %s in PID %u", file->path, pid) :
-				    error_os(code, "probe %s", file->path);
-
-	if (code == EACCES || code == EPERM)
-		return error_hint(error, "add CAP_SYS_ADMIN, which this kernel asks for uprobes");
-	if (code == EMFILE)
-		return error_hint(error, "choose fewer processes or functions");
-	return error_hint(error,
-			  "the kernel cannot probe every instruction, so choose another function");
-}
-
-static struct error *attach(struct uprobes *uprobes, struct probed_process *process, uint32_t id)
-{
-	const struct probed_file *file = dict_value(&uprobes->files, id);
-	const struct uprobe_target target = { file->fd, process->pid, uprobes->pmu, uprobes->cpu };
-	const uprobe_vec *all = &file->plan.uprobes;
 
 	vec_each(has, &process->files)
-		if (*has == id)
+		if (*has == file)
 			return NULL;
-	if (!all->len || file->everywhere || uprobes->only_planning)
+	if (!file->plan.uprobes.len || uprobes->only_planning)
 		return NULL;
-	if (!vec_push(&process->files, id))
+	if (uprobes->links >= MAX_LINKS)
+		return error_new(
+			"cannot probe %s in PID %u: %d probes are attached already; choose "
+			"fewer processes or functions",
+			file->path, process->pid, MAX_LINKS);
+	if (!vec_push(&process->files, file))
 		return error_nomem();
-	for (size_t first = 0, end = 0; first < all->len; first = end) {
-		enum probe_entry entry = all->at[first].entry;
-		size_t before = process->links.len;
-		bool attached;
-
-		while (end < all->len && all->at[end].entry == entry)
-			end++;
-		if (entry == ENTRY_RETURNED && return_probes_kill(process->pid))
-			return error_new(
-				"on this kernel a return probe in %s kills a process that has a "
-				"seccomp filter, as those in containers do; update to Linux "
-				"6.12.14 or 6.13.3",
-				file->path);
-		errno = EMFILE;
-		attached = uprobes->links < MAX_LINKS &&
-			   attach_uprobes(&target, uprobes->program->entries[entry],
-					  &all->at[first], end - first, &process->links);
-		uprobes->links += process->links.len - before;
-		if (!attached)
-			return errno == ESRCH ? NULL : explain(errno, file, process->pid);
-	}
-	return NULL;
+	error = probed_files_attach(&uprobes->files, file, process->pid, &process->links);
+	uprobes->links += process->links.len - before;
+	return error;
 }
 
 /* One unreadable library must not keep the others' allocators from being probed. */
 static struct error *probe_allocators_in(const struct visit *visit,
 					 const struct probed_binary *binary)
 {
-	uint32_t id = DICT_NONE;
+	const struct probed_file *file = NULL;
 
 	if (binary->fd >= 0)
-		error_free(plan(visit->uprobes, binary, &id));
-	return id == DICT_NONE ? NULL : attach(visit->uprobes, visit->process, id);
+		warn_of(visit->uprobes->files.planner.warn, plan(visit->uprobes, binary, &file));
+	return file ? attach(visit->uprobes, visit->process, file) : NULL;
 }
 
 static struct error *on_mapping(void *context, uint32_t pid, const struct code_mapping *mapping)
@@ -155,13 +79,14 @@ static struct error *on_commands_file(void *context, const char *path)
 }
 
 /* The binary that was named, as the process @pid has it; or as we have it, if that is 0. */
-static struct error *plan_named(struct uprobes *uprobes, uint32_t pid, uint32_t *id)
+static struct error *plan_named(struct uprobes *uprobes, uint32_t pid,
+				const struct probed_file **file)
 {
 	autofree char *path = NULL;
 	autoclose int fd = -1;
 
 	TRY(probe_binary_open(uprobes->binary, &pid, !!pid, &fd, &path, &pid));
-	return plan(uprobes, &(struct probed_binary){ fd, path, pid }, id);
+	return plan(uprobes, &(struct probed_binary){ fd, path, pid }, file);
 }
 
 /* Why a process has no such binary, or it no such function, goes to @lack. */
@@ -169,15 +94,15 @@ static struct error *look_at(struct uprobes *uprobes, struct probed_process *pro
 			     struct error **lack)
 {
 	struct error *error;
-	uint32_t id;
+	const struct probed_file *file;
 
 	process->looked = now_ns();
 	if (!uprobes->pattern)
 		return proc_each_code(process->pid, on_mapping,
 				      &(struct visit){ uprobes, process });
-	error = plan_named(uprobes, process->pid, &id);
+	error = plan_named(uprobes, process->pid, &file);
 	error_keep(lack, error);
-	return error ? NULL : attach(uprobes, process, id);
+	return error ? NULL : attach(uprobes, process, file);
 }
 
 /* Adds the process of the thread @tid, unless it is known or gone. */
@@ -243,28 +168,22 @@ static struct error *note_use(void *inode, uint32_t pid, const struct code_mappi
 static struct error *try_everywhere(struct uprobes *uprobes, bool host)
 {
 	autovec u32_vec pids = { 0 };
-	struct probed_file *file;
+	const struct probed_file *file;
 	uint64_t inode;
-	uint32_t id;
 
-	TRY(plan_named(uprobes, 0, &id));
-	inode = ((const uint64_t *)dict_key(&uprobes->files, id))[1];
+	TRY(plan_named(uprobes, 0, &file));
+	inode = file->inode;
 	if (!host)
 		TRY(proc_list(&pids));
 	for (size_t i = 0; inode && i < pids.len; i++)
 		TRY(proc_each_code(pids.at[i], note_use, &inode));
-	if (!host && !inode)
-		return NULL;
-	TRY(attach(uprobes, &uprobes->everyone, id));
-	file = dict_value(&uprobes->files, id);
-	file->everywhere = true;
-	return NULL;
+	return host || inode ? attach(uprobes, &uprobes->everyone, file) : NULL;
 }
 
 static struct error *probe_named(struct uprobes *uprobes)
 {
 	struct error *lack = NULL, *error = NULL;
-	uint32_t id;
+	const struct probed_file *file;
 
 	for (size_t i = 0; !error && i < uprobes->processes.len; i++)
 		error = look_at(uprobes, &uprobes->processes.at[i], &lack);
@@ -272,7 +191,7 @@ static struct error *probe_named(struct uprobes *uprobes)
 		return lack;
 	error_free(lack);
 	/* A cgroup may be empty so far. */
-	return error || uprobes->links ? error : plan_named(uprobes, 0, &id);
+	return error || uprobes->links ? error : plan_named(uprobes, 0, &file);
 }
 
 /* Until its execve the command has our own allocator, and not the one that it will have. */
@@ -295,7 +214,7 @@ static struct error *probe_allocators(struct uprobes *uprobes,
 	uprobes->only_planning = true;
 	TRY(visit_allocators(uprobes, settings));
 	uprobes->only_planning = false;
-	micros = (double)uprobes->trap_ns / 1000;
+	micros = (double)uprobes->files.trap_ns / 1000;
 	if (micros > 0)
 		warn_with(settings->note,
 			  "each allocation%s will take about %.1f us longer, which is %.0f%% of a "
@@ -314,13 +233,13 @@ static struct error *probe_allocators(struct uprobes *uprobes,
 
 struct error *uprobes_start(struct uprobes *uprobes, const struct sampler_settings *settings)
 {
-	const struct probe_spec *spec = uprobes->planner.spec;
+	const struct probe_spec *spec = uprobes->files.planner.spec;
 
-	uprobes->files = DICT_OF(struct probed_file);
 	uprobes->everyone.pidfd = -1;
 	if (!probes_allocators(spec))
 		TRY(probe_split(spec->target, spec->source == PROBE_USDT, &uprobes->binary,
 				&uprobes->pattern));
+	uprobes->files.pattern = uprobes->pattern;
 	if (uprobes->pattern && !uprobes->targets->all.len)
 		TRY(try_everywhere(uprobes, !settings->command));
 	if (uprobes->everyone.files.len)
@@ -361,7 +280,7 @@ static void look_again(struct uprobes *uprobes, struct probed_process *process)
 	error_free(lack);
 	process->failed = error;
 	if (error && !uprobes->failed++)
-		warn_of(uprobes->planner.warn, take(&error));
+		warn_of(uprobes->files.planner.warn, take(&error));
 	error_free(error);
 }
 
@@ -395,19 +314,12 @@ struct error *uprobes_refresh(struct uprobes *uprobes, uint64_t now)
 
 void uprobes_free(struct uprobes *uprobes)
 {
-	if (!uprobes->files.value_size)
+	if (!uprobes->program)
 		return;
 	vec_each(process, &uprobes->processes)
 		let_go(uprobes, process);
 	let_go(uprobes, &uprobes->everyone);
-	for (uint32_t id = 0; id < dict_count(&uprobes->files); id++) {
-		struct probed_file *file = dict_value(&uprobes->files, id);
-
-		close_fd(&file->fd);
-		free(file->path);
-		vec_free(&file->plan.uprobes);
-	}
-	dict_free(&uprobes->files);
+	probed_files_free(&uprobes->files);
 	vec_free(&uprobes->processes);
 	vec_free(&uprobes->forked);
 	free(uprobes->binary);

@@ -2,36 +2,33 @@
 #pragma once
 
 #include "probe/detacher.h"
-#include "probe/plan.h"
+#include "probe/files.h"
 #include "sampler/targets.h"
 
 struct probed_process {
 	uint32_t pid; /* 0 stands for all */
 	int pidfd;
 	uint64_t since, looked;
-	u32_vec files; /* those that it has probes in */
+	VEC(const struct probed_file *) files; /* those that it has probes in */
 	fd_vec links;
 	bool failed;
 };
 
 struct uprobes {
-	struct planner planner;
+	struct probed_files files;
 	const struct program *program;
 	const struct targets *targets;
 	struct detacher *detacher;
-	uint32_t pmu, cpu;
 
 	char *binary, *pattern; /* of a uprobe or a USDT probe */
-	struct dict files;	/* a device and an inode to a struct probed_file */
 	VEC(struct probed_process) processes;
 	struct probed_process everyone;
 	u32_vec forked; /* the new processes that the kernel side has told of */
 	uint64_t looked;
 	size_t links;
-	uint64_t trap_ns; /* the most that a plan has for a hit */
 	bool only_planning;
-	uint64_t late,
-		failed; /* processes that had run before their probes were there, or got none */
+	/* How many processes had run before their probes were there, and how many got none. */
+	uint64_t late, failed;
 };
 
 /* The caller sets the first group of members, and calls uprobes_free() in any case. */

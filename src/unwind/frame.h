@@ -49,6 +49,7 @@ STEP enum stop get_reg(struct walk *walk, __u32 reg, __u64 *value)
 	if (!(walk->known >> reg & 1))
 		return STOP_UNSUPPORTED;
 	*value = walk->regs.at[reg];
+	walk->consulted |= 1U << reg & ~walk->in_memory;
 	if ((walk->in_memory >> reg & 1) && !walk_read(walk, *value, value))
 		return STOP_UNREADABLE;
 	return WALK_ON;
@@ -65,6 +66,7 @@ STEP void restore_reg(struct walk *walk, __u32 reg, __u8 how, __s16 at, __u64 ba
 	} else if (how == SAVED_IN_REG) {
 		opaque(from);
 		from &= REG_COUNT - 1;
+		walk->consulted |= 1U << from;
 		walk->regs.at[reg] = walk->regs.at[from];
 		walk->known = (walk->known & ~bit) | (walk->known >> from & 1) << reg;
 		walk->in_memory = (walk->in_memory & ~bit) | (walk->in_memory >> from & 1) << reg;

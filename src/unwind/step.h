@@ -219,7 +219,7 @@ STEP enum stop enter_goroutine(struct walk *walk)
 STEP void walk_start(struct walk *walk)
 {
 	walk->known = ALL_REGS;
-	walk->in_memory = 0;
+	walk->in_memory = walk->consulted = 0;
 	walk->steps = 0;
 	walk->interrupted = true;
 	walk->guessed = walk->sp_too_low = walk->in_scheduler = false;

@@ -20,6 +20,7 @@ struct walk {
 	struct walk_regs regs;
 	__u32 known;	 /* a bit for each register that has a value */
 	__u32 in_memory; /* and for each whose value is still at the address in @regs */
+	__u32 consulted; /* and for each whose first value may have decided something */
 	__u32 steps;
 	bool interrupted;  /* pc is where the thread was, not a return address */
 	bool guessed;	   /* no declared rule led to pc */
