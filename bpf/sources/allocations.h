@@ -53,27 +53,44 @@ INLINE void leave_allocator(struct pt_regs *context, bool returned)
 	walk_hit(context, hit);
 }
 
-/* Of any thread, be it a target or not. With a @length, what lies beyond that stays. */
-INLINE void release_block(__u64 address, __u64 length)
+INLINE struct block_key block_at(__u64 address)
 {
-	struct block_key key = { address, bpf_get_current_pid_tgid() >> 32 }, rest = key;
-	struct block *block;
+	return (struct block_key){ address, bpf_get_current_pid_tgid() >> 32 };
+}
 
-	if (settings.weight != WEIGH_HELD || !address || !afresh(controls.probing))
-		return;
-	block = bpf_map_lookup_elem(&blocks, &key);
-	if (!block)
-		return;
-	length = ((length + (1ULL << settings.page_shift) - 1) >> settings.page_shift)
-		 << settings.page_shift;
-	if (length && length < block->size) {
-		block->size -= length;
-		rest.address += length;
-		if (!bpf_map_update_elem(&blocks, &rest, block, BPF_NOEXIST))
-			add_to(controls.live_blocks, 1);
-	}
-	if (!bpf_map_delete_elem(&blocks, &key))
+INLINE bool keeps_blocks(void)
+{
+	return settings.weight == WEIGH_HELD && afresh(controls.probing);
+}
+
+/* Of any thread, be it a target or not. Most blocks were not sampled, and a search takes no lock.
+ */
+INLINE void release_block(__u64 address)
+{
+	struct block_key key = block_at(address);
+
+	if (keeps_blocks() && bpf_map_lookup_elem(&blocks, &key) &&
+	    !bpf_map_delete_elem(&blocks, &key))
 		add_to(controls.live_blocks, -1);
+}
+
+INLINE __u64 page_end(__u64 address)
+{
+	return (address + (1ULL << settings.page_shift) - 1) >> settings.page_shift
+									<< settings.page_shift;
+}
+
+/* Only userspace can find the blocks that a range overlaps. */
+INLINE void release_range(__u64 address, __u64 length)
+{
+	struct block_key key = block_at(address);
+	struct block *block = bpf_map_lookup_elem(&blocks, &key);
+	__u64 end = page_end(address + length);
+
+	if (block && page_end(block->end) == end)
+		release_block(address);
+	else if (keeps_blocks() && address && page_end(address) == address)
+		tell_change(current_task(), address, end);
 }
 
 #define ALLOCATOR(name, ...)              \
@@ -85,11 +102,11 @@ INLINE void release_block(__u64 address, __u64 length)
 	}
 #define ARG(number) argument_of(context, number)
 
-ALLOCATOR(tally_free, release_block(ARG(1), 0))
-ALLOCATOR(tally_munmap, release_block(ARG(1), ARG(2)))
+ALLOCATOR(tally_free, release_block(ARG(1)))
+ALLOCATOR(tally_munmap, release_range(ARG(1), ARG(2)))
 ALLOCATOR(tally_malloc, enter_allocator(context, ARG(1), 0, 0))
 ALLOCATOR(tally_calloc, enter_allocator(context, ARG(1) * ARG(2), 0, 0))
-ALLOCATOR(tally_realloc, release_block(ARG(1), 0), enter_allocator(context, ARG(2), 0, 0))
+ALLOCATOR(tally_realloc, release_block(ARG(1)), enter_allocator(context, ARG(2), 0, 0))
 ALLOCATOR(tally_memalign, enter_allocator(context, ARG(2), 0, 0))
 ALLOCATOR(tally_posix_memalign, enter_allocator(context, ARG(3), ARG(1), 0))
 ALLOCATOR(tally_new, enter_allocator(context, ARG(1), 0, MAY_THROW))
@@ -104,4 +121,4 @@ int tally_mmap(struct pt_regs *context)
 }
 
 /* The call does not say whether the mapping is anonymous, but nearly all that grow are. */
-ALLOCATOR(tally_mremap, release_block(ARG(1), 0), enter_allocator(context, ARG(3), 0, MAPS))
+ALLOCATOR(tally_mremap, release_block(ARG(1)), enter_allocator(context, ARG(3), 0, MAPS))

@@ -85,6 +85,9 @@ INLINE void enter_function(struct pt_regs *context)
 
 	key.depth = 0;
 	owner = add_call(&key);
+	/* An exception or a jump has ended the last call from here unseen. */
+	if (call && call->function)
+		count_skipped();
 	if (call && owner)
 		*call = (struct call){ function_entry(context), bpf_ktime_get_ns(),
 				       .amount = owner->amount };

@@ -33,6 +33,17 @@ INLINE void count_skipped(void)
 		add_to(totals->skipped, 1);
 }
 
+/* Only a new program needs userspace at once. */
+INLINE void tell_change(struct task_struct *task, __u64 start, __u64 end)
+{
+	struct process_change change = { RECORD_FORK,
+					 visible_pid(BPF_CORE_READ(task, group_leader)), start, end,
+					 bpf_ktime_get_ns() };
+
+	if (bpf_ringbuf_output(&ring, &change, sizeof(change), wake_flag(!start)))
+		count_skipped();
+}
+
 INLINE __u32 site_number(void *context)
 {
 	return settings.cookies ? bpf_get_attach_cookie(context) : 0;
@@ -205,6 +216,9 @@ GLOBAL keep_block(int stop)
 	bpf_probe_read_kernel(&block.key, sizeof(block.key), &scratch->key);
 	block.events = scratch->events;
 	block.size = scratch->weight / block.events;
+	block.start = key.address;
+	block.end = key.address + block.size;
+	block.since = bpf_ktime_get_ns();
 	/* A block that is there already has been freed unseen. */
 	if (!bpf_map_delete_elem(&blocks, &key))
 		add_to(controls.live_blocks, -1);

@@ -92,14 +92,20 @@ SEC("raw_tp/task_newtask")
 int tally_fork(struct bpf_raw_tracepoint_args *context)
 {
 	struct task_struct *task = (void *)context->args[0];
-	struct fork_record record = { RECORD_FORK, 0 };
 
-	if (BPF_CORE_READ(task, pid) != BPF_CORE_READ(task, tgid) ||
-	    !is_target(bpf_get_current_pid_tgid()))
-		return 0;
-	record.pid = visible_pid(task);
-	if (bpf_ringbuf_output(&ring, &record, sizeof(record), wake_flag(true)))
-		count_skipped();
+	if (BPF_CORE_READ(task, pid) == BPF_CORE_READ(task, tgid) &&
+	    is_target(bpf_get_current_pid_tgid()))
+		tell_change(task, 0, 0);
+	return 0;
+}
+
+/* The new program may have other libraries, and its process may just have joined a cgroup. */
+SEC("raw_tp/sched_process_exec")
+int tally_execed(void *context)
+{
+	(void)context;
+	if (is_target(bpf_get_current_pid_tgid()))
+		tell_change(current_task(), 0, ~0ULL);
 	return 0;
 }
 

@@ -59,11 +59,14 @@ struct block_key {
 struct block {
 	struct sample_key key;
 	__u64 size, events;
+	__u64 start, end, since;
 };
 
-/* A target has started a process. */
-struct fork_record {
-	__u32 type, pid;
+/* A target has started a process, has called execve(), or has unmapped what is not just a block. */
+struct process_change {
+	__u32 type; /* RECORD_FORK, for all three */
+	__u32 pid;
+	__u64 start, end, time; /* the addresses that have gone: none, all, or some */
 };
 
 #define ATTACH_MANY_UPROBES 48 /* BPF_TRACE_UPROBE_MULTI */
@@ -78,6 +81,7 @@ struct fork_record {
 	X(SYS_EXIT, tally_sys_exit)             \
 	X(SYS_ENTER, tally_sys_enter)           \
 	X(FORK, tally_fork)                     \
+	X(EXEC, tally_execed)                   \
 	X(FREE, tally_free)                     \
 	X(MUNMAP, tally_munmap)                 \
 	X(RETURNING, tally_returning)           \

@@ -66,19 +66,6 @@ static void find(struct finder *finder, const struct parser *parser)
 	vec_sort_by_key(&finder->found);
 }
 
-/* glibc has landing pads only to clean up after a thread that is cancelled. */
-static bool unwinds(struct finder *finder)
-{
-	static const char *const signs[] = { "__cxa_throw", "__cxa_rethrow", "__throw_",
-					     "_Unwind_RaiseException" };
-	struct cursor names = image_section(&finder->binary, ".dynstr").bytes;
-
-	for (size_t i = 0; i < COUNT_OF(signs); i++)
-		if (memmem(names.data, names.size, signs[i], strlen(signs[i])))
-			return true;
-	return finder->flow.has_landing_pads && (!finder->is_glibc || !names.size);
-}
-
 /* Among aliases, the one that was asked for, and then the one that a programmer would write. */
 static bool is_better(const struct finder *finder, const struct finding *a, const struct finding *b)
 {
@@ -120,7 +107,7 @@ static void write_point(struct finder *finder, const struct finding *finding, ui
 	}
 	/* Go has other registers, and an IFUNC's implementations jump into each other. */
 	if (lead.size && (finding->go || finding->chosen))
-		lead = (struct lead){ 0 };
+		lead = (struct lead){ .loops = lead.loops };
 	vec_each(address, &returns)
 		*address = image_offset(&finder->binary, *address);
 	buffer_cstring(out, finder_name(finder, finding->name));
@@ -173,8 +160,7 @@ bool parser_points(const struct parser *parser, struct cursor input, struct buff
 		if (!image_open(&finder.binary, take_fd(&fd)))
 			return false;
 		find(&finder, parser);
-		flags = POINTS_ELF | (finder.flow.go ? POINTS_GO : 0) |
-			(unwinds(&finder) ? POINTS_UNWINDS : 0);
+		flags = POINTS_ELF | (finder.flow.go ? POINTS_GO : 0);
 	}
 	write_answer(&finder, flags, most, out);
 	/* A damaged file is reported as such, and not as one that lacks the function. */

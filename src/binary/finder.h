@@ -28,7 +28,7 @@ struct finder {
 	u64_vec growers;   /* Go's morestack functions */
 	u64_vec resolvers; /* of IFUNCs */
 	size_t undecided;  /* the name of an IFUNC that could not be followed, or 0 */
-	bool is_glibc, failed;
+	bool failed;
 };
 
 /* Keeps @finding if it has matched, under the name that the matcher has just given it. */

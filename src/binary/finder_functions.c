@@ -49,7 +49,6 @@ static void seek_symbol(void *context, struct candidate candidate, struct cursor
 		return;
 	if (finder->flow.go && (starts_with(name, "go:") || !candidate.symbol.size))
 		return;
-	finder->is_glibc |= !strcmp(name, "gnu_get_libc_version");
 	if (candidate.indirect)
 		finder->failed |= !vec_push(&finder->resolvers, start);
 	if (starts_with(name, "__GI_"))

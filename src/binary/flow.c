@@ -87,11 +87,9 @@ static void reach(struct trace *trace, uint64_t address)
 	const struct section *plt = &trace->flow->plt;
 	const struct unwind_function *function;
 
-	/* Mostly it comes back to this file, but another may have taken the name. */
-	if (address - plt->address < plt->bytes.size) {
-		trace->leaves = true;
+	/* Should another file have taken the name, that call is counted as lost. */
+	if (address - plt->address < plt->bytes.size)
 		address = stubs_own_target(trace->flow->image, address);
-	}
 	function = address ? function_at(trace->flow, address) : NULL;
 	trace->leaves |= !function;
 	if (!function)
@@ -187,22 +185,22 @@ bool flow_returns(const struct flow *flow, uint64_t entry, u64_vec *returns, boo
 struct lead flow_lead(const struct flow *flow, uint64_t entry)
 {
 	scoped(trace_free) struct trace trace = { .flow = flow }, own = { .flow = flow };
-	struct lead lead;
+	struct lead lead = { 0 };
 
-	if (!flow->architecture->lead)
-		return (struct lead){ 0 };
-	lead = flow->architecture->lead(image_loaded_at(flow->image, entry).bytes);
-	if (!lead.size)
-		return lead;
-	follow(&trace, entry);
+	if (flow->architecture->lead)
+		lead = flow->architecture->lead(image_loaded_at(flow->image, entry).bytes);
 	sweep(&own, flow_function(flow, entry));
-	vec_sort_by_key(&trace.targets);
-	return trace.unsound || trace.failed || own.dispatches ||
-			       !any_between(&trace.instructions, entry + lead.size,
-					    entry + lead.size) ||
-			       any_between(&trace.targets, entry + 1, entry + lead.size) ?
-		       (struct lead){ 0 } :
-		       lead;
+	if (lead.size) {
+		follow(&trace, entry);
+		vec_sort_by_key(&trace.targets);
+		if (trace.unsound || trace.failed || own.dispatches ||
+		    !any_between(&trace.instructions, entry + lead.size, entry + lead.size) ||
+		    any_between(&trace.targets, entry + 1, entry + lead.size))
+			lead = (struct lead){ 0 };
+	}
+	vec_each(target, &own.targets)
+		lead.loops |= *target == entry;
+	return lead;
 }
 
 bool flow_choices(const struct flow *flow, uint64_t resolver, u64_vec *choices)

@@ -22,7 +22,7 @@ struct section flow_function(const struct flow *flow, uint64_t address);
  * are none if data could be taken for one. @all says that it has no other way to return.
  */
 must_check bool flow_returns(const struct flow *flow, uint64_t entry, u64_vec *returns, bool *all);
-/* Of the function at @entry. It is all zeroes if a jump may lead into it. */
+/* Of the function at @entry. There is none if a jump may lead into it. */
 struct lead flow_lead(const struct flow *flow, uint64_t entry);
 /* Appends the functions that the resolver of an IFUNC chooses from, or none if that is not sure. */
 must_check bool flow_choices(const struct flow *flow, uint64_t resolver, u64_vec *choices);

@@ -70,7 +70,6 @@ enum {
 enum {
 	POINTS_ELF = 1,
 	POINTS_GO = 2,
-	POINTS_UNWINDS = 4,
 };
 
 /*
@@ -80,8 +79,9 @@ enum {
  */
 struct lead {
 	uint32_t size;
-	uint16_t intact;   /* how many of the first arguments are still in their registers */
-	uint16_t emulated; /* a flag: there is such a way */
+	uint16_t intact;  /* how many of the first arguments are still in their registers */
+	uint8_t emulated; /* a flag: there is such a way */
+	uint8_t loops;	  /* a flag: the function jumps back to its very entry */
 };
 
 enum {

@@ -100,19 +100,18 @@ static void print_totals(const struct summary *summary, uint64_t counted)
 static void print_hits(const struct summary *summary)
 {
 	const struct sampler_stats *stats = summary->stats;
-	const char *noun = probes_allocators(summary->probe) ? "allocations" : "hits";
+	const char *noun = probes_allocators(summary->probe) ? "allocation" : "hit";
 	uint64_t cost = stats->walks_ns + stats->hits * stats->trap_ns;
 
 	if (*summary->total && stats->hits && summary->probe->weight)
-		print_detail("%s%s in %" PRIu64 " %s", summary->total,
+		print_detail("%s%s in %" PRIu64 " %s%s", summary->total,
 			     summary->probe->weight == WEIGH_HELD ?
 				     " still held, of what was taken" :
 				     "",
-			     stats->hits, noun);
+			     stats->hits, noun, stats->hits == 1 ? "" : "s");
 	if (stats->walks + stats->lost[LOSS_SKIPPED] < stats->hits)
 		print_detail("thinned: %" PRIu64 " of %" PRIu64
-			     " %s had their stack taken, and stand "
-			     "for the rest",
+			     " %ss had their stack taken, and stand for the rest",
 			     stats->walks, stats->hits, noun);
 	if (stats->hits)
 		print_detail("the %s took about %.0f ms, which is %.1f%% of a CPU",
@@ -120,15 +119,17 @@ static void print_hits(const struct summary *summary)
 			     (double)cost / MILLISECOND,
 			     100.0 * (double)cost / (double)MAX(stats->duration_ns, 1));
 	else
-		print_detail("the targets had no %s; record for longer, or check the target", noun);
+		print_detail("the targets had no %ss; record for longer. -p leaves out the workers "
+			     "that a server has already, so name them too, or use --cgroup",
+			     noun);
 	if (stats->lost[LOSS_SKIPPED])
 		print_detail(
-			"skipped: the kernel was in another BPF program, or too many calls were "
-			"open; some of these may be of other processes");
+			"skipped: the kernel was in another BPF program, or a call's return was "
+			"not seen; some of these may be of other processes");
 	if (stats->probed_late)
 		print_detail("%" PRIu64
 			     " new process%s got probes only after starting, so the first "
-			     "%s there may be missing",
+			     "%ss there may be missing",
 			     stats->probed_late, stats->probed_late == 1 ? "" : "es", noun);
 	if (stats->unprobed)
 		print_detail("%" PRIu64 " new processes could not be probed", stats->unprobed);

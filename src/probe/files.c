@@ -27,12 +27,17 @@ static void put_in_order(uprobe_vec *uprobes)
 static struct error *plan(struct probed_files *files, const struct probed_binary *binary,
 			  struct probed_file *file)
 {
+	bool many = attach_features().many_at_once;
+
 	TRY(files->pattern ? plan_matches(&files->planner, binary, files->pattern, &file->plan) :
 			     plan_allocators(&files->planner, binary, &file->plan));
 	if (file->plan.uprobes.len && (!(file->path = strdup(binary->path)) ||
 				       (file->fd = fcntl(binary->fd, F_DUPFD_CLOEXEC, 0)) < 0))
 		return error_os(errno, "keep %s open", binary->path);
 	put_in_order(&file->plan.uprobes);
+	vec_each(each, &file->plan.uprobes)
+		file->links +=
+			each == file->plan.uprobes.at || each->entry != each[-1].entry || !many;
 	files->trap_ns = MAX(files->trap_ns, file->plan.hit_ns);
 	return NULL;
 }

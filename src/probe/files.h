@@ -9,6 +9,7 @@ struct probed_file {
 	char *path;
 	uint64_t inode;
 	struct plan plan; /* in the order in which to attach */
+	size_t links;	  /* that it takes in each process */
 	bool planned;
 };
 

@@ -170,6 +170,7 @@ static struct error *open_system_calls(const struct probe_spec *spec, struct pro
 	TRY(name_system_calls(sites));
 	if ((spec->field && !by_result) ||
 	    !(want_matches(pattern, SYSCALLS "sys_enter_", word, sites) ||
+	      want_matches(pattern, SYSCALLS, word, sites) ||
 	      (at_exit = want_matches(pattern, SYSCALLS "sys_exit_", word, sites))))
 		TRY(want_tracepoints(spec, pattern, sites));
 	at_exit |= by_result;

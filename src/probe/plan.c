@@ -83,11 +83,18 @@ static bool is_gos(const struct points *points, const struct point *point)
 
 /*
  * A return probe replaces the return address on the stack. That kills a program that reads its own
- * stack, as Go's runtime, an exception or a JIT's collector does.
+ * stack, as Go's runtime or an exception does, and any unknown callee may.
  */
-static bool bears_return_probe(const struct points *points, const struct point *point)
+static bool can_be_timed(const struct point *point)
 {
-	return !points->go && !points->unwinds && !strpbrk(point->name, ":(");
+	return point->all_returns && !point->lead.loops;
+}
+
+static const char *why_untimed(const struct point *point)
+{
+	return point->all_returns ?
+		       "a loop begins at its first instruction" :
+		       "it can leave by a jump, and a return probe could crash the program";
 }
 
 static struct error *plan_function(const struct planner *planner, const struct points *points,
@@ -103,7 +110,7 @@ static struct error *plan_function(const struct planner *planner, const struct p
 	if (spec->weight == WEIGH_TIME) {
 		site.goroutine = is_gos(points, point);
 		call.entry = ENTRY_CALL;
-		call.way = point->all_returns ? RETURN_BY_INSTRUCTIONS : RETURN_BY_PROBE;
+		call.way = RETURN_BY_INSTRUCTIONS;
 	}
 	TRY(probe_sites_add(planner->sites, site, "", &call.site));
 	return plan_call(planner, call, &plan->uprobes, &plan->hit_ns) ? NULL : error_nomem();
@@ -120,7 +127,7 @@ struct error *plan_matches(const struct planner *planner, const struct probed_bi
 					   .returns = true,
 					   .most = MAX_PROBES };
 	scoped(points_free) struct points points = { 0 };
-	const char *untimed = NULL;
+	const struct point *untimed = NULL, *looping = NULL;
 	size_t left_out = 0;
 
 	TRY(points_find(planner->jobs, binary->fd, binary->path, binary->pid, &query, &points));
@@ -131,13 +138,13 @@ struct error *plan_matches(const struct planner *planner, const struct probed_bi
 				   " places in %s, and %d can be probed; narrow it",
 				   pattern, points.matches, binary->path, MAX_PROBES);
 	vec_each(point, &points.all) {
+		looping = point->lead.loops ? point : looping;
 		if (query.usdt) {
 			TRY(plan_usdt(planner, point, &plan->uprobes));
-		} else if (spec->weight != WEIGH_TIME || point->all_returns ||
-			   bears_return_probe(&points, point)) {
+		} else if (spec->weight != WEIGH_TIME || can_be_timed(point)) {
 			TRY(plan_function(planner, &points, point, plan));
 		} else {
-			untimed = point->name;
+			untimed = point;
 			left_out++;
 		}
 	}
@@ -145,14 +152,17 @@ struct error *plan_matches(const struct planner *planner, const struct probed_bi
 	plan->hit_ns = query.usdt ? planner->costs.emulated :
 				    plan->hit_ns / MAX(points.all.len - left_out, 1);
 	if (untimed && left_out == points.all.len)
-		return error_new(
-			"cannot time %.200s in %s: it can leave by a jump, and a return probe "
-			"could crash this program; time its caller, or leave out --weight",
-			untimed, binary->path);
+		return error_new("cannot time %.200s in %s: %s; time its caller or its callee, or "
+				 "leave out --weight",
+				 untimed->name, binary->path, why_untimed(untimed));
 	if (untimed)
+		warn_with(planner->warn, "%zu of %zu functions are not timed, such as %.200s: %s",
+			  left_out, points.all.len, untimed->name, why_untimed(untimed));
+	if (looping && spec->weight != WEIGH_TIME)
 		warn_with(planner->warn,
-			  "%zu of %zu functions are not timed, such as %.200s: they can leave by a "
-			  "jump, and a return probe could crash %s",
-			  left_out, points.all.len, untimed, binary->path);
+			  "a loop in %.200s begins at its first instruction, so each turn counts "
+			  "as a call; "
+			  "probe its caller for an exact count",
+			  looping->name);
 	return NULL;
 }

@@ -52,7 +52,6 @@ struct error *points_read(struct cursor output, const char *path, const struct p
 
 	*machine = cursor_u64(&output);
 	points->go = flags & POINTS_GO;
-	points->unwinds = flags & POINTS_UNWINDS;
 	points->matches = cursor_u64(&output);
 	undecided = cursor_string(&output);
 	for (struct cursor names = cursor_block(&output); cursor_left(&names);)

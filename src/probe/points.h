@@ -37,7 +37,6 @@ struct points {
 	uint64_t matches;      /* which is more than their number if the query's @most was passed */
 	string_vec nearest;    /* if nothing matches: the names most like the first pattern */
 	bool go;
-	bool unwinds; /* its code throws or catches exceptions, which a return probe would break */
 };
 
 struct point_query {

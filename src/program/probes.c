@@ -93,7 +93,7 @@ uint64_t program_missed_hits(const struct program *program)
 	for (int entry = 0; entry < ENTRY_COUNT; entry++) {
 		struct bpf_prog_info info = { 0 };
 
-		if (program->entries[entry] >= 0 && entry != ENTRY_FORK &&
+		if (program->entries[entry] >= 0 && entry != ENTRY_FORK && entry != ENTRY_EXEC &&
 		    !bpf_obj_get_info_by_fd(program->entries[entry], &info,
 					    &(uint32_t){ sizeof(info) }))
 			missed += info.recursion_misses;

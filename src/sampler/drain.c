@@ -65,7 +65,7 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 		struct process_record process;
 		struct code_record code;
 		struct sample_record sample;
-		struct fork_record fork;
+		struct process_change change;
 	} told = { 0 };
 
 	memcpy(&told, record.data, MIN(record.size, sizeof(told)));
@@ -84,8 +84,7 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 	case RECORD_CODE:
 		return processes_want(sampler->processes, told.code.process, told.code.frame);
 	case RECORD_FORK:
-		return vec_push(&sampler->probes.uprobes.forked, told.fork.pid) ? NULL :
-										  error_nomem();
+		return uprobes_note(&sampler->probes.uprobes, &told.change);
 	case RECORD_WAIT_BEGUN:
 	case RECORD_WAIT_ENDED:
 		return waits_note(&sampler->waits, record, raw);

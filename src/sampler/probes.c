@@ -10,6 +10,7 @@ static const char *const raw_tracepoints[ENTRY_COUNT] = {
 	[ENTRY_SYS_ENTER] = "sys_enter",
 	[ENTRY_SYS_EXIT] = "sys_exit",
 	[ENTRY_FORK] = "task_newtask",
+	[ENTRY_EXEC] = "sched_process_exec",
 };
 
 struct error *probes_open(struct sampler *sampler, uint32_t cpu)
@@ -25,18 +26,19 @@ struct error *probes_open(struct sampler *sampler, uint32_t cpu)
 	TRY(probe_pmu_type("uprobe", &probes->uprobes.files.pmu));
 	if (!sampler->targets.all.len && !settings->command)
 		return NULL;
-	return vec_push(&probes->kernel, (struct kernel_probe){ -1, ENTRY_FORK, 0 }) ?
+	return vec_push(&probes->kernel, (struct kernel_probe){ -1, ENTRY_FORK, 0 }) &&
+			       vec_push(&probes->kernel,
+					(struct kernel_probe){ -1, ENTRY_EXEC, 0 }) ?
 		       NULL :
 		       error_nomem();
 }
 
 static uint32_t entries_in_binaries(enum probe_weight weight)
 {
-	uint32_t returns = ENTRY(RETURNING) | ENTRY(RETURNED);
-
 	if (weight >= WEIGH_ALLOCATED)
-		return ENTRY(FREE) | ENTRY(MUNMAP) | returns | (ENTRY(COUNT) - ENTRY(REALLOC));
-	return weight == WEIGH_TIME ? ENTRY(CALL) | returns : ENTRY(HIT);
+		return ENTRY(FREE) | ENTRY(MUNMAP) | ENTRY(RETURNING) | ENTRY(RETURNED) |
+		       (ENTRY(COUNT) - ENTRY(REALLOC));
+	return weight == WEIGH_TIME ? ENTRY(CALL) | ENTRY(RETURNING) : ENTRY(HIT);
 }
 
 void probes_configure(const struct sampler *sampler, struct program_settings *program)
@@ -84,15 +86,16 @@ struct error *probes_attach(struct sampler *sampler)
 	if (!probes_binaries(&settings->probe))
 		return NULL;
 	idle = sampler->program
-		       .entries[settings->probe.weight >= WEIGH_TIME ? ENTRY_RETURNED : ENTRY_HIT];
+		       .entries[settings->probe.weight >= WEIGH_TIME ? ENTRY_RETURNING : ENTRY_HIT];
 	uprobes->files.planner =
 		(struct planner){ &settings->probe, &sampler->binaries->jobs, &probes->sites,
 				  settings->warn, trap_costs_measure(idle, uprobes->files.pmu) };
 	uprobes->files.entries = sampler->program.entries;
+	uprobes->settings = settings;
 	uprobes->program = &sampler->program;
 	uprobes->targets = &sampler->targets;
 	uprobes->detacher = &probes->detacher;
-	return uprobes_start(uprobes, settings);
+	return uprobes_start(uprobes);
 }
 
 void probes_start(struct sampler *sampler)
@@ -110,6 +113,22 @@ struct error *probes_refresh(struct sampler *sampler, uint64_t now)
 	return uprobes->program ? uprobes_refresh(uprobes, now) : NULL;
 }
 
+static void count_missed(struct sampler *sampler)
+{
+	struct probes *probes = &sampler->probes;
+
+	probes->missed = program_missed_hits(&sampler->program) - probes->missed_before;
+}
+
+static void count_processes(struct sampler *sampler)
+{
+	const struct uprobes *uprobes = &sampler->probes.uprobes;
+
+	sampler->stats.trap_ns = uprobes->files.trap_ns;
+	sampler->stats.probed_late = uprobes->late;
+	sampler->stats.unprobed = uprobes->failed;
+}
+
 void probes_count(struct sampler *sampler)
 {
 	const struct counters *counters = &sampler->counters;
@@ -117,10 +136,8 @@ void probes_count(struct sampler *sampler)
 	struct probes *probes = &sampler->probes;
 
 	if (sampler->program.controls->probing) {
-		probes->missed = program_missed_hits(&sampler->program) - probes->missed_before;
-		stats->trap_ns = probes->uprobes.files.trap_ns;
-		stats->probed_late = probes->uprobes.late;
-		stats->unprobed = probes->uprobes.failed;
+		count_missed(sampler);
+		count_processes(sampler);
 	}
 	stats->lost[LOSS_SKIPPED] = counters->skipped + probes->missed;
 	stats->hits = counters->hits + probes->missed;
@@ -148,14 +165,16 @@ static void detach_all(struct probes *probes)
 
 struct error *probes_stop(struct sampler *sampler)
 {
+	struct uprobes *uprobes = &sampler->probes.uprobes;
 	struct error *error;
 
-	error = drain_ring(sampler);
-	probes_count(sampler);
-	sampler->stats.probed_late +=
-		sampler->probes.uprobes.forked.len * !sampler->probes.uprobes.everyone.files.len;
+	count_missed(sampler);
 	__atomic_store_n(&sampler->program.controls->probing, false, __ATOMIC_SEQ_CST);
-	error_keep(&error, tables_wait_for_programs(&sampler->binaries->tables));
+	error = tables_wait_for_programs(&sampler->binaries->tables);
+	error_keep(&error, drain_ring(sampler));
+	if (uprobes->program)
+		error_keep(&error, uprobes_settle(uprobes));
+	count_processes(sampler);
 	detach_all(&sampler->probes);
 	return error;
 }

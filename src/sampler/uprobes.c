@@ -8,8 +8,9 @@
 #include "host/proc.h"
 #include "probe/binary.h"
 
-#define MAX_LINKS 4096
+#define MAX_LINKS 2048 /* each takes the kernel milliseconds to make, and more to remove */
 #define LOOK_INTERVAL SECOND
+#define SWEEP_INTERVAL (250 * MILLISECOND)
 /* A new process is likely to call execve() and load libraries, so it is looked at more often. */
 #define YOUNG_LOOK_INTERVAL (20 * MILLISECOND)
 
@@ -30,6 +31,14 @@ static struct error *plan(struct uprobes *uprobes, const struct probed_binary *b
 		       NULL;
 }
 
+static struct error *too_many(const struct uprobes *uprobes, size_t links)
+{
+	return error_new(
+		"the probes of %zu processes need %zu attachments, and %d can be had; choose "
+		"fewer processes or functions",
+		uprobes->processes.len, links, MAX_LINKS);
+}
+
 static struct error *attach(struct uprobes *uprobes, struct probed_process *process,
 			    const struct probed_file *file)
 {
@@ -39,13 +48,11 @@ static struct error *attach(struct uprobes *uprobes, struct probed_process *proc
 	vec_each(has, &process->files)
 		if (*has == file)
 			return NULL;
-	if (!file->plan.uprobes.len || uprobes->only_planning)
+	uprobes->planned_links += file->links;
+	if (!file->links || uprobes->only_planning)
 		return NULL;
-	if (uprobes->links >= MAX_LINKS)
-		return error_new(
-			"cannot probe %s in PID %u: %d probes are attached already; choose "
-			"fewer processes or functions",
-			file->path, process->pid, MAX_LINKS);
+	if (uprobes->links + file->links > MAX_LINKS)
+		return too_many(uprobes, uprobes->links + file->links);
 	if (!vec_push(&process->files, file))
 		return error_nomem();
 	error = probed_files_attach(&uprobes->files, file, process->pid, &process->links);
@@ -89,6 +96,21 @@ static struct error *plan_named(struct uprobes *uprobes, uint32_t pid,
 	return plan(uprobes, &(struct probed_binary){ fd, path, pid }, file);
 }
 
+static bool has_ended(const struct probed_process *process)
+{
+	return poll(&(struct pollfd){ .fd = process->pidfd, .events = POLLIN }, 1, 0) == 1;
+}
+
+/* One that is ending may look so for a moment, so this is asked only at the start. */
+static bool is_beheaded(const struct probed_process *process)
+{
+	autoclose int folder = proc_open(process->pid, "");
+	struct process leader;
+
+	return folder >= 0 && proc_stat(folder, &leader) && leader.state == 'Z' &&
+	       !has_ended(process);
+}
+
 /* Why a process has no such binary, or it no such function, goes to @lack. */
 static struct error *look_at(struct uprobes *uprobes, struct probed_process *process,
 			     struct error **lack)
@@ -97,6 +119,11 @@ static struct error *look_at(struct uprobes *uprobes, struct probed_process *pro
 	const struct probed_file *file;
 
 	process->looked = now_ns();
+	if (uprobes->only_planning && is_beheaded(process))
+		return error_new(
+			"cannot probe PID %u: its first thread has ended, and the kernel ties "
+			"a process's uprobes to that; count its system calls instead",
+			process->pid);
 	if (!uprobes->pattern)
 		return proc_each_code(process->pid, on_mapping,
 				      &(struct visit){ uprobes, process });
@@ -105,15 +132,22 @@ static struct error *look_at(struct uprobes *uprobes, struct probed_process *pro
 	return error ? NULL : attach(uprobes, process, file);
 }
 
+static struct probed_process *find(const struct uprobes *uprobes, uint32_t pid)
+{
+	vec_each(process, &uprobes->processes)
+		if (process->pid == pid)
+			return process;
+	return NULL;
+}
+
 /* Adds the process of the thread @tid, unless it is known or gone. */
 static struct error *take_up(struct uprobes *uprobes, uint32_t tid)
 {
 	autoclose int folder = -1, pidfd = -1;
 	uint32_t pid;
 
-	vec_each(process, &uprobes->processes)
-		if (process->pid == tid)
-			return NULL;
+	if (find(uprobes, tid))
+		return NULL;
 	folder = proc_open(tid, "");
 	pid = folder < 0 ? 0 : proc_leader(folder);
 	if (pid != tid)
@@ -180,60 +214,65 @@ static struct error *try_everywhere(struct uprobes *uprobes, bool host)
 	return host || inode ? attach(uprobes, &uprobes->everyone, file) : NULL;
 }
 
-static struct error *probe_named(struct uprobes *uprobes)
-{
-	struct error *lack = NULL, *error = NULL;
-	const struct probed_file *file;
-
-	for (size_t i = 0; !error && i < uprobes->processes.len; i++)
-		error = look_at(uprobes, &uprobes->processes.at[i], &lack);
-	if (!error && !uprobes->links && lack)
-		return lack;
-	error_free(lack);
-	/* A cgroup may be empty so far. */
-	return error || uprobes->links ? error : plan_named(uprobes, 0, &file);
-}
-
 /* Until its execve the command has our own allocator, and not the one that it will have. */
-static struct error *visit_allocators(struct uprobes *uprobes,
-				      const struct sampler_settings *settings)
+static struct error *look_at_all(struct uprobes *uprobes, struct error **lack)
 {
-	vec_each(process, &uprobes->processes)
-		TRY(process->pid == (uint32_t)settings->command ?
+	const struct sampler_settings *settings = uprobes->settings;
+
+	vec_each(process, &uprobes->processes) {
+		process->awaits_exec = process->pid == (uint32_t)settings->command;
+		TRY(process->awaits_exec && !uprobes->pattern ?
 			    command_each_file(settings->command_path, on_commands_file,
 					      &(struct visit){ uprobes, process }) :
-			    look_at(uprobes, process, NULL));
+			    look_at(uprobes, process, lack));
+	}
 	return NULL;
 }
 
-static struct error *probe_allocators(struct uprobes *uprobes,
-				      const struct sampler_settings *settings)
+/* Finds out all that can be known before anything is attached. */
+static struct error *plan_all(struct uprobes *uprobes)
 {
-	double micros;
+	const struct probed_file *file;
+	struct error *lack = NULL, *error;
 
 	uprobes->only_planning = true;
-	TRY(visit_allocators(uprobes, settings));
+	error = look_at_all(uprobes, &lack);
 	uprobes->only_planning = false;
-	micros = (double)uprobes->files.trap_ns / 1000;
-	if (micros > 0)
-		warn_with(settings->note,
-			  "each allocation%s will take about %.1f us longer, which is %.0f%% of a "
-			  "CPU at "
-			  "10,000 a second",
-			  settings->probe.weight == WEIGH_HELD ? ", with its free," : "", micros,
-			  micros);
-	TRY(visit_allocators(uprobes, settings));
-	if (!uprobes->links && uprobes->processes.len)
-		return error_new(
-			"no target has a malloc() with a symbol; for a Go program use its own heap "
-			"profile, and for a stripped static one give its debug file with "
-			"--debug-dir");
-	return NULL;
+	if (!uprobes->planned_links)
+		error_keep(&error, take(&lack));
+	error_free(lack);
+	TRY(error);
+	if (uprobes->planned_links > MAX_LINKS)
+		return too_many(uprobes, uprobes->planned_links);
+	if (uprobes->planned_links)
+		return NULL;
+	/* A cgroup may be empty so far. */
+	if (uprobes->pattern)
+		return plan_named(uprobes, 0, &file);
+	return !uprobes->processes.len ? NULL :
+					 error_new("no target has a malloc() with a symbol; for a "
+						   "Go program use its own heap "
+						   "profile, and for a stripped static one give "
+						   "its debug file with --debug-dir");
 }
 
-struct error *uprobes_start(struct uprobes *uprobes, const struct sampler_settings *settings)
+static void tell_cost(const struct uprobes *uprobes)
 {
-	const struct probe_spec *spec = uprobes->files.planner.spec;
+	double micros = (double)uprobes->files.trap_ns / 1000;
+
+	if (!uprobes->pattern && micros > 0)
+		warn_with(uprobes->settings->note,
+			  "each allocation%s will take about %.1f us longer, which is %.0f%% of a "
+			  "CPU at 10,000 a second",
+			  uprobes->settings->probe.weight == WEIGH_HELD ? ", with its free," : "",
+			  micros, micros);
+}
+
+struct error *uprobes_start(struct uprobes *uprobes)
+{
+	const struct sampler_settings *settings = uprobes->settings;
+	const struct probe_spec *spec = &settings->probe;
+	struct error *lack = NULL, *error;
 
 	uprobes->everyone.pidfd = -1;
 	if (!probes_allocators(spec))
@@ -249,7 +288,21 @@ struct error *uprobes_start(struct uprobes *uprobes, const struct sampler_settin
 	TRY(take_up_targets(uprobes));
 	if (settings->pids.len || settings->tids.len)
 		TRY(take_up_children(uprobes));
-	return uprobes->pattern ? probe_named(uprobes) : probe_allocators(uprobes, settings);
+	TRY(plan_all(uprobes));
+	tell_cost(uprobes);
+	error = look_at_all(uprobes, &lack);
+	error_free(lack);
+	return error;
+}
+
+struct error *uprobes_note(struct uprobes *uprobes, const struct process_change *change)
+{
+	if (!uprobes->program || uprobes->everyone.files.len)
+		return NULL;
+	if (change->end && uprobes->settings->probe.weight == WEIGH_HELD &&
+	    !vec_push(&uprobes->unmapped, *change))
+		return error_nomem();
+	return change->start || vec_push(&uprobes->forked, *change) ? NULL : error_nomem();
 }
 
 static void let_go(struct uprobes *uprobes, struct probed_process *process)
@@ -260,17 +313,58 @@ static void let_go(struct uprobes *uprobes, struct probed_process *process)
 	close_fd(&process->pidfd);
 }
 
-static void drop_ended(struct uprobes *uprobes)
+/* A server's child that has ended holds nothing, but a command is asked what it held at its end. */
+static struct error *drop_ended(struct uprobes *uprobes)
 {
+	bool forgets = uprobes->settings->probe.weight == WEIGH_HELD && !uprobes->settings->command;
+	struct error *error = NULL;
 	size_t kept = 0;
 
 	vec_each(process, &uprobes->processes) {
-		if (poll(&(struct pollfd){ .fd = process->pidfd, .events = POLLIN }, 1, 0) == 1)
-			let_go(uprobes, process);
-		else
+		const struct process_change gone = { RECORD_FORK, process->pid, 0, UINT64_MAX,
+						     UINT64_MAX };
+
+		if (!has_ended(process)) {
 			uprobes->processes.at[kept++] = *process;
+			continue;
+		}
+		if (forgets && process->late && !vec_push(&uprobes->unmapped, gone))
+			error_keep(&error, error_nomem());
+		let_go(uprobes, process);
 	}
 	uprobes->processes.len = kept;
+	return error;
+}
+
+/* A named binary's probes outlast an execve, but the new program may have another allocator. */
+static void count_late(struct uprobes *uprobes, uint32_t pid, bool is_new)
+{
+	struct probed_process *process = find(uprobes, pid);
+
+	if (process) {
+		bool late = is_new || (!uprobes->pattern && !process->awaits_exec);
+
+		uprobes->late += late && !process->late;
+		process->late |= late;
+		process->awaits_exec = false;
+		process->since = now_ns();
+		process->looked = 0;
+	} else {
+		uprobes->late += pid != uprobes->last_late;
+		uprobes->last_late = pid;
+	}
+}
+
+static struct error *take_up_forks(struct uprobes *uprobes)
+{
+	vec_each(change, &uprobes->forked) {
+		bool is_new = !find(uprobes, change->pid);
+
+		TRY(take_up(uprobes, change->pid));
+		count_late(uprobes, change->pid, is_new);
+	}
+	uprobes->forked.len = 0;
+	return NULL;
 }
 
 static void look_again(struct uprobes *uprobes, struct probed_process *process)
@@ -280,27 +374,22 @@ static void look_again(struct uprobes *uprobes, struct probed_process *process)
 	error_free(lack);
 	process->failed = error;
 	if (error && !uprobes->failed++)
-		warn_of(uprobes->files.planner.warn, take(&error));
+		warn_of(uprobes->settings->warn, take(&error));
 	error_free(error);
 }
 
 struct error *uprobes_refresh(struct uprobes *uprobes, uint64_t now)
 {
-	size_t known;
-
-	if (uprobes->everyone.files.len) {
-		uprobes->forked.len = 0;
+	if (uprobes->everyone.files.len)
 		return NULL;
-	}
-	drop_ended(uprobes);
-	vec_each(pid, &uprobes->forked)
-		TRY(take_up(uprobes, *pid));
-	uprobes->late += uprobes->forked.len;
-	uprobes->forked.len = 0;
+	TRY(take_up_forks(uprobes));
+	TRY(drop_ended(uprobes));
 	if (uprobes->targets->cgroups && now >= uprobes->looked + LOOK_INTERVAL) {
-		known = uprobes->processes.len;
+		size_t known = uprobes->processes.len;
+
 		TRY(take_up_targets(uprobes));
-		uprobes->late += uprobes->processes.len - known;
+		while (known < uprobes->processes.len)
+			count_late(uprobes, uprobes->processes.at[known++].pid, true);
 	}
 	vec_each(process, &uprobes->processes) {
 		bool young = now < process->since + LOOK_INTERVAL;
@@ -309,7 +398,17 @@ struct error *uprobes_refresh(struct uprobes *uprobes, uint64_t now)
 		    now >= process->looked + (young ? YOUNG_LOOK_INTERVAL : LOOK_INTERVAL))
 			look_again(uprobes, process);
 	}
-	return NULL;
+	if (!uprobes->unmapped.len || now < uprobes->swept + SWEEP_INTERVAL)
+		return NULL;
+	uprobes->swept = now;
+	return blocks_sweep(uprobes->program, &uprobes->unmapped);
+}
+
+struct error *uprobes_settle(struct uprobes *uprobes)
+{
+	TRY(take_up_forks(uprobes));
+	TRY(drop_ended(uprobes));
+	return uprobes->unmapped.len ? blocks_sweep(uprobes->program, &uprobes->unmapped) : NULL;
 }
 
 void uprobes_free(struct uprobes *uprobes)
@@ -322,6 +421,7 @@ void uprobes_free(struct uprobes *uprobes)
 	probed_files_free(&uprobes->files);
 	vec_free(&uprobes->processes);
 	vec_free(&uprobes->forked);
+	vec_free(&uprobes->unmapped);
 	free(uprobes->binary);
 	free(uprobes->pattern);
 	*uprobes = (struct uprobes){ 0 };

@@ -133,12 +133,15 @@ def maps_mib(pid):
 
 
 def live_blocks(hoarder, blocks):
-    with Cgroup() as own, gated(hoarder, "sizes", blocks) as process:
-        with Recorder("--leaks", "-p", process.pid, prefix=own.enter(), rate=()) as recorder:
-            process.stdin.write(b"\n")
-            process.stdout.readline()
-            held = heap_mib(own) + maps_mib(recorder.process.pid)
-            run = recorder.finish(signal.SIGINT)
+    with (
+        Cgroup() as own,
+        gated(hoarder, "sizes", blocks) as process,
+        Recorder("--leaks", "-p", process.pid, prefix=own.enter(), rate=()) as recorder,
+    ):
+        process.stdin.write(b"\n")
+        process.stdout.readline()
+        held = heap_mib(own) + maps_mib(recorder.process.pid)
+        run = recorder.finish(signal.SIGINT)
     assert not any(run.stats["lost"].values())
     row(f"{blocks:,} live blocks: MiB of heap and maps", [held], 1)
     row("  bytes found, of those held", [run.folded.total / (32 * blocks)], 3)

@@ -1,5 +1,6 @@
 """--alloc and --leaks."""
 
+import contextlib
 import os
 import sys
 
@@ -7,7 +8,7 @@ import pytest
 
 from harness.probes import HELD, MIB, count, count_attached, gated
 from harness.programs import WORKLOADS, go_build, sh
-from harness.run import refusal, stacktally
+from harness.run import refusal, running, stacktally
 
 LIBRARIES = {
     "glibc": "",
@@ -15,7 +16,14 @@ LIBRARIES = {
     "tcmalloc": "libtcmalloc_minimal.so.4",
     "mimalloc": "libmimalloc.so.2",
 }
-ALLOCATED = {**HELD, "half_unmapped": 2 * MIB, "outgrown": 30, "handed_on": 700}
+ALLOCATED = {
+    **HELD,
+    "half_unmapped": 2 * MIB,
+    "trimmed": 4 * MIB,
+    "enclosed": MIB,
+    "outgrown": 30,
+    "handed_on": 700,
+}
 
 
 @pytest.fixture(params=[*LIBRARIES, "musl", "static"])
@@ -65,6 +73,18 @@ def test_live_blocks_are_thinned_to_fit(program):
     # The limit doubles with each 2,048 blocks, and so ends below 8 MB / 1,024.
     for found in totals(run.folded, "small", "large"):
         assert found == pytest.approx(8_000_000, abs=5 * (8192 * 8_000_000) ** 0.5)
+
+
+def test_exec_lets_go_of_blocks_and_is_told_of(program):
+    hoarder = program("hoarder.c", "-fno-builtin")
+    run = count("--leaks", "--", hoarder, "mix", 100, hoarder, "sizes", 1)
+    assert totals(run.folded, "leaky", "large") == [0, 16000] and run.stats["probed_late"] == 1
+
+
+def test_too_many_processes_are_refused_before_any_is_probed():
+    with contextlib.ExitStack() as stack:
+        pids = [str(stack.enter_context(running("sleep", 600)).pid) for _ in range(250)]
+        assert "fewer processes" in refusal("record", "--leaks", "-p", ",".join(pids))
 
 
 @pytest.mark.parametrize("library", LIBRARIES)

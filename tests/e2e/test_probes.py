@@ -67,6 +67,7 @@ def test_threads_that_preempt_each_other(caller):
     [
         ("syscalls:sys_enter_write", None, [2970, 30]),
         ("syscalls:sys_exit_wri*", None, [2970, 30]),
+        ("syscalls:write", None, [2970, 30]),
         ("syscalls", None, [2970, 30]),
         ("syscalls:sys_enter_write", "arg3", [2970, 1500]),
         ("syscalls:sys_enter_write", "count", [2970, 1500]),
@@ -119,16 +120,19 @@ def test_time_of_nested_functions_counts_once(caller):
     assert run.folded.total <= took(run.stderr)[0]
 
 
-def test_time_of_a_function_that_ends_with_a_jump(caller):
-    run = count("-e", f"uprobe:{caller}:leaper", "--weight", "time", "--", caller, "naps", 50)
-    assert set(run.folded.stacks) == {("caller", *START, "naps", "leaper")}
-    assert 50 * 2000 <= run.folded.total <= took(run.stderr)[1]
+@pytest.mark.parametrize("function, why", [("leaper", "return probe"), ("spin", "a loop")])
+def test_function_that_cannot_be_timed(caller, function, why):
+    probe = ["-e", f"uprobe:{caller}:{function}"]
+    assert why in refusal("record", *probe, "--weight", "time", "--", caller, "split", 1)
+    warnings = count(*probe, "--", caller, "split", 1).warnings
+    assert ["each turn counts" in line for line in warnings] == [True] * (function == "spin")
 
 
 def test_exceptions_pass_through_a_timed_function(program):
     thrower = program("thrower.cpp", compiler="g++")
     run = count("-e", f"uprobe:{thrower}:shop::check", "--weight", "time", "--", thrower, 100)
     assert run.stats["hits"] == 50 and run.folded.total >= 50 * 1000
+    assert run.stats["lost"]["skipped"] == 49  # each is found out by the next call
     assert {stack[-2] for stack in run.folded.stacks} == {"main"}
 
 
@@ -188,13 +192,15 @@ def test_children_of_a_command_are_counted_from_their_start(caller, tmp_path):
 
 
 def test_child_of_a_running_process_is_probed_and_told_of(caller):
-    with gated(caller, "forks", 100) as process:
-        with Recorder("-e", f"uprobe:{caller}:cheap", "-p", process.pid, rate=()) as recorder:
-            before = attachments(recorder.process.pid)
-            to_next_gate(process)
-            until(lambda: attachments(recorder.process.pid) > before, "the child's probe")
-            to_next_gate(process)
-            run = recorder.finish(signal.SIGINT)
+    with (
+        gated(caller, "forks", 100) as process,
+        Recorder("-e", f"uprobe:{caller}:cheap", "-p", process.pid, rate=()) as recorder,
+    ):
+        before = attachments(recorder.process.pid)
+        to_next_gate(process)
+        until(lambda: attachments(recorder.process.pid) > before, "the child's probe")
+        to_next_gate(process)
+        run = recorder.finish(signal.SIGINT)
     assert callers(run.folded) == [99, 1] and "1 new process got probes only after" in run.stderr
 
 
@@ -205,6 +211,12 @@ def test_cgroup(caller, cgroup):
             assert not is_probed(other.pid, caller)
             to_next_gate(inside)
             assert callers(recorder.finish(signal.SIGINT).folded) == [99, 1]
+
+
+def test_process_that_joins_a_cgroup_is_told_of(caller, cgroup):
+    with Recorder("-e", f"uprobe:{caller}:cheap", "--cgroup", cgroup.path, rate=()) as recorder:
+        sh(*cgroup.enter(), caller, "split", 100)
+        assert recorder.finish(signal.SIGINT).stats["probed_late"] == 1
 
 
 def test_whole_host(caller, tmp_path):

@@ -22,6 +22,8 @@ HELD = {
     "by_huge_malloc": 40 * MIB,
     "by_mmap": 2 * MIB,
     "half_unmapped": MIB,
+    "trimmed": 2 * MIB,
+    "enclosed": 0,
     "reserving": 0,
     "failing": 0,
     "outgrown": 0,

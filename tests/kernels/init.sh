@@ -113,7 +113,7 @@ case_probes() {
 	count usdt -e 'usdt:/work/caller:shop:*' --weight arg2 -- caller split 300
 	count syscall_time -e syscalls --weight time -- caller naps 10
 	count kprobe_time -e kprobe:hrtimer_nanosleep --weight time -- caller naps 10
-	count uprobe_time -e 'uprobe:/work/caller:[tl][ie][ma]*' --weight time -- caller naps 10
+	count uprobe_time -e 'uprobe:/work/caller:timed_*' --weight time -- caller naps 10
 	count leaks --leaks -- hoarder kinds 3
 	count probed_python -e syscalls:sys_enter_getppid -- python3 -IS -c 'import posix
 def often(): posix.getppid()

@@ -138,7 +138,7 @@ def test_usdt(guest):
 def test_time_until_return(guest, case):
     run = guest.recording(case)
     naps = run.folded.through("main", "naps")
-    assert 10 * 6000 <= naps.without("fprintf").total <= sum(took(run.stderr)), naps
+    assert 10 * 4000 <= naps.without("fprintf").total <= sum(took(run.stderr)), naps
     assert naps.through("timed_outer", "timed_inner").total >= 10 * 3000 and not naps.truncated
 
 

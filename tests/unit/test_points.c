@@ -236,7 +236,6 @@ TEST(cpp_names_have_several_spellings)
 	build("g++ -O2 -o $D/names tests/workloads/names.cpp");
 	choose("names");
 	assert_int_equal(find("shop::total"), 2);
-	assert_true(points.unwinds);
 	assert_false(points.go);
 	assert_finds("shop::total(int)", "_ZN4shop5totalEi");
 	assert_string_equal(points.all.at->name, "shop::total");
@@ -292,7 +291,6 @@ TEST(the_implementation_in_use_is_among_the_points)
 	vec_each(point, &points.all)
 		found |= point->offset == image_offset(&image, used - (char *)home.dli_fbase);
 	assert_true(found);
-	assert_false(points.unwinds);
 	choose("/usr/aarch64-linux-gnu/lib/libc.so.6");
 	assert_in_range(find("strlen"), 2, 8);
 	dlclose(libc);

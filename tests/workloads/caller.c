@@ -108,27 +108,30 @@ static FRAME void timed_outer(void)
 	timed_inner();
 }
 
-/* It ends with a jump into another binary, so only a return probe sees it return. */
-__attribute__((noipa)) static int leaper(void)
+/* It ends with a jump into another binary. */
+__attribute__((noipa)) int leaper(void)
 {
 	return usleep(2000);
 }
 
-/* Prints the microseconds that the calls of timed_outer() and of leaper() took. */
+__attribute__((noipa)) void spin(volatile long *turns)
+{
+	while (--*turns > 0)
+		continue;
+}
+
+/* Prints the microseconds that the calls of timed_outer() took. */
 static FRAME void naps(void)
 {
-	double took[2] = { 0 };
+	double took = 0;
 
 	for (long i = 0; i < rounds; i++) {
-		double began = seconds(), between;
+		double began = seconds();
 
 		timed_outer();
-		between = seconds();
-		leaper();
-		took[0] += between - began;
-		took[1] += seconds() - between;
+		took += seconds() - began;
 	}
-	fprintf(stderr, "took %.0f %.0f\n", took[0] * 1e6, took[1] * 1e6);
+	fprintf(stderr, "took %.0f\n", took * 1e6 + 1);
 }
 
 FRAME int main(int argc, char **argv)

@@ -1,4 +1,5 @@
-/* hoarder MODE N: allocates known numbers of bytes from known places, and keeps some. */
+/* hoarder MODE N [COMMAND...]: allocates known numbers of bytes from known places, and keeps some.
+ */
 #include <malloc.h>
 #include <pthread.h>
 #include <string.h>
@@ -33,6 +34,13 @@ KEEPER(by_strdup, kept = strdup("123456"))
 KEEPER(by_huge_malloc, kept = malloc(40 * MEBIBYTE))
 KEEPER(by_mmap, kept = ANONYMOUS(2 * MEBIBYTE))
 KEEPER(half_unmapped, kept = ANONYMOUS(2 * MEBIBYTE), munmap(kept, MEBIBYTE))
+KEEPER(trimmed, kept = ANONYMOUS(4 * MEBIBYTE), munmap((char *)kept + 3 * MEBIBYTE, MEBIBYTE),
+       munmap((char *)kept + MEBIBYTE, MEBIBYTE))
+KEEPER(enclosed,
+       char *all = mmap(NULL, 3 * MEBIBYTE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+       kept = mmap(all + MEBIBYTE, MEBIBYTE, PROT_READ | PROT_WRITE,
+		   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+       munmap(all, 3 * MEBIBYTE))
 KEEPER(reserving, kept = mmap(NULL, MEBIBYTE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))
 KEEPER(failing, kept = malloc((size_t)rounds << 52))
 KEEPER(outgrown, kept = malloc(30))
@@ -59,6 +67,8 @@ static FRAME void kinds(void)
 	by_huge_malloc();
 	by_mmap();
 	half_unmapped();
+	trimmed();
+	enclosed();
 	reserving();
 	failing();
 	handed_on();
@@ -68,7 +78,7 @@ static FRAME void kinds(void)
 
 FRAME int main(int argc, char **argv)
 {
-	if (argc != 3)
+	if (argc < 3)
 		return 2;
 	rounds = strtol(argv[2], NULL, 10);
 	gate();
@@ -85,5 +95,5 @@ FRAME int main(int argc, char **argv)
 		}
 	}
 	gate();
-	return 0;
+	return argc > 3 ? execv(argv[3], argv + 3) : 0;
 }
