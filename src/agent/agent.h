@@ -21,7 +21,7 @@ struct agent_settings {
 	uint64_t interval, keep, max_size, max_memory;
 	double max_cpu;
 	const char *exec, *metrics_file; /* or NULL */
-	struct push_settings push;
+	struct push_settings push, otlp;
 	format_vec formats;
 	const struct write_options *write;
 	const struct filter *filter;

@@ -304,6 +304,7 @@ const struct option_spec option_table[] = {
 	{ "exec", 0, "CMD", FOR_RECORD, set_text, AT(agent.exec), "run CMD FILE for each file written, without a shell" },
 	{ "metrics-file", 0, "FILE", FOR_RECORD, set_text, AT(agent.metrics_file), "keep counters here, in Prometheus's text form" },
 	{ "push", 0, "URL", FOR_RECORD, set_text, AT(agent.push.url), "send each dump to this Pyroscope server" },
+	{ "otlp", 0, "URL", FOR_RECORD, set_text, AT(agent.otlp.url), "send each dump to this OpenTelemetry collector, over HTTP" },
 	{ "label", 0, "KEY=VALUE", FOR_RECORD, add_text, AT(agent.push.labels), "repeatable; label what is pushed" },
 	{ "push-credentials", 0, "FILE", FOR_RECORD, set_text, AT(agent.push.credentials), "holds USER:PASSWORD or a bearer token" },
 	{ "push-tenant", 0, "ID", FOR_RECORD, set_text, AT(agent.push.tenant), "for the X-Scope-OrgID header" },
