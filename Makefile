@@ -124,6 +124,7 @@ help:
 	@echo "sudo make check-kernels  profile inside Debian's kernels and on arm64, under QEMU"
 	@echo "sudo make check-packages install each package in a fresh root, and profile there"
 	@echo "sudo make check-runtimes the versions of each runtime from conda-forge"
+	@echo "sudo make check-collector  --otlp against the Collector at the path OTEL_COLLECTOR"
 	@echo "sudo make fuzz           each parser for 5 minutes; check-fuzz is the brief form"
 	@echo "sudo make stress         extreme loads, and 500 starts and stops"
 	@echo "sudo make check-sanitized  end-to-end tests under ASan, UBSan and TSan"

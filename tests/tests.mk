@@ -41,7 +41,7 @@ C_FILES := $(wildcard bpf/*.c bpf/*/*.h vmlinux/*.h include/*.h src/*/*.[ch] src
 	tests/*/*.[ch] tests/*/*.cpp)
 JS_FILES := $(wildcard src/page/*.js tests/*/*.js tests/workloads/node/*.js)
 
-.PHONY: apt-install setup-dev setup-lint setup-bench check check-unit check-e2e check-kernels check-packages check-readme soak \
+.PHONY: apt-install setup-dev setup-lint setup-bench check check-unit check-e2e check-kernels check-packages check-readme check-collector soak \
 	test-programs build-unit-tests run-unit-tests run-guests bench lint lint-format lint-scripts lint-page lint-warnings format
 
 # For the Python programs that Debian 12 does not have.
@@ -124,11 +124,17 @@ check-packages: all
 check-readme: all
 	$(PYTEST) -m slow tests/packages
 
+check-collector: all
+	@test -x "$(OTEL_COLLECTOR)" || { echo "OTEL_COLLECTOR is no program; set it to the path of an OpenTelemetry Collector"; exit 1; }
+	OTEL_COLLECTOR="$(abspath $(OTEL_COLLECTOR))" $(PYTEST) tests/collector
+
 soak: all
 	SOAK_SECONDS=1200 SOAK_BINARIES=5000 $(PYTEST) -s tests/e2e/test_soak.py
 
 $(BUILD)/tests/unit/test_readers: LDFLAGS += -Wl,--wrap=runtime_of
-$(BUILD)/tests/unit/test_writers: $(patsubst %,$(BUILD)/src/%.o,top/lines top/rows export/pyroscope export/http)
+$(BUILD)/tests/unit/test_writers: $(patsubst %,$(BUILD)/src/%.o,top/lines top/rows export/pyroscope export/parts \
+	export/settings export/http)
+$(BUILD)/tests/unit/test_memory: $(BUILD)/src/agent/memory.o
 
 $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(CORE_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka

@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/utsname.h>
 
+#include "agent/memory.h"
 #include "agent/metrics.h"
 #include "base/outfile.h"
 #include "profile/provenance.h"
@@ -38,7 +39,7 @@ static bool settle_formats(struct agent_settings *settings)
 {
 	const struct format *pprof = format_named("pprof");
 	autovec format_vec given = settings->formats;
-	bool with_pprof = !given.len || settings->push.url || settings->max_cpu > 0;
+	bool with_pprof = !given.len || agent_pushes(settings) || settings->max_cpu > 0;
 
 	settings->formats = (format_vec){ 0 };
 	vec_each(format, &given)
@@ -63,6 +64,7 @@ struct error *agent_check(const struct agent_settings *settings)
 		return error_usage("the BPF maps and one table need more than --max-memory allows; "
 				   "give 32M or more");
 	TRY(pyroscope_exporter.check(&settings->push));
+	TRY(otlp_exporter.check(&settings->otlp));
 	error = hook_init(&hook, settings->exec, NULL);
 	hook_free(&hook);
 	return error;
@@ -73,7 +75,15 @@ static struct error *settle(struct agent_settings *settings)
 	settings->interval = settings->interval ? settings->interval : DEFAULT_INTERVAL;
 	settings->keep = settings->keep ? settings->keep : DEFAULT_KEEP;
 	settings->max_size = settings->max_size ? settings->max_size : DEFAULT_MAX_SIZE;
-	settings->max_memory = settings->max_memory ? settings->max_memory : DEFAULT_MAX_MEMORY;
+	settings->max_memory =
+		settings->max_memory ? settings->max_memory : memory_default(memory_of_host());
+	/* One server's credentials are never shown to the other. */
+	if (!settings->push.url) {
+		settings->otlp.credentials = settings->push.credentials;
+		settings->otlp.authorities = settings->push.authorities;
+		settings->otlp.tenant = settings->push.tenant;
+	}
+	settings->otlp.labels = settings->push.labels;
 	return settle_formats(settings) ? NULL : error_nomem();
 }
 
@@ -100,6 +110,8 @@ static void warn_of_settings(const struct agent *agent)
 	if (!readable)
 		warn_with(settings->warn,
 			  "stacktally report will not read these dumps; add pprof to -f for that");
+	if (settings->push.url)
+		pyroscope_warn(&settings->push, &settings->write->view.group_by, settings->warn);
 	if (*folder->other_host)
 		warn_with(settings->warn,
 			  "%s also has dumps of the host %s, which are never deleted; if this "
@@ -156,7 +168,8 @@ struct error *agent_open(struct agent *agent, struct agent_settings *settings,
 	sampler->max_memory = sampler->naming.max_heap = settings->max_memory;
 	sampler->forget_after = IDLE_INTERVALS * MIN(settings->interval, 3600 * SECOND);
 	sampler->timed = settings->max_cpu > 0 || settings->metrics_file;
-	return add_pusher(agent, &pyroscope_exporter, &settings->push);
+	TRY(add_pusher(agent, &pyroscope_exporter, &settings->push));
+	return add_pusher(agent, &otlp_exporter, &settings->otlp);
 }
 
 static uint64_t slot_now(const struct agent *agent)
@@ -170,7 +183,7 @@ static struct error *write_metrics(const struct agent *agent)
 		.stats = agent_stats(agent),
 		.usage = sampler_usage(agent->session->sampler),
 		.store = &agent->store,
-		.pushes = agent->pushers.len ? agent->pushers.at->counters : NULL,
+		.pushers = &agent->pushers,
 		.unnamed = agent->unnamed,
 		.filtered = agent->filtered,
 		.frequency = agent->pace.frequency,

@@ -12,8 +12,6 @@
 #define DEFAULT_INTERVAL (60 * SECOND)
 #define DEFAULT_KEEP (86400 * SECOND * 7)
 #define DEFAULT_MAX_SIZE (1024 * MIB)
-#define DEFAULT_MAX_MEMORY (512 * MIB)
-#define LEAST_MEMORY (32 * MIB)
 
 /* A number that is 0 takes its default. */
 struct agent_settings {
@@ -21,7 +19,7 @@ struct agent_settings {
 	uint64_t interval, keep, max_size, max_memory;
 	double max_cpu;
 	const char *exec, *metrics_file; /* or NULL */
-	struct push_settings push, otlp;
+	struct push_settings push, otlp; /* the second is given its URL, and borrows the rest */
 	format_vec formats;
 	const struct write_options *write;
 	const struct filter *filter;
@@ -34,7 +32,7 @@ struct agent {
 	struct session *session;
 	struct store store;
 	struct hook hook;
-	VEC(struct pusher) pushers; /* one for each server that was given */
+	pusher_vec pushers; /* one for each server that was given */
 	struct notifier notifier;
 	struct pace pace;
 
@@ -45,6 +43,11 @@ struct agent {
 	bool crowded; /* an interval has ended early for memory */
 	bool metrics_fail, slowed;
 };
+
+static inline bool agent_pushes(const struct agent_settings *settings)
+{
+	return settings->push.url || settings->otlp.url;
+}
 
 /* Checks each member that is set, by itself. */
 struct error *agent_check(const struct agent_settings *settings);

@@ -1,6 +1,7 @@
 #include "agent/metrics.h"
 
 #include <inttypes.h>
+#include <stddef.h>
 
 #include "base/outfile.h"
 
@@ -53,7 +54,6 @@ static void of_samples(FILE *out, const struct metrics *metrics)
 
 static void of_dumps(FILE *out, const struct metrics *metrics)
 {
-	const struct push_counters *pushes = metrics->pushes;
 	const struct store *store = metrics->store;
 
 	number(out, "dumps_total", store->dumps, "Intervals written");
@@ -71,15 +71,29 @@ static void of_dumps(FILE *out, const struct metrics *metrics)
 	       "Files deleted for their age or size");
 	number(out, "exec_failures_total", metrics->exec_failures,
 	       "Files for which --exec failed or was not run");
-	if (!pushes)
-		return;
-	number(out, "pushes_total", pushes->sent, "Dumps that the server took");
-	number(out, "push_failures_total", pushes->failures,
-	       "Attempts to push that are to be repeated");
-	number(out, "pushes_dropped_total", pushes->dropped,
-	       "Dumps that were refused, or expired unsent");
-	number(out, "pushes_waiting", pushes->waiting,
-	       "Dumps to be pushed, as of the last attempt");
+}
+
+/* @member is an offset in struct push_counters. */
+static void of_servers(FILE *out, const pusher_vec *pushers, const char *name, size_t member,
+		       const char *help)
+{
+	if (pushers->len)
+		head(out, name, help);
+	vec_each(pusher, pushers)
+		fprintf(out, "stacktally_%s%s %" PRIu64 "\n", name, pusher->exporter->metric_tail,
+			*(const uint64_t *)((const char *)pusher->counters + member));
+}
+
+static void of_pushes(FILE *out, const pusher_vec *pushers)
+{
+	of_servers(out, pushers, "pushes_total", offsetof(struct push_counters, sent),
+		   "Dumps that the server took");
+	of_servers(out, pushers, "push_failures_total", offsetof(struct push_counters, failures),
+		   "Attempts to push that are to be repeated");
+	of_servers(out, pushers, "pushes_dropped_total", offsetof(struct push_counters, dropped),
+		   "Dumps that were refused, wholly or in part, or expired unsent");
+	of_servers(out, pushers, "pushes_waiting", offsetof(struct push_counters, waiting),
+		   "Dumps to be pushed, as of the last attempt");
 }
 
 static void of_costs(FILE *out, const struct metrics *metrics)
@@ -103,6 +117,7 @@ struct error *metrics_write(const char *path, const struct metrics *metrics)
 	TRY(outfile_open(&file, path));
 	of_samples(file.stream, metrics);
 	of_dumps(file.stream, metrics);
+	of_pushes(file.stream, metrics->pushers);
 	of_costs(file.stream, metrics);
 	return outfile_commit(&file);
 }

@@ -9,7 +9,7 @@ struct metrics {
 	struct sampler_stats stats;
 	struct sampler_usage usage;
 	const struct store *store;
-	const struct push_counters *pushes; /* or NULL */
+	const pusher_vec *pushers;
 	uint64_t unnamed, filtered, frequency, early_dumps, exec_failures, max_memory;
 };
 

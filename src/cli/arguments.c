@@ -13,9 +13,10 @@ struct error *arguments_read(struct options *options, const struct command *comm
 		return error_usage(
 			"-f takes several formats only with --dir; give each its own -o FILE");
 #ifdef STATIC_BUILD
-	if (options->agent.push.url || options->sampler.naming.debuginfod)
-		return error_usage("--push and --debuginfod load libraries, which this static "
-				   "build cannot; use the packaged stacktally");
+	if (agent_pushes(&options->agent) || options->sampler.naming.debuginfod)
+		return error_usage(
+			"--push, --otlp and --debuginfod load libraries, which this static "
+			"build cannot; use the packaged stacktally");
 #endif
 	if (!options->remote.host && (options->remote.sudo || options->remote.path))
 		return error_usage(
@@ -35,7 +36,7 @@ static struct error *check_continuous(const struct options *options)
 
 	if (!agent->dir &&
 	    (agent->interval || agent->keep || agent->max_size || agent->max_memory ||
-	     agent->max_cpu > 0 || agent->exec || agent->metrics_file || agent->push.url ||
+	     agent->max_cpu > 0 || agent->exec || agent->metrics_file || agent_pushes(agent) ||
 	     agent->push.labels.len || agent->push.tenant || agent->push.credentials ||
 	     agent->push.authorities))
 		return error_usage("the options of continuous mode need a folder for the dumps; "
@@ -50,13 +51,18 @@ static struct error *check_continuous(const struct options *options)
 	TRY(agent_check(agent));
 	if (agent->max_cpu > 0 && !options->sampler.event.frequency)
 		return error_usage("--max-cpu lowers a frequency, and -c gives none; use -F");
-	if (agent->push.url && agent->interval > MAX_PUSH_AGE / 2)
-		return error_usage("Pyroscope refuses what began over an hour ago; with --push, "
-				   "give an --interval of 30m or less");
-	if (!agent->push.url && (agent->push.labels.len || agent->push.tenant ||
-				 agent->push.credentials || agent->push.authorities))
+	if (agent_pushes(agent) && agent->interval > MAX_PUSH_AGE / 2)
 		return error_usage(
-			"--label and the --push-* options are for what is pushed; add --push URL");
+			"what began over an hour ago is not sent; with --push or --otlp, "
+			"give an --interval of 30m or less");
+	if (!agent_pushes(agent) && (agent->push.labels.len || agent->push.tenant ||
+				     agent->push.credentials || agent->push.authorities))
+		return error_usage("--label and the --push-* options are for what is pushed; add "
+				   "--push URL or --otlp URL");
+	if (!agent->push.url && push_label(&agent->push, SERVICE_NAME))
+		return error_usage("--label " SERVICE_NAME
+				   " is for --push, and --otlp sends each service under its own "
+				   "name; leave it out");
 	return NULL;
 }
 

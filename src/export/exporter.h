@@ -2,31 +2,35 @@
  */
 #pragma once
 
-#include "export/http.h"
-#include "profile/profile.h"
+#include "export/parts.h"
+#include "export/settings.h"
 
-struct push_settings {
-	const char *url;		       /* NULL if nothing is pushed */
-	const char *credentials, *authorities; /* files, or NULL */
-	const char *tenant;		       /* or NULL */
-	string_vec labels;		       /* KEY=VALUE */
+/* A dump, and what is to be said of it. */
+struct push_job {
+	const struct push_settings *settings;
+	const string_vec *group_by;
+	const char *host;
+	const struct profile *profile;
 };
-
-typedef VEC(struct buffer) body_vec;
 
 struct exporter {
-	const char *queue; /* the name of its markers' folder, within that of the dumps */
+	const char *option;	 /* that names the server */
+	const char *queue;	 /* the name of its markers' folder, within that of the dumps */
+	const char *metric_tail; /* the labels that tell its metrics from another's */
 	/* Checks the members that are set. */
 	struct error *(*check)(const struct push_settings *settings);
-	/* Appends bodies that are each within the limits; the same ones for the same profile. */
-	struct error *(*split)(const struct profile *profile, const string_vec *group_by,
-			       body_vec *bodies);
-	/* Sends one of the bodies of @profile. Fails only before it is sent. */
-	struct error *(*send)(const struct push_settings *settings, const char *host,
-			      const struct profile *profile, struct cursor body,
-			      struct http_answer *answer);
-	/* Whether the server would refuse that body again, whatever is mended meanwhile. */
-	bool (*refused)(const struct http_answer *answer);
+	/* Appends parts that are each within the limits; the same ones for the same job. */
+	struct error *(*split)(const struct push_job *job, part_vec *parts);
+	/*
+	 * Fails only before it is sent. Sets @refused if the server has not kept all of the part,
+	 * and would not another time.
+	 */
+	struct error *(*send)(const struct push_settings *settings, const struct part *part,
+			      struct http_answer *answer, bool *refused);
 };
 
-extern const struct exporter pyroscope_exporter;
+extern const struct exporter pyroscope_exporter, otlp_exporter;
+
+/* Warns of each --label that takes the name of one that samples have. */
+void pyroscope_warn(const struct push_settings *settings, const string_vec *group_by,
+		    warn_fn *warn);

@@ -31,9 +31,9 @@ static _Noreturn void run(const struct pusher *pusher, int socket, pid_t parent)
 
 	if (!keep_only(&socket, 1) || !proc_unmap_bpf() || !drop_capabilities() ||
 	    !die_with(parent) || prctl(PR_SET_NAME, "stacktally-push"))
-		error = error_os(errno, "confine the process for --push");
+		error = error_os(errno, "confine the process for %s", pusher->exporter->option);
 	else
-		error = http_load();
+		error = http_load(pusher->exporter->option);
 	if (!error && (error = pusher->exporter->check(pusher->settings)))
 		error = error_hint(
 			error,
@@ -51,11 +51,11 @@ static struct error *spawn(struct pusher *pusher)
 	char greeting[GREETING_SIZE];
 	pid_t self = getpid();
 
-	TRY(fork_with_socket("the process for --push", &pusher->pid, &pusher->socket));
+	TRY(fork_with_socket("the process that pushes", &pusher->pid, &pusher->socket));
 	if (!pusher->pid)
 		run(pusher, pusher->socket, self);
 	if (!message_receive(pusher->socket, greeting, sizeof(greeting), NULL, 0))
-		return error_os(errno, "hear from the process for --push");
+		return error_os(errno, "hear from the process for %s", pusher->exporter->option);
 	return *greeting ? error_new("%.*s", GREETING_SIZE, greeting) : NULL;
 }
 

@@ -1,7 +1,8 @@
 /*
  * Pushing is a process of its own, without the power to profile, so that no server can delay
  * sampling. Its queue is on disk: for each dump to be sent, a marker of the same name in the
- * exporter's queue. A marker's length is the number of the dump's parts that the server has had.
+ * exporter's queue. A marker's length is the number of the dump's parts that the server has had,
+ * and its first byte is not 0 if one of those was refused.
  */
 #pragma once
 
@@ -28,6 +29,8 @@ struct pusher {
 	int socket;
 	bool unmarked; /* the dump that is being written could not be queued */
 };
+
+typedef VEC(struct pusher) pusher_vec;
 
 /* Call pusher_free() in any case. */
 struct error *pusher_start(struct pusher *pusher);

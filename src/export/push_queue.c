@@ -62,40 +62,63 @@ static struct error *read_dump(const char *path, struct profile *profile)
 	return profile_check(profile);
 }
 
-static void bodies_free(body_vec *bodies)
-{
-	vec_each(body, bodies)
-		vec_free(body);
-	vec_free(bodies);
-}
-
-static enum outcome send_parts(struct sender *sender, const struct dump_name *dump,
-			       const struct profile *profile, int marker, size_t sent)
+static enum outcome send_part(struct sender *sender, const char *name, const struct part *part,
+			      bool quiet)
 {
 	const struct pusher *pusher = sender->pusher;
-	scoped(bodies_free) body_vec bodies = { 0 };
-	struct error *error = pusher->exporter->split(profile, pusher->group_by, &bodies);
-	char name[NAME_MAX + 1], why[320];
 	struct http_answer answer;
+	struct error *error;
+	bool refused = false;
+	char why[320];
+
+	if (!part->body.len)
+		return complain(sender, PUSH_DROPPED, name, "a stack is too large for a request");
+	error = pusher->exporter->send(pusher->settings, part, &answer, &refused);
+	if (error)
+		return complain_of(sender, PUSH_FAILED, name, error);
+	if (!refused && answer.status / 100 == 2)
+		return PUSH_SENT;
+	answer.text[strcspn(answer.text, "\r\n")] = '\0';
+	snprintf(why, sizeof(why), "HTTP %ld %s", answer.status, answer.text);
+	if (refused)
+		return complain(sender, PUSH_DROPPED, name, why);
+	sender->retry_after = answer.retry_after;
+	return quiet ? PUSH_FAILED :
+		       complain(sender, PUSH_FAILED, name, answer.status ? why : answer.text);
+}
+
+/* The parts may be of different services, so one that is refused does not end the others. */
+static enum outcome send_parts(struct sender *sender, const struct dump_name *dump,
+			       const struct profile *profile, int marker, size_t first)
+{
+	const struct pusher *pusher = sender->pusher;
+	const struct push_job job = { pusher->settings, pusher->group_by, dump->host, profile };
+	scoped(parts_free) part_vec parts = { 0 };
+	struct error *error = pusher->exporter->split(&job, &parts);
+	char name[NAME_MAX + 1], refused = 0;
 
 	dump_name_print(dump, name);
-	for (; !error && sent < bodies.len; sent++) {
-		error = pusher->exporter->send(pusher->settings, dump->host, profile,
-					       buffer_cursor(&bodies.at[sent]), &answer);
-		if (error)
-			break;
-		if (answer.status / 100 != 2) {
-			snprintf(why, sizeof(why), "HTTP %ld %s", answer.status, answer.text);
-			sender->retry_after = answer.retry_after;
-			return complain(sender,
-					pusher->exporter->refused(&answer) ? PUSH_DROPPED :
-									     PUSH_FAILED,
-					name, answer.status ? why : answer.text);
+	for (size_t at = first; !error && at < parts.len; at++) {
+		enum outcome outcome = send_part(sender, name, &parts.at[at], at > first);
+
+		/* A limit on the rate interrupts every large dump, which is costly to split again.
+		 */
+		if (outcome == PUSH_FAILED && at > first && !sender->retry_after) {
+			poll(NULL, 0, FIRST_PAUSE / MILLISECOND);
+			outcome = send_part(sender, name, &parts.at[at], false);
 		}
-		if (ftruncate(marker, (off_t)sent + 1))
+		if (outcome == PUSH_FAILED)
+			return outcome;
+		sender->pause = 0;
+		if ((outcome == PUSH_DROPPED && pwrite(marker, "!", 1, 0) != 1) ||
+		    ftruncate(marker, (off_t)at + 1))
 			error = error_os(errno, "note its progress");
 	}
-	return error ? complain_of(sender, PUSH_FAILED, name, error) : PUSH_SENT;
+	if (!error && pread(marker, &refused, 1, 0) < 0)
+		error = error_os(errno, "read its progress");
+	if (error)
+		return complain_of(sender, PUSH_FAILED, name, error);
+	return refused ? PUSH_DROPPED : PUSH_SENT;
 }
 
 static enum outcome push_one(struct sender *sender, int queue, const struct dump_name *dump)
@@ -104,7 +127,7 @@ static enum outcome push_one(struct sender *sender, int queue, const struct dump
 	uint64_t now = clock_ns(CLOCK_REALTIME);
 	char name[NAME_MAX + 1], path[PATH_MAX];
 	autoclose int marker = openat(queue, dump_name_print(dump, name),
-				      O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+				      O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	struct stat marked, file;
 	struct error *error;
 

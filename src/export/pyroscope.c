@@ -1,116 +1,102 @@
-/* What Pyroscope's ingest API takes. docs/continuous.md lists its limits. */
+/* What Pyroscope takes. tests/harness/ingest.py says where in its source each rule is. */
 #include <ctype.h>
-#include <fcntl.h>
 #include <inttypes.h>
 
-#include "base/io.h"
-#include "base/text.h"
 #include "export/exporter.h"
 #include "format/in_memory.h"
+#include "format/protobuf.h"
 #include "profile/merge.h"
+#include "profile/units.h"
 
-#define MAX_SAMPLES 16000
-#define MAX_UNZIPPED_BODY (4 * MIB)
-#define MAX_LABELS 20 /* of the server's 30 for a series; it and we add the others */
-#define MAX_KEY 1024
-#define MAX_VALUE 2048
-#define MAX_CREDENTIALS (16 * KIB)
+#define MAX_SERIES_LABELS 30
+#define FIXED_LABELS 5 /* __name__, __delta__, pyroscope_spy, service_name and host */
+#define TIMEOUT (30 * SECOND)
+#define SPY "stacktally"
+#define INGEST "/ingest"
+/* /ingest files all that has "cpu" in its type under process_cpu. This route takes our name. */
+#define PUSHER "/push.v1.PusherService/Push"
 
-#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-#define SERVICE_LABEL "service_name="
+/* clang-format off */
+enum { REQUEST_SERIES = 1 };
+enum { SERIES_LABEL = 1, SERIES_SAMPLE };
+enum { PAIR_NAME = 1, PAIR_VALUE };
+enum { SAMPLE_PROFILE = 1 };
+/* clang-format on */
 
-static bool is_made_of(const char *text, const char *characters)
-{
-	return *text && !text[strspn(text, characters)];
-}
-
-static bool is_clean(const char *text)
-{
-	autovec struct buffer clean = { 0 };
-
-	text_clean(&clean, text);
-	return !strcmp(buffer_string(&clean), text);
-}
-
-static struct error *check_label(const string_vec *labels, size_t index)
-{
-	const char *label = labels->at[index];
-	size_t len = strspn(label, ALPHANUMERIC "_.");
-	const char *value = label + len + 1;
-
-	if (!len || len > MAX_KEY || label[len] != '=' || isdigit((unsigned char)*label) ||
-	    starts_with(label, "__"))
-		return error_usage("bad label '%.80s'; give KEY=VALUE, with a key of letters, "
-				   "digits, _ and . that starts with no digit or __",
-				   label);
-	if (!*value || strlen(value) > MAX_VALUE || strpbrk(value, "{},=") || !is_clean(value))
-		return error_usage("bad value in the label '%.80s'; give 1 to %d bytes of text "
-				   "without { } , or =",
-				   label, MAX_VALUE);
-	if (starts_with(label, SERVICE_LABEL) && !is_made_of(value, ALPHANUMERIC "_./-"))
-		return error_usage("bad service name '%.80s'; use letters, digits and _ . / -",
-				   value);
-	while (index--)
-		if (!strncmp(labels->at[index], label, len + 1))
-			return error_usage("the label %.*s is given twice; give it once",
-					   (int)MIN(len, 80), label);
-	return NULL;
-}
-
-/* Read for each request, so that they can be replaced while we run. */
-static struct error *read_credentials(const char *path, struct buffer *text)
-{
-	autoclose int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-
-	if (fd < 0 || !read_all(fd, MAX_CREDENTIALS, text))
-		return error_hint(error_os(errno, "read %s", path),
-				  "give --push-credentials a file with USER:PASSWORD or a token");
-	while (text->len && isspace((unsigned char)text->at[text->len - 1]))
-		text->len--;
-	if (!text->len || strlen(buffer_string(text)) != text->len || !is_clean(text->at))
-		return error_new("%s is not one line of text; put USER:PASSWORD or a token in it",
-				 path);
-	return NULL;
-}
-
-static struct error *check_url(const char *url)
-{
-	const char *server = starts_with(url, "http://") || starts_with(url, "https://") ?
-				     strchr(url, '/') + 2 :
-				     "";
-
-	if (memchr(server, '@', strcspn(server, "/")))
-		return error_usage("the URL for --push holds credentials, which every user can "
-				   "see; put them in a file for --push-credentials");
-	if (!*server || *server == '/' || strpbrk(server, "?# ") || !is_clean(server))
-		return error_usage("bad URL '%.80s' for --push; give the server's, as in "
-				   "https://pyroscope.example:4040",
-				   url);
-	return NULL;
-}
+/* What the parts of one group have in common. */
+struct series {
+	const struct push_job *job;
+	const struct profile *profile;
+	const char *service;
+	bool named; /* it goes to PUSHER */
+};
 
 static struct error *check(const struct push_settings *settings)
 {
-	autovec struct buffer credentials = { 0 };
-
 	if (settings->url)
-		TRY(check_url(settings->url));
-	if (settings->tenant && (!is_made_of(settings->tenant, ALPHANUMERIC "!-_.*'()") ||
-				 strlen(settings->tenant) > 150))
-		return error_usage(
-			"bad tenant '%.80s'; use at most 150 letters, digits and ! - _ . * ' ( )",
-			settings->tenant);
-	if (settings->labels.len > MAX_LABELS)
-		return error_usage("more than %d labels; Pyroscope takes only so many", MAX_LABELS);
-	for (size_t i = 0; i < settings->labels.len; i++)
-		TRY(check_label(&settings->labels, i));
-	if (settings->authorities && access(settings->authorities, R_OK))
-		return error_hint(error_os(errno, "read %s", settings->authorities),
-				  "give --push-ca a file of PEM certificates");
-	return settings->credentials ? read_credentials(settings->credentials, &credentials) : NULL;
+		TRY(push_url_check(settings->url, "--push", "https://pyroscope.example:4040"));
+	return push_settings_check(settings);
 }
 
-/* The server refuses a type with a dash, and takes any that holds "cpu" for CPU time. */
+static bool is_by_service(const struct push_settings *settings)
+{
+	const char *name = push_label(settings, SERVICE_NAME);
+
+	return name && !strcmp(name, OWN_SERVICE);
+}
+
+/* Whether a --label is one of FIXED_LABELS. */
+static bool is_fixed(const char *label)
+{
+	return starts_with(label, "host=") || starts_with(label, SERVICE_NAME "=");
+}
+
+/* The server lets a series' label hide a sample's. That one is renamed, as Prometheus would. */
+static bool add_label(sent_label_vec *labels, const struct push_settings *settings, const char *key)
+{
+	size_t room = MAX_SERIES_LABELS - FIXED_LABELS;
+
+	vec_each(label, &settings->labels)
+		room -= !is_fixed(*label);
+	return labels->len >= room || !strcmp(key, "host") ||
+	       sent_label_add(labels, (struct sent_label){
+					      key, push_label(settings, key) ? "exported_" : "",
+					      is_by_service(settings) && !strcmp(key, "service") });
+}
+
+/* Each set of labels is a series there, so PIDs and threads are sent only on request. */
+static bool choose_labels(sent_label_vec *labels, const struct push_settings *settings,
+			  const string_vec *group_by)
+{
+	static const char *const first[] = { "process", "container", "pod" };
+	static const char *const last[] = { "service", "namespace", "pod_name", "container_name",
+					    "unit" };
+	bool done = !is_by_service(settings) || add_label(labels, settings, "service");
+
+	for (size_t i = 0; i < COUNT_OF(first); i++)
+		done &= add_label(labels, settings, first[i]);
+	vec_each(key, group_by)
+		done &= add_label(labels, settings, *key);
+	for (size_t i = 0; i < COUNT_OF(last); i++)
+		done &= add_label(labels, settings, last[i]);
+	return done;
+}
+
+void pyroscope_warn(const struct push_settings *settings, const string_vec *group_by, warn_fn *warn)
+{
+	autovec sent_label_vec labels = { 0 };
+
+	if (!choose_labels(&labels, settings, group_by))
+		warn_of(warn, error_nomem());
+	vec_each(label, &labels)
+		if (*label->prefix)
+			warn_with(warn,
+				  "--label %s takes the name of the samples' own label, which "
+				  "Pyroscope gets as %s%s; give yours another key",
+				  label->key, label->prefix, label->key);
+}
+
+/* /ingest refuses a type with a dash, and takes any that holds "cpu" for CPU time. */
 static void mend_type(struct profile *profile)
 {
 	const char *type = profile_string(profile, profile->type);
@@ -130,19 +116,6 @@ static void mend_type(struct profile *profile)
 	profile->failed |= mended.failed;
 }
 
-static struct error *encode(const struct profile *whole, uint32_t first, uint32_t end, size_t part,
-			    struct buffer *body)
-{
-	scoped(profile_free) struct profile profile;
-
-	profile_init_like(&profile, whole);
-	/* Queries take profiles of one series and time for replicas, and keep only one. */
-	profile.start_ns += part * MILLISECOND;
-	TRY(profile_copy_samples(&profile, whole,
-				 &(struct copy_options){ .first = first, .end = end }));
-	return pprof_to_memory(&profile, body);
-}
-
 /* gzip ends with the length of what it holds. */
 static uint32_t unzipped_size(const struct buffer *body)
 {
@@ -151,97 +124,173 @@ static uint32_t unzipped_size(const struct buffer *body)
 	return cursor_u32(&end);
 }
 
-static struct error *split(const struct profile *profile, const string_vec *group_by,
-			   body_vec *bodies)
+static const char *host_of(const struct push_job *job)
 {
-	scoped(profile_free) struct profile slim;
-	autovec string_vec keys = { 0 };
-	uint32_t count, step = MAX_SAMPLES;
+	const char *given = push_label(job->settings, "host");
 
-	/* Each set of labels is a series there, so PIDs and threads are sent only on request. */
-	if (!vec_push(&keys, "process") || !vec_push(&keys, "container") || !vec_push(&keys, "pod"))
-		return error_nomem();
-	vec_each(key, group_by)
-		if (strcmp(*key, "host") != 0 && !vec_push(&keys, *key))
-			return error_nomem();
-	profile_init_like(&slim, profile);
-	mend_type(&slim);
-	TRY(profile_copy_samples(&slim, profile, &(struct copy_options){ .keys = &keys }));
-	count = dict_count(&slim.samples);
-	for (uint32_t first = 0; first < count;) {
-		autovec struct buffer body = { 0 };
-
-		step = MIN(step, count - first);
-		TRY(encode(&slim, first, first + step, bodies->len, &body));
-		if (step > 1 && unzipped_size(&body) > MAX_UNZIPPED_BODY) {
-			step /= 2;
-			continue;
-		}
-		if (!vec_push(bodies, body))
-			return error_nomem();
-		body.at = NULL;
-		first += step;
-	}
-	return NULL;
+	return given ? given : job->host;
 }
 
-static void add_name(struct buffer *url, const string_vec *labels, const char *host)
+static void write_query(struct buffer *path, const struct series *series)
 {
+	const struct profile *whole = series->job->profile;
+	uint64_t from = whole->start_ns / SECOND,
+		 until = (whole->start_ns + whole->duration_ns) / SECOND;
 	autovec struct buffer name = { 0 };
-	const char *service = "stacktally";
 
-	vec_each(label, labels) {
-		if (starts_with(*label, "host="))
-			host = *label + strlen("host=");
-		else if (starts_with(*label, SERVICE_LABEL))
-			service = *label + strlen(SERVICE_LABEL);
-	}
-	buffer_printf(&name, "%s{host=%s", service, host);
-	vec_each(label, labels)
-		if (!starts_with(*label, "host=") && !starts_with(*label, SERVICE_LABEL))
+	buffer_printf(&name, "%s{host=%s", series->service, host_of(series->job));
+	vec_each(label, &series->job->settings->labels)
+		if (!is_fixed(*label))
 			buffer_printf(&name, ",%s", *label);
 	buffer_byte(&name, '}');
-	http_escape(url, buffer_string(&name));
-	url->failed |= name.failed;
+	buffer_text(path, INGEST "?name=");
+	http_escape(path, buffer_string(&name));
+	buffer_printf(path, "&from=%" PRIu64 "&until=%" PRIu64 "&format=pprof&spyName=" SPY, from,
+		      MAX(until, from + 1));
+	path->failed |= name.failed;
 }
 
-static struct error *send_body(const struct push_settings *settings, const char *host,
-			       const struct profile *profile, struct cursor body,
-			       struct http_answer *answer)
+/* @key ends at a =, if it has one. */
+static void put_pair(struct buffer *to, const char *key, const char *value)
 {
-	autovec struct buffer url = { 0 }, credentials = { 0 };
-	uint64_t from = profile->start_ns / SECOND,
-		 until = (profile->start_ns + profile->duration_ns) / SECOND;
-	char tenant[192];
-	const char *headers[] = { "Content-Type: application/octet-stream", "Expect:", tenant };
+	autovec struct buffer pair = { 0 }, text = { 0 };
 
-	if (settings->credentials)
-		TRY(read_credentials(settings->credentials, &credentials));
-	snprintf(tenant, sizeof(tenant), "X-Scope-OrgID: %s",
-		 settings->tenant ? settings->tenant : "");
-	buffer_text(&url, settings->url);
-	while (url.len && url.at[url.len - 1] == '/')
-		url.len--;
-	buffer_printf(&url, "%s?name=", ends_with(buffer_string(&url), "/ingest") ? "" : "/ingest");
-	add_name(&url, &settings->labels, host);
-	buffer_printf(&url, "&from=%" PRIu64 "&until=%" PRIu64 "&format=pprof&spyName=stacktally",
-		      from, MAX(until, from + 1));
-	buffer_string(&url);
-	if (url.failed)
-		return error_nomem();
-	http_post(&(struct http_request){ url.at,
-					  { headers, COUNT_OF(headers) - !settings->tenant, 0 },
-					  credentials.at,
-					  settings->authorities,
-					  body },
-		  answer);
+	buffer_add(&text, key, strcspn(key, "="));
+	protobuf_message(&pair, PAIR_NAME, &text);
+	buffer_text(&text, value);
+	protobuf_message(&pair, PAIR_VALUE, &text);
+	protobuf_message(to, SERIES_LABEL, &pair);
+}
+
+/* Makes a pprof file a request for PUSHER, with the labels that INGEST would give it. */
+static void wrap(struct buffer *body, const struct series *series)
+{
+	autovec struct buffer message = { 0 }, sample = { 0 };
+
+	put_pair(&message, "__name__", profile_string(series->profile, series->profile->type));
+	put_pair(&message, "__delta__", "false");
+	put_pair(&message, "pyroscope_spy", SPY);
+	put_pair(&message, SERVICE_NAME, series->service);
+	put_pair(&message, "host", host_of(series->job));
+	vec_each(label, &series->job->settings->labels)
+		if (!is_fixed(*label))
+			put_pair(&message, *label, strchr(*label, '=') + 1);
+	protobuf_message(&sample, SAMPLE_PROFILE, body);
+	protobuf_message(&message, SERIES_SAMPLE, &sample);
+	protobuf_message(body, REQUEST_SERIES, &message);
+}
+
+static struct error *encode(const void *context, struct sample_range range, struct part *part,
+			    size_t *size)
+{
+	const struct series *series = context;
+	scoped(profile_free) struct profile profile;
+
+	profile_init_like(&profile, series->profile);
+	profile.start_ns = range.start_ns;
+	TRY(profile_copy_samples(&profile, series->profile,
+				 &(struct copy_options){ .first = range.first, .end = range.end }));
+	TRY(pprof_to_memory(&profile, &part->body));
+	*size = unzipped_size(&part->body);
+	if (series->named) {
+		buffer_text(&part->path, PUSHER);
+		wrap(&part->body, series);
+	} else {
+		write_query(&part->path, series);
+	}
+	buffer_string(&part->path);
 	return NULL;
 }
 
-static bool refused(const struct http_answer *answer)
+/* An application's name has few characters to choose from. The label `service` stays as it is. */
+static void name_service(struct buffer *name, const struct push_settings *settings,
+			 const struct profile *profile, uint32_t group)
 {
-	return answer->status == 400 || answer->status == 413 || answer->status == 415 ||
-	       answer->status == 422;
+	const char *given = push_label(settings, SERVICE_NAME);
+	size_t count;
+	const struct profile_label *own = profile_labels(profile, group, &count);
+
+	if (!count)
+		buffer_text(name, given && !is_by_service(settings) ? given : SPY);
+	else
+		for (const char *at = profile_string(profile, own->value); *at; at++)
+			buffer_byte(name, strchr(ALPHANUMERIC "./-", *at) ? *at : '_');
 }
 
-const struct exporter pyroscope_exporter = { ".push", check, split, send_body, refused };
+static struct error *add_groups(const struct push_job *job, const struct outgoing *outgoing,
+				bool named, part_vec *parts)
+{
+	const u32_vec *groups = &outgoing->groups;
+
+	for (uint32_t first = 0, end = 0; first < groups->len; first = end) {
+		autovec struct buffer service = { 0 };
+		struct series series = { job, &outgoing->profile, NULL, named };
+
+		while (end < groups->len && groups->at[end] == groups->at[first])
+			end++;
+		name_service(&service, job->settings, series.profile, groups->at[first]);
+		series.service = buffer_string(&service);
+		if (service.failed || series.profile->failed)
+			return error_nomem();
+		TRY(parts_add(parts, (struct sample_range){ first, end, job->profile->start_ns },
+			      encode, &series));
+	}
+	return NULL;
+}
+
+static struct error *split(const struct push_job *job, part_vec *parts)
+{
+	const struct profile *whole = job->profile;
+	bool waits = profile_is_waits(whole);
+	scoped(outgoing_free) struct outgoing outgoing = { 0 };
+	autovec sent_label_vec labels = { 0 };
+	uint32_t type;
+
+	if (!choose_labels(&labels, job->settings, job->group_by))
+		return error_nomem();
+	TRY(outgoing_make(&outgoing, whole, &labels));
+	type = outgoing.profile.type;
+	/* Queries written for 0.1.0 ask for waits in this form, and know nothing of OWN_SERVICE. */
+	if (!waits || !is_by_service(job->settings)) {
+		mend_type(&outgoing.profile);
+		TRY(add_groups(job, &outgoing, false, parts));
+	}
+	if (!waits)
+		return NULL;
+	outgoing.profile.type = type;
+	outgoing_to_nanoseconds(&outgoing);
+	return add_groups(job, &outgoing, true, parts);
+}
+
+/* INGEST answers 422 to its own outages too, and only its message tells them from bad data. */
+static bool is_refusal(const struct http_answer *answer)
+{
+	if (answer->status == 422)
+		return strstr(answer->text, "invalid_argument") ||
+		       strstr(answer->text, "parsing IngestInput");
+	return answer->status == 400 || answer->status == 413 || answer->status == 415;
+}
+
+static struct error *send_part(const struct push_settings *settings, const struct part *part,
+			       struct http_answer *answer, bool *refused)
+{
+	bool ingest = starts_with(part->path.at, INGEST);
+	const char *type = ingest ? "Content-Type: application/octet-stream" :
+				    "Content-Type: application/proto";
+	autovec struct buffer url = { 0 };
+
+	push_url(&url, settings->url, INGEST, part->path.at);
+	if (url.failed)
+		return error_nomem();
+	TRY(push_post(settings,
+		      (struct http_request){ .url = url.at,
+					     .headers = { &type, 1, 0 },
+					     .timeout = TIMEOUT,
+					     .body = buffer_cursor(&part->body) },
+		      answer));
+	/* Behind a proxy that knows only INGEST, retries would hold up what can be sent. */
+	*refused = is_refusal(answer) || (!ingest && answer->status == 404);
+	return NULL;
+}
+
+const struct exporter pyroscope_exporter = { "--push", ".push", "", check, split, send_part };

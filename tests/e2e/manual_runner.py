@@ -14,6 +14,7 @@ from pathlib import Path
 
 from harness import STACKTALLY, pprof
 from harness.ingest import Ingest
+from harness.otlp import Receiver
 from harness.programs import sh
 from harness.run import running
 from harness.sshd import ssh_server
@@ -73,6 +74,7 @@ def main(program, cgroup):
     with (
         ssh_server(Path("ssh").absolute()) as env,
         Ingest() as ingest,
+        Receiver() as receiver,
         running("./benchmark", 600) as load,
     ):
         env = {k: v for k, v in env.items() if not k.lower().endswith("_proxy")}
@@ -84,6 +86,7 @@ def main(program, cgroup):
             r"\./job\b": "./benchmark",
             r"admin@web1": "server",
             r"https://pyroscope\.example:4040": ingest.url,
+            r"http://collector:4318": receiver.url,
             r"parse_[\w.*]+": "heavy",
         }
         for command in sys.stdin.read().splitlines():

@@ -3,12 +3,13 @@
 import base64
 import os
 import signal
-import time
+from collections import Counter
 
 import pytest
 
 from harness import pprof
 from harness.agent import Agent, sum_of, until
+from harness.fleet import FLEET, PERIOD, certify, complaints, deliver, enqueue, queue_samples
 from harness.folded import Folded
 from harness.ingest import Ingest
 from harness.programs import sh
@@ -29,11 +30,18 @@ def received(server, folder):
 
 
 def queue_dump(dumps, stacks, age=60, **options):
-    start = int(time.time()) - age
-    name = time.strftime("me-%Y%m%dT%H%M%SZ.pb.gz", time.gmtime(start))
-    (dumps / ".push").mkdir(parents=True, exist_ok=True)
-    (dumps / ".push" / name).touch()
-    return pprof.write(dumps / name, stacks, start=start, **options)
+    path, start = enqueue(dumps, ".push", age)
+    return pprof.write(path, stacks, start=start, **options)
+
+
+def found(server, *keys):
+    """The sums of the values that a query by those labels would give."""
+    sums = Counter()
+    for push in server.taken:
+        for labels, value in push.series:
+            if labels["host"] == "me":
+                sums[tuple(labels.get(key) for key in keys)] += value
+    return sums
 
 
 @pytest.mark.parametrize(
@@ -59,7 +67,9 @@ def test_every_interval_arrives(load, tmp_path, secret, header):
         sh("promtool", "check", "metrics", stdin=metrics)
 
 
-@pytest.mark.parametrize("script", [[500, 503], [429], [401], ["reset"]], ids=str)
+@pytest.mark.parametrize(
+    "script", [[500, 503], [429], [401], ["reset"], ["outage"], ["limited as of old"]], ids=str
+)
 def test_failures_are_retried(load, tmp_path, script):
     with Ingest(*script) as server, Agent(tmp_path, "-p", load, "--push", server.url) as agent:
         agent.wait_for("pushes_total", 4)
@@ -70,7 +80,10 @@ def test_failures_are_retried(load, tmp_path, script):
 
 
 def test_refused_dump_is_not_sent_again(load, tmp_path):
-    with Ingest(400, 422) as server, Agent(tmp_path, "-p", load, "--push", server.url) as agent:
+    with (
+        Ingest(400, "invalid") as server,
+        Agent(tmp_path, "-p", load, "--push", server.url) as agent,
+    ):
         until(lambda: len(server.taken) >= 2)
         agent.finish()
     assert agent.metrics["pushes_dropped_total"] == 2 and "HTTP 400 no" in agent.said
@@ -99,12 +112,13 @@ def test_dead_pusher_is_replaced(load, tmp_path):
         agent.finish()
 
 
+@pytest.mark.early
 def test_large_dump_is_split_and_no_part_is_repeated(load, tmp_path):
     stacks = {f"big;main;{'f' * 300}{number}": 1 for number in range(40000)}
     queue_dump(tmp_path / "dumps", stacks, kind=("page-faults", "count"))
     queue_dump(tmp_path / "dumps", {"old;main": 1}, age=3700)
     with (
-        Ingest(200, 500) as server,
+        Ingest(200, 500, 500) as server,
         Agent(tmp_path, "-p", load, "--push", server.url, interval="30m") as agent,
     ):
         until(lambda: not list((agent.dumps / ".push").iterdir()))
@@ -121,9 +135,7 @@ def test_large_dump_is_split_and_no_part_is_repeated(load, tmp_path):
     [("IP:127.0.0.1", True), ("IP:127.0.0.1", False), ("DNS:other.invalid", True)],
 )
 def test_tls_is_verified(load, tmp_path, name, trusted):
-    pem = tmp_path / "server.pem"
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    pem.write_text(sh(*request.split(), "-keyout", "-", "-addext", f"subjectAltName={name}"))
+    pem = certify(tmp_path / "server.pem", name)
     options = ["-d", 1.5, *(["--push-ca", pem] if trusted else [])]
     with (
         Ingest(certificate=pem) as server,
@@ -131,3 +143,87 @@ def test_tls_is_verified(load, tmp_path, name, trusted):
     ):
         agent.finish(None)
     assert bool(server.taken) == (trusted and name.startswith("IP")) == ("SSL" not in agent.said)
+
+
+def test_services_are_a_label_of_the_one_application(load, tmp_path):
+    queue_samples(tmp_path, ".push", FLEET)
+    with Ingest() as server:
+        deliver(tmp_path, load, "--push", server.url)
+    keys = ["service_name", "service", "namespace", "pod_name", "container_name", "unit", "pid"]
+    assert found(server, *keys) == {
+        ("stacktally", "shop/checkout", "shop", "checkout-7d9", "app", None, None): 7 * PERIOD,
+        ("stacktally", "nginx.service", None, None, None, "nginx.service", None): 5 * PERIOD,
+        ("stacktally", "db", None, None, "db", None, None): 2 * PERIOD,
+        ("stacktally", "cron", None, None, None, None, None): PERIOD,
+    }
+
+
+def test_each_service_is_an_application_and_its_name_stays_text(load, tmp_path):
+    odd = "a{host=b}\r\nX: é&"
+    more = [(["main"], 9, {"service": odd}), (["main"], 8, {"service": "x" + "é" * 2000})]
+    queue_samples(tmp_path, ".push", [*FLEET, *more])
+    with Ingest() as server:
+        agent = deliver(tmp_path, load, "--push", server.url, "--label", "service_name={service}")
+    assert not complaints(agent) and found(server, "service_name", "service") == {
+        ("shop/checkout", "shop/checkout"): 7 * PERIOD,
+        ("nginx.service", "nginx.service"): 5 * PERIOD,
+        ("db", "db"): 2 * PERIOD,
+        ("cron", "cron"): PERIOD,
+        ("a_host_b__x0d_x0aX_____", "a{host=b}\\x0d\\x0aX: é&"): 9 * PERIOD,
+        ("x" + "_" * 2046, "x" + "é" * 1023): 8 * PERIOD,
+    }
+
+
+def test_refused_service_costs_no_other_its_samples(load, tmp_path):
+    queue_samples(tmp_path, ".push", FLEET)
+    with Ingest("invalid", "outage", "outage") as server:
+        agent = deliver(tmp_path, load, "--push", server.url, "--label", "service_name={service}")
+    assert sorted(found(server, "service_name").values()) == [PERIOD, 2 * PERIOD, 5 * PERIOD]
+    assert agent.metrics["pushes_dropped_total"] == 1 and "invalid_argument" in agent.said
+
+
+def test_stack_beyond_the_burst_is_counted_and_holds_up_nothing(load, tmp_path):
+    huge = [f"{number}{'f' * 3000}" for number in range(1000)]
+    queue_samples(tmp_path, ".push", [(huge, 1, {"process": "huge"}), *FLEET])
+    with Ingest() as server:
+        agent = deliver(tmp_path, load, "--push", server.url)
+    assert found(server) == {(): 15 * PERIOD}
+    assert agent.metrics["pushes_dropped_total"] == 1 and "too large" in agent.said
+
+
+def test_label_does_not_hide_the_samples_own(load, tmp_path):
+    queue_samples(tmp_path, ".push", FLEET)
+    with Ingest() as server:
+        agent = deliver(tmp_path, load, "--push", server.url, "--label", "pod=agent")
+    assert found(server, "pod", "exported_pod") == {
+        ("agent", FLEET[0][2]["pod"]): 7 * PERIOD,
+        ("agent", None): 8 * PERIOD,
+    }
+    assert len(complaints(agent)) == 1 and "exported_pod" in agent.said
+
+
+def test_twenty_labels_leave_room_for_the_most_needed(load, tmp_path):
+    queue_samples(tmp_path, ".push", FLEET)
+    with Ingest() as server:
+        deliver(tmp_path, load, "--push", server.url, *(f"--label=k{n}=v" for n in range(20)))
+    assert found(server, "k19", "process", "service")["v", "python3", "shop/checkout"] == 7 * PERIOD
+
+
+@pytest.mark.parametrize(
+    ("options", "kinds"),
+    [
+        (["--off-cpu"], ["off_cpu:off_cpu:nanoseconds", "off_core:off_core:microseconds"]),
+        (["--wall"], ["wall:wall:nanoseconds", "wall:wall:microseconds"]),
+        (["--off-cpu", "--label", "service_name={service}"], ["off_cpu:off_cpu:nanoseconds"]),
+    ],
+)
+def test_waits_arrive_in_nanoseconds(load, tmp_path, options, kinds):
+    options = ["-p", load, "--label", "env=prod", *options]
+    with Ingest() as server, Agent(tmp_path, "--push", server.url, *options) as agent:
+        until(lambda: server.taken)
+        agent.finish()
+    sums, waited = Counter(), sum(sum_of(agent.files()).stacks.values())
+    for push in server.taken:
+        assert all(labels["env"] == "prod" and labels["host"] for labels, _ in push.series)
+        sums[push.kind] += sum(value for _, value in push.series)
+    assert waited and sums == dict(zip(kinds, [1000 * waited, waited], strict=False))

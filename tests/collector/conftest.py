@@ -1,0 +1,1 @@
+from e2e.conftest import cgroup, no_sanitizer_reports, privileges, program  # noqa: F401
