@@ -29,8 +29,9 @@ spec:
             - record
             - --dir=/var/lib/stacktally
             - --hostname=$(NODE_NAME)
-            - --max-memory=256M
             # - --push=http://pyroscope.monitoring:4040
+            # - --label=service_name={service}
+            # - --otlp=http://collector.monitoring:4318
           env:
             - name: NODE_NAME
               valueFrom:
@@ -41,7 +42,7 @@ spec:
               cpu: 20m
               memory: 128Mi
             limits:
-              memory: 768Mi
+              memory: 8Gi # for 256 CPUs; --max-memory follows the node, up to half of this
           securityContext:
             runAsUser: 0
             allowPrivilegeEscalation: false
