@@ -214,7 +214,7 @@ static void name_service(struct buffer *name, const struct push_settings *settin
 		buffer_text(name, given && !is_by_service(settings) ? given : SPY);
 	else
 		for (const char *at = profile_string(profile, own->value); *at; at++)
-			buffer_byte(name, strchr(ALPHANUMERIC "./-", *at) ? *at : '_');
+			buffer_add(name, strchr(ALPHANUMERIC "./-", *at) ? at : "_", 1);
 }
 
 static struct error *add_groups(const struct push_job *job, const struct outgoing *outgoing,
