@@ -157,6 +157,7 @@ def test_unit_under_systemd(home, cgroup):
         mount -t tmpfs tmpfs /run
         mount -t cgroup2 cgroup2 /sys/fs/cgroup
         mkdir -p /run/systemd/system /run/manager
+        mkdir -p -m 0 /run/systemd/inaccessible/dir  # to hide /usr/lib/modules, if there is one
         export XDG_RUNTIME_DIR=/run/manager XDG_CONFIG_HOME={home}/config HOME={home}
         {start_loads(home)}
         /lib/systemd/systemd --user --unit=basic.target --log-target=console &
