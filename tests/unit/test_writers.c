@@ -145,14 +145,15 @@ TEST(pushes_keep_the_unit_under_a_type_that_pyroscope_takes)
 {
 	const struct amount amount = { 2, 5000, 40, 0 };
 	scoped(profile_free) struct profile sent, got;
-	autovec body_vec bodies = { 0 };
+	const struct push_job job = { &(struct push_settings){ 0 }, &options.view.group_by, "web1",
+				      &sent };
+	scoped(parts_free) part_vec parts = { 0 };
 
 	weigh(&sent, "uprobe:/lib/x-1.so:cpu_*", "nanoseconds", amount);
 	profile_init(&got);
-	assert_ok(pyroscope_exporter.split(&sent, &options.view.group_by, &bodies));
-	assert_int_equal(bodies.len, 1);
-	assert_ok(pprof_from_memory(buffer_cursor(bodies.at), "the push", &got));
-	vec_free(bodies.at);
+	assert_ok(pyroscope_exporter.split(&job, &parts));
+	assert_int_equal(parts.len, 1);
+	assert_ok(pprof_from_memory(buffer_cursor(&parts.at->body), "the push", &got));
 	assert_string_equal(profile_string(&got, got.type), "uprobe__lib_x_1_so_core__");
 	assert_true(profile_unit_is(&got, "nanoseconds"));
 	assert_memory_equal(profile_amount(&got, 0), &amount, sizeof(amount));
