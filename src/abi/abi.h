@@ -55,6 +55,14 @@ enum {
 /* The only bits of an id that depend on the file's ctime, which unlinking changes. */
 #define FILE_CHANGE_BITS 0xffffffULL
 
+/*
+ * The offset of an interpreted frame that stands for a native function has one of these, and where
+ * that begins: its ELF address in the interpreter's binary, or its place in a page of another.
+ */
+#define OFFSET_OWN_FUNCTION (1ULL << 63)
+#define OFFSET_FOREIGN_FUNCTION (1ULL << 62)
+#define FOREIGN_FUNCTION_BITS 0xfffULL
+
 /* The offset of a caller lies within its call instruction. */
 struct frame {
 	__u64 file, offset;

@@ -240,7 +240,7 @@ static size_t count_until(const struct interleaver *interleaver, const struct ra
 	return count;
 }
 
-size_t interleave(struct interleaver *interleaver, const struct raw_stack *raw, uint32_t *out)
+size_t interleave(struct interleaver *interleaver, struct raw_stack *raw, uint32_t *out)
 {
 	size_t depth = count_until(interleaver, raw, MARKER), count = 0;
 	size_t first = raw->waiting ? count_until(interleaver, raw, SCHEDULER) : 0;

@@ -21,6 +21,7 @@ struct interleaver {
 	struct profile *profile;
 	const struct dict *frames; /* struct frame */
 	uint32_t *locations;	   /* of each of those */
+	const uint64_t *starts;	   /* and where its function begins, if it is native */
 	uint8_t *traits;
 	uint64_t now;
 	struct dict generated; /* where a process has some frames, to their location + 1 */
@@ -42,5 +43,8 @@ struct raw_stack {
 	bool whole, waiting;
 };
 
-/* Fills @out, leaf first, and gives its depth, which is at most that of @raw. */
-size_t interleave(struct interleaver *interleaver, const struct raw_stack *raw, uint32_t *out);
+/*
+ * Fills @out, leaf first, and gives its depth, which is at most that of @raw. Clears @raw->whole if
+ * native frames are left out because their order among the interpreted ones is not known.
+ */
+size_t interleave(struct interleaver *interleaver, struct raw_stack *raw, uint32_t *out);

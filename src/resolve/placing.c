@@ -15,6 +15,7 @@ struct placer {
 	uint64_t binary;
 	size_t next, end; /* in @raw */
 	struct placed_frame *placed;
+	size_t sure; /* the native frames from this one outwards have no known order among them */
 };
 
 static bool has_trait(const struct placer *placer, size_t native, uint8_t trait)
@@ -23,6 +24,21 @@ static bool has_trait(const struct placer *placer, size_t native, uint8_t trait)
 
 	return (placer->interleaver->traits[id] & trait) &&
 	       frame_of(placer->interleaver, id)->file == placer->binary;
+}
+
+/* Whether it is a frame of another binary than the interpreter's. */
+static bool is_foreign(const struct placer *placer, size_t native)
+{
+	uint64_t file = frame_of(placer->interleaver, placer->raw->ids[native])->file;
+
+	return file != placer->binary && file != FILE_KERNEL;
+}
+
+static size_t first_foreign(const struct placer *placer, size_t native, size_t end)
+{
+	while (native < end && !is_foreign(placer, native))
+		native++;
+	return native;
 }
 
 /* Puts the frames up to @end just inside the frame @native. */
@@ -62,6 +78,15 @@ static bool begins_run(const struct placer *placer, const struct runtime *runtim
 		runtime->begins_run(name_of(placer->interleaver, ids[native + 1])));
 }
 
+static bool has_nameless_caller(const struct placer *placer, size_t native)
+{
+	const struct interleaver *interleaver = placer->interleaver;
+
+	return native + 1 < placer->natives && !is_foreign(placer, native + 1) &&
+	       profile_is_unnamed(interleaver->profile,
+				  interleaver->locations[placer->raw->ids[native + 1]]);
+}
+
 static bool ends_run(const struct placer *placer, size_t at)
 {
 	return frame_of(placer->interleaver, placer->raw->ids[at])->file == FILE_RUN_END;
@@ -77,12 +102,26 @@ static void place_next_run(struct placer *placer, size_t native)
 }
 
 /*
+ * For runs that cannot be paired with the calls of the loop. The order is still right unless
+ * foreign frames lie among those calls.
+ */
+static size_t place_unpaired(struct placer *placer, size_t innermost, size_t outermost)
+{
+	if (first_foreign(placer, innermost, outermost) < outermost)
+		placer->sure = innermost;
+	place_until(placer, placer->end, innermost);
+	return placer->natives;
+}
+
+/*
  * Runs without anchors are paired with the calls of the loop that begin one: from the root, as in
  * pair_by_count(), or else from the leaf. Gives how many native frames are kept.
  */
-static size_t pair_runs(struct placer *placer, const struct runtime *runtime)
+static size_t pair_runs(struct placer *placer, const struct runtime *runtime,
+			const struct runtime_info *info)
 {
-	size_t runs = 0, loops = 0, innermost = SIZE_MAX, outermost = SIZE_MAX;
+	size_t runs = 0, loops = 0, nameless = 0, last_begun = 0, innermost = SIZE_MAX,
+	       outermost = SIZE_MAX;
 	const bool whole = placer->raw->whole;
 
 	for (size_t i = placer->next; i < placer->end; i++)
@@ -92,8 +131,16 @@ static size_t pair_runs(struct placer *placer, const struct runtime *runtime)
 		if (has_trait(placer, i, IN_LOOP)) {
 			innermost = MIN(innermost, i);
 			outermost = i;
+			last_begun = begins_run(placer, runtime, i) ? i : last_begun;
+			nameless += has_nameless_caller(placer, i);
 		}
 	}
+	/* A native method that is called through the loop has no run, and may have called back. */
+	if (whole && runs && runs < loops &&
+	    first_foreign(placer, innermost, last_begun) < last_begun)
+		return place_unpaired(placer, innermost, outermost);
+	if (whole && runs > loops && nameless && runtime->hides_runs(info))
+		return place_unpaired(placer, innermost, outermost);
 	/* A run without a loop has yet to begin, or is over. */
 	for (; whole && runs > loops; runs--)
 		while (!ends_run(placer, placer->next++))
@@ -187,6 +234,89 @@ static size_t place_counted_runs(struct placer *placer)
 		       placer->natives;
 }
 
+/* What the interpreted frame @at says of the native function that it stands for, or 0. */
+static uint64_t function_at(const struct placer *placer, size_t at)
+{
+	const struct frame *frame = frame_of(placer->interleaver, placer->raw->ids[at]);
+
+	return file_is_interpreted(frame->file) && frame->offset >= OFFSET_FOREIGN_FUNCTION ?
+		       frame->offset :
+		       0;
+}
+
+/* The outermost frame of @function from @inner up to @outer, or @outer if a tail call has ended it.
+ */
+static size_t find_function(const struct placer *placer, uint64_t function, size_t inner,
+			    size_t outer)
+{
+	for (size_t native = outer; native-- > inner;) {
+		uint64_t start = placer->interleaver->starts[placer->raw->ids[native]];
+
+		if (start &&
+		    function == (is_foreign(placer, native) ?
+					 OFFSET_FOREIGN_FUNCTION | (start & FOREIGN_FUNCTION_BITS) :
+					 OFFSET_OWN_FUNCTION | start))
+			return native;
+	}
+	return outer;
+}
+
+/*
+ * The frames from @first up to @end are native methods that have called each other, among the
+ * native frames from @inner on. Each goes just outside its function's frame. Without that, only
+ * the interpreter's binary can have called it, which is in doubt if foreign code has reentered
+ * that.
+ */
+static void place_methods(struct placer *placer, size_t first, size_t end, size_t inner)
+{
+	size_t outer = MIN(placer->placed[end - 1].order / 2, placer->natives);
+	bool in_function = false; /* the last method's is @outer */
+
+	for (size_t at = end; at-- > first;) {
+		size_t found = find_function(placer, function_at(placer, at), inner, outer), next;
+
+		if (found < outer) {
+			placer->placed[at].order = 2 * (found + 1);
+			outer = found;
+			in_function = true;
+			continue;
+		}
+		while (in_function && outer > inner && is_foreign(placer, outer) &&
+		       is_foreign(placer, outer - 1))
+			outer--;
+		in_function = false;
+		placer->placed[at].order = 2 * outer;
+		if (at + 1 == end)
+			continue;
+		next = at > first ?
+			       find_function(placer, function_at(placer, at - 1), inner, outer) :
+			       outer;
+		for (size_t native = next < outer ? next + 1 : inner; native + 1 < outer; native++)
+			if (has_trait(placer, native, PLUMBING) &&
+			    first_foreign(placer, native, outer) < outer)
+				placer->sure = MIN(placer->sure, native);
+	}
+}
+
+/* Of the frames from @first on, which have the places of their runs. */
+static void place_all_methods(struct placer *placer, size_t first)
+{
+	size_t inner = 0;
+
+	for (size_t at = first; at < placer->end; at++) {
+		size_t end = at;
+
+		while (end < placer->end && function_at(placer, end))
+			end++;
+		if (end > at + 1)
+			place_methods(placer, at, end, inner);
+		if (end > at)
+			at = end - 1;
+		else if (placer->placed[at].order != UINT64_MAX)
+			inner = placer->placed[at].order / 2;
+	}
+}
+
 /* In the way that its runtime ties its runs to the native frames. */
 static size_t place_interpreter(struct placer *placer)
 {
@@ -196,25 +326,26 @@ static size_t place_interpreter(struct placer *placer)
 	if (runtime && runtime->counts_runs)
 		return place_counted_runs(placer);
 	if (runtime && runtime->begins_run && placer->next < placer->end)
-		return pair_runs(placer, runtime);
+		return pair_runs(placer, runtime, &binary->runtime);
 	return place_runs(placer);
 }
 
-size_t place_interpreted(const struct interleaver *interleaver, const struct raw_stack *raw,
+size_t place_interpreted(const struct interleaver *interleaver, struct raw_stack *raw,
 			 size_t natives, uint32_t *out)
 {
 	struct placed_frame placed[MAX_FRAMES];
-	struct placer placer = { interleaver, raw, natives, .end = natives, .placed = placed };
+	struct placer placer = { interleaver,	 raw, natives, .end = natives, .placed = placed,
+				 .sure = natives };
 	size_t kept = natives, count = 0, interpreters = 0;
 
 	for (size_t i = 0; i < raw->depth; i++)
 		placed[i] =
 			(struct placed_frame){ i < natives ? 2 * i + 1 : UINT64_MAX, raw->ids[i] };
 	while (placer.end < raw->depth) {
-		size_t reach;
+		size_t first = placer.end + 1, reach;
 
 		placer.binary = frame_of(interleaver, raw->ids[placer.end])->offset;
-		placer.next = ++placer.end;
+		placer.next = placer.end = first;
 		while (placer.end < raw->depth &&
 		       frame_of(interleaver, raw->ids[placer.end])->file != FILE_RUNTIME)
 			placer.end++;
@@ -222,6 +353,16 @@ size_t place_interpreted(const struct interleaver *interleaver, const struct raw
 		reach = place_interpreter(&placer);
 		place_until(&placer, placer.end, reach);
 		kept = MIN(kept, reach);
+		if (raw->whole)
+			place_all_methods(&placer, first);
+	}
+	if (placer.sure < natives) {
+		raw->whole = false;
+		kept = MIN(kept, placer.sure);
+		for (size_t i = natives; i < raw->depth; i++)
+			if (placed[i].order != UINT64_MAX)
+				placed[i].order =
+					MIN(placed[i].order, 2 * kept + (interpreters > 1));
 	}
 	sort_by_key(placed, raw->depth, sizeof(*placed));
 	/* Past the end of a truncated walk nothing tells the order of two interpreters' runs. */

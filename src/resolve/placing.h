@@ -29,7 +29,9 @@ static inline const char *name_of(const struct interleaver *interleaver, uint32_
 			      profile_function(profile, location->lines[count - 1].function)->name);
 }
 
-/* Puts the frames of @raw, of which the first @natives are native, in call order. Gives how many.
+/*
+ * Puts the frames of @raw, of which the first @natives are native, in call order. Gives how many,
+ * and may clear @raw->whole.
  */
-size_t place_interpreted(const struct interleaver *interleaver, const struct raw_stack *raw,
+size_t place_interpreted(const struct interleaver *interleaver, struct raw_stack *raw,
 			 size_t natives, uint32_t *out);

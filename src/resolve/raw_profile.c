@@ -428,6 +428,8 @@ static struct named_entry name_entry(const struct raw_profile *raw, struct inter
 		stack[depth++] = profile_add_named(
 			profile, &(struct profile_location){ .kind = FRAME_MARK }, OFF_CPU_NAME);
 	depth += interleave(interleaver, &frames, stack + depth);
+	if (stop == STOP_COMPLETE && !frames.whole)
+		stop = STOP_INTERPRETER;
 	if (!frames.whole)
 		stack[depth++] = profile_add_truncated(profile);
 	return (struct named_entry){ .stack = profile_add_stack(profile, stack, depth),
@@ -502,6 +504,8 @@ static struct error *fill_profile(const struct resolver *resolver)
 								    .binaries = resolver->binaries,
 								    .profile = resolver->profile,
 								    .frames = &raw->frames,
+								    .starts =
+									    resolver->sites.starts,
 								    .locations =
 									    resolver->locations };
 
@@ -530,7 +534,8 @@ struct error *resolver_advance(struct resolver *resolver)
 		resolver->sites = (struct sites){ .binaries = resolver->binaries,
 						  .kernel = &resolver->kernel };
 		resolver->locations = calloc(dict_count(&raw->frames) + 1, sizeof(uint32_t));
-		if (!resolver->locations)
+		resolver->sites.starts = calloc(dict_count(&raw->frames) + 1, sizeof(uint64_t));
+		if (!resolver->locations || !resolver->sites.starts)
 			return error_nomem();
 		TRY(sites_begin(&resolver->sites, &raw->frames, resolver->profile,
 				resolver->locations));
@@ -556,6 +561,7 @@ struct error *resolver_finish(struct resolver *resolver)
 void resolver_free(struct resolver *resolver)
 {
 	sites_free(&resolver->sites);
+	free(resolver->sites.starts);
 	free(resolver->locations);
 	*resolver = (struct resolver){ 0 };
 }

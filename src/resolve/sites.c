@@ -14,6 +14,7 @@ struct naming {
 	struct binary *binary;
 	struct site_run run;
 	bool pending;
+	const struct sites *sites;
 };
 
 static uint32_t object_of(const struct naming *naming, bool by_offset)
@@ -86,6 +87,8 @@ static bool take_names(const struct naming *naming, struct cursor output, bool k
 		place.address = cursor_u64(&output);
 		start = cursor_u64(&output);
 		count = cursor_u64(&output);
+		if (naming->sites->starts)
+			naming->sites->starts[site->location - naming->sites->locations] = start;
 		if (!count && site != naming->run.at && !output.overrun) {
 			*site->location = *site[-1].location;
 			continue;
@@ -258,6 +261,7 @@ static int compare_namings(const void *left, const void *right)
 struct error *sites_begin(struct sites *sites, const struct dict *frames, struct profile *profile,
 			  uint32_t *locations)
 {
+	sites->locations = locations;
 	name_cache_expire(&sites->binaries->names, now_ns());
 	for (uint32_t id = 0; id < dict_count(frames); id++) {
 		const struct frame *frame = dict_key(frames, id);
@@ -274,9 +278,9 @@ struct error *sites_begin(struct sites *sites, const struct dict *frames, struct
 		sort_sites(sites->all.at, sites->all.len);
 	vec_each(site, &sites->all) {
 		if ((site == sites->all.at || site[-1].frame.file != site->frame.file) &&
-		    !vec_push(
-			    &sites->namings,
-			    (struct naming){ sites->binaries, profile, NULL, { site, 0 }, false }))
+		    !vec_push(&sites->namings,
+			      (struct naming){
+				      sites->binaries, profile, NULL, { site, 0 }, false, sites }))
 			return error_nomem();
 		vec_last(&sites->namings)->run.count++;
 	}

@@ -31,6 +31,8 @@ struct site_run {
 struct sites {
 	struct binaries *binaries;
 	const struct kernel_source *kernel;
+	uint32_t *locations;
+	uint64_t *starts; /* NULL, or beside @locations: where each frame's function begins */
 	VEC(struct site) all;
 	VEC(struct naming) namings; /* one for each file */
 	size_t loaded;		    /* how many of those files are known to be */

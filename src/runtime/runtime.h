@@ -109,6 +109,8 @@ struct runtime {
 	 * with FILE_RUN_END, and any frames after the last are the program's top level.
 	 */
 	bool (*begins_run)(const char *caller);
+	/* Beside begins_run(): whether in this binary a caller without a name may begin one too. */
+	bool (*hides_runs)(const struct runtime_info *info);
 
 	/*
 	 * The rest are for generated code, and run in the sandbox, which can only read the @memory

@@ -9,7 +9,7 @@ import pytest
 
 from harness.consumers import go_pprof
 from harness.folded import ENTRIES, margin
-from harness.perl import OLDEST_MINOR, SOURCES, perls, scripted, told
+from harness.perl import OLDEST_MINOR, SOURCES, Perl, perls, scripted, told
 from harness.programs import sh
 from harness.run import record, running, stacktally
 
@@ -56,6 +56,26 @@ def test_native_and_kernel_frames_stand_in_call_order(perl, folder):
     assert spinning.share("main::__ANON__", "main::inner", *bridge, "main::light") == 1
     assert not spinning.through("main::outer", "main::__ANON__"), "List::Util::first is between"
     assert folded.folded.through(*VISIT, "main::system_calls").through("vfs_read").total > 100
+
+
+@each_perl
+def test_callback_of_a_native_method_is_not_put_before_it(perl, folder):
+    """relay() calls the method cross() through the loop, which leaves no context."""
+    run = record("--", *writing_to("/dev/null", *perl.tour(folder), 0.3, "xs_method"))
+    spinning = run.folded.through("main::spin")
+    chain = "[truncated]", *VISIT, "main::xs_method", "main::light", "main::spin"
+    assert spinning.total > 100 and spinning.share(*chain) > 0.98, spinning
+    assert not spinning.through("cross")
+    assert run.stats["truncated"]["interpreter_state"] > 0.9 * spinning.total
+
+
+def test_stripped_perl_with_list_util_linked_in(tmp_path):
+    static = "-s", "-rdynamic", "-Wl,-Bstatic", "-lperl", "-Wl,-Bdynamic", "-lm", "-lcrypt"
+    perl = Perl("/usr/bin/perl").compile(tmp_path / "linked", "linked.c", *static)
+    script = "sub spin { 1 for 1 .. 1e5 } List::Util::first(sub { spin() }) while (times)[0] < 0.4"
+    folded = record("--", perl, "-e", script).folded
+    assert folded.total > 100 and folded.whole > 0.98
+    assert folded.share("<main>", "main::__ANON__", "main::spin") > 0.8, folded
 
 
 @each_perl

@@ -1,6 +1,6 @@
 # Perl's tests and benchmark. 5.32 stands for the versions that are not known.
 
-TEST_PACKAGES += perl libcrypt-dev
+TEST_PACKAGES += perl libperl-dev libcrypt-dev
 BENCHMARKS += perl
 RUNTIME_CHECKS += check-perls
 PERL_VERSIONS ?= 5.32 5.44

@@ -19,6 +19,7 @@ struct perl_layout {
 	struct perl_variable cop, stackinfo; /* of a plain build */
 	__u64 context;			     /* the offset of PL_current_context in its TLS block */
 	__u8 threaded;
+	__u8 has_multicall; /* it has XSUBs of its own that call the loop */
 };
 
 _Static_assert(sizeof(struct perl_layout) <= RUNTIME_LAYOUT_BYTES, "it must fit runtime_info");

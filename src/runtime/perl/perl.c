@@ -75,6 +75,7 @@ static bool recognise(const struct runtime_binary *binary, struct runtime_info *
 	info->walkable = major == 5 && minor >= OLDEST_MINOR && minor <= NEWEST_MINOR &&
 			 minor % 2 == 0 && !binary->symbol(binary, "Perl_runops_wrap", &wrapper) &&
 			 find_layout(binary, &layout);
+	layout.has_multicall = !!binary->text_after(binary, "List::Util::first").size;
 	memcpy(info->layout, &layout, sizeof(layout));
 	return true;
 }
@@ -108,6 +109,11 @@ static bool begins_run(const char *caller)
 	       starts_with(caller, "Perl_amagic_call") || starts_with(caller, "XS_");
 }
 
+static bool hides_runs(const struct runtime_info *info)
+{
+	return ((const struct perl_layout *)info->layout)->has_multicall;
+}
+
 const struct runtime perl_runtime = {
 	.name = "Perl",
 	.versions = "Perl 5.36 to 5.44",
@@ -117,4 +123,5 @@ const struct runtime perl_runtime = {
 	.is_plumbing = is_plumbing,
 	.is_shim = is_shim,
 	.begins_run = begins_run,
+	.hides_runs = hides_runs,
 };

@@ -1,4 +1,4 @@
-/* An XSUB that calls its argument back. */
+/* An XSUB that calls its last argument back, and one that calls it as a method of its first. */
 #include <EXTERN.h>
 #include <perl.h>
 
@@ -17,7 +17,16 @@ XS(cross)
 {
 	dXSARGS;
 
+	call_back(aTHX_ ST(items - 1));
+	XSRETURN_NO;
+}
+
+XS(relay)
+{
+	dXSARGS;
+
 	(void)items;
-	call_back(aTHX_ ST(0));
+	PUSHMARK(MARK);
+	call_method("cross", G_VOID | G_DISCARD);
 	XSRETURN_NO;
 }

@@ -76,13 +76,21 @@ sub names {
 sub inner { cross(\&light) }
 sub outer { eval { 1 }; first { inner() } 1 }
 
+sub load_bridge {
+    require DynaLoader;
+    my $library = DynaLoader::dl_load_file($0 =~ s/tour.pl$/bridge.so/r) or die;
+    DynaLoader::dl_install_xsub("main::$_", DynaLoader::dl_find_symbol($library, $_))
+      for qw(cross relay);
+}
+
 sub xs {
-    state $loaded = do {
-        require DynaLoader;
-        my $library = DynaLoader::dl_load_file($0 =~ s/tour.pl$/bridge.so/r) or die;
-        DynaLoader::dl_install_xsub('main::cross', DynaLoader::dl_find_symbol($library, 'cross'));
-    };
+    load_bridge() unless defined &cross;
     cross(\&outer);
+}
+
+sub xs_method {
+    load_bridge() unless defined &cross;
+    relay('main', \&light);
 }
 
 sub system_calls {
