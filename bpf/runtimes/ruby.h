@@ -28,6 +28,11 @@
 /* In struct rb_vm_tag: where __builtin_setjmp() will resume, and the next tag outwards. */
 #define RUBY_TAG_RESUME 24
 #define RUBY_TAG_PREVIOUS 56
+/* The same with glibc's _setjmp() on x86-64, which builds with -fcf-protection use. */
+#define RUBY_LIBC_TAG_SP 64
+#define RUBY_LIBC_TAG_RESUME 72
+#define RUBY_LIBC_TAG_PREVIOUS 216
+#define RUBY_MAX_FRAME (1 << 24)
 
 /* As rb_control_frame_t begins. */
 struct ruby_frame {
@@ -154,11 +159,28 @@ INLINE int ruby_next_frame(struct runtime_scratch *runtime)
 	return --walk->frames_left ? RUBY_FRAME : ruby_fail(runtime, STOP_DEPTH);
 }
 
+INLINE bool ruby_is_c_function(const struct ruby_walk *walk)
+{
+	return (walk->flags & RUBY_MAGIC_MASK) == RUBY_CFUNC_MAGIC;
+}
+
+/* C methods that call each other share one anchor, and are placed by their functions. */
+INLINE __u64 ruby_function_offset(struct runtime_scratch *runtime)
+{
+	const struct file_range *code = &ruby_layout_of(runtime)->code;
+	__u64 address = ruby_walk_of(runtime)->definition.function, own = address - runtime->base;
+
+	return own >= code->start && own < code->end ?
+		       OFFSET_OWN_FUNCTION | own :
+		       OFFSET_FOREIGN_FUNCTION | (address & FOREIGN_FUNCTION_BITS);
+}
+
 INLINE int ruby_add_frame(struct runtime_scratch *runtime)
 {
 	struct ruby_walk *walk = ruby_walk_of(runtime);
 
-	add_interpreted(runtime, walk->last_id, walk->line);
+	add_interpreted(runtime, walk->last_id,
+			ruby_is_c_function(walk) ? ruby_function_offset(runtime) : walk->line);
 	walk->last_key = walk->key;
 	walk->unanchored = true;
 	return walk->flags & RUBY_FINISH_FLAG ? RUBY_ANCHOR : ruby_next_frame(runtime);
@@ -171,11 +193,6 @@ INLINE int ruby_pass_bad_frame(struct runtime_scratch *runtime)
 
 	return walk->frame == walk->context.frame ? ruby_next_frame(runtime) :
 						    ruby_fail(runtime, STOP_INTERPRETER);
-}
-
-INLINE bool ruby_is_c_function(const struct ruby_walk *walk)
-{
-	return (walk->flags & RUBY_MAGIC_MASK) == RUBY_CFUNC_MAGIC;
 }
 
 INLINE bool ruby_has_iseq_method(const struct ruby_walk *walk)
@@ -289,6 +306,25 @@ INLINE int ruby_end_frames(struct runtime_scratch *runtime)
 	return STEP_COLLECT;
 }
 
+INLINE __u64 ruby_unmangle(const struct ruby_walk *walk, __u64 offset)
+{
+	__u64 word = ruby_word(walk, offset);
+
+	return (word >> 17 | word << 47) ^ walk->pointer_guard;
+}
+
+/* Moves on from the tag that has been read, and gives where that resumes. */
+INLINE __u64 ruby_leave_tag(struct ruby_walk *walk)
+{
+	bool of_libc = !HAS_LINK_REGISTER &&
+		       walk->tag - ruby_unmangle(walk, RUBY_LIBC_TAG_SP) < RUBY_MAX_FRAME;
+
+	walk->outer_tag = walk->tag;
+	walk->tag = ruby_word(walk, of_libc ? RUBY_LIBC_TAG_PREVIOUS : RUBY_TAG_PREVIOUS);
+	return of_libc ? ruby_unmangle(walk, RUBY_LIBC_TAG_RESUME) :
+			 ruby_word(walk, RUBY_TAG_RESUME);
+}
+
 /* Passes one tag, at the end of a run or of all frames. rb_ensure() and its like have tags too. */
 GLOBAL ruby_find_anchor(void)
 {
@@ -312,11 +348,11 @@ GLOBAL ruby_find_anchor(void)
 	}
 	if (!walk->tag)
 		return walk->ending ? ruby_end_frames(runtime) : ruby_repeat(runtime, -1);
-	if (walk->tag <= walk->outer_tag || !ruby_read(walk, RUBY_TAG_PREVIOUS + 8, walk->tag))
+	if (walk->tag <= walk->outer_tag ||
+	    !ruby_read(walk, (HAS_LINK_REGISTER ? RUBY_TAG_PREVIOUS : RUBY_LIBC_TAG_PREVIOUS) + 8,
+		       walk->tag))
 		return ruby_fail(runtime, STOP_INTERPRETER);
-	walk->outer_tag = walk->tag;
-	walk->tag = ruby_word(walk, RUBY_TAG_PREVIOUS);
-	resume = ruby_word(walk, RUBY_TAG_RESUME) - runtime->base;
+	resume = ruby_leave_tag(walk) - runtime->base;
 	if (resume < layout->exec.start || resume >= layout->exec.end)
 		return RUBY_ANCHOR;
 	if (walk->spare_tags > 0) {

@@ -11,6 +11,7 @@
 
 #define RUBY_MODULES 128 /* words of the vector; glibc takes two for each block and musl one */
 #define RUBY_BLOCK_WORDS 32
+#define RUBY_POINTER_GUARD 48 /* in glibc's thread control block on x86-64 */
 #define RUBY_PLACE_BITS 12
 #define RUBY_NEAR_FRAMES 128
 #define RUBY_MAX_VM_WORDS (1ULL << 32)
@@ -22,7 +23,8 @@ enum ruby_verdict {
 	RUBY_RUNNING,
 };
 
-/* The C library's dtv. On arm64 musl has it just before the thread pointer. */
+/* The C library's dtv. Sets @pointer_guard too. On arm64 musl has it just before the thread
+ * pointer. */
 INLINE __u64 ruby_find_modules(struct ruby_walk *walk, struct task_struct *task)
 {
 #ifdef __TARGET_ARCH_arm64
@@ -30,9 +32,25 @@ INLINE __u64 ruby_find_modules(struct ruby_walk *walk, struct task_struct *task)
 
 	return ruby_follow(walk, thread) ?: ruby_follow(walk, thread - 8);
 #else
-	return ruby_follow(walk,
-			   BPF_CORE_READ((struct task_struct___x86 *)task, thread.fsbase) + 8);
+	if (!ruby_read(walk, RUBY_POINTER_GUARD + 8,
+		       BPF_CORE_READ((struct task_struct___x86 *)task, thread.fsbase)))
+		return 0;
+	walk->pointer_guard = ruby_word(walk, RUBY_POINTER_GUARD);
+	return walk->words[1];
 #endif
+}
+
+/*
+ * On arm64 a new fiber's entry is returned to, so it has its own address for a return address. The
+ * native walk has then recorded what lies before that function, at the very end of the stack.
+ */
+INLINE void ruby_end_at_fiber_entry(struct scratch *scratch, __u64 stack_start)
+{
+	if (HAS_LINK_REGISTER && scratch->stop == STOP_NO_RULE && !scratch->copied &&
+	    stack_start - scratch->walk.regs.at[REG_SP] < 16 && scratch->walk.stack.depth > 2) {
+		scratch->walk.stack.depth--;
+		scratch->stop = STOP_COMPLETE;
+	}
 }
 
 /* Gives an enum ruby_verdict, and sets @context. */
@@ -62,10 +80,11 @@ GLOBAL ruby_try_context(__u64 address)
 		return RUBY_NO_CONTEXT;
 	if (context->frame == walk->frames_end)
 		return RUBY_IDLE;
-	return ruby_word(walk, layout->context_stack) - scratch->regs.sp <=
-			       ruby_word(walk, layout->context_stack + 16) ?
-		       RUBY_RUNNING :
-		       RUBY_OTHER_STACK;
+	if (ruby_word(walk, layout->context_stack) - scratch->regs.sp >
+	    ruby_word(walk, layout->context_stack + 16))
+		return RUBY_OTHER_STACK;
+	ruby_end_at_fiber_entry(scratch, ruby_word(walk, layout->context_stack));
+	return RUBY_RUNNING;
 }
 
 INLINE int ruby_begin_frames(struct runtime_scratch *runtime)

@@ -43,7 +43,11 @@ struct ruby_context {
 
 /* As rb_method_definition_t. */
 struct ruby_definition {
-	__u64 type, iseq, unused[2], name, serial;
+	__u64 type;
+	union {
+		__u64 iseq, function;
+	};
+	__u64 unused[2], name, serial;
 };
 
 struct ruby_walk {
@@ -52,6 +56,7 @@ struct ruby_walk {
 
 	__u64 modules, module; /* the thread's vector of TLS blocks, and the index of the search */
 	__u64 place_key;
+	__u64 pointer_guard; /* with which glibc mangles a jmp_buf */
 	struct ruby_context context;
 
 	__u64 salt;

@@ -134,6 +134,17 @@ def test_native_frames_stand_in_call_order(ruby, jit, tmp_path):
     assert_chain(folded, *pong, least=50)
 
 
+@each_ruby
+def test_c_method_stands_inside_the_native_frames_that_call_it(ruby, tmp_path):
+    bridge = compile_to(tmp_path / "bridge.so", SOURCES / "bridge.c", "-shared", "-fPIC")
+    folded = ruby.record("relays", 0.6, BRIDGE=str(bridge)).folded
+    chain = "Bridge.relay", "relay", "Bridge.cross", "cross", "call_back"
+    assert_chain(folded, *chain, "block (2 levels) in Tour#relays", least=30)
+    comparing = folded.through("qsort_r").through("Array#<=>")
+    assert comparing.total > 30, folded
+    assert all(stack.index("qsort_r") < stack.index("Array#<=>") for stack in comparing.stacks)
+
+
 @each_mode
 def test_exceptions(ruby, jit):
     folded = ruby.record("rescues", 0.4, jit=jit).folded

@@ -92,6 +92,12 @@ class Tour
 
   def bridge = repeat { Bridge.cross { 1000.times { ping } } }
 
+  # C methods that C code calls: an extension's, and the C library's.
+  def relays
+    words = Array.new(100) { |number| ["tea" * 3000 + number.to_s] }
+    repeat { Bridge.relay { spin } && words.sort }
+  end
+
   # Each worker gives the same addresses to other names.
   def forks
     4.times do |number|
