@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.beam import erlangs, functions, impossible, told
+from harness.beam import CALM, SOURCES, erlangs, functions, impossible, told
 from harness.clocks import wait_for_cpu
 from harness.consumers import go_pprof
 from harness.folded import margin
@@ -78,6 +78,24 @@ def test_the_compiler_and_purged_modules(erlang, folder):
     calls = set(re.findall(r"tour:(even|odd)/1;plugin(\d+):work/1", stacks))
     assert all((turn == "odd") == int(number) % 2 for turn, number in calls), calls
     assert len(calls) >= 3
+
+
+@each_erlang
+def test_new_version_of_the_same_size_never_lends_its_names(erlang, folder):
+    folded = record("--", *erlang.tour(folder), 1.0, "reloads").folded
+    stacks = ";".join(frame for stack in folded.stacks for frame in stack)
+    calls = set(re.findall(r"tour:(tick|tock)ing/0;clock:(tick|tock)/1", stacks))
+    assert calls == {("tick", "tick"), ("tock", "tock")}
+
+
+def test_elixir():
+    script = SOURCES / "shop.exs"
+    run = record("--", "elixir", "--erl", " ".join(CALM), script)
+    counting = run.folded.through("Elixir.Shop.Till:count/2")
+    chain = "Elixir.Shop.Till:-sell/1-fun-0-/1", "Elixir.Shop.Till:count/2"
+    assert counting.total > 100 and counting.share(*chain) > 0.98 and not run.warnings, run.folded
+    assert counting.share("process_main") == counting.share("Elixir.Shop.Till:sell/1") == 1
+    assert counting.share("Elixir.Enum:-map/2-lists^map/1-0-/2") == 1
 
 
 @each_erlang

@@ -1,6 +1,6 @@
 # Erlang's tests and benchmark.
 
-TEST_PACKAGES += erlang-base erlang-dev
+TEST_PACKAGES += erlang-base erlang-dev elixir
 BENCHMARKS += beam
 RUNTIME_CHECKS += check-erlangs
 ERLANG_VERSIONS ?= 26 27 28 29

@@ -121,6 +121,20 @@ static bool find_functions(struct beam_layout *layout, int memory)
 	return false;
 }
 
+/* It lies among the module's constants. */
+static bool has_digest(const struct beam_layout *layout, int memory)
+{
+	struct beam_ranges ranges;
+	struct beam_range module;
+	uint64_t digest;
+
+	if (!beam_active_ranges(layout, memory, &ranges) ||
+	    !memory_read(memory, &module, sizeof(module), ranges.modules))
+		return false;
+	digest = memory_u64(memory, module.start + layout->functions - BEAM_DIGEST_BEFORE);
+	return digest > module.start && digest < module.end;
+}
+
 static bool find_atoms(struct beam_layout *layout, int memory)
 {
 	struct memory_cache cache = { .memory = memory };
@@ -203,7 +217,8 @@ static bool attach(struct process_state *state, int memory)
 	layout.stubs = memory_u64(memory, state->base + layout.stubs);
 	/* The first scheduler has its registers once the VM has started. */
 	if (!layout.normal_exit || !memory_u64(memory, layout.schedulers) ||
-	    !find_ranges(&layout, memory) || !find_functions(&layout, memory))
+	    !find_ranges(&layout, memory) || !find_functions(&layout, memory) ||
+	    !has_digest(&layout, memory))
 		return false;
 	state->unknown = !find_atoms(&layout, memory) || !find_loop(&layout, memory) ||
 			 !find_scheduler_size(&layout, memory);

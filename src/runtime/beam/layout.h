@@ -8,6 +8,7 @@
 #define BEAM_CURRENT_PROCESS \
 	168		      /* in ErtsSchedulerData, which begins with its registers' address */
 #define BEAM_FUNCTION_NAME 16 /* in ErtsCodeInfo: the module, the function and the arity */
+#define BEAM_DIGEST_BEFORE 16 /* from md5_ptr to the table of functions, in BeamCodeHeader */
 #define BEAM_MAX_MODULES (1U << 20)
 
 /* The loaded modules, by address. There is one such table for each code index. */
@@ -36,8 +37,9 @@ struct beam_layout {
 
 _Static_assert(sizeof(struct beam_layout) <= RUNTIME_LAYOUT_BYTES, "it must fit runtime_info");
 
-/* A purged module's place is soon another's. @name is its atom. */
-static inline __attribute__((always_inline)) __u32 beam_check(struct beam_range module, __u64 name)
+/* A purged module's place is soon another's. @digest is the first word of its MD5. */
+static inline __attribute__((always_inline)) __u32 beam_check(struct beam_range module,
+							      __u64 digest)
 {
-	return hash_mix(hash_mix(module.start, module.end), name);
+	return hash_mix(hash_mix(module.start, module.end), digest);
 }

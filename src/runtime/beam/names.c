@@ -154,10 +154,9 @@ static void find_place(struct memory_cache *cache, uint64_t lines, uint64_t func
 static bool check_holds(const struct beam_layout *layout, int memory, struct beam_range module,
 			struct frame frame)
 {
-	uint64_t first = memory_u64(memory, module.start + layout->functions);
+	uint64_t digest = memory_u64(memory, module.start + layout->functions - BEAM_DIGEST_BEFORE);
 
-	return beam_check(module, memory_u64(memory, first + BEAM_FUNCTION_NAME)) ==
-	       frame.offset >> 32;
+	return beam_check(module, memory_u64(memory, digest)) == frame.offset >> 32;
 }
 
 void beam_name_code(const struct process_state *state, struct memory_cache *cache,
@@ -185,7 +184,8 @@ void beam_name_code(const struct process_state *state, struct memory_cache *cach
 		return;
 	info = read_word(cache, table + 8 * (found - 1)) + BEAM_FUNCTION_NAME;
 	/* The cache may be from before the module took this place. */
-	if (beam_check(module, read_word(cache, info)) != frame.offset >> 32)
+	if (beam_check(module, read_word(cache, read_word(cache, table - BEAM_DIGEST_BEFORE))) !=
+	    frame.offset >> 32)
 		return;
 	for (size_t i = 0; i < COUNT_OF(atoms); i++) {
 		uint64_t atom = read_word(cache, info + 8 * i);

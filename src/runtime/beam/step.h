@@ -165,7 +165,7 @@ STEP enum beam_step beam_look_up(struct beam beam)
 	struct beam_walk *state = beam.state;
 
 	if (state->address < state->module.start || state->address >= state->module.end) {
-		__u64 name;
+		__u64 digest;
 
 		if (!beam_find_module(beam)) {
 			if (state->at)
@@ -175,9 +175,9 @@ STEP enum beam_step beam_look_up(struct beam beam)
 		}
 		state->module = state->tried;
 		*beam_hint(state) = state->middle;
-		name = beam_follow(beam, state->module.start + beam.layout->functions);
-		name = beam_follow(beam, name + BEAM_FUNCTION_NAME);
-		state->check = beam_check(state->module, name);
+		digest = beam_follow(beam, state->module.start + beam.layout->functions -
+						   BEAM_DIGEST_BEFORE);
+		state->check = beam_check(state->module, beam_follow(beam, digest));
 	}
 	walk_push_generated(beam.walk, generated_frame(state->address, state->check, 0));
 	if (beam.walk->stack.depth >= MAX_USER_FRAMES)

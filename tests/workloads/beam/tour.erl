@@ -2,7 +2,7 @@
 %% No call here is a tail call unless it says so. After its PID it prints each backtrace of spin/1 once.
 -module(tour).
 -export([main/1, visit/2, shares/0, deep/0, funs/0, catching/0, calls/0, bifs/0, garbage/0, nif/0,
-         'größe'/0, churn/0, workers/0, compiler/0]).
+         'größe'/0, churn/0, reloads/0, workers/0, compiler/0]).
 
 main([Seconds | Cases]) ->
     erlang:system_flag(backtrace_depth, 64),
@@ -83,16 +83,30 @@ workers() ->
 churn() ->
     N = erlang:unique_integer([positive, monotonic]),
     Name = list_to_atom("plugin" ++ integer_to_list(1000 + N)),
-    Source = ["-module(" ++ atom_to_list(Name) ++ ").", "-export([work/1]).",
-              "work(0) -> 0; work(N) -> work(N - 1)."],
-    {ok, Name, Code} = compile:forms([form(Text) || Text <- Source]),
-    {module, Name} = code:load_binary(Name, "", Code),
+    {module, Name} = code:load_binary(Name, "", plugin(Name, "work")),
     case N rem 2 of 0 -> even(Name); 1 -> odd(Name) end,
     code:delete(Name),
     code:purge(Name).
+plugin(Name, Function) ->
+    Source = ["-module(" ++ atom_to_list(Name) ++ ").", "-export([" ++ Function ++ "/1]).",
+              Function ++ "(0) -> 0; " ++ Function ++ "(N) -> " ++ Function ++ "(N - 1)."],
+    {ok, Name, Code} = compile:forms([form(Text) || Text <- Source]),
+    Code.
 form(Text) -> element(2, erl_parse:parse_form(element(2, erl_scan:string(Text)))).
 even(Plugin) -> Plugin:work(20000000) + 1.
 odd(Plugin) -> Plugin:work(20000000) + 2.
+
+%% Two versions of one module, which differ only in the name of their function.
+reloads() ->
+    Versions = [{tick, plugin(clock, "tick")}, {tock, plugin(clock, "tock")}],
+    [reload(Function, Code) || _ <- lists:seq(1, 20), {Function, Code} <- Versions].
+reload(Function, Code) ->
+    {module, clock} = code:load_binary(clock, "", Code),
+    case Function of tick -> ticking(); tock -> tocking() end,
+    code:delete(clock),
+    code:purge(clock).
+ticking() -> clock:tick(3000000) + 1.
+tocking() -> clock:tock(3000000) + 2.
 
 compiler() ->
     Source = filename:join(filename:dirname(code:which(?MODULE)), "tour.erl"),
