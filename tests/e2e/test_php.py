@@ -10,13 +10,18 @@ import pytest
 from harness.agent import Agent, sum_of
 from harness.clocks import wait_for_cpu
 from harness.consumers import go_pprof
-from harness.folded import ENTRIES, Folded, margin
+from harness.folded import ENTRIES, margin
 from harness.php import (
+    CALLS,
+    CLOSURE,
+    FIBERS,
     FIRST_FIBERS,
     FIRST_JIT,
     FIRST_KNOWN,
+    PROBE,
     SOURCES,
     TOUR,
+    VISIT,
     Php,
     apache,
     backtraces,
@@ -24,33 +29,16 @@ from harness.php import (
     excimer_stacks,
     fpm,
     line_of,
+    only,
     phps,
     settings,
+    without_opcache,
 )
 from harness.programs import sh
 from harness.run import Recorder, contained, record, record_for, running, stacktally
 
 PHPS = phps()
 KNOWN = [php for php in PHPS if php.version >= FIRST_KNOWN]
-VISIT = "tour.php", "visit"
-PROBE = "probe", "spin"
-CLOSURE = f"{{closure:tour.php:{line_of('// closure')}}}"
-# The calls that lead to where the tour's cases spend their time.
-CALLS = [
-    ("split", "heavy", "spin"),
-    ("deep", *["descend"] * 501, *PROBE),
-    ("names", "Shop\\Till::sell", CLOSURE, "Shop\\Till::größe", "class@anonymous::__get", *PROBE),
-    ("names", "Shop\\Till::__destruct", *PROBE),
-    ("callbacks", "array_map", "mapped", *PROBE),
-    ("generators", "outermost", "middle", "innermost", *PROBE),
-    ("exceptions", *["raise"] * 13),
-    ("regex",),
-    ("kernel", "file_get_contents"),
-]
-FIBERS = [
-    ("fibers", "Fiber::start", "task", *PROBE),
-    ("fibers", "Fiber::resume", "task", "array_map", "mapped", *PROBE),
-]
 
 each_php = pytest.mark.parametrize("php", KNOWN, ids=str)
 with_fibers = pytest.mark.parametrize(
@@ -66,21 +54,6 @@ def calls_for(php):
 
 def cases_of(calls):
     return list(dict.fromkeys(each[0] for each in calls))
-
-
-def only(folded, wanted):
-    """With only the frames that are wanted."""
-    stacks = {}
-    for stack, count in folded.stacks.items():
-        kept = (stack[0], *filter(wanted, stack[1:]))
-        stacks[kept] = stacks.get(kept, 0) + count
-    return Folded(stacks)
-
-
-def without_opcache(folded):
-    """The JIT's helpers may stand between two functions, with what they call."""
-    helpers = "[opcache.so", "zend_jit_", "zend_std_", "zend_object"
-    return only(folded, lambda frame: not frame.startswith(helpers))
 
 
 def assert_share(folded, expected, *calls):

@@ -64,12 +64,48 @@ def line_of(pattern):
     return next(n for n, line in enumerate(lines, 1) if re.search(pattern, line))
 
 
+VISIT = "tour.php", "visit"
+PROBE = "probe", "spin"
+CLOSURE = f"{{closure:tour.php:{line_of('// closure')}}}"
+# The calls that lead to where the tour's cases spend their time.
+CALLS = [
+    ("split", "heavy", "spin"),
+    ("deep", *["descend"] * 501, *PROBE),
+    ("names", "Shop\\Till::sell", CLOSURE, "Shop\\Till::größe", "class@anonymous::__get", *PROBE),
+    ("names", "Shop\\Till::__destruct", *PROBE),
+    ("callbacks", "array_map", "mapped", *PROBE),
+    ("generators", "outermost", "middle", "innermost", *PROBE),
+    ("exceptions", *["raise"] * 13),
+    ("regex",),
+    ("kernel", "file_get_contents"),
+]
+FIBERS = [
+    ("fibers", "Fiber::start", "task", *PROBE),
+    ("fibers", "Fiber::resume", "task", "array_map", "mapped", *PROBE),
+]
+
+
+def only(folded, wanted):
+    """With only the frames that are wanted."""
+    stacks = {}
+    for stack, count in folded.stacks.items():
+        kept = (stack[0], *filter(wanted, stack[1:]))
+        stacks[kept] = stacks.get(kept, 0) + count
+    return Folded(stacks)
+
+
+def without_opcache(folded):
+    """The JIT's helpers may stand between two functions, with what they call."""
+    helpers = "[opcache.so", "zend_jit_", "zend_std_", "zend_object"
+    return only(folded, lambda frame: not frame.startswith(helpers))
+
+
 def backtraces(output):
     """What the tour has printed, as (name, line of its call) from the outermost."""
 
     def name(owner, function):
         if "{closure" in function:
-            return f"{{closure:tour.php:{line_of('// closure')}}}"
+            return CLOSURE
         return f"{owner}::{function}" if owner else function
 
     traces = [json.loads(line) for line in output.splitlines()]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import pytest
 from initramfs import make_initramfs
 
 from kernels.emulator import KERNELS, emulate, fetch
@@ -35,14 +36,20 @@ GUESTS = {
     "arm64-16k": Guest(
         "6.12-arm64-16k", f"{CORE} wall signing perf_data", cpu="max,pauth-impdef=on,sve=off"
     ),
-    "arm64": Guest("6.1-arm64", f"{CORE} cycles listing java node", cpu="neoverse-n1"),
-    "5.10": Guest("5.10", f"{CORE} wall java node btf"),
+    "arm64": Guest("6.1-arm64", f"{CORE} cycles listing java node languages", cpu="neoverse-n1"),
+    "5.10": Guest("5.10", f"{CORE} wall java node erlang languages btf"),
     "6.1": Guest("6.1", f"cgroup_v1 {CORE} lockdown"),
     "6.12": Guest("6.12", f"{CORE} namespace hidden rate"),
     "newest": Guest("newest", f"{CORE} clock"),
     "64-cpus": Guest("6.1", "crowd", smp="64", memory="2G"),
     "160-possible-cpus": Guest("6.1", "offline hotplug", smp="3,maxcpus=160", memory="2G"),
 }
+
+
+def of_case(case):
+    names = [name for name, guest in GUESTS.items() if not case or case in guest.cases.split()]
+    assert names
+    return pytest.mark.parametrize("guest", names, indirect=True)
 
 
 def boot(guest, userland, scratch):

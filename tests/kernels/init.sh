@@ -109,6 +109,24 @@ case_node() {
 		0.05 split inlined deep callbacks exceptions generators garbage regexp wasm addon names
 }
 
+# Adds it to the next case.
+case_erlang() {
+	touch /languages/with_erlang
+}
+
+# The idle ones have the walkers loaded at the start, all at once.
+case_languages() {
+	for each in proc dev sys; do mkdir /languages/$each && mount --bind /$each /languages/$each; done
+	chroot /languages /bin/sh /tours.sh &
+	until [ -e /languages/targets ]; do sleep 0.2; done
+	record languages -p "$(cat /languages/targets)" &
+	until grep -qs sampling languages.err; do sleep 0.2; done
+	sleep 2
+	touch /languages/sampling
+	wait
+	cp /languages/*.said .
+}
+
 case_wall() {
 	record wall --wall -- sleeper mixed 3
 }

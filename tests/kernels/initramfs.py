@@ -11,6 +11,7 @@ from harness.java import SOURCES, Jdk
 from harness.node import build_tour
 from harness.programs import WORKLOADS, compile_to, sh
 from kernels.emulator import unpacked
+from kernels.languages import add_languages
 
 MODULES = ["brd", "overlay", "loop", "squashfs"]
 SYSROOT = ROOT / "build/sysroot-arm64"
@@ -184,7 +185,7 @@ def make_initramfs(userland, kernel, scratch, cases):
         (scratch / f"root/modules/{name}.ko").write_bytes(
             lzma.decompress(data) if module.suffix == ".xz" else data
         )
-    for case, add in (("java", add_java), ("node", add_node)):
+    for case, add in (("java", add_java), ("node", add_node), ("languages", add_languages)):
         if case in cases:
             add(userland, scratch / "root")
     (scratch / "initramfs").write_bytes(userland.archive + pack(scratch / "root"))

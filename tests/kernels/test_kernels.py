@@ -5,18 +5,12 @@ import re
 
 import pytest
 import verifier
-from guests import GUESTS
+from guests import of_case
 
 from harness import node
 from harness.agent import sum_of
 from harness.folded import Folded, margin
 from harness.java import CASES, VISIT, Jdk, named_share
-
-
-def of_case(case):
-    names = [name for name, guest in GUESTS.items() if not case or case in guest.cases.split()]
-    assert names
-    return pytest.mark.parametrize("guest", names, indirect=True)
 
 
 def checks_of(guest, name):
