@@ -13,8 +13,8 @@ from kernels.emulator import unpacked
 
 PACKAGES = "php-cli", "ruby", "perl", "libcrypt-dev"
 SCRIPTING = [
-    *["usr/bin/php8.*", "usr/lib/php/*/opcache.so", "usr/share/zoneinfo/UTC"],
-    *["usr/bin/ruby3.*", "usr/lib/*/ruby/*/zlib.so", "usr/lib/*/ruby/*/enc/encdb.so"],
+    *["usr/bin/php8.4", "usr/lib/php/*/opcache.so", "usr/share/zoneinfo/UTC"],
+    *["usr/bin/ruby3.3", "usr/lib/*/ruby/*/zlib.so", "usr/lib/*/ruby/*/enc/encdb.so"],
     *["usr/bin/perl", "usr/lib/*/perl-base/*.pm", "usr/lib/*/perl-base/List/*"],
     *["usr/lib/*/perl-base/auto/List/*/*", "usr/lib/*/perl-base/Exporter/*"],
     *["usr/share/perl/*/experimental.pm", "usr/share/perl/*/version.pm"],

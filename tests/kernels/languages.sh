@@ -12,13 +12,13 @@ erl() {
 }
 
 php() {
-	/usr/bin/php8.* -n -d zend_extension=opcache -d opcache.enable_cli=1 \
+	/usr/bin/php8.4 -n -d zend_extension=opcache -d opcache.enable_cli=1 \
 		-d opcache.file_update_protection=0 -d opcache.jit_buffer_size=8M "$@"
 }
 
-/usr/bin/php8.* -n -r 'sleep(600);' &
+/usr/bin/php8.4 -n -r 'sleep(600);' &
 idle=$!
-/usr/bin/ruby3.* --disable-gems -e sleep &
+/usr/bin/ruby3.3 --disable-gems -e sleep &
 idle="$idle $!"
 /usr/bin/perl -e sleep &
 idle="$idle $!"
@@ -31,7 +31,7 @@ for jit in disable tracing; do
 		regex kernel fibers
 done >/php.said
 for case in names blocks fibers bridge threads; do
-	/usr/bin/ruby3.* --disable-gems /ruby/tour.rb $case 0.04 </dev/null
+	/usr/bin/ruby3.3 --disable-gems /ruby/tour.rb $case 0.04 </dev/null
 done >/ruby.said
 /usr/bin/perl /perl/tour.pl 0.03 shares deep sorting multicall evals pattern deferring magic names \
 	xs >/perl.said
