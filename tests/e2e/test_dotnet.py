@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import signal
 import subprocess
@@ -26,7 +27,7 @@ from harness.folded import margin
 from harness.run import Recorder, contained, record, running, stacktally
 from harness.servers import AS_NOBODY
 
-DOTNETS = dotnets()
+DOTNETS = dotnets(os.environ.get("FIRST_DOTNET", "").split())
 __test__ = bool(DOTNETS)
 
 TIERS = {
