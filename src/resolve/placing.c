@@ -13,7 +13,8 @@ struct placer {
 	const struct raw_stack *raw;
 	size_t natives;
 	uint64_t binary;
-	size_t next, end; /* in @raw */
+	const struct runtime *runtime; /* NULL if the binary is not known */
+	size_t next, end;	       /* in @raw */
 	struct placed_frame *placed;
 	size_t sure; /* the native frames from this one outwards have no known order among them */
 };
@@ -78,13 +79,12 @@ static bool begins_run(const struct placer *placer, const struct runtime *runtim
 		runtime->begins_run(name_of(placer->interleaver, ids[native + 1])));
 }
 
-static bool has_nameless_caller(const struct placer *placer, size_t native)
+static bool is_unnamed(const struct placer *placer, size_t native)
 {
 	const struct interleaver *interleaver = placer->interleaver;
 
-	return native + 1 < placer->natives && !is_foreign(placer, native + 1) &&
-	       profile_is_unnamed(interleaver->profile,
-				  interleaver->locations[placer->raw->ids[native + 1]]);
+	return profile_is_unnamed(interleaver->profile,
+				  interleaver->locations[placer->raw->ids[native]]);
 }
 
 static bool ends_run(const struct placer *placer, size_t at)
@@ -132,7 +132,8 @@ static size_t pair_runs(struct placer *placer, const struct runtime *runtime,
 			innermost = MIN(innermost, i);
 			outermost = i;
 			last_begun = begins_run(placer, runtime, i) ? i : last_begun;
-			nameless += has_nameless_caller(placer, i);
+			nameless += i + 1 < placer->natives && !is_foreign(placer, i + 1) &&
+				    is_unnamed(placer, i + 1);
 		}
 	}
 	/* A native method that is called through the loop has no run, and may have called back. */
@@ -252,7 +253,7 @@ static size_t find_function(const struct placer *placer, uint64_t function, size
 	for (size_t native = outer; native-- > inner;) {
 		uint64_t start = placer->interleaver->starts[placer->raw->ids[native]];
 
-		if (start &&
+		if (start && !is_foreign(placer, MIN(native + 1, placer->natives - 1)) &&
 		    function == (is_foreign(placer, native) ?
 					 OFFSET_FOREIGN_FUNCTION | (start & FOREIGN_FUNCTION_BITS) :
 					 OFFSET_OWN_FUNCTION | start))
@@ -261,40 +262,79 @@ static size_t find_function(const struct placer *placer, uint64_t function, size
 	return outer;
 }
 
+static bool calls_method(const struct placer *placer, size_t native)
+{
+	return has_trait(placer, native, PLUMBING) &&
+	       placer->runtime->calls_method(
+		       name_of(placer->interleaver, placer->raw->ids[native]));
+}
+
+static bool is_in_libc(const struct placer *placer, size_t native)
+{
+	const struct interleaver *interleaver = placer->interleaver;
+	const struct binary *binary = binaries_find(
+		interleaver->binaries, frame_of(interleaver, placer->raw->ids[native])->file);
+
+	return !binary || starts_with(base_name(binary->path), "libc");
+}
+
+/*
+ * The frame from @inner up to @outer that has called a method whose function has no frame. Any
+ * without a name may have, which is a doubt where foreign frames part two of those. But with
+ * @enters_extension the first foreign code is the method's, unless it is libc's, which sorts.
+ */
+static size_t find_caller(struct placer *placer, size_t inner, size_t outer, bool enters_extension)
+{
+	size_t caller = outer;
+	bool parted = false;
+
+	for (size_t native = outer; native-- > inner;) {
+		if (is_foreign(placer, native)) {
+			if (caller < outer && !parted && enters_extension &&
+			    !is_in_libc(placer, native))
+				break;
+			parted = caller < outer;
+		} else if (calls_method(placer, native) ||
+			   (has_trait(placer, native, PLUMBING) && is_unnamed(placer, native))) {
+			caller = native;
+			if (parted)
+				placer->sure = MIN(placer->sure, native);
+			if (!is_unnamed(placer, native))
+				break;
+		}
+	}
+	if (caller == outer && first_foreign(placer, inner, outer) < outer)
+		placer->sure = MIN(placer->sure, inner);
+	return caller;
+}
+
 /*
  * The frames from @first up to @end are native methods that have called each other, among the
- * native frames from @inner on. Each goes just outside its function's frame. Without that, only
- * the interpreter's binary can have called it, which is in doubt if foreign code has reentered
- * that.
+ * native frames from @inner on. Each goes just outside its function's frame.
  */
 static void place_methods(struct placer *placer, size_t first, size_t end, size_t inner)
 {
 	size_t outer = MIN(placer->placed[end - 1].order / 2, placer->natives);
-	bool in_function = false; /* the last method's is @outer */
 
 	for (size_t at = end; at-- > first;) {
-		size_t found = find_function(placer, function_at(placer, at), inner, outer), next;
+		uint64_t function = function_at(placer, at);
+		size_t found = find_function(placer, function, inner, outer), next = outer;
 
 		if (found < outer) {
 			placer->placed[at].order = 2 * (found + 1);
 			outer = found;
-			in_function = true;
 			continue;
 		}
-		while (in_function && outer > inner && is_foreign(placer, outer) &&
-		       is_foreign(placer, outer - 1))
-			outer--;
-		in_function = false;
+		if (at > first)
+			next = find_function(placer, function_at(placer, at - 1), inner, outer);
+		if (at + 1 < end)
+			outer = find_caller(placer, next < outer ? next + 1 : inner, outer,
+					    function < OFFSET_OWN_FUNCTION &&
+						    function_at(placer, at + 1) >=
+							    OFFSET_OWN_FUNCTION);
 		placer->placed[at].order = 2 * outer;
-		if (at + 1 == end)
-			continue;
-		next = at > first ?
-			       find_function(placer, function_at(placer, at - 1), inner, outer) :
-			       outer;
-		for (size_t native = next < outer ? next + 1 : inner; native + 1 < outer; native++)
-			if (has_trait(placer, native, PLUMBING) &&
-			    first_foreign(placer, native, outer) < outer)
-				placer->sure = MIN(placer->sure, native);
+		while (outer > inner && calls_method(placer, outer - 1))
+			outer--;
 	}
 }
 
@@ -323,6 +363,7 @@ static size_t place_interpreter(struct placer *placer)
 	const struct binary *binary = binaries_find(placer->interleaver->binaries, placer->binary);
 	const struct runtime *runtime = binary ? runtime_of(binary->runtime.kind) : NULL;
 
+	placer->runtime = runtime;
 	if (runtime && runtime->counts_runs)
 		return place_counted_runs(placer);
 	if (runtime && runtime->begins_run && placer->next < placer->end)
@@ -353,7 +394,7 @@ size_t place_interpreted(const struct interleaver *interleaver, struct raw_stack
 		reach = place_interpreter(&placer);
 		place_until(&placer, placer.end, reach);
 		kept = MIN(kept, reach);
-		if (raw->whole)
+		if (raw->whole && placer.runtime && placer.runtime->calls_method)
 			place_all_methods(&placer, first);
 	}
 	if (placer.sure < natives) {

@@ -101,6 +101,8 @@ struct runtime {
 	bool (*is_plumbing)(const char *function);
 	/* The same for an interpreted function, or for generated code, whose @file is "". */
 	bool (*is_shim)(const char *function, const char *file);
+	/* If its frames have OFFSET_OWN_FUNCTION: whether some plumbing is part of calling one. */
+	bool (*calls_method)(const char *function);
 	/* Its walker has no anchors, and ends the run of each call of @loop with a FILE_RUN_END. */
 	bool counts_runs;
 	/*

@@ -212,6 +212,13 @@ static bool is_plumbing(const char *function)
 	return false;
 }
 
+static bool calls_method(const char *function)
+{
+	return strstr(function, "vm_call") || strstr(function, "funcall") ||
+	       strstr(function, "call_cfunc") || starts_with(function, "rb_call") ||
+	       starts_with(function, "vm_yield_with_symbol");
+}
+
 static bool attach(struct process_state *state, int memory)
 {
 	struct ruby_layout *layout = (void *)state->runtime.layout;
@@ -243,6 +250,7 @@ const struct runtime ruby_runtime = {
 	.recognise = recognise,
 	.line = line_of,
 	.is_plumbing = is_plumbing,
+	.calls_method = calls_method,
 	.attach = attach,
 	.replay_frame = replay_frame,
 };
