@@ -73,6 +73,7 @@ def test_the_compiler_and_purged_modules(erlang, folder):
     compiling = run.folded.through("compile:fold_comp/4")
     assert compiling.total > 300 and compiling.share("process_main") > 0.98 and not run.warnings
     assert whole_and_named(compiling).total > 0.98 * compiling.total, compiling.through("[jit]")
+    assert not compiling.where(lambda stack: stack[-1].endswith(":module_info/1"))
     assert compiling.through("erts_garbage_collect_nobump")
     stacks = ";".join(frame for stack in run.folded.stacks for frame in stack)
     calls = set(re.findall(r"tour:(even|odd)/1;plugin(\d+):work/1", stacks))

@@ -9,6 +9,10 @@
 #define ATOMS_PER_SEGMENT 1024
 #define MAX_FUNCTIONS (1U << 20)
 #define MAX_PATH_CHARACTERS 1024
+#define MAX_JUMPS 512ULL
+#define JUMP_BYTES 6
+#define JUMP_NEAR 0xe940 /* the first two of those */
+#define JUMP_FAR 0x25ff
 #define LINE_BITS 24 /* of a location; the file's number is above them */
 
 /* Offsets, and the tags of terms. */
@@ -151,6 +155,18 @@ static void find_place(struct memory_cache *cache, uint64_t lines, uint64_t func
 		  path);
 }
 
+/* From OTP 26 a module's jumps to the shared stubs come last, and count as its last function. */
+static bool is_final_jump(struct memory_cache *cache, uint64_t address, uint64_t end)
+{
+	if (end - address > MAX_JUMPS * JUMP_BYTES)
+		return false;
+	for (; address < end; address += JUMP_BYTES)
+		if (read_uint(cache, address, 2) != JUMP_NEAR &&
+		    read_uint(cache, address, 2) != JUMP_FAR)
+			return false;
+	return address == end;
+}
+
 static bool check_holds(const struct beam_layout *layout, int memory, struct beam_range module,
 			struct frame frame)
 {
@@ -164,7 +180,7 @@ void beam_name_code(const struct process_state *state, struct memory_cache *cach
 {
 	const struct beam_layout *layout = (const void *)state->runtime.layout;
 	char atoms[2][BEAM_ATOM_BYTES], name[2 * BEAM_ATOM_BYTES + 8];
-	uint64_t address = frame.file % FILE_GENERATED, table, count, found, info;
+	uint64_t address = frame.file % FILE_GENERATED, table, count, found, end, info;
 	struct code_frame place = { .name = name };
 	autovec struct buffer path = { 0 };
 	struct beam_range module;
@@ -180,9 +196,8 @@ void beam_name_code(const struct process_state *state, struct memory_cache *cach
 	table = module.start + layout->functions;
 	count = MIN(read_word(cache, module.start), MAX_FUNCTIONS);
 	found = count_up_to_address(cache, table, count, 8, address);
-	if (!found)
-		return;
-	info = read_word(cache, table + 8 * (found - 1)) + BEAM_FUNCTION_NAME;
+	end = read_word(cache, table + 8 * count);
+	info = read_word(cache, table + 8 * (found - !!found)) + BEAM_FUNCTION_NAME;
 	/* The cache may be from before the module took this place. */
 	if (beam_check(module, read_word(cache, read_word(cache, table - BEAM_DIGEST_BEFORE))) !=
 	    frame.offset >> 32)
@@ -194,8 +209,8 @@ void beam_name_code(const struct process_state *state, struct memory_cache *cach
 		    !beam_atom_name(layout, cache, atom >> ATOM_SHIFT, atoms[i]))
 			return;
 	}
-	/* The last entry is the end of the functions, and what follows is theirs in common. */
-	if (address < read_word(cache, table + 8 * count)) {
+	/* What lies around the functions is theirs in common. */
+	if (found && address < end && (found < count || !is_final_jump(cache, address, end))) {
 		snprintf(name, sizeof(name), "%s:%s/%u", atoms[0], atoms[1],
 			 (unsigned int)read_uint(cache, info + 16, 1));
 		find_place(cache, read_word(cache, module.start + HEADER_LINES), found - 1, address,
