@@ -17,7 +17,10 @@ PERLS = perls()
 VISIT = "<main>", "main::visit"
 CASES = "shares", "deep", "sorting", "multicall", "evals", "pattern", "deferring", "magic", "names"
 
-each_perl = pytest.mark.parametrize("perl", [p for p in PERLS if p.minor >= OLDEST_MINOR], ids=str)
+KNOWN = [perl for perl in PERLS if perl.minor >= OLDEST_MINOR]
+WAYS = [(p, "forks") for p in KNOWN] + [(p, "threads") for p in KNOWN if p.config("useithreads")]
+
+each_perl = pytest.mark.parametrize("perl", KNOWN, ids=str)
 
 
 def writing_to(path, *command):
@@ -78,8 +81,7 @@ def test_stripped_perl_with_list_util_linked_in(tmp_path):
     assert folded.share("<main>", "main::__ANON__", "main::spin") > 0.8, folded
 
 
-@each_perl
-@pytest.mark.parametrize("way", ["threads", "forks"])
+@pytest.mark.parametrize(("perl", "way"), WAYS, ids=str)
 def test_each_worker_has_its_own_stack(perl, way, folder):
     command = writing_to("/dev/null", *perl.tour(folder), 0.4, way, "shares", "names")
     spinning = record("--group-by", "tid", "--", *command).folded.through("main::spin")

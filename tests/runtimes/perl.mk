@@ -5,11 +5,15 @@ BENCHMARKS += perl
 RUNTIME_CHECKS += check-perls
 PERL_VERSIONS ?= 5.32 5.44
 CONDA_PERLS = $(PERL_VERSIONS:%=$(abspath $(BUILD))/perls/%/bin/perl)
+PLAIN_PERL = $(abspath $(BUILD))/perls/plain/bin/perl
 
 .PHONY: check-perls
 
 $(abspath $(BUILD))/perls/%/bin/perl:
 	$(call conda_create,$(@:/bin/perl=),perl=$*)
 
-check-perls: all $(CONDA_PERLS)
-	PERLS="$(CONDA_PERLS)" $(PYTEST) $(PARALLEL) tests/e2e/test_perl.py
+$(PLAIN_PERL):
+	tests/runtimes/plain_perl.sh $(@:/bin/perl=)
+
+check-perls: all $(CONDA_PERLS) $(PLAIN_PERL)
+	PERLS="$(CONDA_PERLS) $(PLAIN_PERL)" $(PYTEST) $(PARALLEL) tests/e2e/test_perl.py
