@@ -101,6 +101,8 @@ struct runtime {
 	bool (*is_plumbing)(const char *function);
 	/* The same for an interpreted function, or for generated code, whose @file is "". */
 	bool (*is_shim)(const char *function, const char *file);
+	/* If its frames have OFFSET_OWN_FUNCTION: whether some plumbing is part of calling one. */
+	bool (*calls_method)(const char *function);
 	/* Its walker has no anchors, and ends the run of each call of @loop with a FILE_RUN_END. */
 	bool counts_runs;
 	/*
@@ -109,6 +111,8 @@ struct runtime {
 	 * with FILE_RUN_END, and any frames after the last are the program's top level.
 	 */
 	bool (*begins_run)(const char *caller);
+	/* Beside begins_run(): whether in this binary a caller without a name may begin one too. */
+	bool (*hides_runs)(const struct runtime_info *info);
 
 	/*
 	 * The rest are for generated code, and run in the sandbox, which can only read the @memory

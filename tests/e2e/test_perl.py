@@ -9,7 +9,7 @@ import pytest
 
 from harness.consumers import go_pprof
 from harness.folded import ENTRIES, margin
-from harness.perl import OLDEST_MINOR, SOURCES, perls, scripted, told
+from harness.perl import OLDEST_MINOR, SOURCES, Perl, perls, scripted, told
 from harness.programs import sh
 from harness.run import record, running, stacktally
 
@@ -17,7 +17,10 @@ PERLS = perls()
 VISIT = "<main>", "main::visit"
 CASES = "shares", "deep", "sorting", "multicall", "evals", "pattern", "deferring", "magic", "names"
 
-each_perl = pytest.mark.parametrize("perl", [p for p in PERLS if p.minor >= OLDEST_MINOR], ids=str)
+KNOWN = [perl for perl in PERLS if perl.minor >= OLDEST_MINOR]
+WAYS = [(p, "forks") for p in KNOWN] + [(p, "threads") for p in KNOWN if p.config("useithreads")]
+
+each_perl = pytest.mark.parametrize("perl", KNOWN, ids=str)
 
 
 def writing_to(path, *command):
@@ -59,7 +62,26 @@ def test_native_and_kernel_frames_stand_in_call_order(perl, folder):
 
 
 @each_perl
-@pytest.mark.parametrize("way", ["threads", "forks"])
+def test_callback_of_a_native_method_is_not_put_before_it(perl, folder):
+    """relay() calls the method cross() through the loop, which leaves no context."""
+    run = record("--", *writing_to("/dev/null", *perl.tour(folder), 0.3, "xs_method"))
+    spinning = run.folded.through("main::spin")
+    chain = "[truncated]", *VISIT, "main::xs_method", "main::light", "main::spin"
+    assert spinning.total > 100 and spinning.share(*chain) > 0.98, spinning
+    assert not spinning.through("cross")
+    assert run.stats["truncated"]["interpreter_state"] > 0.9 * spinning.total
+
+
+def test_stripped_perl_with_list_util_linked_in(tmp_path):
+    static = "-s", "-rdynamic", "-Wl,-Bstatic", "-lperl", "-Wl,-Bdynamic", "-lm", "-lcrypt"
+    perl = Perl("/usr/bin/perl").compile(tmp_path / "linked", "linked.c", *static)
+    script = "sub spin { 1 for 1 .. 1e5 } List::Util::first(sub { spin() }) while (times)[0] < 0.4"
+    folded = record("--", perl, "-e", script).folded
+    assert folded.total > 100 and folded.whole > 0.98
+    assert folded.share("<main>", "main::__ANON__", "main::spin") > 0.8, folded
+
+
+@pytest.mark.parametrize(("perl", "way"), WAYS, ids=str)
 def test_each_worker_has_its_own_stack(perl, way, folder):
     command = writing_to("/dev/null", *perl.tour(folder), 0.4, way, "shares", "names")
     spinning = record("--group-by", "tid", "--", *command).folded.through("main::spin")
