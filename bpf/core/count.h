@@ -55,18 +55,19 @@ INLINE bool increment(void *counts, const struct sample_key *key, const struct c
 INLINE bool count_in(void *counts, struct scratch *scratch, struct counters *totals)
 {
 	const struct sample_key *key = &scratch->key;
-	const struct count one = count_of_one(scratch->weight, scratch->events);
+	const struct count *one = &scratch->one;
 
-	if (increment(counts, key, &one))
+	scratch->one = count_of_one(scratch->weight, scratch->events);
+	if (increment(counts, key, one))
 		return true;
 	if (key->stack && !send_stack(&scratch->walk.stack, scratch->epoch))
 		return false;
-	if (!bpf_map_update_elem(counts, key, &one, BPF_NOEXIST)) {
+	if (!bpf_map_update_elem(counts, key, one, BPF_NOEXIST)) {
 		__sync_fetch_and_add(&totals->keys, 1);
 		return true;
 	}
 	/* Another CPU may just have added it. */
-	return increment(counts, key, &one) || send_sample(key, &one);
+	return increment(counts, key, one) || send_sample(key, one);
 }
 
 INLINE void fill_key(struct scratch *scratch, enum stop stop)

@@ -156,6 +156,7 @@ struct scratch {
 		__u8 count, collected;
 		struct interpreter interpreters[MAX_INTERPRETERS];
 	} met;
+	struct count one; /* what this sample adds */
 	struct found_vma found;
 	__u64 window[WINDOW_SIZE / 8];
 	__u64 kernel[MAX_KERNEL_FRAMES];

@@ -6,7 +6,7 @@
 #include "core/state.h"
 
 #define TRAILS 32
-#define TRAIL_WORDS 54 /* so that all fit in the 32 KiB that a per-CPU value may have */
+#define TRAIL_WORDS 54
 #define NO_TRAIL TRAILS
 
 struct trail {
@@ -27,7 +27,10 @@ struct trails {
 	struct trail all[TRAILS];
 };
 
-ARRAY_MAP(trails, BPF_MAP_TYPE_PERCPU_ARRAY, struct trails, 1);
+_Static_assert(sizeof(struct trails) <= TRAILS_BYTES, "they must fit");
+
+/* A run with probes makes its values large enough. */
+ARRAY_MAP(trails, BPF_MAP_TYPE_PERCPU_ARRAY, __u64, 1);
 
 /* The other sources have the kernel's frames too, and held blocks are not counted by their key. */
 INLINE bool lays_trails(void)
@@ -39,14 +42,14 @@ INLINE bool lays_trails(void)
 INLINE struct trail *trail_at(struct trails *recent, __u64 index)
 {
 	opaque(index);
-	return recent && index < TRAILS ? &recent->all[index] : NULL;
+	return recent ? &recent->all[index % TRAILS] : NULL;
 }
 
 INLINE struct trail *present_trail(void)
 {
 	struct trails *recent = lays_trails() ? own_entry(&trails) : NULL;
 
-	return recent ? trail_at(recent, recent->laying) : NULL;
+	return recent && recent->laying != NO_TRAIL ? trail_at(recent, recent->laying) : NULL;
 }
 
 /* Of a walk that depends on more than its trail can hold. */

@@ -48,6 +48,7 @@ struct probe_site {
 	__u8 unused;
 };
 
+#define TRAILS_BYTES 32768 /* the most that a per-CPU value may have */
 #define MAX_OPEN_CALLS 32768
 #define MAX_BLOCKS 65536
 

@@ -7,7 +7,6 @@
 #include "base/util.h"
 
 #define STAND_IN "walker_left_out" /* in bpf/core/stack.h */
-#define HELD_SLOT "held_slot"	   /* in bpf/core/state.h */
 #define WALKER_PREFIX(NAME, name) [RUNTIME_##NAME] = #name "_",
 
 static const char *const walker_prefixes[RUNTIME_KINDS] = { RUNTIMES(WALKER_PREFIX) };
@@ -98,18 +97,17 @@ static void resolve_each(char *elf, int type,
 	}
 }
 
-static bool resolve_slot(const void *context, const char *name, struct bpf_insn *call)
+static bool resolve_call(const void *function, const char *name, struct bpf_insn *call)
 {
-	(void)context;
-	if (strcmp(name, HELD_SLOT) != 0)
+	if (strcmp(name, function) != 0)
 		return false;
 	*call = (struct bpf_insn){ .code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0 };
 	return true;
 }
 
-void link_one_slot(char *elf)
+void link_zero_for(char *elf, const char *function)
 {
-	resolve_each(elf, STT_FUNC, resolve_slot, NULL);
+	resolve_each(elf, STT_FUNC, resolve_call, function);
 }
 
 struct finder {

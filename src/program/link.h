@@ -12,8 +12,8 @@
  * away the calls of those that are named after a runtime that is not in @runtimes.
  */
 void link_only_walkers(char *elf, uint32_t runtimes);
-/* Where a CPU has one scratch space, a sample need not ask which it holds. */
-void link_one_slot(char *elf);
+/* Puts the constant 0 in place of each call of @function, which then takes no time or stack. */
+void link_zero_for(char *elf, const char *function);
 /*
  * Makes the code use the descriptor that @find gives for a map's name, unless that is negative.
  * libbpf's own way to share a map takes another descriptor for each.

@@ -37,7 +37,9 @@ static int open_linked(struct bpf_object_skeleton *skeleton, int types, uint32_t
 	skeleton->data = memcpy(elf, original, skeleton->data_sz);
 	link_only_walkers(elf, runtimes);
 	if (!lender || lender->program->settings.bpf.slots <= 1)
-		link_one_slot(elf);
+		link_zero_for(elf, "held_slot");
+	if (!lender || !lender->program->settings.bpf.source)
+		link_zero_for(elf, "extend_trail");
 	if (lender)
 		link_maps(elf, lend_by_name, lender);
 	code = bpf_object__open_skeleton(skeleton, &options);

@@ -35,6 +35,8 @@ bool object_configure_probes(struct profiler_bpf *object, const struct program_s
 		{ object->maps.blocks, bpf->weight == WEIGH_HELD ? MAX_BLOCKS : 1 },
 	};
 
+	if (bpf_map__set_value_size(object->maps.trails, TRAILS_BYTES))
+		return false;
 	for (size_t i = 0; i < COUNT_OF(sizes); i++)
 		if (bpf_map__set_max_entries(sizes[i].map, sizes[i].entries))
 			return false;

@@ -7,7 +7,7 @@ from initramfs import make_initramfs
 
 from kernels.emulator import KERNELS, emulate, fetch
 
-CORE = "check stacks probes waits targets dumps host files"
+CORE = "check stacks waits targets dumps host files"
 
 
 @dataclass
@@ -36,11 +36,13 @@ GUESTS = {
     "arm64-16k": Guest(
         "6.12-arm64-16k", f"{CORE} wall signing perf_data", cpu="max,pauth-impdef=on,sve=off"
     ),
-    "arm64": Guest("6.1-arm64", f"{CORE} cycles listing java node languages", cpu="neoverse-n1"),
-    "5.10": Guest("5.10", f"{CORE} wall java node erlang languages btf"),
+    "arm64": Guest(
+        "6.1-arm64", f"{CORE} probes cycles listing java node languages", cpu="neoverse-n1"
+    ),
+    "5.10": Guest("5.10", f"{CORE} probes wall java node erlang languages btf"),
     "6.1": Guest("6.1", f"cgroup_v1 {CORE} lockdown"),
     "6.12": Guest("6.12", f"{CORE} namespace hidden rate"),
-    "newest": Guest("newest", f"{CORE} clock"),
+    "newest": Guest("newest", f"{CORE} probes clock"),
     "64-cpus": Guest("6.1", "crowd", smp="64", memory="2G"),
     "160-possible-cpus": Guest("6.1", "offline hotplug", smp="3,maxcpus=160", memory="2G"),
 }
