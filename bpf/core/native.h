@@ -44,11 +44,9 @@ INLINE bool read_stack(struct scratch *scratch, __u64 address, __u64 *value)
 
 STEP bool walk_read(struct walk *walk, __u64 address, __u64 *value)
 {
-	bool readable = read_stack(scratch_of(walk), address, value);
-
 	if (lays_trails())
-		extend_trail(readable ? address : NO_WINDOW, readable ? *value : 0);
-	return readable;
+		extend_trail(address);
+	return read_stack(scratch_of(walk), address, value);
 }
 
 STEP const union pool_cell *walk_cell(struct walk *walk, __u32 cell)

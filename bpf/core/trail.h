@@ -61,7 +61,7 @@ INLINE void spoil_trail(void)
 		trail->count = TRAIL_WORDS + 1;
 }
 
-GLOBAL extend_trail(__u64 address, __u64 value)
+GLOBAL extend_trail(__u64 address)
 {
 	struct trail *trail = present_trail();
 	__u64 count;
@@ -70,9 +70,7 @@ GLOBAL extend_trail(__u64 address, __u64 value)
 		return 0;
 	count = trail->count++;
 	opaque(count);
-	if (count < TRAIL_WORDS) {
+	if (count < TRAIL_WORDS)
 		trail->words[count].address = address;
-		trail->words[count].value = value;
-	}
 	return 0;
 }

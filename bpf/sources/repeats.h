@@ -110,6 +110,19 @@ GLOBAL repeat_walk(__u64 now)
 	return false;
 }
 
+/* The walk has noted only where it has read, which takes less of the verifier's stack. */
+GLOBAL fill_word(__u64 index)
+{
+	struct scratch *scratch = get_scratch();
+	struct trail *trail = present_trail();
+
+	if (!scratch || !trail)
+		return false;
+	opaque(index);
+	return index < TRAIL_WORDS &&
+	       read_stack(scratch, trail->words[index].address, &trail->words[index].value);
+}
+
 /* After a whole walk has been counted. What a runtime adds to it is on no trail. */
 GLOBAL keep_trail(__u64 now)
 {
@@ -122,6 +135,9 @@ GLOBAL keep_trail(__u64 now)
 	    scratch->met.generated || scratch->new_file_count || scratch->regs.ip != recent->pc ||
 	    (scratch->walk.consulted & ~compared))
 		return 0;
+	for (__u32 i = 0; i < TRAIL_WORDS && i < afresh(trail->count); i++)
+		if (!fill_word(i))
+			return 0;
 	bpf_probe_read_kernel(&trail->key, sizeof(trail->key), &scratch->key);
 	trail->consulted = scratch->walk.consulted;
 	trail->mark = recent->mark;
