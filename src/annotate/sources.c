@@ -22,14 +22,16 @@ static const char *const troubles[SOURCE_STATUSES] = {
 static const char *trouble_of(const struct subject *subject, uint64_t status, uint64_t flags)
 {
 	if (status == SOURCE_MISSING && !(flags & SOURCE_OF_BINARY))
-		return subject->found ? "the binary's debug data does not name the file" NAME_IT :
-					"no binary here vouches for the file, as none can for a "
-					"script" NAME_IT;
+		return subject->found ?
+			       "the binary's debug data does not name the file" NAME_IT :
+		       subject->options->source_dirs->len ?
+			       "no --source-dir has the file" NAME_IT :
+			       "a path that only the profile gives, such as a script's, is "
+			       "not opened" NAME_IT;
 	return troubles[status < SOURCE_STATUSES ? status : SOURCE_MISSING];
 }
 
-/* A file that only has the right name, as one in a folder may, is often too short. */
-static void drop_short_files(const struct subject *subject)
+static void drop_namesakes(const struct subject *subject)
 {
 	struct listing *listing = subject->listing;
 
@@ -38,11 +40,19 @@ static void drop_short_files(const struct subject *subject)
 			struct listed_file *file =
 				listing_add_file(listing, subject->object, run.path);
 
-			if (!file || file->trouble || (*vec_last(&run.places))->line <= file->count)
+			if (!file || file->trouble)
 				continue;
-			file->count = 0;
-			file->trouble =
-				"the file of that name lacks lines that were sampled" NAME_IT;
+			if ((*vec_last(&run.places))->line > file->count)
+				file->trouble = "the file of that name lacks lines that were "
+						"sampled" NAME_IT;
+			else if (!file->is_checked && !subject_is_like(subject, run.path, file))
+				file->trouble =
+					"the file of that name in --source-dir seems to be "
+					"another, or another version; give a folder that has it "
+					"under its whole path";
+			file->is_checked = true;
+			if (file->trouble)
+				file->count = 0;
 		}
 	}
 }
@@ -72,8 +82,14 @@ static struct error *on_sources(const struct job *job, struct job_result *result
 		if (!file->trouble)
 			listing_set_text(listing, file, text);
 	}
-	drop_short_files(subject);
+	drop_namesakes(subject);
 	return NULL;
+}
+
+/* As Python's <frozen os> and <string>, and Node's node:fs. */
+static bool is_no_file(const char *path)
+{
+	return (*path == '<' && ends_with(path, ">")) || starts_with(path, "node:");
 }
 
 static void ask_for(struct subject *subject, const char *path, struct buffer *input)
@@ -84,6 +100,12 @@ static void ask_for(struct subject *subject, const char *path, struct buffer *in
 	if (!file || file->trouble)
 		return;
 	file->found = "";
+	if (is_no_file(path)) {
+		file->trouble =
+			"the code is built into its runtime or was made from a string, so it "
+			"has no file";
+		return;
+	}
 	if (!vouched && !subject->options->source_dirs->len) {
 		file->trouble = trouble_of(subject, SOURCE_MISSING, 0);
 		return;

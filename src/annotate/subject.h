@@ -31,3 +31,6 @@ struct error *subject_read_sources(struct subject *subject, int root);
 
 /* Takes JOB_CODE's @output after its flags. False, with nothing taken, if it is of another file. */
 bool subject_take_code(struct subject *subject, struct cursor output);
+/* Whether @file, which was found for the view's @path, may be that file. */
+bool subject_is_like(const struct subject *subject, const char *path,
+		     const struct listed_file *file);

@@ -25,6 +25,7 @@ static struct error *mark_matches(struct listing *listing, const char *option, c
 	TRY(patterns_add(&patterns, text));
 	if (!listing)
 		return NULL;
+	patterns_settle(&patterns, &listing->view);
 	for (uint32_t id = 0; id < dict_count(&listing->view.frames); id++) {
 		const struct view_frame *frame = view_frame(&listing->view, id);
 

@@ -15,6 +15,11 @@ static const char head[] =
 	"<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
 	"<link rel=\"icon\" href=\"data:,\">\n<title>stacktally</title>\n";
 
+/* The script comes last, so a file that was cut off has none. */
+static const char body[] =
+	"<body onload=\"if (typeof start == 'undefined') document.body.textContent = "
+	"'This report is cut off. Copy the whole file again, or write it anew.'\">\n";
+
 static void data_free(struct html_data *data)
 {
 	vec_free(&data->json);
@@ -58,7 +63,7 @@ static struct error *put_page(FILE *out, struct html_data *data, const struct vi
 	if (MAX(2 * data->json.len, data->stacks.len) > MAX_PAYLOAD)
 		return error_new("the profile is too large for a browser; narrow it with --top, "
 				 "--min-count or --where");
-	fprintf(out, "%s<style>\n%s</style>\n</head>\n<body>\n%s", head, page_style, page_body);
+	fprintf(out, "%s<style>\n%s</style>\n</head>\n%s%s", head, page_style, body, page_body);
 	TRY(put_payload(out, "description", &data->json));
 	TRY(put_payload(out, "stacks", &data->stacks));
 	fprintf(out, "<script>\n%s</script>\n</body>\n</html>\n", page_script);
@@ -83,7 +88,6 @@ struct error *html_write_diff(FILE *out, const struct diff *diff,
 {
 	scoped(data_free) struct html_data data = { 0 };
 
-	(void)options;
-	TRY(html_describe_diff(&data, diff));
+	TRY(html_describe_diff(&data, diff, options->rows));
 	return put_page(out, &data, &diff->view);
 }

@@ -21,7 +21,7 @@ struct html_data {
 
 /* Both set @json and @samples. */
 struct error *html_describe(struct html_data *data, const struct listing *listing);
-struct error *html_describe_diff(struct html_data *data, const struct diff *diff);
+struct error *html_describe_diff(struct html_data *data, const struct diff *diff, uint64_t rows);
 /* The JSON members for places, source and instructions. */
 void html_describe_places(struct buffer *json, const struct listing *listing);
 /* Sets @stacks from @samples. In a view without places, each frame stands for one. */

@@ -1,9 +1,13 @@
 /* The page's JSON: the run, its functions and binaries, and the contexts of its samples. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/text.h"
 #include "format/html_data.h"
+#include "format/measure.h"
 #include "profile/merge.h"
+
+#define MAX_TASKS 50000 /* sets of labels, past which processes and threads are not told apart */
 
 _Static_assert(FRAME_GROUP == 6 && FRAME_INLINED == 5, "src/page/data.js has these numbers");
 
@@ -35,6 +39,7 @@ static void put_run(struct buffer *json, const struct profile *profile, const st
 {
 	buffer_byte(json, '{');
 	put_unit(json, unit, view);
+	put_text(json, "waits", measure_of_waits(profile));
 	put_text(json, "lostUnit", profile_lost_noun(profile));
 	put_text(json, "event",
 		 profile_is_bare(profile) ? "" : profile_string(profile, profile->type));
@@ -49,13 +54,20 @@ static void put_run(struct buffer *json, const struct profile *profile, const st
 	buffer_text(json, "],");
 }
 
+/* Its number in @reasons, which begin with "" for none. */
+static uint32_t number_reason(struct dict *reasons, const char *why)
+{
+	return why ? dict_add(reasons, why, strlen(why)) : 0;
+}
+
 /* Without @listing a binary has only its path. */
 static void put_functions(struct buffer *json, const struct view *view,
 			  const struct listing *listing)
 {
-	scoped(dict_free) struct dict binaries = { 0 };
+	scoped(dict_free) struct dict binaries = { 0 }, reasons = { 0 };
 	autovec struct buffer binary = { 0 };
 
+	number_reason(&reasons, "");
 	buffer_text(json, "\"functions\":[");
 	for (uint32_t id = 0; id < dict_count(&view->frames); id++) {
 		const struct view_frame *frame = view_frame(view, id);
@@ -68,20 +80,33 @@ static void put_functions(struct buffer *json, const struct view *view,
 		json_next(json);
 		buffer_byte(json, '[');
 		put_item(json, frame->name);
-		buffer_printf(json, ",%" PRIu32 ",%d]", dict_add(&binaries, binary.at, binary.len),
+		buffer_printf(json, ",%" PRIu32 ",%d", dict_add(&binaries, binary.at, binary.len),
 			      frame->may_be_code ? FRAME_USER : frame->kind);
+		put_item(json, frame->file);
+		buffer_printf(json, ",%" PRIu32, frame->first_line);
+		buffer_printf(json, ",%" PRIu32,
+			      number_reason(&reasons,
+					    listing ? listing_why_no_lines(listing, id) : NULL));
+		buffer_printf(
+			json, ",%" PRIu32 "]",
+			number_reason(&reasons, listing ? listing_why_no_code(listing, id) : NULL));
 	}
+	buffer_text(json, "],\"reasons\":[");
+	for (uint32_t id = 0; id < dict_count(&reasons); id++)
+		put_item(json, dict_key(&reasons, id));
 	buffer_text(json, "],\"binaries\":[");
 	for (uint32_t id = 0; id < dict_count(&binaries); id++)
 		buffer_printf(json, "%s[%s]", id ? "," : "", (const char *)dict_key(&binaries, id));
 	buffer_text(json, "],");
-	json->failed |= binaries.failed || binary.failed;
+	json->failed |= binaries.failed || reasons.failed || binary.failed;
 }
 
 static void put_contexts(struct html_data *data, const struct listing *listing)
 {
-	static const char *const keys[] = { "process", "container", "host", SLICE_LABEL };
+	static const char *const keys[] = { "process",	 "container", "host",	"service", "state",
+					    SLICE_LABEL, "pid",	      "thread", "tid" };
 	const struct profile *profile = listing->profile;
+	size_t wanted = COUNT_OF(keys) - (dict_count(&profile->label_sets) > MAX_TASKS ? 3 : 0);
 	const struct view *view = &listing->view;
 	scoped(dict_free) struct dict contexts = { 0 };
 	struct buffer *json = &data->json;
@@ -91,12 +116,12 @@ static void put_contexts(struct html_data *data, const struct listing *listing)
 		struct html_sample sample = { view->sample_paths.at[id], 0,
 					      view->sample_counts.at[id] };
 		uint32_t known = dict_count(&contexts);
-		const char *values[COUNT_OF(keys)];
+		const char *values[COUNT_OF(keys)] = { 0 };
 
 		if (!sample.count)
 			continue;
 		/* Strings are interned, so their addresses tell them apart. */
-		for (size_t i = 0; i < COUNT_OF(keys); i++)
+		for (size_t i = 0; i < wanted; i++)
 			values[i] = profile_label(profile, profile_sample(profile, id)->labels,
 						  keys[i]);
 		sample.context = dict_add(&contexts, values, sizeof(values));
@@ -112,11 +137,27 @@ static void put_contexts(struct html_data *data, const struct listing *listing)
 	buffer_text(json, "],");
 }
 
+/* What one sample is worth in counts, as a diff would have it, for comparing two ranges. */
+static void put_grain(struct buffer *json, const struct listing *listing)
+{
+	const struct profile *profile = listing->profile;
+	enum basis basis = basis_of(profile);
+	double variance = 0, weight = (double)MAX(profile_total(profile).weight, 1);
+
+	for (uint32_t id = 0; id < dict_count(&profile->samples); id++)
+		variance += chance_of(profile, basis, *profile_amount(profile, id)).variance;
+	buffer_printf(json, "\"grain\":%.17g,",
+		      isfinite(variance) ?
+			      variance / weight / (double)MAX(listing->view.period, 1) :
+			      weight);
+}
+
 struct error *html_describe(struct html_data *data, const struct listing *listing)
 {
 	struct buffer *json = &data->json;
 
-	put_run(json, listing->profile, &listing->view, unit_of(listing->profile));
+	put_run(json, listing->profile, &listing->view, measure_unit(listing->profile));
+	put_grain(json, listing);
 	put_functions(json, &listing->view, listing);
 	put_contexts(data, listing);
 	html_describe_places(json, listing);
@@ -159,7 +200,7 @@ static void put_significance(struct buffer *json, const struct diff *diff)
 	json->failed |= real.failed;
 }
 
-struct error *html_describe_diff(struct html_data *data, const struct diff *diff)
+struct error *html_describe_diff(struct html_data *data, const struct diff *diff, uint64_t rows)
 {
 	const struct view *view = &diff->view;
 	struct buffer *json = &data->json;
@@ -172,8 +213,8 @@ struct error *html_describe_diff(struct html_data *data, const struct diff *diff
 			      view_frame(view, id)->kind);
 	buffer_printf(json,
 		      "],\"contexts\":[],\"files\":[],\"lines\":[],"
-		      "\"listings\":[],\"diff\":{\"inCores\":%s,",
-		      diff->in_cores ? "true" : "false");
+		      "\"listings\":[],\"grain\":0,\"diff\":{\"rows\":%" PRIu64 ",\"inCores\":%s,",
+		      rows, diff->in_cores ? "true" : "false");
 	put_sides(json, diff);
 	put_significance(json, diff);
 	buffer_text(json, "}}");

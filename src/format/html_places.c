@@ -39,35 +39,6 @@ static void show_line(struct describer *describer, int32_t file, uint32_t line)
 		dict_add(&describer->lines, key, sizeof(key));
 }
 
-/* The index within @code of the instruction that covers @address, or -1. */
-static int64_t instruction_at(const struct listing *listing, const struct listed_code *code,
-			      uint64_t address)
-{
-	const struct listed_instruction *at = listing->instructions.at + code->first;
-	size_t count = count_up_to(at, code->count, sizeof(*at), address);
-
-	return count && address - at[count - 1].address < at[count - 1].size ? (int64_t)count - 1 :
-									       -1;
-}
-
-/* A function's instructions are numbered through all of its codes. */
-static int64_t instruction_of(const struct listing *listing, const struct view_place *place)
-{
-	int64_t before = 0;
-
-	if (place->kind != FRAME_USER)
-		return -1;
-	vec_each(code, &listing->functions[place->frame].codes) {
-		int64_t index =
-			instruction_at(listing, code, listing_location(listing, place)->address);
-
-		if (index >= 0)
-			return before + index;
-		before += (int64_t)code->count;
-	}
-	return -1;
-}
-
 static void put_places(struct describer *describer)
 {
 	const struct view *view = &describer->listing->view;
@@ -80,7 +51,7 @@ static void put_places(struct describer *describer)
 			      "%s[%" PRIu32 ",%d,%" PRId32 ",%" PRIu32 ",%" PRId64 "]",
 			      id ? "," : "", place->frame, place->kind,
 			      file_number(describer, place->frame, place->file), place->line,
-			      instruction_of(describer->listing, place));
+			      listing_instruction_of(describer->listing, place));
 	}
 	buffer_text(describer->json, "],");
 }
@@ -112,7 +83,8 @@ static void put_instructions(struct describer *describer, const struct listed_co
 
 	for (size_t i = 0; i < code->count; i++, at++) {
 		int64_t target =
-			at->target ? instruction_at(describer->listing, code, at->target) : -1;
+			at->target ? listing_instruction_at(describer->listing, code, at->target) :
+				     -1;
 		int32_t file = file_number(describer, code->frame, at->file);
 
 		json_next(json);
@@ -132,9 +104,7 @@ static void put_listing(struct describer *describer, uint32_t frame)
 	int64_t before = 0;
 
 	json_next(json);
-	buffer_printf(json, "{\"fn\":%" PRIu32 ",\"noCode\":", frame);
-	text_json(json, function->no_code ? function->no_code : "");
-	buffer_text(json, ",\"excerpts\":[");
+	buffer_printf(json, "{\"fn\":%" PRIu32 ",\"excerpts\":[", frame);
 	if (function->wants_source)
 		put_excerpts(describer, frame);
 	buffer_text(json, "],\"code\":[");

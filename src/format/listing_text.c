@@ -1,15 +1,17 @@
 /* Functions line by line and instruction by instruction, for a terminal. */
 #include <inttypes.h>
 
+#include "base/name.h"
 #include "format/format.h"
 
+#define MAX_NAME 200
 #define HOT 0.1 /* of the function's samples */
 
 struct writer {
 	FILE *out;
 	const struct listing *listing;
 	struct dict lines;	  /* frame, file and line to struct cost */
-	struct dict instructions; /* frame and address to struct cost */
+	struct dict instructions; /* frame and number to struct cost */
 	u32_vec numbers;
 };
 
@@ -37,7 +39,7 @@ static void count_path(struct writer *writer, uint32_t id)
 		if (function->wants_source && (cost = dict_put(&writer->lines, key, sizeof(key))))
 			cost_add(cost, id, count, i + 1 == depth);
 		if (function->wants_code && place->kind == FRAME_USER) {
-			key[1] = listing_location(listing, place)->address;
+			key[1] = listing_instruction_of(listing, place);
 			cost = dict_put(&writer->instructions, key, 2 * sizeof(*key));
 			if (cost)
 				cost_add(cost, id, count, i == leaf);
@@ -98,24 +100,8 @@ static bool put_source(struct writer *writer, uint32_t frame)
 	return true;
 }
 
-/* A caller's address is within its call, not at the start. */
-static struct cost cost_of(const struct writer *writer, uint32_t frame,
-			   const struct listed_instruction *instruction)
-{
-	struct cost sum = { 0 };
-
-	for (uint32_t i = 0;
-	     writer->instructions.entries.at && i < MIN(instruction->size, UINT8_MAX); i++) {
-		const uint64_t key[] = { frame, instruction->address + i };
-		const struct cost *cost = dict_get(&writer->instructions, key, sizeof(key));
-
-		sum.self += cost ? cost->self : 0;
-		sum.total += cost ? cost->total : 0;
-	}
-	return sum;
-}
-
-static void put_code(const struct writer *writer, const struct listed_code *code)
+/* @number is that of its first instruction. */
+static void put_code(struct writer *writer, const struct listed_code *code, uint64_t number)
 {
 	const struct listing *listing = writer->listing;
 	const struct listed_instruction *at = listing->instructions.at + code->first, *last = NULL;
@@ -123,7 +109,7 @@ static void put_code(const struct writer *writer, const struct listed_code *code
 
 	fputs("\n     self   total   address\n", writer->out);
 	for (size_t i = 0; i < code->count; i++, last = at++) {
-		struct cost cost = cost_of(writer, code->frame, at);
+		const uint64_t key[] = { code->frame, number + i };
 
 		if (at->line && (!last || last->line != at->line || last->file != at->file)) {
 			const char *text =
@@ -132,7 +118,7 @@ static void put_code(const struct writer *writer, const struct listed_code *code
 			fprintf(writer->out, "%29s; %s:%" PRIu32 "%s%s\n", "", base_name(at->file),
 				at->line, *text ? "  " : "", text + strspn(text, " "));
 		}
-		put_cost(writer, code->frame, &cost);
+		put_cost(writer, code->frame, dict_put(&writer->instructions, key, sizeof(key)));
 		fprintf(writer->out, " %9" PRIx64 "  %s\n", at->address, at->text);
 	}
 }
@@ -143,30 +129,27 @@ static bool put_function(struct writer *writer, uint32_t id)
 	const struct view_frame *frame = view_frame(&listing->view, id);
 	const struct listed_function *function = &listing->functions[id];
 	double percent = 100 / (double)MAX(listing->view.total, 1);
+	const char *no_lines = listing_why_no_lines(listing, id),
+		   *no_code = listing_why_no_code(listing, id);
+	autovec struct buffer name = { 0 };
 	char total[SPELT_SIZE];
+	uint64_t number = 0;
 
-	fprintf(writer->out, "%s%s%s: self %.2f%%, total %.2f%% of %s\n", frame->name,
-		*frame->object ? " in " : "", frame->object, (double)function->cost.self * percent,
-		(double)function->cost.total * percent,
+	fprintf(writer->out, "%s%s%s: self %.2f%%, total %.2f%% of %s\n",
+		name_fit(&name, frame->name, MAX_NAME), *frame->object ? " in " : "", frame->object,
+		(double)function->cost.self * percent, (double)function->cost.total * percent,
 		unit_spell(unit_of(listing->profile), listing->view.total, total));
-	if (function->wants_source && !function->has_lines)
-		fputs(*frame->object ? "  no source: the profile has no lines for it; they need -g "
-				       "or a debug file (--debug-dir), and no --no-inline, which "
-				       "is top's default\n" :
-				       "  no source: the profile has no lines for it, only names; "
-				       "a .pb.gz from stacktally record has them\n",
-		      writer->out);
+	if (function->wants_source && no_lines)
+		fprintf(writer->out, "  no source: %s\n", no_lines);
 	if (function->wants_source && !put_source(writer, id))
 		return false;
-	if (function->wants_code && (function->no_code || !function->has_code))
-		fprintf(writer->out, "  no disassembly: %s\n",
-			function->no_code ? function->no_code :
-			frame->kind == FRAME_INLINED ?
-					    "it is inlined; name the function that calls it" :
-					    "only the code of programs and libraries is read");
-	vec_each(code, &function->codes)
-		put_code(writer, code);
-	return true;
+	if (function->wants_code && no_code)
+		fprintf(writer->out, "  no disassembly: %s\n", no_code);
+	vec_each(code, &function->codes) {
+		put_code(writer, code, number);
+		number += code->count;
+	}
+	return !name.failed;
 }
 
 struct error *listing_write_text(FILE *out, const struct listing *listing)

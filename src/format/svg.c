@@ -2,8 +2,10 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/name.h"
 #include "base/text.h"
 #include "format/format.h"
+#include "format/measure.h"
 #include "page/assets.h"
 #include "profile/order.h"
 
@@ -12,10 +14,10 @@
 #define MARGIN 10
 #define LETTER 7.3
 #define ROW 17
-#define ABOVE 62
+#define ABOVE 72
 #define BELOW 32
 #define MAX_BOXES 20000 /* beyond which a browser grows slow; the narrowest are left out */
-#define MAX_TITLE 1000
+#define MAX_TITLE 300
 
 struct box {
 	uint64_t key; /* the inverse of the width, to sort the widest first */
@@ -25,6 +27,7 @@ struct box {
 
 struct writer {
 	FILE *out;
+	const struct profile *profile;
 	const struct view *view;
 	const struct diff *diff; /* or NULL */
 	const struct unit *unit; /* or NULL, and then counts are followed by @noun */
@@ -32,6 +35,8 @@ struct writer {
 	VEC(struct box) boxes, open;
 	double all[2];
 	uint64_t narrowest; /* the key from which boxes are left out; 0 if none is */
+	struct dict named;  /* the frames whose whole name has been written */
+	struct buffer name;
 	bool failed;
 };
 
@@ -39,6 +44,8 @@ static void writer_free(struct writer *writer)
 {
 	vec_free(&writer->boxes);
 	vec_free(&writer->open);
+	dict_free(&writer->named);
+	vec_free(&writer->name);
 }
 
 static double width_of(const double of[2])
@@ -121,19 +128,15 @@ static struct error *lay_out(struct writer *writer)
 	return writer->failed ? error_nomem() : NULL;
 }
 
-/* @text is clean. If it has more than @characters, it ends in an ellipsis. */
-static void put_text(FILE *out, const char *text, size_t characters)
+/* @text is clean. */
+static void put_text(FILE *out, const char *text)
 {
-	bool fits = !text[text_fit(text, characters)];
-	int len = text_fit(text, fits ? characters : characters - 1);
-
-	for (int i = 0; i < len; i++) {
-		if (strchr("<>&\"'", text[i]))
-			fprintf(out, "&#%d;", text[i]);
+	for (; *text; text++) {
+		if (strchr("<>&\"'", *text))
+			fprintf(out, "&#%d;", *text);
 		else
-			fputc(text[i], out);
+			fputc(*text, out);
 	}
-	fputs(fits ? "" : "\u2026", out);
 }
 
 static void put_colour(const struct writer *writer, const struct view_frame *frame,
@@ -173,7 +176,7 @@ static void put_figures(const struct writer *writer, const double of[2])
 			fputs(unit_spell(writer->unit, (uint64_t)of[AFTER], spelt), writer->out);
 		} else {
 			fprintf(writer->out, "%.0f ", of[AFTER]);
-			put_text(writer->out, writer->noun, MAX_TITLE);
+			put_text(writer->out, writer->noun);
 		}
 		if (of != writer->all)
 			fprintf(writer->out, ", %.2f%%",
@@ -185,8 +188,24 @@ static void put_figures(const struct writer *writer, const double of[2])
 	}
 }
 
-static void put_box(const struct writer *writer, const struct view_frame *frame,
-		    const struct box *box, uint32_t rows)
+/* The script searches whole names. One that is too long for a title is given once. */
+static void put_whole_name(struct writer *writer, const char *name)
+{
+	uint32_t known = dict_count(&writer->named), id;
+
+	if (!name[text_fit(name, MAX_TITLE)])
+		return;
+	id = dict_add(&writer->named, &name, sizeof(name));
+	fprintf(writer->out, " data-long=\"%" PRIu32 "\"", id);
+	if (id != known)
+		return;
+	fputs(" data-name=\"", writer->out);
+	put_text(writer->out, name);
+	fputc('"', writer->out);
+}
+
+static void put_box(struct writer *writer, const struct view_frame *frame, const struct box *box,
+		    uint32_t rows)
 {
 	double whole = width_of(writer->all), span = WIDTH - 2 * MARGIN;
 	double start = whole > 0 ? box->start / whole : 0;
@@ -195,8 +214,10 @@ static void put_box(const struct writer *writer, const struct view_frame *frame,
 	uint32_t y = ABOVE + (rows - 1 - box->depth) * ROW;
 	FILE *out = writer->out;
 
-	fprintf(out, "<g data-at=\"%.12g %.12g %" PRIu32 "\"><title>", start, share, box->depth);
-	put_text(out, frame->name, MAX_TITLE);
+	fprintf(out, "<g data-at=\"%.12g %.12g %" PRIu32 "\"", start, share, box->depth);
+	put_whole_name(writer, frame->name);
+	fputs("><title>", out);
+	put_text(out, name_fit(&writer->name, frame->name, MAX_TITLE));
 	fputs(" (", out);
 	put_figures(writer, box->of);
 	fprintf(out,
@@ -205,40 +226,79 @@ static void put_box(const struct writer *writer, const struct view_frame *frame,
 	put_colour(writer, frame, box->of);
 	fprintf(out, "\"/><text x=\"%.2f\" y=\"%" PRIu32 "\">", MARGIN + start * span + 3, y + 12);
 	if (letters >= 3)
-		put_text(out, frame->name, letters);
+		put_text(out, name_fit(&writer->name, frame->name, letters));
 	fputs("</text></g>\n", out);
 }
 
-static void put_heading(const struct writer *writer, uint32_t height)
+static void put_start(FILE *out, uint32_t height)
 {
-	FILE *out = writer->out;
-
 	fprintf(out,
 		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
 		"<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %d %" PRIu32
 		"\" width=\"%d\" height=\"%" PRIu32
 		"\" font-family=\"monospace\" font-size=\"12\">\n"
-		"<style>#boxes g,.button{cursor:pointer}#boxes text{pointer-events:none}"
+		"<style>svg:root{max-width:100%%;height:auto}"
+		"#boxes g,.button{cursor:pointer}#boxes text{pointer-events:none}"
 		"#boxes rect{stroke:#fff;stroke-width:.25}#boxes g:hover "
 		"rect{stroke:#222;stroke-width:1}"
 		".match rect{fill:#e879f9}.below{opacity:.55}.button{fill:#1d5fbf}</style>\n"
-		"<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n"
-		"<text x=\"%d\" y=\"24\" font-size=\"16\" font-weight=\"bold\">%s: ",
-		WIDTH, height, WIDTH, height, MARGIN, writer->diff ? "Difference" : "Flame graph");
-	put_figures(writer, writer->all);
+		"<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
+		WIDTH, height, WIDTH, height);
+}
+
+static void put_waits(const struct writer *writer)
+{
+	double seconds = (double)writer->profile->duration_ns / SECOND;
+
+	fputs("Each thread's time counts for itself", writer->out);
+	if (seconds > 0)
+		fprintf(writer->out,
+			": this is %.1f threads, on average, for the %.1f s of the run",
+			writer->all[AFTER] / 1e6 / seconds, seconds);
+	fputc('.', writer->out);
+}
+
+/* These come after the boxes, as the script keeps them in the window, above whatever is there. */
+static void put_bars(const struct writer *writer, uint32_t height)
+{
+	static const struct {
+		const char *id, *class;
+		int from_right, y;
+	} controls[] = {
+		{ "search", "button", 0, 24 },	  { "reset", "button", 110, 24 },
+		{ "matched", "", 0, 44 },	  { "next", "button", 0, 62 },
+		{ "previous", "button", 60, 62 }, { "place", "", 150, 62 },
+	};
+	const char *waits = measure_of_waits(writer->profile);
+	FILE *out = writer->out;
+
 	fprintf(out,
-		"</text>\n<text x=\"%d\" y=\"44\" fill=\"#555\">%s%s</text>\n"
-		"<text id=\"search\" class=\"button\" x=\"%d\" y=\"24\" text-anchor=\"end\"/>\n"
-		"<text id=\"reset\" class=\"button\" x=\"%d\" y=\"24\" text-anchor=\"end\"/>\n"
-		"<text id=\"matched\" x=\"%d\" y=\"44\" text-anchor=\"end\"/>\n"
-		"<text id=\"status\" x=\"%d\" y=\"%" PRIu32 "\"/>\n",
-		MARGIN,
+		"<g id=\"top\"><rect width=\"%d\" height=\"%d\" fill=\"#fff\"/>\n"
+		"<text x=\"%d\" y=\"24\" font-size=\"16\" font-weight=\"bold\">%s: ",
+		WIDTH, ABOVE - 2, MARGIN, writer->diff ? "Difference" : "Flame graph");
+	put_figures(writer, writer->all);
+	fprintf(out, "%s%s</text>\n<text x=\"%d\" y=\"44\" fill=\"#555\">%s%s</text>\n",
+		*waits ? " " : "", waits, MARGIN,
 		writer->diff ?
 			"Width is before plus after. Red grew, blue shrank." :
 			"Orange is user code, yellow inlined, blue kernel, green JIT, violet "
 			"interpreted.",
-		writer->narrowest ? " The narrowest are left out." : "", WIDTH - MARGIN,
-		WIDTH - MARGIN - 100, WIDTH - MARGIN, MARGIN, height - 12);
+		writer->narrowest ? " The narrowest are left out." : "");
+	if (*waits) {
+		fprintf(out, "<text x=\"%d\" y=\"62\" fill=\"#555\">", MARGIN);
+		put_waits(writer);
+		fputs("</text>\n", out);
+	}
+	for (size_t i = 0; i < COUNT_OF(controls); i++)
+		fprintf(out,
+			"<text id=\"%s\" class=\"%s\" x=\"%d\" y=\"%d\" text-anchor=\"end\"/>\n",
+			controls[i].id, controls[i].class, WIDTH - MARGIN - controls[i].from_right,
+			controls[i].y);
+	fprintf(out,
+		"</g>\n<g id=\"bottom\"><rect y=\"%" PRIu32
+		"\" width=\"%d\" height=\"%d\" fill=\"#fff\"/>"
+		"<text id=\"status\" x=\"%d\" y=\"%" PRIu32 "\"/></g>\n",
+		height - BELOW, WIDTH, BELOW, MARGIN, height - 12);
 }
 
 static struct error *put_graph(struct writer *writer)
@@ -249,27 +309,31 @@ static struct error *put_graph(struct writer *writer)
 	TRY(lay_out(writer));
 	vec_each(box, &writer->boxes)
 		rows = MAX(rows, box->depth + 1);
-	put_heading(writer, ABOVE + rows * ROW + BELOW);
+	put_start(writer->out, ABOVE + rows * ROW + BELOW);
 	fprintf(writer->out, "<g id=\"boxes\"%s>\n", writer->narrowest ? " data-partial=\"\"" : "");
 	put_box(writer, &all, &(struct box){ .of = { writer->all[BEFORE], writer->all[AFTER] } },
 		rows);
 	vec_each(box, &writer->boxes)
 		put_box(writer, view_frame(writer->view, box->frame), box, rows);
-	fprintf(writer->out, "</g>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", svg_script);
-	return NULL;
+	fputs("</g>\n", writer->out);
+	put_bars(writer, ABOVE + rows * ROW + BELOW);
+	fprintf(writer->out, "<script><![CDATA[\n%s]]></script>\n</svg>\n", svg_script);
+	return writer->name.failed || writer->named.failed ? error_nomem() : NULL;
 }
 
 struct error *svg_write(FILE *out, const struct profile *profile,
 			const struct write_options *options)
 {
 	scoped(view_free) struct view view = { 0 };
-	scoped(writer_free) struct writer writer = { .out = out, .view = &view };
+	scoped(writer_free) struct writer writer = { .out = out,
+						     .profile = profile,
+						     .view = &view };
 	const struct view_options exact = view_exactly(profile, options->view);
 	autovec struct buffer unit = { 0 };
 
 	TRY(view_build(&view, profile, &exact, VIEW_LINES));
 	text_clean(&unit, view.unit);
-	writer.unit = unit_of(profile);
+	writer.unit = measure_unit(profile);
 	writer.noun = buffer_string(&unit);
 	writer.failed = unit.failed;
 	return put_graph(&writer);
@@ -278,9 +342,9 @@ struct error *svg_write(FILE *out, const struct profile *profile,
 struct error *svg_write_diff(FILE *out, const struct diff *diff,
 			     const struct write_options *options)
 {
-	scoped(writer_free) struct writer writer = { .out = out,
-						     .view = &diff->view,
-						     .diff = diff };
+	scoped(writer_free) struct writer writer = {
+		.out = out, .profile = &diff->both, .view = &diff->view, .diff = diff
+	};
 
 	(void)options;
 	return put_graph(&writer);

@@ -44,16 +44,17 @@ function growthColour(growth) {
 
 /** A change within twice the sampling error is drawn as none.
  * @param {Cost} cost @param {Side[]} sides */
-function growthOf({ now, before }, sides) {
-  const error = Math.sqrt(before * sides[0].sample + now * sides[1].sample);
-  return Math.abs(now - before) > 2 * error ? (now - before) / Math.max(now, before) : 0;
+function growthOf(cost, sides) {
+  const { now, before } = cost;
+  return Math.abs(now - before) > 2 * errorOf(cost, sides) ? (now - before) / Math.max(now, before) : 0;
 }
 
 const knownColours = derived(["theme"], () => /** @type {Map<number, string>} */ (new Map()));
 
 /** @param {FlameNode} node */
 function nodeColour(node) {
-  if (profile.diff) return growthColour(growthOf(node, profile.diff.sides));
+  const diff = comparison();
+  if (diff) return growthColour(growthOf(node, diff.sides));
   const known = knownColours();
   const key = node.fn * KIND_COLOURS.length + node.kind;
   const colour = known.get(key) || kindColour(node.kind, nameOf(node.fn));
@@ -72,9 +73,11 @@ function makeSwatch(colour) {
   return swatch;
 }
 
+const presentKinds = derived([], () => new Set(profile.places.map((place) => place[1])));
+
 function showLegend() {
-  const kinds = new Set(profile.places.map((place) => place[1]));
-  const entries = profile.diff
+  const kinds = presentKinds();
+  const entries = comparison()
     ? ["gone", "shrank", "no clear change", "grew", "new"].map((name, i) => [name, growthColour((i - 2) / 2)])
     : KIND_COLOURS.map(([name], kind) => [kinds.has(kind) ? name : "", kindColour(kind)]);
   fill("legend", ...entries.map(([name, colour]) => name !== "" && make("span", makeSwatch(colour), name)));

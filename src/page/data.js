@@ -93,8 +93,22 @@ function readStacks(numbers, placeCount) {
 
 const SLICE_COMMENT = /^slice: (\d{1,19}) (\d{1,19}) (\d{1,19}) (\d{1,19})$/;
 
-/** @param {Description} description */
-function readSlices({ contexts, comments }) {
+/** @param {string[]} context */
+function readLabels([process, container, host, service, state, slice, pid, thread, tid]) {
+  return {
+    process,
+    container,
+    host,
+    service,
+    state,
+    slice,
+    pid,
+    thread: tid ? `${thread} (${tid})` : thread,
+  };
+}
+
+/** @param {string[]} comments @param {Profile["labels"]} labels */
+function readSlices(comments, labels) {
   const slices = comments
     .map((comment) => SLICE_COMMENT.exec(comment) || [])
     .map(([, label, start, end, covered]) => ({
@@ -106,7 +120,7 @@ function readSlices({ contexts, comments }) {
     .filter((slice) => slice.end > slice.start && slice.covered > 0)
     .sort((a, b) => a.start - b.start || a.end - b.end);
   const numbers = new Map(slices.map((slice, index) => [slice.label, index + 1]));
-  return { slices, sliceOf: contexts.map((context) => (numbers.get(context[3]) || 0) - 1) };
+  return { slices, sliceOf: labels.map(({ slice }) => (numbers.get(slice) || 0) - 1) };
 }
 
 /** @returns {Promise<Profile>} */
@@ -116,9 +130,11 @@ async function readProfile() {
     unzip("description").json(),
     unzip("stacks").arrayBuffer(),
   ]);
+  const labels = description.contexts.map(readLabels);
   return {
     ...description,
-    ...readSlices(description),
+    ...readSlices(description.comments, labels),
+    labels,
     stacks: readStacks(new Numbers(new Uint8Array(bytes)), description.places.length),
     placeFn: Uint32Array.from(description.places, (place) => place[0]),
     listingOf: new Map(description.listings.map((listing) => [listing.fn, listing])),
@@ -134,6 +150,13 @@ function nameOf(fn) {
 /** @param {number} fn */
 function binaryOf(fn) {
   return fn < 0 ? "" : profile.binaries[profile.functions[fn][1]][0];
+}
+
+/** Where it is declared, or "".
+ * @param {number} fn */
+function declarationOf(fn) {
+  const [, , , file, line] = profile.functions[fn];
+  return file && line ? `${file}:${line}` : file;
 }
 
 /** Whether it is no root frame of --group-by.

@@ -1,6 +1,7 @@
 // The lower half: one function, with its callers and callees, its source and its instructions.
 
-const MOST_CALLS = 50;
+const CALL_ROWS = 50; // at first
+const CALL_LETTERS = 40;
 const MANY_STEPS = 200000;
 const SHALLOW = 12; // frames in the mean stack
 
@@ -76,18 +77,18 @@ function examine(fn) {
   return found;
 }
 
-/** @param {string} title @param {Map<number, CallCost>} calls */
-function callTable(title, calls) {
+/** @param {string} title @param {Map<number, CallCost>} calls @param {number} limit @param {() => void} showMore */
+function callTable(title, calls, limit, showMore) {
   const sorted = [...calls].sort((a, b) => b[1].now + b[1].before - a[1].now - a[1].before);
-  const rows = sorted.slice(0, MOST_CALLS).map(([fn, cost]) => {
-    const figures = profile.diff
+  const rows = sorted.slice(0, limit).map(([fn, cost]) => {
+    const figures = comparison()
       ? [spellSide(cost.before), spellSide(cost.now), spellChange(cost)].map((text) =>
           make("td.number", text),
         )
       : [shareCell(cost.now)];
-    return make("tr", ...figures, functionCell(fn));
+    return make("tr", ...figures, functionCell(fn, CALL_LETTERS));
   });
-  const headings = (profile.diff ? ["Before", "After", "Change"] : ["Share"]).map((text) =>
+  const headings = (comparison() ? ["Before", "After", "Change"] : ["Share"]).map((text) =>
     make("th.number", text),
   );
   const rest = sorted.length - rows.length;
@@ -96,8 +97,24 @@ function callTable(title, calls) {
   return make(
     "div",
     table,
-    rest > 0 && make("p.note", `and ${spellCount(rest)} more`),
+    rest > 0 &&
+      make("p.note", makeButton("button", `Show more of the ${spellCount(sorted.length)}`, showMore)),
     !rows.length && make("p.note", "none"),
+  );
+}
+
+/** @param {ReturnType<typeof examine>} found @param {number[]} limits of callers and of callees */
+function showCalls(found, limits) {
+  /** @param {number} which */
+  const more = (which) => () =>
+    showCalls(
+      found,
+      limits.map((limit, i) => limit + (i === which ? 20 * CALL_ROWS : 0)),
+    );
+  fill(
+    "calls",
+    callTable("Callers", found.callers, limits[0], more(0)),
+    callTable("Callees", found.callees, limits[1], more(1)),
   );
 }
 
@@ -107,10 +124,13 @@ function showDetailHeading(fn) {
   const exactly = `^${nameOf(fn).replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`;
   fill(
     "detail-heading",
-    titled(make("h2", nameOf(fn).slice(0, 1000)), nameOf(fn)),
-    titled(make("span.dim", baseName(binaryOf(fn))), binaryOf(fn)),
+    titled(make("h2", fitName(nameOf(fn), CELL_LETTERS)), nameOf(fn)),
+    titled(
+      make("span.dim", distinctionOf(fn) || baseName(binaryOf(fn))),
+      `${binaryOf(fn)}\n${declarationOf(fn)}`.trim(),
+    ),
     make("span.figures", `self ${spellCost(costAt(self, fn))} · total ${spellCost(costAt(total, fn))}`),
-    makeButton("button", "Find in graph", () => change({ search: exactly, tab: "", zoom: "" })),
+    makeButton("button", "Find in graph", () => change({ search: exactly, tab: "", zoom: "", within: "" })),
     titled(
       makeButton("button", "Hide", () => change({ detail: "hidden" }, true)),
       "d",
@@ -120,12 +140,14 @@ function showDetailHeading(fn) {
 
 const fillDetail = derived([...FILTERS, "fn", "theme", "tab", "detail"], () => {
   const fn = chosenFunction();
-  const { callers, callees, lines, instructions, hosts } = examine(fn);
+  const found = examine(fn);
+  const { lines, instructions, hosts } = found;
   showDetailHeading(fn);
-  fill("calls", callTable("Callers", callers), callTable("Callees", callees));
-  byId("source").hidden = byId("code").hidden = Boolean(profile.diff);
-  byId("panes").classList.toggle("wide", Boolean(profile.diff));
-  if (profile.diff) return;
+  showCalls(found, [CALL_ROWS, CALL_ROWS]);
+  for (const id of ["panes", "calls", "source", "code"]) byId(id).scrollTo(0, 0);
+  byId("source").hidden = byId("code").hidden = Boolean(comparison());
+  byId("panes").classList.toggle("wide", Boolean(comparison()));
+  if (comparison()) return;
   fill("source", ...sourceListing(fn, lines));
   fill("code", ...codeListing(fn, instructions, hosts));
   const panes = [byId("source"), byId("code")];

@@ -25,9 +25,18 @@ function make(tag, ...children) {
   return element;
 }
 
-/** @param {string} id @param {Child[]} children */
+/** The keyboard's focus stays at its place among the buttons.
+ * @param {string} id @param {Child[]} children */
 function fill(id, ...children) {
-  byId(id).replaceChildren(...present(children));
+  const parent = byId(id);
+  const { activeElement } = document;
+  const focused = parent.contains(activeElement)
+    ? [...parent.querySelectorAll("button")].findIndex((button) => button === activeElement)
+    : -1;
+  parent.replaceChildren(...present(children));
+  if (focused < 0) return;
+  const buttons = parent.querySelectorAll("button");
+  buttons[Math.min(focused, buttons.length - 1)]?.focus({ preventScroll: true });
 }
 
 /** @param {string} tag @param {string} text @param {() => void} action */
@@ -68,6 +77,10 @@ function prepareCanvas(canvas, width, height) {
 /** @param {string} name of a variable in the style sheet */
 function styleOf(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(name);
+}
+
+function hideTooltip() {
+  byId("tooltip").hidden = true;
 }
 
 /** @param {MouseEvent} event @param {Child[]} lines none hides it */

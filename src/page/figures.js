@@ -22,7 +22,7 @@ function spellCell(value) {
 }
 
 function amountTitle() {
-  return profile.step ? "amount" : profile.unit;
+  return profile.waits ? "time" : profile.step ? "amount" : profile.unit;
 }
 
 /** @param {number} count */
@@ -45,16 +45,41 @@ function spellDuration(ns) {
   return seconds < 7200 ? `${(seconds / 60).toFixed(1)} min` : `${(seconds / 3600).toFixed(1)} h`;
 }
 
-/** In UTC, as "2024-05-06 07:08:09".
+/** How far the reader's clock is ahead of UTC at that time, in nanoseconds too.
  * @param {number} ns */
-function spellTime(ns) {
-  return new Date(Math.round(ns / 1e6)).toISOString().slice(0, 19).replace("T", " ");
+function zoneOffset(ns) {
+  return -new Date(ns / 1e6).getTimezoneOffset() * 6e10;
+}
+
+/** As "UTC+02:00".
+ * @param {number} ns */
+function spellZone(ns) {
+  const offset = zoneOffset(ns);
+  const size = new Date(Math.abs(offset) / 1e6).toISOString().slice(11, 16);
+  return offset ? `UTC${offset < 0 ? "−" : "+"}${size}` : "UTC";
+}
+
+/** In local time, as "2024-05-06 07:08:09", or with milliseconds.
+ * @param {number} ns */
+function spellTime(ns, fine = false) {
+  const ms = fine ? Math.round(ns / 1e6) : 1000 * Math.round(ns / 1e9);
+  return new Date(ms + zoneOffset(ms * 1e6) / 1e6)
+    .toISOString()
+    .slice(0, fine ? 23 : 19)
+    .replace("T", " ");
 }
 
 /** @param {number} start @param {number} end */
 function spellSpan(start, end) {
-  const [from, to] = [spellTime(start), spellTime(end)];
-  return `${from} to ${from.slice(0, 10) === to.slice(0, 10) ? to.slice(11) : to} UTC`;
+  const fine = end - start < 59e9 && [start, end].some((ns) => Math.round(ns / 1e6) % 1000);
+  const [from, to] = [spellTime(start, fine), spellTime(end, fine)];
+  const zone = spellZone(start) === spellZone(end) ? "" : ` ${spellZone(start)}`;
+  return `${from}${zone} to ${from.slice(0, 10) === to.slice(0, 10) ? to.slice(11) : to} ${spellZone(end)}`;
+}
+
+/** @param {number[]} range of slices */
+function spellRange([first, last]) {
+  return spellSpan(profile.slices[first].start, profile.slices[last].end);
 }
 
 /** How many cores it kept busy, or "".
@@ -66,7 +91,7 @@ function spellCores(count, duration = chosen().duration) {
 /** One side of a diff.
  * @param {number} value */
 function spellSide(value) {
-  return profile.diff && profile.diff.inCores ? value.toFixed(3) : `${(100 * value).toFixed(2)}%`;
+  return comparison()?.inCores ? value.toFixed(3) : `${(100 * value).toFixed(2)}%`;
 }
 
 /** @param {Cost} cost */
@@ -76,8 +101,8 @@ function spellChange({ now, before }) {
 
 /** @param {Cost} cost */
 function spellCost(cost) {
-  if (!profile.diff) return `${spellSamples(cost.now)}, ${spellShare(cost.now)}`;
-  const unit = profile.diff.inCores ? " cores" : "";
+  if (!comparison()) return `${spellSamples(cost.now)}, ${spellShare(cost.now)}`;
+  const unit = comparison()?.inCores ? " cores" : "";
   return `${spellSide(cost.before)} → ${spellSide(cost.now)}${unit} (${spellChange(cost)})`;
 }
 

@@ -2,6 +2,7 @@
 
 const ROW = 19;
 const NARROWEST = 1; // pixel
+const TOOLTIP_LETTERS = 250;
 
 const flame = {
   canvas: /** @type {HTMLCanvasElement} */ (byId("flame-canvas")),
@@ -106,14 +107,7 @@ function labelBoxes(pen, boxes) {
     if (!node) continue;
     const y = depth * ROW - flame.top;
     const letters = Math.floor((width - 8) / letter);
-    const name = nameOf(node.fn);
-    if (letters >= 3)
-      pen.fillText(
-        name.length > letters ? `${name.slice(0, letters - 1)}…` : name,
-        x + 4,
-        y + ROW / 2,
-        width - 6,
-      );
+    if (letters >= 3) pen.fillText(fitName(nameOf(node.fn), letters), x + 4, y + ROW / 2, width - 6);
     if (node !== flame.cursor && node.fn !== shown) continue;
     pen.strokeStyle = node === flame.cursor ? ink : accent;
     pen.strokeRect(x + 0.75, y + 0.75, Math.max(width - 2.5, 1), ROW - 2.5);
@@ -126,6 +120,7 @@ function drawFlame() {
   const height = scroller.clientHeight;
   const top = scroller.scrollTop;
   const boxes = rows.slice(Math.floor(top / ROW), Math.ceil((top + height) / ROW)).flat();
+  hideTooltip();
   Object.assign(flame, { height, top });
   canvas.style.height = `${height}px`;
   const pen = prepareCanvas(canvas, width, height);
@@ -152,9 +147,9 @@ function showFlame() {
     scrollToRow(zoomed.depth, flame.rows.length);
   }
   const told = flame.cursor || zoomed;
-  fill("status", `${nameOf(told.fn).slice(0, 200)}: ${spellCost(told)}`);
+  fill("status", make("span.name", fitName(nameOf(told.fn), 60)), make("span", `: ${spellCost(told)}`));
   byId("invert").setAttribute("aria-pressed", String(Boolean(state.inverted)));
-  byId("reset").toggleAttribute("disabled", !zoomed.parent);
+  byId("reset").toggleAttribute("disabled", !zoomed.parent && !state.within);
   drawFlame();
 }
 
@@ -172,10 +167,10 @@ function describeNode(node) {
   const zoomed = zoomedNode();
   const own = node.now - childrenOf(node).reduce((sum, child) => sum + child.now, 0);
   const where = [KIND_COLOURS[node.kind][0], binaryOf(node.fn)].filter(Boolean).join(", ");
-  const plain = !profile.diff;
+  const plain = !comparison();
   const cores = plain && spellCores(node.now);
   return [
-    make("b", nameOf(node.fn).slice(0, 1000)),
+    make("b", fitName(nameOf(node.fn), TOOLTIP_LETTERS)),
     spellCost(node) + (cores ? `, ${cores}` : ""),
     plain && !state.inverted && own > 0 && `self: ${spellCost({ now: own, before: 0 })}`,
     plain &&
@@ -183,34 +178,26 @@ function describeNode(node) {
       node.depth > zoomed.depth &&
       `${spellShare(node.now, zoomed.now)} of the zoomed frame`,
     where !== "" && make("span.dim", where),
+    node.fn >= 0 && declarationOf(node.fn) !== "" && make("span.dim", declarationOf(node.fn)),
   ];
 }
 
-/** @param {FlameNode} node */
-function showing(node) {
-  return isFunction(node.fn) ? { fn: String(node.fn) } : {};
+/** @param {number} fn */
+function showing(fn) {
+  return isFunction(fn) ? { fn: String(fn) } : {};
 }
 
 /** @param {FlameNode} node */
 function zoomTo(node) {
   flame.cursor = node;
-  change({ zoom: pathOf(node), ...showing(node) });
+  change({ zoom: pathOf(node), ...showing(node.fn) });
 }
 
 /** @param {FlameNode} node */
 function moveCursor(node) {
   flame.cursor = node;
-  change(showing(node), true);
+  change(showing(node.fn), true);
   scrollToRow(node.depth, 2);
-}
-
-/** @param {number} direction 1 or -1 */
-function zoomToMatch(direction) {
-  const nodes = matchingNodes();
-  const at = nodes.indexOf(zoomedNode());
-  if (!nodes.length) return;
-  state.tab = "";
-  zoomTo(nodes[(Math.max(at, -direction, -1) + direction + nodes.length) % nodes.length]);
 }
 
 /** Whether the key was one of the graph's.
@@ -235,8 +222,13 @@ function flameKey(key) {
   return true;
 }
 
+function resetZoom() {
+  change({ zoom: "", within: "" });
+}
+
+/** The graph keeps the stacks that it shows, and inverting it again brings the zoom back. */
 function invertFlame() {
-  change({ inverted: state.inverted ? "" : "1", zoom: "" });
+  change({ inverted: state.inverted ? "" : "1", zoom: state.within, within: pathOf(zoomedNode()) });
 }
 
 function wireFlame() {
@@ -246,18 +238,19 @@ function wireFlame() {
     canvas.style.cursor = node ? "pointer" : "";
     showTooltip(event, node ? describeNode(node) : []);
   });
-  canvas.addEventListener("mouseleave", (event) => showTooltip(event, []));
+  canvas.addEventListener("mouseleave", hideTooltip);
   canvas.addEventListener("click", (event) => {
     const node = nodeUnder(event);
-    showTooltip(event, []);
     if (node) (event.shiftKey ? moveCursor : zoomTo)(node);
   });
-  flame.scroller.addEventListener("scroll", () => flame.scroller.scrollTop === flame.top || drawFlame());
+  flame.scroller.addEventListener("scroll", () => {
+    if (flame.scroller.scrollTop !== flame.top) drawFlame();
+  });
   new ResizeObserver(() => {
     const same =
       flame.width === byId("flame-height").clientWidth && flame.height === flame.scroller.clientHeight;
     if (!same && !byId("flame").hidden) showFlame();
   }).observe(flame.scroller);
   byId("invert").addEventListener("click", invertFlame);
-  byId("reset").addEventListener("click", () => change({ zoom: "" }));
+  byId("reset").addEventListener("click", resetZoom);
 }

@@ -76,11 +76,8 @@ function fileListing(fn, file, costs) {
 
 /** @param {number} fn */
 function whyNoLines(fn) {
-  const kind = profile.functions[fn][2];
-  if (!binaryOf(fn))
-    return "the input has only names; a .pb.gz from stacktally record has lines and addresses";
-  if (kind === KIND.kernel || kind === KIND.jit) return `${KIND_COLOURS[kind][0]} code has no lines here`;
-  return "the profile has no lines for it; they need -g or a debug file (--debug-dir, --debuginfod), and no --no-inline, which is top's default";
+  if (!chosen().total.now[fn]) return "it has no samples in the chosen range or filter";
+  return profile.reasons[profile.functions[fn][5]] || "the chosen samples are on no known line";
 }
 
 /** @param {number} fn @param {Map<string, LineCost>} costs by "FILE:LINE" @returns {HTMLElement[]} */
@@ -139,8 +136,8 @@ function codeRows(code, costs, whole) {
  */
 function codeListing(fn, costs, hosts) {
   const listing = profile.listingOf.get(fn);
-  const kind = profile.functions[fn][2];
-  const links = [...hosts].slice(0, 10).map((host) => make("tr", functionCell(host)));
+  const why = profile.reasons[profile.functions[fn][6]];
+  const links = [...hosts].slice(0, 10).map((host) => make("tr", functionCell(host, CALL_LETTERS)));
   const inlined =
     links.length > 0 && makeTable("table", [make("th", "Its instructions are inlined into")], links);
   if (listing && listing.code.length) {
@@ -153,11 +150,11 @@ function codeListing(fn, costs, hosts) {
       inlined,
     ];
   }
-  if (listing && listing.noCode) return [lackNote("disassembly", listing.noCode), inlined];
-  if (inlined) return [inlined];
-  if (!binaryOf(fn)) return [lackNote("disassembly", "the input does not say which binary this is in")];
-  if (kind !== KIND.user) return [lackNote("disassembly", "only the code of programs and libraries is read")];
-  return [lackNote("disassembly", "only the heaviest functions have it; report --disasm RE adds others")];
+  if (inlined && (!why || profile.functions[fn][2] === KIND.inlined)) return [inlined];
+  return [
+    lackNote("disassembly", why || "only the heaviest functions have it; report --disasm RE adds others"),
+    inlined,
+  ];
 }
 
 /** Marks rows in both listings and brings them into view.

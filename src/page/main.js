@@ -1,7 +1,6 @@
 // Puts the parts together.
 
 const TABS = ["flame", "functions", "overview"];
-const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
 const widthChoice = /** @type {HTMLSelectElement} */ (byId("width"));
 
 function currentTab() {
@@ -13,41 +12,61 @@ function openTab(tab) {
   change({ tab: tab === "flame" ? "" : tab });
 }
 
-function showChips() {
-  const chips = FILTERS.filter((key) => (key === "range" ? chosenRange() : state[key])).map((key) => {
-    const text = key === "range" ? spellWhen() : `${key} ${state[key]}`;
-    return titled(
-      makeButton("button", `${text} ×`, () => change({ [key]: "" })),
-      "Remove this filter",
-    );
-  });
-  fill("chips", ...chips);
+/** What a part of the view leaves out, or "" if nothing.
+ * @param {StateKey} key */
+function spellFilter(key) {
+  if (key === "range" || key === "pinned") {
+    const range = rangeFrom(state[key]);
+    const ranges = comparedRanges();
+    const role = ranges
+      ? String(ranges[0]) === String(range)
+        ? "before "
+        : "after "
+      : key === "pinned"
+        ? "compare with "
+        : "";
+    return range ? role + spellRange(range) : "";
+  }
+  if (key === "within") {
+    const fn = withinPath().pop();
+    return fn === undefined || currentTab() !== "flame" ? "" : `within ${fitName(nameOf(fn), CALL_LETTERS)}`;
+  }
+  if (key === "binary")
+    return chosenBinary() < 0 || currentTab() !== "functions"
+      ? ""
+      : `binary ${baseName(profile.binaries[chosenBinary()][0]) || "[no file]"}`;
+  return state[key] && `${key} ${spellLabel(state[key])}`;
 }
 
-function showSearch() {
-  const found = matches();
-  if (searchBox.value !== state.search) searchBox.value = state.search;
-  fill(
-    "matched",
-    found && (found.count ? `${counted(found.count, "function")}: ${spellCost(found.cost)}` : "no match"),
+function showChips() {
+  /** @type {StateKey[]} */
+  const keys = [...LABELS, "pinned", "range", "within", "binary"];
+  const chips = keys.filter(spellFilter).map((key) =>
+    titled(
+      makeButton("button", `${spellFilter(key)} ×`, () => change({ [key]: "" })),
+      "Remove this filter",
+    ),
   );
+  fill("chips", ...chips);
 }
 
 const showTheme = derived(["theme"], () => {
   document.documentElement.classList.toggle("dark", isDark());
-  showLegend();
 });
 
 function render() {
   const tab = currentTab();
   const detailed = wantsDetail(tab) && chosenFunction() >= 0;
   showTheme();
+  showLegend();
+  hideTooltip();
   for (const name of TABS) byId(name).hidden = name !== tab;
   for (const button of document.querySelectorAll("[data-tab]")) {
     button.setAttribute("aria-selected", String(button.getAttribute("data-tab") === tab));
   }
   byId("detail").hidden = byId("splitter").hidden = !detailed;
   byId("details").setAttribute("aria-pressed", String(detailed));
+  byId("width-label").hidden = !comparison();
   widthChoice.value = state.width;
   showSummary();
   showChips();
@@ -76,11 +95,11 @@ const KEYS = new Map([
   ["d", toggleDetail],
   ["t", toggleTheme],
   ["?", showHelp],
-  ["0", () => change({ zoom: "" })],
+  ["0", resetZoom],
   ["1", () => openTab("flame")],
   ["2", () => openTab("functions")],
   ["3", () => openTab("overview")],
-  ["Escape", () => change(state.search ? { search: "" } : { zoom: "" })],
+  ["Escape", () => (state.search ? change({ search: "" }, true) : resetZoom())],
 ]);
 
 /** @param {KeyboardEvent} event */
@@ -106,29 +125,25 @@ function wirePage() {
   for (const button of document.querySelectorAll("[data-tab]")) {
     button.addEventListener("click", () => openTab(button.getAttribute("data-tab") || ""));
   }
-  searchBox.addEventListener("input", () => change({ search: searchBox.value }, true));
   widthChoice.addEventListener("change", () => change({ width: widthChoice.value }));
   binaryChoice.addEventListener("change", () => change({ binary: binaryChoice.value }));
   byId("theme").addEventListener("click", toggleTheme);
   byId("details").addEventListener("click", toggleDetail);
   byId("help-button").addEventListener("click", showHelp);
-  byId("width-label").hidden = !profile.diff;
   document.addEventListener("keydown", onKey);
-  addEventListener("popstate", () => {
-    readState();
-    render();
-  });
+  addEventListener("popstate", onHistory);
 }
 
 async function start() {
   readState();
   profile = await readProfile();
   wirePage();
+  wireSearch();
   wireFlame();
   wireListings();
   wireSplitter();
   if (profile.slices.length) wireTimeline();
-  render();
+  change({}, true);
   document.body.dataset.ready = "";
 }
 

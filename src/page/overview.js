@@ -1,112 +1,6 @@
-// What was recorded, how well, and where the samples fell.
+// The overview: cards for the run, its quality, and where the samples fell.
 
 const CARD_ROWS = 12;
-
-/** The comments of the form "key: value", and the rest under "note".
- * @returns {string[][]} */
-function commentFacts() {
-  return profile.comments
-    .filter((comment) => !SLICE_COMMENT.test(comment))
-    .map((comment) => (/^([a-z]{1,20}): (.*)$/.exec(comment) || ["", "note", comment]).slice(1));
-}
-
-/** The values of a label with their samples, the heaviest first.
- * @param {number} label */
-function labelShares(label) {
-  /** @type {Map<string, number>} */
-  const shares = new Map();
-  chosen().ofContext.forEach((count, context) => {
-    if (count) shares.set(labelOf(context, label), (shares.get(labelOf(context, label)) || 0) + count);
-  });
-  return [...shares].sort((a, b) => b[1] - a[1]);
-}
-
-/** @param {number} label */
-function labelValues(label) {
-  return [...new Set(profile.contexts.map((context) => context[label]))].filter(Boolean);
-}
-
-/** @param {string[]} names */
-function spellSome(names) {
-  return names.slice(0, 3).join(", ") + (names.length > 3 ? ` and ${spellCount(names.length - 3)} more` : "");
-}
-
-function reportTitle() {
-  if (profile.diff) return profile.diff.sides.map((side) => baseName(side.name)).join(" → ");
-  const command = commentFacts().find(([key]) => key === "command");
-  return command ? command[1] : spellSome(labelShares(0).map(([name]) => name)) || "An empty profile";
-}
-
-const quality = derived(FILTERS, () => {
-  const { count, starts, places } = profile.stacks;
-  const { now } = chosen().ofStack;
-  const sums = { truncated: 0, unnamed: 0, kernel: 0, lineless: 0 };
-  profile.functions.forEach(([name], fn) => {
-    if (name === "[truncated]") sums.truncated += chosen().total.now[fn];
-  });
-  const innermost = new Float64Array(profile.places.length);
-  const running = new Float64Array(profile.places.length);
-  for (let stack = 0; stack < count; stack++) {
-    innermost[places[starts[stack + 1] - 1]] += now[stack];
-    running[places[leafStep(stack)]] += now[stack];
-  }
-  profile.places.forEach(([fn, kind, , line], place) => {
-    if (kind === KIND.kernel) sums.kernel += running[place];
-    if (kind === KIND.user && !line) sums.lineless += innermost[place];
-    if (running[place] && kind !== KIND.mark && kind !== KIND.group && /^\[.*\]$/.test(nameOf(fn)))
-      sums.unnamed += running[place];
-  });
-  return sums;
-});
-
-function spellRate() {
-  if (profile.isWeighed) return profile.event;
-  if (!profile.event || profile.unit !== "samples") return "";
-  if (profile.periodUnit === "nanoseconds")
-    return `${profile.event} at ${spellCount(1e9 / profile.period)} Hz`;
-  return `every ${spellCount(profile.period)} ${profile.event}`;
-}
-
-function spellWhen() {
-  const range = chosenRange();
-  if (range) return spellSpan(profile.slices[range[0]].start, profile.slices[range[1]].end);
-  if (profile.slices.length) return spellSpan(wholeSpan().start, wholeSpan().end);
-  return profile.start ? `${spellTime(profile.start)} UTC` : "";
-}
-
-function spellBusy() {
-  const idle = labelShares(0).find(([name]) => name === "swapper");
-  return spellCores(chosen().all.now - (idle ? idle[1] : 0));
-}
-
-/** @param {Side} side */
-function spellSideOfDiff({ samples, weight, duration, total }) {
-  const cores = profile.diff && profile.diff.inCores ? `, ${spellSide(total)} cores` : "";
-  const amount = profile.isWeighed ? spellSamples(weight) : counted(samples, "sample");
-  return amount + (duration ? ` in ${spellDuration(duration)}` : "") + cores;
-}
-
-function summaryParts() {
-  if (profile.diff)
-    return profile.diff.sides.map((side, i) => `${i ? "after" : "before"}: ${spellSideOfDiff(side)}`);
-  const { all, duration } = chosen();
-  const { truncated, unnamed } = quality();
-  return [
-    spellSamples(all.now) + (duration ? ` in ${spellDuration(duration)}` : ""),
-    spellRate(),
-    spellBusy(),
-    spellWhen(),
-    profile.lost ? `${spellCount(profile.lost)} lost` : "",
-    truncated ? `${spellShare(truncated)} truncated` : "",
-    unnamed ? `${spellShare(unnamed)} unnamed` : "",
-  ];
-}
-
-const showSummary = derived(FILTERS, () => {
-  document.title = `${reportTitle().slice(0, 100)} – stacktally`;
-  fill("title", reportTitle());
-  fill("summary", ...summaryParts().map((part) => part !== "" && make("span", part)));
-});
 
 /** @param {string} title @param {Child[]} children */
 function makeCard(title, ...children) {
@@ -125,16 +19,17 @@ function factList(facts) {
 }
 
 function runCard() {
-  const { all, duration } = chosen();
+  const { duration } = chosen();
   return makeCard(
     "Run",
     factList([
-      ["host", spellSome(labelValues(2))],
+      ["host", spellSome(labelValues("host"))],
       ...commentFacts(),
       ["time", spellWhen()],
       ["duration", duration ? spellDuration(duration) : ""],
       [profile.isWeighed ? "event" : "rate", spellRate()],
-      ["total", spellSamples(all.now)],
+      ["total", spellTotal()],
+      ["threads", spellWaiters()],
       ["busy", spellBusy()],
     ]),
   );
@@ -152,7 +47,7 @@ function qualityCard() {
     unnamed > 0 && "Unnamed code has no symbol. Its debug package, --debug-dir or --debuginfod can name it.",
     hasBinaries &&
       lineless > 0 &&
-      `${spellShare(lineless)} of the ${profile.isWeighed ? profile.unit : "samples"} have no source line. They need -g or a debug file, and no --no-inline.`,
+      `${spellShare(lineless)} is in code without source lines. Those need -g or a debug file, and no --no-inline.`,
     !hasBinaries &&
       !profile.duration &&
       "The input has only names. A .pb.gz from stacktally record adds binaries, source lines, disassembly and times.",
@@ -171,8 +66,9 @@ function qualityCard() {
   return makeCard("Quality", facts, ...advice.map((text) => text && make("p.dim", text)));
 }
 
-/** @param {string} title @param {[HTMLElement, number][]} entries each a name's cell and its samples */
-function shareCard(title, entries) {
+/** @template Key
+ * @param {string} title @param {[Key, number][]} entries with their samples @param {(key: Key) => HTMLElement} cell */
+function shareCard(title, entries, cell) {
   const headings = [make("th.number", "Share"), make("th.number", amountTitle()), make("th")];
   /** @param {number} limit */
   const table = (limit) =>
@@ -181,7 +77,9 @@ function shareCard(title, entries) {
       headings,
       entries
         .slice(0, limit)
-        .map(([cell, count]) => make("tr", shareCell(count), make("td.number.dim", spellCell(count)), cell)),
+        .map(([key, count]) =>
+          make("tr", shareCell(count), make("td.number.dim", spellCell(count)), cell(key)),
+        ),
     );
   const more = makeButton("button.link.dim", `all ${spellCount(entries.length)}`, () =>
     card.replaceChildren(make("h2", title), table(Infinity)),
@@ -191,49 +89,63 @@ function shareCard(title, entries) {
 }
 
 /** @param {string} text @param {string} title @param {Partial<typeof state>} view */
-function linkCell(text, title, view) {
+function linkCell(text, title, view, note = "") {
   return titled(
     make(
       "td.name",
-      makeButton("button.link", text, () => change(view)),
+      make(
+        "div",
+        makeButton("button.link", text, () => change(view)),
+        note !== "" && make("span.dim", ` ${note}`),
+      ),
     ),
     title,
   );
 }
 
-/** @param {string} title @param {number} label */
+/** For each value of a label, the ids of the processes that have samples under it.
+ * @param {Label} label */
+function processesBy(label) {
+  /** @type {Map<string, Set<string>>} */
+  const processes = new Map();
+  profile.labels.forEach(({ host, pid }, context) => {
+    const value = labelOf(context, label);
+    if (pid && chosen().ofContext[context])
+      processes.set(value, (processes.get(value) || new Set()).add(`${host} ${pid}`));
+  });
+  return processes;
+}
+
+/** @param {string} title @param {Label} label */
 function labelCard(title, label) {
-  return shareCard(
-    title,
-    labelShares(label).map(([value, count]) => [
-      linkCell(value, value, { [LABELS[label]]: value, tab: "", zoom: "" }),
-      count,
-    ]),
-  );
+  const processes = label === "thread" || label === "state" ? null : processesBy(label);
+  return shareCard(title, labelShares(label), (value) => {
+    const count = processes?.get(value)?.size;
+    const note = count ? `${spellCount(count)} process${count > 1 ? "es" : ""}` : "";
+    return linkCell(spellLabel(value), value, { [label]: value, tab: "", zoom: "", within: "" }, note);
+  });
 }
 
 function binaryCard() {
-  return shareCard(
-    "Binaries",
-    binaryShares().map(([binary, count]) => {
-      const [path, id] = profile.binaries[binary];
-      const view = { binary: String(binary), tab: "functions" };
-      return [linkCell(baseName(path) || "[no file]", id ? `${path}\nbuild id ${id}` : path, view), count];
-    }),
-  );
+  return shareCard("Binaries", binaryShares(), (binary) => {
+    const [path, id] = profile.binaries[binary];
+    const view = { binary: String(binary), tab: "functions" };
+    return linkCell(baseName(path) || "[no file]", id ? `${path}\nbuild id ${id}` : path, view);
+  });
 }
 
 function functionCard() {
   const { now } = chosen().self;
-  const heaviest = [...now.keys()].filter((fn) => now[fn] && isFunction(fn)).sort((a, b) => now[b] - now[a]);
-  return shareCard(
-    "Functions, by self",
-    heaviest.slice(0, CARD_ROWS).map((fn) => [functionCell(fn), now[fn]]),
+  const heaviest = [...now.entries()]
+    .filter(([fn, count]) => count && isFunction(fn))
+    .sort((a, b) => b[1] - a[1]);
+  return shareCard("Functions, by self", heaviest.slice(0, CARD_ROWS), (fn) =>
+    functionCell(fn, CALL_LETTERS),
   );
 }
 
-/** @param {NonNullable<Profile["diff"]>} diff */
-function diffCards({ sides, inCores, significant }) {
+/** @param {Comparison} diff */
+function diffCards({ sides, inCores, rows: limit }) {
   const { self } = chosen();
   const scale = inCores ? "in cores" : "by share, so untouched code appears to grow when other code shrinks";
   /** @param {string} title @param {number} sign */
@@ -243,8 +155,10 @@ function diffCards({ sides, inCores, significant }) {
       .filter((fn) => isFunction(fn) && size(fn) > 0)
       .sort((a, b) => size(b) - size(a));
     const rows = functions
-      .slice(0, CARD_ROWS)
-      .map((fn) => make("tr", changeCell(costAt(self, fn), Boolean(significant[fn] & 1)), functionCell(fn)));
+      .slice(0, limit || CARD_ROWS)
+      .map((fn) =>
+        make("tr", changeCell(costAt(self, fn), isSignificant(fn, "self")), functionCell(fn, CALL_LETTERS)),
+      );
     return makeCard(title, makeTable("table", [make("th.number", "Self"), make("th")], rows));
   };
   const facts = sides.map((side, i) => [i ? "after" : "before", `${side.name}: ${spellSideOfDiff(side)}`]);
@@ -256,18 +170,23 @@ function diffCards({ sides, inCores, significant }) {
 }
 
 const showOverview = derived([...FILTERS, "theme"], () => {
-  if (profile.diff) {
-    fill("overview", ...diffCards(profile.diff));
+  const diff = comparison();
+  if (diff) {
+    fill("overview", ...diffCards(diff));
     return;
   }
+  const hosts = labelValues("host").length;
   fill(
     "overview",
     runCard(),
     qualityCard(),
-    labelCard("Processes", 0),
+    labelValues("state").length > 0 && labelCard("States", "state"),
+    labelValues("service").length > 0 && labelCard("Services", "service"),
+    labelCard("Processes", "process"),
+    labelValues("thread").length > 0 && labelCard("Threads", "thread"),
     binaryCard(),
     functionCard(),
-    labelValues(2).length + labelValues(1).length > 0 && labelCard("Containers", 1),
-    labelValues(2).length > 1 && labelCard("Hosts", 2),
+    hosts + labelValues("container").length > 0 && labelCard("Containers", "container"),
+    hosts > 1 && labelCard("Hosts", "host"),
   );
 });

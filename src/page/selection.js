@@ -1,25 +1,31 @@
-// The samples that the filters leave, summed by stack and by function, and those that a search finds.
+// The samples that the filters leave, summed by stack and by function.
 
-/** In the order of a context's members.
- * @type {["process", "container", "host"]} */
-const LABELS = ["process", "container", "host"];
+/** @type {Label[]} */
+const LABELS = ["process", "container", "host", "service", "state", "thread"];
 /** @type {StateKey[]} */
-const FILTERS = [...LABELS, "range"];
+const FILTERS = [...LABELS, "range", "pinned"];
 
-/** @param {number} context @param {number} label */
+/** @param {number} context @param {Label} label */
 function labelOf(context, label) {
-  return profile.contexts[context][label] || (LABELS[label] === "container" ? "[host]" : "[unknown]");
+  const labels = profile.labels[context];
+  if (label === "service") return labels.service || labels.process || "[unknown]";
+  return labels[label] || (label === "container" ? "[host]" : "[unknown]");
 }
 
 /** @param {number} context */
 function passesLabels(context) {
-  return LABELS.every((key, label) => !state[key] || state[key] === labelOf(context, label));
+  return LABELS.every((label) => !state[label] || state[label] === labelOf(context, label));
 }
 
-/** The first and the last slice, or null for all. */
-function chosenRange() {
-  const ends = state.range.split("-").map((end) => indexFrom(end, profile.slices.length));
+/** The first and the last slice, or null for all.
+ * @param {string} text */
+function rangeFrom(text) {
+  const ends = text.split("-").map((end) => indexFrom(end, profile.slices.length));
   return ends.length === 2 && ends[0] >= 0 && ends[0] <= ends[1] ? ends : null;
+}
+
+function chosenRange() {
+  return rangeFrom(state.range);
 }
 
 /** Gaps do not count, and an overlap counts once.
@@ -32,6 +38,12 @@ function timeCovered(slices) {
     until = Math.max(until, slice.end);
   }
   return covered;
+}
+
+/** @param {number[] | null} range */
+function durationOf(range) {
+  if (!range) return profile.duration;
+  return Math.min(timeCovered(profile.slices.slice(range[0], range[1] + 1)), profile.duration || Infinity);
 }
 
 /** @param {number} length @returns {Costs} */
@@ -71,72 +83,52 @@ function sumByFunction(ofStack, self, total) {
   return all;
 }
 
-/** @type {() => Chosen} */
-const chosen = derived(FILTERS, () => {
+/** Adds up the samples of the contexts that the filters leave in a range. Gives each context's sum.
+ * @param {number[] | null} range @param {Float64Array} ofStack */
+function sumRange(range, ofStack) {
   const { count, sampleStarts, sampleContexts, sampleCounts } = profile.stacks;
-  const { diff, sliceOf } = profile;
-  const range = chosenRange();
-  const passes = profile.contexts.map(
-    (_, context) =>
-      passesLabels(context) && (!range || (sliceOf[context] >= range[0] && sliceOf[context] <= range[1])),
+  const passes = profile.sliceOf.map(
+    (slice, context) => passesLabels(context) && (!range || (slice >= range[0] && slice <= range[1])),
   );
-  const ofStack = makeCosts(count);
   const ofContext = new Float64Array(passes.length);
   for (let stack = 0; stack < count; stack++) {
     for (let at = sampleStarts[stack]; at < sampleStarts[stack + 1]; at++) {
-      const context = sampleContexts[at];
-      if (diff) {
-        (context ? ofStack.now : ofStack.before)[stack] = sampleCounts[at] * diff.sides[context].scale;
-      } else if (passes[context]) {
-        ofStack.now[stack] += sampleCounts[at];
-        ofContext[context] += sampleCounts[at];
-      }
+      if (!passes[sampleContexts[at]]) continue;
+      ofStack[stack] += sampleCounts[at];
+      ofContext[sampleContexts[at]] += sampleCounts[at];
     }
   }
+  return ofContext;
+}
+
+/** In the file of a diff, the contexts are its sides.
+ * @param {Side[]} sides @param {Costs} ofStack */
+function sumSides(sides, ofStack) {
+  const { count, sampleStarts, sampleContexts, sampleCounts } = profile.stacks;
+  for (let stack = 0; stack < count; stack++) {
+    for (let at = sampleStarts[stack]; at < sampleStarts[stack + 1]; at++) {
+      const side = sampleContexts[at];
+      (side ? ofStack.now : ofStack.before)[stack] = sampleCounts[at] * sides[side].scale;
+    }
+  }
+}
+
+/** @type {() => Chosen} */
+const chosen = derived(FILTERS, () => {
+  const ranges = comparedRanges();
+  const range = ranges ? ranges[1] : chosenRange();
+  const ofStack = makeCosts(profile.stacks.count);
+  const ofContext = profile.diff ? new Float64Array() : sumRange(range, ofStack.now);
+  if (profile.diff) sumSides(profile.diff.sides, ofStack);
+  if (ranges) sumRange(ranges[0], ofStack.before);
+  const diff = ranges ? compareRanges(ranges, ofStack) : profile.diff;
   const self = makeCosts(profile.functions.length);
   const total = makeCosts(profile.functions.length);
   const all = {
     now: sumByFunction(ofStack.now, self.now, total.now),
     before: sumByFunction(ofStack.before, self.before, total.before),
   };
-  const duration = range
-    ? Math.min(timeCovered(profile.slices.slice(range[0], range[1] + 1)), profile.duration || Infinity)
-    : profile.duration;
-  return { ofStack, all, self, total, ofContext, duration };
-});
-
-/** What is no regular expression, such as "operator[" while it is typed, is taken as it stands.
- * @param {string} text */
-function patternOf(text) {
-  const flags = /[A-Z]/.test(text) ? "" : "i";
-  try {
-    return new RegExp(text, flags);
-  } catch (mistake) {
-    return new RegExp(text.replace(/[^\w\s]/g, "\\$&"), flags);
-  }
-}
-
-/** A stack counts once, however many of its frames match.
- * @type {() => Matches | null} */
-const matches = derived([...FILTERS, "search"], () => {
-  if (!state.search) return null;
-  const { count, starts, places } = profile.stacks;
-  const { placeFn } = profile;
-  const { ofStack, total } = chosen();
-  const pattern = patternOf(state.search);
-  const functions = Uint8Array.from(profile.functions, ([name], fn) =>
-    Number(total.now[fn] + total.before[fn] > 0 && pattern.test(name)),
-  );
-  const stacks = new Uint8Array(count);
-  const cost = { now: 0, before: 0 };
-  for (let stack = 0; stack < count; stack++) {
-    let at = starts[stack];
-    while (at < starts[stack + 1] && !functions[placeFn[places[at]]]) at++;
-    if (at === starts[stack + 1]) continue;
-    stacks[stack] = 1;
-    addCost(cost, ofStack, stack);
-  }
-  return { functions, stacks, cost, count: functions.reduce((sum, found) => sum + found, 0) };
+  return { diff, ofStack, all, self, total, ofContext, duration: durationOf(range) };
 });
 
 /** The one that the view names, or else the one that costs or changed most; -1 if there is none. */

@@ -4,6 +4,7 @@
 const state = {
   tab: "",
   zoom: "", // the functions on the way to the frame, with dots between
+  within: "", // the zoom from before the graph was inverted
   search: "",
   inverted: "",
   width: "",
@@ -14,7 +15,11 @@ const state = {
   process: "",
   container: "",
   host: "",
+  service: "",
+  state: "",
+  thread: "",
   range: "", // the first and the last slice, as "3-7"
+  pinned: "", // a range to compare that with
   theme: "",
 };
 
@@ -27,6 +32,20 @@ function readState() {
   for (const key of STATE_KEYS) state[key] = given.get(key) || "";
 }
 
+const SCROLLERS = ["flame-scroll", "table", "overview"];
+
+/** The history's present entry, and how far each entry was scrolled when it was left. */
+const trail = { entry: Math.random(), scrolls: /** @type {Map<number, number[]>} */ (new Map()) };
+
+/** @param {number} entry */
+function leaveFor(entry) {
+  trail.scrolls.set(
+    trail.entry,
+    SCROLLERS.map((id) => byId(id).scrollTop),
+  );
+  trail.entry = entry;
+}
+
 /**
  * @param {Partial<typeof state>} changes
  * @param {boolean} [slight] Back need not undo it
@@ -34,13 +53,28 @@ function readState() {
 function change(changes, slight) {
   Object.assign(state, changes);
   const fragment = new URLSearchParams(Object.entries(state).filter(([, value]) => value)).toString();
+  const isStep = !slight && fragment !== location.hash.slice(1);
+  if (isStep) leaveFor(Math.random());
   try {
-    if (fragment !== location.hash.slice(1))
-      history[slight ? "replaceState" : "pushState"](null, "", `#${fragment}`);
+    history[isStep ? "pushState" : "replaceState"](
+      trail.entry,
+      "",
+      fragment || location.hash ? `#${fragment}` : null,
+    );
   } catch (refusal) {
     // A sandboxed frame has no history, and the view works without.
   }
   render();
+}
+
+/** Back and Forward leave the theme and the search alone. An address that was typed has no entry.
+ * @param {PopStateEvent} event */
+function onHistory({ state: entry }) {
+  const { theme, search } = state;
+  leaveFor(entry ?? Math.random());
+  readState();
+  change(entry === null ? {} : { theme, search }, true);
+  trail.scrolls.get(entry)?.forEach((top, i) => (byId(SCROLLERS[i]).scrollTop = top));
 }
 
 /** An index below `limit`, or -1: anyone can edit an address.

@@ -1,22 +1,57 @@
 // The table of functions.
 
 const TABLE_ROWS = 200; // at first, and with each "more"
+const CELL_LETTERS = 70;
 
 /**
  * @typedef {object} Column
  * @property {string} key in the address
  * @property {string} title
+ * @property {boolean} [isMinor] a narrow window does without it
  * @property {(fn: number) => number | string} value numbers sort downwards, and text upwards
  * @property {(fn: number) => HTMLElement} cell
  */
 
+/** The functions that have each name. */
+const namesakes = derived([], () => {
+  /** @type {Map<string, number[]>} */
+  const named = new Map();
+  profile.functions.forEach(([name], fn) => {
+    if (isFunction(fn) && !named.get(name)?.push(fn)) named.set(name, [fn]);
+  });
+  return named;
+});
+
+/** What tells a function from others of its name: the shortest end of its path that does. Or "".
+ * @param {number} fn */
+function distinctionOf(fn) {
+  /** @param {number} each */
+  const origin = (each) => declarationOf(each) || binaryOf(each);
+  const others = (namesakes().get(nameOf(fn)) || []).filter((each) => each !== fn).map(origin);
+  if (!others.length) return "";
+  const parts = origin(fn).split("/");
+  let end = parts.pop() || "";
+  while (parts.length && others.some((other) => other.endsWith(`/${end}`))) end = `${parts.pop()}/${end}`;
+  return others.includes(origin(fn)) ? baseName(binaryOf(fn)) : end;
+}
+
 /** @param {number} fn */
-function functionCell(fn) {
-  const name = nameOf(fn).slice(0, 1000);
+function functionCell(fn, letters = CELL_LETTERS) {
+  const name = fitName(nameOf(fn), letters);
   const link = makeButton("button.link", name, () => showFunction(fn));
+  const distinction = distinctionOf(fn);
+  const swatch = makeSwatch(kindColour(profile.functions[fn][2]));
   return titled(
-    make("td.name", makeSwatch(kindColour(profile.functions[fn][2])), isFunction(fn) ? link : name),
-    name,
+    make(
+      "td.name",
+      make(
+        "div",
+        swatch,
+        isFunction(fn) ? link : name,
+        distinction !== "" && make("span.dim", ` ${distinction}`),
+      ),
+    ),
+    `${fitName(nameOf(fn), 1000)}\n${declarationOf(fn)}`.trim(),
   );
 }
 
@@ -38,11 +73,12 @@ function changeCell(cost, significant) {
 function costColumns(which) {
   const { now, before } = chosen()[which];
   const title = which === "self" ? "Self" : "Total";
-  const { diff } = profile;
+  const diff = comparison();
   /** @param {string} key @param {string} heading @param {Float64Array} values @param {(value: number) => string} spell */
   const plain = (key, heading, values, spell) => ({
     key: `${which}-${key}`,
     title: heading,
+    isMinor: true,
     value: (/** @type {number} */ fn) => values[fn],
     cell: (/** @type {number} */ fn) => make(diff ? "td.number" : "td.number.dim", spell(values[fn])),
   });
@@ -59,8 +95,7 @@ function costColumns(which) {
       key: which,
       title: "change",
       value: (fn) => Math.abs(now[fn] - before[fn]),
-      cell: (fn) =>
-        changeCell(costAt(chosen()[which], fn), Boolean(diff.significant[fn] & (which === "self" ? 1 : 2))),
+      cell: (fn) => changeCell(costAt(chosen()[which], fn), isSignificant(fn, which)),
     },
   ];
 }
@@ -77,17 +112,19 @@ function tableColumns() {
   const fate = {
     key: "fate",
     title: "Status",
+    isMinor: true,
     value: (fn) => fateOf(fn) || "~",
     cell: (fn) => make("td.number", fateOf(fn)),
   };
   return [
     ...costColumns("self"),
     ...costColumns("total"),
-    ...(profile.diff ? [fate] : []),
-    { key: "name", title: "Function", value: nameOf, cell: functionCell },
+    ...(comparison() ? [fate] : []),
+    { key: "name", title: "Function", value: nameOf, cell: (fn) => functionCell(fn) },
     {
       key: "binary",
       title: "Binary",
+      isMinor: true,
       value: (fn) => baseName(binaryOf(fn)),
       cell: (fn) => titled(make("td.name.binary.dim", baseName(binaryOf(fn))), binaryOf(fn)),
     },
@@ -106,12 +143,17 @@ const binaryShares = derived(FILTERS, () => {
   return [...shares].sort((a, b) => b[1] - a[1]);
 });
 
+/** Or -1 for all. */
+function chosenBinary() {
+  return indexFrom(state.binary, profile.binaries.length);
+}
+
 function showBinaryChoice() {
   const select = /** @type {HTMLSelectElement} */ (byId("binary"));
   select.replaceChildren(new Option("all", ""));
-  for (const [binary] of binaryShares())
-    select.append(new Option(profile.binaries[binary][0] || "[no file]", String(binary)));
-  select.value = state.binary;
+  for (const binary of new Set([...binaryShares().map(([each]) => each), chosenBinary()]))
+    if (binary >= 0) select.append(new Option(profile.binaries[binary][0] || "[no file]", String(binary)));
+  select.value = chosenBinary() < 0 ? "" : state.binary;
 }
 
 /** @param {Column} column @param {Column} sorted @param {boolean} reversed */
@@ -132,7 +174,7 @@ function sortHeading(column, sorted, reversed) {
 function listedFunctions(column, reversed) {
   const { total } = chosen();
   const found = matches();
-  const binary = indexFrom(state.binary, profile.binaries.length);
+  const binary = chosenBinary();
   const values = profile.functions.map((_, fn) => column.value(fn));
   /** @param {number} a @param {number} b */
   const compare = (a, b) => {
@@ -163,8 +205,10 @@ function fillTable(limit) {
     fillTable(limit + 5 * TABLE_ROWS),
   );
   const headings = columns.map((column) => sortHeading(column, sorted, reversed));
-  const unit = profile.diff
-    ? `, ${profile.diff.inCores ? "in cores" : "by share"}. A change in colour is beyond sampling error.`
+  for (const cells of [headings, ...rows.map((row) => [...row.children])])
+    cells.forEach((cell, i) => cell.classList.toggle("minor", Boolean(columns[i].isMinor)));
+  const unit = comparison()
+    ? `, ${comparison()?.inCores ? "in cores" : "by share"}. A change in colour is beyond sampling error.`
     : "";
   fill("table", makeTable("table", headings, rows), functions.length > limit && make("p.note", more));
   fill("table-note", counted(functions.length, "function") + unit);
@@ -178,7 +222,7 @@ function markChosenRow() {
 
 const refillTable = derived([...FILTERS, "search", "binary", "sort", "theme"], () => {
   showBinaryChoice();
-  fillTable(TABLE_ROWS);
+  fillTable(comparison()?.rows || TABLE_ROWS);
   byId("table").scrollTop = 0;
 });
 

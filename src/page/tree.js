@@ -2,14 +2,12 @@
 // follows what it shows and not how many stacks there are.
 
 /** @type {StateKey[]} */
-const TREE_KEYS = [...FILTERS, "inverted", "width"];
-const MOST_MATCHES = 100;
-const MOST_VISITS = 20000;
+const TREE_KEYS = [...FILTERS, "inverted", "within", "width"];
 
 /** In a diff both sides count, so that what has gone still has a width.
  * @param {Cost} cost */
 function widthOf({ now, before }) {
-  if (!profile.diff || state.width === "after") return now;
+  if (state.width === "after" || (state.width && !comparison())) return now;
   return state.width === "before" ? before : now + before;
 }
 
@@ -21,13 +19,23 @@ const treeSpace = derived([], () => {
   return { order: stacks(), copy: stacks(), keys: stacks(), seen: functions(), sizes: functions() };
 });
 
+/** The functions on the way to the frame that was zoomed to before the graph was inverted. */
+function withinPath() {
+  const path = state.within.split(".").map((step) => indexFrom(step, profile.functions.length));
+  return path.includes(-1) ? [] : path;
+}
+
 /** @type {() => FlameNode} */
 const treeRoot = derived(TREE_KEYS, () => {
   const { ofStack } = chosen();
   const { order } = treeSpace();
+  const path = withinPath();
+  /** @param {number} stack */
+  const isWithin = (stack) =>
+    path.every((fn, depth) => profile.placeFn[placeBelow(stack, depth, !state.inverted)] === fn);
   let used = 0;
   for (let stack = 0; stack < order.length; stack++) {
-    if (ofStack.now[stack] || ofStack.before[stack]) order[used++] = stack;
+    if ((ofStack.now[stack] || ofStack.before[stack]) && isWithin(stack)) order[used++] = stack;
   }
   return makeNode(-1, KIND.group, null, 0, used);
 });
@@ -128,33 +136,4 @@ const zoomedNode = derived([...TREE_KEYS, "zoom"], () => {
     node = child;
   }
   return node;
-});
-
-/** @param {FlameNode} node @param {Matches} found */
-function leadsToMatch(node, found) {
-  const { order } = treeSpace();
-  for (let i = node.from; i < node.to; i++) if (found.stacks[order[i]]) return true;
-  return false;
-}
-
-/** The outermost frames that match the search, the widest first. */
-const matchingNodes = derived([...TREE_KEYS, "search"], () => {
-  const found = matches();
-  const waiting = [treeRoot()];
-  /** @type {FlameNode[]} */
-  const nodes = [];
-  for (let visits = 0; found && nodes.length < MOST_MATCHES && visits < MOST_VISITS; visits++) {
-    const node = waiting.pop();
-    if (!node) break;
-    if (found.functions[node.fn]) {
-      nodes.push(node);
-      continue;
-    }
-    for (const child of childrenOf(node).filter((each) => leadsToMatch(each, found))) {
-      let at = waiting.length;
-      while (at && waiting[at - 1].width > child.width) at--;
-      waiting.splice(at, 0, child);
-    }
-  }
-  return nodes;
 });

@@ -5,7 +5,6 @@ type Instruction = [string, string, number, number, number, number];
 
 interface Listing {
   fn: number;
-  noCode: string;
   /** Each is a file and the numbers of its lines to show. */
   excerpts: number[][];
   code: Instruction[];
@@ -23,6 +22,18 @@ interface Side {
   sample: number;
 }
 
+interface Comparison {
+  inCores: boolean;
+  sides: Side[];
+  /** How many functions --top asks for, or 0. */
+  rows: number;
+}
+
+/** The last two are indexes into `reasons`. */
+type Fn = [name: string, binary: number, kind: number, file: string, line: number, noLines: number, noCode: number];
+
+type Label = "process" | "container" | "host" | "service" | "state" | "thread";
+
 /** Times are in nanoseconds, and 0 if unknown. A file or an instruction of -1 is none. */
 interface Description {
   unit: string;
@@ -30,6 +41,10 @@ interface Description {
   isWeighed: boolean;
   step: number;
   scales: string[];
+  /** "off the CPU" or the like, if the amounts are threads' time. */
+  waits: string;
+  /** What one sample is worth in counts. */
+  grain: number;
   lostUnit: string;
   event: string;
   period: number;
@@ -39,14 +54,17 @@ interface Description {
   lost: number;
   isCpuTime: boolean;
   comments: string[];
-  functions: [name: string, binary: number, kind: number][];
+  functions: Fn[];
+  /** Why a function has no lines or no code. The first is "", for no reason. */
+  reasons: string[];
   binaries: [path: string, buildId: string][];
   places: [fn: number, kind: number, file: number, line: number, instruction: number][];
-  contexts: [process: string, container: string, host: string, slice: string][];
+  /** The values of the labels that put_contexts() lists. */
+  contexts: string[][];
   files: [path: string, trouble: string][];
   lines: [file: number, line: number, text: string][];
   listings: Listing[];
-  diff: { inCores: boolean; sides: Side[]; significant: number[] } | null;
+  diff: (Comparison & { significant: number[] }) | null;
 }
 
 /** Stack s has the steps from starts[s] to starts[s + 1], root first; and so for its samples. */
@@ -68,6 +86,8 @@ interface Slice {
 interface Profile extends Description {
   stacks: Stacks;
   placeFn: Uint32Array;
+  /** For each context. A value is "" if it has none. */
+  labels: Record<Label | "slice" | "pid", string>[];
   slices: Slice[];
   /** For each context, or -1. */
   sliceOf: number[];
@@ -89,6 +109,7 @@ interface Costs {
 
 /** The samples that the filters and the timeline leave. */
 interface Chosen {
+  diff: Comparison | null;
   ofStack: Costs;
   all: Cost;
   self: Costs;
@@ -124,6 +145,14 @@ interface FlameBox {
   depth: number;
   node: FlameNode | null;
   narrow: FlameNode[];
+}
+
+/** A match ends in one without `next`. */
+interface RegexState {
+  next: RegexState[];
+  holds: ((text: string, at: number) => boolean) | null;
+  takesLetter: boolean;
+  visit: number;
 }
 
 type Child = Node | string | false | null;

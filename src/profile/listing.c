@@ -50,6 +50,8 @@ static bool index_places(struct listing *listing)
 			return false;
 		if (place->location != DICT_NONE)
 			function->object = listing_location(listing, place)->object;
+		listing->has_binaries |= place->kind == FRAME_USER &&
+					 *view_frame(&listing->view, place->frame)->object;
 		function->has_code |= place->kind == FRAME_USER;
 		function->has_lines |= is_on_line(place);
 	}
@@ -153,6 +155,81 @@ void listing_set_text(struct listing *listing, struct listed_file *file, struct 
 		listing->failed |= line.failed || !vec_push(&listing->lines, kept);
 	}
 	file->count = listing->lines.len - file->first;
+}
+
+int64_t listing_instruction_at(const struct listing *listing, const struct listed_code *code,
+			       uint64_t address)
+{
+	const struct listed_instruction *at = listing->instructions.at + code->first;
+	size_t count = count_up_to(at, code->count, sizeof(*at), address);
+
+	return count && address - at[count - 1].address < at[count - 1].size ? (int64_t)count - 1 :
+									       -1;
+}
+
+int64_t listing_instruction_of(const struct listing *listing, const struct view_place *place)
+{
+	int64_t before = 0;
+
+	if (place->kind != FRAME_USER)
+		return -1;
+	vec_each(code, &listing->functions[place->frame].codes) {
+		int64_t index = listing_instruction_at(listing, code,
+						       listing_location(listing, place)->address);
+
+		if (index >= 0)
+			return before + index;
+		before += (int64_t)code->count;
+	}
+	return -1;
+}
+
+#define NO_CODE "it is a mark that stacktally adds, not code"
+#define ONLY_NAMES \
+	"the input has only names; a .pb.gz from stacktally record has lines and addresses"
+
+const char *listing_why_no_lines(const struct listing *listing, uint32_t frame)
+{
+	const struct view_frame *function = view_frame(&listing->view, frame);
+
+	if (listing->functions[frame].has_lines)
+		return NULL;
+	if (function->kind == FRAME_MARK)
+		return NO_CODE;
+	if (function->kind == FRAME_KERNEL)
+		return "the kernel's lines are not read";
+	if (function->kind == FRAME_JIT || function->kind == FRAME_RUNTIME)
+		return "its runtime gave no lines for it";
+	if (!listing->has_binaries)
+		return "the profile has no lines for it, as " ONLY_NAMES;
+	if (!*function->object)
+		return "it is in no known binary";
+	if (*function->name == '[')
+		return "its binary is stripped of this function's name and lines; they need -g and "
+		       "no "
+		       "strip, or a debug file (--debug-dir, --debuginfod)";
+	return "the profile has no lines for it, as its binary is stripped or lacks debug data; "
+	       "they "
+	       "need -g or a debug file (--debug-dir, --debuginfod), and no --no-inline, which is "
+	       "top's default";
+}
+
+const char *listing_why_no_code(const struct listing *listing, uint32_t frame)
+{
+	const struct view_frame *function = view_frame(&listing->view, frame);
+
+	if (listing->functions[frame].no_code)
+		return listing->functions[frame].no_code;
+	if (function->kind == FRAME_MARK)
+		return NO_CODE;
+	if (function->kind != FRAME_USER && function->kind != FRAME_INLINED &&
+	    !function->may_be_code)
+		return "only the code of programs and libraries is read";
+	if (!*function->object)
+		return listing->has_binaries ? "it is in no known binary" : ONLY_NAMES;
+	return listing->functions[frame].has_code ?
+		       NULL :
+		       "it is inlined; name the function that calls it";
 }
 
 bool listing_next_file(const struct listing *listing, uint32_t frame, struct file_run *run)

@@ -22,6 +22,7 @@ struct listed_file {
 	const char *found;   /* where it was read from */
 	const char *trouble; /* why it has no lines, and the remedy; or NULL */
 	size_t first, count; /* of the lines */
+	bool is_checked;     /* against the functions that it should declare */
 };
 
 /* Part of a listing's @places. */
@@ -52,6 +53,7 @@ struct listing {
 	struct dict files; /* an object and its path's id in @texts, to struct listed_file */
 	string_vec lines;
 	VEC(struct listed_instruction) instructions;
+	bool has_binaries; /* unlike folded stacks */
 	bool failed;
 };
 
@@ -73,6 +75,16 @@ static inline const struct profile_location *listing_location(const struct listi
 {
 	return profile_location(listing->profile, place->location, NULL);
 }
+
+/* The index within @code of the instruction that covers @address, or -1. */
+int64_t listing_instruction_at(const struct listing *listing, const struct listed_code *code,
+			       uint64_t address);
+/* The same for a place. A function's instructions are numbered through all of its codes. */
+int64_t listing_instruction_of(const struct listing *listing, const struct view_place *place);
+
+/* Why a function has no lines, or no instructions, and the remedy. NULL if it may have them. */
+const char *listing_why_no_lines(const struct listing *listing, uint32_t frame);
+const char *listing_why_no_code(const struct listing *listing, uint32_t frame);
 
 /* The places of one function in one file. */
 struct file_run {

@@ -1,5 +1,9 @@
 #include "profile/pattern.h"
 
+#include <fnmatch.h>
+
+#include "base/name.h"
+
 #define MAX_NESTING 100
 #define MAX_COPIED 2000
 
@@ -50,7 +54,7 @@ static struct error *check_limits(const char *text)
 				"bad pattern '%.200s': its groups nest more than %d deep; "
 				"write it more simply",
 				text, MAX_NESTING);
-		if (*at == '+' || *at == '{')
+		if (*at == '+' || (*at == '{' && at[1] && strchr("0123456789,", at[1])))
 			copies = *at == '+' ? 1 : read_interval(&at);
 		else if (*at == '(')
 			opened_at[depth++] = size;
@@ -74,34 +78,90 @@ static struct error *check_limits(const char *text)
 	return NULL;
 }
 
-struct error *patterns_add(pattern_vec *patterns, const char *text)
+/* A shortened name, or one of stacktally's own, which as a set of letters would match anything. */
+static bool is_surely_name(const char *text)
+{
+	return strstr(text, ELLIPSIS) || !strcmp(text, "[unknown]") ||
+	       !strcmp(text, TRUNCATED_NAME) ||
+	       (!fnmatch("\\[*+0x*]", text, 0) && !strchr(text + 1, '['));
+}
+
+/* As operator[] and main.(*T).run have, whereas a mistyped expression mostly lacks a bracket. */
+static bool has_paired_brackets(const char *text)
+{
+	size_t opened = 0, closed = 0;
+
+	for (; *text; text++) {
+		opened += strchr("([{", *text) != NULL;
+		closed += strchr(")]}", *text) != NULL;
+	}
+	return opened && opened == closed;
+}
+
+static struct error *compile(struct pattern *pattern, const char *text)
 {
 	char why[128];
 	int code;
 
 	TRY(check_limits(text));
-	if (!vec_reserve(patterns, 1))
+	code = regcomp(&pattern->regex, text, REG_EXTENDED | REG_NOSUB);
+	pattern->is_regex = !code;
+	if (!code || (code != REG_ESPACE && has_paired_brackets(text)))
+		return NULL;
+	regerror(code, &pattern->regex, why, sizeof(why));
+	return error_usage("bad pattern '%.200s': %s; write it as for grep -E", text, why);
+}
+
+struct error *patterns_add(pattern_vec *patterns, const char *text)
+{
+	autofree char *copy = strdup(text);
+	struct pattern *pattern;
+
+	if (!copy || !vec_reserve(patterns, 1))
 		return error_nomem();
-	code = regcomp(&patterns->at[patterns->len], text, REG_EXTENDED | REG_NOSUB);
-	if (code) {
-		regerror(code, &patterns->at[patterns->len], why, sizeof(why));
-		return error_usage("bad pattern '%.200s': %s; write it as for grep -E", text, why);
-	}
+	pattern = &patterns->at[patterns->len];
+	*pattern = (struct pattern){ 0 };
+	if (!is_surely_name(text))
+		TRY(compile(pattern, text));
+	pattern->text = take(&copy);
 	patterns->len++;
 	return NULL;
+}
+
+/* A name with no other sign than dots finds itself as an expression, and so stays one. */
+void patterns_settle(const pattern_vec *patterns, const struct view *view)
+{
+	vec_each(pattern, patterns) {
+		const char *text = pattern->text;
+		bool may_be_part = strstr(text, "()");
+
+		pattern->is_name = false;
+		if (!strpbrk(text, "()[]{}*+?|^$\\"))
+			continue;
+		for (uint32_t id = 0; id < dict_count(&view->frames) && !pattern->is_name; id++) {
+			const char *name = view_frame(view, id)->name;
+
+			pattern->is_name = may_be_part ? name_has(name, text) : !strcmp(name, text);
+		}
+	}
 }
 
 bool patterns_match(const pattern_vec *patterns, const char *name)
 {
 	vec_each(pattern, patterns)
-		if (!regexec(pattern, name, 0, NULL, 0))
+		if (pattern->is_regex && !pattern->is_name ?
+			    !regexec(&pattern->regex, name, 0, NULL, 0) :
+			    name_has(name, pattern->text))
 			return true;
 	return false;
 }
 
 void patterns_free(pattern_vec *patterns)
 {
-	vec_each(pattern, patterns)
-		regfree(pattern);
+	vec_each(pattern, patterns) {
+		if (pattern->is_regex)
+			regfree(&pattern->regex);
+		free(pattern->text);
+	}
 	vec_free(patterns);
 }

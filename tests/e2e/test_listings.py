@@ -11,6 +11,7 @@ import pytest
 
 from harness import labelled
 from harness.folded import margin
+from harness.pprof import message
 from harness.programs import WORKLOADS, build_id, compile_to, sh
 from harness.run import record, record_for, refusal, report, running, stacktally
 
@@ -108,6 +109,56 @@ def test_moved_and_changed_source(folder):
     (folder / "hotline.c").unlink()
     os.mkfifo(folder / "hotline.c")
     assert "--source-dir" in listing(folder) and has_code(listing(folder))
+
+
+def test_an_unrelated_file_of_the_same_name_is_not_shown(folder):
+    profiled(folder)
+    (folder / "hotline.c").unlink()
+    (folder / "mine").mkdir()
+    (folder / "mine/hotline.c").write_text("int network(void);\n" * 200)
+    text = listing(folder, "--source-dir", folder / "mine")
+    assert "network" not in text and "seems to be another" in text
+
+
+def test_a_library_s_file_needs_more_than_its_base_name(folder):
+    source = ("/usr/lib/python3.11/json/__init__.py", 1)
+    labelled.write(folder / "p.pb.gz", [(["work"], 1, {})], source=source)
+    (folder / "__init__.py").write_text("mine\n")
+    assert "mine" not in listing(folder, "--source-dir", folder)
+    (folder / "json").mkdir()
+    (folder / "json/__init__.py").write_text("theirs\n")
+    assert "theirs" in listing(folder, "--source-dir", folder)
+
+
+def test_code_that_has_no_file_gets_no_advice(folder):
+    labelled.write(folder / "p.pb.gz", [(["work"], 1, {})], source=("<frozen os>", 1))
+    assert "has no file" in listing(folder) and "--source-dir" not in listing(folder)
+
+
+def test_a_recursive_call_counts_once(folder):
+    (folder / "r.c").write_text("void work(void) { work(); }\nint main(void) { work(); }\n")
+    binary = compile_to(folder / "r", folder / "r.c", "-g", "-O0", "-no-pie", "-w")
+    call = int(re.search(r"(\w+):.*call", sh("objdump", "--disassemble=work", binary))[1], 16)
+    # The sample is at the call, and its caller's address is within that same call.
+    texts = ["", "samples", "count", "work", str(binary), build_id(binary)]
+    fields = [
+        (1, message((1, 1), (2, 2))),
+        (2, message((1, 1), (1, 5), (2, 1))),
+        (3, message((1, 1), (3, -1), (5, 4), (6, 5))),
+        *[(4, message((1, i + 1), (2, 1), (3, call + i), (4, message((1, 1))))) for i in (0, 4)],
+        (5, message((1, 1), (2, 3))),
+    ]
+    ours = [(6, text.encode()) for text in texts] + [(1000, 1)]
+    (folder / "p.pb.gz").write_bytes(message(*fields, *ours))
+    assert re.search(r"^> 100.00% 100.00% +\w+  call", listing(folder), re.M)
+
+
+def test_a_copied_name_is_no_expression(folder):
+    (folder / "in").write_text("app;F::operator() 1\napp;F::operator[] 2\napp;[unknown] 4\n")
+    for name in "F::operator()", "F::operator[]", "[unknown]":
+        assert re.findall(r"^(.*): self", report(folder / "in", "--source", name), re.M) == [name]
+    assert report(folder / "in", "--focus", "[unknown]") == "app;[unknown] 4\n"
+    assert report(folder / "in", "--focus", "F::operator[]") == "app;F::operator[] 2\n"
 
 
 def test_source_is_read_as_the_binary_s_owner(folder):

@@ -1,4 +1,4 @@
-"""Chromium clicks through the HTML report and the SVG, and finds the folded output's figures."""
+"""A browser clicks through the HTML report and the SVG, and finds the folded output's figures."""
 
 import json
 import random
@@ -77,7 +77,7 @@ def test_zoom_and_the_address(page, known):
     assert page.hover_frame(0.9, 4)[:2] == ["lex", cost(100, 1000)]
     assert "33.33% of the zoomed frame" in page.hover_frame(0.9, 4)
     address = page("url")
-    page("goBack")
+    page.back()
     assert page.hover_frame(0.9, 1)[0] == "db"
     page.open(known, address[address.index("#") :])
     assert page.hover_frame(0.1, 6)[:2] == ["draw", cost(200, 1000)]
@@ -113,6 +113,13 @@ def test_keys_inversion_and_theme(page, known):
     assert page.text("#status") == f"main: {cost(800, 1000)}"
     page.press("i")
     assert page.hover_frame(0.1, 1)[:2] == ["lex", cost(400, 1000)]
+    assert page.hover_frame(0.45, 2)[:2] == ["render", cost(100, 1000)]
+    assert page.text("#status") == f"all: {cost(800, 1000)}" and "within main" in page.text(
+        "#chips"
+    )
+    page.press("i")
+    assert page.text("#status") == f"main: {cost(800, 1000)}"
+    page.press("i", "0")
     assert page.hover_frame(0.35, 2)[:2] == ["render", cost(100, 1000)]
     light = max(page.frame_colour(0.5, 0))
     page.press("t")
@@ -223,6 +230,7 @@ def test_without_debug_data_it_says_what_to_add(page, program, tmp_path):
     record("-o", tmp_path / "p.html", "--", program("hotline.c", "-s"), 0.3)
     page.open(tmp_path / "p.html", "#tab=functions")
     assert page.text("#detail h2").startswith("[hotline+0x")
+    assert "is stripped of" in page.text("#source")
     assert "need -g" in page.text("#source") and page.each("#code tr.hot", "1")
 
 
@@ -257,6 +265,40 @@ def test_dragging_on_the_timeline(page, tmp_path):
     assert ("steady", 5400, 5400) in table(page)
     page("click", "[data-tab=overview]")
     assert "Kernel6.1.0" in page.text("[data-card=Run]")
+
+
+def test_two_ranges_of_services_in_local_time(tmp_path):
+    """One service doubles as another of the same process name halves."""
+    samples = [
+        (["main", name], count, {"process": "python3", "service": name, "slice": i})
+        for i, counts in enumerate([(1500, 3000), (1500, 3000), (3000, 1500), (3000, 1500)])
+        for name, count in zip(("shop", "mail"), counts, strict=True)
+    ] + [(["main", "early"], 6, {"process": "cron", "slice": 0})]
+    edges = [10**18 + i * 30 * 10**9 + 250 * 10**6 for i in range(5)]
+    comments = [f"slice: {i} {edges[i]} {edges[i + 1]} {30 * 10**9}" for i in range(4)]
+    path = labelled.write(tmp_path / "in", samples, comments, ("/app", ""), ("a.c", 1))
+    report(path, "-o", tmp_path / "p.html")
+    with browser(zone="Asia/Kolkata") as page:
+        page.open(tmp_path / "p.html", "#tab=functions")
+        assert page.each("#services button", "e.textContent") == ["shop", "mail", "cron"]
+        page("click", "#table >> text=early")
+        page("mouse.click", *page.point("#timeline-canvas", 0.9, 30))
+        assert "07:18:10.250 to 07:18:40.250 UTC+05:30" in page.text("#chips")
+        assert "no samples in the chosen range" in page.text("#source")
+        page("mouse.move", *page.point("#timeline-canvas", 0.1, 30))
+        assert "shop: 1,500 samples, 0.50 cores" in page.text("#tooltip")
+        page("keyboard.down", "Shift")
+        page("mouse.down")
+        page("mouse.move", *page.point("#timeline-canvas", 0.4, 30))
+        page("mouse.up")
+        page("keyboard.up", "Shift")
+        rows = {row[7]: row[:3] for row in page.rows("#table tbody tr")}
+        assert rows["shop"] == ["0.500", "1.000", "+0.500"]
+        assert rows["early"] == ["0.001", "0.000", "−0.001"]
+        assert page.each("#table .shrank", "e.textContent") == ["−0.500"] * 2
+        page("click", "#compare")
+        page("click", "#services >> text=mail")
+        assert table(page) == [("mail", 6000, 6000), ("main", 0, 6000)]
 
 
 def test_dump_folder_has_a_timeline(page, program, tmp_path):
@@ -334,6 +376,89 @@ def test_diff_shows_what_has_gone(page, tmp_path):
     )
     page("click", "[data-tab=overview]")
     assert page.rows("[data-card='Grew most'] tbody tr") == [["+0.600", "grows"]]
+
+
+def test_diff_top_limits_the_table(page, tmp_path):
+    (tmp_path / "a").write_text("".join(f"app;f{i} 100\n" for i in range(9)))
+    (tmp_path / "b").write_text("".join(f"app;f{i} {100 + i**3}\n" for i in range(9)))
+    stacktally("diff", tmp_path / "a", tmp_path / "b", "--top", 3, "-o", tmp_path / "d.html")
+    page.open(tmp_path / "d.html", "#tab=functions")
+    assert len(page.rows("#table tbody tr")) == 3 and page.rows("#table tbody tr")[0][7] == "f8"
+
+
+def test_waits_say_what_they_measure(page, tmp_path):
+    outputs = ["-o", tmp_path / "p.html", "-o", tmp_path / "p.svg"]
+    record("--wall", *outputs, "--", "sh", "-c", "sleep 0.2 & sleep 0.2; wait")
+    assert re.search(
+        r"s on and off the CPU<.*Each thread's", (tmp_path / "p.svg").read_text(), re.S
+    )
+    page.open(tmp_path / "p.html", "#tab=functions")
+    assert re.match(
+        r"[\d.]+ m?s on and off the CPU in .* threads on average", page.text("#summary")
+    )
+    page("click", "#table >> text=[off-cpu]")
+    assert "a mark" in page.text("#source") and "a mark" in page.text("#code")
+    page("click", "[data-tab=overview]")
+    assert "sleep 2 processes" in [row[2] for row in page.rows("[data-card=Processes] tbody tr")]
+    threads = [row[2] for row in page.rows("[data-card=Threads] tbody tr")]
+    assert len([name for name in threads if re.fullmatch(r"sleep \(\d+\)", name)]) == 2
+
+
+def test_all_callers_can_be_seen(page, tmp_path):
+    (tmp_path / "in").write_text("".join(f"app;c{i};{f} 1\n" for i in range(70) for f in "fg"))
+    report(tmp_path / "in", "-o", tmp_path / "p.html")
+    page.open(tmp_path / "p.html", "#tab=functions")
+    page("click", "#calls p button")
+    assert len(calls(page, "Callers")) == 70 and page.each("#calls", "e.scrollTop") != [0]
+    page("click", "#table tbody tr >> nth=1")
+    assert page.each("#calls", "e.scrollTop") == [0]
+
+
+def test_back_keeps_the_theme_the_search_and_the_scroll(page, tmp_path):
+    (tmp_path / "in").write_text(f"app;{'a;' * 90}z 1\napp;{'b;' * 20}z 1\n")
+    report(tmp_path / "in", "-o", tmp_path / "p.html")
+    page.open(tmp_path / "p.html")
+    page.each("#flame-scroll", "e.scrollTop = 190")
+    page.click_frame(0.9, 15)
+    assert page.hover_frame(0.5, 15)[0] == "b"
+    page.press("t")
+    assert not page("isVisible", "#tooltip")
+    page("fill", "#search", "z")
+    page.back()
+    assert page("url").endswith("#search=z&theme=dark")
+    assert page.each("#flame-scroll", "e.scrollTop") == [190]
+
+
+def test_the_table_keeps_its_focus_its_filter_and_its_names_in_sight(page, known):
+    page.open(known, "#tab=functions&process=db&binary=1")
+    assert "binary [kernel]" in page.text("#chips") and page("inputValue", "#binary") == "1"
+    page("click", "#chips >> text=binary")
+    page("focus", "th[data-key=total] button")
+    page.press("Enter", "Enter")
+    assert "sort=-total" in page("url")
+    page("setViewportSize", {"width": 360, "height": 700})
+    boxes = page.each(
+        "#table td.name .link", "[e.scrollWidth - e.clientWidth, e.getBoundingClientRect().right]"
+    )
+    page("setViewportSize", {"width": 1280, "height": 800})
+    assert boxes and all(hidden == 0 and right <= 360 for hidden, right in boxes)
+
+
+def test_a_cut_off_file_says_so(page, known):
+    whole = known.read_bytes()
+    for end in whole.index(b'id="stacks"'), len(whole) - 100:
+        known.write_bytes(whole[:end])
+        page("goto", "about:blank")
+        page("goto", known.as_uri())
+        assert "is cut off" in page.text("body") and "Reading" not in page.text("body")
+
+
+def test_tall_svg_opens_at_its_root_and_keeps_its_controls(page, tmp_path):
+    (tmp_path / "in").write_text(f"app;wide 99\napp;{'deep;' * 200}leaf 1\n")
+    report(tmp_path / "in", "-o", tmp_path / "p.svg")
+    page.open(tmp_path / "p.svg")
+    tops = page.each("#search, #bottom, #boxes > :first-child", "e.getBoundingClientRect().top")
+    assert len(tops) == 3 and all(0 <= top < 800 for top in tops)
 
 
 def test_hostile_names_stay_text(page, tmp_path):

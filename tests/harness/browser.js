@@ -1,12 +1,16 @@
 "use strict";
-// Drives Chromium for browser.py. Each line in is [method of the page, ...arguments]; each line out
+// Drives Chromium or Firefox for browser.py. Each line in is [method of the page, ...arguments]; each line out
 // has its result, and whatever the page has logged, thrown, asked or fetched since the last.
 
 const readline = require("readline");
-const { chromium } = require("playwright-core");
+// Debian's Firefox lacks playwright's patches, so it is driven by WebDriver BiDi.
+const { chromium, _bidiFirefox } = require("playwright-core");
 
 async function main() {
-  const browser = await chromium.launch({ executablePath: process.argv[2] });
+  const executablePath = process.argv[2];
+  const browser = await (executablePath.includes("firefox") ? _bidiFirefox : chromium).launch({
+    executablePath,
+  });
   const page = await browser.newPage({
     viewport: { width: 1280, height: 800 },
     deviceScaleFactor: Number(process.argv[3]),

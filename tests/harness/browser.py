@@ -1,4 +1,5 @@
-"""Debian's Chromium, headless. Anything that a page logs, throws or fetches fails the test."""
+"""Debian's Chromium, or the browser that PAGE_BROWSER names, headless. Anything that a page logs,
+throws or fetches fails the test."""
 
 import contextlib
 import json
@@ -11,6 +12,7 @@ from harness import BUILD
 from harness.run import TIMEOUT, running
 
 MODULES = os.environ.get("NODE_PATH", str(BUILD / "tools/node/node_modules"))
+BROWSER = os.environ.get("PAGE_BROWSER", "chromium")
 ROW = 19
 
 
@@ -22,7 +24,7 @@ class Page:
         """Calls a method of playwright's page, such as "click" or "mouse.move"."""
         print(json.dumps([method, *args]), file=self.driver.stdin, flush=True)
         line = self.driver.stdout.readline()
-        assert line, "Chromium did not start; run make setup-dev"
+        assert line, f"{BROWSER} did not start; run make setup-dev"
         result, troubles = json.loads(line)
         assert not troubles, troubles
         return result
@@ -32,6 +34,13 @@ class Page:
         self("goto", Path(path).as_uri() + fragment)
         if Path(path).suffix == ".html":
             self("waitForSelector", "body[data-ready]")
+
+    def back(self):
+        """Returns once the page has dealt with it."""
+        self(
+            "evaluate",
+            "new Promise(done => { addEventListener('popstate', () => done()); history.back(); })",
+        )
 
     def each(self, selector, what):
         """`what` is an expression of `e`, for each element that the selector finds."""
@@ -78,13 +87,13 @@ class Page:
 
 
 @contextlib.contextmanager
-def browser(scale=1):
-    command = ["node", Path(__file__).with_suffix(".js"), shutil.which("chromium"), scale]
+def browser(scale=1, zone="UTC"):
+    command = ["node", Path(__file__).with_suffix(".js"), shutil.which(BROWSER), scale]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with running(*command, env={**os.environ, "NODE_PATH": MODULES}, **pipes) as driver:
+    with running(*command, env={**os.environ, "NODE_PATH": MODULES, "TZ": zone}, **pipes) as driver:
         try:
             yield Page(driver)
         finally:
-            # Chromium is in a process group of its own, which only the driver ends.
+            # The browser is in a process group of its own, which only the driver ends.
             driver.stdin.close()
             driver.wait(TIMEOUT)

@@ -1,0 +1,92 @@
+/* Whether a file from a --source-dir is the one that was sampled, or only has its name. */
+#include <ctype.h>
+
+#include "annotate/subject.h"
+#include "base/name.h"
+
+/* A type may stand before a declaration's line, and decorators after it. */
+#define LINES_BEFORE 2
+#define LINES_AFTER 8
+#define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
+static bool has_any(const char *text, const char *const *parts)
+{
+	while (*parts && !strstr(text, *parts))
+		parts++;
+	return *parts;
+}
+
+/* Not one that a compiler has made up, as for a closure or a module's body. */
+static bool is_written_name(const char *name)
+{
+	static const char *const marks[] = { "{",	 "operator", ".func",	      ".<", " in ",
+					     "__ANON__", "_GLOBAL_", "__static_init", NULL };
+
+	return (isalpha((unsigned char)*name) || *name == '_') && !has_any(name, marks);
+}
+
+static bool has_word(const char *line, const char *word, size_t length)
+{
+	for (const char *at = line; (at = memmem(at, strlen(at), word, length)); at++)
+		if ((at == line || !isalnum((unsigned char)at[-1])) &&
+		    !isalnum((unsigned char)at[length]))
+			return true;
+	return false;
+}
+
+static bool declares(const struct listing *listing, const struct listed_file *file,
+		     const char *name, uint64_t line)
+{
+	for (size_t length; *name; name += MAX(length, 1)) {
+		name += strspn(name, "_");
+		length = strspn(name, WORD);
+		for (uint64_t i = line - MIN(line, LINES_BEFORE + 1);
+		     length && isalpha((unsigned char)*name) &&
+		     i < MIN(line + LINES_AFTER, file->count);
+		     i++)
+			if (has_word(listing->lines.at[file->first + i], name, length))
+				return true;
+		if (!*name)
+			break;
+	}
+	return false;
+}
+
+/* An installed library's file is not the user's just because the last part of the path is equal. */
+static bool is_foreign(const char *path, const char *found)
+{
+	static const char *const folders[] = { "/usr/lib",	 "/usr/local/lib", "/usr/include/",
+					       "/usr/share/",	 "/lib/python",	   "-packages/",
+					       "/node_modules/", "/sysdeps/",	   NULL };
+	const char *folder = base_name(path);
+
+	if (!has_any(path, folders))
+		return false;
+	for (folder--; folder > path && folder[-1] != '/';)
+		folder--;
+	return !ends_with(found, folder);
+}
+
+bool subject_is_like(const struct subject *subject, const char *path,
+		     const struct listed_file *file)
+{
+	struct listing *listing = subject->listing;
+	autovec struct buffer name = { 0 };
+	bool refuted = false;
+
+	if (ends_with(file->found, path))
+		return true;
+	for (uint32_t id = 0; id < dict_count(&listing->view.frames); id++) {
+		const struct view_frame *frame = view_frame(&listing->view, id);
+
+		if (frame->file != path || !frame->first_line ||
+		    listing->functions[id].object != subject->object ||
+		    !is_written_name(name_fold(&name, frame->name)))
+			continue;
+		if (declares(listing, file, buffer_string(&name), frame->first_line))
+			return true;
+		refuted = true;
+	}
+	listing->failed |= name.failed;
+	return !refuted && !is_foreign(path, file->found);
+}
