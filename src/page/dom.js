@@ -39,7 +39,7 @@ function fill(id, ...children) {
   buttons[Math.min(focused, buttons.length - 1)]?.focus({ preventScroll: true });
 }
 
-/** @param {string} tag @param {string} text @param {() => void} action */
+/** @param {string} tag @param {Child} text @param {() => void} action */
 function makeButton(tag, text, action) {
   const button = make(tag, text);
   button.addEventListener("click", (event) => {

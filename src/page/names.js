@@ -24,12 +24,17 @@ function foldBrackets(name, pair) {
   return folded + name.slice(copied);
 }
 
+/** @param {string} name */
+function methodOf(name) {
+  return name.startsWith("[") ? name : name.split(SCOPE_END).pop() || "";
+}
+
 /** Template arguments go first, then parameters, then scopes.
  * @param {string} name @param {number} letters at least 3 */
 function fitName(name, letters) {
   for (const pair of ["<>", "()"]) if (name.length > letters) name = foldBrackets(name, pair);
   if (name.length <= letters) return name;
-  const method = [...(name.startsWith("[") ? name : name.split(SCOPE_END).pop() || "")];
+  const method = [...methodOf(name)];
   if (method.length < letters) return `…${[...name].slice(1 - letters).join("")}`;
   return `${method.slice(0, letters - 1).join("")}…`;
 }
@@ -53,7 +58,7 @@ function findNames(names, text) {
   const anyCase = !/[A-Z]/.test(text);
   /** @param {string} each */
   const fold = (each) => (anyCase ? each.toLowerCase() : each);
-  const pieces = fold(text).split("…");
+  const pieces = fold(text.trim() || text).split("…");
   const found = names.map((name) => hasInOrder(fold(name), pieces));
   const isText = found.includes(true) || /^\[[^[\]]{4,}\]$|\w\(\)|…/.test(text);
   const test = isText ? null : compileRegex(text, anyCase ? "i" : "");

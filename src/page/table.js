@@ -38,7 +38,11 @@ function distinctionOf(fn) {
 /** @param {number} fn */
 function functionCell(fn, letters = CELL_LETTERS) {
   const name = fitName(nameOf(fn), letters);
-  const link = makeButton("button.link", name, () => showFunction(fn));
+  const link = makeButton(
+    methodOf(name) === name ? "button.link" : "button.link.scoped",
+    make("bdi", name),
+    () => showFunction(fn),
+  );
   const distinction = distinctionOf(fn);
   const swatch = makeSwatch(kindColour(profile.functions[fn][2]));
   return titled(

@@ -68,7 +68,7 @@ def test_every_name_shown_finds_itself(page, tmp_path):
         for n, share in zip(counts.values(), shares, strict=True)
     ]
     assert search_each(page, NAMES) == search_each(page, shown) == said
-    assert search_each(page, ["operator()", "[truncated]"]) == [said[2], "no match"]
+    assert search_each(page, ["operator()\t", "[truncated]"]) == [said[2], "no match"]
     cut = "n => [3, 9, 20, 40].every(size => findNames([n], fitName(n, size))[0])"
     assert page("evaluate", f"{json.dumps(NAMES)}.every({cut})")
 
