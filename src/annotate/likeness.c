@@ -3,11 +3,11 @@
 
 #include "annotate/subject.h"
 #include "base/name.h"
+#include "base/text.h"
 
-/* A type may stand before a declaration's line, and decorators after it. */
-#define LINES_BEFORE 2
-#define LINES_AFTER 8
-#define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+/* A function's first line may be that of a decorator, or of its first statement. */
+#define NEAR 8
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 static bool has_any(const char *text, const char *const *parts)
 {
@@ -19,8 +19,10 @@ static bool has_any(const char *text, const char *const *parts)
 /* Not one that a compiler has made up, as for a closure or a module's body. */
 static bool is_written_name(const char *name)
 {
-	static const char *const marks[] = { "{",	 "operator", ".func",	      ".<", " in ",
-					     "__ANON__", "_GLOBAL_", "__static_init", NULL };
+	static const char *const marks[] = { "{",	 "operator", ".func",
+					     "$",	 ".<",	     " in ",
+					     "__ANON__", "_GLOBAL_", "__static_init",
+					     NULL };
 
 	return (isalpha((unsigned char)*name) || *name == '_') && !has_any(name, marks);
 }
@@ -37,17 +39,15 @@ static bool has_word(const char *line, const char *word, size_t length)
 static bool declares(const struct listing *listing, const struct listed_file *file,
 		     const char *name, uint64_t line)
 {
-	for (size_t length; *name; name += MAX(length, 1)) {
-		name += strspn(name, "_");
-		length = strspn(name, WORD);
-		for (uint64_t i = line - MIN(line, LINES_BEFORE + 1);
-		     length && isalpha((unsigned char)*name) &&
-		     i < MIN(line + LINES_AFTER, file->count);
-		     i++)
+	uint64_t from = line - MIN(line, NEAR), to = MIN(line + NEAR, file->count);
+
+	while (*(name += strcspn(name, LETTERS))) {
+		size_t length = strspn(name, LETTERS DIGITS "_");
+
+		for (uint64_t i = from; i < to; i++)
 			if (has_word(listing->lines.at[file->first + i], name, length))
 				return true;
-		if (!*name)
-			break;
+		name += length;
 	}
 	return false;
 }

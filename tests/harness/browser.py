@@ -69,7 +69,9 @@ class Page:
 
     def hover_frame(self, across, depth):
         """The lines of the tooltip there."""
-        self("mouse.move", *self.frame_at(across, depth))
+        x, y = self.frame_at(across, depth)
+        self("mouse.move", x, y + 1)  # Firefox ignores a move to where the pointer is
+        self("mouse.move", x, y)
         return self.each("#tooltip:not([hidden]) > div", "e.textContent")
 
     def frame_colour(self, across, depth):
