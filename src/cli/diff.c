@@ -16,8 +16,8 @@ static void pair_free(struct pair *pair)
 }
 
 /* Sets @name to what the side is called. */
-static struct error *load_side(const struct options *options, char *path, int side,
-			       struct profile *profile, char name[PATH_MAX])
+static struct error *load_side(const struct options *options, const struct outputs *outputs,
+			       char *path, int side, struct profile *profile, char name[PATH_MAX])
 {
 	const char *range = options->ranges[side], *dots = range ? strstr(range, "..") : NULL;
 	autofree char *since = dots ? strndup(range, dots - range) : NULL;
@@ -31,7 +31,7 @@ static struct error *load_side(const struct options *options, char *path, int si
 	snprintf(name, PATH_MAX, "%s%s%s", path, range ? " " : "", range ? range : "");
 	TRY(inputs_select(&path, 1, since && *since ? since : NULL,
 			  dots && dots[2] ? dots + 2 : NULL, &files));
-	TRY(inputs_load(options, &files, false, profile));
+	TRY(inputs_load(options, outputs, &files, profile));
 	inputs_describe(side == BEFORE ? "before: " : "after: ", &files);
 	return NULL;
 }
@@ -51,7 +51,8 @@ static struct error *compare(const struct options *options, struct outputs *outp
 				   "folder with --before and --after");
 	TRY(inputs_prepare(options, outputs));
 	for (int i = BEFORE; i <= AFTER; i++)
-		TRY(load_side(options, paths[one_folder ? 0 : i], i, &pair.of[i], names[i]));
+		TRY(load_side(options, outputs, paths[one_folder ? 0 : i], i, &pair.of[i],
+			      names[i]));
 	TRY(labels_check(options, pair.of, COUNT_OF(pair.of)));
 	return diff_build(diff, pair.of, (const char *const[]){ names[BEFORE], names[AFTER] },
 			  &comparing);

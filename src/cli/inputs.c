@@ -7,6 +7,9 @@
 
 #define SHORTEST_GAP (SECOND / 2)
 #define LISTED_GAPS 10
+#define MANY_FILES 100
+/* Their pids may still live, and lead a listing to the binaries in a container. */
+#define RECENT_FILES 16
 
 struct error *inputs_prepare(const struct options *options, struct outputs *outputs)
 {
@@ -45,21 +48,73 @@ bool inputs_want_slices(const struct outputs *outputs)
 	return false;
 }
 
-struct error *inputs_load(const struct options *options, selection *files, bool slices,
-			  struct profile *profile)
+static void show_progress(size_t done, size_t files)
 {
-	const struct load_options loading = {
-		options->event,
-		options->frequency,
-		&options->sampler.naming,
-		print_warning,
-		(options->sampler.naming.no_inline ? TRIM_INLINED : 0) |
-			(options->user ? TRIM_KERNEL : 0) | (options->kernel ? TRIM_USER : 0),
-		slices,
-		options->root,
-	};
+	static uint64_t next;
+	char text[80];
 
-	return load_selection(files, &loading, profile);
+	if (done == files) {
+		print_progress(NULL);
+	} else if (files >= MANY_FILES && (!done || now_ns() >= next)) {
+		next = now_ns() + SECOND / 5;
+		snprintf(text, sizeof(text), "reading file %zu of %zu (%zu%%)", done + 1, files,
+			 100 * done / files);
+		print_progress(text);
+	}
+}
+
+struct load_options inputs_loading(const struct options *options)
+{
+	return (struct load_options){
+		.event = options->event,
+		.frequency = options->frequency,
+		.naming = &options->sampler.naming,
+		.warn = print_warning,
+		.trim = (options->sampler.naming.no_inline ? TRIM_INLINED : 0) |
+			(options->user ? TRIM_KERNEL : 0) | (options->kernel ? TRIM_USER : 0),
+		.root = options->root,
+		.progress = show_progress,
+	};
+}
+
+/* @more ends with NULL, and may be that. */
+static bool add_keys(string_vec *keys, const char *const *more)
+{
+	for (; more && *more; more++)
+		if (!vec_push(keys, *more))
+			return false;
+	return true;
+}
+
+struct error *inputs_load_keys(const struct options *options, struct load_options loading,
+			       const char *const *more, selection *files, struct profile *profile)
+{
+	autovec string_vec keys = { 0 };
+	bool room =
+		add_keys(&keys, (const char *[]){ "process", SERVICE_KEY, SLICE_LABEL, NULL }) &&
+		add_keys(&keys, more);
+
+	vec_each(key, &options->write.view.group_by)
+		room = room && vec_push(&keys, *key);
+	vec_each(condition, &options->filter.where)
+		room = room && vec_push(&keys, condition->key);
+	loading.keys = &keys;
+	return room ? load_selection(files, &loading, profile) : error_nomem();
+}
+
+struct error *inputs_load(const struct options *options, const struct outputs *outputs,
+			  selection *files, struct profile *profile)
+{
+	struct load_options loading = inputs_loading(options);
+	bool page = !outputs->of_diff && inputs_want_slices(outputs), whole = options->wire;
+
+	loading.slices = options->slices || page;
+	loading.whole = RECENT_FILES;
+	vec_each(output, &outputs->all)
+		whole |= output->format->has_labels;
+	return whole ? load_selection(files, &loading, profile) :
+		       inputs_load_keys(options, loading, page ? page_labels : NULL, files,
+					profile);
 }
 
 static bool was_read(const struct selected *file)

@@ -320,7 +320,7 @@ const struct option_spec option_table[] = {
 	HEADING("Dump folders (a TIME is 02:00, 2h ago as 2h, 2026-12-25 or 2026-12-25T02:00Z)", READERS),
 	{ "since", 0, "TIME", FOR_REPORT | ON_SERVER, set_text, AT(since), "take the intervals that began at TIME or later" },
 	{ "until", 0, "TIME", FOR_REPORT | ON_SERVER, set_text, AT(until), "and before TIME" },
-	{ "timeline", 0, NULL, FOR_REPORT | ON_SERVER, set_flag, AT(timeline), "list each interval's cores, top process and top function" },
+	{ "timeline", 0, NULL, FOR_REPORT | ON_SERVER, set_flag, AT(timeline), "list each interval's cores, top --group-by and top function" },
 	{ "before", 0, "TIME..TIME", FOR_DIFF, set_text, AT(ranges[BEFORE]), "the first side's range; either end may be left out" },
 	{ "after", 0, "TIME..TIME", FOR_DIFF, set_text, AT(ranges[AFTER]), "the second's; with both, one folder will do" },
 
@@ -349,7 +349,7 @@ const struct option_spec option_table[] = {
 	  "repeatable; the name gives the format; - is standard output" },
 	{ "format", 'f', "FORMAT", WRITERS, add_formats, 0,
 	  "for one output, or for those whose name gives none" },
-	{ "group-by", 0, "KEY,...", WRITERS, add_groups, 0,
+	{ "group-by", 0, "KEY,...", WRITERS | IS_FILTER, add_groups, 0,
 	  "the root frames: process (default), pid, thread, tid,\n"
 	  "cgroup, container, pod, host; or none" },
 	{ "annotate", 0, NULL, WRITERS, set_flag, AT(write.view.annotate),

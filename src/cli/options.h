@@ -8,7 +8,7 @@
 /* The strings are borrowed from the command line, or from @config_lines. */
 struct options {
 	bool help, verbose, json;
-	uint64_t given[2]; /* a bit for each row of the table that the command line has used */
+	uint64_t given[3]; /* a bit for each row of the table that the command line has used */
 	char **operands;   /* ends with NULL */
 
 	uint64_t duration, frequency, count;
@@ -54,7 +54,7 @@ enum command_bit {
 	FOR_LIST = 64,
 	/* Marks of an option, beside its commands. */
 	ON_SERVER = 256, /* with --host it is applied there */
-	IS_FILTER = 512,
+	IS_FILTER = 512, /* and so is this, for --timeline */
 };
 
 struct command {

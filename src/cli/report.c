@@ -43,7 +43,7 @@ static struct error *prepare(struct options *options, struct outputs *outputs,
 		options->sampler.naming.names_only = wants_names_only(options, outputs);
 	}
 	TRY(select_inputs(options, &files));
-	TRY(inputs_load(options, &files, options->slices || inputs_want_slices(outputs), profile));
+	TRY(inputs_load(options, outputs, &files, profile));
 	inputs_describe("", &files);
 	if (options->wire)
 		return wire_send_profile(options->wire, profile);
@@ -56,23 +56,17 @@ static struct error *prepare(struct options *options, struct outputs *outputs,
 	return NULL;
 }
 
-static struct error *add_row(const struct options *options, struct selected *file, int host_width,
-			     bool *has_head, FILE *out)
-{
-	scoped(profile_free) struct profile profile = { 0 };
-	struct error *error =
-		inputs_load(options, &(selection){ file, 1, 1, ALL_TIME }, false, &profile);
+struct lister {
+	const struct options *options;
+	struct timeline timeline;
+};
 
-	if (error && !file->end) {
-		error_free(error); /* it has been warned of */
-		return NULL;
-	}
-	TRY(error);
-	TRY(filter_apply(&options->filter, &options->write.view, &profile));
-	if (!*has_head)
-		timeline_head(out, &profile, file->start, host_width);
-	*has_head = true;
-	return timeline_row(out, &profile, file->start, file->dump.host, host_width);
+static struct error *add_row(void *context, const struct selected *file, struct profile *profile)
+{
+	struct lister *lister = context;
+
+	TRY(filter_apply(&lister->options->filter, &lister->options->write.view, profile));
+	return timeline_row(&lister->timeline, profile, file->start, file->dump.host);
 }
 
 static struct error *write_timeline(FILE *out, const void *context)
@@ -80,7 +74,9 @@ static struct error *write_timeline(FILE *out, const void *context)
 	scoped(selection_free) selection files = { 0 };
 	const struct options *options = context;
 	size_t widest = strlen("Host");
-	bool several = false, has_head = false;
+	struct lister lister = { options, { .out = out, .keys = &options->write.view.group_by } };
+	struct load_options loading = inputs_loading(options);
+	bool several = false;
 
 	TRY(labels_check(options, NULL, 0));
 	TRY(select_inputs(options, &files));
@@ -92,11 +88,12 @@ static struct error *write_timeline(FILE *out, const void *context)
 		several |= strcmp(file->dump.host, files.at->dump.host) != 0;
 		widest = MAX(widest, strlen(file->dump.host));
 	}
-	vec_each(file, &files)
-		TRY(add_row(options, file, several ? (int)widest : 0, &has_head, out));
-	if (!has_head)
-		timeline_head(out, NULL, files.len ? files.at->start : 0,
-			      several ? (int)widest : 0);
+	lister.timeline.host_width = several ? (int)widest : 0;
+	/* There the rows show the progress. */
+	if (isatty(fileno(out)))
+		loading.progress = NULL;
+	TRY(load_each(&files, &loading, add_row, &lister));
+	TRY(timeline_head(&lister.timeline, NULL, files.len ? files.at->start : 0));
 	fflush(out); /* the caller finds a failure in ferror() */
 	inputs_describe("", &files);
 	return NULL;

@@ -10,7 +10,7 @@ const struct format formats[] = {
 	  .names_only = true,
 	  .in_samples = true },
 	{ "callgrind", { "*.callgrind", "callgrind.out*" }, callgrind_write, .in_samples = true },
-	{ "pprof", { "*.pb.gz", "*.pprof" }, pprof_write, .binary = true },
+	{ "pprof", { "*.pb.gz", "*.pprof" }, pprof_write, .binary = true, .has_labels = true },
 	{ "json",
 	  { "*.json" },
 	  json_write,
@@ -24,6 +24,8 @@ const struct format formats[] = {
 	{ "html", { "*.html", "*.htm" }, html_write, .write_diff = html_write_diff },
 	{ 0 },
 };
+
+const char *const page_labels[] = { "container", "host", NULL };
 
 const struct format *format_named(const char *name)
 {

@@ -37,11 +37,14 @@ struct format {
 	write_fn *write;
 	write_diff_fn *write_diff; /* or NULL */
 	bool binary;
+	bool has_labels; /* it holds all of them */
 	bool names_only; /* it shows no lines or addresses */
 	bool in_samples; /* it counts samples even where their periods differ */
 };
 
 extern const struct format formats[]; /* ends with a NULL name */
+/* Those that the page reads, beside the process, the service and the slice. Ends with NULL. */
+extern const char *const page_labels[];
 
 /* Both give NULL if there is none. */
 const struct format *format_named(const char *name);

@@ -28,15 +28,28 @@ struct value_type {
 	const char *name, *unit;
 };
 
-struct known_mapping {
-	uint32_t object;
-	uint64_t bias;
+struct known {
+	uint32_t id;	      /* the profile's */
+	uint32_t lines;	      /* of a location */
+	enum frame_kind kind; /* as far as a function's name or a mapping's path tells */
+	uint64_t bias;	      /* of a mapping */
 };
 
 /* What a sample says of its amount. */
 struct values {
 	uint64_t weight, count, partner, taken;
 	double squares;
+};
+
+/* What the file's ids stand for. Most files count 1, 2, 3..., and those need no hashing. */
+struct id_table {
+	VEC(struct known) counted;
+	struct dict others; /* to struct known */
+};
+
+/* From the first field of one number to the end of the last. */
+struct extent {
+	size_t start, end;
 };
 
 struct reader {
@@ -48,8 +61,11 @@ struct reader {
 	u32_vec strings;
 	VEC(struct value_type) types;
 	struct value_type period_type;
-	struct dict mappings, functions, locations; /* by the file's ids */
-	size_t weights, counts;			    /* columns of the samples */
+	struct extent extents[PROFILE_FIELDS];
+	struct id_table mappings, functions, locations;
+	struct dict
+		label_sets; /* a sample's labels as they are encoded, to the set's id plus one */
+	size_t weights, counts; /* columns of the samples */
 	size_t partners; /* the column of the weights' objects or hits, or of the objects' bytes */
 	uint64_t period; /* as the file has it */
 	const char *program; /* another profiler's main mapping stands for the process */
@@ -60,32 +76,52 @@ struct reader {
 	string_vec pairs;
 };
 
+static void id_table_free(struct id_table *table)
+{
+	vec_free(&table->counted);
+	dict_free(&table->others);
+}
+
 static void reader_free(struct reader *reader)
 {
 	vec_free(&reader->strings);
 	vec_free(&reader->types);
-	dict_free(&reader->mappings);
-	dict_free(&reader->functions);
-	dict_free(&reader->locations);
+	id_table_free(&reader->mappings);
+	id_table_free(&reader->functions);
+	id_table_free(&reader->locations);
+	dict_free(&reader->label_sets);
 	vec_free(&reader->text);
 	vec_free(&reader->lines);
 	vec_free(&reader->stack);
 	vec_free(&reader->pairs);
 }
 
+/* Nearly all numbers have one byte or two. */
+static inline __attribute__((always_inline)) uint64_t next_varint(struct cursor *from)
+{
+	struct cursor ahead = *from;
+	uint64_t low = cursor_u8(&ahead), high = low < 0x80 ? 0 : cursor_u8(&ahead);
+
+	if (high >= 0x80 || ahead.overrun)
+		return cursor_uleb(from);
+	from->pos = ahead.pos;
+	return (low & 0x7f) | high << 7;
+}
+
 /* False at the end of @message, which has overrun if it is malformed. */
-static bool next_field(struct cursor *message, struct field *field)
+static inline __attribute__((always_inline)) bool next_field(struct cursor *message,
+							     struct field *field)
 {
 	uint64_t tag;
 
 	if (!cursor_left(message))
 		return false;
-	tag = cursor_uleb(message);
+	tag = next_varint(message);
 	*field = (struct field){ .number = tag >> 3, .is_bytes = (tag & 7) == WIRE_BYTES };
 	if ((tag & 7) == WIRE_VARINT)
-		field->value = cursor_uleb(message);
+		field->value = next_varint(message);
 	else if (field->is_bytes)
-		field->bytes = cursor_slice(message, cursor_uleb(message));
+		field->bytes = cursor_slice(message, next_varint(message));
 	else if ((tag & 7) == WIRE_64 || (tag & 7) == WIRE_32)
 		field->value = cursor_uint(message, (tag & 7) == WIRE_64 ? 8 : 4);
 	else
@@ -112,29 +148,46 @@ static struct numbers numbers_of(struct reader *reader, struct cursor message)
 	return numbers;
 }
 
-static const char *string_at(struct reader *reader, uint64_t index)
+static uint32_t string_id(struct reader *reader, uint64_t index)
 {
 	complain(reader, index >= reader->strings.len, "a string is not in the table");
-	return index < reader->strings.len ?
-		       profile_string(reader->profile, reader->strings.at[index]) :
-		       "";
+	return index < reader->strings.len ? reader->strings.at[index] : 0;
 }
 
-/* The value of a new id, or NULL. */
-static void *define(struct reader *reader, struct dict *table, uint64_t id)
+static const char *string_at(struct reader *reader, uint64_t index)
 {
-	complain(reader, !id || dict_get(table, &id, sizeof(id)), "an id is 0, or used twice");
-	reader->profile->failed |= !dict_put(table, &id, sizeof(id));
-	return dict_get(table, &id, sizeof(id));
+	return profile_string(reader->profile, string_id(reader, index));
 }
 
-static const void *refer(struct reader *reader, const struct dict *table, uint64_t id)
+static inline const struct known *look_up(const struct id_table *table, uint64_t id)
 {
-	static const struct known_mapping nothing;
-	const void *value = dict_get(table, &id, sizeof(id));
+	return id - 1 < table->counted.len ? &table->counted.at[id - 1] :
+					     dict_get(&table->others, &id, sizeof(id));
+}
 
-	complain(reader, !value, "an id refers to nothing");
-	return value ? value : &nothing;
+/* The value of a new id, until the next is defined; or NULL. */
+static struct known *define(struct reader *reader, struct id_table *table, uint64_t id)
+{
+	struct known *known;
+
+	complain(reader, !id || look_up(table, id), "an id is 0, or used twice");
+	if (id - 1 != table->counted.len)
+		known = dict_put(&table->others, &id, sizeof(id));
+	else
+		known = vec_push(&table->counted, (struct known){ 0 }) ? vec_last(&table->counted) :
+									 NULL;
+	reader->profile->failed |= !known;
+	return known;
+}
+
+static inline const struct known *refer(struct reader *reader, const struct id_table *table,
+					uint64_t id)
+{
+	static const struct known nothing;
+	const struct known *known = look_up(table, id);
+
+	complain(reader, !known, "an id refers to nothing");
+	return known ? known : &nothing;
 }
 
 static void read_string(struct reader *reader, struct cursor bytes)
@@ -143,11 +196,10 @@ static void read_string(struct reader *reader, struct cursor bytes)
 	complain(reader, bytes.size && !reader->strings.len, "the first string is not empty");
 	reader->text.len = 0;
 	while (cursor_left(&bytes) && !reader->trouble) {
-		char byte = (char)cursor_u8(&bytes);
+		size_t len = strnlen((const char *)bytes.data + bytes.pos, cursor_left(&bytes));
 
-		if (byte)
-			buffer_byte(&reader->text, byte);
-		else
+		buffer_add(&reader->text, cursor_bytes(&bytes, len), len);
+		if (cursor_bytes(&bytes, 1))
 			buffer_text(&reader->text, "\\x00");
 	}
 	reader->profile->failed |=
@@ -177,78 +229,98 @@ static void read_period_type(struct reader *reader, struct cursor message)
 static void read_mapping(struct reader *reader, struct cursor message)
 {
 	struct numbers mapping = numbers_of(reader, message);
-	struct known_mapping *known = define(reader, &reader->mappings, mapping.of[MAPPING_ID]);
+	struct known *known = define(reader, &reader->mappings, mapping.of[MAPPING_ID]);
 	const char *path = string_at(reader, mapping.of[MAPPING_PATH]);
 	uint64_t bias = mapping.of[MAPPING_START] - mapping.of[MAPPING_OFFSET];
 	bool by_offset = bias || mapping.of[MAPPING_LIMIT] != LIMIT_OF_OWN_ADDRESSES;
 
-	if (dict_count(&reader->mappings) == 1 && bias && *path != '[')
+	if (reader->mappings.counted.len + dict_count(&reader->mappings.others) == 1 && bias &&
+	    *path != '[')
 		reader->program = base_name(path);
 	if (known)
-		*known = (struct known_mapping){
-			profile_add_object(reader->profile, path,
-					   string_at(reader, mapping.of[MAPPING_BUILD_ID]),
-					   by_offset),
-			bias
-		};
+		*known = (struct known){ .id = profile_add_object(
+						 reader->profile, path,
+						 string_at(reader, mapping.of[MAPPING_BUILD_ID]),
+						 by_offset),
+					 .kind = frame_kind_of("", path),
+					 .bias = bias };
 }
 
 static void read_function(struct reader *reader, struct cursor message)
 {
 	struct numbers function = numbers_of(reader, message);
-	uint32_t *known = define(reader, &reader->functions, function.of[FUNCTION_ID]);
-	const char *name = string_at(reader, function.of[FUNCTION_NAME]);
-	const char *system_name = string_at(reader, function.of[FUNCTION_SYSTEM_NAME]);
+	struct known *known = define(reader, &reader->functions, function.of[FUNCTION_ID]);
+	uint32_t name = string_id(reader, function.of[FUNCTION_NAME]);
+	uint32_t system_name = string_id(reader, function.of[FUNCTION_SYSTEM_NAME]);
 
-	if (known)
-		*known = profile_add_function(reader->profile, *name ? name : system_name,
-					      *system_name ? system_name : name,
-					      string_at(reader, function.of[FUNCTION_FILE]),
-					      function.of[FUNCTION_FIRST_LINE]);
+	if (!known)
+		return;
+	known->id = profile_add_function_by_ids(
+		reader->profile,
+		(struct profile_function){ name ? name : system_name,
+					   system_name ? system_name : name,
+					   string_id(reader, function.of[FUNCTION_FILE]),
+					   function.of[FUNCTION_FIRST_LINE] });
+	known->kind = frame_kind_of(profile_string(reader->profile, name ? name : system_name), "");
+}
+
+/* Gives the kind that its function's name implies. */
+static enum frame_kind read_frame(struct reader *reader, struct cursor message)
+{
+	uint64_t function_id = 0, number = 0;
+	const struct known *function;
+
+	for (struct field field; next_field(&message, &field);) {
+		function_id = field.number == LINE_FUNCTION ? field.value : function_id;
+		number = field.number == LINE_NUMBER ? field.value : number;
+	}
+	complain(reader, message.overrun, "a field is malformed");
+	function = refer(reader, &reader->functions, function_id);
+	reader->profile->failed |=
+		!vec_push(&reader->lines, (struct profile_line){ function->id, number });
+	return function->kind;
 }
 
 static void read_location(struct reader *reader, struct cursor message)
 {
 	struct profile *profile = reader->profile;
-	struct numbers location = numbers_of(reader, message);
-	uint32_t *known = define(reader, &reader->locations, location.of[LOCATION_ID]);
-	struct profile_location place = { .address = location.of[LOCATION_ADDRESS] };
+	struct profile_location place = { 0 };
+	uint64_t id = 0, mapping_id = 0;
+	struct known *known;
 	bool runtime = false;
-	const char *path;
 
-	if (location.of[LOCATION_MAPPING]) {
-		const struct known_mapping *mapping =
-			refer(reader, &reader->mappings, location.of[LOCATION_MAPPING]);
-
-		place.object = mapping->object;
-		place.address -= mapping->bias;
-	}
-	path = profile_object_path(profile, place.object);
 	reader->lines.len = 0;
 	for (struct field field; next_field(&message, &field) && !reader->trouble;) {
-		struct numbers line;
-		const uint32_t *function;
-
+		id = field.number == LOCATION_ID ? field.value : id;
+		mapping_id = field.number == LOCATION_MAPPING ? field.value : mapping_id;
+		place.address = field.number == LOCATION_ADDRESS ? field.value : place.address;
 		runtime |= field.number == LOCATION_IS_RUNTIME && field.value;
-		if (field.number != LOCATION_LINE)
-			continue;
-		line = numbers_of(reader, field.bytes);
-		function = refer(reader, &reader->functions, line.of[LINE_FUNCTION]);
-		profile->failed |= !vec_push(
-			&reader->lines, (struct profile_line){ *function, line.of[LINE_NUMBER] });
+		if (field.number == LOCATION_LINE)
+			place.kind = read_frame(reader, field.bytes);
+	}
+	complain(reader, message.overrun, "a field is malformed");
+	known = define(reader, &reader->locations, id);
+	if (mapping_id) {
+		const struct known *mapping = refer(reader, &reader->mappings, mapping_id);
+
+		place.object = mapping->id;
+		place.address -= mapping->bias;
+		place.kind = place.kind == FRAME_MARK ? FRAME_MARK : mapping->kind;
 	}
 	if (!reader->lines.len)
 		profile->failed |= !vec_push(
 			&reader->lines,
 			(struct profile_line){
-				profile_add_placeholder(profile, path, place.address, ""), 0 });
+				profile_add_placeholder(profile,
+							profile_object_path(profile, place.object),
+							place.address, ""),
+				0 });
 	if (!known || reader->trouble || profile->failed)
 		return;
-	place.kind = frame_kind_of(
-		profile_function_name(profile, vec_last(&reader->lines)->function), path);
 	if (runtime)
 		place.kind = FRAME_RUNTIME;
-	*known = profile_add_location(profile, &place, reader->lines.at, reader->lines.len);
+	known->id = profile_add_location(profile, &place, reader->lines.at, reader->lines.len);
+	known->lines = reader->lines.len;
 }
 
 static void read_label(struct reader *reader, struct cursor message)
@@ -269,7 +341,7 @@ static void read_label(struct reader *reader, struct cursor message)
 }
 
 /* A repeated number comes packed, or in a field of its own. */
-static bool next_number(struct reader *reader, struct field *field, uint64_t *value)
+static inline bool next_number(struct reader *reader, struct field *field, uint64_t *value)
 {
 	if (!field->is_bytes) {
 		*value = field->value;
@@ -277,7 +349,7 @@ static bool next_number(struct reader *reader, struct field *field, uint64_t *va
 	}
 	if (!cursor_left(&field->bytes))
 		return false;
-	*value = cursor_uleb(&field->bytes);
+	*value = next_varint(&field->bytes);
 	complain(reader, field->bytes.overrun, "a number is malformed");
 	return !reader->trouble;
 }
@@ -285,15 +357,12 @@ static bool next_number(struct reader *reader, struct field *field, uint64_t *va
 static void add_frames(struct reader *reader, struct field *field, size_t *depth)
 {
 	for (uint64_t id; next_number(reader, field, &id);) {
-		uint32_t location = *(const uint32_t *)refer(reader, &reader->locations, id);
-		size_t lines = 0;
+		const struct known *location = refer(reader, &reader->locations, id);
 
-		if (!reader->trouble)
-			profile_location(reader->profile, location, &lines);
-		*depth += lines;
+		*depth += location->lines;
 		complain(reader, *depth > MAX_DEPTH,
 			 "a stack is deeper than the limit of 65536 frames");
-		reader->profile->failed |= !vec_push(&reader->stack, location);
+		reader->profile->failed |= !vec_push(&reader->stack, location->id);
 	}
 }
 
@@ -337,21 +406,51 @@ static struct amount amount_of(const struct reader *reader, struct values values
 				.weight = values.weight };
 }
 
+/* A thread's samples all have the same labels, so each set is decoded once. */
+static uint32_t read_labels(struct reader *reader, struct cursor fields)
+{
+	struct profile *profile = reader->profile;
+	uint32_t *known = dict_put(&reader->label_sets, fields.data, fields.size);
+	bool has_process = false;
+
+	profile->failed |= !known;
+	if (!known || *known)
+		return known ? *known - 1 : 0;
+	reader->pairs.len = 0;
+	for (struct field field; !reader->trouble && next_field(&fields, &field);)
+		if (field.number == SAMPLE_LABEL)
+			read_label(reader, field.bytes);
+	for (size_t i = 0; i < reader->pairs.len; i += 2)
+		has_process |= !strcmp(reader->pairs.at[i], "process");
+	if (!has_process && reader->program)
+		profile->failed |= !vec_push(&reader->pairs, "process") ||
+				   !vec_push(&reader->pairs, reader->program);
+	*known = profile_add_labels(profile, reader->pairs.at, reader->pairs.len) + 1;
+	return *known - 1;
+}
+
+static void extend(struct extent *extent, size_t start, size_t end)
+{
+	*extent = (struct extent){ extent->end ? extent->start : start, end };
+}
+
 static void read_sample(struct reader *reader, struct cursor message)
 {
 	struct profile *profile = reader->profile;
 	struct values values = { 0 };
 	struct amount amount;
-	size_t column = 0, depth = 0;
-	bool has_process = false;
+	size_t column = 0, depth = 0, start = 0;
+	struct extent labels = { 0 };
+	struct cursor fields;
 	uint64_t value;
 
-	reader->stack.len = reader->pairs.len = 0;
-	for (struct field field; !reader->trouble && next_field(&message, &field);) {
+	reader->stack.len = 0;
+	for (struct field field; !reader->trouble && next_field(&message, &field);
+	     start = message.pos) {
 		if (field.number == SAMPLE_LOCATION)
 			add_frames(reader, &field, &depth);
 		if (field.number == SAMPLE_LABEL)
-			read_label(reader, field.bytes);
+			extend(&labels, start, message.pos);
 		if (field.number == SAMPLE_TAKEN)
 			values.taken = field.value;
 		if (field.number == SAMPLE_SQUARES)
@@ -371,35 +470,56 @@ static void read_sample(struct reader *reader, struct cursor message)
 	amount = amount_of(reader, values);
 	if (reader->trouble || !amount.count)
 		return;
-	for (size_t i = 0; i < reader->pairs.len; i += 2)
-		has_process |= !strcmp(reader->pairs.at[i], "process");
-	if (!has_process && reader->program)
-		profile->failed |= !vec_push(&reader->pairs, "process") ||
-				   !vec_push(&reader->pairs, reader->program);
+	fields = cursor_at(&message, labels.start);
 	profile_add_sample(profile, profile_add_stack(profile, reader->stack.at, reader->stack.len),
-			   profile_add_labels(profile, reader->pairs.at, reader->pairs.len),
+			   read_labels(reader, cursor_slice(&fields, labels.end - labels.start)),
 			   amount);
+}
+
+/* Finds where each kind of message lies, and gives the outermost numbers. */
+static struct numbers survey(struct reader *reader)
+{
+	struct cursor file = reader->file;
+	struct numbers header = { 0 };
+
+	for (struct field field; next_field(&file, &field); reader->trouble_at = file.pos) {
+		if (field.number >= PROFILE_FIELDS)
+			continue;
+		header.of[field.number] = field.value;
+		extend(&reader->extents[field.number], reader->trouble_at, file.pos);
+	}
+	complain(reader, file.overrun, "a field is malformed or cut short");
+	return header;
+}
+
+/* A part of the file that has all fields of that number, at their own positions. */
+static struct cursor fields_of(const struct reader *reader, uint64_t number)
+{
+	struct cursor part = reader->file;
+
+	if (number >= PROFILE_FIELDS)
+		return part;
+	part = cursor_slice(&part, reader->extents[number].end);
+	return cursor_at(&part, reader->extents[number].start);
 }
 
 static void each(struct reader *reader, uint64_t number,
 		 void (*read)(struct reader *reader, struct cursor message))
 {
-	struct cursor file = reader->file;
+	struct cursor file = fields_of(reader, number);
 
 	while (cursor_left(&file) && !reader->trouble && !reader->profile->failed) {
 		struct field field;
 
 		reader->trouble_at = file.pos;
-		if (!next_field(&file, &field))
-			complain(reader, true, "a field is malformed or cut short");
-		else if (field.number == number)
+		if (next_field(&file, &field) && field.number == number)
 			read(reader, field.bytes);
 	}
 }
 
 static void read_comments(struct reader *reader)
 {
-	struct cursor file = reader->file;
+	struct cursor file = fields_of(reader, PROFILE_COMMENT);
 	uint64_t index, lost;
 
 	for (struct field field; next_field(&file, &field);) {
@@ -486,13 +606,12 @@ static struct error *choose_columns(struct reader *reader, const struct numbers 
 static struct error *read_messages(struct reader *reader, const char *input, const char *wanted)
 {
 	struct profile *profile = reader->profile;
-	struct numbers header;
+	struct numbers header = survey(reader);
 
 	each(reader, PROFILE_STRING, read_string);
 	each(reader, PROFILE_SAMPLE_TYPE, read_sample_type);
 	each(reader, PROFILE_PERIOD_TYPE, read_period_type);
 	complain(reader, !reader->types.len, "it has no sample types");
-	header = numbers_of(reader, reader->file);
 	if (reader->trouble || profile->failed)
 		return NULL;
 	TRY(choose_columns(reader, &header, input, wanted));
@@ -516,9 +635,10 @@ struct error *pprof_read(struct input *input, const struct read_options *options
 {
 	scoped(reader_free) struct reader reader = { .profile = profile,
 						     .file = input_peek(input, MAX_PPROF + 1),
-						     .mappings = DICT_OF(struct known_mapping),
-						     .functions = DICT_OF(uint32_t),
-						     .locations = DICT_OF(uint32_t) };
+						     .mappings.others = DICT_OF(struct known),
+						     .functions.others = DICT_OF(struct known),
+						     .locations.others = DICT_OF(struct known),
+						     .label_sets = DICT_OF(uint32_t) };
 
 	TRY(input_check(input));
 	if (reader.file.size > MAX_PPROF)

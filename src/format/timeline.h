@@ -5,7 +5,16 @@
 
 #include "profile/profile.h"
 
-/* @profile, the first or NULL, gives the unit. @host_width is 0 to leave out that column. */
-void timeline_head(FILE *out, const struct profile *profile, uint64_t start, int host_width);
-struct error *timeline_row(FILE *out, const struct profile *profile, uint64_t start,
-			   const char *host, int host_width);
+struct timeline {
+	FILE *out;
+	const string_vec *keys; /* of the groups */
+	int host_width;		/* 0 to leave out that column */
+	bool has_head;
+};
+
+/* Does nothing the second time. @profile, which may be NULL, gives the unit. */
+struct error *timeline_head(struct timeline *timeline, const struct profile *profile,
+			    uint64_t start);
+/* With the head, if it is the first. */
+struct error *timeline_row(struct timeline *timeline, const struct profile *profile, uint64_t start,
+			   const char *host);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "load/ahead.h"
 #include "load/recognise.h"
 #include "perfdata/perfdata.h"
 #include "resolve/rename.h"
@@ -11,6 +12,7 @@
 
 struct loader {
 	const struct load_options *options;
+	const selection *files;
 	struct merger rated, bare;
 	uint64_t period; /* of all inputs in @rated; 0 if they differ */
 	bool all_named;
@@ -75,17 +77,6 @@ static uint64_t slice_of(const struct loader *loader, const struct selected *fil
 	return file->dump.start / loader->slice_length * loader->slice_length / SECOND;
 }
 
-static struct error *put_in_slice(uint64_t slice, struct profile *profile)
-{
-	scoped(profile_free) struct profile whole = *profile;
-	char value[24];
-
-	snprintf(value, sizeof(value), "%" PRIu64, slice);
-	profile_init_like(profile, &whole);
-	return profile_copy_samples(profile, &whole,
-				    &(struct copy_options){ .key = SLICE_LABEL, .value = value });
-}
-
 /* A slice lasts as long as its dumps did, whether they have samples or not. */
 static void describe_slices(const struct loader *loader, const selection *files,
 			    struct profile *profile)
@@ -110,45 +101,104 @@ static void describe_slices(const struct loader *loader, const selection *files,
 	}
 }
 
-static struct error *load_one(struct loader *loader, struct selected *file)
+static enum root_kind root_of_dumps(const struct load_options *options)
 {
-	const char *name = strcmp(file->path, "-") ? file->path : "standard input";
-	scoped(profile_free) struct profile profile;
-	enum root_kind root = loader->options->root;
-	struct error *error;
+	return options->root == ROOT_UNSAID ? ROOT_PROCESS : options->root;
+}
+
+static const char *name_of(const struct selected *file)
+{
+	return strcmp(file->path, "-") ? file->path : "standard input";
+}
+
+/* @named is as read_file() sets it. */
+typedef struct error *take_fn(void *context, const struct selected *file, struct profile *profile,
+			      bool named);
+
+static struct error *read_one(struct ahead *ahead, struct selected *file,
+			      const struct load_options *options, take_fn *take_it, void *context)
+{
+	scoped(profile_free) struct profile profile = { 0 };
+	struct error *error = NULL;
 	bool named = false;
 
-	if (root == ROOT_UNSAID && file->dump.format)
-		root = ROOT_PROCESS;
-	profile_init(&profile);
-	error = read_file(file->path, loader->options, root, &profile, &named);
+	if (!ahead_take(ahead, &profile)) {
+		profile_init(&profile);
+		error = read_file(file->path, options,
+				  file->dump.format ? root_of_dumps(options) : options->root,
+				  &profile, &named);
+	}
 	if (error && file->listed && file->dump.format && file->dump.format->binary)
-		error = read_twin(file, loader->options, &profile, error);
+		error = read_twin(file, options, &profile, error);
 	/* One bad dump, or one that has just expired, leaves a gap; it must not hide the night. */
 	if (error && file->listed && error->code != EACCES && error->code != ENOMEM) {
-		warn_with(loader->options->warn, "%s; it is left out", error->message);
+		warn_with(options->warn, "%s; it is left out", error->message);
 		error_free(error);
 		file->end = 0;
 		return NULL;
 	}
 	TRY(error);
-	if (loader->options->naming->kallsyms && !named)
-		TRY(system_map_rename(&profile, name, loader->options->naming->kallsyms,
-				      loader->options->warn));
-	if (loader->slice_length)
-		TRY(put_in_slice(slice_of(loader, file), &profile));
+	if (options->naming->kallsyms && !named)
+		TRY(system_map_rename(&profile, name_of(file), options->naming->kallsyms,
+				      options->warn));
 	if (profile.start_ns && profile.duration_ns) {
 		file->start = profile.start_ns;
 		file->end = profile.start_ns + profile.duration_ns;
 	}
+	if (profile_is_bare(&profile) && options->frequency)
+		TRY(profile_set_rate(&profile, MAX(SECOND / options->frequency, 1)));
+	return take_it(context, file, &profile, named);
+}
+
+static struct error *read_each(selection *files, const struct load_options *options,
+			       take_fn *take_it, void *context)
+{
+	struct error *error = NULL;
+	struct ahead ahead;
+
+	ahead_start(
+		&ahead, files,
+		(struct read_options){ .event = options->event, .root = root_of_dumps(options) });
+	for (size_t i = 0; i < files->len && !error; i++) {
+		if (options->progress)
+			options->progress(i, files->len);
+		error = read_one(&ahead, &files->at[i], options, take_it, context);
+	}
+	ahead_stop(&ahead);
+	if (options->progress)
+		options->progress(files->len, files->len);
+	return error;
+}
+
+static struct error *merge_one(void *context, const struct selected *file, struct profile *profile,
+			       bool named)
+{
+	struct loader *loader = context;
+	struct copy_options copying = { 0 };
+	char slice[24];
+
+	if ((size_t)(vec_last(loader->files) - file) >= loader->options->whole)
+		copying.keys = loader->options->keys;
+	if (loader->slice_length) {
+		snprintf(slice, sizeof(slice), "%" PRIu64, slice_of(loader, file));
+		copying.key = SLICE_LABEL;
+		copying.value = slice;
+	}
 	loader->all_named &= named;
-	if (profile_is_bare(&profile) && loader->options->frequency)
-		TRY(profile_set_rate(&profile, MAX(SECOND / loader->options->frequency, 1)));
-	if (profile_is_bare(&profile))
-		return merger_add(&loader->bare, &profile, name);
+	if (profile_is_bare(profile))
+		return merger_add(&loader->bare, profile, name_of(file), &copying);
 	loader->period =
-		!loader->rated.first || loader->period == profile.period ? profile.period : 0;
-	return merger_add(&loader->rated, &profile, name);
+		!loader->rated.first || loader->period == profile->period ? profile->period : 0;
+	return merger_add(&loader->rated, profile, name_of(file), &copying);
+}
+
+static struct error *finish(struct profile *profile, const struct load_options *options, bool named)
+{
+	const struct naming_options *naming = options->naming;
+
+	if (!named && (naming->debug_dirs.len || naming->debuginfod))
+		TRY(profile_rename(profile, naming, options->warn));
+	return options->trim ? profile_trim(profile, options->trim) : NULL;
 }
 
 /* If all other inputs are of CPU time at one rate, that is the best guess for those with none. */
@@ -166,18 +216,16 @@ static struct error *join_bare(struct loader *loader)
 			  loader->rated.first);
 		TRY(profile_set_rate(&bare, loader->period));
 	}
-	return merger_add(&loader->rated, &bare, loader->bare.first);
+	return merger_add(&loader->rated, &bare, loader->bare.first, &(struct copy_options){ 0 });
 }
 
 struct error *load_selection(selection *files, const struct load_options *options,
 			     struct profile *profile)
 {
-	scoped(loader_free) struct loader loader = { .options = options, .all_named = true };
-	const struct naming_options *naming = options->naming;
+	scoped(loader_free) struct loader loader = { options, files, .all_named = true };
 
 	loader.slice_length = options->slices ? slice_length(files) : 0;
-	vec_each(file, files)
-		TRY(load_one(&loader, file));
+	TRY(read_each(files, options, merge_one, &loader));
 	if (files->len && !loader.bare.first && !loader.rated.first)
 		return error_new("none of the dumps can be read; see the warnings above");
 	if (loader.bare.first)
@@ -185,9 +233,28 @@ struct error *load_selection(selection *files, const struct load_options *option
 	merger_finish(&loader.rated, profile);
 	if (loader.slice_length)
 		describe_slices(&loader, files, profile);
-	if (!loader.all_named && (naming->debug_dirs.len || naming->debuginfod))
-		TRY(profile_rename(profile, naming, options->warn));
-	return options->trim ? profile_trim(profile, options->trim) : NULL;
+	return finish(profile, options, loader.all_named);
+}
+
+struct visitor {
+	const struct load_options *options;
+	visit_fn *visit;
+	void *context;
+};
+
+static struct error *visit_one(void *context, const struct selected *file, struct profile *profile,
+			       bool named)
+{
+	const struct visitor *visitor = context;
+
+	TRY(finish(profile, visitor->options, named));
+	return visitor->visit(visitor->context, file, profile);
+}
+
+struct error *load_each(selection *files, const struct load_options *options, visit_fn *visit,
+			void *context)
+{
+	return read_each(files, options, visit_one, &(struct visitor){ options, visit, context });
 }
 
 struct error *load_profiles(const char *const *paths, size_t count,

@@ -14,6 +14,9 @@ struct load_options {
 	enum trim trim;
 	bool slices; /* give the samples of dumps SLICE_LABEL */
 	enum root_kind root;
+	const string_vec *keys; /* the only labels that a merge keeps, or NULL for all */
+	size_t whole;		/* so many of the last files keep all even so */
+	void (*progress)(size_t done, size_t files); /* or NULL */
 };
 
 /* Sets @profile, which is zeroed or initialised, to the inputs' sum. "-" is standard input. */
@@ -22,3 +25,8 @@ struct error *load_profiles(const char *const *paths, size_t count,
 /* The same for files that are chosen already. It notes in each dump the time that it covers. */
 struct error *load_selection(selection *files, const struct load_options *options,
 			     struct profile *profile);
+
+typedef struct error *visit_fn(void *context, const struct selected *file, struct profile *profile);
+/* Gives @visit each file by itself, in order. A dump that cannot be read is only warned of. */
+struct error *load_each(selection *files, const struct load_options *options, visit_fn *visit,
+			void *context);

@@ -1,119 +1,5 @@
 #include "profile/merge.h"
 
-/* Each array maps an id of the source to that of the copy, plus one. */
-struct copier {
-	struct profile *to;
-	const struct profile *from;
-	const struct copy_options *options;
-	uint32_t *locations, *labels;
-	u32_vec stack;
-};
-
-static uint32_t copy_function(const struct copier *copier, uint32_t id)
-{
-	const struct profile *from = copier->from;
-	const struct profile_function *function = profile_function(from, id);
-
-	return profile_add_function(copier->to, profile_string(from, function->name),
-				    profile_string(from, function->system_name),
-				    profile_string(from, function->file), function->first_line);
-}
-
-static uint32_t copy_location(const struct copier *copier, uint32_t id)
-{
-	const struct profile *from = copier->from;
-	const uint32_t *replaced = copier->options->locations;
-	size_t count;
-	const struct profile_location *location =
-		profile_location(from, replaced ? replaced[id] : id, &count);
-	const struct profile_object *object = profile_object(from, location->object);
-	autofree struct profile_line *lines = calloc(count, sizeof(*lines));
-	struct profile_location place = *location;
-
-	if (!lines) {
-		copier->to->failed = true;
-		return 0;
-	}
-	for (size_t i = 0; i < count; i++)
-		lines[i] =
-			(struct profile_line){ copy_function(copier, location->lines[i].function),
-					       location->lines[i].line };
-	place.object =
-		profile_add_object(copier->to, profile_string(from, object->path),
-				   profile_string(from, object->build_id), object->by_offset);
-	return profile_add_location(copier->to, &place, lines, count);
-}
-
-static bool is_kept(const struct copy_options *options, const char *key)
-{
-	for (size_t i = 0; options->keys && i < options->keys->len; i++)
-		if (!strcmp(options->keys->at[i], key))
-			return true;
-	return !options->keys && (!options->key || strcmp(options->key, key) != 0);
-}
-
-static uint32_t copy_labels(const struct copier *copier, uint32_t id)
-{
-	size_t count, used = 0;
-	const struct profile_label *label = profile_labels(copier->from, id, &count);
-	autofree const char **pairs = calloc(2 * count + 2, sizeof(*pairs));
-
-	if (!pairs) {
-		copier->to->failed = true;
-		return 0;
-	}
-	if (copier->options->key) {
-		pairs[used++] = copier->options->key;
-		pairs[used++] = copier->options->value;
-	}
-	for (; count--; label++) {
-		if (!is_kept(copier->options, profile_string(copier->from, label->key)))
-			continue;
-		pairs[used++] = profile_string(copier->from, label->key);
-		pairs[used++] = profile_string(copier->from, label->value);
-	}
-	return profile_add_labels(copier->to, pairs, used);
-}
-
-static void copy_sample(struct copier *copier, uint32_t id)
-{
-	const struct profile_sample *sample = profile_sample(copier->from, id);
-	size_t depth;
-	const uint32_t *stack = profile_stack(copier->from, sample->stack, &depth);
-
-	for (copier->stack.len = 0; depth--; stack++) {
-		if (copier->options->locations && copier->options->locations[*stack] == DICT_NONE)
-			continue;
-		if (!copier->locations[*stack])
-			copier->locations[*stack] = copy_location(copier, *stack) + 1;
-		copier->to->failed |= !vec_push(&copier->stack, copier->locations[*stack] - 1);
-	}
-	if (!copier->labels[sample->labels])
-		copier->labels[sample->labels] = copy_labels(copier, sample->labels) + 1;
-	profile_add_sample(copier->to,
-			   profile_add_stack(copier->to, copier->stack.at, copier->stack.len),
-			   copier->labels[sample->labels] - 1, *profile_amount(copier->from, id));
-}
-
-struct error *profile_copy_samples(struct profile *to, const struct profile *from,
-				   const struct copy_options *options)
-{
-	autofree uint32_t *locations = calloc(dict_count(&from->locations) + 1, sizeof(*locations));
-	autofree uint32_t *labels = calloc(dict_count(&from->label_sets) + 1, sizeof(*labels));
-	struct copier copier = { to, from, options, locations, labels, { 0 } };
-	uint32_t end = options->end ? options->end : dict_count(&from->samples);
-
-	if (!locations || !labels)
-		return error_nomem();
-	for (uint32_t id = options->first; id < end && !to->failed; id++)
-		if (profile_amount(from, id)->count)
-			copy_sample(&copier, id);
-	vec_free(&copier.stack);
-	vec_each(comment, &from->comments)
-		profile_add_comment(to, profile_string(from, *comment));
-	return profile_check(to);
-}
-
 void profile_init_like(struct profile *to, const struct profile *from)
 {
 	profile_init(to);
@@ -208,7 +94,8 @@ static bool says_nothing(const struct profile *profile)
 	return profile_is_bare(profile) && !dict_count(&profile->samples);
 }
 
-struct error *merger_add(struct merger *merger, struct profile *profile, const char *name)
+struct error *merger_add(struct merger *merger, struct profile *profile, const char *name,
+			 const struct copy_options *copying)
 {
 	struct profile *sum = &merger->sum;
 
@@ -218,9 +105,13 @@ struct error *merger_add(struct merger *merger, struct profile *profile, const c
 		return error_nomem();
 	if (!merger->first || says_nothing(sum)) {
 		profile_free(sum);
+		merger->first = name;
+		if (copying->key || copying->keys) {
+			profile_init_like(sum, profile);
+			return profile_copy_samples(sum, profile, copying);
+		}
 		*sum = *profile;
 		*profile = (struct profile){ 0 };
-		merger->first = name;
 		return NULL;
 	}
 	TRY(profiles_agree(sum, merger->first, profile, name));
@@ -232,7 +123,7 @@ struct error *merger_add(struct merger *merger, struct profile *profile, const c
 	sum->imported |= profile->imported;
 	sum->uneven |= profile->uneven;
 	sum->lost += profile->lost;
-	return profile_copy_samples(sum, profile, &(struct copy_options){ 0 });
+	return profile_copy_samples(sum, profile, copying);
 }
 
 void merger_finish(struct merger *merger, struct profile *profile)

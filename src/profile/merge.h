@@ -49,7 +49,8 @@ struct merger {
 };
 
 /* May take what @profile holds; the caller still frees it. @name is borrowed. */
-struct error *merger_add(struct merger *merger, struct profile *profile, const char *name);
+struct error *merger_add(struct merger *merger, struct profile *profile, const char *name,
+			 const struct copy_options *copying);
 /* Moves the sum to @profile. Time that inputs share, as those of two hosts do, counts once. */
 void merger_finish(struct merger *merger, struct profile *profile);
 void merger_free(struct merger *merger);

@@ -65,6 +65,11 @@ uint32_t profile_add_function(struct profile *profile, const char *name, const c
 	function.name = profile_add_string(profile, name);
 	function.system_name = profile_add_string(profile, system_name);
 	function.file = profile_add_string(profile, file);
+	return profile_add_function_by_ids(profile, function);
+}
+
+uint32_t profile_add_function_by_ids(struct profile *profile, struct profile_function function)
+{
 	return intern(profile, &profile->functions, &function, sizeof(function));
 }
 
@@ -187,7 +192,7 @@ void profile_check_period(struct profile *profile)
 	profile->uneven = lighter || (heavier && profile->period == mean_period(profile));
 }
 
-const char *profile_label(const struct profile *profile, uint32_t labels, const char *key)
+static const char *own_label(const struct profile *profile, uint32_t labels, const char *key)
 {
 	size_t count;
 	const struct profile_label *label = profile_labels(profile, labels, &count);
@@ -196,6 +201,31 @@ const char *profile_label(const struct profile *profile, uint32_t labels, const 
 		if (!strcmp(profile_string(profile, label->key), key))
 			return profile_string(profile, label->value);
 	return NULL;
+}
+
+const char *profile_label(const struct profile *profile, uint32_t labels, const char *key)
+{
+	const char *value = own_label(profile, labels, key);
+
+	return value || strcmp(key, SERVICE_KEY) != 0 ? value :
+							own_label(profile, labels, "process");
+}
+
+const char *profile_group(const struct profile *profile, uint32_t labels, const char *key)
+{
+	const char *value = profile_label(profile, labels, key);
+
+	if (value)
+		return value;
+	return !strcmp(key, "container") || !strcmp(key, "pod") ? "[host]" : "[unknown]";
+}
+
+bool profile_names_services(const struct profile *profile)
+{
+	for (uint32_t id = 0; id < dict_count(&profile->label_sets); id++)
+		if (own_label(profile, id, SERVICE_KEY))
+			return true;
+	return false;
 }
 
 bool profile_has_comment(const struct profile *profile, const char *text)
@@ -274,6 +304,8 @@ enum frame_kind frame_kind_of(const char *name, const char *path)
 
 	if (!strcmp(name, TRUNCATED_NAME) || !strcmp(name, OFF_CPU_NAME))
 		return FRAME_MARK;
+	if (!*path)
+		return FRAME_USER;
 	if (!strcmp(path, JIT_OBJECT) || (starts_with(file, "perf-") && ends_with(file, ".map")))
 		return FRAME_JIT;
 	for (size_t i = 0; i < COUNT_OF(of_user); i++)

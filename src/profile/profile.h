@@ -15,6 +15,7 @@
 #define JIT_OBJECT "[jit]"
 /* Of a dump folder's samples. Each value has a comment, "slice: VALUE START END COVERED", in ns. */
 #define SLICE_LABEL "slice"
+#define SERVICE_KEY "service"
 /* As a comment it outlasts a merge, the wire and a pprof file. */
 #define UNSURE_ROOTS_COMMENT "the first frame of a folded stack may be a process or a function"
 #define MAX_DEPTH 65536 /* frames in a stack that is read from a file */
@@ -105,6 +106,7 @@ uint32_t profile_add_object(struct profile *profile, const char *path, const cha
 			    bool by_offset);
 uint32_t profile_add_function(struct profile *profile, const char *name, const char *system_name,
 			      const char *file, uint32_t first_line);
+uint32_t profile_add_function_by_ids(struct profile *profile, struct profile_function function);
 uint32_t profile_add_location(struct profile *profile, const struct profile_location *place,
 			      const struct profile_line *lines, size_t count);
 /* A location that is one function, with no source. */
@@ -195,14 +197,35 @@ static inline struct amount *profile_amount(const struct profile *profile, uint3
 	return dict_value(&profile->samples, id);
 }
 
+/* What tells a function from the others of a profile. All but @first_line are strings' ids. */
+struct identity {
+	uint32_t name, object_path, file, first_line;
+};
+
+/* Native code has the file of each line, which may be a header's, so there @file is 0. */
+static inline struct identity profile_identity(const struct profile *profile,
+					       const struct profile_location *location, size_t line)
+{
+	const struct profile_function *function =
+		profile_function(profile, location->lines[line].function);
+	bool native = location->object && location->kind <= FRAME_KERNEL;
+
+	return (struct identity){ function->name, profile_object(profile, location->object)->path,
+				  native ? 0 : function->file, function->first_line };
+}
+
 /* 0 of nothing is 0%. */
 static inline double percent_of(uint64_t part, uint64_t whole)
 {
 	return 100.0 * (double)part / (double)MAX(whole, 1);
 }
 
-/* The value of the label @key in a set, or NULL. */
+/* The value of the label @key in a set, or NULL. Without a service, the process stands for it. */
 const char *profile_label(const struct profile *profile, uint32_t labels, const char *key);
+/* The same as the name of a group, which is never NULL. */
+const char *profile_group(const struct profile *profile, uint32_t labels, const char *key);
+/* Whether some sample has a service of its own. */
+bool profile_names_services(const struct profile *profile);
 bool profile_has_comment(const struct profile *profile, const char *text);
 bool profile_has_label(const struct profile *profile, const char *key);
 struct amount profile_total(const struct profile *profile);

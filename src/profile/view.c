@@ -148,7 +148,7 @@ static void add_groups(struct viewer *viewer, uint32_t labels)
 		bool may_be_code = value && viewer->unsure_roots && !strcmp(*key, "process");
 
 		if (!value)
-			value = !strcmp(*key, "container") || !strcmp(*key, "pod") ? "[host]" : "";
+			value = profile_group(viewer->profile, labels, *key);
 		add_step(viewer, (struct view_frame){ value, "", "", FRAME_GROUP, 0, may_be_code },
 			 0, DICT_NONE);
 	}

@@ -3,13 +3,15 @@
 import calendar
 import json
 import os
+import subprocess
 import time
 
 import pytest
 
-from harness import pprof
+from harness import STACKTALLY, labelled, pprof
 from harness.folded import Folded
 from harness.run import refusal, report, stacktally
+from harness.terminal import shown_on
 
 NIGHT = calendar.timegm((2024, 3, 5, 2, 0, 0))
 PARIS = {**os.environ, "TZ": "CET-1"}
@@ -137,3 +139,50 @@ def test_refusals(night, options, status, cause):
 
 def test_folder_without_dumps(tmp_path):
     assert "has no dumps" in refusal("report", tmp_path)
+
+
+def write_labelled(folder, minute, samples):
+    name = time.strftime("web1-%Y%m%dT%H%M%SZ.pb.gz", time.gmtime(NIGHT + 60 * minute))
+    return labelled.write(folder / name, samples)
+
+
+def test_timeline_honours_group_by(tmp_path):
+    for minute, counts in enumerate([(300, 100), (100, 300)]):
+        tasks = [{"process": "python3", "container": 64 * digit, "pid": digit} for digit in "12"]
+        write_labelled(tmp_path, minute, zip([["run"]] * 2, counts, tasks, strict=True))
+
+    def table(keys):
+        head, *rows = report(tmp_path, "--timeline", "--group-by", keys).splitlines()
+        assert {row.index("run") for row in rows} == {head.index("Top function")}
+        return [" ".join(head.split()[4:-3]), *(" ".join(row.split()[6:-2]) for row in rows)]
+
+    assert table("container") == ["Share Top container", "75.0% " + 12 * "1", "75.0% " + 12 * "2"]
+    assert table("process,pid") == ["Share Top process pid", "75.0% python3 1", "75.0% python3 2"]
+    assert table("none") == ["", "", ""]
+
+
+@pytest.fixture
+def churn(tmp_path):
+    """Enough dumps to be read on several threads, each with a process of its own."""
+    (tmp_path / "dumps").mkdir()
+    for minute in range(120):
+        task = {"process": "job", "pid": minute + 1, "thread": f"t{minute % 2}"}
+        write_labelled(tmp_path / "dumps", minute, [(["main", "work"], minute + 1, task)])
+    return tmp_path / "dumps"
+
+
+def test_a_merge_keeps_the_labels_that_are_used(churn, tmp_path):
+    assert report(churn) == "job;main;work 7260\n"
+    assert report(churn, "--where", "pid=7") == "job;main;work 7\n"
+    assert report(churn, "--group-by", "thread") == "t0;main;work 3600\nt1;main;work 3660\n"
+    report(churn, "-o", tmp_path / "all.pb.gz")
+    assert len(report(tmp_path / "all.pb.gz", "--group-by", "pid").splitlines()) == 120
+
+
+def test_progress_is_shown_only_on_a_terminal(churn):
+    assert "reading" not in stacktally("report", churn).stderr
+    master, slave = os.openpty()
+    with open(master, "rb"), open(slave, "wb"):
+        subprocess.run([STACKTALLY, "report", churn], stdout=subprocess.DEVNULL, stderr=slave)
+        shown = shown_on(master, slave)
+    assert "\rreading file 1 of 120" in shown and "\r\x1b[Kstacktally: 120 intervals" in shown
