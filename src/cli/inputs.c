@@ -11,7 +11,7 @@
 /* Their pids may still live, and lead a listing to the binaries in a container. */
 #define RECENT_FILES 16
 
-struct error *inputs_prepare(const struct options *options, struct outputs *outputs)
+struct error *inputs_prepare(struct options *options, struct outputs *outputs)
 {
 	size_t standard = 0;
 

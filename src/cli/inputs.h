@@ -5,7 +5,7 @@
 #include "load/load.h"
 
 /* Opens @outputs, so that a bad one fails before the work. */
-struct error *inputs_prepare(const struct options *options, struct outputs *outputs);
+struct error *inputs_prepare(struct options *options, struct outputs *outputs);
 /* Chooses among the dumps by @since and @until, which may be NULL. Free @files in any case. */
 struct error *inputs_select(char *const *paths, size_t count, const char *since, const char *until,
 			    selection *files);

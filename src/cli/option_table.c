@@ -118,6 +118,16 @@ static struct error *set_sort(const struct option_spec *spec, void *field, char 
 	return bad_value(spec, value, "self, total, address or none");
 }
 
+static struct error *set_measure(const struct option_spec *spec, void *field, char *value)
+{
+	for (enum measure measure = MEASURE_CORES; measure < MEASURE_COUNT; measure++) {
+		*(enum measure *)field = measure;
+		if (!strcmp(value, measure_names[measure]))
+			return NULL;
+	}
+	return bad_value(spec, value, "cores, share or time");
+}
+
 static struct error *set_root(const struct option_spec *spec, void *field, char *value)
 {
 	bool is_process = !strcmp(value, "process");
@@ -291,6 +301,7 @@ const struct option_spec option_table[] = {
 	{ "top", 0, "N", FOR_TOP, set_number, AT(top.rows), "show at most N rows (20 in plain tables)" },
 	{ "min-count", 0, "N", FOR_TOP, set_number, AT(top.min_count), "leave out rows with fewer samples" },
 	{ "batch", 0, NULL, FOR_TOP, set_flag, AT(top.batch), "plain tables, as in a pipe" },
+	{ "source-dir", 0, "DIR", FOR_TOP, add_folder, AT(write.listing.source_dirs), "also look for source files here" },
 
 	HEADING("Continuous mode", FOR_RECORD),
 	{ "dir", 0, "DIR", FOR_RECORD, set_text, AT(agent.dir),
@@ -317,16 +328,21 @@ const struct option_spec option_table[] = {
 	{ "first-frame", 0, "KIND", READERS | ON_SERVER, set_root, AT(root),
 	  "what folded stacks begin with: process, or function" },
 
-	HEADING("Dump folders (a TIME is 02:00, 2h ago as 2h, 2026-12-25 or 2026-12-25T02:00Z)", READERS),
-	{ "since", 0, "TIME", FOR_REPORT | ON_SERVER, set_text, AT(since), "take the intervals that began at TIME or later" },
-	{ "until", 0, "TIME", FOR_REPORT | ON_SERVER, set_text, AT(until), "and before TIME" },
+	HEADING("Dump folders (a TIME is 02:00, 2h ago as 2h, 2026-12-25 or 2026-12-25T02:00Z)", READERS | FOR_TOP),
+	{ "since", 0, "TIME", FOR_REPORT | FOR_TOP | ON_SERVER, set_text, AT(since), "take the intervals that began at TIME or later" },
+	{ "until", 0, "TIME", FOR_REPORT | FOR_TOP | ON_SERVER, set_text, AT(until), "and before TIME" },
 	{ "timeline", 0, NULL, FOR_REPORT | ON_SERVER, set_flag, AT(timeline), "list each interval's cores, top --group-by and top function" },
 	{ "before", 0, "TIME..TIME", FOR_DIFF, set_text, AT(ranges[BEFORE]), "the first side's range; either end may be left out" },
 	{ "after", 0, "TIME..TIME", FOR_DIFF, set_text, AT(ranges[AFTER]), "the second's; with both, one folder will do" },
 
 	HEADING("Comparison", FOR_DIFF),
-	{ "share", 0, NULL, FOR_DIFF, set_flag, AT(by_share),
-	  "compare shares, even where cores are known" },
+	{ "measure", 0, "WHAT", FOR_DIFF, set_measure, AT(measure),
+	  "cores, share, or time in all; by default time for two\n"
+	  "runs of a command, else cores where they are known" },
+	{ "share", 0, NULL, FOR_DIFF, set_flag, AT(by_share), "the same as --measure share" },
+	{ "by", 0, "KEY", FOR_DIFF, set_text, AT(by),
+	  "rank the values of a label, such as service, and give\n"
+	  "the functions of each" },
 	{ "fail-above", 0, "PERCENT", FOR_DIFF, set_percent, AT(fail_above),
 	  "exit with 3 if a function grew by more than this much of\n"
 	  "BEFORE's total, beyond sampling error" },
@@ -357,9 +373,9 @@ const struct option_spec option_table[] = {
 	{ "weights", 0, NULL, OF_ONE, set_flag, AT(write.view.weights),
 	  "count the events themselves, or nanoseconds, not samples" },
 	{ "node-threshold", 0, "PERCENT", OF_ONE, set_percent, AT(write.node_threshold),
-	  "dot leaves out smaller functions (0.5%)" },
+	  "dot and tree leave out smaller functions (0.5%)" },
 	{ "edge-threshold", 0, "PERCENT", OF_ONE, set_percent, AT(write.edge_threshold),
-	  "and smaller calls (0.1%)" },
+	  "and dot smaller calls (0.1%)" },
 	{ "source", 0, "RE", FOR_REPORT, set_text, AT(write.listing.source),
 	  "list the source of matching functions, with each line's share" },
 	{ "disasm", 0, "RE", FOR_REPORT, set_text, AT(write.listing.disasm),
@@ -377,7 +393,7 @@ const struct option_spec option_table[] = {
 	{ "focus", 0, "RE", PROFILERS | IS_FILTER, add_pattern, AT(filter.focus), "keep stacks with a matching frame" },
 	{ "ignore", 0, "RE", PROFILERS | IS_FILTER, add_pattern, AT(filter.ignore), "drop stacks with a matching frame" },
 	{ "min-count", 0, "N", WRITERS, set_number, AT(filter.min_count), "drop stacks with fewer samples" },
-	{ "top", 0, "N", OF_ONE, set_number, AT(filter.top), "keep the N heaviest stacks" },
+	{ "top", 0, "N", OF_ONE, set_number, AT(filter.top), "keep the N heaviest stacks; in text and tree, N rows" },
 	{ "top", 0, "N", FOR_DIFF, set_number, AT(write.rows), "list the N functions that changed most" },
 
 	HEADING("Another host", OF_ONE | FOR_TOP),

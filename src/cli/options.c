@@ -1,5 +1,7 @@
 #include "cli/options.h"
 
+#include <sys/stat.h>
+
 #include "cli/option_table.h"
 
 #define HELP_COLUMN 32
@@ -24,6 +26,15 @@ const struct option_spec *option_named(const struct command *command, const char
 bool option_was_given(const struct options *options, const struct option_spec *spec)
 {
 	return options->given[(spec - option_table) / 64] >> (spec - option_table) % 64 & 1;
+}
+
+/* They are the table's first section. */
+bool options_name_targets(const struct options *options)
+{
+	for (const struct option_spec *spec = option_table + 1; spec->name; spec++)
+		if (option_was_given(options, spec))
+			return true;
+	return false;
 }
 
 struct error *option_apply(struct options *options, const struct option_spec *spec, char *value)
@@ -84,6 +95,37 @@ static struct error *parse_option(struct options *options, const struct command 
 	return NULL;
 }
 
+static bool is_program(const char *path)
+{
+	struct stat status;
+
+	return !stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK);
+}
+
+static bool is_on_path(const char *name)
+{
+	char path[PATH_MAX];
+
+	for (const char *at = getenv("PATH"); at && *at; at += *at == ':') {
+		int len = (int)strcspn(at, ":");
+
+		if (snprintf(path, sizeof(path), "%.*s/%s", len, at, name) < PATH_MAX &&
+		    is_program(path))
+			return true;
+		at += len;
+	}
+	return false;
+}
+
+/* A command needs no -- before it, so what could be run is taken for one. */
+static bool is_stored(const char *operand)
+{
+	if (format_of_path(operand) || !strcmp(operand, "-"))
+		return true;
+	return !access(operand, F_OK) && !is_program(operand) &&
+	       (strchr(operand, '/') || !is_on_path(operand));
+}
+
 struct error *options_parse(struct options *options, const struct command *command, char **args)
 {
 	bool ended = false;
@@ -103,8 +145,10 @@ struct error *options_parse(struct options *options, const struct command *comma
 		} else if (!ended && **args == '-' && (*args)[1]) {
 			TRY(parse_option(options, command, &args));
 		} else {
+			if (command->bit == FOR_TOP && !ended && operand == options->operands)
+				options->browsing = is_stored(*args);
 			*operand++ = *args;
-			ended |= command->options_first;
+			ended |= command->options_first && !options->browsing;
 		}
 	}
 	*operand = NULL;

@@ -33,6 +33,7 @@ struct options {
 	struct filter filter;
 
 	struct top_settings top;
+	bool browsing; /* top's operands are profiles, and no command */
 	uint64_t live; /* top's interval, or 0 for another command */
 
 	struct remote_settings remote;
@@ -41,6 +42,8 @@ struct options {
 	bool slices;
 
 	bool by_share;
+	enum measure measure;
+	const char *by;
 	double fail_above; /* negative if it was not given */
 };
 
@@ -67,6 +70,8 @@ struct command {
 /* @args follow the command's name, and may be reordered. Call options_free() in any case. */
 struct error *options_parse(struct options *options, const struct command *command, char **args);
 void options_free(struct options *options);
+/* Whether the command line chooses processes or CPUs, other than by a command. */
+bool options_name_targets(const struct options *options);
 void options_help(FILE *out, const struct command *command);
 
 int record_run(struct options *options);

@@ -1,15 +1,18 @@
 #include "cli/outputs.h"
 
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "base/moment.h"
 #include "cli/listings.h"
 #include "cli/print.h"
+#include "profile/merge.h"
 
 /* A gate's log is read too. */
 static bool is_for_people(const struct options *options)
 {
-	return !options->outputs.len && (isatty(STDOUT_FILENO) || options->fail_above >= 0);
+	return !options->outputs.len &&
+	       (isatty(STDOUT_FILENO) || options->fail_above >= 0 || options->by);
 }
 
 static bool is_page(const struct format *format)
@@ -91,7 +94,19 @@ static struct error *add_saved(struct outputs *outputs)
 	return outfile_open(&vec_last(&outputs->all)->file, outputs->saved);
 }
 
-struct error *outputs_open(struct outputs *outputs, const struct options *options)
+/* Text must see all stacks, or its totals would be those of a few. */
+static void defer_top(struct outputs *outputs, struct options *options)
+{
+	vec_each(output, &outputs->all) {
+		if (!options->filter.top || !output->format->has_rows ||
+		    has_listing(output->format, &options->write))
+			continue;
+		outputs->top = options->write.rows = options->filter.top;
+		options->filter.top = 0;
+	}
+}
+
+struct error *outputs_open(struct outputs *outputs, struct options *options)
 {
 	static const char *const standard[] = { "-" };
 	const char *const *paths = options->outputs.len ? options->outputs.at : standard;
@@ -108,6 +123,7 @@ struct error *outputs_open(struct outputs *outputs, const struct options *option
 					   outputs->all.at[i].format->name);
 	}
 	TRY(check_listings(outputs, &options->write));
+	defer_top(outputs, options);
 	outputs->naming = &options->sampler.naming;
 	for (size_t i = 0; i < count; i++) {
 		TRY(outfile_open(&outputs->all.at[i].file, paths[i]));
@@ -119,6 +135,13 @@ struct error *outputs_open(struct outputs *outputs, const struct options *option
 		       NULL;
 }
 
+static size_t columns_of(const struct outfile *file)
+{
+	struct winsize size;
+
+	return ioctl(fileno(file->stream), TIOCGWINSZ, &size) ? 0 : size.ws_col;
+}
+
 /* Without @naming no source or code is looked for. */
 static struct error *write_one(struct outfile *file, const struct format *format,
 			       const struct profile *profile, const struct write_options *options,
@@ -127,6 +150,7 @@ static struct error *write_one(struct outfile *file, const struct format *format
 	scoped(listing_free) struct listing listing = { 0 };
 	struct write_options listed = *options;
 
+	listed.columns = columns_of(file);
 	if (naming && has_listing(format, options)) {
 		TRY(listings_gather(&listing, profile, options, naming, is_page(format)));
 		listed.listed = &listing;
@@ -204,6 +228,22 @@ static void warn_of_shift(const struct outputs *outputs, const struct profile *p
 			100 * view.shifted);
 }
 
+static struct error *write_output(const struct outputs *outputs, struct output *output,
+				  const struct profile *profile,
+				  const struct write_options *options)
+{
+	scoped(profile_free) struct profile heaviest = { 0 };
+
+	if (outputs->top && !output->format->has_rows && output->file.path != outputs->saved) {
+		profile_init_like(&heaviest, profile);
+		TRY(profile_copy_samples(&heaviest, profile, &(struct copy_options){ 0 }));
+		TRY(filter_apply(&(struct filter){ .top = outputs->top }, &options->view,
+				 &heaviest));
+		profile = &heaviest;
+	}
+	return write_one(&output->file, output->format, profile, options, outputs->naming);
+}
+
 int outputs_write(struct outputs *outputs, const struct profile *profile,
 		  const struct write_options *options)
 {
@@ -214,8 +254,7 @@ int outputs_write(struct outputs *outputs, const struct profile *profile,
 		struct error *error;
 
 		outputs_follow(&output->file);
-		error = unless_unwanted(write_one(&output->file, output->format, profile, options,
-						  outputs->naming));
+		error = unless_unwanted(write_output(outputs, output, profile, options));
 		if (error && outputs->precious)
 			error = rescue(error, output->format, profile, options);
 		if (!error && output->file.path == outputs->saved)
@@ -249,9 +288,11 @@ int outputs_write_diff(struct outputs *outputs, const struct diff *diff,
 	int status = EXIT_DONE;
 
 	vec_each(output, &outputs->all) {
-		struct error *error =
-			output->format->write_diff(output->file.stream, diff, options);
+		struct write_options fitted = *options;
+		struct error *error;
 
+		fitted.columns = columns_of(&output->file);
+		error = output->format->write_diff(output->file.stream, diff, &fitted);
 		status |=
 			print_error(unless_unwanted(error ? error : outfile_commit(&output->file)));
 	}

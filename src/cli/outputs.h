@@ -15,11 +15,15 @@ struct outputs {
 	char saved[PATH_MAX];	/* the name that was picked for that, or "" */
 	VEC(struct output) all;
 	const struct naming_options *naming; /* for finding binaries again */
+	uint64_t top;			     /* --top, if it is applied to each output by itself */
 	bool standard;			     /* one of them is standard output */
 };
 
-/* Opens them all, so that a bad one fails before the work. Call outputs_close() in any case. */
-struct error *outputs_open(struct outputs *outputs, const struct options *options);
+/*
+ * Opens them all, so that a bad one fails before the work. May take over the filter --top. Call
+ * outputs_close() in any case.
+ */
+struct error *outputs_open(struct outputs *outputs, struct options *options);
 /* Fails if @file is another name for one of them. */
 struct error *outputs_check_apart(const struct outputs *outputs, const struct outfile *file);
 /* Writes each, whatever becomes of the others, and prints the errors. Gives the exit status. */

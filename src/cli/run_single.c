@@ -5,6 +5,13 @@
 
 #define LIVE_FORGET_AFTER (300 * SECOND)
 
+/* Only then are its samples the cost of the command's work. */
+static bool is_whole_run(const struct run *run)
+{
+	return run->child.ended && !run->child.terminated && !run->interrupted &&
+	       !run->session.error && !run->options->live && !options_name_targets(run->options);
+}
+
 static struct error *take_last(void *context, struct profile *profile, bool last)
 {
 	struct run *run = context;
@@ -13,6 +20,8 @@ static struct error *take_last(void *context, struct profile *profile, bool last
 	if (!last || (run->session.error && !profile_has_samples(profile)))
 		return NULL;
 	provenance_note(profile, run->options->operands);
+	if (is_whole_run(run))
+		profile_add_comment(profile, WHOLE_RUN_COMMENT);
 	run->summary.written = profile_total(profile).count;
 	TRY(summary_take(&run->summary));
 	/* Over the wire, the other side has the filters. */

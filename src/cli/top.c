@@ -1,8 +1,10 @@
 /* stacktally top. Another process samples, here or on a server, so keys never wait for it. */
 #include <locale.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 
+#include "cli/browse.h"
 #include "cli/labels.h"
 #include "cli/outputs.h"
 #include "cli/print.h"
@@ -70,16 +72,21 @@ static struct error *save(void *options, const struct profile *profile, const ch
 	return outputs_save(options, profile, whole ? whole : path);
 }
 
+static void enter_screen(const struct options *options)
+{
+	if (!options->top.batch && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && !screen_open())
+		print_warning(
+			"this terminal (see TERM) cannot show a full screen; plain tables follow");
+}
+
 static struct error *take_frame(struct top *top, const struct wire_frame *frame)
 {
 	const struct options *options = top->options;
 	scoped(profile_free) struct profile profile = { 0 };
 
 	/* Not earlier: ssh may ask for a password, and a failure to start is best read plainly. */
-	if (frame->type == WIRE_STARTED && !top->started && !options->top.batch &&
-	    isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && !screen_open())
-		print_warning(
-			"this terminal (see TERM) cannot show a full screen; plain tables follow");
+	if (frame->type == WIRE_STARTED && !top->started)
+		enter_screen(options);
 	top->started |= frame->type == WIRE_STARTED;
 	if (frame->type != WIRE_PROFILE)
 		return NULL;
@@ -135,6 +142,30 @@ static struct error *run(struct top *top)
 		       NULL;
 }
 
+static struct error *browse(struct top *top)
+{
+	scoped(profile_free) struct profile profile = { 0 };
+
+	TRY(browse_load(top->options, &profile));
+	TRY(signals_catch((int[]){ SIGQUIT, SIGWINCH, 0 }, &top->signals));
+	setlocale(LC_CTYPE, "");
+	enter_screen(top->options);
+	if (!screen_is_open())
+		return lines_print(stdout, &profile, &top->options->top);
+	top->board.input = *top->options->operands;
+	TRY(board_add(&top->board, &profile));
+	while (!top->board.quit) {
+		struct pollfd fds[] = { { top->signals, POLLIN, 0 }, { STDIN_FILENO, POLLIN, 0 } };
+
+		screen_draw(&top->board);
+		if (poll(fds, COUNT_OF(fds), -1) < 0 && errno != EINTR)
+			return error_os(errno, "wait for a key");
+		take_signals(top);
+		TRY(screen_take_keys(&top->board));
+	}
+	return NULL;
+}
+
 int top_run(struct options *options)
 {
 	scoped(top_free) struct top top = { .options = options, .signals = -1 };
@@ -144,8 +175,11 @@ int top_run(struct options *options)
 	top.board = (struct board){ .settings = options->top,
 				    .host = options->remote.host,
 				    .save = save,
+				    .list = browse_list,
 				    .context = options };
-	error = run(&top);
+	error = browse_check(options);
+	if (!error)
+		error = options->browsing ? browse(&top) : run(&top);
 	leave_screen(&top);
 	top.board.quit = true;
 	if (!error || error->code != EPIPE)

@@ -4,9 +4,21 @@
 
 #include "base/text.h"
 #include "format/format.h"
+#include "profile/title.h"
 
 #define SCREENFUL 20
+#define GROUP_ROWS 5
 #define NAME_WIDTH 120
+#define LEAST_NAME 16
+#define CHANGE_WIDTH 27
+#define ID_DIGITS 64
+#define SHORT_ID 12
+
+struct writer {
+	struct buffer text;
+	const struct diff *diff;
+	size_t columns; /* or 0 */
+};
 
 static const char *status_of(const struct diff_row *row)
 {
@@ -19,7 +31,7 @@ static void put_change(struct buffer *text, const struct diff *diff, const struc
 {
 	char mark = diff_is_real(diff, change) ? '*' : ' ';
 
-	if (diff->in_cores)
+	if (diff_unit(diff))
 		buffer_printf(text, "%8.3f %8.3f %+8.3f%c", change->of[BEFORE], change->of[AFTER],
 			      change_of(change), mark);
 	else
@@ -39,8 +51,9 @@ static void put_side(struct buffer *text, const struct diff *diff, enum side whi
 		buffer_printf(text, "%" PRIu64 " samples", side->samples);
 	if (side->duration_ns)
 		buffer_printf(text, " in %.1f s", (double)side->duration_ns / SECOND);
-	if (diff->in_cores)
-		buffer_printf(text, ", %.3f cores", side->total);
+	if (diff_unit(diff))
+		buffer_printf(text, ", %.3f %s", side->total,
+			      diff->in_cores ? "cores" : "s in all");
 	buffer_text(text, ", ");
 	text_clean(text, side->name);
 	buffer_byte(text, '\n');
@@ -55,31 +68,95 @@ static int compare_totals(const void *left, const void *right)
 	return order ? order : COMPARE(a, b);
 }
 
-static void put_rows(struct buffer *text, const struct diff *diff, bool by_total, uint64_t limit)
+/* Ends a line on which @used columns are taken. */
+static void put_name(struct writer *writer, const struct diff_row *row, size_t used)
 {
-	autovec VEC(const struct diff_row *) rows = { 0 };
+	const char *status = status_of(row), *name = row->frame->name;
+	size_t width = NAME_WIDTH;
 
-	vec_each(row, &diff->rows)
+	used += 2 + (*status ? strlen(status) + strlen(" ()") : 0);
+	if (writer->columns)
+		width = MAX(writer->columns, used + LEAST_NAME) - used;
+	buffer_text(&writer->text, "  ");
+	if (row->frame->kind == FRAME_GROUP && strlen(name) == ID_DIGITS &&
+	    strspn(name, HEX_DIGITS) == ID_DIGITS)
+		buffer_add(&writer->text, name, SHORT_ID);
+	else
+		title_add(&writer->text, row->frame, width);
+	buffer_printf(&writer->text, *status ? " (%s)\n" : "%s\n", status);
+}
+
+static void put_more(struct writer *writer, size_t count, uint64_t limit, int indent)
+{
+	if (count > limit)
+		buffer_printf(&writer->text, "%*s%" PRIu64 " more; --top shows them\n", indent, "",
+			      count - limit);
+}
+
+/* A narrow terminal gets only the figures that the rows are sorted by. */
+static void put_rows(struct writer *writer, const diff_rows *all, bool by_total, uint64_t limit)
+{
+	bool both = !writer->columns || writer->columns >= 2 * CHANGE_WIDTH + 3 * LEAST_NAME - 2;
+	autovec VEC(const struct diff_row *) rows = { 0 };
+	int used = both ? 2 * CHANGE_WIDTH + 1 : CHANGE_WIDTH;
+	struct buffer *text = &writer->text;
+
+	vec_each(row, all)
 		if (by_total || row->self.of[BEFORE] > 0 || row->self.of[AFTER] > 0)
 			text->failed |= !vec_push(&rows, row);
 	if (by_total)
 		vec_sort(&rows, compare_totals);
-	buffer_printf(text, "\n%-27s %s\n%8s %8s %8s  %8s %8s %8s   by change of %s\n", "  self",
-		      "  total", "before", "after", "change", "before", "after", "change",
+	if (both)
+		buffer_printf(text, "%-27s %s\n%8s %8s %8s  ", "  self", "  total", "before",
+			      "after", "change");
+	buffer_printf(text, "%8s %8s %8s   by change of %s\n", "before", "after", "change",
 		      by_total ? "total" : "self");
 	for (size_t i = 0; i < MIN(rows.len, limit); i++) {
-		const char *name = rows.at[i]->frame->name, *status = status_of(rows.at[i]);
-		int len = text_fit(name, NAME_WIDTH);
-
-		put_change(text, diff, &rows.at[i]->self);
-		buffer_byte(text, ' ');
-		put_change(text, diff, &rows.at[i]->total);
-		buffer_printf(text, "  %.*s%s", len, name, name[len] ? "..." : "");
-		buffer_printf(text, *status ? " (%s)\n" : "%s\n", status);
+		if (both || !by_total)
+			put_change(text, writer->diff, &rows.at[i]->self);
+		buffer_text(text, both ? " " : "");
+		if (both || by_total)
+			put_change(text, writer->diff, &rows.at[i]->total);
+		put_name(writer, rows.at[i], used);
 	}
-	if (rows.len > limit)
-		buffer_printf(text, "%57s%" PRIu64 " more; --top shows them\n", "",
-			      rows.len - limit);
+	put_more(writer, rows.len, limit, used + 2);
+}
+
+static bool has_changed(const struct diff *diff, const struct diff_group *group)
+{
+	vec_each(row, &group->rows)
+		if (diff_is_real(diff, &row->self) || diff_is_real(diff, &row->total))
+			return true;
+	return diff_is_real(diff, &group->all.total);
+}
+
+static void put_groups(struct writer *writer, uint64_t limit)
+{
+	const struct diff *diff = writer->diff;
+	uint64_t most = limit ? limit : SCREENFUL / 2;
+	struct buffer *text = &writer->text;
+	size_t changed = 0;
+
+	buffer_printf(text, "\n%8s %8s %8s   ", "before", "after", "change");
+	text_clean(text, diff->by);
+	buffer_byte(text, '\n');
+	for (size_t i = 0; i < MIN(diff->groups.len, most); i++) {
+		put_change(text, diff, &diff->groups.at[i].all.total);
+		put_name(writer, &diff->groups.at[i].all, CHANGE_WIDTH);
+	}
+	put_more(writer, diff->groups.len, most, CHANGE_WIDTH + 2);
+	vec_each(group, &diff->groups) {
+		if ((group != diff->groups.at && !has_changed(diff, group)) || ++changed > most)
+			continue;
+		buffer_byte(text, '\n');
+		text_clean(text, diff->by);
+		buffer_byte(text, ':');
+		put_name(writer, &group->all, strlen(diff->by) + 1);
+		put_rows(writer, &group->rows, false, limit ? limit : GROUP_ROWS);
+	}
+	if (changed > most)
+		buffer_printf(text, "\n%" PRIu64 " more have changed; --top shows them\n",
+			      changed - most);
 }
 
 static struct error *put_out(FILE *out, const struct buffer *text)
@@ -93,19 +170,27 @@ static struct error *put_out(FILE *out, const struct buffer *text)
 struct error *diff_write_text(FILE *out, const struct diff *diff,
 			      const struct write_options *options)
 {
-	autovec struct buffer text = { 0 };
+	static const char *const legends[] = {
+		[MEASURE_CORES] = "In cores.",
+		[MEASURE_SHARE] =
+			"By share, so untouched code appears to grow when other code shrinks.",
+		[MEASURE_TIME] = "In seconds, for each run as a whole.",
+	};
+	autovec struct writer writer = { .diff = diff, .columns = options->columns };
+	bool narrow = writer.columns && writer.columns < strlen(legends[diff->measure]) + 30;
 
-	put_side(&text, diff, BEFORE);
-	put_side(&text, diff, AFTER);
-	buffer_text(
-		&text,
-		diff->in_cores ?
-			"In cores. " :
-			"By share, so untouched code appears to grow when other code shrinks. ");
-	buffer_text(&text, "* is beyond sampling error.\n");
-	put_rows(&text, diff, false, options->rows ? options->rows : SCREENFUL);
-	put_rows(&text, diff, true, options->rows ? options->rows : SCREENFUL / 2);
-	return put_out(out, &text);
+	put_side(&writer.text, diff, BEFORE);
+	put_side(&writer.text, diff, AFTER);
+	buffer_printf(&writer.text, "%s%c* is beyond sampling error.\n", legends[diff->measure],
+		      narrow ? '\n' : ' ');
+	if (diff->by)
+		put_groups(&writer, options->rows);
+	for (int by_total = 0; !diff->by && by_total < 2; by_total++) {
+		buffer_byte(&writer.text, '\n');
+		put_rows(&writer, &diff->rows, by_total,
+			 options->rows ? options->rows : (uint64_t)SCREENFUL >> by_total);
+	}
+	return put_out(out, &writer.text);
 }
 
 static void json_change(struct buffer *text, const struct diff *diff, const char *key,
@@ -118,15 +203,66 @@ static void json_change(struct buffer *text, const struct diff *diff, const char
 		      diff->sigmas * change->error, diff_is_real(diff, change) ? "true" : "false");
 }
 
+static void json_text(struct buffer *text, const char *key, const char *value)
+{
+	if (!value || !*value)
+		return;
+	buffer_printf(text, ", \"%s\": ", key);
+	text_json(text, value);
+}
+
+/* Leaves its object open. */
+static void json_row(struct buffer *text, const struct diff *diff, const struct diff_row *row,
+		     bool self)
+{
+	buffer_text(text, "{\"name\": ");
+	text_json(text, row->frame->name);
+	json_text(text, "origin", row->frame->origin);
+	json_text(text, "binary", row->frame->object);
+	json_text(text, "file", row->frame->file);
+	json_text(text, "status", *status_of(row) ? status_of(row) : "present");
+	if (self)
+		json_change(text, diff, "self", &row->self);
+	json_change(text, diff, "total", &row->total);
+}
+
+static void json_rows(struct buffer *text, const struct diff *diff, const diff_rows *rows,
+		      uint64_t limit, int indent)
+{
+	buffer_text(text, "\"functions\": [");
+	for (size_t i = 0; i < MIN(rows->len, limit); i++) {
+		buffer_printf(text, "%s\n%*s", i ? "," : "", indent + 2, "");
+		json_row(text, diff, &rows->at[i], true);
+		buffer_byte(text, '}');
+	}
+	buffer_printf(text, "\n%*s]", indent, "");
+}
+
+static void json_groups(struct buffer *text, const struct diff *diff, uint64_t limit)
+{
+	buffer_text(text, "  \"by\": ");
+	text_json(text, diff->by);
+	buffer_text(text, ",\n  \"groups\": [");
+	for (size_t i = 0; i < MIN(diff->groups.len, limit); i++) {
+		buffer_printf(text, "%s\n    ", i ? "," : "");
+		json_row(text, diff, &diff->groups.at[i].all, false);
+		buffer_text(text, ", ");
+		json_rows(text, diff, &diff->groups.at[i].rows, limit, 4);
+		buffer_byte(text, '}');
+	}
+	buffer_text(text, "\n  ],\n");
+}
+
 struct error *diff_write_json(FILE *out, const struct diff *diff,
 			      const struct write_options *options)
 {
 	static const char *const verdicts[] = { [VERDICT_PASSED] = "passed",
 						[VERDICT_UNSURE] = "too_few_samples",
 						[VERDICT_REGRESSED] = "regressed" };
+	uint64_t limit = options->rows ? options->rows : UINT64_MAX;
 	autovec struct buffer text = { 0 };
 
-	buffer_printf(&text, "{\n  \"unit\": \"%s\",\n", diff->in_cores ? "cores" : "share");
+	buffer_printf(&text, "{\n  \"unit\": \"%s\",\n", measure_names[diff->measure]);
 	for (int i = BEFORE; i <= AFTER; i++) {
 		const struct diff_side *side = &diff->sides[i];
 
@@ -139,18 +275,10 @@ struct error *diff_write_json(FILE *out, const struct diff *diff,
 	}
 	if (options->verdict)
 		buffer_printf(&text, "  \"verdict\": \"%s\",\n", verdicts[options->verdict->kind]);
-	buffer_text(&text, "  \"functions\": [");
-	for (size_t i = 0; i < diff->rows.len && (!options->rows || i < options->rows); i++) {
-		const struct diff_row *row = &diff->rows.at[i];
-
-		buffer_printf(&text, "%s\n    {\"name\": ", i ? "," : "");
-		text_json(&text, row->frame->name);
-		buffer_printf(&text, ", \"status\": \"%s\"",
-			      *status_of(row) ? status_of(row) : "present");
-		json_change(&text, diff, "self", &row->self);
-		json_change(&text, diff, "total", &row->total);
-		buffer_byte(&text, '}');
-	}
-	buffer_text(&text, "\n  ]\n}\n");
+	if (diff->by)
+		json_groups(&text, diff, limit);
+	buffer_text(&text, "  ");
+	json_rows(&text, diff, &diff->rows, limit, 2);
+	buffer_text(&text, "\n}\n");
 	return put_out(out, &text);
 }

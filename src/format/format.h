@@ -16,7 +16,8 @@ struct listing_options {
 struct write_options {
 	struct view_options view;
 	double node_threshold, edge_threshold; /* the shares below which dot leaves them out */
-	uint64_t rows;			       /* of a diff as text; 0 for a screenful */
+	uint64_t rows;			       /* of a diff, or of a format that has rows; or 0 */
+	size_t columns;			       /* of the terminal that is written to, or 0 */
 	const struct verdict *verdict;	       /* of a diff, or NULL */
 	struct listing_options listing;
 	const struct listing *listed; /* of the profile, with source and code; or NULL */
@@ -37,6 +38,7 @@ struct format {
 	write_fn *write;
 	write_diff_fn *write_diff; /* or NULL */
 	bool binary;
+	bool has_rows;	 /* --top limits those, and drops no stacks */
 	bool has_labels; /* it holds all of them */
 	bool names_only; /* it shows no lines or addresses */
 	bool in_samples; /* it counts samples even where their periods differ */
@@ -51,7 +53,7 @@ const struct format *format_named(const char *name);
 const struct format *format_of_path(const char *path);
 
 write_fn folded_write, callgrind_write, pprof_write, json_write, dot_write, gprof_write, text_write;
-write_fn svg_write, html_write;
+write_fn tree_write, svg_write, html_write;
 write_diff_fn folded_write_diff, diff_write_json, diff_write_text, svg_write_diff, html_write_diff;
 
 /* The functions that want source or code, the heaviest first. */

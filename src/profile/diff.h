@@ -10,7 +10,17 @@ enum side {
 	AFTER,
 };
 
-/* In cores, or as a share of 1. */
+enum measure {
+	MEASURE_UNSAID,
+	MEASURE_CORES,
+	MEASURE_SHARE,
+	MEASURE_TIME, /* seconds in all */
+	MEASURE_COUNT,
+};
+
+extern const char *const measure_names[MEASURE_COUNT];
+
+/* In cores, in seconds, or as a share of 1. */
 struct change {
 	double of[2];
 	double variances[2]; /* of the weights that those were */
@@ -22,13 +32,22 @@ struct diff_row {
 	struct change self, total;
 };
 
+/* The largest change of self first. */
+typedef VEC(struct diff_row) diff_rows;
+
+/* The stacks that begin with one frame, and the functions in them. */
+struct diff_group {
+	struct diff_row all;
+	diff_rows rows;
+};
+
 struct diff_side {
 	const char *name;
 	const struct unit *unit; /* or NULL */
 	enum basis basis;
 	uint64_t samples, weight, duration_ns;
 	double variance; /* of @weight */
-	double total;	 /* in cores, or 1 */
+	double total;	 /* in cores or seconds, or 1 */
 	double scale;	 /* from a weight to that */
 	double sample;	 /* what one sample is worth of it */
 	uint64_t period;
@@ -38,17 +57,21 @@ struct diff {
 	struct profile both;
 	struct view view;
 	struct diff_side sides[2];
-	bool in_cores;
+	enum measure measure;	/* never unsaid */
+	bool in_cores;		/* that is MEASURE_CORES */
 	double before_factor;	/* makes BEFORE's counts comparable with AFTER's */
 	uint64_t (*weights)[2]; /* for each path of @view */
 	double (*variances)[2]; /* of those */
 	struct diff_row all;
-	VEC(struct diff_row) rows; /* the largest change of self first */
-	double sigmas;		   /* a change of more errors than this is no chance */
+	diff_rows rows;
+	const char *by;		       /* the key of @groups, or NULL */
+	VEC(struct diff_group) groups; /* the largest change first */
+	double sigmas;		       /* a change of more errors than this is no chance */
 };
 
 struct diff_options {
-	bool by_share; /* else in cores, if both know their duration */
+	enum measure measure;
+	bool by_group; /* that of the first key in @view */
 	const struct view_options *view;
 	const struct filter *filter;
 };
@@ -69,10 +92,17 @@ struct verdict {
 	enum verdict_kind kind;
 	const struct diff_row *row;
 	double growth, margin;
+	const struct diff_group *group; /* that @row is of, or NULL */
 };
 
 /* Whether any function's self or total grew by more than @limit of BEFORE's total. */
 struct verdict diff_judge(const struct diff *diff, double limit);
+
+/* "cores", "s", or NULL for shares. */
+static inline const char *diff_unit(const struct diff *diff)
+{
+	return diff->in_cores ? "cores" : diff->measure == MEASURE_TIME ? "s" : NULL;
+}
 
 static inline double change_of(const struct change *change)
 {

@@ -126,6 +126,16 @@ struct error *merger_add(struct merger *merger, struct profile *profile, const c
 	return profile_copy_samples(sum, profile, copying);
 }
 
+static void drop_comment(struct profile *profile, const char *text)
+{
+	size_t kept = 0;
+
+	vec_each(comment, &profile->comments)
+		if (strcmp(profile_string(profile, *comment), text) != 0)
+			profile->comments.at[kept++] = *comment;
+	profile->comments.len = kept;
+}
+
 void merger_finish(struct merger *merger, struct profile *profile)
 {
 	uint64_t covered = 0, until = 0;
@@ -141,8 +151,10 @@ void merger_finish(struct merger *merger, struct profile *profile)
 	profile->start_ns = merger->spans.len ? merger->spans.at->start : 0;
 	if (merger->inputs > 1 && profile->uneven)
 		profile_take_mean_period(profile);
-	if (merger->inputs > 1)
+	if (merger->inputs > 1) {
 		profile->duration_ns = merger->timeless ? 0 : covered;
+		drop_comment(profile, WHOLE_RUN_COMMENT);
+	}
 }
 
 void merger_free(struct merger *merger)

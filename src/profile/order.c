@@ -8,22 +8,29 @@ struct run {
 struct spelling {
 	const char *text;
 	uint32_t *rank;
+	size_t tie;
 };
 
-static int compare_spellings(const void *a, const void *b)
+static int compare_spellings(const void *left, const void *right)
 {
-	return strcmp(((const struct spelling *)a)->text, ((const struct spelling *)b)->text);
+	const struct spelling *a = left, *b = right;
+	int order = strcmp(a->text, b->text);
+
+	return order ? order : COMPARE(a->tie, b->tie);
 }
 
 /* Two ranks for each frame, inner and last, from 1 up. Gives the highest, or 0 without memory. */
 static uint32_t rank_spellings(const struct spellings *spellings, uint32_t *ranks)
 {
 	autovec VEC(struct spelling) all = { 0 };
+	size_t apart = spellings->inner.at == spellings->last.at;
 	uint32_t rank = 1;
 
 	for (size_t i = 0; i < spellings->inner.len; i++)
-		if (!vec_push(&all, (struct spelling){ spellings->inner.at[i], &ranks[2 * i] }) ||
-		    !vec_push(&all, (struct spelling){ spellings->last.at[i], &ranks[2 * i + 1] }))
+		if (!vec_push(&all, (struct spelling){ spellings->inner.at[i], &ranks[2 * i],
+						       apart * i }) ||
+		    !vec_push(&all, (struct spelling){ spellings->last.at[i], &ranks[2 * i + 1],
+						       apart * i }))
 			return 0;
 	vec_sort(&all, compare_spellings);
 	vec_each(spelling, &all) {

@@ -16,6 +16,9 @@ struct spellings {
 
 typedef VEC(struct ordered_path) path_vec;
 
-/* Paths are compared spelling by spelling. One that another begins with comes first. */
+/*
+ * Paths are compared spelling by spelling. One that another begins with comes first. If @inner and
+ * @last are one array, frames that are spelt alike stay apart, as the branches of a tree must.
+ */
 struct error *view_order(const struct view *view, const struct spellings *spellings,
 			 path_vec *paths);

@@ -18,6 +18,7 @@
 #define SERVICE_KEY "service"
 /* As a comment it outlasts a merge, the wire and a pprof file. */
 #define UNSURE_ROOTS_COMMENT "the first frame of a folded stack may be a process or a function"
+#define WHOLE_RUN_COMMENT "extent: one run of the command, from its start to its end"
 #define MAX_DEPTH 65536 /* frames in a stack that is read from a file */
 
 enum frame_kind {
@@ -202,16 +203,20 @@ struct identity {
 	uint32_t name, object_path, file, first_line;
 };
 
-/* Native code has the file of each line, which may be a header's, so there @file is 0. */
+/*
+ * Native code has the file of each line, which may be a header's, so there @file is 0. A script's
+ * function is the same whether it is interpreted or compiled, so there @object_path is.
+ */
 static inline struct identity profile_identity(const struct profile *profile,
 					       const struct profile_location *location, size_t line)
 {
 	const struct profile_function *function =
 		profile_function(profile, location->lines[line].function);
-	bool native = location->object && location->kind <= FRAME_KERNEL;
+	uint32_t file = location->object && location->kind <= FRAME_KERNEL ? 0 : function->file;
 
-	return (struct identity){ function->name, profile_object(profile, location->object)->path,
-				  native ? 0 : function->file, function->first_line };
+	return (struct identity){ function->name,
+				  file ? 0 : profile_object(profile, location->object)->path, file,
+				  function->first_line };
 }
 
 /* 0 of nothing is 0%. */

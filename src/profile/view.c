@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "profile/apportion.h"
+#include "profile/homonyms.h"
 #include "profile/units.h"
 
 typedef VEC(struct view_step) step_vec;
@@ -14,7 +15,7 @@ struct span {
 
 /* A function's step where it was last met, which holds for as long as the rest is the same. */
 struct known_step {
-	uint32_t object, kind;
+	uint32_t object, kind, outer_kind;
 	uint32_t frame; /* + 1, or 0 */
 };
 
@@ -30,7 +31,7 @@ struct viewer {
 	const struct view_options *options;
 	enum view_detail detail;
 	step_vec steps;
-	struct known_step *known;	 /* by function; only where names are all that is wanted */
+	struct known_step *known;	 /* by function; only where steps have no lines */
 	struct span *locations, *groups; /* by location, and by label set */
 	struct known_path *paths;	 /* by stack */
 	struct span empty;
@@ -74,9 +75,11 @@ static void add_step(struct viewer *viewer, struct view_frame raw, uint32_t line
 	const uintptr_t key[] = {
 		(uintptr_t)clean(viewer, *raw.name ? raw.name : "[unknown]",
 				 suffix_of(viewer, raw.kind)),
-		(uintptr_t)(lines ? object : NULL),
+		(uintptr_t)(lines && !(raw.scripted && viewer->detail == VIEW_FUNCTIONS) ? object :
+											   NULL),
 		lines && raw.kind == FRAME_GROUP && !raw.may_be_code,
 		lines ? raw.first_line : 0,
+		(uintptr_t)(raw.scripted && viewer->detail != VIEW_LINES && *file ? file : NULL),
 		/* Two builds at one path must not share their addresses. */
 		places && location != DICT_NONE ?
 			profile_location(viewer->profile, location, NULL)->object :
@@ -88,7 +91,8 @@ static void add_step(struct viewer *viewer, struct view_frame raw, uint32_t line
 
 	if (frame && !frame->name)
 		*frame = (struct view_frame){
-			(const char *)key[0], object, file, raw.kind, key[3], false
+			(const char *)key[0],	 object, file, raw.kind, key[3],
+			.scripted = raw.scripted
 		};
 	if (frame)
 		frame->may_be_code |= raw.may_be_code;
@@ -102,7 +106,7 @@ static void add_step(struct viewer *viewer, struct view_frame raw, uint32_t line
 		step.place = dict_add(&viewer->view->places,
 				      &(struct view_place){ file, id, line, location, raw.kind },
 				      sizeof(struct view_place));
-	else if (frame && lines && frame->file == file)
+	else if (frame && viewer->detail == VIEW_LINES && frame->file == file)
 		step.line = line;
 	viewer->failed |= !frame || viewer->view->places.failed || !vec_push(&viewer->steps, step);
 }
@@ -120,7 +124,7 @@ static void add_location(struct viewer *viewer, uint32_t id)
 		const struct profile_function *function;
 
 		if (known && known->frame && known->object == location->object &&
-		    known->kind == kind) {
+		    known->kind == kind && known->outer_kind == location->kind) {
 			viewer->failed |= !vec_push(
 				&viewer->steps, (struct view_step){ .frame = known->frame - 1 });
 			continue;
@@ -133,10 +137,11 @@ static void add_location(struct viewer *viewer, uint32_t id)
 				 .file = profile_string(profile, function->file),
 				 .kind = kind,
 				 .first_line = function->first_line,
+				 .scripted = profile_identity(profile, location, i).file,
 			 },
 			 location->lines[i].line, id);
 		if (known && !viewer->failed)
-			*known = (struct known_step){ location->object, kind,
+			*known = (struct known_step){ location->object, kind, location->kind,
 						      vec_last(&viewer->steps)->frame + 1 };
 	}
 }
@@ -149,7 +154,9 @@ static void add_groups(struct viewer *viewer, uint32_t labels)
 
 		if (!value)
 			value = profile_group(viewer->profile, labels, *key);
-		add_step(viewer, (struct view_frame){ value, "", "", FRAME_GROUP, 0, may_be_code },
+		add_step(viewer,
+			 (struct view_frame){ value, "", "", FRAME_GROUP,
+					      .may_be_code = may_be_code },
 			 0, DICT_NONE);
 	}
 }
@@ -226,7 +233,7 @@ static void add_samples(struct viewer *viewer)
 	const struct profile *profile = viewer->profile;
 	struct view *view = viewer->view;
 	bool shared_out = profile->uneven && !viewer->options->weights;
-	bool by_path = shared_out || viewer->detail == VIEW_NAMES;
+	bool by_path = shared_out || viewer->known;
 
 	for (uint32_t id = 0; id < dict_count(&profile->samples) && !viewer->failed; id++) {
 		const struct amount *amount = profile_amount(profile, id);
@@ -256,13 +263,13 @@ static void add_samples(struct viewer *viewer)
 struct error *view_build(struct view *view, const struct profile *profile,
 			 const struct view_options *options, enum view_detail detail)
 {
+	bool no_lines = detail == VIEW_NAMES || detail == VIEW_FUNCTIONS;
 	autofree struct span *locations =
 		calloc(dict_count(&profile->locations) + 1, sizeof(*locations));
 	autofree struct span *groups =
 		calloc(dict_count(&profile->label_sets) + 1, sizeof(*groups));
 	autofree struct known_step *known =
-		detail == VIEW_NAMES ? calloc(dict_count(&profile->functions) + 1, sizeof(*known)) :
-				       NULL;
+		no_lines ? calloc(dict_count(&profile->functions) + 1, sizeof(*known)) : NULL;
 	autofree struct known_path *paths =
 		calloc(dict_count(&profile->stacks) + 1, sizeof(*paths));
 	struct viewer viewer = { .view = view,
@@ -277,14 +284,66 @@ struct error *view_build(struct view *view, const struct profile *profile,
 	*view = (struct view){ .frames = DICT_OF(struct view_frame), .paths = DICT_OF(uint64_t) };
 	view->period = options->weights ? 1 : unit_period(profile);
 	view->unit = options->weights ? profile_weight_unit(profile) : profile_count_unit(profile);
-	if (!locations || !groups || !paths || (detail == VIEW_NAMES && !known))
+	if (!locations || !groups || !paths || (no_lines && !known))
 		return error_nomem();
 	viewer.unsure_roots = profile_has_comment(profile, UNSURE_ROOTS_COMMENT);
 	add_samples(&viewer);
 	vec_free(&viewer.path);
 	vec_free(&viewer.steps);
 	vec_free(&viewer.text);
-	return viewer.failed ? error_nomem() : NULL;
+	if (viewer.failed)
+		return error_nomem();
+	return detail == VIEW_FUNCTIONS ? homonyms_describe(view) : NULL;
+}
+
+static bool renumber_paths(struct view *view, const uint32_t *frames)
+{
+	scoped(dict_free) struct dict old = view->paths;
+	autofree uint32_t *paths = calloc(dict_count(&old) + 1, sizeof(*paths));
+	autovec step_vec path = { 0 };
+
+	view->paths = DICT_OF(uint64_t);
+	for (uint32_t id = 0; paths && id < dict_count(&old); id++) {
+		const struct view_step *steps = dict_key(&old, id);
+
+		for (path.len = 0; path.len < dict_key_len(&old, id) / sizeof(*steps);)
+			if (!vec_push(&path,
+				      (struct view_step){ .frame = frames[steps[path.len].frame] }))
+				return false;
+		paths[id] = dict_add(&view->paths, path.at, path.len * sizeof(*path.at));
+		if (paths[id] == DICT_NONE)
+			return false;
+		*(uint64_t *)dict_value(&view->paths, paths[id]) += dict_total(&old, id);
+	}
+	vec_each(id, &view->sample_paths)
+		*id = paths && *id != DICT_NONE ? paths[*id] : DICT_NONE;
+	return paths;
+}
+
+struct error *view_join_frames(struct view *view, const uint32_t *same)
+{
+	scoped(dict_free) struct dict old = view->frames;
+	autofree uint32_t *frames = calloc(dict_count(&old) + 1, sizeof(*frames));
+
+	view->frames = DICT_OF(struct view_frame);
+	if (!frames)
+		return error_nomem();
+	for (uint32_t id = 0; id < dict_count(&old); id++) {
+		const struct view_frame *own = dict_value(&old, id);
+		struct view_frame *frame;
+
+		frames[id] = dict_add(&view->frames, &same[id], sizeof(*same));
+		frame = dict_value(&view->frames, frames[id]);
+		if (!frame)
+			return error_nomem();
+		if (!frame->name)
+			*frame = *(const struct view_frame *)dict_value(&old, same[id]);
+		if (!*frame->object)
+			frame->object = own->object;
+	}
+	return dict_count(&view->frames) == dict_count(&old) || renumber_paths(view, frames) ?
+		       NULL :
+		       error_nomem();
 }
 
 void view_free(struct view *view)

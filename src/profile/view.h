@@ -16,7 +16,8 @@ struct view_options {
 enum view_detail {
 	VIEW_NAMES,  /* frames with one name are one frame, and all lines are 0 */
 	VIEW_LINES,  /* functions of one name are kept apart by object and declaration */
-	VIEW_PLACES, /* as that, but a step has a place instead of a line; needs view_exactly() */
+	VIEW_PLACES, /* they are by struct identity, and a step has a place; needs view_exactly() */
+	VIEW_FUNCTIONS, /* they are by that too, and have origins; all lines are 0 */
 };
 
 /* The strings are borrowed from the view, and may be empty. */
@@ -24,7 +25,9 @@ struct view_frame {
 	const char *name, *object, *file;
 	enum frame_kind kind;
 	uint32_t first_line;
-	bool may_be_code; /* a group's frame that is to be listed among the functions too */
+	bool may_be_code;   /* a group's frame that is to be listed among the functions too */
+	bool scripted;	    /* it is not native code, and its file is part of its identity */
+	const char *origin; /* what tells it from other functions of its name, or NULL */
 };
 
 struct view_step {
@@ -78,6 +81,8 @@ extern const struct view_frame view_root;
 struct error *view_build(struct view *view, const struct profile *profile,
 			 const struct view_options *options, enum view_detail detail);
 void view_free(struct view *view);
+/* Makes each frame the one that @same gives, which stays itself. Only for VIEW_FUNCTIONS. */
+struct error *view_join_frames(struct view *view, const uint32_t *same);
 
 /* For a writer that shows shares, or names its unit: it takes weights unless samples are exact. */
 static inline struct view_options view_exactly(const struct profile *profile,

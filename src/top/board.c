@@ -13,7 +13,7 @@ static void forget_view(struct board_view *view)
 {
 	char *const owned[] = { view->query.function, view->query.binary,    view->query.pid,
 				view->query.process,  view->query.container, view->chosen[0],
-				view->chosen[1] };
+				view->chosen[1],      view->chosen[2],	     view->query.file };
 
 	for (size_t i = 0; i < COUNT_OF(owned); i++)
 		free(owned[i]);
@@ -28,6 +28,7 @@ void board_free(struct board *board)
 	profile_free(&board->sum);
 	profile_free(&board->frozen);
 	vec_free(&board->rows.all);
+	pager_close(&board->pager);
 }
 
 const struct profile *board_profile(const struct board *board)
@@ -41,6 +42,8 @@ const struct profile *board_profile(const struct board *board)
 static struct error *rebuild(struct board *board)
 {
 	const struct board_view *view = &board->views[board->depth];
+	const struct row chosen = { view->chosen[0], view->chosen[1], view->chosen[2],
+				    .line = view->chosen_line };
 
 	if (!board->has_data)
 		return NULL;
@@ -49,8 +52,7 @@ static struct error *rebuild(struct board *board)
 	board->selected =
 		view->chosen[0] ? MIN(board->selected, MAX(board->rows.all.len, 1) - 1) : 0;
 	vec_each(row, &board->rows.all)
-		if (view->chosen[0] && !strcmp(row->name, view->chosen[0]) &&
-		    !strcmp(row->detail, view->chosen[1]))
+		if (chosen.name && row_is(row, &chosen))
 			board->selected = row - board->rows.all.at;
 	return NULL;
 }
@@ -72,9 +74,9 @@ struct error *board_add(struct board *board, struct profile *interval)
 	if (full)
 		snprintf(board->message, sizeof(board->message),
 			 "The sum has grown too large, and starts anew.");
-	if (!board->has_data || full) {
+	if (!board->input && (!board->has_data || full)) {
 		TRY(copy(&board->sum, &board->last));
-	} else {
+	} else if (!board->input) {
 		board->sum.duration_ns += board->last.duration_ns;
 		board->sum.lost += board->last.lost;
 		TRY(profile_copy_samples(&board->sum, &board->last, &(struct copy_options){ 0 }));
@@ -100,13 +102,15 @@ static struct error *select_row(struct board *board, int64_t index)
 		return NULL;
 	board->selected = MIN((size_t)MAX(index, 0), board->rows.all.len - 1);
 	row = &board->rows.all.at[board->selected];
-	return duplicate(&view->chosen[1], row->detail) && duplicate(&view->chosen[0], row->name) ?
+	view->chosen_line = row->line;
+	return duplicate(&view->chosen[2], row->file) && duplicate(&view->chosen[1], row->detail) &&
+			       duplicate(&view->chosen[0], row->name) ?
 		       NULL :
 		       error_nomem();
 }
 
-/* A container leads to its processes, a process to its functions, a function to its callers. */
-static struct error *open_row(struct board *board)
+/* A container leads to its processes, a process to its functions, a function to @related. */
+static struct error *open_row(struct board *board, enum row_kind related)
 {
 	const struct row_query *from = &board->views[board->depth].query;
 	bool of_process = from->kind == ROWS_PROCESSES,
@@ -114,19 +118,42 @@ static struct error *open_row(struct board *board)
 	const struct row *row;
 	struct row_query *to;
 
-	if (!board->rows.all.len || board->depth + 1 == MAX_VIEWS)
+	if (!board->rows.all.len || board->depth + 1 == MAX_VIEWS ||
+	    (lists_functions(from->kind) && !board->rows.all.at[board->selected].file))
 		return NULL;
 	TRY(select_row(board, (int64_t)board->selected));
 	row = &board->rows.all.at[board->selected];
 	to = &board->views[++board->depth].query;
-	to->kind = of_container ? ROWS_PROCESSES : of_process ? ROWS_FUNCTIONS : ROWS_CALLERS;
+	to->kind = of_container ? ROWS_PROCESSES : of_process ? ROWS_FUNCTIONS : related;
+	to->line = row->line;
 	if (!duplicate(&to->container, of_container ? row->name : from->container) ||
 	    !duplicate(&to->process, of_process ? row->name : from->process) ||
 	    !duplicate(&to->pid, of_process ? row->detail : from->pid) ||
-	    (to->kind == ROWS_CALLERS &&
-	     (!duplicate(&to->function, row->name) || !duplicate(&to->binary, row->detail))))
+	    (to->kind == related &&
+	     (!duplicate(&to->function, row->name) || !duplicate(&to->binary, row->detail) ||
+	      !duplicate(&to->file, row->file))))
 		return error_nomem();
 	return NULL;
+}
+
+/* A failure here is no reason to quit. */
+static void list_row(struct board *board, bool code, size_t page)
+{
+	const struct row *row = board->rows.all.len ? &board->rows.all.at[board->selected] : NULL;
+	struct error *error;
+
+	if (!row || !row->file) {
+		snprintf(board->message, sizeof(board->message), "Select a function first.");
+		return;
+	}
+	error = board->list(board->context, board_profile(board), row, code, &board->pager.text);
+	if (!error && !pager_open(&board->pager, page))
+		error = error_nomem();
+	if (error)
+		snprintf(board->message, sizeof(board->message), "Not listed: %s", error->message);
+	if (error || !board->pager.lines.len)
+		pager_close(&board->pager);
+	error_free(error);
 }
 
 static void go_back(struct board *board)
@@ -190,31 +217,55 @@ static struct error *toggle_pause(struct board *board)
 	return NULL;
 }
 
-static struct error *command(struct board *board, int key, int64_t page)
+/* By how many lines a key moves; 0 for another key. */
+static int64_t motion_of(int key, int64_t page)
 {
-	int64_t at = (int64_t)board->selected;
-	char stamp[MOMENT_SIZE];
-
 	switch (key) {
 	case PRESS_UP:
 	case 'k':
-		return select_row(board, at - 1);
+		return -1;
 	case PRESS_DOWN:
 	case 'j':
-		return select_row(board, at + 1);
+		return 1;
 	case PRESS_PAGE_UP:
-		return select_row(board, at - page);
+		return -page;
 	case PRESS_PAGE_DOWN:
-		return select_row(board, at + page);
+		return page;
 	case PRESS_HOME:
-		board->selected = 0;
-		free(take(&board->views[board->depth].chosen[0]));
-		break;
+		return -INT32_MAX;
 	case PRESS_END:
-		return select_row(board, INT64_MAX);
+		return INT32_MAX;
+	default:
+		return 0;
+	}
+}
+
+static struct error *move(struct board *board, int64_t by, size_t page)
+{
+	if (board->pager.lines.len) {
+		pager_scroll(&board->pager, by, page);
+		return NULL;
+	}
+	TRY(select_row(board, (int64_t)board->selected + by));
+	/* Home stays at the top, whichever row comes there. */
+	if (by == -INT32_MAX)
+		free(take(&board->views[board->depth].chosen[0]));
+	return NULL;
+}
+
+static struct error *command(struct board *board, int key)
+{
+	char stamp[MOMENT_SIZE];
+
+	/* A stored profile has no intervals. */
+	if (board->input && (key == ' ' || key == 'a' || key == 'z'))
+		return NULL;
+	switch (key) {
 	case PRESS_RIGHT:
 	case '\n':
-		return open_row(board);
+		return open_row(board, ROWS_CALLERS);
+	case 'e':
+		return open_row(board, ROWS_CALLEES);
 	case PRESS_LEFT:
 	case PRESS_ERASE:
 	case ESCAPE:
@@ -258,7 +309,12 @@ static struct error *command(struct board *board, int key, int64_t page)
 
 struct error *board_press(struct board *board, int key, size_t page)
 {
+	int64_t motion = motion_of(key, (int64_t)page);
+
 	*board->message = '\0';
+	/* Without counting the samples again, of which a stored profile may have millions. */
+	if (motion && !board->help && !board->prompt)
+		return move(board, motion, page);
 	if (board->help)
 		board->help = false;
 	else if (board->prompt)
@@ -267,7 +323,11 @@ struct error *board_press(struct board *board, int key, size_t page)
 		board->quit = true;
 	else if (key == '?' || key == 'h')
 		board->help = true;
+	else if (board->pager.lines.len)
+		pager_close(&board->pager);
+	else if (key == 'l' || key == 'd')
+		list_row(board, key == 'd', page);
 	else if (board->has_data)
-		TRY(command(board, key, (int64_t)page));
+		TRY(command(board, key));
 	return rebuild(board);
 }

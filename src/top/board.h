@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "top/pager.h"
 #include "top/rows.h"
 
 #define MAX_VIEWS 64
@@ -16,7 +17,8 @@ enum board_prompt {
 struct board_view {
 	struct row_query query;
 	char filter[MAX_TYPED + 1];
-	char *chosen[2]; /* the selected row's name and detail; NULL until it is moved */
+	char *chosen[3]; /* the selected row's name, detail and file; NULL until it is moved */
+	uint32_t chosen_line;
 };
 
 struct board {
@@ -24,7 +26,12 @@ struct board {
 	const char *host; /* or NULL */
 	/* Writes a new file in the format that its name gives. */
 	struct error *(*save)(void *context, const struct profile *profile, const char *path);
+	/* Sets the empty @text to a function's source, or with @code to its instructions. */
+	struct error *(*list)(void *context, const struct profile *profile, const struct row *row,
+			      bool code, struct buffer *text);
 	void *context;
+	const char *input; /* the stored profile that is shown, as @last; or NULL */
+	struct pager pager;
 
 	struct profile last, sum; /* @sum is of all intervals */
 	struct profile frozen;	  /* what was shown when it was paused */

@@ -6,6 +6,7 @@
 
 #include "base/moment.h"
 #include "base/text.h"
+#include "profile/title.h"
 
 #define NUMBERS_WIDTH 26
 #define ADDRESS_WIDTH 18
@@ -50,8 +51,10 @@ const char *line_status(struct buffer *line, const struct profile *profile, cons
 	char time[MOMENT_SIZE], spelt[SPELT_SIZE];
 
 	line->len = 0;
-	buffer_printf(line, "%s  %s", moment_print(profile->start_ns + profile->duration_ns, time),
-		      unit_spell(unit, whole, spelt));
+	if (profile->start_ns)
+		buffer_printf(line, "%s  ",
+			      moment_print(profile->start_ns + profile->duration_ns, time));
+	buffer_text(line, unit_spell(unit, whole, spelt));
 	if (!unit)
 		buffer_printf(line, " %s%s",
 			      profile_unit_is(profile, "microseconds") ? "microsecond" : "sample",
@@ -59,7 +62,8 @@ const char *line_status(struct buffer *line, const struct profile *profile, cons
 	/* -K and -U leave the others with no frames. */
 	if (all != whole)
 		buffer_printf(line, " of %s", unit_spell_cell(unit, all, spelt));
-	buffer_printf(line, " in %.1f s", (double)profile->duration_ns / SECOND);
+	if (profile->duration_ns)
+		buffer_printf(line, " in %.1f s", (double)profile->duration_ns / SECOND);
 	if (profile_cores(profile, 0) >= 0)
 		buffer_printf(line, ", %.2f cores",
 			      profile_cores(profile, (double)MIN(rows->whole.weight,
@@ -92,7 +96,8 @@ const char *line_heading(struct buffer *line, const struct line_layout *layout)
 	static const char *const titles[][2] = { [ROWS_FUNCTIONS] = { "Function", "Binary" },
 						 [ROWS_PROCESSES] = { "Process", "PID" },
 						 [ROWS_CONTAINERS] = { "Container", "Pod" },
-						 [ROWS_CALLERS] = { "Caller", "Binary" } };
+						 [ROWS_CALLERS] = { "Caller", "Binary" },
+						 [ROWS_CALLEES] = { "Callee", "Binary" } };
 
 	line->len = 0;
 	buffer_printf(line, "%7s %7s %8s  %-*s", "Self", "Total",
@@ -108,7 +113,7 @@ const char *line_row(struct buffer *line, const struct line_layout *layout, cons
 {
 	double percent = 100.0 / (double)MAX(rows->whole.weight, 1);
 	struct amount amount = rows->order == ORDER_TOTAL ? row->total : row->self;
-	char spelt[SPELT_SIZE];
+	char spelt[SPELT_SIZE], detail[3 * NAME_MAX];
 
 	line->len = 0;
 	buffer_printf(line, "%6.1f%% %6.1f%% %8s  ", (double)row->self.weight * percent,
@@ -116,14 +121,17 @@ const char *line_row(struct buffer *line, const struct line_layout *layout, cons
 		      unit_spell_cell(layout->unit, shown_of(layout->unit, amount), spelt));
 	if (layout->addresses)
 		buffer_printf(line, "%016" PRIx64 "  ", row->address);
-	return add_names(line, layout, row->name, row->detail);
+	if (!row->source)
+		return add_names(line, layout, row->name, row->detail);
+	snprintf(detail, sizeof(detail), "%s%s%s:%u", row->detail, *row->detail ? " " : "",
+		 *row->detail ? base_name(row->source) : path_tail(row->source, 2), row->line);
+	return add_names(line, layout, row->name, detail);
 }
 
 struct line_layout line_lay_out(const struct profile *profile, const struct rows *rows,
 				enum row_kind kind, int columns, bool cut)
 {
-	bool addresses =
-		rows->order == ORDER_ADDRESS && (kind == ROWS_FUNCTIONS || kind == ROWS_CALLERS);
+	bool addresses = rows->order == ORDER_ADDRESS && lists_functions(kind);
 	int room = columns - NUMBERS_WIDTH - (addresses ? ADDRESS_WIDTH : 0) - 2, width;
 	size_t name = strlen("Container"), detail = strlen("Binary");
 

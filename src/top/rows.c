@@ -4,13 +4,14 @@
 
 #define HOST_CONTAINER "[host]"
 #define NO_CALLER "[no caller]"
+#define NO_CALLEE "[itself]"
 
 const char *const order_names[ORDER_COUNT] = { "self", "total", "address", "none" };
 
 struct counter {
 	const struct profile *profile;
 	const struct row_query *query;
-	struct dict rows; /* an interned name's and detail's addresses, to a struct row */
+	struct dict rows; /* what row_is() compares, as interned addresses, to a struct row */
 	uint32_t sample;
 	struct amount amount;
 };
@@ -18,7 +19,8 @@ struct counter {
 /* A sample counts once towards a total, however often it recurses. */
 static void count(struct counter *counter, const struct row *seen, bool self)
 {
-	const char *const key[] = { seen->name, seen->detail };
+	const uintptr_t key[] = { (uintptr_t)seen->name, (uintptr_t)seen->detail,
+				  (uintptr_t)seen->file, seen->line };
 	struct row *row = dict_put(&counter->rows, key, sizeof(key));
 
 	if (!row)
@@ -35,20 +37,38 @@ static void count(struct counter *counter, const struct row *seen, bool self)
 	row->last_sample = counter->sample + 1;
 }
 
-static struct row row_of(const struct profile *profile, const struct profile_location *location,
-			 size_t line)
+struct row row_of(const struct profile *profile, const struct profile_location *location,
+		  size_t line)
 {
-	return (struct row){ .name = profile_function_name(profile, location->lines[line].function),
-			     .detail = base_name(profile_object_path(profile, location->object)),
+	struct identity identity = profile_identity(profile, location, line);
+	uint32_t source = profile_function(profile, location->lines[line].function)->file;
+
+	return (struct row){ .name = profile_string(profile, identity.name),
+			     .detail = base_name(profile_string(profile, identity.object_path)),
+			     .file = profile_string(profile, identity.file),
+			     .line = identity.first_line,
+			     .source = source ? profile_string(profile, source) : NULL,
 			     .address = location->address,
 			     .kernel = location->kind == FRAME_KERNEL };
 }
 
-/* For callers, a row's self is the time in which the function that it called was the innermost. */
+bool row_is(const struct row *a, const struct row *b)
+{
+	return a->line == b->line && !strcmp(a->name, b->name) && !strcmp(a->detail, b->detail) &&
+	       !strcmp(a->file ? a->file : "", b->file ? b->file : "");
+}
+
+/*
+ * For callers, a row's self is the time in which the function that it called was the innermost. For
+ * callees, it is the time in which the row's own was.
+ */
 static bool count_frames(struct counter *counter, const uint32_t *stack, size_t depth)
 {
 	const struct row_query *query = counter->query;
-	bool after_match = false, matched = query->kind != ROWS_CALLERS;
+	const struct row subject = { query->function, query->binary, query->file,
+				     .line = query->line };
+	struct row callee = { .name = NO_CALLEE, .detail = "" };
+	bool after_match = false, matched = !query->function;
 	size_t position = 0, lines;
 
 	for (size_t i = 0; i < depth; i++) {
@@ -57,13 +77,16 @@ static bool count_frames(struct counter *counter, const uint32_t *stack, size_t 
 
 		for (size_t line = 0; line < lines; line++, position++) {
 			struct row row = row_of(counter->profile, location, line);
+			bool match = query->function && row_is(&row, &subject);
 
 			if (query->kind == ROWS_FUNCTIONS || after_match)
 				count(counter, &row, position == after_match);
-			after_match = query->kind == ROWS_CALLERS &&
-				      !strcmp(row.name, query->function) &&
-				      !strcmp(row.detail, query->binary);
-			matched |= after_match;
+			if (query->kind == ROWS_CALLEES && match)
+				count(counter, &callee, position <= 1);
+			if (query->kind == ROWS_CALLEES)
+				callee = row;
+			after_match = query->kind == ROWS_CALLERS && match;
+			matched |= match;
 		}
 	}
 	if (after_match)
@@ -132,7 +155,26 @@ static int compare_rows(const void *left, const void *right, void *context)
 		result = by_total ? by_total : by_self;
 	if (!result)
 		result = strcmp(a->name, b->name);
-	return result ? result : by_detail;
+	if (!result)
+		result = by_detail;
+	return result ? result : COMPARE(a->arrival, b->arrival);
+}
+
+/* Only rows that share their name keep their source. */
+static bool drop_sources(struct dict *rows)
+{
+	scoped(dict_free) struct dict names = DICT_OF(uint64_t);
+
+	for (uint32_t id = 0; id < dict_count(rows); id++)
+		dict_tally(&names, dict_key(rows, id), sizeof(uintptr_t), 1);
+	for (uint32_t id = 0; id < dict_count(rows) && !names.failed; id++) {
+		struct row *row = dict_value(rows, id);
+
+		if (dict_total(&names, dict_find(&names, dict_key(rows, id), sizeof(uintptr_t))) <
+		    2)
+			row->source = NULL;
+	}
+	return !names.failed;
 }
 
 struct error *rows_build(struct rows *rows, const struct profile *profile,
@@ -140,9 +182,8 @@ struct error *rows_build(struct rows *rows, const struct profile *profile,
 			 const char *filter)
 {
 	struct counter counter = { profile, query, DICT_OF(struct row), 0, { 0 } };
-	enum row_order order = query->kind == ROWS_CALLERS && settings->sort == ORDER_SELF ?
-				       ORDER_TOTAL :
-				       settings->sort;
+	enum row_order order =
+		query->function && settings->sort == ORDER_SELF ? ORDER_TOTAL : settings->sort;
 	const struct unit *unit = unit_of_counts(profile);
 	bool room;
 
@@ -161,7 +202,7 @@ struct error *rows_build(struct rows *rows, const struct profile *profile,
 		if (count_sample(&counter, stack, depth))
 			amount_add(&rows->shown, counter.amount);
 	}
-	room = !counter.rows.failed;
+	room = !counter.rows.failed && drop_sources(&counter.rows);
 	for (uint32_t id = 0; room && id < dict_count(&counter.rows); id++) {
 		const struct row *row = dict_value(&counter.rows, id);
 		struct amount amount = order == ORDER_TOTAL ? row->total : row->self;

@@ -1,4 +1,4 @@
-/* top's table: a profile's samples by function, process, container or caller. */
+/* top's table: a profile's samples by function, process, container, caller or callee. */
 #pragma once
 
 #include "profile/profile.h"
@@ -24,18 +24,23 @@ enum row_kind {
 	ROWS_PROCESSES,
 	ROWS_CONTAINERS,
 	ROWS_CALLERS,
+	ROWS_CALLEES,
 };
 
 /* The strings may be NULL, and are as the profile has them: not yet clean. */
 struct row_query {
 	enum row_kind kind;
-	char *function, *binary;	 /* whose callers */
+	char *function, *binary, *file; /* whose callers or callees */
+	uint32_t line;
 	char *pid, *process, *container; /* only their samples */
 };
 
 /* The strings are borrowed from the profile. */
 struct row {
 	const char *name, *detail; /* function and binary, process and PID, or container and pod */
+	const char *file; /* with @line, as struct identity has them; NULL if it is no function */
+	uint32_t line;
+	const char *source; /* the file to show, if another row has the same name; or NULL */
 	struct amount self, total;
 	uint64_t address;
 	uint32_t arrival, last_sample;
@@ -48,6 +53,16 @@ struct rows {
 	struct amount whole;  /* of all samples that have frames, and so 100% */
 	struct amount shown;  /* of those that the query takes */
 };
+
+struct row row_of(const struct profile *profile, const struct profile_location *location,
+		  size_t line);
+/* Whether they are of the same function, process or container, even in two profiles. */
+bool row_is(const struct row *a, const struct row *b);
+
+static inline bool lists_functions(enum row_kind kind)
+{
+	return kind != ROWS_PROCESSES && kind != ROWS_CONTAINERS;
+}
 
 /* Keeps the rows whose name or detail holds @filter, in any case of letters. Free @rows->all. */
 struct error *rows_build(struct rows *rows, const struct profile *profile,

@@ -20,6 +20,8 @@ static const char *const help_lines[] = {
 	"  Up Down PgUp PgDn Home End   select a row",
 	"  Enter, Right                 a function's callers, a process's functions,",
 	"                               a container's processes",
+	"  e                            a function's callees",
+	"  l d                          its source lines, its instructions",
 	"  Esc, Left                    clear the filter, or go back",
 	"  f p c, Tab                   functions, processes, containers",
 	"  s                            sort by self, total, address or not at all",
@@ -152,8 +154,8 @@ static void put(int y, attr_t style, const char *text)
 
 static const char *title(struct buffer *line, const struct board *board)
 {
-	static const char *const kinds[] = { "Functions", "Processes", "Containers",
-					     "Callers of " };
+	static const char *const kinds[] = { "Functions", "Processes", "Containers", "Callers of ",
+					     "Callees of " };
 	const struct board_view *view = &board->views[board->depth];
 	const struct row_query *query = &view->query;
 
@@ -161,7 +163,8 @@ static const char *title(struct buffer *line, const struct board *board)
 	buffer_printf(line, "%s%s%s", board->paused ? "PAUSED  " : "", kinds[query->kind],
 		      query->function ? query->function : "");
 	if (query->process)
-		buffer_printf(line, " in %s (%s)", query->process, query->pid);
+		buffer_printf(line, *query->pid ? " in %s (%s)" : " in %s%s", query->process,
+			      query->pid);
 	else if (query->container)
 		buffer_printf(line, " in %.12s", query->container);
 	if (board->depth)
@@ -169,7 +172,10 @@ static const char *title(struct buffer *line, const struct board *board)
 			      percent_of(board->rows.shown.weight, board->rows.whole.weight));
 	if (*view->filter)
 		buffer_printf(line, ", matching '%s'", view->filter);
-	buffer_printf(line, "; %s; sort: %s", board->cumulative ? "cumulative" : "last interval",
+	buffer_printf(line, "; %s; sort: %s",
+		      board->input	? board->input :
+		      board->cumulative ? "cumulative" :
+					  "last interval",
 		      order_names[board->rows.order]);
 	if (board->host)
 		buffer_printf(line, "; on %s", board->host);
@@ -199,6 +205,17 @@ static void draw_table(struct buffer *line, const struct board *board)
 		    line_row(line, &layout, rows, &rows->all.at[i]));
 }
 
+static void draw_pager(const struct pager *pager)
+{
+	put(0, A_REVERSE | A_BOLD, *pager->lines.at);
+	for (size_t y = 1; y + FOOT_LINES < (size_t)LINES && pager->first + y < pager->lines.len;
+	     y++) {
+		const char *line = pager->lines.at[pager->first + y];
+
+		put((int)y, *line == '>' ? A_BOLD : A_NORMAL, line);
+	}
+}
+
 static void draw_foot(struct buffer *line, const struct board *board)
 {
 	line->len = 0;
@@ -207,6 +224,11 @@ static void draw_foot(struct buffer *line, const struct board *board)
 			      board->typed);
 	else if (*board->message)
 		buffer_text(line, board->message);
+	else if (board->pager.lines.len)
+		buffer_text(line, "Up Down PgUp PgDn scroll  Esc back  q quit");
+	else if (board->input)
+		buffer_text(line, "? help  q quit  Enter callers  e callees  l source  Tab view  s "
+				  "sort  / find");
 	else
 		buffer_text(line, "? help  q quit  Enter open  Tab view  s sort  / find  a sum  "
 				  "Space pause  w save");
@@ -223,7 +245,9 @@ void screen_draw(const struct board *board)
 	for (size_t i = 0; board->help && i < COUNT_OF(help_lines); i++)
 		put((int)i, A_NORMAL, help_lines[i]);
 	if (!board->help) {
-		if (board->has_data)
+		if (board->pager.lines.len)
+			draw_pager(&board->pager);
+		else if (board->has_data)
 			draw_table(&line, board);
 		else
 			put(0, A_NORMAL, "Sampling the first interval...");

@@ -7,7 +7,8 @@ import random
 import pytest
 
 from harness import pprof
-from harness.run import record, refusal, stacktally
+from harness.pprof import message
+from harness.run import record, refusal, report, stacktally
 
 
 def diff(*args, status=0):
@@ -126,3 +127,165 @@ def test_refusals(pair, tmp_path):
     assert "'-5'" in refusal("diff", *pair, "--fail-above", "-5", status=2)
     assert "different units" in refusal("diff", pair[0], cycles)
     assert "no samples" in refusal("diff", pair[0], "/dev/null")
+
+
+def write_places(path, samples, seconds=10):
+    """Each sample is a count, its labels, and frames: (name, binary, build id, file, line)."""
+    strings, frames, binaries, fields = {"": 0}, {}, {}, []
+
+    def string(text):
+        return strings.setdefault(text, len(strings))
+
+    for count, labels, *stack in samples:
+        ids = [(1, frames.setdefault(frame, len(frames) + 1)) for frame in reversed(stack)]
+        pairs = [(3, message((1, string(k)), (2, string(v)))) for k, v in labels.items()]
+        fields.append((2, message(*ids, (2, count), (2, count * 10**7), *pairs)))
+    for (name, binary, build, file, line), number in frames.items():
+        mapping = binaries.setdefault((binary, build), len(binaries) + 1) if binary else 0
+        fields.append((4, message((1, number), (2, mapping), (4, message((1, number))))))
+        fields.append((5, message((1, number), (2, string(name)), (4, string(file)), (5, line))))
+    for (binary, build), number in binaries.items():
+        fields.append((3, message((1, number), (3, -1), (5, string(binary)), (6, string(build)))))
+    counts, weights = (
+        message((1, string(a)), (2, string(b)))
+        for a, b in [("samples", "count"), ("cpu", "nanoseconds")]
+    )
+    fields += [(1, counts), (1, weights), (10, seconds * 10**9), (11, weights), (12, 10**7)]
+    path.write_bytes(message(*fields, *[(6, text.encode()) for text in strings]))
+    return path
+
+
+def script(name, file, line=1):
+    return name, "", "", file, line
+
+
+def native(name, binary, build="aa", file="", line=0):
+    return name, binary, build, file, line
+
+
+def leaves(tmp_path, *sides):
+    """Two profiles, from maps of a leaf to its count."""
+    return [
+        write_places(tmp_path / name, [(n, {"process": "p"}, leaf) for leaf, n in side.items()])
+        for name, side in zip("ab", sides, strict=True)
+    ]
+
+
+def selves(*args):
+    rows = json.loads(diff(*args, "-f", "json").stdout)["functions"]
+    return {
+        (row["name"], row.get("origin")): (row["self"]["before"], row["self"]["after"])
+        for row in rows
+        if row["name"] != "p"
+    }
+
+
+def test_by_service_finds_what_the_sum_hides(tmp_path):
+    def fleet(name, shop, mail, key="service"):
+        counts = {"shop": shop, "mail": mail, "idle": 500}
+        work = script("handle", "/app.py")
+        samples = [(n, {"process": "python3", key: s}, work) for s, n in counts.items()]
+        return write_places(tmp_path / name, samples)
+
+    pair = fleet("a", 1000, 3000), fleet("b", 2500, 1500)
+    assert "no function grew" in diff(*pair, "--fail-above", 20).stderr
+    assert "handle in shop" in diff(*pair, "--by", "service", "--fail-above", 20, status=3).stderr
+    groups = json.loads(diff(*pair, "--by", "service", "-f", "json").stdout)["groups"]
+    assert [
+        (g["name"], g["total"]["change"], [(f["name"], f["self"]["after"]) for f in g["functions"]])
+        for g in groups
+    ] == [
+        ("mail", -1.5, [("handle", 1.5)]),
+        ("shop", 1.5, [("handle", 2.5)]),
+        ("idle", 0, [("handle", 0.5)]),
+    ]
+    text = diff(*pair, "--by", "service").stdout
+    assert "+1.500*  shop\n" in text and "service:  shop" in text and "service:  idle" not in text
+    old = fleet("c", 1000, 3000, "team"), fleet("d", 2500, 1500, "team")
+    assert "+1.500*  shop\n" in diff(*old, "--by", "team").stdout
+    assert "+0.000   python3\n" in diff(*old, "--by", "service").stdout
+    assert f"{old[0]} names no services" in diff(old[0], pair[1], "--by", "service").stderr
+    assert "no sample has the label 'tema'" in refusal("diff", *old, "--by", "tema", status=2)
+
+
+def test_time_shows_what_fixed_work_hides(tmp_path):
+    before = pprof.write(tmp_path / "a", {"p;slow": 650, "p;same": 350})
+    after = pprof.write(tmp_path / "b", {"p;slow": 2500, "p;same": 700}, hertz=200, seconds=16)
+    unit, rows = functions(before, after, "--measure", "time")
+    assert unit == "time" and rows["slow"]["self"]["significant"]
+    assert (rows["slow"]["self"]["change"], rows["same"]["self"]["change"]) == (6, 0)
+    done = diff(before, after, "--measure", "time")
+    assert (done.stdout, done.stderr) == ("p;same 700 700\np;slow 1300 2500\n", "")
+    for scale in [], ["--share"]:
+        assert "took 10.00 s and 16.00 s; if" in diff(before, after, *scale).stderr
+    assert not diff(before, after, "--measure", "cores").stderr
+    assert functions(before, after, "--measure", "share")[0] == "share"
+    (tmp_path / "bare").write_text("p;slow 650\n")
+    assert "with -F" in refusal("diff", tmp_path / "bare", after, "--measure", "time")
+    assert "duration" in refusal("diff", tmp_path / "bare", after, "--measure", "cores")
+    assert "one of the two" in refusal("diff", before, after, "--share", "--measure=time", status=2)
+
+
+def test_time_is_the_default_for_whole_runs_of_a_command(program, tmp_path):
+    whole, cut, merged = (tmp_path / f"{name}.pb.gz" for name in ("whole", "cut", "merged"))
+    record("-o", whole, "--", program("split.c"), 0.1)
+    record("-o", cut, "-d", "100ms", "--", program("split.c"), 600)
+    report(whole, whole, "-o", merged)
+    units = [functions(whole, after)[0] for after in (whole, cut, merged)]
+    assert units == ["time", "cores", "cores"]
+
+
+def test_functions_of_one_name_stay_apart(tmp_path):
+    python, c = script("run", "/srv/job.py"), native("run", "/bin/app")
+    pair = leaves(tmp_path, {python: 200, c: 1000}, {python: 1000, c: 200})
+    assert selves(*pair) == {("run", "job.py"): (0.2, 1), ("run", "app"): (1, 0.2)}
+    done = diff(*pair, "--fail-above", 20, status=3)
+    assert "+0.800*  run [job.py]" in done.stdout and ": run [job.py]" in done.stderr
+    assert diff(*pair).stdout == "p;run 1200 1200\n"
+    (node,) = json.loads(report(pair[0], "-f", "json"))["children"][0]["children"]
+    assert (node["value"], node["origins"]) == (1200, {"job.py": 200, "app": 1000})
+    (tmp_path / "names").write_text("p;run 1200\n")
+    assert selves(tmp_path / "names", pair[1]) == {("run", None): (1, 1)}
+
+
+def test_functions_are_matched_across_builds(tmp_path):
+    def build(version, shift):
+        return {
+            script("<module>", f"/v{version}/shop/__init__.py"): 100,
+            script("<module>", f"/v{version}/mail/__init__.py"): 200,
+            script("<module>", f"/v{version}/only{version}.py"): 50,
+            script("<lambda>", f"/v{version}/app.py", 10 + shift): 300,
+            script("<lambda>", f"/v{version}/app.py", 20 + shift): 400,
+            native("step", f"/v{version}/app-{version}", "aa", f"/v{version}/a.c", 5 + shift): 500,
+            native("step", f"/v{version}/app-{version}", "aa", f"/v{version}/b.c", 9): 600,
+            native("main", f"/v{version}/app-{version}"): 700,
+        }
+
+    pair = leaves(tmp_path, build(1, 0), build(2, 3))
+    assert selves(*pair) == {
+        ("<module>", "shop/__init__.py"): (0.1, 0.1),
+        ("<module>", "mail/__init__.py"): (0.2, 0.2),
+        ("<module>", "only1.py"): (0.05, 0),
+        ("<module>", "only2.py"): (0, 0.05),
+        ("<lambda>", "app.py:13"): (0.3, 0.3),
+        ("<lambda>", "app.py:23"): (0.4, 0.4),
+        ("step", "a.c"): (0.5, 0.5),
+        ("step", "b.c"): (0.6, 0.6),
+        ("main", None): (0.7, 0.7),
+    }
+    assert functions(*pair)[1]["main"]["binary"] == "/v2/app-2"
+
+
+@pytest.mark.parametrize("new", ["app", "app-2"])
+def test_stripped_builds_are_not_new_and_gone(tmp_path, new):
+    library = {native("[libz.so+0x10]", "/lib/libz.so", "cc"): 500}
+    before = {native(f"[app+0x{at}]", "/a/app", "aa"): at * 10 for at in (10, 40)}
+    after = {native(f"[{new}+0x{50 - at}]", f"/b/{new}", "bb"): at * 10 for at in (20, 30)}
+    pair = leaves(tmp_path, before | library, after | library)
+    assert selves(*pair) == {
+        (f"[unnamed in {new}]", None): (0.5, 0.5),
+        ("[libz.so+0x10]", None): (0.5, 0.5),
+    }
+    said = diff(*pair, "--fail-above", 20).stderr
+    assert "50% of the samples before and 50% after are in functions without names" in said
+    assert not diff(pair[0], pair[0]).stderr

@@ -1,0 +1,9 @@
+/* Names and paths made short enough for a line of text. */
+#pragma once
+
+#include "profile/view.h"
+
+/* The last @parts names of a path. */
+const char *path_tail(const char *path, unsigned int parts);
+/* Appends "NAME", or "NAME [ORIGIN]", in at most @width characters, which are 16 or more. */
+void title_add(struct buffer *text, const struct view_frame *frame, size_t width);
