@@ -90,6 +90,19 @@ static struct error *gather(struct profile *profile, const struct binaries *bina
 	return any ? profile_replace_locations(profile, locations) : NULL;
 }
 
+/* As app-1.0 and app-1.1 are, or the programs of two commands. */
+static bool is_renamed(const struct profile profiles[2], uint32_t before, uint32_t after)
+{
+	const char *old = name_of(&profiles[0], before), *new = name_of(&profiles[1], after);
+	size_t stem = strcspn(old, "-_.0123456789");
+
+	if (stem && stem == strcspn(new, "-_.0123456789") && !strncmp(old, new, stem))
+		return true;
+	return !strstr(old, ".so") && !strstr(new, ".so") &&
+	       profile_has_comment(&profiles[0], WHOLE_RUN_COMMENT) &&
+	       profile_has_comment(&profiles[1], WHOLE_RUN_COMMENT);
+}
+
 struct error *unnamed_gather(struct profile profiles[2])
 {
 	autofree const char **first = calloc(dict_count(&profiles[0].objects) + 1, sizeof(*first));
@@ -100,8 +113,7 @@ struct error *unnamed_gather(struct profile profiles[2])
 	if (!first || !second || !compare_binaries(&profiles[0], &profiles[1], &before) ||
 	    !compare_binaries(&profiles[1], &profiles[0], &after))
 		return error_nomem();
-	/* As with app-1.0 and app-1.1. */
-	if (before.lones == 1 && after.lones == 1)
+	if (before.lones == 1 && after.lones == 1 && is_renamed(profiles, before.lone, after.lone))
 		first[before.lone] = second[after.lone] = name_of(&profiles[1], after.lone);
 	TRY(gather(&profiles[0], &before));
 	return gather(&profiles[1], &after);
