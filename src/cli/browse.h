@@ -7,6 +7,6 @@
 struct error *browse_load(struct options *options, struct profile *profile);
 /* Fails if an option is for the other use of top: sampling, or browsing. */
 struct error *browse_check(const struct options *options);
-/* The board's list(). @options is a struct options. */
-struct error *browse_list(void *options, const struct profile *profile, const struct row *row,
+/* The board's list(). @context is a struct options. */
+struct error *browse_list(void *context, const struct profile *profile, const struct row *row,
 			  bool code, struct buffer *text);

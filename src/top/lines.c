@@ -51,10 +51,11 @@ const char *line_status(struct buffer *line, const struct profile *profile, cons
 	char time[MOMENT_SIZE], spelt[SPELT_SIZE];
 
 	line->len = 0;
-	if (profile->start_ns)
-		buffer_printf(line, "%s  ",
-			      moment_print(profile->start_ns + profile->duration_ns, time));
-	buffer_text(line, unit_spell(unit, whole, spelt));
+	buffer_printf(line, "%s  %s",
+		      profile->start_ns ?
+			      moment_print(profile->start_ns + profile->duration_ns, time) :
+			      "undated",
+		      unit_spell(unit, whole, spelt));
 	if (!unit)
 		buffer_printf(line, " %s%s",
 			      profile_unit_is(profile, "microseconds") ? "microsecond" : "sample",
@@ -64,6 +65,8 @@ const char *line_status(struct buffer *line, const struct profile *profile, cons
 		buffer_printf(line, " of %s", unit_spell_cell(unit, all, spelt));
 	if (profile->duration_ns)
 		buffer_printf(line, " in %.1f s", (double)profile->duration_ns / SECOND);
+	else
+		buffer_text(line, " in an unknown time");
 	if (profile_cores(profile, 0) >= 0)
 		buffer_printf(line, ", %.2f cores",
 			      profile_cores(profile, (double)MIN(rows->whole.weight,

@@ -60,7 +60,11 @@ def test_top_of_a_file_in_a_pipe(stored, tmp_path):
     for minute in range(3):
         (tmp_path / f"web1-20240305T020{minute}00Z.folded").write_text(f"app;f{minute} 5\n")
     table = stacktally("top", tmp_path, "--since", "2024-03-05T02:01Z").stdout
-    assert table.startswith("10 samples, 0 lost") and "f1" in table and "f0" not in table
+    assert (
+        table.startswith("undated  10 samples in an unknown time, 0 lost")
+        and "f1" in table
+        and "f0" not in table
+    )
     assert "is for sampling" in refusal("top", stored, "-d", 1, status=2)
     assert "name their folder" in refusal("top", "--since", "1h", "--", "true", status=2)
     assert "missing.pb.gz" in refusal("top", "missing.pb.gz")
