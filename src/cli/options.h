@@ -8,7 +8,7 @@
 /* The strings are borrowed from the command line, or from @config_lines. */
 struct options {
 	bool help, verbose, json;
-	uint64_t given[2]; /* a bit for each row of the table that the command line has used */
+	uint64_t given[3]; /* a bit for each row of the table that the command line has used */
 	char **operands;   /* ends with NULL */
 
 	uint64_t duration, frequency, count;
@@ -33,6 +33,7 @@ struct options {
 	struct filter filter;
 
 	struct top_settings top;
+	bool browsing; /* top's operands are profiles, and no command */
 	uint64_t live; /* top's interval, or 0 for another command */
 
 	struct remote_settings remote;
@@ -41,6 +42,8 @@ struct options {
 	bool slices;
 
 	bool by_share;
+	enum measure measure;
+	const char *by;
 	double fail_above; /* negative if it was not given */
 };
 
@@ -54,7 +57,7 @@ enum command_bit {
 	FOR_LIST = 64,
 	/* Marks of an option, beside its commands. */
 	ON_SERVER = 256, /* with --host it is applied there */
-	IS_FILTER = 512,
+	IS_FILTER = 512, /* and so is this, for --timeline */
 };
 
 struct command {
@@ -67,6 +70,8 @@ struct command {
 /* @args follow the command's name, and may be reordered. Call options_free() in any case. */
 struct error *options_parse(struct options *options, const struct command *command, char **args);
 void options_free(struct options *options);
+/* Whether the command line chooses processes or CPUs, other than by a command. */
+bool options_name_targets(const struct options *options);
 void options_help(FILE *out, const struct command *command);
 
 int record_run(struct options *options);

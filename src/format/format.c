@@ -10,7 +10,7 @@ const struct format formats[] = {
 	  .names_only = true,
 	  .in_samples = true },
 	{ "callgrind", { "*.callgrind", "callgrind.out*" }, callgrind_write, .in_samples = true },
-	{ "pprof", { "*.pb.gz", "*.pprof" }, pprof_write, .binary = true },
+	{ "pprof", { "*.pb.gz", "*.pprof" }, pprof_write, .binary = true, .has_labels = true },
 	{ "json",
 	  { "*.json" },
 	  json_write,
@@ -19,11 +19,14 @@ const struct format formats[] = {
 	  .in_samples = true },
 	{ "dot", { "*.dot" }, dot_write, .in_samples = true },
 	{ "gprof", { "*.gprof" }, gprof_write, .in_samples = true },
-	{ "text", { "*.txt" }, text_write, .write_diff = diff_write_text },
+	{ "text", { "*.txt" }, text_write, diff_write_text, .has_rows = true },
+	{ "tree", { "*.tree" }, tree_write, .has_rows = true },
 	{ "svg", { "*.svg" }, svg_write, .write_diff = svg_write_diff },
 	{ "html", { "*.html", "*.htm" }, html_write, .write_diff = html_write_diff },
 	{ 0 },
 };
+
+const char *const page_labels[] = { "container", "host", NULL };
 
 const struct format *format_named(const char *name)
 {
