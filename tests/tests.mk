@@ -41,7 +41,7 @@ C_FILES := $(wildcard bpf/*.c bpf/*/*.h vmlinux/*.h include/*.h src/*/*.[ch] src
 	tests/*/*.[ch] tests/*/*.cpp)
 JS_FILES := $(wildcard src/page/*.js tests/*/*.js tests/workloads/node/*.js)
 
-.PHONY: apt-install setup-dev setup-lint setup-bench check check-unit check-e2e check-kernels check-packages check-readme check-collector soak \
+.PHONY: apt-install setup-dev setup-lint setup-bench check check-unit check-e2e check-firefox check-kernels check-packages check-readme check-collector soak \
 	test-programs build-unit-tests run-unit-tests run-guests bench lint lint-format lint-scripts lint-page lint-warnings format
 
 # For the Python programs that Debian 12 does not have.
@@ -101,6 +101,10 @@ $(BUILD)/tests/unit/%.run: $(BUILD)/tests/unit/%
 check-e2e: all
 	$(PYTEST) $(PARALLEL) tests/e2e
 
+check-firefox: all
+	$(call apt_install_missing,firefox-esr)
+	PAGE_BROWSER=firefox-esr $(PYTEST) tests/e2e/test_page.py tests/e2e/test_page_search.py tests/e2e/test_units.py::test_page
+
 check-kernels: all
 	@$(MAKE) $(SUBMAKE) -s ARCH=arm64 sysroot
 	@$(MAKE) $(SUBMAKE) -s ARCH=arm64 BUILD=$(BUILD)/arm64 WERROR=-Werror $(BUILD)/arm64/stacktally
@@ -142,7 +146,7 @@ $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(CORE_OBJECTS)
 $(BUILD)/tests/bench/stackid $(BUILD)/tests/bench/cfi_table: %: %.o $(CORE_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-BENCHMARKS ?= sample_cost userspace start continuous growth probes chromium reports page
+BENCHMARKS ?= sample_cost userspace start continuous growth probes chromium reports week page
 
 setup-bench: setup-dev
 	$(call apt_install,libjetty9-java bpfcc-tools linux-headers-$$(dpkg --print-architecture))

@@ -11,10 +11,11 @@ const struct command commands[] = {
 	  "  stacktally record --interval 60s --dir /var/lib/stacktally --keep 7d\n"
 	  "  stacktally record -d 30s --host admin@web1 --sudo -o web1.html\n",
 	  FOR_RECORD, true, record_run },
-	{ "top", "[-- COMMAND [ARG]...]", "Show the busiest functions, live.",
+	{ "top", "[INPUT... | -- COMMAND [ARG]...]", "Show the busiest functions, live or stored.",
 	  "  stacktally top\n"
 	  "  stacktally top -p 1234 --sort total\n"
 	  "  stacktally top -K --batch -d 10s\n"
+	  "  stacktally top p.pb.gz\n"
 	  "  stacktally top --host admin@web1 --sudo\n",
 	  FOR_TOP, true, top_run },
 	{ "report", "INPUT...", "Merge, filter and convert profiles, ours or perf's.",

@@ -30,10 +30,11 @@ static const char *status_of(const struct diff_row *row)
 static void put_change(struct buffer *text, const struct diff *diff, const struct change *change)
 {
 	char mark = diff_is_real(diff, change) ? '*' : ' ';
+	int digits = diff->sides[AFTER].scale == 1 && diff->sides[AFTER].unit ? 0 : 3;
 
 	if (diff_unit(diff))
-		buffer_printf(text, "%8.3f %8.3f %+8.3f%c", change->of[BEFORE], change->of[AFTER],
-			      change_of(change), mark);
+		buffer_printf(text, "%8.*f %8.*f %+8.*f%c", digits, change->of[BEFORE], digits,
+			      change->of[AFTER], digits, change_of(change), mark);
 	else
 		buffer_printf(text, "%7.2f%% %7.2f%% %+8.2f%c", 100 * change->of[BEFORE],
 			      100 * change->of[AFTER], 100 * change_of(change), mark);
@@ -51,7 +52,7 @@ static void put_side(struct buffer *text, const struct diff *diff, enum side whi
 		buffer_printf(text, "%" PRIu64 " samples", side->samples);
 	if (side->duration_ns)
 		buffer_printf(text, " in %.1f s", (double)side->duration_ns / SECOND);
-	if (diff_unit(diff))
+	if (diff_unit(diff) && !side->unit)
 		buffer_printf(text, ", %.3f %s", side->total,
 			      diff->in_cores ? "cores" : "s in all");
 	buffer_text(text, ", ");
@@ -178,10 +179,16 @@ struct error *diff_write_text(FILE *out, const struct diff *diff,
 	};
 	autovec struct writer writer = { .diff = diff, .columns = options->columns };
 	bool narrow = writer.columns && writer.columns < strlen(legends[diff->measure]) + 30;
+	const char *legend = legends[diff->measure];
+	char own[64];
 
+	if (diff->measure == MEASURE_TIME && strcmp(diff_unit(diff), "s") != 0) {
+		snprintf(own, sizeof(own), "In %s, for each run as a whole.", diff_unit(diff));
+		legend = own;
+	}
 	put_side(&writer.text, diff, BEFORE);
 	put_side(&writer.text, diff, AFTER);
-	buffer_printf(&writer.text, "%s%c* is beyond sampling error.\n", legends[diff->measure],
+	buffer_printf(&writer.text, "%s%c* is beyond sampling error.\n", legend,
 		      narrow ? '\n' : ' ');
 	if (diff->by)
 		put_groups(&writer, options->rows);

@@ -26,7 +26,7 @@ const struct format formats[] = {
 	{ 0 },
 };
 
-const char *const page_labels[] = { "container", "host", NULL };
+const char *const page_labels[] = { "container", "host", "service", "state", NULL };
 
 const struct format *format_named(const char *name)
 {

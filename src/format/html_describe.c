@@ -213,8 +213,8 @@ struct error *html_describe_diff(struct html_data *data, const struct diff *diff
 			      view_frame(view, id)->kind);
 	buffer_printf(json,
 		      "],\"contexts\":[],\"files\":[],\"lines\":[],"
-		      "\"listings\":[],\"grain\":0,\"diff\":{\"rows\":%" PRIu64 ",\"inCores\":%s,",
-		      rows, diff->in_cores ? "true" : "false");
+		      "\"listings\":[],\"grain\":0,\"diff\":{\"rows\":%" PRIu64 ",\"unit\":\"%s\",",
+		      rows, diff_unit(diff) ? diff_unit(diff) : "");
 	put_sides(json, diff);
 	put_significance(json, diff);
 	buffer_text(json, "}}");

@@ -181,8 +181,9 @@ static void put_figures(const struct writer *writer, const double of[2])
 		if (of != writer->all)
 			fprintf(writer->out, ", %.2f%%",
 				100 * of[AFTER] / MAX(writer->all[AFTER], 1));
-	} else if (writer->diff->in_cores) {
-		fprintf(writer->out, "%.3f to %.3f cores", of[BEFORE], of[AFTER]);
+	} else if (diff_unit(writer->diff)) {
+		fprintf(writer->out, "%.3f to %.3f %s", of[BEFORE], of[AFTER],
+			diff_unit(writer->diff));
 	} else {
 		fprintf(writer->out, "%.2f%% to %.2f%%", 100 * of[BEFORE], 100 * of[AFTER]);
 	}

@@ -32,7 +32,7 @@ function compareRanges(ranges, ofStack) {
       sample: profile.grain * scale,
     };
   });
-  return { inCores: profile.isCpuTime, sides, rows: 0 };
+  return { unit: profile.isCpuTime ? "cores" : "", sides, rows: 0 };
 }
 
 /** The standard deviation of a change.

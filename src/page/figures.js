@@ -88,10 +88,15 @@ function spellCores(count, duration = chosen().duration) {
   return profile.isCpuTime && duration ? `${((count * profile.period) / duration).toFixed(2)} cores` : "";
 }
 
+/** @param {string | undefined} unit */
+function spellMeasure(unit) {
+  return unit ? `in ${unit === "s" ? "seconds" : unit}` : "by share";
+}
+
 /** One side of a diff.
  * @param {number} value */
 function spellSide(value) {
-  return comparison()?.inCores ? value.toFixed(3) : `${(100 * value).toFixed(2)}%`;
+  return comparison()?.unit ? value.toFixed(3) : `${(100 * value).toFixed(2)}%`;
 }
 
 /** @param {Cost} cost */
@@ -102,7 +107,7 @@ function spellChange({ now, before }) {
 /** @param {Cost} cost */
 function spellCost(cost) {
   if (!comparison()) return `${spellSamples(cost.now)}, ${spellShare(cost.now)}`;
-  const unit = comparison()?.inCores ? " cores" : "";
+  const unit = comparison()?.unit ? ` ${comparison()?.unit}` : "";
   return `${spellSide(cost.before)} → ${spellSide(cost.now)}${unit} (${spellChange(cost)})`;
 }
 

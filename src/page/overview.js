@@ -145,9 +145,10 @@ function functionCard() {
 }
 
 /** @param {Comparison} diff */
-function diffCards({ sides, inCores, rows: limit }) {
+function diffCards({ sides, unit, rows: limit }) {
   const { self } = chosen();
-  const scale = inCores ? "in cores" : "by share, so untouched code appears to grow when other code shrinks";
+  const scale =
+    spellMeasure(unit) + (unit ? "" : ", so untouched code appears to grow when other code shrinks");
   /** @param {string} title @param {number} sign */
   const movers = (title, sign) => {
     const size = (/** @type {number} */ fn) => sign * (self.now[fn] - self.before[fn]);

@@ -98,7 +98,7 @@ function spellTotal(amount = chosen().all.now) {
 
 /** @param {Side} side */
 function spellSideOfDiff({ samples, weight, duration, total }) {
-  const cores = comparison()?.inCores ? `, ${spellSide(total)} cores` : "";
+  const cores = comparison()?.unit ? `, ${spellSide(total)} ${comparison()?.unit}` : "";
   const amount =
     profile.isWeighed || (!profile.diff && profile.unit !== "samples")
       ? spellTotal(weight)

@@ -212,7 +212,7 @@ function fillTable(limit) {
   for (const cells of [headings, ...rows.map((row) => [...row.children])])
     cells.forEach((cell, i) => cell.classList.toggle("minor", Boolean(columns[i].isMinor)));
   const unit = comparison()
-    ? `, ${comparison()?.inCores ? "in cores" : "by share"}. A change in colour is beyond sampling error.`
+    ? `, ${spellMeasure(comparison()?.unit)}. A change in colour is beyond sampling error.`
     : "";
   fill("table", makeTable("table", headings, rows), functions.length > limit && make("p.note", more));
   fill("table-note", counted(functions.length, "function") + unit);

@@ -23,7 +23,7 @@ interface Side {
 }
 
 interface Comparison {
-  inCores: boolean;
+  unit: string;
   sides: Side[];
   /** How many functions --top asks for, or 0. */
   rows: number;

@@ -10,19 +10,31 @@
 
 const char *const measure_names[MEASURE_COUNT] = { "", "cores", "share", "time" };
 
-/* Of one weight; 0 if the weights are no time. */
-static double seconds_of(const struct profile *profile)
+/* What totals are given in; NULL for weights that only a share can be taken of. */
+static const char *unit_of_totals(const struct profile *profile)
 {
-	return profile_unit_is(profile, "nanoseconds")	? 1e-9 :
+	const struct unit *unit = unit_of_counts(profile);
+
+	if (profile_unit_is(profile, "nanoseconds") || profile_unit_is(profile, "microseconds"))
+		return "s";
+	return !unit ? NULL : profile_unit_is(profile, "bytes") ? "MiB" : unit->noun;
+}
+
+/* One weight in that unit, or 0. */
+static double scale_of_totals(const struct profile *profile)
+{
+	return !unit_of_totals(profile)			? 0 :
+	       profile_unit_is(profile, "nanoseconds")	? 1e-9 :
 	       profile_unit_is(profile, "microseconds") ? 1e-6 :
-							  0;
+	       profile_unit_is(profile, "bytes")	? 1.0 / MIB :
+							  1;
 }
 
 static struct error *check_measure(const struct profile *profile, const char *name,
 				   enum measure measure)
 {
 	if (measure == MEASURE_SHARE ||
-	    (measure == MEASURE_TIME ? seconds_of(profile) : profile_cores(profile, 1)) > 0)
+	    (measure == MEASURE_TIME ? scale_of_totals(profile) : profile_cores(profile, 1)) > 0)
 		return NULL;
 	if (profile_is_bare(profile) && measure == MEASURE_TIME)
 		return error_new(
@@ -40,14 +52,21 @@ static struct error *check_measure(const struct profile *profile, const char *na
 /* A command that does fixed work uses as many cores when it gets slower, only for longer. */
 static enum measure usual_measure(const struct profile profiles[2])
 {
-	bool whole_runs = true;
+	uint64_t shorter = MIN(profiles[BEFORE].duration_ns, profiles[AFTER].duration_ns);
+	uint64_t longer = MAX(profiles[BEFORE].duration_ns, profiles[AFTER].duration_ns);
+	bool whole_runs = true, in_cores = true, of_probes = true;
 
 	for (int i = BEFORE; i <= AFTER; i++) {
-		if (profile_cores(&profiles[i], 1) <= 0)
-			return MEASURE_SHARE;
+		in_cores &= profile_cores(&profiles[i], 1) > 0;
+		of_probes &= unit_of_counts(&profiles[i]) != NULL;
 		whole_runs &= profile_has_comment(&profiles[i], WHOLE_RUN_COMMENT);
 	}
-	return whole_runs ? MEASURE_TIME : MEASURE_CORES;
+	if (in_cores)
+		return whole_runs ? MEASURE_TIME : MEASURE_CORES;
+	/* A leak that has grown tenfold has the same share. */
+	return of_probes && (whole_runs || (shorter && longer - shorter <= shorter / 50)) ?
+		       MEASURE_TIME :
+		       MEASURE_SHARE;
 }
 
 /*
@@ -84,7 +103,7 @@ static void measure_side(struct diff *diff, enum side which, uint32_t first, uin
 	side->duration_ns = profile->duration_ns;
 	side->period = unit_period(profile);
 	side->scale = diff->in_cores		    ? profile_cores(profile, 1) :
-		      diff->measure == MEASURE_TIME ? seconds_of(profile) :
+		      diff->measure == MEASURE_TIME ? scale_of_totals(profile) :
 						      1 / MAX(weight, 1);
 	side->total = weight * side->scale;
 	side->sample =
@@ -280,6 +299,7 @@ struct error *diff_build(struct diff *diff, const struct profile profiles[2],
 				   names[AFTER]));
 	diff->measure = options->measure ? options->measure : usual_measure(profiles);
 	diff->in_cores = diff->measure == MEASURE_CORES;
+	diff->unit_of_totals = unit_of_totals(&profiles[AFTER]);
 	/* Filters see both together, so that none makes a stack seem to vanish. */
 	diff->both.period = MIN(unit_period(&profiles[BEFORE]), unit_period(&profiles[AFTER]));
 	for (int i = BEFORE; i <= AFTER; i++) {

@@ -14,7 +14,7 @@ enum measure {
 	MEASURE_UNSAID,
 	MEASURE_CORES,
 	MEASURE_SHARE,
-	MEASURE_TIME, /* seconds in all */
+	MEASURE_TIME, /* seconds in all, or the bytes or hits of probes */
 	MEASURE_COUNT,
 };
 
@@ -57,8 +57,9 @@ struct diff {
 	struct profile both;
 	struct view view;
 	struct diff_side sides[2];
-	enum measure measure;	/* never unsaid */
-	bool in_cores;		/* that is MEASURE_CORES */
+	enum measure measure; /* never unsaid */
+	bool in_cores;	      /* that is MEASURE_CORES */
+	const char *unit_of_totals;
 	double before_factor;	/* makes BEFORE's counts comparable with AFTER's */
 	uint64_t (*weights)[2]; /* for each path of @view */
 	double (*variances)[2]; /* of those */
@@ -98,10 +99,12 @@ struct verdict {
 /* Whether any function's self or total grew by more than @limit of BEFORE's total. */
 struct verdict diff_judge(const struct diff *diff, double limit);
 
-/* "cores", "s", or NULL for shares. */
+/* "cores", "s", "MiB", "hits", or NULL for shares. */
 static inline const char *diff_unit(const struct diff *diff)
 {
-	return diff->in_cores ? "cores" : diff->measure == MEASURE_TIME ? "s" : NULL;
+	return diff->in_cores		     ? "cores" :
+	       diff->measure == MEASURE_TIME ? diff->unit_of_totals :
+					       NULL;
 }
 
 static inline double change_of(const struct change *change)

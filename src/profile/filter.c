@@ -66,6 +66,8 @@ static struct error *apply_to_paths(const struct filter *filter, struct view *vi
 
 	if (!kept || !marks || !vec_reserve(&ranked, dict_count(&view->paths) + 1))
 		return error_nomem();
+	patterns_settle(&filter->focus, view);
+	patterns_settle(&filter->ignore, view);
 	for (uint32_t id = 0; id < dict_count(&view->frames); id++) {
 		const char *name = view_frame(view, id)->name;
 

@@ -56,7 +56,10 @@ def lay_out(program):
 
 def is_sampling(command):
     """Whether it profiles what runs already."""
-    return re.search(r"stacktally (record|top) ", command + " ") and " -- " not in command
+    return (
+        re.search(r"stacktally (record|top) (?!\S+\.pb\.gz)", command + " ")
+        and " -- " not in command
+    )
 
 
 def make_real(command, made_up):

@@ -152,3 +152,14 @@ def test_go_is_refused_with_the_reason(tmp_path):
 )
 def test_refusals(arguments, words):
     assert words in refusal("record", *arguments.split(), status=2)
+
+
+def test_diff_sees_a_leak_that_has_only_grown(program, tmp_path):
+    for name, rounds in (("a", 2000), ("again", 2000), ("b", 6000)):
+        command = ["--", program("hoarder.c", "-fno-builtin"), "mix", rounds]
+        count("--leaks", "-o", tmp_path / f"{name}.pb.gz", *command)
+    gates = [
+        stacktally("diff", tmp_path / "a.pb.gz", tmp_path / f"{name}.pb.gz", "--fail-above", "50%")
+        for name in ("again", "b")
+    ]
+    assert [gate.returncode for gate in gates] == [0, 3] and "In MiB" in gates[1].stdout

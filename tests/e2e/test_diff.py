@@ -289,3 +289,7 @@ def test_stripped_builds_are_not_new_and_gone(tmp_path, new):
     said = diff(*pair, "--fail-above", 20).stderr
     assert "50% of the samples before and 50% after are in functions without names" in said
     assert not diff(pair[0], pair[0]).stderr
+
+
+def test_pictures_give_time_in_seconds(pair):
+    assert "20.000 to 30.000 s" in diff(*pair, "--measure", "time", "-f", "svg").stdout

@@ -157,8 +157,8 @@ def test_a_copied_name_is_no_expression(folder):
     (folder / "in").write_text("app;F::operator() 1\napp;F::operator[] 2\napp;[unknown] 4\n")
     for name in "F::operator()", "F::operator[]", "[unknown]":
         assert re.findall(r"^(.*): self", report(folder / "in", "--source", name), re.M) == [name]
-    assert report(folder / "in", "--focus", "[unknown]") == "app;[unknown] 4\n"
-    assert report(folder / "in", "--focus", "F::operator[]") == "app;F::operator[] 2\n"
+        assert report(folder / "in", "--focus", name).rsplit(" ", 1)[0] == f"app;{name}"
+        assert report(folder / "in", "--ignore", name).count("app;") == 2
 
 
 def test_source_is_read_as_the_binary_s_owner(folder):

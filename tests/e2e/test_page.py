@@ -226,6 +226,21 @@ def test_inlined_function_leads_to_its_code(page, program, tmp_path):
     assert page.each("#code tr.hot", "1") and "the calling line" in page.text("#source tr.hot")
 
 
+def test_scripts_functions_of_one_name_and_line_stay_apart(page, tmp_path):
+    for package in "ab":
+        (tmp_path / package).mkdir()
+        (tmp_path / package / "job.py").write_text(
+            "def run(end):\n    while time.process_time() < end: pass\n"
+            "import time\nrun(time.process_time() + 0.2)\n"
+        )
+    script = f"import sys; sys.path.append('{tmp_path}'); import a.job, b.job"
+    record("-o", tmp_path / "p.pb.gz", "--", "/usr/bin/python3", "-c", script)
+    report(tmp_path / "p.pb.gz", "-o", tmp_path / "p.html")
+    page.open(tmp_path / "p.html")
+    rows = {f"{name} {package}/job.py:1" for name in ("run", "<module>") for package in "ab"}
+    assert rows <= {name for name, _, _ in table(page)}
+
+
 def test_without_debug_data_it_says_what_to_add(page, program, tmp_path):
     record("-o", tmp_path / "p.html", "--", program("hotline.c", "-s"), 0.3)
     page.open(tmp_path / "p.html", "#tab=functions")
