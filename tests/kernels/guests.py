@@ -36,8 +36,10 @@ GUESTS = {
     "arm64-16k": Guest(
         "6.12-arm64-16k", f"{CORE} wall signing perf_data", cpu="max,pauth-impdef=on,sve=off"
     ),
-    "arm64": Guest("6.1-arm64", f"{CORE} cycles listing java node languages", cpu="neoverse-n1"),
-    "5.10": Guest("5.10", f"{CORE} wall java node erlang languages btf"),
+    "arm64": Guest(
+        "6.1-arm64", f"{CORE} cycles listing java node languages", cpu="neoverse-n1", memory="1G"
+    ),
+    "5.10": Guest("5.10", f"{CORE} wall java node erlang languages btf", memory="1G"),
     "6.1": Guest("6.1", f"cgroup_v1 {CORE} lockdown"),
     "6.12": Guest("6.12", f"{CORE} namespace hidden rate"),
     "newest": Guest("newest", f"{CORE} clock"),
