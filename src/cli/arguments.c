@@ -64,6 +64,8 @@ static struct error *check_waits(const struct sampler_settings *settings)
 {
 	const char *option = settings->wall ? "--wall" : "--off-cpu";
 
+	if (settings->wakers && !measures_waits(settings))
+		return error_usage("--wakers says who ended a wait; add --off-cpu or --wall");
 	if (!measures_waits(settings))
 		return settings->min_block ? error_usage("--min-block leaves out short waits; add "
 							 "--off-cpu or --wall") :

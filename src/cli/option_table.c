@@ -283,6 +283,7 @@ const struct option_spec option_table[] = {
 	{ "idle", 0, NULL, SAMPLERS | ON_SERVER, set_flag, AT(sampler.idle), "count idle time too" },
 	{ "off-cpu", 0, NULL, SAMPLERS | ON_SERVER, set_flag, AT(sampler.off_cpu), "time spent blocked, in microseconds, in place of CPU time" },
 	{ "wall", 0, NULL, SAMPLERS | ON_SERVER, set_flag, AT(sampler.wall), "both, in one profile" },
+	{ "wakers", 0, NULL, SAMPLERS | ON_SERVER, set_flag, AT(sampler.wakers), "join each wait to the stack that ended it" },
 	{ "min-block", 0, "TIME", SAMPLERS | ON_SERVER, set_duration, AT(sampler.min_block), "leave out shorter waits" },
 
 	HEADING("The table", FOR_TOP),

@@ -15,6 +15,7 @@ struct sampler_settings {
 	struct probe_spec probe; /* if it has a source, @event is only its name */
 	bool user_frames, kernel_frames, idle;
 	bool off_cpu, wall; /* blocked time in place of CPU time; both together */
+	bool wakers;	    /* each wait is joined to the stack that ended it */
 	uint64_t min_block; /* shorter waits are left out */
 	bool jvm_attach, runtime_internals;
 	bool allow_unsafe_kernel;
