@@ -6,5 +6,6 @@
 #include "sources/sleepers.h"
 #include "sources/timer.h"
 #include "sources/waits.h"
+#include "sources/wakeups.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";

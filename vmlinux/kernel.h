@@ -11,6 +11,7 @@
 #define PF_IO_WORKER 0x10
 #define PF_FORKNOEXEC 0x00000040
 #define PF_KTHREAD 0x200000
+#define TASK_STOPPED_OR_TRACED 0xc
 #define TASK_DEAD 0x80
 #define VM_WRITE 0x2
 #define VM_EXEC 0x4
@@ -82,6 +83,7 @@ struct timespec64 {
 struct inode {
 	struct super_block *i_sb;
 	unsigned long i_ino;
+	unsigned short i_mode;
 	__s64 i_size;
 	__u32 i_generation;
 	__s64 i_mtime_sec, i_ctime_sec;
@@ -229,6 +231,7 @@ struct proc_inode {
 };
 
 struct fdtable {
+	unsigned int max_fds;
 	struct file **fd;
 };
 
@@ -261,8 +264,30 @@ struct restart_block {
 	void *fn;
 };
 
+struct rq {
+	__u64 clock, clock_task, clock_pelt;
+	unsigned long lost_idle_time;
+};
+
+/* The clocks named self came with 6.6. */
+struct cfs_rq {
+	struct rq *rq;
+	__u64 throttled_clock_pelt, throttled_clock_pelt_time;
+	__u64 throttled_clock_self, throttled_clock_self_time;
+	int throttle_count;
+};
+
+struct cfs_rq___before_5_19 {
+	__u64 throttled_clock_task, throttled_clock_task_time;
+};
+
 struct sched_entity {
 	__u64 sum_exec_runtime;
+	struct cfs_rq *cfs_rq;
+};
+
+struct sched_info {
+	__u64 run_delay;
 };
 
 struct task_struct {
@@ -271,7 +296,8 @@ struct task_struct {
 	unsigned int flags;
 	struct sched_entity se;
 	struct mm_struct *mm;
-	unsigned int in_execve : 1;
+	struct sched_info sched_info;
+	unsigned int in_execve : 1, in_iowait : 1, frozen : 1;
 	int pid, tgid;
 	struct task_struct *real_parent, *group_leader;
 	struct pid *thread_pid;

@@ -137,6 +137,7 @@ struct scratch {
 	struct sample_key key;
 	__u64 weight, events;
 	struct hit hit;
+	struct wait_cause cause;
 	struct task_struct *task, *leader;
 	struct pt_regs regs;
 	__u64 window_address; /* the stack is read an aligned window at a time */

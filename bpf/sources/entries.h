@@ -11,6 +11,7 @@
 /* An array holds programs of only one type. */
 ARRAY_MAP(sample_program, BPF_MAP_TYPE_PROG_ARRAY, __u32, 1);
 ARRAY_MAP(switch_program, BPF_MAP_TYPE_PROG_ARRAY, __u32, 1);
+ARRAY_MAP(waking_program, BPF_MAP_TYPE_PROG_ARRAY, __u32, 1);
 
 SEC("perf_event")
 int tally_to_sample(void *context)
@@ -23,5 +24,12 @@ SEC("tp_btf/sched_switch")
 int tally_to_switch(void *context)
 {
 	bpf_tail_call(context, &switch_program, 0);
+	return 0;
+}
+
+SEC("tp_btf/sched_waking")
+int tally_to_waking(void *context)
+{
+	bpf_tail_call(context, &waking_program, 0);
 	return 0;
 }

@@ -40,16 +40,16 @@ INLINE bool is_sleeping_target(struct task_struct *task)
 
 INLINE void adopt_sleeper(struct task_struct *task, __u64 address)
 {
-	const struct waiter adopted = { .since = controls.asleep_since, .ran = time_run(task) };
+	__u64 since = controls.asleep_since;
 	struct waiter *waiter;
 
-	if (!adopted.since || !task_state(task) || (task->flags & PF_EXITING) ||
+	if (!since || !task_state(task) || (task->flags & PF_EXITING) ||
 	    !is_sleeping_target(task) ||
-	    bpf_map_update_elem(&waiters, &address, &adopted, BPF_NOEXIST))
+	    !add_waiter(as_number(address), since, time_run(task), task_state(task) & TASK_STOPPED_OR_TRACED))
 		return;
 	/* It may have come back just before the entry was there. */
 	waiter = find_waiter(address);
-	if (waiter && waiter->since == adopted.since && !task_state(task))
+	if (waiter && waiter->since == since && !task_state(task))
 		waiter->since = 0;
 }
 
@@ -89,6 +89,7 @@ GLOBAL report_sleeper(__u64 since, int stop)
 
 	if (!waiter)
 		return false;
+	find_cause(false);
 	begun = *waiter;
 	if (afresh(waiter->since) != since)
 		return false;
@@ -107,13 +108,13 @@ GLOBAL report_sleeper(__u64 since, int stop)
 	/* If that end has overtaken the beginning, this one closes the wait, at no length. */
 	if (afresh(waiter->since) != since) {
 		begun.state = WAIT_WALKED;
-		send_wait(RECORD_WAIT_ENDED, scratch, &begun, since);
+		send_wait(RECORD_WAIT_ENDED, scratch, (__u64)scratch->task, &begun, since);
 	}
 	return again;
 }
 
 /* True if a later scan should look at it again. */
-INLINE bool visit_sleeper(struct task_struct *task)
+INLINE bool visit_sleeper(struct task_struct *task, bool may_fetch)
 {
 	__u64 address = (__u64)task, now = bpf_ktime_get_ns(), since;
 	struct scratch *scratch = get_scratch();
@@ -122,7 +123,8 @@ INLINE bool visit_sleeper(struct task_struct *task)
 
 	adopt_sleeper(task, address);
 	waiter = find_waiter(address);
-	if (!scratch || !waiter || waiter->state == WAIT_WALKED)
+	if (!scratch || !waiter || waiter->state == WAIT_WALKED ||
+	    (!may_fetch && waiter->state == WAIT_PROVISIONAL))
 		return false;
 	since = afresh(waiter->since);
 	if (!since)
@@ -135,20 +137,37 @@ INLINE bool visit_sleeper(struct task_struct *task)
 	scratch->task = (struct task_struct *)address;
 	if (!label_waiter())
 		return false;
+	if (!may_fetch) {
+		take_kernel_stack(scratch, task, true);
+		stop = take_only_kernel_frames(scratch);
+		return report_sleeper(since, settings.user_frames && task->mm ? STOP_NOT_WALKED : stop);
+	}
 	stop = walk_sleeper(scratch, task);
 	if (afresh(newest_runtimes) & ~settings.runtimes)
 		return true;
 	return report_sleeper(since, stop);
 }
 
-/* Its output is a byte for each thread that is left to a later scan. */
-SEC("iter.s/task")
-int tally_sleepers(struct bpf_iter__task *context)
+/* The output is a byte for each thread that is left to a later scan. */
+INLINE int visit(struct bpf_iter__task *context, bool may_fetch)
 {
 	struct task_struct *task = context->task;
 	const char mark = 0;
 
-	if (task && visit_sleeper(task))
+	if (task && visit_sleeper(task, may_fetch))
 		bpf_seq_write(context->meta->seq, &mark, sizeof(mark));
 	return 0;
+}
+
+SEC("iter.s/task")
+int tally_sleepers(struct bpf_iter__task *context)
+{
+	return visit(context, true);
+}
+
+/* Before Linux 5.18 nothing can read another task's memory, so this takes only kernel frames. */
+SEC("iter/task")
+int tally_in_kernel(struct bpf_iter__task *context)
+{
+	return visit(context, false);
 }

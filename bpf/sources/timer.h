@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/count.h"
+#include "core/delays.h"
 #include "core/labels.h"
 #include "core/stack.h"
 
@@ -44,6 +45,8 @@ int tally_sample(struct bpf_perf_event_data *context)
 		return 0;
 	}
 	totals->samples++;
+	if (pid_tgid && !settings.wall)
+		count_delays();
 
 	copy_regs(&scratch->regs, &context->regs);
 	scratch->key.waiting = scratch->key.deferred = false;

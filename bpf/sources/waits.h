@@ -10,13 +10,15 @@
 #pragma once
 
 #include "core/count.h"
+#include "core/delays.h"
 #include "core/labels.h"
 #include "core/stack.h"
 
 #define WAIT_WINDOW_SHIFT 27 /* 134 ms */
 #define WALKS_PER_SITE 32    /* in a window */
 #define WAIT_SITES 1024
-#define RAN_SHIFT 10
+#define LONG_WALKS 16 /* times a CPU's budget, for the waits that are likely to be long */
+#define LONGEST_TYPICAL (1U << 30)
 #define MAX_TOLD_APART 64 /* the weight up to which a site's callers are told apart */
 #define TELLING_TIME ((1U << WAIT_WINDOW_SHIFT) / 32) /* that a CPU may spend on it in a window */
 #define WHOLE_WALK 1024 /* the unit in which a CPU's demand is counted */
@@ -27,7 +29,7 @@ struct rate {
 };
 
 struct wait_rates {
-	struct rate cpu, telling, sites[WAIT_SITES];
+	struct rate cpu, telling, long_waits, wakers, sites[WAIT_SITES];
 };
 
 ARRAY_MAP(wait_rates, BPF_MAP_TYPE_PERCPU_ARRAY, struct wait_rates, 1);
@@ -41,10 +43,9 @@ INLINE __u32 task_state(struct task_struct *task)
 	return ((struct task_struct___before_5_14 *)task)->state;
 }
 
-/* Roughly in microseconds. It wraps after 73 minutes. */
 INLINE __u32 time_run(struct task_struct *task)
 {
-	return task->se.sum_exec_runtime >> RAN_SHIFT;
+	return task->se.sum_exec_runtime >> COARSE_SHIFT;
 }
 
 INLINE __u32 add_to_rate(struct rate *rate, __u32 window, __u32 amount)
@@ -53,6 +54,21 @@ INLINE __u32 add_to_rate(struct rate *rate, __u32 window, __u32 amount)
 		*rate = (struct rate){ window, 0, rate->window + 1 == window ? rate->now : 0 };
 	rate->now += amount;
 	return rate->now > rate->before ? rate->now : rate->before;
+}
+
+INLINE __u32 count_in_window(struct rate *rate, __u32 window)
+{
+	add_to_rate(rate, window, 1);
+	return rate->now;
+}
+
+INLINE enum stop take_only_kernel_frames(struct scratch *scratch)
+{
+	scratch->walk.stack.depth = 0;
+	scratch->walk.stack.id = settings.seed;
+	scratch->key.process = scratch->key.slot = 0;
+	push_kernel_frames();
+	return STOP_COMPLETE;
 }
 
 /* Of @scratch->task, from the saved registers. */
@@ -85,11 +101,14 @@ INLINE __u64 call_site(struct task_struct *task)
  * N is chosen for the thread and the place of its system call, so that a busy loop does not thin
  * out the rare waits beside it, and only then for the CPU. One place in libc serves many callers:
  * while it is affordable, a walk that sends nothing tells them apart.
+ *
+ * A wait that outlasts its limit needs a stack anyway, which no scan of thousands of threads finds
+ * in time. So the CPU's factor spares the threads whose waits come near that limit.
  */
-INLINE __u32 choose_weight(struct task_struct *task, __u64 now, __u32 budget)
+INLINE __u32 choose_weight(struct task_struct *task, const struct waiter *waiter, __u64 now)
 {
 	struct wait_rates *rates = array_at(&wait_rates, 0);
-	__u32 window = now >> WAIT_WINDOW_SHIFT, weight;
+	__u32 window = now >> WAIT_WINDOW_SHIFT, budget, weight, more;
 	struct scratch *scratch;
 
 	if (!rates)
@@ -97,7 +116,7 @@ INLINE __u32 choose_weight(struct task_struct *task, __u64 now, __u32 budget)
 	weight = weigh_site(rates, window, hash_mix(task->pid, call_site(task)));
 	if (settings.user_frames && weight > 1 && weight <= MAX_TOLD_APART &&
 	    (rates->telling.window != window ||
-	     rates->telling.now < TELLING_TIME / WALKS_PER_CPU * budget) &&
+	     rates->telling.now < TELLING_TIME / WALKS_PER_CPU * controls.walks_per_cpu) &&
 	    (scratch = get_scratch())) {
 		scratch->epoch = afresh(controls.epoch);
 		take_kernel_stack(scratch, NULL, false);
@@ -107,11 +126,55 @@ INLINE __u32 choose_weight(struct task_struct *task, __u64 now, __u32 budget)
 		weight = weigh_site(rates, window, hash_mix(task->pid, scratch->walk.stack.id));
 		add_to_rate(&rates->telling, window, bpf_ktime_get_ns() - now);
 	}
-	return weight *
-	       (1 + add_to_rate(&rates->cpu, window, WHOLE_WALK / weight) / (budget * WHOLE_WALK));
+	budget = afresh(controls.walks_per_cpu) ?: 1;
+	more = 1 + add_to_rate(&rates->cpu, window, WHOLE_WALK / weight) / (budget * WHOLE_WALK);
+	if (more > 1 && waiter->typical >= (1U << WAIT_WINDOW_SHIFT) / 4 / more &&
+	    count_in_window(&rates->long_waits, window) <= LONG_WALKS * budget)
+		return weight;
+	return weight * more;
 }
 
-INLINE bool send_wait(__u32 type, struct scratch *scratch, const struct waiter *waiter, __u64 now)
+INLINE __u16 mode_of_descriptor(struct task_struct *task, __u32 fd)
+{
+	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+	struct file *file = NULL;
+
+	if (fd >= BPF_CORE_READ(table, max_fds))
+		return 0;
+	bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + fd);
+	return BPF_CORE_READ(file, f_inode, i_mode);
+}
+
+/* Of @scratch->task, unless it has @run_since. It overwrites the registers. */
+GLOBAL find_cause(int run_since)
+{
+	struct scratch *scratch = get_scratch();
+	struct wait_cause *cause;
+	struct task_struct *task;
+	const void *saved;
+
+	if (!scratch)
+		return 0;
+	task = scratch->task;
+	cause = &scratch->cause;
+	*cause = (struct wait_cause){ .call = NO_CALL };
+	if (run_since)
+		return 0;
+	cause->for_io = BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait);
+	cause->frozen = BPF_CORE_READ_BITFIELD_PROBED(task, frozen);
+	saved = BPF_CORE_READ(task, stack) + user_regs_offset;
+	if ((BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING)) ||
+	    !read_saved_regs(saved, &scratch->regs) || regs_are_32_bit(&scratch->regs))
+		return 0;
+	cause->call = (__s32)saved_call_number(saved);
+	cause->arguments[0] = argument_of(&scratch->regs, 1);
+	cause->arguments[1] = argument_of(&scratch->regs, 2);
+	cause->file_mode = mode_of_descriptor(task, cause->arguments[0]);
+	return 0;
+}
+
+INLINE bool send_wait(__u32 type, struct scratch *scratch, __u64 waiter_key,
+		      const struct waiter *waiter, __u64 now)
 {
 	struct wait_record *record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
 
@@ -120,9 +183,10 @@ INLINE bool send_wait(__u32 type, struct scratch *scratch, const struct waiter *
 	/* Member by member: clang would build the whole on the stack, where there is no room. */
 	record->type = type;
 	record->unused = 0;
-	record->waiter_key = (__u64)scratch->task;
+	record->waiter_key = waiter_key;
 	record->now = now;
 	record->waiter = *waiter;
+	record->cause = scratch->cause;
 	bpf_probe_read_kernel(&record->key, sizeof(record->key), &scratch->key);
 	bpf_ringbuf_submit(record, wake_flag(false));
 	return true;
@@ -134,16 +198,28 @@ INLINE bool ring_takes_waits(void)
 	return ring_used() <= settings.ring_size / 4 * 3;
 }
 
-/* With WALK_ON, the key is a deferred one, with the id under which userspace will file the stack.
- */
+/* For a walk that userspace may have to finish, and will then file under an id of its own. */
+INLINE void prepare_deferred_key(struct scratch *scratch, __u64 since, __u64 task)
+{
+	scratch->key.stack = hash_mix(since, task) | 1;
+	scratch->key.leaf = (struct frame){ FILE_NONE, 0 };
+	scratch->key.stop = 0;
+	scratch->key.waiting = scratch->key.deferred = true;
+}
+
+/* With WALK_ON, the key stays the deferred one. */
+INLINE bool send_frames(struct scratch *scratch, enum stop stop)
+{
+	if (stop == WALK_ON)
+		return true;
+	fill_key(scratch, stop);
+	return !scratch->key.stack || send_stack(&scratch->walk.stack, scratch->epoch);
+}
+
 INLINE bool send_beginning(struct scratch *scratch, const struct waiter *waiter, enum stop stop)
 {
-	if (stop != WALK_ON) {
-		fill_key(scratch, stop);
-		if (scratch->key.stack && !send_stack(&scratch->walk.stack, scratch->epoch))
-			return false;
-	}
-	return send_wait(RECORD_WAIT_BEGUN, scratch, waiter, 0);
+	return send_frames(scratch, stop) &&
+	       send_wait(RECORD_WAIT_BEGUN, scratch, (__u64)scratch->task, waiter, 0);
 }
 
 INLINE void walk_wait(void *context, struct scratch *scratch, struct waiter *waiter)
@@ -151,10 +227,8 @@ INLINE void walk_wait(void *context, struct scratch *scratch, struct waiter *wai
 	enum stop stop;
 
 	take_kernel_stack(scratch, context, false);
-	scratch->key.stack = hash_mix(waiter->since, (__u64)scratch->task) | 1;
-	scratch->key.leaf = (struct frame){ FILE_NONE, 0 };
-	scratch->key.stop = 0;
-	scratch->key.waiting = scratch->key.deferred = true;
+	prepare_deferred_key(scratch, waiter->since, (__u64)scratch->task);
+	find_cause(false);
 	stop = take_waiting_stack(scratch, true);
 	if (!send_beginning(scratch, waiter, stop))
 		return;
@@ -162,9 +236,26 @@ INLINE void walk_wait(void *context, struct scratch *scratch, struct waiter *wai
 	waiter->state = stop == WALK_ON || stop == STOP_NO_TABLE ? WAIT_PROVISIONAL : WAIT_WALKED;
 }
 
+/* The verifier lets a typed pointer be no number, unless it has passed through a helper. */
+INLINE __u64 as_number(__u64 pointer)
+{
+	bpf_probe_read_kernel(&pointer, sizeof(pointer), &pointer);
+	return pointer;
+}
+
 INLINE struct waiter *find_waiter(__u64 task)
 {
 	return bpf_map_lookup_elem(&waiters, &task);
+}
+
+/* False if it is there already, or the map is full. A new thread's waits are taken to be long. */
+GLOBAL add_waiter(__u64 task, __u64 since, __u32 ran, int stopped)
+{
+	const struct waiter waiter = {
+		.since = since, .typical = 1U << WAIT_WINDOW_SHIFT, .ran = ran, .stopped = stopped
+	};
+
+	return !bpf_map_update_elem(&waiters, &task, &waiter, BPF_NOEXIST);
 }
 
 INLINE struct waiter *find_or_add_waiter(__u64 task)
@@ -173,12 +264,24 @@ INLINE struct waiter *find_or_add_waiter(__u64 task)
 
 	if (waiter)
 		return waiter;
-	bpf_map_update_elem(&waiters, &task, &(struct waiter){ 0 }, BPF_NOEXIST);
+	add_waiter(as_number(task), 0, 0, false);
 	return find_waiter(task);
 }
 
+/* From here on the thread waits for a CPU, or for its group's quota. */
+INLINE void note_runnable(struct task_struct *task, struct waiter *waiter, __u64 now)
+{
+	waiter->woken = now;
+	if (!kernel_throttles())
+		return;
+	waiter->queue = (__u64)task->se.cfs_rq;
+	waiter->held_back = task->se.cfs_rq->throttle_count > 0;
+	waiter->throttled = waiter->held_back ? read_throttle_clock(afresh(waiter->queue)) :
+						time_throttled(task->se.cfs_rq);
+}
+
 /* Of @scratch->task: a global function can be given no pointer. */
-GLOBAL send_end(__u64 since, __u64 now)
+GLOBAL send_end(__u64 since, __u64 now, int run_since)
 {
 	struct counters *totals = array_at(&counters, 0);
 	struct scratch *scratch = get_scratch();
@@ -188,10 +291,12 @@ GLOBAL send_end(__u64 since, __u64 now)
 		return 0;
 	ended = *waiter;
 	ended.since = since;
+	ended.throttled = ended.woken ? read_throttle_clock(ended.queue) - ended.throttled : 0;
 	/* Without a beginning, which a scan may still be sending, the time is the thread's. */
 	scratch->epoch = afresh(controls.epoch);
 	label_waiter();
-	if (send_wait(RECORD_WAIT_ENDED, scratch, &ended, now)) {
+	find_cause(run_since);
+	if (send_wait(RECORD_WAIT_ENDED, scratch, (__u64)scratch->task, &ended, now)) {
 		totals->waited += wait_value(&ended, now) / 1000;
 	} else {
 		totals->lost_ends++;
@@ -213,8 +318,9 @@ INLINE void end_wait(struct task_struct *task, struct waiter *waiter, __u64 now)
 		return;
 	afresh(waiter->since) = 0;
 	now = now ? now : bpf_ktime_get_ns();
-	now -= (__u64)(time_run(task) - waiter->ran) << RAN_SHIFT;
+	now -= (__u64)(time_run(task) - waiter->ran) << COARSE_SHIFT;
 	now = (__s64)(now - since) > 0 ? now : since;
+	waiter->typical += (now - since < LONGEST_TYPICAL ? now - since : LONGEST_TYPICAL) / 8 - waiter->typical / 8;
 	if (afresh(waiter->state) == WAIT_UNWALKED &&
 	    (now - since < controls.min_block || (!waiter->weight && now - since <= waiter->limit)))
 		return;
@@ -222,14 +328,14 @@ INLINE void end_wait(struct task_struct *task, struct waiter *waiter, __u64 now)
 	if (!scratch)
 		return;
 	scratch->task = task;
-	send_end(since, now);
+	send_end(since, now, task == current_task());
 }
 
 /* @now is 0 until the clock has been read. */
 INLINE void begin_wait(void *context, struct task_struct *task, bool preempted, __u64 *now)
 {
 	__u64 pid_tgid = (__u64)task->tgid << 32 | (__u32)task->pid, address = (__u64)task;
-	__u32 state = task_state(task), budget = afresh(controls.walks_per_cpu), weight;
+	__u32 state = task_state(task), weight;
 	struct counters *totals;
 	struct scratch *scratch;
 	struct waiter *waiter;
@@ -239,7 +345,7 @@ INLINE void begin_wait(void *context, struct task_struct *task, bool preempted, 
 		bpf_map_delete_elem(&waiters, &address);
 		return;
 	}
-	if (!pid_tgid || !budget || (!settings.wall && (preempted || !state)) ||
+	if (!pid_tgid || !afresh(controls.walks_per_cpu) || (!settings.wall && (preempted || !state)) ||
 	    !is_target(pid_tgid) || !is_ours(task))
 		return;
 	totals = array_at(&counters, 0);
@@ -252,10 +358,14 @@ INLINE void begin_wait(void *context, struct task_struct *task, bool preempted, 
 	}
 	*now = bpf_ktime_get_ns();
 	end_wait(task, waiter, *now);
-	weight = choose_weight(task, *now, budget);
-	*waiter = (struct waiter){ .since = *now,
-				   .limit = (1U << WAIT_WINDOW_SHIFT) / weight,
-				   .ran = time_run(task) };
+	waiter->woken = waiter->weight = waiter->state = waiter->tries = 0;
+	waiter->stopped = !!(state & TASK_STOPPED_OR_TRACED);
+	if (preempted || !state)
+		note_runnable(task, waiter, *now);
+	weight = choose_weight(task, waiter, *now);
+	waiter->limit = (1U << WAIT_WINDOW_SHIFT) / weight;
+	waiter->ran = time_run(task);
+	afresh(waiter->since) = *now;
 	totals->waits++;
 	if (weight > 1 && (__u32)hash_mix(settings.seed, *now) % weight)
 		return;

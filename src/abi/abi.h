@@ -301,6 +301,7 @@ struct counters {
 	__u64 untracked;     /* waits of threads that the map had no room for */
 	__u64 lost_ends,
 		lost_waiting; /* waits whose end found the ring full, and their microseconds */
+	__u64 queued, throttled; /* the nanoseconds by which the timer's targets were held back */
 	__u64 hits, skipped;  /* of probes: all, and those that found no room */
 };
 
@@ -320,6 +321,7 @@ enum record_type {
 	RECORD_WAIT_BEGUN,
 	RECORD_WAIT_ENDED,
 	RECORD_FORK,
+	RECORD_WAKER,
 };
 
 #define FUNCTION_TEXT_BYTES 1024
@@ -359,13 +361,22 @@ enum wait_state {
 	WAIT_WALKED,
 };
 
+/* From nanoseconds to a coarse time, roughly in microseconds, that wraps after 73 minutes. */
+#define COARSE_SHIFT 10
+
 /* A thread's present wait. */
 struct waiter {
 	__u64 since;  /* 0 while the thread runs */
+	__u64 woken;  /* when it could have run again; 0 until then */
+	__u64 queue;  /* the address of the scheduler's queue that it joined then */
+	__u32 throttled; /* that queue's coarse clock then; in an end, how far it has advanced */
+	__u32 typical;	 /* the nanoseconds of the thread's recent waits, as a moving mean */
 	__u32 weight; /* how many waits it stands for; 0 if it was not chosen */
 	__u32 limit;  /* the nanoseconds for which that holds */
-	__u32 ran;    /* the thread's CPU time at @since; see time_run() */
-	__u16 state, tries;
+	__u32 ran;    /* the thread's coarse CPU time at @since */
+	__u8 state, tries;
+	__u8 stopped;	/* a flag: by a signal or a debugger */
+	__u8 held_back; /* a flag: the queue was throttled at @woken */
 };
 
 /*
@@ -380,12 +391,26 @@ static inline __u64 wait_value(const struct waiter *waiter, __u64 until)
 	return weighted * waiter->weight + length - weighted;
 }
 
-/* A second beginning of one wait replaces its stack. An end has only the labels. */
+#define NO_CALL (-1)
+
+/* What a thread is blocked in. */
+struct wait_cause {
+	__u32 arguments[2];
+	__s32 call;
+	__u16 file_mode; /* of the file that the first argument would be the descriptor of, or 0 */
+	__u8 for_io, frozen; /* flags */
+};
+
+/*
+ * A second beginning of one wait replaces its stack. An end has only the labels. A waker has its
+ * own key, and of @waiter only the start.
+ */
 struct wait_record {
 	__u32 type, unused;
 	__u64 waiter_key; /* the address of its task_struct */
-	__u64 now;	  /* of an end */
+	__u64 now;	  /* of an end or a waker */
 	struct waiter waiter;
+	struct wait_cause cause;
 	struct sample_key key;
 };
 

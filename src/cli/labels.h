@@ -3,7 +3,7 @@
 
 #include "cli/options.h"
 
-#define LABEL_KEYS "process, pid, thread, tid, cgroup, container, pod or host"
+#define LABEL_KEYS "process, pid, thread, tid, cgroup, container, pod, host or state"
 
 /* Each must be one of ours, or one that some of the @count profiles has. */
 struct error *labels_check(const struct options *options, const struct profile *profiles,

@@ -6,6 +6,8 @@
 #include "cli/print.h"
 
 #define LISTED_OBJECTS 5
+#define LEAST_THROTTLED (100 * MILLISECOND)
+#define LEAST_QUEUED SECOND
 
 static int compare_objects(const void *a, const void *b)
 {
@@ -137,6 +139,20 @@ static void print_hits(const struct summary *summary)
 			     stats->idle);
 }
 
+/* A profile of CPU time cannot show it. */
+static void print_delays(const struct summary *summary)
+{
+	const struct sampler_stats *stats = summary->stats;
+	uint64_t ran = event_is_clock(summary->event) ? stats->cpu_samples * summary->event->period : 0;
+	bool throttled = stats->throttled_ns > MAX(ran / 20, LEAST_THROTTLED);
+
+	if (ran && (throttled || stats->queued_ns > MAX(ran / 2, LEAST_QUEUED)))
+		print_detail("the targets ran for %.1f s, and %s for %.1f s; see --wall --group-by state",
+			     (double)ran / SECOND,
+			     throttled ? "a CPU limit throttled them" : "were starved of a CPU",
+			     (double)(throttled ? stats->throttled_ns : stats->queued_ns) / SECOND);
+}
+
 /* A JVM may have its flags from a file, so that lack is told only if stacks show it. */
 static void print_lacks(const struct sampler_stats *stats)
 {
@@ -169,6 +185,7 @@ void summary_print(const struct summary *summary)
 				     *id ? ", build id " : "", id);
 	}
 	print_lacks(stats);
+	print_delays(summary);
 	if (summary->filtered)
 		print_detail("filters dropped %" PRIu64 " %s and kept %" PRIu64, summary->filtered,
 			     stats->in_microseconds ? "microseconds" : "samples", summary->written);
@@ -235,6 +252,8 @@ struct error *summary_write_json(const struct summary *summary, FILE *out)
 	json_count(&json, "waits", stats->waits);
 	json_count(&json, "waits_walked", stats->waits_walked);
 	json_count(&json, "waits_untracked", stats->waits_untracked);
+	json_count(&json, "queued_ns", stats->queued_ns);
+	json_count(&json, "throttled_ns", stats->throttled_ns);
 	json_count(&json, "hits", stats->hits);
 	json_count(&json, "hits_walked", stats->walks);
 	json_count(&json, "probed_late", stats->probed_late);

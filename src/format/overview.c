@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "format/format.h"
+#include "format/overview_waits.h"
 #include "profile/units.h"
 
 #define WIDTH 100
@@ -23,6 +24,8 @@ struct writer {
 	const struct profile *profile;
 	const struct unit *unit; /* or NULL */
 	struct view view;
+	bool waits;
+	struct answers answers; /* only with @waits */
 	size_t group_depth;
 	struct tally *tallies;
 	struct dict groups; /* the first steps of paths, to a count */
@@ -33,6 +36,7 @@ struct writer {
 static void writer_free(struct writer *writer)
 {
 	view_free(&writer->view);
+	answers_free(&writer->answers);
 	free(writer->tallies);
 	dict_free(&writer->groups);
 	vec_free(&writer->ranks);
@@ -70,7 +74,9 @@ static void put_scale(struct writer *writer)
 	char date[32], spelt[SPELT_SIZE];
 
 	line->len = 0;
-	if (writer->unit) {
+	if (writer->waits) {
+		waits_spell_scale(line, profile, &writer->answers);
+	} else if (writer->unit) {
 		buffer_text(line, unit_spell(writer->unit, total.weight, spelt));
 	} else {
 		buffer_printf(line, "%" PRIu64 " ",
@@ -78,7 +84,7 @@ static void put_scale(struct writer *writer)
 		text_clean(line, profile_count_unit(profile));
 	}
 	/* Unless the type has just served as the unit. */
-	if (strcmp(type, writer->unit ? writer->unit->noun : profile_count_unit(profile)) != 0) {
+	if (!writer->waits && strcmp(type, writer->unit ? writer->unit->noun : profile_count_unit(profile)) != 0) {
 		buffer_text(line, " of ");
 		text_clean(line, type);
 	}
@@ -122,9 +128,9 @@ static void put_overview(struct writer *writer)
 		    FRAME_KERNEL)
 			kernel += weight;
 		truncated += kind_of(profile, stack[depth - 1]) == FRAME_MARK ? weight : 0;
-		unnamed += profile_is_unnamed(profile, *stack) ? weight : 0;
+		unnamed += profile_is_unnamed(profile, *stack) && !writer->answers.wakers.len ? weight : 0;
 	}
-	if (knows_kernel && all)
+	if (knows_kernel && all && !writer->waits)
 		fprintf(writer->out, "%.1f%% user, %.1f%% kernel; ", percent_of(all - kernel, all),
 			percent_of(kernel, all));
 	fprintf(writer->out, "%.1f%% truncated, %.1f%% unnamed", percent_of(truncated, all),
@@ -185,6 +191,7 @@ static void put_groups(struct writer *writer, const string_vec *keys)
 	}
 	fprintf(writer->out, "\n  share %*s %s\n", width,
 		in_cores	   ? "cores" :
+ writer->waits ? "seconds" :
 		!writer->unit	   ? "count" :
 		writer->unit->step ? "amount" :
 				     writer->unit->noun,
@@ -195,6 +202,8 @@ static void put_groups(struct writer *writer, const string_vec *keys)
 			fprintf(writer->out, " %7.2f  ",
 				profile_cores(writer->profile,
 					      (double)~group->key * (double)writer->view.period));
+		else if (writer->waits)
+			fprintf(writer->out, " %7.2f  ", (double)~group->key / 1e6);
 		else
 			fprintf(writer->out, " %*s  ", width,
 				unit_spell_cell(writer->unit, ~group->key, spelt));
@@ -282,6 +291,7 @@ struct error *text_write(FILE *out, const struct profile *profile,
 	scoped(writer_free) struct writer writer = { .out = out,
 						     .profile = profile,
 						     .unit = unit_of(profile),
+.waits = profile_has_answers(profile),
 						     .group_depth = options->view.group_by.len,
 						     .groups = DICT_OF(uint64_t) };
 	const struct view_options exact = view_exactly(profile, options->view);
@@ -294,11 +304,15 @@ struct error *text_write(FILE *out, const struct profile *profile,
 		return error_nomem();
 	for (uint32_t id = 0; id < dict_count(&writer.view.paths); id++)
 		count_path(&writer, id);
+	if (writer.waits)
+		TRY(answers_find(&writer.answers, profile));
 	put_scale(&writer);
 	put_overview(&writer);
-	if (writer.view.total) {
-		if (writer.group_depth)
-			put_groups(&writer, &options->view.group_by);
+	if (writer.waits)
+		TRY(waits_write_answers(out, &writer.answers));
+	if (writer.view.total && writer.group_depth)
+		put_groups(&writer, &options->view.group_by);
+	if (writer.view.total && !writer.waits) {
 		put_by_cost(&writer);
 		put_paths(&writer);
 	}

@@ -167,9 +167,9 @@ struct error *program_load(struct program *program, const struct program_setting
 
 	*program = (struct program){ .settings = *settings,
 				     .sample = -1,
-				     .on_switch = -1,
-				     .switch_link = -1,
 				     .wanted = settings->bpf.user_frames << RUNTIME_JIT };
+	for (int hook = 0; hook < HOOK_COUNT; hook++)
+		program->hooks[hook] = program->hook_links[hook] = -1;
 	log_sink = settings->verbose;
 	libbpf_set_print(on_log);
 	/* With a secret seed, nobody can craft files or stacks whose ids collide. */
@@ -196,10 +196,17 @@ struct error *program_load(struct program *program, const struct program_setting
 
 struct error *program_watch_switches(struct program *program, bool on)
 {
-	close_fd(&program->switch_link);
-	if (on && (program->switch_link = bpf_raw_tracepoint_open(NULL, program->on_switch)) < 0)
-		return error_hint(error_os(errno, "attach to the scheduler's tracepoint"),
-				  "--off-cpu and --wall need a kernel with CONFIG_BPF_EVENTS");
+	for (int hook = HOOK_COUNT; hook--;)
+		close_fd(&program->hook_links[hook]);
+	for (int hook = 0; on && hook < HOOK_COUNT; hook++) {
+		if (program->hooks[hook] < 0)
+			continue;
+		program->hook_links[hook] = bpf_raw_tracepoint_open(NULL, program->hooks[hook]);
+		if (program->hook_links[hook] < 0)
+			return error_hint(
+				error_os(errno, "attach to the scheduler's tracepoint"),
+				"--off-cpu and --wall need a kernel with CONFIG_BPF_EVENTS");
+	}
 	return NULL;
 }
 
@@ -207,8 +214,10 @@ void program_free(struct program *program)
 {
 	if (!program->skeleton)
 		return;
-	close_fd(&program->switch_link);
-	close_fd(&program->on_switch);
+	for (int hook = HOOK_COUNT; hook--;) {
+		close_fd(&program->hook_links[hook]);
+		close_fd(&program->hooks[hook]);
+	}
 	close_fd(&program->sample);
 	close_fd(&program->types);
 	object_close(&program->second);

@@ -8,7 +8,7 @@
 struct program_settings {
 	struct bpf_settings bpf; /* but for what loading finds out */
 	uint64_t rate;		 /* samples a second on all CPUs together, at a guess */
-	bool waits;
+	bool waits, wakers;
 	uint32_t entries;  /* a bit for each enum probe_entry that will be attached */
 	bool many_uprobes; /* they will be in the way of ATTACH_MANY_UPROBES */
 	uint64_t max_ring;
@@ -17,6 +17,14 @@ struct program_settings {
 };
 
 struct profiler_bpf;
+
+/* The scheduler's tracepoints, in the order of attaching: no wait may miss its wake-up. */
+enum scheduler_hook {
+	HOOK_WAKING,
+	HOOK_WAKEUP,
+	HOOK_SWITCH,
+	HOOK_COUNT,
+};
 
 /* Sets of runtimes have a bit for each kind. */
 struct program {
@@ -34,8 +42,8 @@ struct program {
 	uint32_t seen_slots; /* a power of two */
 	struct controls *controls;
 
-	int sample, on_switch; /* the programs to attach, which stay the same; or -1 */
-	int switch_link;
+	int sample, hooks[HOOK_COUNT]; /* the programs to attach, which stay the same; or -1 */
+	int hook_links[HOOK_COUNT];
 	bool has_sources;
 	uint32_t wanted, walked; /* the runtimes that have been met, and those with a walker */
 	uint32_t refused, told;	 /* those whose walker has not loaded: for now, and ever */
@@ -56,7 +64,7 @@ struct error *program_load(struct program *program, const struct program_setting
 void program_want_walker(struct program *program, enum runtime_kind kind);
 /* Loads the programs that take stacks. They may lack walkers; program_add_walkers() says why. */
 struct error *program_load_sources(struct program *program);
-/* The same for the iterator over sleeping threads, which needs Linux 5.18. */
+/* The same for the iterator over sleeping threads. After an error, @second may be a lesser one. */
 struct error *program_load_sleepers(struct program *program);
 /*
  * Replaces the programs that lack a wanted walker, while they run. It returns early to tell of one
@@ -72,7 +80,7 @@ struct error *program_probe_only(const struct program *program, const u32_vec *c
 /* How often the kernel has not run an entry, as BPF was busy on that CPU; for any task. */
 uint64_t program_missed_hits(const struct program *program);
 
-/* Attaches to the scheduler's tracepoint, or leaves it. */
+/* Attaches to the scheduler's tracepoints, or leaves them. */
 struct error *program_watch_switches(struct program *program, bool on);
 void program_free(struct program *program);
 /* The sum over all CPUs. */

@@ -76,6 +76,7 @@ static int load_probes(struct program *program, uint32_t runtimes)
 static int load_samples(struct program *program, uint32_t runtimes)
 {
 	bool waits = program->settings.waits, samples = !waits || program->settings.bpf.wall;
+	bool wakers = program->settings.wakers, first = waits && program->hooks[HOOK_SWITCH] < 0;
 	scoped(object_close) struct profiler_bpf *copy =
 		object_copy(program, runtimes, lend_to_events);
 
@@ -83,11 +84,16 @@ static int load_samples(struct program *program, uint32_t runtimes)
 	    bpf_program__set_autoload(copy->progs.tally_switch, waits) ||
 	    bpf_program__set_autoload(copy->progs.tally_to_sample,
 				      samples && program->sample < 0) ||
-	    bpf_program__set_autoload(copy->progs.tally_to_switch,
-				      waits && program->on_switch < 0) ||
+	    bpf_program__set_autoload(copy->progs.tally_to_switch, first) ||
+	    bpf_program__set_autoload(copy->progs.tally_wakeup, first) ||
+	    bpf_program__set_autoload(copy->progs.tally_waking, wakers) ||
+	    bpf_program__set_autoload(copy->progs.tally_to_waking, first && wakers) ||
 	    profiler_bpf__load(copy) ||
 	    !keep_entry(&program->sample, copy->progs.tally_to_sample) ||
-	    !keep_entry(&program->on_switch, copy->progs.tally_to_switch) ||
+	    !keep_entry(&program->hooks[HOOK_WAKING], copy->progs.tally_to_waking) ||
+	    !keep_entry(&program->hooks[HOOK_WAKEUP], copy->progs.tally_wakeup) ||
+	    !keep_entry(&program->hooks[HOOK_SWITCH], copy->progs.tally_to_switch) ||
+	    !put_in_place(program->skeleton->maps.waking_program, copy->progs.tally_waking) ||
 	    !put_in_place(program->skeleton->maps.sample_program, copy->progs.tally_sample) ||
 	    !put_in_place(program->skeleton->maps.switch_program, copy->progs.tally_switch))
 		return errno;
@@ -106,38 +112,47 @@ static struct profiler_bpf *open_iterator(const struct program *program, uint32_
 	scoped(object_close) struct profiler_bpf *copy =
 		object_copy(program, runtimes, lend_to_iterator);
 
-	if (!copy || bpf_map__set_max_entries(copy->maps.fetched_pages, FETCHED_PAGES) ||
-	    bpf_program__set_autoload(copy->progs.tally_sleepers, true))
+	if (!copy || bpf_map__set_max_entries(copy->maps.fetched_pages, FETCHED_PAGES))
 		return NULL;
 	copy->rodata->settings.sleepers = true;
 	return take(&copy);
 }
 
-static int load_first_iterator(struct program *program, uint32_t runtimes)
+static int start_iterator(struct program *program, uint32_t runtimes, bool whole)
 {
 	scoped(object_close) struct profiler_bpf *copy = open_iterator(program, runtimes);
+	struct bpf_program *iterator;
 	struct bpf_map *map;
 
 	if (!copy)
 		return errno;
 	*copy->bss = *program->skeleton->bss;
-	if (profiler_bpf__load(copy) ||
-	    !(copy->links.tally_sleepers = bpf_program__attach(copy->progs.tally_sleepers)))
+	iterator = whole ? copy->progs.tally_sleepers : copy->progs.tally_in_kernel;
+	if (bpf_program__set_autoload(iterator, true) ||
+	    (!whole && bpf_map__set_max_entries(copy->maps.fetched_pages, 1)) ||
+	    profiler_bpf__load(copy) ||
+	    !(copy->links.tally_sleepers = bpf_program__attach(iterator)))
 		return errno;
 	bpf_object__for_each_map(map, copy->obj)
 		program->map_bytes += is_sleepers_own(copy, map) ? object_map_bytes(map) : 0;
 	program->sleepers = bpf_link__fd(copy->links.tally_sleepers);
 	program->sleepers_controls = &copy->bss->controls;
-	program->sleepers_walked = runtimes;
+	program->sleepers_walked = whole ? runtimes : UINT32_MAX; /* the lesser needs no walker */
 	program->second = take(&copy);
 	return 0;
+}
+
+static int load_first_iterator(struct program *program, uint32_t runtimes)
+{
+	return start_iterator(program, runtimes, true);
 }
 
 static int replace_iterator(struct program *program, uint32_t runtimes)
 {
 	scoped(object_close) struct profiler_bpf *copy = open_iterator(program, runtimes);
 
-	if (!copy || profiler_bpf__load(copy) ||
+	if (!copy || bpf_program__set_autoload(copy->progs.tally_sleepers, true) ||
+	    profiler_bpf__load(copy) ||
 	    bpf_link_update(program->sleepers, bpf_program__fd(copy->progs.tally_sleepers), NULL))
 		return errno;
 	__atomic_store_n(&program->second->bss->newest_runtimes, runtimes, __ATOMIC_SEQ_CST);
@@ -171,10 +186,14 @@ struct error *program_load_sleepers(struct program *program)
 {
 	int code = load_first(program, load_first_iterator);
 
-	return code ? error_hint(error_os(code, "load the BPF iterator, so --off-cpu and --wall "
-						"miss the threads that are asleep already"),
-				 "it needs Linux 5.18, and --verbose shows any other reason") :
-		      NULL;
+	if (!code)
+		return NULL;
+	return error_hint(error_os(code,
+				   "load the BPF iterator, so --off-cpu and --wall %s the threads "
+				   "that are asleep already",
+				   start_iterator(program, 0, false) ? "miss" :
+								       "have no user frames for"),
+			  "it needs Linux 5.18, and --verbose shows any other reason");
 }
 
 /* NULL if it has been told before. */

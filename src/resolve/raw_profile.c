@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "host/container.h"
+#include "resolve/waker.h"
 
 #define MOST_RECENT 65536 /* stacks */
 #define LEAST_MERGED 4096 /* entries */
@@ -19,6 +20,8 @@ struct entry {
 	uint32_t process, slot; /* the number of the process + 1, or 0 */
 	uint32_t leaf;		/* DICT_NONE if there are no frames */
 	uint32_t task : 25, stop : 5, waiting : 1, deferred : 1;
+	uint32_t waker; /* its number + 1, or 0 */
+	uint32_t state;
 };
 
 struct tally {
@@ -55,13 +58,14 @@ void raw_profile_free(struct raw_profile *raw)
 	dict_free(&raw->callers);
 	vec_free(&raw->caller_frames);
 	dict_free(&raw->tasks);
+	dict_free(&raw->wakers);
 	dict_free(&raw->cgroups);
 	dict_free(&raw->counts);
 }
 
 struct error *raw_profile_check(const struct raw_profile *raw)
 {
-	return raw->failed || raw->frames.failed || raw->counts.failed || raw->processes.failed ?
+	return raw->failed || raw->frames.failed || raw->counts.failed || raw->processes.failed || raw->wakers.failed ?
 		       error_nomem() :
 		       NULL;
 }
@@ -71,7 +75,7 @@ size_t raw_profile_bytes(const struct raw_profile *raw)
 	return dict_bytes(&raw->frames) + dict_bytes(&raw->callers) +
 	       raw->caller_frames.cap * sizeof(uint32_t) + dict_bytes(&raw->tasks) +
 	       dict_bytes(&raw->cgroups) + dict_bytes(&raw->counts) + dict_bytes(&raw->functions) +
-	       raw->function_bytes;
+	       dict_bytes(&raw->wakers) + raw->function_bytes;
 }
 
 /* NULL if they are known already, or memory has run out. */
@@ -162,8 +166,8 @@ static uint32_t task_number(struct raw_profile *raw, const struct task_key *task
 static struct entry entry_of(struct raw_profile *raw, const struct sample_key *key)
 {
 	uint32_t task = task_number(raw, &key->task);
-	struct entry entry = { key->stack, 0,	      key->slot,    DICT_NONE,
-			       task,	   key->stop, key->waiting, key->deferred };
+	struct entry entry = { .stack = key->stack, .slot = key->slot, .leaf = DICT_NONE, .task = task, .stop = key->stop,
+ .waiting = key->waiting, .deferred = key->deferred, .state = raw->marks_waits ? STATE_RUNNING : STATE_NONE };
 
 	if (key->leaf.file != FILE_NONE)
 		entry.leaf = dict_add(&raw->frames, &key->leaf, sizeof(key->leaf));
@@ -212,6 +216,25 @@ void raw_profile_add_count(struct raw_profile *raw, const struct sample_key *key
 	add_batch(raw, key, &amount, 1);
 }
 
+void raw_profile_add_wait(struct raw_profile *raw, const struct sample_key *key,
+			  enum thread_state state, const struct sample_key *waker,
+			  struct amount amount)
+{
+	struct entry entry = entry_of(raw, key);
+	struct tally *total;
+
+	entry.state = state;
+	if (waker) {
+		const struct entry other = entry_of(raw, waker);
+
+		entry.waker = dict_add(&raw->wakers, &other, sizeof(other)) + 1;
+	}
+	total = dict_put(&raw->counts, &entry, sizeof(entry));
+	raw->samples += amount.count;
+	if (total)
+		amount_add(&total->amount, amount);
+}
+
 void raw_profile_carry(struct raw_profile *to, const struct raw_profile *from,
 		       const struct sample_key *key)
 {
@@ -248,7 +271,7 @@ void raw_profile_add_walk(struct raw_profile *raw, const struct stack *stack,
 }
 
 static uint32_t label_task(const struct raw_profile *raw, const struct task_key *task,
-			   const char *host, struct profile *profile)
+			   enum thread_state state, const char *host, struct profile *profile)
 {
 	char *const *known = dict_get(&raw->cgroups, &task->cgroup, sizeof(task->cgroup));
 	char pid[16], tid[16], process[NAME_SIZE + 1], thread[NAME_SIZE + 1];
@@ -257,7 +280,7 @@ static uint32_t label_task(const struct raw_profile *raw, const struct task_key 
 	const char *const pairs[] = { "process", process,	"pid",	     pid,
 				      "thread",	 thread,	"tid",	     tid,
 				      "cgroup",	 cgroup,	"container", container.id,
-				      "pod",	 container.pod, "host",	     host };
+				      "pod",	 container.pod, "host",	     host, STATE_LABEL, state_names[state] };
 
 	snprintf(pid, sizeof(pid), "%u", task->pid);
 	snprintf(tid, sizeof(tid), "%u", task->tid);
@@ -403,20 +426,19 @@ static bool may_skip_frames(const struct raw_profile *raw, const struct raw_stac
 	return false;
 }
 
-/* Adds the entry's named stack to the profile, unless the stop is STOP_COUNT. */
-static struct named_entry name_entry(const struct raw_profile *raw, struct interleaver *interleaver,
-				     const struct entry *entry, uint32_t more_slots)
+/* Appends the entry's locations to @stack, unless the stop is STOP_COUNT. */
+static enum stop name_frames(const struct raw_profile *raw, struct interleaver *interleaver,
+			     const struct entry *entry, uint32_t more_slots, uint32_t *stack,
+			     size_t *depth)
 {
-	uint32_t ids[MAX_FRAMES], stack[MAX_FRAMES + 2];
+	uint32_t ids[MAX_FRAMES];
 	struct raw_stack frames = { .ids = ids,
 				    .when = when_sampled(raw, entry, more_slots),
 				    .waiting = entry->waiting };
 	enum stop stop = gather(raw, entry, ids, &frames.depth);
-	struct profile *profile = interleaver->profile;
-	size_t depth = 0;
 
 	if (stop >= STOP_COUNT)
-		return (struct named_entry){ .stop = STOP_COUNT };
+		return STOP_COUNT;
 	if (entry->process)
 		frames.process =
 			processes_find(interleaver->source->processes, frames.when.process);
@@ -424,14 +446,47 @@ static struct named_entry name_entry(const struct raw_profile *raw, struct inter
 		stop = STOP_NO_RULE;
 	frames.whole = stop == STOP_COMPLETE;
 	frames.broken = stop == STOP_INTERPRETER;
+	*depth += interleave(interleaver, &frames, stack + *depth);
+	if (!frames.whole)
+		stack[(*depth)++] = profile_add_truncated(interleaver->profile);
+	return stop;
+}
+
+/* Begins @stack with the waker, if that can be told. */
+static enum stop name_waker(const struct raw_profile *raw, struct interleaver *interleaver,
+			    uint32_t number, uint32_t *stack, size_t *depth)
+{
+	struct entry entry = *(const struct entry *)dict_key(&raw->wakers, number);
+	enum stop stop;
+
+	entry.waiting = false;
+	stop = name_frames(raw, interleaver, &entry, 0, stack, depth);
+	if (stop == STOP_COUNT ||
+	    !waker_arrange(interleaver->profile, dict_key(&raw->tasks, entry.task),
+			   raw->hides_kernel, stack, depth))
+		return STOP_COMPLETE;
+	return stop;
+}
+
+/* Adds the entry's named stack to the profile, unless the stop is STOP_COUNT. */
+static struct named_entry name_entry(const struct raw_profile *raw, struct interleaver *interleaver,
+				     const struct entry *entry, uint32_t more_slots)
+{
+	struct profile *profile = interleaver->profile;
+	enum stop stop, wakers_stop = STOP_COMPLETE;
+	uint32_t stack[2 * (MAX_FRAMES + 3)];
+	size_t depth = 0;
+
+	if (entry->waker)
+		wakers_stop = name_waker(raw, interleaver, entry->waker - 1, stack, &depth);
 	if (entry->waiting && raw->marks_waits)
 		stack[depth++] = profile_add_named(
 			profile, &(struct profile_location){ .kind = FRAME_MARK }, OFF_CPU_NAME);
-	depth += interleave(interleaver, &frames, stack + depth);
-	if (!frames.whole)
-		stack[depth++] = profile_add_truncated(profile);
+	stop = name_frames(raw, interleaver, entry, more_slots, stack, &depth);
+	if (stop == STOP_COUNT)
+		return (struct named_entry){ .stop = STOP_COUNT };
 	return (struct named_entry){ .stack = profile_add_stack(profile, stack, depth),
-				     .stop = stop };
+				     .stop = stop == STOP_COMPLETE ? wakers_stop : stop };
 }
 
 static size_t count_recent(const struct raw_profile *raw)
@@ -453,7 +508,8 @@ static struct named_entry recall_entry(const struct raw_profile *raw,
 		return name_entry(raw, interleaver, entry, tally->more_slots);
 	key.leaf = interleaver->locations[entry->leaf];
 	key.task = interleaver->traits[entry->leaf];
-	slot = &recent[(key.stack + key.leaf) % count_recent(raw)];
+	key.state = STATE_NONE;
+	slot = &recent[(key.stack + key.leaf + key.waker) % count_recent(raw)];
 	if (memcmp(&slot->key, &key, sizeof(key)) != 0) {
 		*slot = name_entry(raw, interleaver, entry, 0);
 		slot->key = key;
@@ -461,21 +517,34 @@ static struct named_entry recall_entry(const struct raw_profile *raw,
 	return *slot;
 }
 
-static void add_samples(const struct raw_profile *raw, struct interleaver *interleaver,
-			uint32_t first, const uint32_t *labels, struct named_entry *recent,
-			uint64_t stops[STOP_COUNT])
+/* @known has each task's label set in each state, plus one. */
+static uint32_t labels_of(const struct resolver *resolver, const struct entry *entry,
+			  uint32_t *known)
 {
+	const struct raw_profile *raw = resolver->raw;
+	uint32_t *labels = &known[(size_t)entry->task * STATE_COUNT + entry->state];
+
+	if (!*labels && entry->task < dict_count(&raw->tasks))
+		*labels = 1 + label_task(raw, dict_key(&raw->tasks, entry->task), entry->state,
+					 resolver->host, resolver->profile);
+	return *labels - 1;
+}
+
+static void add_samples(const struct resolver *resolver, struct interleaver *interleaver,
+			uint32_t first, uint32_t *labels, struct named_entry *recent)
+{
+	const struct raw_profile *raw = resolver->raw;
 	size_t count = MIN(dict_count(&raw->counts) - first, DICT_BATCH);
 	struct profile_sample samples[DICT_BATCH];
 	struct profile *profile = interleaver->profile;
-	struct cursor wanted[DICT_BATCH];
+	struct cursor wanted[DICT_BATCH] = { 0 };
 	enum stop ends[DICT_BATCH];
 
 	for (uint32_t i = 0; i < count; i++) {
 		const struct entry *entry = dict_key(&raw->counts, first + i);
 		struct named_entry named = recall_entry(raw, interleaver, first + i, recent);
 
-		samples[i] = (struct profile_sample){ named.stack, labels[entry->task] };
+		samples[i] = (struct profile_sample){ named.stack, labels_of(resolver, entry, labels) };
 		wanted[i] = cursor_over(&samples[i], sizeof(samples[i]));
 		ends[i] = named.stop;
 	}
@@ -489,14 +558,14 @@ static void add_samples(const struct raw_profile *raw, struct interleaver *inter
 		profile_add_sample(profile, samples[i].stack, samples[i].labels,
 				   (struct amount){ amount->count, amount->weight * profile->period,
 						    amount->events, amount->squares });
-		stops[ends[i]] += amount->count;
+		resolver->stops[ends[i]] += amount->count;
 	}
 }
 
 static struct error *fill_profile(const struct resolver *resolver)
 {
 	const struct raw_profile *raw = resolver->raw;
-	autofree uint32_t *labels = calloc(dict_count(&raw->tasks) + 1, sizeof(*labels));
+	autofree uint32_t *labels = calloc(dict_count(&raw->tasks) + 1, STATE_COUNT * sizeof(*labels));
 	autofree struct named_entry *recent = calloc(count_recent(raw), sizeof(*recent));
 	scoped(interleaver_free) struct interleaver interleaver = { .source = &resolver->runtimes,
 								    .binaries = resolver->binaries,
@@ -509,11 +578,8 @@ static struct error *fill_profile(const struct resolver *resolver)
 		return error_nomem();
 	TRY(profile_check(resolver->profile));
 	TRY(interleaver_prepare(&interleaver, &raw->functions));
-	for (uint32_t id = 0; id < dict_count(&raw->tasks); id++)
-		labels[id] = label_task(raw, dict_key(&raw->tasks, id), resolver->host,
-					resolver->profile);
 	for (size_t first = 0; first < dict_count(&raw->counts); first += DICT_BATCH)
-		add_samples(raw, &interleaver, first, labels, recent, resolver->stops);
+		add_samples(resolver, &interleaver, first, labels, recent);
 	return profile_check(resolver->profile);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "abi/abi.h"
+#include "profile/states.h"
 #include "resolve/interleave.h"
 #include "resolve/sites.h"
 
@@ -12,6 +13,7 @@ struct raw_profile {
 	struct dict tasks;     /* struct task_key */
 	struct dict cgroups;   /* a cgroup's id to its path, which is owned */
 	struct dict counts;    /* struct entry to a struct tally */
+	struct dict wakers; /* struct entry */
 	struct dict functions; /* an interpreted function's id to a buffer with its record */
 	struct dict processes; /* the ids of those that have samples in generated code */
 	uint32_t last_task;
@@ -19,6 +21,7 @@ struct raw_profile {
 	size_t function_bytes;
 	uint64_t samples;
 	bool marks_waits; /* with a leaf of their own, as they stand beside time on the CPU */
+	bool hides_kernel; /* a waker's kernel frames only serve to tell interrupts apart */
 	bool failed;
 };
 
@@ -30,7 +33,10 @@ void raw_profile_add_stack(struct raw_profile *raw, uint64_t id, struct cursor f
 void raw_profile_add_cgroup(struct raw_profile *raw, uint64_t id, const char *path);
 void raw_profile_add_count(struct raw_profile *raw, const struct sample_key *key,
 			   struct amount amount);
-/* The same for many, and faster. */
+/* A part of a wait. @waker may be NULL. */
+void raw_profile_add_wait(struct raw_profile *raw, const struct sample_key *key,
+ enum thread_state state, const struct sample_key *waker, struct amount amount);
+/* As raw_profile_add_count() for many, and faster. */
 void raw_profile_add_counts(struct raw_profile *raw, const struct sample_key *keys,
 			    const struct amount *amounts, size_t count);
 /* @record is a struct function_record. */

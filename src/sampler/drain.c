@@ -88,6 +88,7 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 										  error_nomem();
 	case RECORD_WAIT_BEGUN:
 	case RECORD_WAIT_ENDED:
+	case RECORD_WAKER:
 		return waits_note(&sampler->waits, record, raw);
 	case RECORD_STACK:
 	case RECORD_FUNCTION:
@@ -201,6 +202,8 @@ struct error *drain_counters(struct sampler *sampler)
 				 sampler->drained_value + sampler->waits.charged +
 					 stats->lost[LOSS_RING_FULL];
 	stats->cpu_samples = now->samples;
+	stats->queued_ns = now->queued;
+	stats->throttled_ns = now->throttled;
 	stats->waits = now->waits;
 	stats->waits_walked = now->walked;
 	stats->waits_untracked = now->untracked;

@@ -8,7 +8,7 @@
 
 struct error *interval_look_at_kernel(const struct sampler *sampler, struct interval *interval)
 {
-	return !sampler->settings->kernel_frames || kernel_watch_look(&interval->watch) ?
+	return !(sampler->settings->kernel_frames || sampler->settings->wakers) || kernel_watch_look(&interval->watch) ?
 		       NULL :
 		       error_nomem();
 }
@@ -21,6 +21,7 @@ struct error *interval_begin(const struct sampler *sampler, struct interval **be
 		return error_nomem();
 	raw_profile_init(&interval->raw);
 	interval->raw.marks_waits = sampler->settings->wall;
+	interval->raw.hides_kernel = !sampler->settings->kernel_frames;
 	return interval_look_at_kernel(sampler, interval);
 }
 

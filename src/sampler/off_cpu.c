@@ -11,17 +11,14 @@
 
 struct error *off_cpu_open(struct sampler *sampler)
 {
-	struct error *error;
 	size_t slot = 0;
 
-	waits_init(&sampler->waits, sampler->settings->min_block);
+	waits_init(&sampler->waits, sampler->settings->min_block, sampler->program.waiters);
 	sampler->program.controls->min_block = sampler->settings->min_block;
 	sampler->full_frequency = sampler->settings->event.frequency;
-	error = program_load_sleepers(&sampler->program);
-	if (error) {
-		warn_of(sampler->settings->warn, error);
+	warn_of(sampler->settings->warn, program_load_sleepers(&sampler->program));
+	if (!sampler->program.second)
 		return NULL;
-	}
 	vec_each(target, &sampler->targets.all) {
 		struct stat status;
 
@@ -64,7 +61,7 @@ static struct error *drop_lost_waits(struct sampler *sampler)
 	if (sampler->counters.lost_ends == sampler->lost_ends)
 		return NULL;
 	sampler->lost_ends = sampler->counters.lost_ends;
-	TRY(waits_find_ended(&sampler->waits, sampler->program.waiters, &ended));
+	TRY(waits_find_ended(&sampler->waits, &ended));
 	TRY(drain_ring(sampler));
 	waits_drop(&sampler->waits, &ended);
 	return NULL;

@@ -211,6 +211,7 @@ static struct error *load_maps(struct sampler *sampler)
 			 .timed = settings->timed,
 			 .wall = settings->wall },
 		.waits = measures_waits(settings),
+		.wakers = settings->wakers,
 		.btf = settings->btf,
 		.verbose = settings->verbose,
 	};
@@ -331,6 +332,7 @@ struct error *sampler_probe(const char *btf, warn_fn *verbose, struct error *wal
 							      .timed = true,
 							      .wall = sleepers },
 						     .waits = sleepers,
+						     .wakers = sleepers,
 						     .btf = btf,
 						     .verbose = verbose };
 	scoped(program_free) struct program program = { 0 };

@@ -87,6 +87,7 @@ struct sampler_stats {
 	/* Outside the equation. */
 	uint64_t idle, other_tasks, outside_namespace, skipped_estimate;
 	uint64_t cpu_samples, waits, waits_walked, waits_untracked;
+	uint64_t queued_ns, throttled_ns; /* between the samples of a run without waits */
 	uint64_t hits, walks, walks_ns; /* of probes */
 	uint64_t trap_ns;		/* that a hit of a uprobe takes beyond that, or 0 */
 	uint64_t probed_late, unprobed; /* processes */

@@ -10,6 +10,7 @@
 typedef VEC(struct sample_key) key_vec;
 
 struct waits {
+	int waiters; /* the kernel side's map */
 	uint64_t min_block;
 	uint64_t from;	  /* the interval's start */
 	uint64_t until;	  /* the run's end, once that has come; else UINT64_MAX */
@@ -18,16 +19,16 @@ struct waits {
 	struct dict open; /* a task to its struct open_wait */
 };
 
-void waits_init(struct waits *waits, uint64_t min_block);
+void waits_init(struct waits *waits, uint64_t min_block, int waiters);
 
-/* Takes a beginning or an end. */
+/* Takes a beginning, a waker or an end. */
 struct error *waits_note(struct waits *waits, struct cursor record, struct raw_profile *raw);
 /* Charges the open waits up to @time, and lists them in @carried. */
 struct error *waits_cut(struct waits *waits, uint64_t time, struct raw_profile *raw,
 			key_vec *carried);
 /*
- * For when ends were lost: lists the waits that @waiters, the kernel side's map, no longer has.
+ * For when ends were lost: lists the waits that the kernel side no longer has.
  * Those that are still open after the ring has been read are then dropped.
  */
-struct error *waits_find_ended(const struct waits *waits, int waiters, u64_vec *ended);
+struct error *waits_find_ended(const struct waits *waits, u64_vec *ended);
 void waits_drop(struct waits *waits, const u64_vec *ended);

@@ -23,7 +23,7 @@ struct error *session_open(struct session *session)
 	if (settings->naming.kallsyms)
 		return system_map_open(settings->naming.kallsyms, &session->relocs, true,
 				       &session->system_map);
-	if (settings->kernel_frames)
+	if (settings->kernel_frames || settings->wakers)
 		warn_of(settings->warn, probe_kernel_symbols());
 	return NULL;
 }

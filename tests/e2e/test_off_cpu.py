@@ -42,7 +42,7 @@ def test_twenty_sleeps(sleeper, tmp_path):
     assert {(stack[1], stack[-1]) for stack in found.stacks} == {("_start", "__schedule")}
     assert run.stats["unit"] == "microseconds" and run.folded.whole > 0.999
     assert Folded.parse(report(tmp_path / "p.pb.gz")).stacks == run.folded.stacks
-    assert "microseconds of off_cpu" in report(tmp_path / "p.pb.gz", "-f", "text")
+    assert " s off the CPU in " in report(tmp_path / "p.pb.gz", "-f", "text")
 
 
 def test_wait_whose_end_the_kernel_does_not_report(sleeper):

@@ -96,6 +96,28 @@ nap()' &
 	record late --off-cpu -- sh -c 'python3 -IS -c "import time
 def nap(): time.sleep(1)
 for _ in range(5): nap()"'
+	record wakers --off-cpu --wakers --group-by state -- waiter kinds 5
+	record queued --wall -F 99 --group-by state -- waiter crowded 10
+	throttle throttled --wall --group-by state
+	throttle limited
+}
+
+# throttle NAME OPTION...: records a burner that may have a fifth of a CPU, and keeps its cpu.stat.
+throttle() {
+	mount_cgroups
+	if [ -e /cgroup1/cpu.stat ]; then
+		group=/cgroup1/$1
+		mkdir -p "$group/inner"
+		echo 20000 >"$group/cpu.cfs_quota_us"
+	else
+		group=/cgroup/$1
+		mkdir -p "$group/inner"
+		echo +cpu >/cgroup/cgroup.subtree_control
+		echo +cpu >"$group/cgroup.subtree_control"
+		echo 20000 >"$group/cpu.max"
+	fi
+	record "$@" -F 499 -- sh -c 'echo $$ >"$0/inner/cgroup.procs"; exec burner 0.4' "$group"
+	cat "$group/cpu.stat" >"$1.stat"
 }
 
 # count NAME OPTION...

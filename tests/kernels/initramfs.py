@@ -100,7 +100,7 @@ class Userland:
         return compile_to(self.scratch / name, source, *flags, compiler=self.system.compiler)
 
     def add_workloads(self):
-        for name in ("shapes", "sleeper", "probed"):
+        for name in ("shapes", "sleeper", "waiter", "probed"):
             self.add(self.compile(name, f"{name}.c"), f"work/{name}")
         self.add(self.compile("caller", "caller.c", "-idirafter", SDT_HEADERS), "work/caller")
         self.add(self.compile("hoarder", "hoarder.c", "-fno-builtin"), "work/hoarder")

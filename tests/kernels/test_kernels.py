@@ -201,6 +201,8 @@ def test_thread_that_was_asleep(guest):
     run = guest.recording("asleep")
     if guest.kernel == "5.10":
         assert "asleep already" in run.warnings[0]
+        found = run.folded.through("[truncated]").through("do_syscall_64")
+        assert found.total == pytest.approx(run.stats["duration_ns"] / 1000, rel=0.01), run.folded
         return
     found = run.folded.through("<module>", "nap")
     assert found.total == pytest.approx(run.stats["duration_ns"] / 1000, rel=0.01), run.folded

@@ -1,0 +1,11 @@
+/* The parts of the text summary that only a profile of waits has. */
+#pragma once
+
+#include <stdio.h>
+
+#include "profile/answers.h"
+
+/* Begins the first line: how much of which measure. */
+void waits_spell_scale(struct buffer *line, const struct profile *profile,
+		       const struct answers *answers);
+struct error *waits_write_answers(FILE *out, const struct answers *answers);

@@ -1,0 +1,31 @@
+/* What a reader asks of a profile of waits: in which state, where, for whom, and which threads. */
+#pragma once
+
+#include "profile/profile.h"
+#include "profile/states.h"
+
+/* The strings are borrowed from the profile, and are "" where they do not apply or are unknown. */
+struct answer {
+	uint64_t weight;
+	enum thread_state state;
+	const char *function; /* as profile/own_code.h finds it */
+	const char *name;     /* of the waker's process, a pool's process, or a thread */
+	const char *detail;   /* the waker's function, or the thread's id */
+	uint32_t threads;     /* of a pool */
+};
+
+typedef VEC(struct answer) answer_vec;
+
+/* Each list has the heaviest first. The time of idle threads is only in @idle and @pools. */
+struct answers {
+	uint64_t total, idle;
+	uint32_t thread_count; /* 0 if the profile does not tell them apart */
+	answer_vec states, functions, wakers, pools;
+	answer_vec threads; /* with the state and the function in which each was longest */
+};
+
+/* Whether it is of --off-cpu or --wall. */
+bool profile_has_answers(const struct profile *profile);
+/* Call answers_free() in any case. */
+struct error *answers_find(struct answers *answers, const struct profile *profile);
+void answers_free(struct answers *answers);

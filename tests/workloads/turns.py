@@ -1,0 +1,20 @@
+"""One thread keeps the GIL while another wants it back."""
+
+import sys
+import threading
+import time
+
+
+def hold():
+    while waiter.is_alive():
+        sum(range(1000))
+
+
+def want():
+    for _ in range(int(sys.argv[1])):
+        time.sleep(0.001)
+
+
+waiter = threading.Thread(target=want)
+waiter.start()
+hold()
