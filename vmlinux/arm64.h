@@ -37,6 +37,7 @@ struct task_struct___arm64 {
 #define PSTATE_KERNEL 0x5
 #define PSTATE_32_BIT 0x10
 #define NR_BPF 280
+#define NR_FUTEX 98
 #define SYSCALL_LENGTH 4
 #define CALL_PUSHES 0
 #define UPROBE_SLOT_SIZE 4

@@ -24,6 +24,7 @@ struct task_struct___x86 {
 
 #define USER32_CS 0x23
 #define NR_BPF 321
+#define NR_FUTEX 202
 #define SYSCALL_LENGTH 2
 #define CALL_PUSHES 8
 #define UPROBE_SLOT_SIZE 128

@@ -51,9 +51,9 @@ INLINE __u32 present_throttling(struct cfs_rq *queue)
 
 GLOBAL read_throttle_clock(__u64 queue)
 {
-	return kernel_throttles() ? (int)(time_throttled((void *)queue) +
-					  present_throttling((void *)queue)) :
-				    0;
+	return kernel_throttles() ?
+		       (int)(time_throttled((void *)queue) + present_throttling((void *)queue)) :
+		       0;
 }
 
 /* The nanoseconds by which @owner's clock has advanced since its last reading, or 0. */

@@ -45,7 +45,8 @@ INLINE void adopt_sleeper(struct task_struct *task, __u64 address)
 
 	if (!since || !task_state(task) || (task->flags & PF_EXITING) ||
 	    !is_sleeping_target(task) ||
-	    !add_waiter(as_number(address), since, time_run(task), task_state(task) & TASK_STOPPED_OR_TRACED))
+	    !add_waiter(as_number(address), since, time_run(task),
+			task_state(task) & TASK_STOPPED_OR_TRACED))
 		return;
 	/* It may have come back just before the entry was there. */
 	waiter = find_waiter(address);
@@ -108,7 +109,7 @@ GLOBAL report_sleeper(__u64 since, int stop)
 	/* If that end has overtaken the beginning, this one closes the wait, at no length. */
 	if (afresh(waiter->since) != since) {
 		begun.state = WAIT_WALKED;
-		send_wait(RECORD_WAIT_ENDED, scratch, (__u64)scratch->task, &begun, since);
+		send_wait(RECORD_WAIT_ENDED, scratch, (__u64)scratch->task, &begun, since, 0);
 	}
 	return again;
 }
@@ -140,7 +141,8 @@ INLINE bool visit_sleeper(struct task_struct *task, bool may_fetch)
 	if (!may_fetch) {
 		take_kernel_stack(scratch, task, true);
 		stop = take_only_kernel_frames(scratch);
-		return report_sleeper(since, settings.user_frames && task->mm ? STOP_NOT_WALKED : stop);
+		return report_sleeper(since,
+				      settings.user_frames && task->mm ? STOP_NOT_WALKED : stop);
 	}
 	stop = walk_sleeper(scratch, task);
 	if (afresh(newest_runtimes) & ~settings.runtimes)

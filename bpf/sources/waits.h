@@ -174,7 +174,7 @@ GLOBAL find_cause(int run_since)
 }
 
 INLINE bool send_wait(__u32 type, struct scratch *scratch, __u64 waiter_key,
-		      const struct waiter *waiter, __u64 now)
+		      const struct waiter *waiter, __u64 now, __u32 flags)
 {
 	struct wait_record *record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
 
@@ -182,7 +182,7 @@ INLINE bool send_wait(__u32 type, struct scratch *scratch, __u64 waiter_key,
 		return false;
 	/* Member by member: clang would build the whole on the stack, where there is no room. */
 	record->type = type;
-	record->unused = 0;
+	record->flags = flags;
 	record->waiter_key = waiter_key;
 	record->now = now;
 	record->waiter = *waiter;
@@ -219,7 +219,7 @@ INLINE bool send_frames(struct scratch *scratch, enum stop stop)
 INLINE bool send_beginning(struct scratch *scratch, const struct waiter *waiter, enum stop stop)
 {
 	return send_frames(scratch, stop) &&
-	       send_wait(RECORD_WAIT_BEGUN, scratch, (__u64)scratch->task, waiter, 0);
+	       send_wait(RECORD_WAIT_BEGUN, scratch, (__u64)scratch->task, waiter, 0, 0);
 }
 
 INLINE void walk_wait(void *context, struct scratch *scratch, struct waiter *waiter)
@@ -296,7 +296,7 @@ GLOBAL send_end(__u64 since, __u64 now, int run_since)
 	scratch->epoch = afresh(controls.epoch);
 	label_waiter();
 	find_cause(run_since);
-	if (send_wait(RECORD_WAIT_ENDED, scratch, (__u64)scratch->task, &ended, now)) {
+	if (send_wait(RECORD_WAIT_ENDED, scratch, (__u64)scratch->task, &ended, now, 0)) {
 		totals->waited += wait_value(&ended, now) / 1000;
 	} else {
 		totals->lost_ends++;
@@ -320,7 +320,8 @@ INLINE void end_wait(struct task_struct *task, struct waiter *waiter, __u64 now)
 	now = now ? now : bpf_ktime_get_ns();
 	now -= (__u64)(time_run(task) - waiter->ran) << COARSE_SHIFT;
 	now = (__s64)(now - since) > 0 ? now : since;
-	waiter->typical += (now - since < LONGEST_TYPICAL ? now - since : LONGEST_TYPICAL) / 8 - waiter->typical / 8;
+	waiter->typical += (now - since < LONGEST_TYPICAL ? now - since : LONGEST_TYPICAL) / 8 -
+			   waiter->typical / 8;
 	if (afresh(waiter->state) == WAIT_UNWALKED &&
 	    (now - since < controls.min_block || (!waiter->weight && now - since <= waiter->limit)))
 		return;
@@ -345,8 +346,8 @@ INLINE void begin_wait(void *context, struct task_struct *task, bool preempted, 
 		bpf_map_delete_elem(&waiters, &address);
 		return;
 	}
-	if (!pid_tgid || !afresh(controls.walks_per_cpu) || (!settings.wall && (preempted || !state)) ||
-	    !is_target(pid_tgid) || !is_ours(task))
+	if (!pid_tgid || !afresh(controls.walks_per_cpu) ||
+	    (!settings.wall && (preempted || !state)) || !is_target(pid_tgid) || !is_ours(task))
 		return;
 	totals = array_at(&counters, 0);
 	waiter = find_or_add_waiter(address);

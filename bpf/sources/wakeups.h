@@ -4,6 +4,8 @@
 
 #include "sources/waits.h"
 
+#define RETRY_WITHIN 200 /* of coarse CPU time */
+
 /* This one comes once the thread is in its queue, and so never before it has left its CPU. */
 SEC("tp_btf/sched_wakeup")
 int tally_wakeup(__u64 *context)
@@ -15,24 +17,45 @@ int tally_wakeup(__u64 *context)
 	return 0;
 }
 
-/* Gives the wait's start if it will count, and a walk is affordable; else 0. */
-INLINE __u64 wait_for_waker(struct waiter *waiter)
+INLINE bool is_in_futex(struct task_struct *task)
 {
-	__u64 since = waiter ? afresh(waiter->since) : 0, now;
-	struct wait_rates *rates;
+	return saved_call_number(BPF_CORE_READ(task, stack) + user_regs_offset) == NR_FUTEX;
+}
 
-	if (!since || waiter->woken)
+/*
+ * Python's GIL and Java's monitors wait with a timeout, and try again. Whoever ends the last try is
+ * the waker of them all. Gives the flags for the record.
+ */
+INLINE __u32 follow_retries(struct task_struct *task, struct waiter *waiter, bool counts)
+{
+	__u32 site, flags = 0;
+
+	if (!counts && !waiter->retry_site)
 		return 0;
-	now = bpf_ktime_get_ns();
-	if (!waiter->weight && now - since <= waiter->limit)
-		return 0;
-	rates = array_at(&wait_rates, 0);
-	if (!rates || now - since < controls.min_block || !ring_takes_waits())
-		return 0;
-	return count_in_window(&rates->wakers, now >> WAIT_WINDOW_SHIFT) <=
-			       2 * LONG_WALKS * controls.walks_per_cpu ?
-		       since :
-		       0;
+	site = is_in_futex(task) ? (__u32)hash_mix(0, call_site(task)) | 1 : 0;
+	if (site && site == waiter->retry_site && time_run(task) - waiter->retry_ran < RETRY_WITHIN)
+		flags = WAKER_RETRIED;
+	if (site && (counts || flags) && !is_in_futex(current_task()))
+		flags |= WAKER_TIMED_OUT;
+	waiter->retry_site = flags & WAKER_TIMED_OUT ? site : 0;
+	waiter->retry_ran = time_run(task);
+	return flags;
+}
+
+/* Whether it will be in the profile. */
+INLINE bool wait_counts(const struct waiter *waiter, __u64 since, __u64 now)
+{
+	return since && !waiter->woken && now - since >= controls.min_block &&
+	       (waiter->weight || now - since > waiter->limit);
+}
+
+INLINE bool may_walk_waker(__u64 now)
+{
+	struct wait_rates *rates = array_at(&wait_rates, 0);
+
+	return rates && ring_takes_waits() &&
+	       count_in_window(&rates->wakers, now >> WAIT_WINDOW_SHIFT) <=
+		       2 * LONG_WALKS * controls.walks_per_cpu;
 }
 
 /* Whether its user frames may be looked at. Those of another PID namespace are not ours to see. */
@@ -45,18 +68,17 @@ GLOBAL label_waker(void)
 	scratch->epoch = afresh(controls.epoch);
 	scratch->task = current_task();
 	label_waiter();
-	return scratch->key.task.pid ||
-	       ((settings.pid_targets || settings.cgroup_targets) &&
-		is_target(bpf_get_current_pid_tgid()));
+	return scratch->key.task.pid || ((settings.pid_targets || settings.cgroup_targets) &&
+					 is_target(bpf_get_current_pid_tgid()));
 }
 
-GLOBAL send_waker(__u64 waiter_key, __u64 since, int stop)
+GLOBAL send_waker(__u64 waiter_key, __u64 since, __u32 flags, int stop)
 {
 	struct scratch *scratch = get_scratch();
 	const struct waiter woken = { .since = since };
 
 	if (scratch && send_frames(scratch, stop))
-		send_wait(RECORD_WAKER, scratch, waiter_key, &woken, bpf_ktime_get_ns());
+		send_wait(RECORD_WAKER, scratch, waiter_key, &woken, bpf_ktime_get_ns(), flags);
 	return 0;
 }
 
@@ -67,12 +89,21 @@ GLOBAL send_waker(__u64 waiter_key, __u64 since, int stop)
 SEC("tp_btf/sched_waking")
 int tally_waking(__u64 *context)
 {
-	__u64 since = wait_for_waker(find_waiter(context[0])), task;
-	struct scratch *scratch = get_scratch();
+	struct waiter *waiter = find_waiter(context[0]);
+	struct scratch *scratch = waiter ? get_scratch() : NULL;
+	__u64 since, now, task;
+	__u32 flags;
+	bool counts;
 	long size;
 
 	/* A task that wakes itself has interrupts on, and has not waited. */
-	if (!since || !scratch || context[0] == (__u64)current_task())
+	if (!scratch || context[0] == (__u64)current_task())
+		return 0;
+	since = afresh(waiter->since);
+	now = bpf_ktime_get_ns();
+	counts = wait_counts(waiter, since, now);
+	flags = follow_retries((struct task_struct *)context[0], waiter, counts);
+	if ((!counts && flags != WAKER_RETRIED) || !may_walk_waker(now))
 		return 0;
 	size = bpf_get_stack(context, scratch->kernel, sizeof(scratch->kernel), 0);
 	if (size <= 0 || size >= (long)sizeof(scratch->kernel))
@@ -80,8 +111,8 @@ int tally_waking(__u64 *context)
 	scratch->kernel_depth = (__u64)size / 8;
 	scratch->kernel_whole = true;
 	task = as_number(context[0]);
-	prepare_deferred_key(scratch, ~since, task);
-	send_waker(task, since,
+	prepare_deferred_key(scratch, ~now, task);
+	send_waker(task, counts ? since : 0, flags,
 		   label_waker() ? take_waiting_stack(scratch, true) :
 				   take_only_kernel_frames(scratch));
 	return 0;

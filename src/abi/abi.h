@@ -300,9 +300,9 @@ struct counters {
 	__u64 waited;	     /* the microseconds of the waits whose end was sent */
 	__u64 untracked;     /* waits of threads that the map had no room for */
 	__u64 lost_ends,
-		lost_waiting; /* waits whose end found the ring full, and their microseconds */
+		lost_waiting;	 /* waits whose end found the ring full, and their microseconds */
 	__u64 queued, throttled; /* the nanoseconds by which the timer's targets were held back */
-	__u64 hits, skipped;  /* of probes: all, and those that found no room */
+	__u64 hits, skipped;	 /* of probes: all, and those that found no room */
 };
 
 /* The ring's records */
@@ -366,14 +366,15 @@ enum wait_state {
 
 /* A thread's present wait. */
 struct waiter {
-	__u64 since;  /* 0 while the thread runs */
-	__u64 woken;  /* when it could have run again; 0 until then */
-	__u64 queue;  /* the address of the scheduler's queue that it joined then */
+	__u64 since;	 /* 0 while the thread runs */
+	__u64 woken;	 /* when it could have run again; 0 until then */
+	__u64 queue;	 /* the address of the scheduler's queue that it joined then */
 	__u32 throttled; /* that queue's coarse clock then; in an end, how far it has advanced */
 	__u32 typical;	 /* the nanoseconds of the thread's recent waits, as a moving mean */
-	__u32 weight; /* how many waits it stands for; 0 if it was not chosen */
-	__u32 limit;  /* the nanoseconds for which that holds */
-	__u32 ran;    /* the thread's coarse CPU time at @since */
+	__u32 weight;	 /* how many waits it stands for; 0 if it was not chosen */
+	__u32 limit;	 /* the nanoseconds for which that holds */
+	__u32 ran;	 /* the thread's coarse CPU time at @since */
+	__u32 retry_site, retry_ran; /* of a wait on a futex that has just timed out; else 0 */
 	__u8 state, tries;
 	__u8 stopped;	/* a flag: by a signal or a debugger */
 	__u8 held_back; /* a flag: the queue was throttled at @woken */
@@ -393,6 +394,10 @@ static inline __u64 wait_value(const struct waiter *waiter, __u64 until)
 
 #define NO_CALL (-1)
 
+/* The flags of a waker's record. */
+#define WAKER_TIMED_OUT 1 /* the wait was on a futex, and no call of futex(2) has ended it */
+#define WAKER_RETRIED 2	  /* it follows such a wait at once, in the same place */
+
 /* What a thread is blocked in. */
 struct wait_cause {
 	__u32 arguments[2];
@@ -406,7 +411,7 @@ struct wait_cause {
  * own key, and of @waiter only the start.
  */
 struct wait_record {
-	__u32 type, unused;
+	__u32 type, flags;
 	__u64 waiter_key; /* the address of its task_struct */
 	__u64 now;	  /* of an end or a waker */
 	struct waiter waiter;

@@ -143,11 +143,13 @@ static void print_hits(const struct summary *summary)
 static void print_delays(const struct summary *summary)
 {
 	const struct sampler_stats *stats = summary->stats;
-	uint64_t ran = event_is_clock(summary->event) ? stats->cpu_samples * summary->event->period : 0;
+	uint64_t ran =
+		event_is_clock(summary->event) ? stats->cpu_samples * summary->event->period : 0;
 	bool throttled = stats->throttled_ns > MAX(ran / 20, LEAST_THROTTLED);
 
 	if (ran && (throttled || stats->queued_ns > MAX(ran / 2, LEAST_QUEUED)))
-		print_detail("the targets ran for %.1f s, and %s for %.1f s; see --wall --group-by state",
+		print_detail("the targets ran for %.1f s, and %s for %.1f s; see --wall --group-by "
+			     "state",
 			     (double)ran / SECOND,
 			     throttled ? "a CPU limit throttled them" : "were starved of a CPU",
 			     (double)(throttled ? stats->throttled_ns : stats->queued_ns) / SECOND);

@@ -196,12 +196,29 @@ static struct error *read_stack(struct reader *reader, char *line, size_t len)
 static bool is_waiting_leaf(const char *name)
 {
 	static const char *const leaves[] = {
-		"__schedule",	    "__switch_to",	"futex_wait_queue", "futex_wait_queue_me",
-		"futex_do_wait",    "do_nanosleep",	"hrtimer_nanosleep", "ep_poll",
-		"do_epoll_wait",    "do_wait",		"do_select",	    "do_sys_poll",
-		"poll_schedule_timeout", "pipe_read",	"anon_pipe_read",   "wait_woken",
-		"inet_csk_accept",  "sigsuspend",	"do_sigtimedwait",  "__do_sys_pause",
-		"worker_thread",    "rescuer_thread",	"smpboot_thread_fn",
+		"__schedule",
+		"__switch_to",
+		"futex_wait_queue",
+		"futex_wait_queue_me",
+		"futex_do_wait",
+		"do_nanosleep",
+		"hrtimer_nanosleep",
+		"ep_poll",
+		"do_epoll_wait",
+		"do_wait",
+		"do_select",
+		"do_sys_poll",
+		"poll_schedule_timeout",
+		"pipe_read",
+		"anon_pipe_read",
+		"wait_woken",
+		"inet_csk_accept",
+		"sigsuspend",
+		"do_sigtimedwait",
+		"__do_sys_pause",
+		"worker_thread",
+		"rescuer_thread",
+		"smpboot_thread_fn",
 	};
 
 	for (size_t i = 0; i < COUNT_OF(leaves); i++)

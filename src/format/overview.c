@@ -84,7 +84,8 @@ static void put_scale(struct writer *writer)
 		text_clean(line, profile_count_unit(profile));
 	}
 	/* Unless the type has just served as the unit. */
-	if (!writer->waits && strcmp(type, writer->unit ? writer->unit->noun : profile_count_unit(profile)) != 0) {
+	if (!writer->waits &&
+	    strcmp(type, writer->unit ? writer->unit->noun : profile_count_unit(profile)) != 0) {
 		buffer_text(line, " of ");
 		text_clean(line, type);
 	}
@@ -128,7 +129,9 @@ static void put_overview(struct writer *writer)
 		    FRAME_KERNEL)
 			kernel += weight;
 		truncated += kind_of(profile, stack[depth - 1]) == FRAME_MARK ? weight : 0;
-		unnamed += profile_is_unnamed(profile, *stack) && !writer->answers.wakers.len ? weight : 0;
+		unnamed += profile_is_unnamed(profile, *stack) && !writer->answers.wakers.len ?
+				   weight :
+				   0;
 	}
 	if (knows_kernel && all && !writer->waits)
 		fprintf(writer->out, "%.1f%% user, %.1f%% kernel; ", percent_of(all - kernel, all),
@@ -191,7 +194,7 @@ static void put_groups(struct writer *writer, const string_vec *keys)
 	}
 	fprintf(writer->out, "\n  share %*s %s\n", width,
 		in_cores	   ? "cores" :
- writer->waits ? "seconds" :
+		writer->waits	   ? "seconds" :
 		!writer->unit	   ? "count" :
 		writer->unit->step ? "amount" :
 				     writer->unit->noun,
@@ -291,7 +294,7 @@ struct error *text_write(FILE *out, const struct profile *profile,
 	scoped(writer_free) struct writer writer = { .out = out,
 						     .profile = profile,
 						     .unit = unit_of(profile),
-.waits = profile_has_answers(profile),
+						     .waits = profile_has_answers(profile),
 						     .group_depth = options->view.group_by.len,
 						     .groups = DICT_OF(uint64_t) };
 	const struct view_options exact = view_exactly(profile, options->view);

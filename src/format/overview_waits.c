@@ -3,7 +3,7 @@
 #include "base/text.h"
 
 #define TEXT_WIDTH 80
-#define NAME_WIDTH 36
+#define NAME_WIDTH 30
 #define FUNCTION_ROWS 10
 #define OTHER_ROWS 5
 
@@ -45,14 +45,20 @@ static void spell_state(struct buffer *line, const struct answer *row)
 	buffer_text(line, state_names[row->state]);
 }
 
+static void add_state(struct buffer *line, const struct answer *row)
+{
+	add_cell(line, state_names[row->state], 9);
+}
+
 static void spell_function(struct buffer *line, const struct answer *row)
 {
-	buffer_printf(line, "%-11s", row->state ? state_names[row->state] : "?");
+	add_state(line, row);
 	add_cell(line, row->function, 0);
 }
 
 static void spell_waker(struct buffer *line, const struct answer *row)
 {
+	add_state(line, row);
 	add_cell(line, row->function, NAME_WIDTH);
 	add_cell(line, row->name, 0);
 	if (*row->detail) {
@@ -103,12 +109,13 @@ struct error *waits_write_answers(FILE *out, const struct answers *answers)
 	uint64_t busy = answers->total - answers->idle;
 
 	if (answers->idle)
-		fprintf(out, "%.3f s are of idle threads, which stand apart; shares are of the rest\n",
+		fprintf(out,
+			"%.3f s are of idle threads, which stand apart; shares are of the rest\n",
 			seconds(answers->idle));
 	return put_table(out, "state", &answers->states, STATE_COUNT, busy, spell_state) &&
 			       put_table(out, "state      own function", &answers->functions,
 					 FUNCTION_ROWS, busy, spell_function) &&
-			       put_table(out, "waiter                                woken by",
+			       put_table(out, "state      waiter                          woken by",
 					 &answers->wakers, OTHER_ROWS, busy, spell_waker) &&
 			       put_table(out, "tid      thread           longest in",
 					 &answers->threads, OTHER_ROWS, busy, spell_thread) &&

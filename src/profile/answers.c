@@ -3,7 +3,7 @@
 #include "profile/own_code.h"
 #include "profile/units.h"
 
-#define IDLE_SHARE 0.8	      /* of the run, in one place */
+#define IDLE_SHARE 0.8	     /* of the run, in one place */
 #define LEAST_IDLE_US 250000 /* the mean of its waits there */
 
 /* What rows are told apart by. The strings are interned, so their addresses will do. */
@@ -165,7 +165,8 @@ static void judge_place(struct finder *finder, uint32_t id, struct answers *answ
 		add_row(&finder->states, (struct row_key){ .state = key->state }, weight);
 	thread->busy += weight;
 	if (!thread->longest ||
-	    weight > ((struct place *)dict_value(&finder->places, thread->longest - 1))->amount.weight)
+	    weight > ((struct place *)dict_value(&finder->places, thread->longest - 1))
+			     ->amount.weight)
 		thread->longest = id + 1;
 }
 
@@ -177,7 +178,7 @@ static void add_waker(struct finder *finder, uint32_t id)
 	size_t depth;
 	const uint32_t *stack = profile_stack(profile, profile_sample(profile, id)->stack, &depth);
 	size_t count = count_wakers(finder, stack, depth);
-	struct row_key row = { .function = name_of(finder, key->function) };
+	struct row_key row = { .function = name_of(finder, key->function), .state = key->state };
 
 	if (!count || ((struct place *)dict_value(&finder->places, place))->idle)
 		return;
@@ -185,7 +186,8 @@ static void add_waker(struct finder *finder, uint32_t id)
 	/* A timer is not worth a function, nor is an interrupt's the user's own. */
 	if (*row.name != '[')
 		row.detail = name_of(
-			finder, own_code_find(&finder->code, stack + count - 2, count - 2, -1).function);
+			finder,
+			own_code_find(&finder->code, stack + count - 2, count - 2, -1).function);
 	add_row(&finder->wakers, row, profile_amount(profile, id)->weight);
 }
 
@@ -193,7 +195,7 @@ static int compare_answers(const void *left, const void *right)
 {
 	const struct answer *a = left, *b = right;
 
-	return COMPARE(b->weight, a->weight)	  ?:
+	return COMPARE(b->weight, a->weight)		?:
 		       strcmp(a->function, b->function) ?:
 		       strcmp(a->name, b->name)		?:
 		       strcmp(a->detail, b->detail)	?:
@@ -220,10 +222,9 @@ static bool list_threads(const struct finder *finder, struct answers *answers)
 		if (!*who->tid || !thread->longest)
 			continue;
 		place = dict_key(&finder->places, thread->longest - 1);
-		if (!vec_push(&answers->threads,
-			      (struct answer){ thread->busy, place->state,
-					       name_of(finder, place->function), thread->name,
-					       who->tid, 1 }))
+		if (!vec_push(&answers->threads, (struct answer){ thread->busy, place->state,
+								  name_of(finder, place->function),
+								  thread->name, who->tid, 1 }))
 			return false;
 	}
 	vec_sort(&answers->threads, compare_answers);

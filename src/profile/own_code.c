@@ -22,11 +22,14 @@ static const char libc_files[] = "libc.so* libc-2* libpthread* ld-* librt* libgc
 /* For a static program, and for stacks without objects. */
 static const char libc_names[] =
 	"__* _IO_* _start pthread_* futex_* lll_* sem_* cnd_* mtx_* thrd_* start_thread clone "
-	"clone3 syscall sleep usleep nanosleep clock_nanosleep pause read readv pread* write writev "
-	"pwrite* poll ppoll select pselect epoll_* accept accept4 connect recv recvfrom recvmsg send "
+	"clone3 syscall sleep usleep nanosleep clock_nanosleep pause read readv pread* write "
+	"writev "
+	"pwrite* poll ppoll select pselect epoll_* accept accept4 connect recv recvfrom recvmsg "
+	"send "
 	"sendto sendmsg wait wait4 waitpid waitid flock fcntl fcntl64 fsync fdatasync sigsuspend ";
 static const char library_files[] =
-	"libstdc++* libc++* libjvm.so libjava.so libjli.so libnio.so libnet.so libpython* python[23]* "
+	"libstdc++* libc++* libjvm.so libjava.so libjli.so libnio.so libnet.so libpython* "
+	"python[23]* "
 	"libnode* node libuv* libruby* libperl* libcoreclr.so libSystem.* libgomp* ";
 static const char library_names[] =
 	"std::* <std::* core::* <core::* alloc::* tokio::* parking_lot* mio::* runtime.* runtime/* "
@@ -51,6 +54,14 @@ static bool is_among(const char *name, const char *patterns)
 	return false;
 }
 
+/* The methods of Java and .NET have their return type first. */
+static const char *without_type(const char *name)
+{
+	const char *end = name + strcspn(name, " (<");
+
+	return *end == ' ' && strchr(end, '(') ? end + 1 : name;
+}
+
 static enum rank rank_of(const struct profile *profile, const struct profile_location *location,
 			 uint32_t function)
 {
@@ -69,7 +80,8 @@ static enum rank rank_of(const struct profile *profile, const struct profile_loc
 		return RANK_UNNAMED;
 	if (native && (is_among(object, libc_files) || is_among(name, libc_names)))
 		return RANK_LIBC;
-	if ((native && is_among(object, library_files)) || is_among(name, library_names) ||
+	if ((native && is_among(object, library_files)) ||
+	    is_among(without_type(name), library_names) ||
 	    (is_among(source, library_sources) && !strstr(source, "-packages/")))
 		return RANK_LIBRARY;
 	return native ? RANK_NATIVE : RANK_SCRIPT;
@@ -109,10 +121,10 @@ static struct own_frame judge(const struct own_code *code, uint32_t id)
 		uint32_t function = location->lines[i].function;
 		const char *name = profile_function_name(code->profile, function);
 
-		add_caller(best, (struct own_frame){ function,
-						     rank_of(code->profile, location, function),
-						     is_among(name, mutex_names),
-						     is_among(name, "accept accept4 *_accept* ") });
+		add_caller(best,
+			   (struct own_frame){ function, rank_of(code->profile, location, function),
+					       is_among(name, mutex_names),
+					       is_among(name, "accept accept4 *_accept* ") });
 	}
 	return *best;
 }

@@ -188,12 +188,12 @@ struct error *program_load_sleepers(struct program *program)
 
 	if (!code)
 		return NULL;
-	return error_hint(error_os(code,
-				   "load the BPF iterator, so --off-cpu and --wall %s the threads "
-				   "that are asleep already",
-				   start_iterator(program, 0, false) ? "miss" :
-								       "have no user frames for"),
-			  "it needs Linux 5.18, and --verbose shows any other reason");
+	return error_hint(
+		error_os(code,
+			 "load the BPF iterator, so --off-cpu and --wall %s the threads "
+			 "that are asleep already",
+			 start_iterator(program, 0, false) ? "miss" : "have no user frames for"),
+		"it needs Linux 5.18, and --verbose shows any other reason");
 }
 
 /* NULL if it has been told before. */

@@ -65,7 +65,8 @@ void raw_profile_free(struct raw_profile *raw)
 
 struct error *raw_profile_check(const struct raw_profile *raw)
 {
-	return raw->failed || raw->frames.failed || raw->counts.failed || raw->processes.failed || raw->wakers.failed ?
+	return raw->failed || raw->frames.failed || raw->counts.failed || raw->processes.failed ||
+			       raw->wakers.failed ?
 		       error_nomem() :
 		       NULL;
 }
@@ -166,8 +167,14 @@ static uint32_t task_number(struct raw_profile *raw, const struct task_key *task
 static struct entry entry_of(struct raw_profile *raw, const struct sample_key *key)
 {
 	uint32_t task = task_number(raw, &key->task);
-	struct entry entry = { .stack = key->stack, .slot = key->slot, .leaf = DICT_NONE, .task = task, .stop = key->stop,
- .waiting = key->waiting, .deferred = key->deferred, .state = raw->marks_waits ? STATE_RUNNING : STATE_NONE };
+	struct entry entry = { .stack = key->stack,
+			       .slot = key->slot,
+			       .leaf = DICT_NONE,
+			       .task = task,
+			       .stop = key->stop,
+			       .waiting = key->waiting,
+			       .deferred = key->deferred,
+			       .state = raw->marks_waits ? STATE_RUNNING : STATE_NONE };
 
 	if (key->leaf.file != FILE_NONE)
 		entry.leaf = dict_add(&raw->frames, &key->leaf, sizeof(key->leaf));
@@ -277,10 +284,11 @@ static uint32_t label_task(const struct raw_profile *raw, const struct task_key 
 	char pid[16], tid[16], process[NAME_SIZE + 1], thread[NAME_SIZE + 1];
 	struct container container;
 	const char *cgroup = known ? *known : "";
-	const char *const pairs[] = { "process", process,	"pid",	     pid,
-				      "thread",	 thread,	"tid",	     tid,
-				      "cgroup",	 cgroup,	"container", container.id,
-				      "pod",	 container.pod, "host",	     host, STATE_LABEL, state_names[state] };
+	const char *const pairs[] = {
+		"process", process,	  "pid",    pid,    "thread",	 thread,
+		"tid",	   tid,		  "cgroup", cgroup, "container", container.id,
+		"pod",	   container.pod, "host",   host,   STATE_LABEL, state_names[state]
+	};
 
 	snprintf(pid, sizeof(pid), "%u", task->pid);
 	snprintf(tid, sizeof(tid), "%u", task->tid);
@@ -544,7 +552,8 @@ static void add_samples(const struct resolver *resolver, struct interleaver *int
 		const struct entry *entry = dict_key(&raw->counts, first + i);
 		struct named_entry named = recall_entry(raw, interleaver, first + i, recent);
 
-		samples[i] = (struct profile_sample){ named.stack, labels_of(resolver, entry, labels) };
+		samples[i] =
+			(struct profile_sample){ named.stack, labels_of(resolver, entry, labels) };
 		wanted[i] = cursor_over(&samples[i], sizeof(samples[i]));
 		ends[i] = named.stop;
 	}
@@ -565,7 +574,8 @@ static void add_samples(const struct resolver *resolver, struct interleaver *int
 static struct error *fill_profile(const struct resolver *resolver)
 {
 	const struct raw_profile *raw = resolver->raw;
-	autofree uint32_t *labels = calloc(dict_count(&raw->tasks) + 1, STATE_COUNT * sizeof(*labels));
+	autofree uint32_t *labels =
+		calloc(dict_count(&raw->tasks) + 1, STATE_COUNT * sizeof(*labels));
 	autofree struct named_entry *recent = calloc(count_recent(raw), sizeof(*recent));
 	scoped(interleaver_free) struct interleaver interleaver = { .source = &resolver->runtimes,
 								    .binaries = resolver->binaries,

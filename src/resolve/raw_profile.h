@@ -13,14 +13,14 @@ struct raw_profile {
 	struct dict tasks;     /* struct task_key */
 	struct dict cgroups;   /* a cgroup's id to its path, which is owned */
 	struct dict counts;    /* struct entry to a struct tally */
-	struct dict wakers; /* struct entry */
+	struct dict wakers;    /* struct entry */
 	struct dict functions; /* an interpreted function's id to a buffer with its record */
 	struct dict processes; /* the ids of those that have samples in generated code */
 	uint32_t last_task;
 	uint32_t merged; /* how many counts were left by raw_profile_merge_slots() */
 	size_t function_bytes;
 	uint64_t samples;
-	bool marks_waits; /* with a leaf of their own, as they stand beside time on the CPU */
+	bool marks_waits;  /* with a leaf of their own, as they stand beside time on the CPU */
 	bool hides_kernel; /* a waker's kernel frames only serve to tell interrupts apart */
 	bool failed;
 };
@@ -35,7 +35,8 @@ void raw_profile_add_count(struct raw_profile *raw, const struct sample_key *key
 			   struct amount amount);
 /* A part of a wait. @waker may be NULL. */
 void raw_profile_add_wait(struct raw_profile *raw, const struct sample_key *key,
- enum thread_state state, const struct sample_key *waker, struct amount amount);
+			  enum thread_state state, const struct sample_key *waker,
+			  struct amount amount);
 /* As raw_profile_add_count() for many, and faster. */
 void raw_profile_add_counts(struct raw_profile *raw, const struct sample_key *keys,
 			    const struct amount *amounts, size_t count);

@@ -6,9 +6,9 @@
 
 enum sign {
 	SIGN_NONE,
-	SIGN_WAKING,	/* the frames before it are the tracepoint's */
+	SIGN_WAKING, /* the frames before it are the tracepoint's */
 	SIGN_TIMER,
-	SIGN_LOOPBACK,	/* the packet is from this host */
+	SIGN_LOOPBACK, /* the packet is from this host */
 	SIGN_SENDING,
 	SIGN_SOFT,	/* a soft interrupt, which any task may have to run */
 	SIGN_INTERRUPT, /* the frames after it are those of a bystander */
@@ -124,7 +124,9 @@ bool waker_arrange(struct profile *profile, const struct task_key *task, bool hi
 		if (!hide_kernel || !is_kernels(profile, stack[i]))
 			stack[(*depth)++] = stack[i];
 	snprintf(process, sizeof(process), "%.16s", task->process);
-	stack[(*depth)++] = add_mark(profile, interrupt ?: task->pid ? process : "[other namespace]");
+	stack[(*depth)++] = add_mark(profile, interrupt		?:
+						      task->pid ? process :
+								  "[other namespace]");
 	for (size_t i = 0; i < *depth / 2; i++) {
 		uint32_t inner = stack[i];
 

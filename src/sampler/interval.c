@@ -8,7 +8,8 @@
 
 struct error *interval_look_at_kernel(const struct sampler *sampler, struct interval *interval)
 {
-	return !(sampler->settings->kernel_frames || sampler->settings->wakers) || kernel_watch_look(&interval->watch) ?
+	return !(sampler->settings->kernel_frames || sampler->settings->wakers) ||
+			       kernel_watch_look(&interval->watch) ?
 		       NULL :
 		       error_nomem();
 }

@@ -312,7 +312,7 @@ void sampler_close(struct sampler **closing)
 	intake_free(&sampler->intake);
 	deferred_free(&sampler->deferred);
 	scanner_stop(&sampler->scanner);
-	dict_free(&sampler->waits.open);
+	waits_free(&sampler->waits);
 	while (sampler->oldest)
 		interval_pop(&sampler->oldest);
 	program_free(&sampler->program);

@@ -88,10 +88,10 @@ struct sampler_stats {
 	uint64_t idle, other_tasks, outside_namespace, skipped_estimate;
 	uint64_t cpu_samples, waits, waits_walked, waits_untracked;
 	uint64_t queued_ns, throttled_ns; /* between the samples of a run without waits */
-	uint64_t hits, walks, walks_ns; /* of probes */
-	uint64_t trap_ns;		/* that a hit of a uprobe takes beyond that, or 0 */
-	uint64_t probed_late, unprobed; /* processes */
-	const uint32_t *lacking;	/* as struct processes has it */
+	uint64_t hits, walks, walks_ns;	  /* of probes */
+	uint64_t trap_ns;		  /* that a hit of a uprobe takes beyond that, or 0 */
+	uint64_t probed_late, unprobed;	  /* processes */
+	const uint32_t *lacking;	  /* as struct processes has it */
 	bool in_microseconds;
 	uint64_t duration_ns;
 	uint32_t cpus, drains;

@@ -90,5 +90,6 @@ enum thread_state state_of_wait(const struct waiter *waiter, const struct wait_c
 	if (waiter->stopped || cause->frozen)
 		return STATE_STOPPED;
 	/* io_uring calls it waiting for I/O whatever the requests are. */
-	return cause->for_io && cause->call != SYS_io_uring_enter ? STATE_DISK : state_of_call(cause);
+	return cause->for_io && cause->call != SYS_io_uring_enter ? STATE_DISK :
+								    state_of_call(cause);
 }

@@ -17,9 +17,11 @@ struct waits {
 	uint64_t charged; /* in all */
 	uint64_t ended;	  /* as the kernel side's counter waited, from the ends that have come */
 	struct dict open; /* a task to its struct open_wait */
+	struct dict timed_out; /* a task to the struct charge that waits for the waker of a retry */
 };
 
 void waits_init(struct waits *waits, uint64_t min_block, int waiters);
+void waits_free(struct waits *waits);
 
 /* Takes a beginning, a waker or an end. */
 struct error *waits_note(struct waits *waits, struct cursor record, struct raw_profile *raw);

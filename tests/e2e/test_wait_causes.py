@@ -70,7 +70,7 @@ def test_mutex_leads_to_its_holder_and_the_summary_says_so(waiter, tmp_path):
     assert re.match(r"[\d.]+ s off the CPU, summed over 11 threads, in [\d.]+ s", text)
     locked = float(re.search(r"([\d.]+) +[\d.]+%  lock +take_mutex\n", text)[1])
     assert locked * 1e6 == pytest.approx(waiting_in(folded, "take_mutex").of("lock").total, abs=500)
-    assert re.search(r"%  take_mutex +waiter: hold\n", text)
+    assert re.search(r"%  lock +take_mutex +waiter: hold\n", text)
     assert re.search(r"%  \d+ +waiter +\w+ +take_mutex\n", text)
     assert re.search(r"100.0%  8 +waiter +lock +idler\n", text)
     assert not re.search(r"%  lock +idler\n", text)
@@ -89,11 +89,12 @@ def test_java_monitor_leads_to_its_holder(tmp_path):
     jdk = Jdk()
     sh(jdk.bin / "javac", "-d", tmp_path, SOURCES / "Turns.java")
     run = with_wakers("--", jdk.bin / "java", "-XX:-UsePerfData", "-cp", tmp_path, "Turns", 100)
-    assert_led_to(blocked(waiting_in(run.folded, "Turns.enter")), "Turns.hold")
+    assert_led_to(blocked(waiting_in(run.folded, "void Turns.enter()")), "void Turns.hold()")
 
 
 def test_gil_leads_to_its_holder():
-    run = with_wakers("--", sys.executable, "-IS", WORKLOADS / "turns.py", 100)
+    """The waiter's first try ends at a timer. On one CPU it always comes to a second."""
+    run = with_wakers("--", "taskset", "-c", 0, sys.executable, "-IS", WORKLOADS / "turns.py", 100)
     assert_led_to(waiting_in(run.folded, "want").of("lock"), "hold")
 
 
