@@ -15,16 +15,20 @@ INLINE bool kernel_throttles(void)
 	return bpf_core_field_exists(((struct cfs_rq *)0)->throttle_count);
 }
 
+/* A pointer whose type the verifier knows needs no helper. */
+#define READ_CLOCK(typed, queue, field) \
+	(((typed) ? (queue)->field : BPF_CORE_READ(queue, field)) >> COARSE_SHIFT)
+
 /* For how long the @queue has been throttled in all, by its own limit or by one above it. */
-INLINE __u32 time_throttled(struct cfs_rq *queue)
+INLINE __u32 time_throttled(struct cfs_rq *queue, bool typed)
 {
 	struct cfs_rq___before_5_19 *old = (void *)queue;
 
 	if (bpf_core_field_exists(queue->throttled_clock_self_time))
-		return BPF_CORE_READ(queue, throttled_clock_self_time) >> COARSE_SHIFT;
+		return READ_CLOCK(typed, queue, throttled_clock_self_time);
 	if (bpf_core_field_exists(queue->throttled_clock_pelt_time))
-		return BPF_CORE_READ(queue, throttled_clock_pelt_time) >> COARSE_SHIFT;
-	return BPF_CORE_READ(old, throttled_clock_task_time) >> COARSE_SHIFT;
+		return READ_CLOCK(typed, queue, throttled_clock_pelt_time);
+	return READ_CLOCK(typed, old, throttled_clock_task_time);
 }
 
 /* What that lacks of a throttling that has not ended. */
@@ -51,16 +55,16 @@ INLINE __u32 present_throttling(struct cfs_rq *queue)
 
 GLOBAL read_throttle_clock(__u64 queue)
 {
-	return kernel_throttles() ?
-		       (int)(time_throttled((void *)queue) + present_throttling((void *)queue)) :
-		       0;
+	return kernel_throttles() ? (int)(time_throttled((void *)queue, false) +
+					  present_throttling((void *)queue)) :
+				    0;
 }
 
 /* The nanoseconds by which @owner's clock has advanced since its last reading, or 0. */
 INLINE __u64 advance_of(__u64 owner, __u32 time)
 {
 	__u64 hash = hash_mix(settings.seed, owner), before;
-	__u64 *slot = time ? array_at(&delay_clocks, hash % DELAY_SLOTS) : NULL;
+	__u64 *slot = array_at(&delay_clocks, hash % DELAY_SLOTS);
 
 	if (!slot)
 		return 0;
@@ -86,6 +90,6 @@ GLOBAL count_delays(void)
 	if (!kernel_throttles())
 		return 0;
 	queue = BPF_CORE_READ(task, se.cfs_rq);
-	totals->throttled += advance_of((__u64)queue, time_throttled(queue));
+	totals->throttled += advance_of((__u64)queue, time_throttled(queue, false));
 	return 0;
 }

@@ -277,7 +277,7 @@ INLINE void note_runnable(struct task_struct *task, struct waiter *waiter, __u64
 	waiter->queue = (__u64)task->se.cfs_rq;
 	waiter->held_back = task->se.cfs_rq->throttle_count > 0;
 	waiter->throttled = waiter->held_back ? read_throttle_clock(afresh(waiter->queue)) :
-						time_throttled(task->se.cfs_rq);
+						time_throttled(task->se.cfs_rq, true);
 }
 
 /* Of @scratch->task: a global function can be given no pointer. */

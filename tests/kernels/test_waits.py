@@ -1,6 +1,7 @@
 """States and wakers on other kernels, and throttling, which needs a CPU controller of our own."""
 
 import pytest
+import verifier
 from test_kernels import of_case
 
 from harness.waits import assert_kinds
@@ -12,6 +13,12 @@ def throttled_seconds(guest, name):
     seconds = int(stat["throttled_usec"]) / 1e6 if v2 else int(stat["throttled_time"]) / 1e9
     assert seconds > 0.5
     return seconds
+
+
+@of_case("check")
+def test_wakers_leave_room_in_the_verifier(guest):
+    usage = verifier.parse(guest.read("verifier"))["tally_waking"]
+    assert usage.within(verifier.Usage(500_000, 6, 384)), usage
 
 
 @of_case("waits")
