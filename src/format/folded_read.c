@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "format/dumps.h"
+#include "format/format.h"
 #include "profile/states.h"
 
 #define SUFFIX_LEN 4
@@ -233,10 +233,9 @@ static bool has_name(const struct profile *profile, const char *name)
 }
 
 /* The format has no place for a unit, but frames that no CPU's samples have give waits away. */
-static void find_unit(struct profile *profile)
+static void note_waits(struct profile *profile)
 {
 	uint64_t all = 0, waiting = 0;
-	bool wall = has_name(profile, OFF_CPU_NAME);
 
 	for (uint32_t id = 0; id < dict_count(&profile->samples); id++) {
 		uint64_t weight = profile_amount(profile, id)->weight;
@@ -252,11 +251,11 @@ static void find_unit(struct profile *profile)
 		all += strcmp(leaf, TRUNCATED_NAME) ? weight : 0;
 		waiting += is_waiting_leaf(leaf) ? weight : 0;
 	}
-	if (!wall && !(has_name(profile, WAKER_MARK) && has_name(profile, "try_to_wake_up")) &&
+	if (!has_name(profile, OFF_CPU_NAME) &&
+	    !(has_name(profile, WAKER_MARK) && has_name(profile, "try_to_wake_up")) &&
 	    (waiting < LEAST_WAITING || waiting < all - all / 4))
 		return;
-	profile_set_unit(profile, wall ? "wall" : "off_cpu", "microseconds");
-	profile->unsampled = profile->imported = true;
+	profile_add_comment(profile, FOLDED_WAITS_COMMENT);
 }
 
 struct error *folded_read(struct input *input, char *line, const struct read_options *options,
@@ -274,9 +273,7 @@ struct error *folded_read(struct input *input, char *line, const struct read_opt
 			TRY(read_stack(&reader, line, len));
 	TRY(input_check(input));
 	TRY(profile_check(profile));
-	/* Not all dumps of a folder need have those frames, and yet they must merge. */
-	if (!dump_name_parse(base_name(input->name), &(struct dump_name){ 0 }))
-		find_unit(profile);
+	note_waits(profile);
 	if (options->root == ROOT_UNSAID && reader.stacks && !reader.saw_entry)
 		profile_add_comment(profile, UNSURE_ROOTS_COMMENT);
 	if (reader.rounded)

@@ -17,7 +17,8 @@ static double seconds(uint64_t microseconds)
 void waits_spell_scale(struct buffer *line, const struct profile *profile,
 		       const struct answers *answers)
 {
-	bool wall = !strcmp(profile_string(profile, profile->type), "wall");
+	bool wall = !strcmp(profile_string(profile, profile->type), "wall") ||
+		    dict_find(&profile->strings, OFF_CPU_NAME, strlen(OFF_CPU_NAME)) != DICT_NONE;
 
 	buffer_printf(line, "%.3f s %s", seconds(answers->total),
 		      wall ? "on and off the CPU" : "off the CPU");

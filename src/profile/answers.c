@@ -1,5 +1,6 @@
 #include "profile/answers.h"
 
+#include "profile/merge.h"
 #include "profile/own_code.h"
 #include "profile/units.h"
 
@@ -57,6 +58,8 @@ bool profile_has_answers(const struct profile *profile)
 {
 	const char *type = profile_string(profile, profile->type);
 
+	if (profile_is_bare(profile))
+		return profile_has_comment(profile, FOLDED_WAITS_COMMENT);
 	return profile_is_waits(profile) && (!strcmp(type, "off_cpu") || !strcmp(type, "wall"));
 }
 

@@ -4,6 +4,8 @@
 #define STATE_LABEL "state"
 /* The frame after a waiter's leaf. Its waker follows, from the leaf out to the process. */
 #define WAKER_MARK "--"
+/* Their unit stays "samples", as released programs and the other dumps of a folder expect. */
+#define FOLDED_WAITS_COMMENT "the counts of these folded stacks are microseconds of waits"
 
 enum thread_state {
 	STATE_NONE,

@@ -71,11 +71,11 @@ def compare_postgres(folder, env):
 
 def many_threads(waiter):
     """Each sleeps for 100 ms and for 300 ms, which makes 25,000 waits a second."""
-    command = [waiter, "herd", 100, THREADS]
-    run = record("--off-cpu", "--", *command, prefix=OWN_PID_NAMESPACE, rate=())
+    command = ["--", waiter, "herd", 100, THREADS]
+    run = record("--off-cpu", "--group-by", "state", *command, prefix=OWN_PID_NAMESPACE, rate=())
     unwalked = 100 * run.stats["truncated"]["not_walked"] / run.stats["samples"]
     row(f"{THREADS} threads: % of the time not_walked", [unwalked], target="below 2")
-    shorter, longer = (run.folded.through(name).total for name in ("shorter", "longer"))
+    shorter, longer = (run.folded.of("sleep").through(name).total for name in ("shorter", "longer"))
     row("  the longer wait against the shorter", [longer / shorter], target="3")
 
 

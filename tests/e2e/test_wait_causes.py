@@ -10,7 +10,7 @@ from harness import STACKTALLY
 from harness.folded import Folded
 from harness.java import SOURCES, Jdk
 from harness.programs import WORKLOADS, sh
-from harness.run import OWN_PID_NAMESPACE, Recorder, record, refusal, report
+from harness.run import OWN_PID_NAMESPACE, Recorder, record, report
 from harness.waits import assert_kinds, blocked, waiting_in, woken_from
 
 BY_STATE = ["--group-by", "state"]
@@ -107,7 +107,6 @@ def test_folded_waits_are_read_back_as_time(waiter, tmp_path, mode):
     text = report(waits, "-f", "text")
     assert "off the CPU" in text.splitlines()[0] and re.search(r" take_mutex\n", text)
     assert report(samples, "-f", "text").startswith("3 samples")
-    assert "different units" in refusal("report", waits, samples)
 
 
 @pytest.mark.alone
