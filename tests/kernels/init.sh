@@ -96,6 +96,10 @@ nap()' &
 	record late --off-cpu -- sh -c 'python3 -IS -c "import time
 def nap(): time.sleep(1)
 for _ in range(5): nap()"'
+	case_states
+}
+
+case_states() {
 	ifconfig lo up
 	record wakers --off-cpu --wakers --group-by state -- waiter kinds 5
 	record queued --wall -F 99 --group-by state -- waiter crowded 10
