@@ -4,7 +4,7 @@
 #include "profile/own_code.h"
 #include "profile/units.h"
 
-#define IDLE_SHARE 0.8	     /* of the run, in one place */
+#define IDLE_SHARE 0.8	     /* of its time, in one place */
 #define LEAST_IDLE_US 250000 /* the mean of its waits there */
 
 /* What rows are told apart by. The strings are interned, so their addresses will do. */
@@ -19,7 +19,7 @@ struct thread_key {
 
 struct thread {
 	const char *name, *process;
-	uint64_t busy;
+	uint64_t all, busy;
 	uint32_t longest; /* place, plus one */
 };
 
@@ -115,6 +115,7 @@ static uint32_t add_to_place(struct finder *finder, uint32_t id)
 
 	if (!thread || place == DICT_NONE)
 		return DICT_NONE;
+	thread->all += profile_amount(finder->profile, id)->weight;
 	thread->name = label_of(finder, sample->labels, "thread");
 	thread->process = label_of(finder, sample->labels, "process");
 	amount_add(&((struct place *)dict_value(&finder->places, place))->amount,
@@ -140,7 +141,7 @@ static bool is_idle(const struct finder *finder, const struct place_key *key, st
 	double run = (double)finder->profile->duration_ns / 1000;
 
 	return key->may_idle && run > 0 && peers && *peers > 1 &&
-	       (double)amount.weight >= IDLE_SHARE * run &&
+	       (double)amount.weight >= MAX(IDLE_SHARE * (double)thread->all, run / 2) &&
 	       amount.weight / MAX(amount.events, 1) >= LEAST_IDLE_US;
 }
 

@@ -34,7 +34,7 @@ static const char library_files[] =
 static const char library_names[] =
 	"std::* <std::* core::* <core::* alloc::* tokio::* parking_lot* mio::* runtime.* runtime/* "
 	"syscall.* internal/* sync.* time.* os.* net.* bufio.* io.* java[./]* jdk[./]* sun[./]* "
-	"System.* Thread::* Kernel#* ";
+	"System.* Thread::* Kernel#* call_stub ";
 static const char library_sources[] = "*/lib/python[23]* <frozen* node:* */lib/ruby/[0-9]* ";
 static const char mutex_names[] = "*mutex_lock* *mutex_*[dk]lock* *lll_lock_wait* *rwlock_* "
 				  "*ObjectMonitor::[eE]nter* *Lock.lock* *lock_contended* "

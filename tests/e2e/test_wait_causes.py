@@ -88,7 +88,7 @@ def test_wakers_across_intervals(waiter, tmp_path):
 def test_java_monitor_leads_to_its_holder(tmp_path):
     jdk = Jdk()
     sh(jdk.bin / "javac", "-d", tmp_path, SOURCES / "Turns.java")
-    run = with_wakers("--", jdk.bin / "java", "-XX:-UsePerfData", "-cp", tmp_path, "Turns", 100)
+    run = with_wakers("--", jdk.bin / "java", "-XX:-UsePerfData", "-cp", tmp_path, "Turns", 6)
     assert_led_to(blocked(waiting_in(run.folded, "void Turns.enter()")), "void Turns.hold()")
 
 

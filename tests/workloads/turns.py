@@ -6,15 +6,16 @@ import time
 
 
 def hold():
-    while waiter.is_alive():
+    while not done:
         sum(range(1000))
 
 
 def want():
     for _ in range(int(sys.argv[1])):
         time.sleep(0.001)
+    done.append(True)
 
 
-waiter = threading.Thread(target=want)
-waiter.start()
+done = []
+threading.Thread(target=want).start()
 hold()

@@ -9,7 +9,7 @@ public class Turns {
     static void hold() throws InterruptedException {
         synchronized (monitor) {
             taken.release();
-            Thread.sleep(20);
+            Thread.sleep(300);
         }
     }
 
