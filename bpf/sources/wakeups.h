@@ -4,7 +4,7 @@
 
 #include "sources/waits.h"
 
-#define RETRY_WITHIN 200 /* of coarse CPU time */
+#define RETRY_WITHIN 1000 /* of coarse CPU time */
 
 /* This one comes once the thread is in its queue, and so never before it has left its CPU. */
 SEC("tp_btf/sched_wakeup")

@@ -94,7 +94,7 @@ def test_java_monitor_leads_to_its_holder(tmp_path):
 
 def test_gil_leads_to_its_holder():
     """The waiter's first try ends at a timer. On one CPU it always comes to a second."""
-    run = with_wakers("--", "taskset", "-c", 0, sys.executable, "-IS", WORKLOADS / "turns.py", 100)
+    run = with_wakers("--", "taskset", "-c", 0, sys.executable, "-IS", WORKLOADS / "turns.py", 600)
     assert_led_to(waiting_in(run.folded, "want").of("lock"), "hold")
 
 
