@@ -15,6 +15,7 @@ struct sampler_settings {
 	struct probe_spec probe; /* if it has a source, @event is only its name */
 	bool user_frames, kernel_frames, idle;
 	bool off_cpu, wall; /* blocked time in place of CPU time; both together */
+	bool wakers;	    /* each wait is joined to the stack that ended it */
 	uint64_t min_block; /* shorter waits are left out */
 	bool jvm_attach, runtime_internals;
 	bool allow_unsafe_kernel;
@@ -86,10 +87,11 @@ struct sampler_stats {
 	/* Outside the equation. */
 	uint64_t idle, other_tasks, outside_namespace, skipped_estimate;
 	uint64_t cpu_samples, waits, waits_walked, waits_untracked;
-	uint64_t hits, walks, walks_ns; /* of probes */
-	uint64_t trap_ns;		/* that a hit of a uprobe takes beyond that, or 0 */
-	uint64_t probed_late, unprobed; /* processes */
-	const uint32_t *lacking;	/* as struct processes has it */
+	uint64_t queued_ns, throttled_ns; /* between the samples of a run without waits */
+	uint64_t hits, walks, walks_ns;	  /* of probes */
+	uint64_t trap_ns;		  /* that a hit of a uprobe takes beyond that, or 0 */
+	uint64_t probed_late, unprobed;	  /* processes */
+	const uint32_t *lacking;	  /* as struct processes has it */
 	bool in_microseconds;
 	uint64_t duration_ns;
 	uint32_t cpus, drains;
