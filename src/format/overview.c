@@ -4,10 +4,12 @@
 #include "base/text.h"
 #include "format/format.h"
 #include "format/overview_waits.h"
+#include "profile/title.h"
 #include "profile/units.h"
 
-#define WIDTH 100
-#define NAME_WIDTH 56
+#define USUAL_WIDTH 100
+#define LEAST_WIDTH 48
+#define FIGURES_WIDTH 17
 #define GROUP_ROWS 5
 #define SELF_ROWS 10
 #define TOTAL_ROWS 10
@@ -27,6 +29,8 @@ struct writer {
 	bool waits;
 	struct answers answers; /* only with @waits */
 	size_t group_depth;
+	size_t width, name_width;
+	uint64_t rows; /* of each list, or 0 for a screenful in all */
 	struct tally *tallies;
 	struct dict groups; /* the first steps of paths, to a count */
 	ranking ranks;
@@ -152,7 +156,7 @@ static void rank(struct writer *writer, uint32_t id, uint64_t count)
 static void keep_best(struct writer *writer, size_t count)
 {
 	vec_sort_by_key(&writer->ranks);
-	writer->ranks.len = MIN(writer->ranks.len, count);
+	writer->ranks.len = MIN(writer->ranks.len, writer->rows ? writer->rows : count);
 }
 
 static void put_fitted(const struct writer *writer, const char *text, size_t width)
@@ -173,8 +177,8 @@ static void spell_group(struct writer *writer, const struct view_step *path)
 	for (size_t i = 0; i < writer->group_depth; i++) {
 		const char *name = view_frame(&writer->view, path[i].frame)->name;
 
-		buffer_printf(&writer->line, "%s%.*s", i ? " " : "", text_fit(name, NAME_WIDTH + 8),
-			      name);
+		buffer_printf(&writer->line, "%s%.*s", i ? " " : "",
+			      text_fit(name, writer->name_width + 8), name);
 	}
 }
 
@@ -212,7 +216,7 @@ static void put_groups(struct writer *writer, const string_vec *keys)
 				unit_spell_cell(writer->unit, ~group->key, spelt));
 		writer->line.len = 0;
 		spell_group(writer, dict_key(&writer->groups, group->id));
-		put_fitted(writer, buffer_string(&writer->line), WIDTH - 10 - width);
+		put_fitted(writer, buffer_string(&writer->line), writer->width - 10 - width);
 		fputc('\n', writer->out);
 	}
 }
@@ -228,11 +232,17 @@ static void put_functions(struct writer *writer, const char *title)
 		fputc(' ', writer->out);
 		put_share(writer, writer->tallies[function->id].cost.total);
 		fputs("  ", writer->out);
-		put_fitted(writer, frame->name, *object ? NAME_WIDTH : WIDTH - 17);
+		writer->line.len = 0;
+		title_add(&writer->line, frame,
+			  *object ? writer->name_width : writer->width - FIGURES_WIDTH);
+		fputs(buffer_string(&writer->line), writer->out);
 		if (*object && *frame->name != '[') {
 			fprintf(writer->out, "%*s",
-				(int)MAX(NAME_WIDTH + 2 - (int64_t)strlen(frame->name), 2), "");
-			put_fitted(writer, object, WIDTH - 19 - NAME_WIDTH);
+				(int)(writer->name_width + 2 -
+				      MIN(writer->line.len, writer->name_width)),
+				"");
+			put_fitted(writer, object,
+				   writer->width - FIGURES_WIDTH - 2 - writer->name_width);
 		}
 		fputc('\n', writer->out);
 	}
@@ -252,7 +262,8 @@ static void put_by_cost(struct writer *writer)
 	for (uint32_t id = 0; id < frames; id++) {
 		const struct tally *tally = &writer->tallies[id];
 
-		if (frames <= TOTAL_ROWS + writer->group_depth || tally->callee == MANY_CALLEES)
+		if (frames <= (writer->rows ? writer->rows : TOTAL_ROWS) + writer->group_depth ||
+		    tally->callee == MANY_CALLEES)
 			rank(writer, id, tally->cost.total);
 	}
 	keep_best(writer, TOTAL_ROWS);
@@ -272,18 +283,19 @@ static void put_paths(struct writer *writer)
 
 		writer->line.len = 0;
 		spell_group(writer, path);
-		for (size_t i = depth; i-- > writer->group_depth && writer->line.len < 4 * WIDTH;) {
+		for (size_t i = depth;
+		     i-- > writer->group_depth && writer->line.len < 4 * writer->width;) {
 			const char *name = view_frame(&writer->view, path[i].frame)->name;
 
 			buffer_printf(&writer->line, "%s%.*s",
 				      i + 1 < depth	  ? " < " :
 				      writer->group_depth ? ": " :
 							    "",
-				      text_fit(name, WIDTH), name);
+				      text_fit(name, writer->width), name);
 		}
 		put_share(writer, ~ranked->key);
 		fputs("  ", writer->out);
-		put_fitted(writer, buffer_string(&writer->line), WIDTH - 9);
+		put_fitted(writer, buffer_string(&writer->line), writer->width - 9);
 		fputc('\n', writer->out);
 	}
 }
@@ -301,7 +313,10 @@ struct error *text_write(FILE *out, const struct profile *profile,
 
 	if (options->listed)
 		return listing_write_text(out, options->listed);
-	TRY(view_build(&writer.view, profile, &exact, VIEW_NAMES));
+	writer.rows = options->rows;
+	writer.width = options->columns ? MAX(options->columns, LEAST_WIDTH) : USUAL_WIDTH;
+	writer.name_width = writer.width - FIGURES_WIDTH - 2 - MIN(writer.width, USUAL_WIDTH) / 4;
+	TRY(view_build(&writer.view, profile, &exact, VIEW_FUNCTIONS));
 	writer.tallies = calloc(dict_count(&writer.view.frames) + 1, sizeof(*writer.tallies));
 	if (!writer.tallies)
 		return error_nomem();

@@ -106,3 +106,13 @@ def test_source_and_instructions(program, tmp_path):
         top.see("heavy in ", "; split.c:", without=["no disassembly"])
         top.press("End", "Left")
         top.see("Functions, matching 'heavy'")
+
+
+def test_text_has_the_rows_and_the_width_asked_for(tmp_path):
+    many = pprof.write(tmp_path / "many", {f"app;main;{LONG}{i}": 100 - i for i in range(40)})
+    for rows in 3, 30:
+        by_self = report(many, "-f", "text", "--top", rows).split("\n\n")[2]
+        assert len(by_self.splitlines()) == 1 + rows
+    with Terminal(tmp_path, STACKTALLY, "report", many, size=(72, 60)) as terminal:
+        lines = [line for line in terminal.see("EXIT 0") if "%  ns::Table" in line]
+    assert len(lines) == 19 and len(lines[0]) == 72 and lines[0].endswith("int>::lookup0")

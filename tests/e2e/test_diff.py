@@ -242,6 +242,7 @@ def test_functions_of_one_name_stay_apart(tmp_path):
     done = diff(*pair, "--fail-above", 20, status=3)
     assert "+0.800*  run [job.py]" in done.stdout and ": run [job.py]" in done.stderr
     assert diff(*pair).stdout == "p;run 1200 1200\n"
+    assert "16.7%   16.7%  run [job.py]" in report(pair[0], "-f", "text")
     (node,) = json.loads(report(pair[0], "-f", "json"))["children"][0]["children"]
     assert (node["value"], node["origins"]) == (1200, {"job.py": 200, "app": 1000})
     (tmp_path / "names").write_text("p;run 1200\n")

@@ -37,7 +37,10 @@ GUESTS = {
         "6.12-arm64-16k", f"{CORE} wall signing perf_data", cpu="max,pauth-impdef=on,sve=off"
     ),
     "arm64": Guest(
-        "6.1-arm64", f"{CORE} probes cycles listing java node languages", cpu="neoverse-n1", memory="1G"
+        "6.1-arm64",
+        f"{CORE} probes cycles listing java node languages",
+        cpu="neoverse-n1",
+        memory="1G",
     ),
     "5.10": Guest("5.10", f"{CORE} probes wall java node erlang languages btf", memory="1G"),
     "6.1": Guest("6.1", f"cgroup_v1 {CORE} lockdown"),
