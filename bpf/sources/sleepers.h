@@ -82,7 +82,7 @@ INLINE enum stop walk_sleeper(struct scratch *scratch, struct task_struct *task)
 }
 
 /* True if a later scan should look at it again. */
-GLOBAL report_sleeper(__u64 since, int stop)
+GLOBAL report_sleeper(__u64 since, __u32 stop)
 {
 	struct scratch *scratch = get_scratch();
 	struct waiter *waiter = scratch ? find_waiter((__u64)scratch->task) : NULL, begun;

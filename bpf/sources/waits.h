@@ -103,7 +103,8 @@ INLINE __u64 call_site(struct task_struct *task)
  * while it is affordable, a walk that sends nothing tells them apart.
  *
  * A wait that outlasts its limit needs a stack anyway, which no scan of thousands of threads finds
- * in time. So the CPU's factor spares the threads whose waits come near that limit.
+ * in time. So the CPU's factor spares the threads whose waits come near that limit, for as long as
+ * userspace keeps up.
  */
 INLINE __u32 choose_weight(struct task_struct *task, const struct waiter *waiter, __u64 now)
 {
@@ -129,6 +130,7 @@ INLINE __u32 choose_weight(struct task_struct *task, const struct waiter *waiter
 	budget = afresh(controls.walks_per_cpu) ?: 1;
 	more = 1 + add_to_rate(&rates->cpu, window, WHOLE_WALK / weight) / (budget * WHOLE_WALK);
 	if (more > 1 && waiter->typical >= (1U << WAIT_WINDOW_SHIFT) / 4 / more &&
+	    ring_used() <= settings.ring_size / 4 &&
 	    count_in_window(&rates->long_waits, window) <= LONG_WALKS * budget)
 		return weight;
 	return weight * more;
@@ -249,7 +251,7 @@ INLINE struct waiter *find_waiter(__u64 task)
 }
 
 /* False if it is there already, or the map is full. A new thread's waits are taken to be long. */
-GLOBAL add_waiter(__u64 task, __u64 since, __u32 ran, int stopped)
+GLOBAL add_waiter(__u64 task, __u64 since, __u32 ran, __u32 stopped)
 {
 	const struct waiter waiter = {
 		.since = since, .typical = 1U << WAIT_WINDOW_SHIFT, .ran = ran, .stopped = stopped

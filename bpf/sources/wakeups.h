@@ -72,7 +72,7 @@ GLOBAL label_waker(void)
 					 is_target(bpf_get_current_pid_tgid()));
 }
 
-GLOBAL send_waker(__u64 waiter_key, __u64 since, __u32 flags, int stop)
+GLOBAL send_waker(__u64 waiter_key, __u64 since, __u32 flags, __u32 stop)
 {
 	struct scratch *scratch = get_scratch();
 	const struct waiter woken = { .since = since };
