@@ -148,7 +148,8 @@ def test_first_waits_in_a_new_binary(program, cgroup):
 def test_full_ring_loses_time_and_invents_none(sleeper, cgroup, tmp_path):
     """While the profiler is stopped, ends are lost. Their waits must not stay open for good."""
     many = f"for i in $(seq 10); do {sleeper} naps 100 & {sleeper} frequent 15000 & done; wait"
-    with Agent(tmp_path, "--off-cpu", "--cgroup", cgroup.path) as agent:
+    small_ring = ["--max-memory", "128M"]
+    with Agent(tmp_path, "--off-cpu", "--cgroup", cgroup.path, *small_ring) as agent:
         with running(*cgroup.enter(), sleeper, "asleep", 1, stdout=subprocess.PIPE) as outlasting:
             wait_until_asleep(outlasting)
             agent.wait_for("dumps_total")
