@@ -1,15 +1,21 @@
 #include "cli/inputs.h"
 
 #include <signal.h>
+#include <sys/stat.h>
 
 #include "cli/print.h"
 #include "host/open.h"
+#include "profile/answers.h"
 
 #define SHORTEST_GAP (SECOND / 2)
 #define LISTED_GAPS 10
 #define MANY_FILES 100
 /* Their pids may still live, and lead a listing to the binaries in a container. */
 #define RECENT_FILES 16
+
+/* Those of the page, and those that profile/answers.h reads. */
+static const char *const wait_labels[] = { "container", "host",	  STATE_LABEL, "pid",
+					   "tid",	"thread", NULL };
 
 struct error *inputs_prepare(struct options *options, struct outputs *outputs)
 {
@@ -102,19 +108,47 @@ struct error *inputs_load_keys(const struct options *options, struct load_option
 	return room ? load_selection(files, &loading, profile) : error_nomem();
 }
 
+/* Goes by the first that can be read, and read again. Loading them all will tell of errors. */
+static bool are_waits(const selection *files, const char *event)
+{
+	static const struct naming_options naming;
+	const struct load_options quietly = { .event = event, .naming = &naming };
+
+	vec_each(file, files) {
+		scoped(profile_free) struct profile profile = { 0 };
+		struct error *error;
+		struct stat status;
+
+		if (!strcmp(file->path, "-") || stat(file->path, &status) ||
+		    !S_ISREG(status.st_mode))
+			continue;
+		error = load_profiles((const char *[]){ file->path }, 1, &quietly, &profile);
+		if (!error)
+			return profile_has_answers(&profile);
+		error_free(error);
+	}
+	return false;
+}
+
 struct error *inputs_load(const struct options *options, const struct outputs *outputs,
 			  selection *files, struct profile *profile)
 {
 	struct load_options loading = inputs_loading(options);
 	bool page = !outputs->of_diff && inputs_want_slices(outputs), whole = options->wire;
+	const char *const *labels = page ? page_labels : NULL;
+	bool answers = page;
 
 	loading.slices = options->slices || page;
 	loading.whole = RECENT_FILES;
-	vec_each(output, &outputs->all)
+	vec_each(output, &outputs->all) {
 		whole |= output->format->has_labels;
+		answers |= !outputs->of_diff && output->format->write == text_write;
+	}
+	/* Only waits are worth the memory that it takes to tell threads apart. */
+	if (!whole && answers && files->len > RECENT_FILES && are_waits(files, options->event))
+		labels = wait_labels;
 	return whole ? load_selection(files, &loading, profile) :
-		       inputs_load_keys(options, loading, page ? page_labels : NULL, files,
-					profile);
+		       inputs_load_keys(options, loading, labels, files, profile);
 }
 
 static bool was_read(const struct selected *file)
