@@ -4,6 +4,7 @@
 
 #include "profile/homonyms.h"
 #include "profile/merge.h"
+#include "profile/states.h"
 
 #define SIDE_KEY "stacktally.side"
 #define FALSE_ALARMS 0.001 /* the chance of one in a whole comparison */
@@ -171,6 +172,10 @@ static bool count_path(const struct diff *diff, uint32_t id, size_t from, struct
 	size_t depth;
 	const struct view_step *path = view_path(&diff->view, id, &depth);
 
+	/* The time is the waiter's. Its waker did not spend it. */
+	for (size_t i = 1; i < depth; i++)
+		if (!strcmp(view_frame(&diff->view, path[i].frame)->name, WAKER_MARK))
+			depth = i;
 	for (size_t i = from; i < depth; i++) {
 		struct place *place = &places[path[i].frame];
 
@@ -330,7 +335,12 @@ struct error *diff_build(struct diff *diff, const struct profile profiles[2],
 	vec_each(group, &diff->groups)
 		rows += group->rows.len;
 	diff->sigmas = sigmas_for(2 * rows);
-	return NULL;
+	if (profile_is_waits(&profiles[BEFORE]) && profile_is_waits(&profiles[AFTER])) {
+		profile_set_unit(&diff->both, profile_string(profiles, profiles->type),
+				 profile_string(profiles, profiles->unit));
+		diff->both.unsampled = true;
+	}
+	return profile_check(&diff->both);
 }
 
 void diff_free(struct diff *diff)

@@ -54,7 +54,7 @@ struct diff_side {
 };
 
 struct diff {
-	struct profile both;
+	struct profile both; /* it has a type and a unit only if both sides are waits */
 	struct view view;
 	struct diff_side sides[2];
 	enum measure measure; /* never unsaid */
