@@ -161,6 +161,7 @@ struct error *html_describe(struct html_data *data, const struct listing *listin
 	put_functions(json, &listing->view, listing);
 	put_contexts(data, listing);
 	html_describe_places(json, listing);
+	TRY(html_describe_answers(json, listing->profile));
 	buffer_text(json, "\"diff\":null}");
 	return json->failed ? error_nomem() : NULL;
 }
@@ -205,14 +206,15 @@ struct error *html_describe_diff(struct html_data *data, const struct diff *diff
 	const struct view *view = &diff->view;
 	struct buffer *json = &data->json;
 
-	put_run(json, &diff->both, view, diff->sides[BEFORE].unit ? diff->sides[AFTER].unit : NULL);
+	put_run(json, &diff->both, view,
+		diff->sides[BEFORE].unit ? diff->sides[AFTER].unit : measure_unit(&diff->both));
 	put_functions(json, view, NULL);
 	buffer_text(json, "\"places\":[");
 	for (uint32_t id = 0; id < dict_count(&view->frames); id++)
 		buffer_printf(json, "%s[%" PRIu32 ",%d,-1,0,-1]", id ? "," : "", id,
 			      view_frame(view, id)->kind);
 	buffer_printf(json,
-		      "],\"contexts\":[],\"files\":[],\"lines\":[],"
+		      "],\"contexts\":[],\"files\":[],\"lines\":[],\"answers\":null,"
 		      "\"listings\":[],\"grain\":0,\"diff\":{\"rows\":%" PRIu64 ",\"unit\":\"%s\",",
 		      rows, diff_unit(diff) ? diff_unit(diff) : "");
 	put_sides(json, diff);

@@ -8,6 +8,7 @@
 #include "format/measure.h"
 #include "page/assets.h"
 #include "profile/order.h"
+#include "profile/states.h"
 
 /* src/page/svg.js has the first three too. */
 #define WIDTH 1200
@@ -22,6 +23,7 @@
 struct box {
 	uint64_t key; /* the inverse of the width, to sort the widest first */
 	uint32_t frame, depth;
+	bool of_waker;
 	double start, of[2]; /* a plain profile has only AFTER */
 };
 
@@ -37,7 +39,7 @@ struct writer {
 	uint64_t narrowest; /* the key from which boxes are left out; 0 if none is */
 	struct dict named;  /* the frames whose whole name has been written */
 	struct buffer name;
-	bool failed;
+	bool has_wakers, failed;
 };
 
 static void writer_free(struct writer *writer)
@@ -79,6 +81,19 @@ static void close_down_to(struct writer *writer, size_t depth)
 	}
 }
 
+static void open_box(struct writer *writer, uint32_t frame)
+{
+	struct box box = { .frame = frame,
+			   .depth = writer->open.len + 1,
+			   .start = width_of(writer->all) };
+
+	box.of_waker =
+		writer->open.len && (vec_last(&writer->open)->of_waker ||
+				     !strcmp(view_frame(writer->view, frame)->name, WAKER_MARK));
+	writer->has_wakers |= box.of_waker;
+	writer->failed |= !vec_push(&writer->open, box);
+}
+
 static void add_path(struct writer *writer, const struct ordered_path *path)
 {
 	const struct diff *diff = writer->diff;
@@ -94,10 +109,7 @@ static void add_path(struct writer *writer, const struct ordered_path *path)
 		depth++;
 	close_down_to(writer, depth);
 	for (; depth < path->depth; depth++)
-		writer->failed |=
-			!vec_push(&writer->open, (struct box){ .frame = path->steps[depth].frame,
-							       .depth = depth + 1,
-							       .start = width_of(writer->all) });
+		open_box(writer, path->steps[depth].frame);
 	for (int side = BEFORE; side <= AFTER; side++) {
 		vec_each(box, &writer->open)
 			box->of[side] += of[side];
@@ -140,15 +152,17 @@ static void put_text(FILE *out, const char *text)
 }
 
 static void put_colour(const struct writer *writer, const struct view_frame *frame,
-		       const double of[2])
+		       const struct box *box)
 {
+	static const uint8_t waker[3] = { 130, 212, 204 };
 	static const uint8_t colours[][3] = {
 		[FRAME_USER] = { 246, 178, 107 },  [FRAME_KERNEL] = { 140, 186, 240 },
 		[FRAME_JIT] = { 158, 210, 130 },   [FRAME_RUNTIME] = { 198, 168, 238 },
 		[FRAME_MARK] = { 226, 160, 160 },  [FRAME_INLINED] = { 238, 216, 130 },
 		[FRAME_GROUP] = { 205, 210, 218 },
 	};
-	const uint8_t *base = colours[frame->kind];
+	const uint8_t *base = box->of_waker ? waker : colours[frame->kind];
+	const double *of = box->of;
 	uint32_t hash = 0;
 	int shift;
 
@@ -221,10 +235,11 @@ static void put_box(struct writer *writer, const struct view_frame *frame, const
 	put_text(out, name_fit(&writer->name, frame->name, MAX_TITLE));
 	fputs(" (", out);
 	put_figures(writer, box->of);
+	fputs(box->of_waker ? ", of waits that it ended" : "", out);
 	fprintf(out,
 		")</title><rect x=\"%.2f\" y=\"%" PRIu32 "\" width=\"%.2f\" height=\"%d\" fill=\"",
 		MARGIN + start * span, y, share * span, ROW - 1);
-	put_colour(writer, frame, box->of);
+	put_colour(writer, frame, box);
 	fprintf(out, "\"/><text x=\"%.2f\" y=\"%" PRIu32 "\">", MARGIN + start * span + 3, y + 12);
 	if (letters >= 3)
 		put_text(out, name_fit(&writer->name, frame->name, letters));
@@ -278,12 +293,18 @@ static void put_bars(const struct writer *writer, uint32_t height)
 		"<text x=\"%d\" y=\"24\" font-size=\"16\" font-weight=\"bold\">%s: ",
 		WIDTH, ABOVE - 2, MARGIN, writer->diff ? "Difference" : "Flame graph");
 	put_figures(writer, writer->all);
-	fprintf(out, "%s%s</text>\n<text x=\"%d\" y=\"44\" fill=\"#555\">%s%s</text>\n",
-		*waits ? " " : "", waits, MARGIN,
+	fprintf(out, "%s%s</text>\n<text x=\"%d\" y=\"44\" fill=\"#555\">%s%s%s</text>\n",
+		!*waits	     ? "" :
+		writer->diff ? " of time " :
+			       " ",
+		waits, MARGIN,
 		writer->diff ?
 			"Width is before plus after. Red grew, blue shrank." :
 			"Orange is user code, yellow inlined, blue kernel, green JIT, violet "
 			"interpreted.",
+		!writer->has_wakers ? "" :
+		writer->diff	    ? " Above -- is the waker." :
+				      " Teal is the waker.",
 		writer->narrowest ? " The narrowest are left out." : "");
 	if (*waits) {
 		fprintf(out, "<text x=\"%d\" y=\"62\" fill=\"#555\">", MARGIN);

@@ -12,6 +12,7 @@ ASSET(page_script,
       PART("dom.js") PART("names.js") PART("regex.js") PART("data.js") PART("state.js")
       PART("selection.js") PART("comparison.js") PART("figures.js") PART("tree.js")
       PART("search.js") PART("colours.js") PART("flame.js") PART("timeline.js") PART("table.js")
-      PART("listing.js") PART("detail.js") PART("summary.js") PART("overview.js") PART("main.js"));
+      PART("listing.js") PART("detail.js") PART("summary.js") PART("overview.js")
+      PART("waits.js") PART("main.js"));
 /* clang-format on */
 ASSET(svg_script, PART("names.js") PART("regex.js") PART("svg.js"));

@@ -10,6 +10,7 @@ const KIND_COLOURS = [
   ["", 355, 50],
   ["inlined", 48, 76],
   ["", 218, 14],
+  ["waker", 174, 50],
 ];
 
 function isDark() {
@@ -73,7 +74,10 @@ function makeSwatch(colour) {
   return swatch;
 }
 
-const presentKinds = derived([], () => new Set(profile.places.map((place) => place[1])));
+const presentKinds = derived([], () => {
+  const kinds = new Set(profile.places.map((place) => place[1]));
+  return profile.wakerMark < 0 ? kinds : kinds.add(KIND.waker);
+});
 
 function showLegend() {
   const kinds = presentKinds();

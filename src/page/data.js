@@ -1,6 +1,6 @@
 // Reading the profile that the page holds. src/format/html_stacks.c describes the numbers.
 
-const KIND = { user: 0, kernel: 1, jit: 2, runtime: 3, mark: 4, inlined: 5, group: 6 };
+const KIND = { user: 0, kernel: 1, jit: 2, runtime: 3, mark: 4, inlined: 5, group: 6, waker: 7 };
 const FOLLOWERS = 16;
 
 /** @type {Profile} */
@@ -93,6 +93,11 @@ function readStacks(numbers, placeCount) {
 
 const SLICE_COMMENT = /^slice: (\d{1,19}) (\d{1,19}) (\d{1,19}) (\d{1,19})$/;
 
+/** @param {string} name @param {string} tid */
+function spellThread(name, tid) {
+  return tid ? `${name} (${tid})` : name;
+}
+
 /** @param {string[]} context */
 function readLabels([process, container, host, service, state, slice, pid, thread, tid]) {
   return {
@@ -103,7 +108,7 @@ function readLabels([process, container, host, service, state, slice, pid, threa
     state,
     slice,
     pid,
-    thread: tid ? `${thread} (${tid})` : thread,
+    thread: spellThread(thread, tid),
   };
 }
 
@@ -123,6 +128,17 @@ function readSlices(comments, labels) {
   return { slices, sliceOf: labels.map(({ slice }) => (numbers.get(slice) || 0) - 1) };
 }
 
+/** @param {Fn[]} functions @param {Stacks} stacks @param {Uint32Array} placeFn */
+function findWakers(functions, { count, starts, places }, placeFn) {
+  const wakerMark = functions.findIndex(([name, , kind]) => name === "--" && kind !== KIND.group);
+  const ends = starts.slice(1);
+  for (let stack = 0; wakerMark >= 0 && stack < count; stack++) {
+    for (let at = starts[stack] + 1; at < ends[stack]; at++)
+      if (placeFn[places[at]] === wakerMark) ends[stack] = at;
+  }
+  return { wakerMark, ends };
+}
+
 /** @returns {Promise<Profile>} */
 async function readProfile() {
   /** @type {[Description, ArrayBuffer]} */
@@ -131,12 +147,15 @@ async function readProfile() {
     unzip("stacks").arrayBuffer(),
   ]);
   const labels = description.contexts.map(readLabels);
+  const stacks = readStacks(new Numbers(new Uint8Array(bytes)), description.places.length);
+  const placeFn = Uint32Array.from(description.places, (place) => place[0]);
   return {
     ...description,
+    ...findWakers(description.functions, stacks, placeFn),
     ...readSlices(description.comments, labels),
     labels,
-    stacks: readStacks(new Numbers(new Uint8Array(bytes)), description.places.length),
-    placeFn: Uint32Array.from(description.places, (place) => place[0]),
+    stacks,
+    placeFn,
     listingOf: new Map(description.listings.map((listing) => [listing.fn, listing])),
     textOf: new Map(description.lines.map(([file, line, text]) => [`${file}:${line}`, text])),
   };
@@ -169,7 +188,7 @@ function isFunction(fn) {
  * @param {number} stack */
 function leafStep(stack) {
   const { starts, places } = profile.stacks;
-  let at = starts[stack + 1] - 1;
+  let at = profile.ends[stack] - 1;
   while (at > starts[stack] && profile.places[places[at]][1] === KIND.inlined) at--;
   return at;
 }

@@ -30,10 +30,10 @@ function chargeLine(costs, key, stack, count, own) {
  * @param {number} fn */
 function stacksThrough(fn) {
   const { count, starts, places } = profile.stacks;
-  const { placeFn } = profile;
+  const { placeFn, ends } = profile;
   const stacks = [];
   for (let stack = 0; stack < count; stack++) {
-    const end = starts[stack + 1];
+    const end = ends[stack];
     let at = starts[stack];
     while (at < end && placeFn[places[at]] !== fn) at++;
     if (at < end) stacks.push(stack);
@@ -44,7 +44,7 @@ function stacksThrough(fn) {
 /** @param {number} fn */
 function examine(fn) {
   const { starts, places } = profile.stacks;
-  const { placeFn } = profile;
+  const { placeFn, ends } = profile;
   const { ofStack } = chosen();
   const found = {
     callers: /** @type {Map<number, CallCost>} */ (new Map()),
@@ -58,7 +58,7 @@ function examine(fn) {
   );
   for (const stack of stacksThrough(fn)) {
     const first = starts[stack];
-    const last = starts[stack + 1] - 1;
+    const last = ends[stack] - 1;
     if (!ofStack.now[stack] && !ofStack.before[stack]) continue;
     for (let at = first; at <= last; at++) {
       if (placeFn[places[at]] !== fn) continue;
@@ -118,10 +118,16 @@ function showCalls(found, limits) {
   );
 }
 
+/** The search that finds just this name.
+ * @param {string} name */
+function searchFor(name) {
+  return `^${name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`;
+}
+
 /** @param {number} fn */
 function showDetailHeading(fn) {
   const { self, total } = chosen();
-  const exactly = `^${nameOf(fn).replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`;
+  const view = { search: searchFor(nameOf(fn)), tab: "flame", zoom: "", within: "" };
   fill(
     "detail-heading",
     titled(make("h2", fitName(nameOf(fn), CELL_LETTERS)), nameOf(fn)),
@@ -130,7 +136,7 @@ function showDetailHeading(fn) {
       `${binaryOf(fn)}\n${declarationOf(fn)}`.trim(),
     ),
     make("span.figures", `self ${spellCost(costAt(self, fn))} · total ${spellCost(costAt(total, fn))}`),
-    makeButton("button", "Find in graph", () => change({ search: exactly, tab: "", zoom: "", within: "" })),
+    makeButton("button", "Find in graph", () => change(view)),
     titled(
       makeButton("button", "Hide", () => change({ detail: "hidden" }, true)),
       "d",
@@ -169,7 +175,7 @@ const isShallow = derived([], () => {
 /** Until a function is chosen, a deep graph has the whole window.
  * @param {string} tab */
 function wantsDetail(tab) {
-  return tab !== "overview" && !state.detail && (state.fn !== "" || tab === "functions" || isShallow());
+  return !state.detail && (tab === "functions" || (tab === "flame" && (state.fn !== "" || isShallow())));
 }
 
 function toggleDetail() {

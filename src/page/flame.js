@@ -165,14 +165,17 @@ function nodeUnder(event) {
 /** @param {FlameNode} node @returns {Child[]} */
 function describeNode(node) {
   const zoomed = zoomedNode();
-  const own = node.now - childrenOf(node).reduce((sum, child) => sum + child.now, 0);
+  const callees = childrenOf(node).filter((child) => child.kind !== KIND.waker);
+  const own = node.now - callees.reduce((sum, child) => sum + child.now, 0);
+  const isWaker = node.kind === KIND.waker;
   const where = [KIND_COLOURS[node.kind][0], binaryOf(node.fn)].filter(Boolean).join(", ");
   const plain = !comparison();
   const cores = plain && spellCores(node.now);
   return [
     make("b", fitName(nameOf(node.fn), TOOLTIP_LETTERS)),
     spellCost(node) + (cores ? `, ${cores}` : ""),
-    plain && !state.inverted && own > 0 && `self: ${spellCost({ now: own, before: 0 })}`,
+    isWaker && "of waits that it ended; a waker reads from its leaf down to its process",
+    plain && !isWaker && !state.inverted && own > 0 && `self: ${spellCost({ now: own, before: 0 })}`,
     plain &&
       zoomed.depth > 0 &&
       node.depth > zoomed.depth &&
@@ -182,9 +185,11 @@ function describeNode(node) {
   ];
 }
 
-/** @param {number} fn */
+/** The lower half has no figures for a function that is only in wakers.
+ * @param {number} fn */
 function showing(fn) {
-  return isFunction(fn) ? { fn: String(fn) } : {};
+  const { now, before } = costAt(chosen().total, fn);
+  return isFunction(fn) && now + before > 0 ? { fn: String(fn) } : {};
 }
 
 /** @param {FlameNode} node */

@@ -1,15 +1,20 @@
 // Puts the parts together.
 
-const TABS = ["flame", "functions", "overview"];
+const TABS = ["waits", "flame", "functions", "overview"];
 const widthChoice = /** @type {HTMLSelectElement} */ (byId("width"));
 
+/** Those that this profile has. It opens at the first. */
+function ownTabs() {
+  return TABS.slice(profile.answers ? 0 : 1);
+}
+
 function currentTab() {
-  return TABS.includes(state.tab) ? state.tab : "flame";
+  return ownTabs().includes(state.tab) ? state.tab : ownTabs()[0];
 }
 
 /** @param {string} tab */
 function openTab(tab) {
-  change({ tab: tab === "flame" ? "" : tab });
+  change({ tab: tab === ownTabs()[0] ? "" : tab });
 }
 
 /** What a part of the view leaves out, or "" if nothing.
@@ -75,6 +80,7 @@ function render() {
   if (detailed) showDetail();
   if (tab === "flame") showFlame();
   else if (tab === "functions") showTable();
+  else if (tab === "waits") showWaits();
   else showOverview();
 }
 
@@ -96,6 +102,7 @@ const KEYS = new Map([
   ["t", toggleTheme],
   ["?", showHelp],
   ["0", resetZoom],
+  ["w", () => profile.answers && openTab("waits")],
   ["1", () => openTab("flame")],
   ["2", () => openTab("functions")],
   ["3", () => openTab("overview")],
@@ -125,6 +132,7 @@ function wirePage() {
   for (const button of document.querySelectorAll("[data-tab]")) {
     button.addEventListener("click", () => openTab(button.getAttribute("data-tab") || ""));
   }
+  byId("waits-tab").hidden = !profile.answers;
   widthChoice.addEventListener("change", () => change({ width: widthChoice.value }));
   binaryChoice.addEventListener("change", () => change({ binary: binaryChoice.value }));
   byId("theme").addEventListener("click", toggleTheme);

@@ -66,26 +66,32 @@ function qualityCard() {
   return makeCard("Quality", facts, ...advice.map((text) => text && make("p.dim", text)));
 }
 
-/** @template Key
- * @param {string} title @param {[Key, number][]} entries with their samples @param {(key: Key) => HTMLElement} cell */
-function shareCard(title, entries, cell) {
-  const headings = [make("th.number", "Share"), make("th.number", amountTitle()), make("th")];
+/** @template Row
+ * @param {string} title @param {HTMLElement[]} headings @param {Row[]} entries @param {(row: Row) => HTMLElement[]} cells */
+function tableCard(title, headings, entries, cells) {
   /** @param {number} limit */
   const table = (limit) =>
     makeTable(
       "table",
       headings,
-      entries
-        .slice(0, limit)
-        .map(([key, count]) =>
-          make("tr", shareCell(count), make("td.number.dim", spellCell(count)), cell(key)),
-        ),
+      entries.slice(0, limit).map((entry) => make("tr", ...cells(entry))),
     );
   const more = makeButton("button.link.dim", `all ${spellCount(entries.length)}`, () =>
     card.replaceChildren(make("h2", title), table(Infinity)),
   );
   const card = makeCard(title, table(CARD_ROWS), entries.length > CARD_ROWS && more);
   return card;
+}
+
+/** @template Key
+ * @param {string} title @param {[Key, number][]} entries with their samples @param {(key: Key) => HTMLElement} cell */
+function shareCard(title, entries, cell) {
+  const headings = [make("th.number", "Share"), make("th.number", amountTitle()), make("th")];
+  return tableCard(title, headings, entries, ([key, count]) => [
+    shareCell(count),
+    make("td.number.dim", spellCell(count)),
+    cell(key),
+  ]);
 }
 
 /** @param {string} text @param {string} title @param {Partial<typeof state>} view */
@@ -122,7 +128,7 @@ function labelCard(title, label) {
   return shareCard(title, labelShares(label), (value) => {
     const count = processes?.get(value)?.size;
     const note = count ? `${spellCount(count)} process${count > 1 ? "es" : ""}` : "";
-    return linkCell(spellLabel(value), value, { [label]: value, tab: "", zoom: "", within: "" }, note);
+    return linkCell(spellLabel(value), value, { [label]: value, tab: "flame", zoom: "", within: "" }, note);
   });
 }
 
@@ -177,14 +183,16 @@ const showOverview = derived([...FILTERS, "theme"], () => {
     return;
   }
   const hosts = labelValues("host").length;
+  // The tab of waits has the states and threads, but only of the whole profile.
+  const answered = profile.answers !== null && !isFiltered();
   fill(
     "overview",
     runCard(),
     qualityCard(),
-    labelValues("state").length > 0 && labelCard("States", "state"),
+    !answered && labelValues("state").length > 0 && labelCard("States", "state"),
     labelValues("service").length > 0 && labelCard("Services", "service"),
     labelCard("Processes", "process"),
-    labelValues("thread").length > 0 && labelCard("Threads", "thread"),
+    !answered && labelValues("thread").length > 0 && labelCard("Threads", "thread"),
     binaryCard(),
     functionCard(),
     hosts + labelValues("container").length > 0 && labelCard("Containers", "container"),

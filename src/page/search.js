@@ -103,7 +103,7 @@ function zoomToMatch(direction) {
   if (!found || !frames.length) return;
   const next = (Math.max(zoomedMatch(), direction > 0 ? -1 : 0) + direction + frames.length) % frames.length;
   const path = pathToMatch(frames[next].stack, found);
-  change({ tab: "", zoom: path.join("."), ...showing(path[path.length - 1]) });
+  change({ tab: "flame", zoom: path.join("."), ...showing(path[path.length - 1]) });
 }
 
 function showSearch() {

@@ -5,6 +5,10 @@ const LABELS = ["process", "container", "host", "service", "state", "thread"];
 /** @type {StateKey[]} */
 const FILTERS = [...LABELS, "range", "pinned"];
 
+function isFiltered() {
+  return FILTERS.some((key) => state[key]);
+}
+
 /** @param {number} context @param {Label} label */
 function labelOf(context, label) {
   const labels = profile.labels[context];
@@ -65,13 +69,13 @@ function addCost(sum, costs, index) {
 /** @param {Float64Array} ofStack @param {Float64Array} self @param {Float64Array} total */
 function sumByFunction(ofStack, self, total) {
   const { count, starts, places } = profile.stacks;
-  const { placeFn } = profile;
+  const { placeFn, ends } = profile;
   const visits = new Int32Array(self.length).fill(-1);
   let all = 0;
   for (let stack = 0; stack < count; stack++) {
     const cost = ofStack[stack];
     if (!cost) continue;
-    const end = starts[stack + 1];
+    const end = ends[stack];
     all += cost;
     self[placeFn[places[end - 1]]] += cost;
     for (let at = starts[stack]; at < end; at++) {

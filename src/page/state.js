@@ -32,7 +32,7 @@ function readState() {
   for (const key of STATE_KEYS) state[key] = given.get(key) || "";
 }
 
-const SCROLLERS = ["flame-scroll", "table", "overview"];
+const SCROLLERS = ["flame-scroll", "table", "overview", "waits"];
 
 /** The history's present entry, and how far each entry was scrolled when it was left. */
 const trail = { entry: Math.random(), scrolls: /** @type {Map<number, number[]>} */ (new Map()) };

@@ -42,7 +42,7 @@ function reportTitle() {
 }
 
 const quality = derived(FILTERS, () => {
-  const { count, starts, places } = profile.stacks;
+  const { count, places } = profile.stacks;
   const { now } = chosen().ofStack;
   const sums = { truncated: 0, unnamed: 0, kernel: 0, lineless: 0 };
   profile.functions.forEach(([name], fn) => {
@@ -51,7 +51,7 @@ const quality = derived(FILTERS, () => {
   const innermost = new Float64Array(profile.places.length);
   const running = new Float64Array(profile.places.length);
   for (let stack = 0; stack < count; stack++) {
-    innermost[places[starts[stack + 1] - 1]] += now[stack];
+    innermost[places[profile.ends[stack] - 1]] += now[stack];
     running[places[leafStep(stack)]] += now[stack];
   }
   profile.places.forEach(([fn, kind, , line], place) => {

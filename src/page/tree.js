@@ -54,12 +54,13 @@ function makeNode(fn, kind, parent, from, to) {
   return node;
 }
 
-/** The place that a stack has below a node of that depth, or -1.
+/** The place that a stack has below a node of that depth, or -1. Inverted, it has no waker.
  * @param {number} stack @param {number} depth @param {boolean} inverted */
 function placeBelow(stack, depth, inverted) {
   const { starts, places } = profile.stacks;
-  if (starts[stack + 1] - starts[stack] <= depth) return -1;
-  return places[inverted ? starts[stack + 1] - 1 - depth : starts[stack] + depth];
+  const end = inverted ? profile.ends[stack] : starts[stack + 1];
+  if (end - starts[stack] <= depth) return -1;
+  return places[inverted ? end - 1 - depth : starts[stack] + depth];
 }
 
 /** Groups a node's stacks by their next function, and gives where each group ends.
@@ -86,6 +87,12 @@ function regroup({ from, to, depth }, inverted) {
   return ends;
 }
 
+/** @param {FlameNode} parent @param {number} place */
+function kindBelow(parent, place) {
+  const [fn, kind] = profile.places[place];
+  return parent.kind === KIND.waker || (parent.depth && fn === profile.wakerMark) ? KIND.waker : kind;
+}
+
 /** In the order of their names; when inverted, the widest first.
  * @param {FlameNode} node @returns {FlameNode[]} */
 function childrenOf(node) {
@@ -95,7 +102,7 @@ function childrenOf(node) {
   let { from } = node;
   for (const to of regroup(node, inverted)) {
     const place = placeBelow(treeSpace().order[from], node.depth, inverted);
-    const child = place >= 0 && makeNode(profile.placeFn[place], profile.places[place][1], node, from, to);
+    const child = place >= 0 && makeNode(profile.placeFn[place], kindBelow(node, place), node, from, to);
     if (child && child.width > 0) children.push(child);
     from = to;
   }

@@ -34,6 +34,23 @@ type Fn = [name: string, binary: number, kind: number, file: string, line: numbe
 
 type Label = "process" | "container" | "host" | "service" | "state" | "thread";
 
+/** As struct answer. */
+interface Answer {
+  time: number;
+  threads: number;
+  state: string;
+  fn: string;
+  name: string;
+  detail: string;
+}
+
+/** As struct answers. */
+interface Answers extends Record<"states" | "functions" | "wakers" | "threads" | "pools", Answer[]> {
+  total: number;
+  idle: number;
+  threadCount: number;
+}
+
 /** Times are in nanoseconds, and 0 if unknown. A file or an instruction of -1 is none. */
 interface Description {
   unit: string;
@@ -64,6 +81,7 @@ interface Description {
   files: [path: string, trouble: string][];
   lines: [file: number, line: number, text: string][];
   listings: Listing[];
+  answers: Answers | null;
   diff: (Comparison & { significant: number[] }) | null;
 }
 
@@ -86,6 +104,10 @@ interface Slice {
 interface Profile extends Description {
   stacks: Stacks;
   placeFn: Uint32Array;
+  /** The function of the frame "--", after which a stack has its waker; or -1. */
+  wakerMark: number;
+  /** For each stack, the step after its own leaf, which leaves out the waker. */
+  ends: Uint32Array;
   /** For each context. A value is "" if it has none. */
   labels: Record<Label | "slice" | "pid", string>[];
   slices: Slice[];

@@ -1,0 +1,140 @@
+"""What the page, the SVG and the summary of a folder say of waits with known causes."""
+
+import gzip
+import re
+from xml.etree import ElementTree
+
+import pytest
+
+from harness.browser import browser
+from harness.pprof import message
+from harness.run import report, stacktally
+
+pytestmark = [pytest.mark.xdist_group("page"), pytest.mark.early]
+
+HOSTILE = "<img src=x onerror=alert(1)>"
+# For a run of 10 s: the stack, the thread's id and name, the state, and the seconds.
+WAITS = [
+    ("main;take;--;unlock;hold;other", 1, "app", "network", 6),
+    ("main;load", 1, "app", "disk", 1),
+    (f"work;{HOSTILE};--;[timer]", 2, HOSTILE, "sleep", 3),
+    *[("work;idler", tid, "pool", "poll", 10) for tid in (3, 4, 5)],
+]
+
+
+@pytest.fixture(scope="module")
+def page():
+    with browser() as opened:
+        yield opened
+
+
+def write(path, waits=WAITS, start=10**9):
+    strings, names, fields = {"": 0}, {}, []
+
+    def string(text):
+        return strings.setdefault(str(text), len(strings))
+
+    def pair(first, second):
+        return message((1, string(first)), (2, string(second)))
+
+    for stack, tid, thread, state, seconds in waits:
+        ids = [(1, names.setdefault(frame, len(names) + 1)) for frame in stack.split(";")[::-1]]
+        labels = {"process": "app", "pid": 1, "tid": tid, "thread": thread, "state": state}
+        pairs = [(3, pair(*label)) for label in labels.items()]
+        fields.append((2, message(*ids, (2, seconds * 10**6), *pairs)))
+    for name, number in names.items():
+        fields.append((4, message((1, number), (4, message((1, number))))))
+        fields.append((5, message((1, number), (2, string(name)))))
+    header = [(1, pair("off_cpu", "microseconds")), (9, start * 10**9), (10, 10**10), (12, 1)]
+    texts = [(6, text.encode()) for text in strings]
+    path.write_bytes(gzip.compress(message(*header, *fields, *texts)))
+    return path
+
+
+@pytest.fixture
+def known(page, tmp_path):
+    report(write(tmp_path / "p.pb.gz"), "-o", tmp_path / "p.html", "-o", tmp_path / "p.svg")
+    page.open(tmp_path / "p.html")
+    return tmp_path / "p.html"
+
+
+def card(page, title, tab="waits"):
+    return page.rows(f"#{tab} [data-card='{title}'] tbody tr")
+
+
+def test_the_page_leads_with_answers(page, known):
+    assert page("isVisible", "#waits") and not page("isVisible", "#detail")
+    assert page.text(".lead").startswith("40.0 s off the CPU, summed over 5 threads. Of that, 30.0")
+    assert [(row[1], row[2].split()[0]) for row in card(page, "States")] == [
+        ("6.00 s", "network"),
+        ("3.00 s", "sleep"),
+        ("1.00 s", "disk"),
+    ]
+    assert card(page, "Own functions") == [
+        ["60.00%", "6.00 s", "network", "take"],
+        ["30.00%", "3.00 s", "sleep", HOSTILE],
+        ["10.00%", "1.00 s", "disk", "load"],
+    ]
+    assert [row[3:] for row in card(page, "Wakers")] == [
+        ["take", "unlock in other"],
+        [HOSTILE, "[timer]"],
+    ]
+    assert card(page, "Threads") == [
+        ["70.00%", "7.00 s", "app (1)", "network", "take"],
+        ["30.00%", "3.00 s", f"{HOSTILE} (2)", "sleep", HOSTILE],
+    ]
+    assert card(page, "Idle threads") == [["100.00%", "30.0 s", "3", "app", "poll", "idler"]]
+
+
+def test_an_answer_leads_to_its_stacks(page, known):
+    page("click", "[data-card='Own functions'] >> text=take")
+    assert page.text("#status") == "all: 6.00 s, 100.00%"
+    assert page.text("#detail-heading h2") == "take"
+    address = page("url")
+    page.open(known, address[address.index("#") :])
+    assert page("isVisible", "#flame")
+    page.press("3")
+    assert [row[1:] for row in card(page, "Threads", "overview")] == [["6.00 s", "app (1)"]]
+    page.press("w")
+    assert "the whole profile" in page.text(".lead")
+    page("click", "#waits >> text=app (1)")
+    assert page.text("#status") == "all: 7.00 s, 100.00%"
+
+
+def test_a_waker_has_no_time_of_its_own(page, known):
+    page.press("2")
+    selves = {row[4]: row[1] for row in page.rows("#table tbody tr")}
+    assert set(selves) == {"main", "take", "load", "work", HOSTILE, "idler"}
+    assert selves["take"] == "6.00 s"
+    page.open(known, "#tab=flame&state=network")
+    assert "self: 6.00 s, 100.00%" in page.hover_frame(0.5, 3)
+    name, _, meaning, kind = page.hover_frame(0.5, 7)
+    assert (name, kind) == ("other", "waker") and meaning.startswith("of waits that it ended")
+    page.press("i")
+    assert page.hover_frame(0.5, 1)[0] == "take"
+    titles = ElementTree.parse(known.with_suffix(".svg")).findall(".//{*}title")
+    wakers = {title.text.split()[0] for title in titles if "that it ended" in title.text}
+    assert wakers == {"--", "unlock", "hold", "other", "[timer]"}
+
+
+def test_a_diff_says_that_it_is_of_waits(page, tmp_path):
+    sides = write(tmp_path / "a.pb.gz", WAITS[1:]), write(tmp_path / "b.pb.gz")
+    outputs = [f"-o{tmp_path}/d.{ending}" for ending in ("html", "svg", "txt")]
+    assert stacktally("diff", *sides, *outputs).returncode == 0
+    assert "of time off the CPU" in (tmp_path / "d.svg").read_text()
+    assert not re.search(r"\b(other|unlock)$", (tmp_path / "d.txt").read_text(), re.M)
+    page.open(tmp_path / "d.html")
+    assert re.match(r"before: 34.0 s off the CPU.*after: 40.0 s off", page.text("#summary"))
+    assert page("isVisible", "#flame") and not page("isVisible", "#waits-tab")
+
+
+def test_many_files_keep_their_states_and_threads(page, tmp_path):
+    files = [write(tmp_path / f"{i}.pb.gz", start=10**9 + 10 * i) for i in range(40)]
+    text = report(*files, "-f", "text")
+    assert "summed over 5 threads" in text
+    assert re.search(r"280.000 +70.0%  1 +app +network +take\n", text), text
+    assert re.search(r"1200.000 +100.0%  3 +app +poll +idler\n", text), text
+    report(*files, "-o", tmp_path / "p.html")
+    page.open(tmp_path / "p.html")
+    assert card(page, "Threads")[0] == ["70.00%", "280 s", "app (1)", "network", "take"]
+    assert card(page, "Idle threads")[0][:3] == ["100.00%", "1200 s", "3"]
