@@ -146,7 +146,7 @@ $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(CORE_OBJECTS)
 $(BUILD)/tests/bench/stackid $(BUILD)/tests/bench/cfi_table: %: %.o $(CORE_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-BENCHMARKS ?= sample_cost userspace start continuous growth probes chromium reports week page
+BENCHMARKS ?= sample_cost userspace start continuous growth probes waits chromium reports week page
 
 setup-bench: setup-dev
 	$(call apt_install,libjetty9-java bpfcc-tools linux-headers-$$(dpkg --print-architecture))

@@ -46,7 +46,7 @@ INLINE void adopt_sleeper(struct task_struct *task, __u64 address)
 	if (!since || !task_state(task) || (task->flags & PF_EXITING) ||
 	    !is_sleeping_target(task) ||
 	    !add_waiter(as_number(address), since, time_run(task),
-			task_state(task) & TASK_STOPPED_OR_TRACED))
+			!!(task_state(task) & TASK_STOPPED_OR_TRACED)))
 		return;
 	/* It may have come back just before the entry was there. */
 	waiter = find_waiter(address);
@@ -142,7 +142,7 @@ INLINE bool visit_sleeper(struct task_struct *task, bool may_fetch)
 		take_kernel_stack(scratch, task, true);
 		stop = take_only_kernel_frames(scratch);
 		return report_sleeper(since,
-				      settings.user_frames && task->mm ? STOP_NOT_WALKED : stop);
+				      settings.user_frames && task->mm ? STOP_NOT_WALKED : (int)stop);
 	}
 	stop = walk_sleeper(scratch, task);
 	if (afresh(newest_runtimes) & ~settings.runtimes)

@@ -113,7 +113,7 @@ int tally_waking(__u64 *context)
 	task = as_number(context[0]);
 	prepare_deferred_key(scratch, ~now, task);
 	send_waker(task, counts ? since : 0, flags,
-		   label_waker() ? take_waiting_stack(scratch, true) :
-				   take_only_kernel_frames(scratch));
+		   label_waker() ? (int)take_waiting_stack(scratch, true) :
+				   (int)take_only_kernel_frames(scratch));
 	return 0;
 }

@@ -150,7 +150,7 @@ struct sample_key {
 	__u8 stop;
 	__u8 waiting;  /* a flag: the thread is off the CPU */
 	__u8 deferred; /* a flag: @leaf and @stop are not known yet, and come with the frames */
-	__u8 unused;
+	__u8 of_retry; /* a flag, for userspace: this waker has ended a later try of the wait */
 };
 
 _Static_assert(sizeof(struct sample_key) == 88, "padding would be hashed");

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "format/format.h"
+#include "format/measure.h"
 #include "profile/title.h"
 
 #define SCREENFUL 20
@@ -48,6 +49,8 @@ static void put_side(struct buffer *text, const struct diff *diff, enum side whi
 	buffer_printf(text, "%-7s ", which == BEFORE ? "before:" : "after:");
 	if (side->unit)
 		buffer_text(text, unit_spell(side->unit, side->weight, spelt));
+	else if (*measure_of_waits(&diff->both))
+		buffer_printf(text, "%.3f s %s", (double)side->weight / 1e6, measure_of_waits(&diff->both));
 	else
 		buffer_printf(text, "%" PRIu64 " samples", side->samples);
 	if (side->duration_ns)

@@ -327,7 +327,7 @@ struct error *text_write(FILE *out, const struct profile *profile,
 	put_scale(&writer);
 	put_overview(&writer);
 	if (writer.waits)
-		TRY(waits_write_answers(out, &writer.answers));
+		TRY(waits_write_answers(out, &writer.answers, options->rows));
 	if (writer.view.total && writer.group_depth)
 		put_groups(&writer, &options->view.group_by);
 	if (writer.view.total && !writer.waits) {

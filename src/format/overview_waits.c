@@ -102,12 +102,15 @@ static bool put_table(FILE *out, const char *title, const answer_vec *rows, size
 			percent_of(rows->at[i].weight, whole),
 			text_fit(text, TEXT_WIDTH - (fits ? 0 : 3)), text, fits ? "" : "...");
 	}
+	if (rows->len > most)
+		fprintf(out, "%19s and %zu more\n", "", rows->len - most);
 	return !line.failed;
 }
 
-struct error *waits_write_answers(FILE *out, const struct answers *answers)
+struct error *waits_write_answers(FILE *out, const struct answers *answers, size_t rows)
 {
 	uint64_t busy = answers->total - answers->idle;
+	size_t many = rows ? rows : FUNCTION_ROWS, few = rows ? rows : OTHER_ROWS;
 
 	if (answers->idle)
 		fprintf(out,
@@ -115,13 +118,13 @@ struct error *waits_write_answers(FILE *out, const struct answers *answers)
 			seconds(answers->idle));
 	return put_table(out, "state", &answers->states, STATE_COUNT, busy, spell_state) &&
 			       put_table(out, "state      own function", &answers->functions,
-					 FUNCTION_ROWS, busy, spell_function) &&
+					 many, busy, spell_function) &&
 			       put_table(out, "state      waiter                          woken by",
-					 &answers->wakers, OTHER_ROWS, busy, spell_waker) &&
+					 &answers->wakers, many, busy, spell_waker) &&
 			       put_table(out, "tid      thread           longest in",
-					 &answers->threads, OTHER_ROWS, busy, spell_thread) &&
+					 &answers->threads, few, busy, spell_thread) &&
 			       put_table(out, "threads  of process       idle in", &answers->pools,
-					 OTHER_ROWS, answers->idle, spell_pool) ?
+					 few, answers->idle, spell_pool) ?
 		       NULL :
 		       error_nomem();
 }

@@ -8,4 +8,5 @@
 /* Begins the first line: how much of which measure. */
 void waits_spell_scale(struct buffer *line, const struct profile *profile,
 		       const struct answers *answers);
-struct error *waits_write_answers(FILE *out, const struct answers *answers);
+/* With 0 for @rows, each list has a few. */
+struct error *waits_write_answers(FILE *out, const struct answers *answers, size_t rows);

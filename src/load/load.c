@@ -5,6 +5,7 @@
 #include "load/ahead.h"
 #include "load/recognise.h"
 #include "perfdata/perfdata.h"
+#include "profile/answers.h"
 #include "resolve/rename.h"
 #include "resolve/system_map.h"
 
@@ -16,7 +17,8 @@ struct loader {
 	struct merger rated, bare;
 	uint64_t period; /* of all inputs in @rated; 0 if they differ */
 	bool all_named;
-	uint64_t slice_length; /* 0 if there are to be none */
+	const char *waits, *others; /* an input of each kind, but for dumps */
+	uint64_t slice_length;	    /* 0 if there are to be none */
 };
 
 static void loader_free(struct loader *loader)
@@ -99,6 +101,21 @@ static void describe_slices(const struct loader *loader, const selection *files,
 		profile_add_comment(profile, comment);
 		end = covered = 0;
 	}
+}
+
+/* Folded stacks have no unit by which a merge could be refused. */
+static void warn_of_mixing(struct loader *loader, const struct profile *profile, const char *name)
+{
+	bool told = loader->waits && loader->others;
+
+	if (dict_count(&profile->samples))
+		*(profile_has_answers(profile) ? &loader->waits : &loader->others) = name;
+	if (!told && loader->waits && loader->others &&
+	    (loader->bare.first || profile_is_bare(profile)))
+		warn_with(loader->options->warn,
+			  "%s counts microseconds of waits, and %s seems to count samples; take "
+			  "them one at a time",
+			  loader->waits, loader->others);
 }
 
 static enum root_kind root_of_dumps(const struct load_options *options)
@@ -185,6 +202,8 @@ static struct error *merge_one(void *context, const struct selected *file, struc
 		copying.value = slice;
 	}
 	loader->all_named &= named;
+	if (!file->dump.format)
+		warn_of_mixing(loader, profile, name_of(file));
 	if (profile_is_bare(profile))
 		return merger_add(&loader->bare, profile, name_of(file), &copying);
 	loader->period =

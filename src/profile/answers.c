@@ -79,11 +79,10 @@ static const char *name_at(const struct finder *finder, uint32_t location)
 	return name_of(finder, profile_location(finder->profile, location, NULL)->lines->function);
 }
 
-/* How many frames at the leaf end are the waker's, with the mark. */
-static size_t count_wakers(const struct finder *finder, const uint32_t *stack, size_t depth)
+size_t count_wakers(const struct profile *profile, const uint32_t *stack, size_t depth)
 {
 	for (size_t i = 1; i < depth; i++)
-		if (!strcmp(name_at(finder, stack[i]), WAKER_MARK))
+		if (!strcmp(profile_function_name(profile, profile_location(profile, stack[i], NULL)->lines->function), WAKER_MARK))
 			return i + 1;
 	return 0;
 }
@@ -105,7 +104,7 @@ static uint32_t add_to_place(struct finder *finder, uint32_t id)
 					label_of(finder, sample->labels, "tid") };
 	size_t depth;
 	const uint32_t *stack = profile_stack(finder->profile, sample->stack, &depth);
-	size_t first = count_wakers(finder, stack, depth);
+	size_t first = count_wakers(finder->profile, stack, depth);
 	struct own_frame own = own_code_find(&finder->code, stack + first, depth - first, 1);
 	enum thread_state state = state_named(label_of(finder, sample->labels, STATE_LABEL));
 	const struct place_key key = { dict_add(&finder->threads, &who, sizeof(who)), own.function,
@@ -137,7 +136,7 @@ static struct answer *add_row(struct dict *rows, struct row_key key, uint64_t we
 static bool is_idle(const struct finder *finder, const struct place_key *key, struct amount amount)
 {
 	const struct thread *thread = dict_value(&finder->threads, key->thread);
-	const uint64_t *peers = dict_get(&finder->processes, &thread->process, sizeof(char *));
+	const uint64_t *peers = dict_get(&finder->processes, dict_key(&finder->threads, key->thread), offsetof(struct thread_key, tid));
 	double run = (double)finder->profile->duration_ns / 1000;
 
 	return key->may_idle && run > 0 && peers && *peers > 1 &&
@@ -181,7 +180,7 @@ static void add_waker(struct finder *finder, uint32_t id)
 	const struct place_key *key = dict_key(&finder->places, place);
 	size_t depth;
 	const uint32_t *stack = profile_stack(profile, profile_sample(profile, id)->stack, &depth);
-	size_t count = count_wakers(finder, stack, depth);
+	size_t count = count_wakers(finder->profile, stack, depth);
 	struct row_key row = { .function = name_of(finder, key->function), .state = key->state };
 
 	if (!count || ((struct place *)dict_value(&finder->places, place))->idle)
@@ -258,8 +257,7 @@ struct error *answers_find(struct answers *answers, const struct profile *profil
 	}
 	for (uint32_t id = 0; id < dict_count(&finder.threads); id++)
 		dict_tally(&finder.processes,
-			   &((struct thread *)dict_value(&finder.threads, id))->process,
-			   sizeof(char *), 1);
+			   dict_key(&finder.threads, id), offsetof(struct thread_key, tid), 1);
 	for (uint32_t id = 0; id < dict_count(&finder.places); id++)
 		judge_place(&finder, id, answers);
 	for (uint32_t id = 0; id < finder.sample_places.len; id++)

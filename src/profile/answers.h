@@ -24,6 +24,8 @@ struct answers {
 	answer_vec threads; /* with the state and the function in which each was longest */
 };
 
+/* How many frames at the leaf end of @stack are the waker's, with the mark. */
+size_t count_wakers(const struct profile *profile, const uint32_t *stack, size_t depth);
 /* Whether it is of --off-cpu or --wall. */
 bool profile_has_answers(const struct profile *profile);
 /* Call answers_free() in any case. */

@@ -1,5 +1,7 @@
 #include "profile/merge.h"
 
+#include "profile/states.h"
+
 void profile_init_like(struct profile *to, const struct profile *from)
 {
 	profile_init(to);
@@ -33,7 +35,9 @@ struct error *profile_trim(struct profile *profile, enum trim what)
 		size_t lines;
 		const struct profile_location *location = profile_location(profile, id, &lines);
 
-		if (what & (location->kind == FRAME_KERNEL ? TRIM_KERNEL : TRIM_USER))
+		/* Without its mark, a waker's frames would pass for the waiter's. */
+		if (what & (location->kind == FRAME_KERNEL ? TRIM_KERNEL : TRIM_USER) &&
+		    strcmp(profile_function_name(profile, location->lines->function), WAKER_MARK) != 0)
 			kept[id] = DICT_NONE;
 		else
 			kept[id] = what & TRIM_INLINED ?

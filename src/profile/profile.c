@@ -4,6 +4,8 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include "profile/states.h"
+
 #define MAX_COMMENTS 256
 
 static uint32_t intern(struct profile *profile, struct dict *table, const void *key, size_t len)
@@ -302,7 +304,8 @@ enum frame_kind frame_kind_of(const char *name, const char *path)
 					       "[heap]", "[stack",     "[uprobes" };
 	const char *file = base_name(path);
 
-	if (!strcmp(name, TRUNCATED_NAME) || !strcmp(name, OFF_CPU_NAME))
+	if (!strcmp(name, TRUNCATED_NAME) || !strcmp(name, OFF_CPU_NAME) ||
+	    !strcmp(name, WAKER_MARK))
 		return FRAME_MARK;
 	if (!*path)
 		return FRAME_USER;

@@ -21,7 +21,8 @@ struct entry {
 	uint32_t leaf;		/* DICT_NONE if there are no frames */
 	uint32_t task : 25, stop : 5, waiting : 1, deferred : 1;
 	uint32_t waker; /* its number + 1, or 0 */
-	uint32_t state;
+	uint16_t state;
+	uint16_t of_retry; /* of a waker, as in its key */
 };
 
 struct tally {
@@ -232,8 +233,9 @@ void raw_profile_add_wait(struct raw_profile *raw, const struct sample_key *key,
 
 	entry.state = state;
 	if (waker) {
-		const struct entry other = entry_of(raw, waker);
+		struct entry other = entry_of(raw, waker);
 
+		other.of_retry = waker->of_retry;
 		entry.waker = dict_add(&raw->wakers, &other, sizeof(other)) + 1;
 	}
 	total = dict_put(&raw->counts, &entry, sizeof(entry));
@@ -486,8 +488,15 @@ static struct named_entry name_entry(const struct raw_profile *raw, struct inter
 	enum stop stop, wakers_stop = STOP_COMPLETE;
 	uint32_t stack[2 * (MAX_FRAMES + 3)];
 	size_t depth = 0;
+	bool timed_out = entry->waker &&
+			 ((const struct entry *)dict_key(&raw->wakers, entry->waker - 1))->of_retry;
 
-	if (entry->waker)
+	if (timed_out) {
+		name_frames(raw, interleaver, entry, more_slots, stack, &depth);
+		timed_out = !waker_is_awaited(profile, stack, depth);
+		depth = timed_out ? waker_timer(profile, stack) : 0;
+	}
+	if (entry->waker && !timed_out)
 		wakers_stop = name_waker(raw, interleaver, entry->waker - 1, stack, &depth);
 	if (entry->waiting && raw->marks_waits)
 		stack[depth++] = profile_add_named(

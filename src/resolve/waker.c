@@ -136,3 +136,34 @@ bool waker_arrange(struct profile *profile, const struct task_key *task, bool hi
 	stack[(*depth)++] = add_mark(profile, WAKER_MARK);
 	return !interrupt;
 }
+
+/* A stripped CPython has no take_gil, but it waits on a condition for nothing else. */
+bool waker_is_awaited(const struct profile *profile, const uint32_t *stack, size_t depth)
+{
+	bool on_condition = false;
+
+	for (size_t i = 0; i < depth && !profile->failed; i++) {
+		size_t lines;
+		const struct profile_location *location = profile_location(profile, stack[i], &lines);
+		const char *object = base_name(profile_object_path(profile, location->object));
+
+		if (on_condition && (strstr(object, "python") || location->kind == FRAME_RUNTIME))
+			return true;
+		on_condition = false;
+		for (size_t line = 0; line < lines; line++) {
+			const char *name = profile_function_name(profile, location->lines[line].function);
+
+			if (strcasestr(name, "ObjectMonitor::enter"))
+				return true;
+			on_condition |= strstr(name, "pthread_cond_timedwait") != NULL;
+		}
+	}
+	return false;
+}
+
+size_t waker_timer(struct profile *profile, uint32_t *stack)
+{
+	stack[0] = add_mark(profile, "[timer]");
+	stack[1] = add_mark(profile, WAKER_MARK);
+	return 2;
+}

@@ -156,10 +156,9 @@ static struct error *take_up(struct uprobes *uprobes, uint32_t tid)
 	if (pidfd < 0)
 		return errno == ESRCH || errno == EINVAL ? NULL :
 							   error_os(errno, "watch process %u", pid);
-	if (!vec_push(&uprobes->processes,
-		      (struct probed_process){ .pid = pid, .pidfd = pidfd, .since = now_ns() }))
+	if (!vec_reserve(&uprobes->processes, 1))
 		return error_nomem();
-	pidfd = -1;
+	uprobes->processes.at[uprobes->processes.len++] = (struct probed_process){ .pid = pid, .pidfd = take_fd(&pidfd), .since = now_ns() };
 	return NULL;
 }
 

@@ -7,6 +7,7 @@
 
 /* Older headers lack them. They are the same on all architectures. */
 enum {
+	CALL_CLONE3 = 435,
 	CALL_EPOLL_PWAIT2 = 441,
 	CALL_FUTEX_WAITV = 449,
 	CALL_FUTEX_WAIT = 455,
@@ -80,6 +81,8 @@ static enum thread_state state_of_call(const struct wait_cause *cause)
 		return STATE_CHILD;
 	case SYS_clone:
 		return first & CLONE_VFORK ? STATE_CHILD : STATE_OTHER;
+	case CALL_CLONE3: /* which sleeps for long only as a vfork */
+		return STATE_CHILD;
 	default:
 		return STATE_OTHER;
 	}
@@ -87,7 +90,11 @@ static enum thread_state state_of_call(const struct wait_cause *cause)
 
 enum thread_state state_of_wait(const struct waiter *waiter, const struct wait_cause *cause)
 {
-	if (waiter->stopped || cause->frozen)
+	bool forks = state_of_call(cause) == STATE_CHILD && cause->call != SYS_wait4 &&
+		     cause->call != SYS_waitid;
+
+	/* The parent of a vfork counts as frozen to its cgroup. */
+	if (waiter->stopped || (cause->frozen && !forks))
 		return STATE_STOPPED;
 	/* io_uring calls it waiting for I/O whatever the requests are. */
 	return cause->for_io && cause->call != SYS_io_uring_enter ? STATE_DISK :

@@ -136,8 +136,10 @@ static void wake(struct waits *waits, struct open_wait *wait, const struct wait_
 	struct charge *kept =
 		dict_get(&waits->timed_out, &told->waiter_key, sizeof(told->waiter_key));
 
-	if (kept && told->flags == WAKER_RETRIED)
+	if (kept && told->flags == WAKER_RETRIED) {
 		kept->waker = told->key;
+		kept->waker.of_retry = true;
+	}
 	if (kept && told->flags != (WAKER_RETRIED | WAKER_TIMED_OUT))
 		book(waits, kept, raw);
 	wait->waker.since = told->waiter.since;

@@ -1,5 +1,7 @@
 #include "top/rows.h"
 
+#include "profile/answers.h"
+
 #include "profile/units.h"
 
 #define HOST_CONTAINER "[host]"
@@ -191,7 +193,7 @@ struct error *rows_build(struct rows *rows, const struct profile *profile,
 	rows->all.len = 0;
 	rows->whole = rows->shown = (struct amount){ 0 };
 	for (; counter.sample < dict_count(&profile->samples); counter.sample++) {
-		size_t depth;
+		size_t depth, wakers;
 		const uint32_t *stack = profile_stack(
 			profile, profile_sample(profile, counter.sample)->stack, &depth);
 
@@ -199,7 +201,8 @@ struct error *rows_build(struct rows *rows, const struct profile *profile,
 		if (!depth || !counter.amount.count)
 			continue;
 		amount_add(&rows->whole, counter.amount);
-		if (count_sample(&counter, stack, depth))
+		wakers = count_wakers(profile, stack, depth);
+		if (count_sample(&counter, stack + wakers, depth - wakers))
 			amount_add(&rows->shown, counter.amount);
 	}
 	room = !counter.rows.failed && drop_sources(&counter.rows);

@@ -174,4 +174,5 @@ def main():
             live_blocks(hoarder, blocks)
 
 
-main()
+if __name__ == "__main__":
+    main()

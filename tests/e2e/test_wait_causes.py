@@ -10,7 +10,7 @@ from harness import STACKTALLY
 from harness.folded import Folded
 from harness.java import SOURCES, Jdk
 from harness.programs import WORKLOADS, sh
-from harness.run import OWN_PID_NAMESPACE, Recorder, record, report
+from harness.run import OWN_PID_NAMESPACE, Recorder, record, report, stacktally
 from harness.waits import assert_kinds, blocked, waiting_in, woken_from
 
 BY_STATE = ["--group-by", "state"]
@@ -66,6 +66,7 @@ def test_mutex_leads_to_its_holder_and_the_summary_says_so(waiter, tmp_path):
     folded = with_wakers("-o", kept, "--", waiter, "mutex", 100).folded
     assert_led_to(waiting_in(folded, "take_mutex").of("lock"), "hold", "holder")
     assert not woken_from(waiting_in(folded, "take_mutex"), "twin")
+    assert Folded.parse(report(kept, "-K")).through("--").total == folded.through("--").total
     text = report(kept, "-f", "text")
     assert re.match(r"[\d.]+ s off the CPU, summed over 11 threads, in [\d.]+ s", text)
     locked = float(re.search(r"([\d.]+) +[\d.]+%  lock +take_mutex\n", text)[1])
@@ -107,6 +108,7 @@ def test_folded_waits_are_read_back_as_time(waiter, tmp_path, mode):
     text = report(waits, "-f", "text")
     assert "off the CPU" in text.splitlines()[0] and re.search(r" take_mutex\n", text)
     assert report(samples, "-f", "text").startswith("3 samples")
+    assert "microseconds of waits" in stacktally("report", waits, samples).stderr
 
 
 @pytest.mark.alone
@@ -117,3 +119,28 @@ def test_many_threads_keep_their_stacks(waiter):
     asleep = run.folded.of("sleep")
     for name, seconds in ("shorter", 1), ("longer", 3):
         assert asleep.through(name).total == pytest.approx(5000 * seconds * 1e6, rel=0.03)
+
+
+def test_ordinary_timeouts_are_the_timers(program):
+    """Nine ticks time out, and a signal ends the tenth."""
+    found = blocked(waiting_in(with_wakers("--", program("ticking.c")).folded, "tick"))
+    assert woken_from(found, "[timer]").total >= 7 * 20_000, found
+
+
+def test_parent_of_a_vfork_waits_for_its_child(program):
+    found = blocked(waiting_in(with_wakers("--", program("ticking.c")).folded, "spawn"))
+    assert found.roots == {"child"} and found.total >= 50_000
+
+
+def test_python_threads_in_a_deadlock_are_not_idle(tmp_path):
+    script = """import os, queue, threading, time
+lock = threading.Lock()
+lock.acquire()
+def stuck(): lock.acquire()
+def worker(): queue.Queue().get()
+for target in stuck, worker: threading.Thread(target=target).start()
+time.sleep(2)
+os._exit(0)"""
+    record("--off-cpu", "-o", tmp_path / "p.pb.gz", "--", sys.executable, "-c", script, rate=())
+    busy, _, idle = report(tmp_path / "p.pb.gz", "-f", "text").partition("idle in")
+    assert " stuck\n" in busy and " stuck\n" not in idle and " worker\n" not in busy

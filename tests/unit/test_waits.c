@@ -14,13 +14,13 @@ static int set_up(void **state)
 {
 	world_set_up(state);
 	mock_program(&(struct program){ 0 });
-	waits_init(&waits, 0);
+	waits_init(&waits, 0, MAP_WAITERS);
 	return 0;
 }
 
 static int tear_down(void **state)
 {
-	dict_free(&waits.open);
+	waits_free(&waits);
 	vec_free(&carried);
 	return world_tear_down(state);
 }
@@ -288,7 +288,7 @@ TEST(waits_that_the_kernel_side_has_ended_are_dropped)
 	untold(2, 0, 1);
 	bpf_map_delete_elem(MAP_WAITERS, &(uint64_t){ 3 });
 	untold(4, 500, 0);
-	assert_ok(waits_find_ended(&waits, MAP_WAITERS, &ended));
+	assert_ok(waits_find_ended(&waits, &ended));
 	waits_drop(&waits, &ended);
 	assert_cut(1000, "asleep = 900");
 }
@@ -302,7 +302,7 @@ TEST(records_still_in_the_ring_are_not_dropped)
 	begin(2, 100, "lost");
 	untold(1, 0, 1);
 	next = untold(2, 600, 1);
-	assert_ok(waits_find_ended(&waits, MAP_WAITERS, &ended));
+	assert_ok(waits_find_ended(&waits, &ended));
 	end(a, 400);
 	walked(next, "next");
 	waits_drop(&waits, &ended);
