@@ -141,8 +141,8 @@ INLINE bool visit_sleeper(struct task_struct *task, bool may_fetch)
 	if (!may_fetch) {
 		take_kernel_stack(scratch, task, true);
 		stop = take_only_kernel_frames(scratch);
-		return report_sleeper(since,
-				      settings.user_frames && task->mm ? STOP_NOT_WALKED : (int)stop);
+		return report_sleeper(since, settings.user_frames && task->mm ? STOP_NOT_WALKED :
+										(int)stop);
 	}
 	stop = walk_sleeper(scratch, task);
 	if (afresh(newest_runtimes) & ~settings.runtimes)

@@ -50,7 +50,8 @@ static void put_side(struct buffer *text, const struct diff *diff, enum side whi
 	if (side->unit)
 		buffer_text(text, unit_spell(side->unit, side->weight, spelt));
 	else if (*measure_of_waits(&diff->both))
-		buffer_printf(text, "%.3f s %s", (double)side->weight / 1e6, measure_of_waits(&diff->both));
+		buffer_printf(text, "%.3f s %s", (double)side->weight / 1e6,
+			      measure_of_waits(&diff->both));
 	else
 		buffer_printf(text, "%" PRIu64 " samples", side->samples);
 	if (side->duration_ns)

@@ -252,7 +252,8 @@ static void note_waits(struct profile *profile)
 		waiting += is_waiting_leaf(leaf) ? weight : 0;
 	}
 	if (!has_name(profile, OFF_CPU_NAME) &&
-	    !(has_name(profile, WAKER_MARK) && (has_name(profile, "try_to_wake_up") || has_name(profile, "[timer]"))) &&
+	    !(has_name(profile, WAKER_MARK) &&
+	      (has_name(profile, "try_to_wake_up") || has_name(profile, "[timer]"))) &&
 	    (waiting < LEAST_WAITING || waiting < all - all / 4))
 		return;
 	profile_add_comment(profile, FOLDED_WAITS_COMMENT);

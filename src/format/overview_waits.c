@@ -117,8 +117,8 @@ struct error *waits_write_answers(FILE *out, const struct answers *answers, size
 			"%.3f s are of idle threads, which stand apart; shares are of the rest\n",
 			seconds(answers->idle));
 	return put_table(out, "state", &answers->states, STATE_COUNT, busy, spell_state) &&
-			       put_table(out, "state      own function", &answers->functions,
-					 many, busy, spell_function) &&
+			       put_table(out, "state      own function", &answers->functions, many,
+					 busy, spell_function) &&
 			       put_table(out, "state      waiter                          woken by",
 					 &answers->wakers, many, busy, spell_waker) &&
 			       put_table(out, "tid      thread           longest in",

@@ -82,7 +82,10 @@ static const char *name_at(const struct finder *finder, uint32_t location)
 size_t count_wakers(const struct profile *profile, const uint32_t *stack, size_t depth)
 {
 	for (size_t i = 1; i < depth; i++)
-		if (!strcmp(profile_function_name(profile, profile_location(profile, stack[i], NULL)->lines->function), WAKER_MARK))
+		if (!strcmp(profile_function_name(
+				    profile,
+				    profile_location(profile, stack[i], NULL)->lines->function),
+			    WAKER_MARK))
 			return i + 1;
 	return 0;
 }
@@ -136,7 +139,9 @@ static struct answer *add_row(struct dict *rows, struct row_key key, uint64_t we
 static bool is_idle(const struct finder *finder, const struct place_key *key, struct amount amount)
 {
 	const struct thread *thread = dict_value(&finder->threads, key->thread);
-	const uint64_t *peers = dict_get(&finder->processes, dict_key(&finder->threads, key->thread), offsetof(struct thread_key, tid));
+	const uint64_t *peers =
+		dict_get(&finder->processes, dict_key(&finder->threads, key->thread),
+			 offsetof(struct thread_key, tid));
 	double run = (double)finder->profile->duration_ns / 1000;
 
 	return key->may_idle && run > 0 && peers && *peers > 1 &&
@@ -256,8 +261,8 @@ struct error *answers_find(struct answers *answers, const struct profile *profil
 			return error_nomem();
 	}
 	for (uint32_t id = 0; id < dict_count(&finder.threads); id++)
-		dict_tally(&finder.processes,
-			   dict_key(&finder.threads, id), offsetof(struct thread_key, tid), 1);
+		dict_tally(&finder.processes, dict_key(&finder.threads, id),
+			   offsetof(struct thread_key, tid), 1);
 	for (uint32_t id = 0; id < dict_count(&finder.places); id++)
 		judge_place(&finder, id, answers);
 	for (uint32_t id = 0; id < finder.sample_places.len; id++)

@@ -37,7 +37,8 @@ struct error *profile_trim(struct profile *profile, enum trim what)
 
 		/* Without its mark, a waker's frames would pass for the waiter's. */
 		if (what & (location->kind == FRAME_KERNEL ? TRIM_KERNEL : TRIM_USER) &&
-		    strcmp(profile_function_name(profile, location->lines->function), WAKER_MARK) != 0)
+		    strcmp(profile_function_name(profile, location->lines->function), WAKER_MARK) !=
+			    0)
 			kept[id] = DICT_NONE;
 		else
 			kept[id] = what & TRIM_INLINED ?

@@ -94,7 +94,8 @@ static void add_caller(struct own_frame *best, struct own_frame caller)
 		best->rank = caller.rank;
 	}
 	/* Python waits for work within its library, and takes a lock in the user's own frame. */
-	best->contends |= caller.contends || (caller.in_python && !best->in_python && caller.rank == RANK_SCRIPT);
+	best->contends |= caller.contends ||
+			  (caller.in_python && !best->in_python && caller.rank == RANK_SCRIPT);
 	best->in_python |= caller.in_python;
 	best->accepts |= caller.accepts;
 }
@@ -122,11 +123,14 @@ static struct own_frame judge(const struct own_code *code, uint32_t id)
 	for (size_t i = 0; i < lines; i++) {
 		uint32_t function = location->lines[i].function;
 		const char *name = profile_function_name(code->profile, function);
-		const char *source = profile_string(code->profile, profile_function(code->profile, function)->file);
+		const char *source = profile_string(
+			code->profile, profile_function(code->profile, function)->file);
 
 		add_caller(best,
 			   (struct own_frame){ function, rank_of(code->profile, location, function),
-					       is_among(name, mutex_names), location->kind == FRAME_RUNTIME && is_among(source, "*.py <string> <stdin> "),
+					       is_among(name, mutex_names),
+					       location->kind == FRAME_RUNTIME &&
+						       is_among(source, "*.py <string> <stdin> "),
 					       is_among(name, "accept accept4 *_accept* ") });
 	}
 	return *best;

@@ -7,9 +7,9 @@
 struct own_frame {
 	uint32_t function; /* DICT_NONE if there are no frames */
 	uint8_t rank;
-	bool contends; /* some frame takes a mutex, as opposed to waiting for a condition */
+	bool contends;	/* some frame takes a mutex, as opposed to waiting for a condition */
 	bool in_python; /* some frame is Python's */
-	bool accepts;  /* some frame waits for a connection */
+	bool accepts;	/* some frame waits for a connection */
 };
 
 struct own_code {

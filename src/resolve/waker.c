@@ -144,14 +144,16 @@ bool waker_is_awaited(const struct profile *profile, const uint32_t *stack, size
 
 	for (size_t i = 0; i < depth && !profile->failed; i++) {
 		size_t lines;
-		const struct profile_location *location = profile_location(profile, stack[i], &lines);
+		const struct profile_location *location =
+			profile_location(profile, stack[i], &lines);
 		const char *object = base_name(profile_object_path(profile, location->object));
 
 		if (on_condition && (strstr(object, "python") || location->kind == FRAME_RUNTIME))
 			return true;
 		on_condition = false;
 		for (size_t line = 0; line < lines; line++) {
-			const char *name = profile_function_name(profile, location->lines[line].function);
+			const char *name =
+				profile_function_name(profile, location->lines[line].function);
 
 			if (strcasestr(name, "ObjectMonitor::enter"))
 				return true;

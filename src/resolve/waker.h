@@ -12,8 +12,8 @@
 bool waker_arrange(struct profile *profile, const struct task_key *task, bool hide_kernel,
 		   uint32_t *stack, size_t *depth);
 /*
- * Whether a thread with that @stack waits for Python's GIL or for a Java monitor. Those time out only
- * to try again, whereas any other wait that times out was for the timer.
+ * Whether a thread with that @stack waits for Python's GIL or for a Java monitor. Those time out
+ * only to try again, whereas any other wait that times out was for the timer.
  */
 bool waker_is_awaited(const struct profile *profile, const uint32_t *stack, size_t depth);
 /* Makes @stack the leaf end of a wait that a timer has ended, and gives its depth. */

@@ -158,7 +158,8 @@ static struct error *take_up(struct uprobes *uprobes, uint32_t tid)
 							   error_os(errno, "watch process %u", pid);
 	if (!vec_reserve(&uprobes->processes, 1))
 		return error_nomem();
-	uprobes->processes.at[uprobes->processes.len++] = (struct probed_process){ .pid = pid, .pidfd = take_fd(&pidfd), .since = now_ns() };
+	uprobes->processes.at[uprobes->processes.len++] =
+		(struct probed_process){ .pid = pid, .pidfd = take_fd(&pidfd), .since = now_ns() };
 	return NULL;
 }
 

@@ -25,7 +25,7 @@ static FRAME void *tick(void *unused)
 
 static FRAME void spawn(void)
 {
-	if (!vfork()) { /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+	if (!vfork()) {		/* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
 		usleep(100000); /* NOLINT(clang-analyzer-unix.Vfork) */
 		_exit(0);
 	}
