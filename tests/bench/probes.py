@@ -18,7 +18,7 @@ from harness.programs import compile_to, sh
 from harness.run import Cgroup, Recorder, descendants, running
 from harness.servers import QUIET, free_port, wait_for_port
 
-ROUNDS = 7
+ROUNDS = 5
 HITS = 150_000  # few enough that stacktally takes the stack of each
 FLOOD = 3_000_000
 # The peers need tracefs, and bcc any kernel's headers, of which these tools use only the registers.
