@@ -93,9 +93,7 @@ static void add_caller(struct own_frame *best, struct own_frame caller)
 		best->function = caller.function;
 		best->rank = caller.rank;
 	}
-	/* Python waits for work within its library, and takes a lock in the user's own frame. */
-	best->contends |= caller.contends ||
-			  (caller.in_python && !best->in_python && caller.rank == RANK_SCRIPT);
+	best->contends |= caller.contends;
 	best->in_python |= caller.in_python;
 	best->accepts |= caller.accepts;
 }
@@ -141,7 +139,14 @@ struct own_frame own_code_find(const struct own_code *code, const uint32_t *leaf
 {
 	struct own_frame best = { .function = DICT_NONE };
 
-	for (size_t i = 0; i < count; i++)
-		add_caller(&best, judge(code, leaf[(ptrdiff_t)i * step]));
+	for (size_t i = 0; i < count; i++) {
+		struct own_frame caller = judge(code, leaf[(ptrdiff_t)i * step]);
+
+		/* Python waits for work within its library, and takes a lock in the user's frame.
+		 */
+		caller.contends |=
+			caller.in_python && !best.in_python && caller.rank == RANK_SCRIPT;
+		add_caller(&best, caller);
+	}
 	return best;
 }

@@ -57,7 +57,7 @@ static int borrow_maps(struct profiler_bpf *copy, const struct lender *lender)
 
 		theirs = bpf_object__next_map(lender->program->skeleton->obj, theirs);
 		fd = lender->lend(lender->program, theirs);
-		if (fd < 0)
+		if (fd < 0 && bpf_map__autocreate(theirs))
 			continue;
 		code = bpf_map__is_internal(map) ? bpf_map__reuse_fd(map, fd) :
 						   bpf_map__set_autocreate(map, false);

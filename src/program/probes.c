@@ -14,6 +14,20 @@ bool object_choose(struct bpf_program *chosen, const struct program_settings *se
 		!bpf_program__set_expected_attach_type(chosen, ATTACH_MANY_UPROBES));
 }
 
+/* Each would take a descriptor. */
+static bool leave_out_maps(struct profiler_bpf *object)
+{
+	struct bpf_map *const maps[] = { object->maps.probe_program, object->maps.probe_sites,
+					 object->maps.probe_budgets, object->maps.scratch_slots,
+					 object->maps.calls,	     object->maps.entry_stacks,
+					 object->maps.blocks };
+
+	for (size_t i = 0; i < COUNT_OF(maps); i++)
+		if (bpf_map__set_autocreate(maps[i], false))
+			return false;
+	return true;
+}
+
 bool object_configure_probes(struct profiler_bpf *object, const struct program_settings *settings)
 {
 	const struct bpf_settings *bpf = &settings->bpf;
@@ -35,6 +49,8 @@ bool object_configure_probes(struct profiler_bpf *object, const struct program_s
 		{ object->maps.blocks, bpf->weight == WEIGH_HELD ? MAX_BLOCKS : 1 },
 	};
 
+	if (!bpf->source)
+		return leave_out_maps(object);
 	if (bpf_map__set_value_size(object->maps.trails, TRAILS_BYTES))
 		return false;
 	for (size_t i = 0; i < COUNT_OF(sizes); i++)

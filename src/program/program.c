@@ -56,7 +56,7 @@ static bool configure(struct program *program, struct profiler_bpf *skeleton,
 	uint32_t waiters =
 		settings->waits ? power_of_two(settings->max_ring / 128, 8192, 65536) : 1;
 	/* Waits come by the thread and not by the CPU, and thousands may end at once. */
-	uint64_t ring_bytes = MAX(settings->rate * KIB, settings->waits ? 8 * MIB : 0);
+	uint64_t ring_bytes = MAX(settings->rate * KIB, settings->waits ? 32 * MIB : 0);
 	/* Each holds about a second of samples in which no stack repeats. */
 	uint32_t ring_size = power_of_two(MIN(ring_bytes, settings->max_ring), 4 * MIB, 64 * MIB);
 
@@ -83,7 +83,7 @@ static bool configure(struct program *program, struct profiler_bpf *skeleton,
 	       !bpf_program__set_autoload(skeleton->progs.tally_query, true) &&
 	       !bpf_program__set_autoload(skeleton->progs.tally_newtask, bpf->pid_targets) &&
 	       !bpf_program__set_autoload(skeleton->progs.tally_exec, bpf->pid_targets) &&
-	       (!bpf->source || object_configure_probes(skeleton, settings));
+	       object_configure_probes(skeleton, settings);
 }
 
 static struct error *map_array(const struct bpf_map *map, size_t size, __u64 **words)

@@ -129,6 +129,7 @@ def test_ordinary_timeouts_are_the_timers(program):
 
 def test_parent_of_a_vfork_waits_for_its_child(program):
     found = blocked(waiting_in(with_wakers("--", program("ticking.c")).folded, "spawn"))
+    found = found.without("usleep")  # which is the child
     assert found.roots == {"child"} and found.total >= 50_000
 
 
