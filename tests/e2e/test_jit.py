@@ -227,7 +227,8 @@ def test_intervals_keep_names_and_let_go_of_ended_processes(jitter, tmp_path, cg
 def test_perf_data(jitter, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     data = tmp_path / "perf.data"
-    perf = [*PERF, "record", "-q", "-e", "cpu-clock", "--call-graph", "dwarf", "-o", data]
+    # Below these frames, the loader's lazy binding does not fit in perf's default of 8 KiB.
+    perf = [*PERF, "record", "-q", "-e", "cpu-clock", "--call-graph", "dwarf,16384", "-o", data]
     pid = sh(*perf, "sh", "-c", f"echo $$; exec {jitter} 0.3 map compiled").strip()
     try:
         assert set(names_under(Folded.parse(report(data)), "first_turn")) == {"compiled"}

@@ -144,4 +144,4 @@ time.sleep(2)
 os._exit(0)"""
     record("--off-cpu", "-o", tmp_path / "p.pb.gz", "--", sys.executable, "-c", script, rate=())
     busy, _, idle = report(tmp_path / "p.pb.gz", "-f", "text").partition("idle in")
-    assert " stuck\n" in busy and " stuck\n" not in idle and " worker\n" not in busy
+    assert " stuck\n" in busy and " stuck\n" not in idle and " worker\n" in idle
