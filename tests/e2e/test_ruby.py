@@ -83,8 +83,10 @@ def callers_of_spin(profile):
     for trace in re.split(r"-+\+-+\n", text)[1:-1]:
         count, frames = re.search(r"^ *(\d+)   (.*)", trace, re.M | re.S).groups()
         frames = [frame.strip() for frame in frames.splitlines()]
-        places = [re.fullmatch(PLACE, frame) for frame in frames]
-        calls = [(at[1] or at[3] or at[4] or at[5], at[2]) for at in reversed(places) if at]
+        places = [re.fullmatch(rf"{PLACE}|(\[interpreted]).*", frame) for frame in frames]
+        calls = [
+            (at[1] or at[3] or at[4] or at[5] or at[6], at[2]) for at in reversed(places) if at
+        ]
         names = [name for name, _ in calls]
         if SPIN in names and "[truncated]" not in trace:
             stacks[tuple(calls[: names.index(SPIN)])] += int(count)
@@ -101,12 +103,14 @@ def test_stacks_are_those_of_caller_locations(ruby, jit, case, tmp_path):
 
     def is_same(ours, backtrace):
         return len(ours) == len(backtrace) and all(
-            spell(name) == label and line in (None, number)
+            name == "[interpreted]" or (spell(name) == label and line in (None, number))
             for (name, line), (label, number) in zip(ours, backtrace, strict=True)
         )
 
     ours = callers_of_spin(tmp_path / "p.pb.gz")
-    assert ours.total() > 150
+    # A frame whose page the kernel has taken away has its place, but no name.
+    unnamed = sum(count for stack, count in ours.items() if ("[interpreted]", None) in stack)
+    assert ours.total() > 150 and unnamed <= 0.02 * ours.total()
     assert not [stack for stack in ours if not any(is_same(stack, each) for each in theirs)], theirs
 
 
