@@ -88,7 +88,6 @@ static struct error *tick(struct sampler *sampler, uint64_t now)
 	if (now - sampler->last_look >= SECOND)
 		look_around(sampler, now);
 	TRY(drain_counters(sampler));
-	starvation_watch(sampler, now);
 	return measures_waits(sampler->settings) ? off_cpu_tick(sampler) : NULL;
 }
 
@@ -119,6 +118,10 @@ static struct error *step(struct sampler *sampler, int fd, uint64_t deadline)
 	TRY(jobs_step(&sampler->binaries->jobs, fds, COUNT_OF(fds),
 		      MIN(MIN(deadline, sampler->processes->due),
 			  sampler->last_tick + longest_sleep(sampler))));
+	now = now_ns();
+	/* Before the ring, which can take a starved sampler minutes to read. */
+	if (now - sampler->last_tick >= TICK)
+		starvation_watch(sampler, now);
 	TRY(drain_ring(sampler));
 	now = now_ns();
 	TRY(processes_poll(sampler->processes, now));
