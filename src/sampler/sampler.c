@@ -201,6 +201,9 @@ static struct error *load_maps(struct sampler *sampler)
 	struct program_settings program = {
 		.rate = (rate_of(&settings->event) + (measures_waits(settings) ? WAIT_RATE : 0)) *
 			sampler->stats.cpus,
+		/* A sampler that cannot get a CPU would only fall further behind with more. */
+		.waits_ring =
+			priority_is_chosen() || !capable(CAPABILITY(SYS_NICE)) ? 8 * MIB : 32 * MIB,
 		.max_ring = memory_share(settings, SHARE_RING, 64 * MIB),
 		.bpf = { .cgroup_targets = sampler->targets.cgroups,
 			 .pid_targets =
