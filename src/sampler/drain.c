@@ -4,6 +4,7 @@
 #include "sampler/state.h"
 
 #define DRAIN_BATCH 1024
+#define RECORDS_PER_LOOK 256
 
 static uint64_t value_of(const struct sampler *sampler, uint64_t samples)
 {
@@ -68,6 +69,9 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 		struct process_change change;
 	} told = { 0 };
 
+	/* A starved sampler can take minutes over one batch. */
+	if (++sampler->records % RECORDS_PER_LOOK == 0 && now_ns() - sampler->last_tick >= 2 * TICK)
+		starvation_watch(sampler, now_ns());
 	memcpy(&told, record.data, MIN(record.size, sizeof(told)));
 	switch (told.type) {
 	case RECORD_FILE:
