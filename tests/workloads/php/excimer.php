@@ -9,4 +9,8 @@ register_shutdown_function(function () use ($excimer) {
     $excimer->stop();
     $folded = $excimer->getLog()->formatCollapsed();
     file_put_contents(ini_get('user_agent'), $folded, FILE_APPEND | LOCK_EX);
+    // The thread of Excimer's last tick may still run, and crashes if PHP unloads the extension.
+    if (PHP_SAPI === 'cli') {
+        pcntl_exec('/bin/true');
+    }
 });
