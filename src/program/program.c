@@ -56,7 +56,7 @@ static bool configure(struct program *program, struct profiler_bpf *skeleton,
 	uint32_t waiters =
 		settings->waits ? power_of_two(settings->max_ring / 128, 8192, 65536) : 1;
 	/* Waits come by the thread and not by the CPU, and thousands may end at once. */
-	uint64_t ring_bytes = MAX(settings->rate * KIB, settings->waits ? settings->waits_ring : 0);
+	uint64_t ring_bytes = MAX(settings->rate * KIB, settings->waits ? 32 * MIB : 0);
 	/* Each holds about a second of samples in which no stack repeats. */
 	uint32_t ring_size = power_of_two(MIN(ring_bytes, settings->max_ring), 4 * MIB, 64 * MIB);
 

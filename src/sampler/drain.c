@@ -70,8 +70,8 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 	} told = { 0 };
 
 	/* A starved sampler can take minutes over one batch. */
-	if (++sampler->records % RECORDS_PER_LOOK == 0 && now_ns() - sampler->last_tick >= 2 * TICK)
-		starvation_watch(sampler, now_ns());
+	if (++sampler->records % RECORDS_PER_LOOK == 0)
+		starvation_watch(sampler);
 	memcpy(&told, record.data, MIN(record.size, sizeof(told)));
 	switch (told.type) {
 	case RECORD_FILE:

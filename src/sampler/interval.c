@@ -119,6 +119,8 @@ struct error *sampler_stop(struct sampler *sampler)
 	sampler->stats.duration_ns = now - sampler->started;
 	sampler->current->duration = now - sampler->current->started;
 	go_on_after(sampler, drain_counters(sampler));
+	/* One wait for a CPU can outlast the run, and most of the work is still to come. */
+	starvation_watch(sampler);
 	sampler->stats.skipped_estimate =
 		sampler->events.expected - MIN(sampler->events.expected, sampler->counters.ticks);
 	return take(&sampler->trouble);

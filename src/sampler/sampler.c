@@ -118,10 +118,7 @@ static struct error *step(struct sampler *sampler, int fd, uint64_t deadline)
 	TRY(jobs_step(&sampler->binaries->jobs, fds, COUNT_OF(fds),
 		      MIN(MIN(deadline, sampler->processes->due),
 			  sampler->last_tick + longest_sleep(sampler))));
-	now = now_ns();
-	/* Before the ring, which can take a starved sampler minutes to read. */
-	if (now - sampler->last_tick >= TICK)
-		starvation_watch(sampler, now);
+	starvation_watch(sampler);
 	TRY(drain_ring(sampler));
 	now = now_ns();
 	TRY(processes_poll(sampler->processes, now));
@@ -142,7 +139,7 @@ struct error *sampler_run(struct sampler *sampler, int fd, uint64_t deadline)
 
 struct error *sampler_wait(struct sampler *sampler)
 {
-	starvation_watch(sampler, now_ns());
+	starvation_watch(sampler);
 	return jobs_wait(&sampler->binaries->jobs);
 }
 
@@ -201,9 +198,6 @@ static struct error *load_maps(struct sampler *sampler)
 	struct program_settings program = {
 		.rate = (rate_of(&settings->event) + (measures_waits(settings) ? WAIT_RATE : 0)) *
 			sampler->stats.cpus,
-		/* A sampler that cannot get a CPU would only fall further behind with more. */
-		.waits_ring =
-			priority_is_chosen() || !capable(CAPABILITY(SYS_NICE)) ? 8 * MIB : 32 * MIB,
 		.max_ring = memory_share(settings, SHARE_RING, 64 * MIB),
 		.bpf = { .cgroup_targets = sampler->targets.cgroups,
 			 .pid_targets =

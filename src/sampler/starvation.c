@@ -49,12 +49,18 @@ void starvation_begin(struct sampler *sampler)
 		warn_once(sampler, starvation->demand.queued);
 }
 
-void starvation_watch(struct sampler *sampler, uint64_t now)
+void starvation_watch(struct sampler *sampler)
 {
 	struct starvation *starvation = &sampler->starvation;
-	struct cpu_demand demand = priority_demand();
-	bool starved = priority_starved(starvation->demand, demand);
+	uint64_t now = now_ns();
+	struct cpu_demand demand;
+	bool starved;
 
+	if (now - starvation->looked < TICK)
+		return;
+	starvation->looked = now;
+	demand = priority_demand();
+	starved = priority_starved(starvation->demand, demand);
 	if (starved && !starvation->since)
 		set_priority(sampler, true);
 	if (starved) {

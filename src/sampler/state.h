@@ -15,7 +15,7 @@
 
 struct starvation {
 	struct cpu_demand demand; /* at the start of the window */
-	uint64_t window;
+	uint64_t window, looked;
 	uint64_t since; /* when it was last seen, or 0 */
 	bool helpless, warned;
 };
@@ -113,6 +113,7 @@ void probes_free(struct probes *probes);
 
 /* starvation.c */
 void starvation_begin(struct sampler *sampler);
-void starvation_watch(struct sampler *sampler, uint64_t now);
+/* It looks at most once in a tick, so any long piece of work may call it. */
+void starvation_watch(struct sampler *sampler);
 /* Goes back to the lower priority now and then, to see whether that will do. */
 void starvation_relax(struct sampler *sampler, uint64_t now);

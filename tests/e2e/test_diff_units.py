@@ -19,10 +19,11 @@ def gate(before, after, limit="1%"):
 
 
 def test_waits(program, tmp_path):
+    """In real time, since the host's load would add queued time, and make equal runs differ."""
     waverer, rounds = program("waverer.c", "-lm"), 150
     for name, factor in {"a": 1, "b": 1, "slow": 15}.items():
         path = tmp_path / f"{name}.pb.gz"
-        record("--off-cpu", "-o", path, "--", waverer, rounds, factor, rate=())
+        record("--off-cpu", "-o", path, "--", "chrt", "-f", 2, waverer, rounds, factor, rate=())
     same = gate(tmp_path / "a.pb.gz", tmp_path / "b.pb.gz")
     assert same["verdict"] == "too_few_samples" and "warning" not in same["said"]
     # Frequent waits are subsampled, and the program's start has a few more.

@@ -103,7 +103,11 @@ def test_without_the_right_to_a_priority_it_leaves_the_session(tmp_path):
 
 @pytest.mark.alone
 def test_starved_sampler_says_why(herd, tmp_path):
-    """The user's choice of a priority binds it, and the command is the load."""
-    args = ["record", "--wall", "-d", "4s", "-o", tmp_path / "p.folded", "--", herd, 2000, 1000000]
-    with running("nice", "-n", 1, STACKTALLY, *args, stderr=subprocess.PIPE, bufsize=0) as run:
+    """
+    The user's choice of a priority binds it, and the command is the load. On one CPU that is the
+    same on every host, and without -d the run cannot end before the load has begun.
+    """
+    bound = ["taskset", "-c", min(os.sched_getaffinity(0)), "nice", "-n", 1, STACKTALLY]
+    args = ["record", "--wall", "-o", tmp_path / "p.folded", "--", herd, 1000, 1000000]
+    with running(*bound, *args, stderr=subprocess.PIPE, bufsize=0) as run:
         assert "overloaded, and stacktally has waited" in read_line(run.stderr)
