@@ -23,6 +23,7 @@ from harness.run import Cgroup, Recorder, record, running
 from harness.servers import QUIET
 
 PEER = os.environ.get("ASYNC_PROFILER")
+NOT_USER_CODE = "entry_SYSCALL", "asm_exc_", "asm_sysvec_", "el0t_", "PerfEvents::signalHandler"
 LEVEL_SECONDS = int(os.environ.get("LEVEL_SECONDS", "3600"))
 
 
@@ -55,6 +56,15 @@ def read_peer(output):
     return Folded(stacks)
 
 
+def in_user_code(stack):
+    """The peer has a clock for each thread, which stops at a switch and from a tick to its handler."""
+    return not any(frame.startswith(NOT_USER_CODE) for frame in stack)
+
+
+def compare(ours, theirs):
+    compare_heaviest(innermost(ours, methods(our_name)), innermost(theirs, methods(peer_name)))
+
+
 def describe(name, jdk, folded, output, *path):
     wrong = jdk.impossible(folded, *path)
     print(
@@ -63,8 +73,10 @@ def describe(name, jdk, folded, output, *path):
         f"{wrong.total - wrong.truncated.total} of them whole"
     )
     if PEER:
-        theirs = innermost(read_peer(output), methods(peer_name))
-        compare_heaviest(innermost(folded, methods(our_name)), theirs)
+        theirs = read_peer(output)
+        compare(folded, theirs)
+        print("  Outside the kernel and the peer's signal handler")
+        compare(folded.where(in_user_code), theirs.where(in_user_code))
 
 
 def compare_stacks(jdk, folder):
