@@ -23,7 +23,10 @@ SECONDS = 5.0
 def describe(erlang, folder):
     folded = record("--", *erlang.tour(folder), SECONDS, "compiler").folded
     named = folded.without("[truncated]").without("[jit]").total / folded.total
-    print(f"The compiler on {erlang}: {folded.total} samples, {named:.2%} whole and named")
+    print(
+        f"The compiler on {erlang}: {folded.total} samples, {named:.2%} whole and named; "
+        f"{erlang.unexplained(folded).total} have a call that the bytecode does not make"
+    )
 
 
 def compare_with_perf(erlang, folder):

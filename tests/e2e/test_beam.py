@@ -75,6 +75,8 @@ def test_the_compiler_and_purged_modules(erlang, folder):
     assert whole_and_named(compiling).total > 0.98 * compiling.total, compiling.through("[jit]")
     assert not compiling.where(lambda stack: stack[-1].endswith(":module_info/1"))
     assert compiling.through("erts_garbage_collect_nobump")
+    unexplained = erlang.unexplained(compiling)
+    assert unexplained.total < 0.01 * compiling.total, unexplained
     stacks = ";".join(frame for stack in run.folded.stacks for frame in stack)
     calls = set(re.findall(r"tour:(even|odd)/1;plugin(\d+):work/1", stacks))
     assert all((turn == "odd") == int(number) % 2 for turn, number in calls), calls

@@ -1,5 +1,7 @@
 """Builds of Erlang, the tour that they run, and what its source says a stack can be."""
 
+import collections
+import functools
 import os
 import re
 import shutil
@@ -33,6 +35,31 @@ class Erlang:
             sh(self.path.with_name("erlc"), "tour.erl", cwd=home)
         start = "+pc", "unicode", "+fnu", "-noshell", "-pa", home, "-run", "tour", "main"
         return [self.path, *CALM, *flags, *start]
+
+    def unexplained(self, folded):
+        """The stacks in which a function stands under one whose bytecode cannot lead to it."""
+        pairs = {pair for stack in folded.stacks for pair in pairwise(functions(stack))}
+        modules = {name.partition(":")[0] for pair in pairs for name in pair}
+        edges = {"call": collections.defaultdict(set), "tail": collections.defaultdict(set)}
+        listing = sh(self.path.with_name("escript"), SOURCES / "calls.escript", *modules)
+        for caller, kind, callee in (line.split("\t") for line in listing.splitlines()):
+            edges[kind][caller].add(callee)
+
+        @functools.cache
+        def callees(caller):
+            found, new = set(), edges["call"][caller]
+            while new:
+                found |= new
+                new = {callee for name in new for callee in edges["tail"].get(name, ())} - found
+            return found
+
+        def is_possible(caller, callee):
+            known = caller in edges["tail"] and callee in edges["tail"]
+            loads = callee.startswith(("error_handler:", "code:", "code_server:"))
+            return not known or loads or {callee, "?"} & callees(caller)
+
+        wrong = {pair for pair in pairs if not is_possible(*pair)}
+        return folded.where(lambda stack: not wrong.isdisjoint(pairwise(functions(stack))))
 
 
 def erlangs():
