@@ -79,7 +79,7 @@ static void add_step(struct viewer *viewer, struct view_frame raw, uint32_t line
 											   NULL),
 		lines && raw.kind == FRAME_GROUP && !raw.may_be_code,
 		lines ? raw.first_line : 0,
-		(uintptr_t)(raw.scripted && viewer->detail != VIEW_LINES && *file ? file : NULL),
+		(uintptr_t)(raw.scripted && *file ? file : NULL),
 		/* Two builds at one path must not share their addresses. */
 		places && location != DICT_NONE ?
 			profile_location(viewer->profile, location, NULL)->object :

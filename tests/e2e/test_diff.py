@@ -2,6 +2,7 @@
 
 import collections
 import json
+import re
 import random
 
 import pytest
@@ -247,6 +248,16 @@ def test_functions_of_one_name_stay_apart(tmp_path):
     assert (node["value"], node["origins"]) == (1200, {"job.py": 200, "app": 1000})
     (tmp_path / "names").write_text("p;run 1200\n")
     assert selves(tmp_path / "names", pair[1]) == {("run", None): (1, 1)}
+
+
+@pytest.mark.parametrize("kind", ["callgrind", "gprof", "dot", "svg"])
+def test_graphs_keep_the_modules_of_two_files_apart(tmp_path, kind):
+    modules = {script("<module>", "/srv/shop.py"): 300, script("<module>", "/srv/mail.py"): 100}
+    written = report(leaves(tmp_path, modules, modules)[0], "-f", kind)
+    if kind == "svg":
+        assert re.findall(r"<title>&#60;module&#62; \((\d+) samples", written) == ["300", "100"]
+    else:
+        assert "<module> [mail.py, line 1]" in written
 
 
 def test_functions_are_matched_across_builds(tmp_path):

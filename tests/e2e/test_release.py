@@ -172,9 +172,12 @@ def test_stored_profiles_open_whole(release, stored, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["cpu.pb.gz", "wall.pb.gz", "cpu.folded"])
-def test_formats_are_written_as_before(release, stored, name):
+@pytest.mark.parametrize("part", [("--ignore", "<module>"), ("--focus", "^split$")], ids=str)
+def test_formats_are_written_as_before(release, stored, name, part):
+    """Without Python's imports: the release's graphs make one function of every <module>."""
     for kind in "folded", "callgrind", "gprof", "dot", "json":
-        old, new = (output(p, "report", stored / name, "-f", kind) for p in release.both)
+        options = ["-f", kind, *(part if kind not in ("folded", "json") else ())]
+        old, new = (output(p, "report", stored / name, *options) for p in release.both)
         if kind == "json":
             assert not lacks(json.loads(new), json.loads(old))
         else:
