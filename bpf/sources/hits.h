@@ -36,7 +36,7 @@ INLINE void count_skipped(void)
 /* Only a new program needs userspace at once. */
 INLINE void tell_change(struct task_struct *task, __u64 start, __u64 end)
 {
-	struct process_change change = { RECORD_FORK,
+	struct process_change change = { RECORD_CHANGE,
 					 visible_pid(BPF_CORE_READ(task, group_leader)), start, end,
 					 bpf_ktime_get_ns() };
 

@@ -65,7 +65,7 @@ struct block {
 
 /* A target has started a process, has called execve(), or has unmapped what is not just a block. */
 struct process_change {
-	__u32 type; /* RECORD_FORK, for all three */
+	__u32 type; /* RECORD_CHANGE */
 	__u32 pid;
 	__u64 start, end, time; /* the addresses that have gone: none, all, or some */
 };

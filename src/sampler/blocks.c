@@ -4,6 +4,34 @@
 
 #define BATCH 1024
 
+struct sweep {
+	const struct program *program;
+	const change_vec *unmapped;
+	size_t whole; /* so many of those, at the front, are whole address spaces */
+	uint64_t page;
+};
+
+struct error *blocks_visit(const struct program *program, block_visitor *visit, void *context)
+{
+	autofree struct block_key *keys = calloc(BATCH, sizeof(*keys));
+	autofree struct block *blocks = calloc(BATCH, sizeof(*blocks));
+	uint32_t position, *from = NULL;
+
+	if (!keys || !blocks)
+		return error_nomem();
+	for (bool more = true; more; from = &position) {
+		uint32_t got = BATCH;
+
+		more = !bpf_map_lookup_batch(program->blocks, from, &position, keys, blocks, &got,
+					     NULL);
+		if (!more && errno != ENOENT)
+			return error_os(errno, "read the blocks that are held");
+		for (uint32_t i = 0; i < got; i++)
+			visit(context, &keys[i], &blocks[i]);
+	}
+	return NULL;
+}
+
 /* A hole leaves the block's extent as it is, and only takes from its size. */
 static void cut(struct block *block, const struct process_change *range)
 {
@@ -20,17 +48,20 @@ static void cut(struct block *block, const struct process_change *range)
 		block->end = start;
 }
 
-/* The kernel side may have let go of it meanwhile, so both calls may fail. */
-static void sweep_block(const struct program *program, const struct block_key *key,
-			struct block block, const struct process_change *ranges, size_t count)
+static void sweep_block(void *context, const struct block_key *key, const struct block *held)
 {
-	uint64_t size = block.size;
+	const struct sweep *sweep = context;
+	const struct program *program = sweep->program;
+	/* Only a whole address space can take a block that is no mapping. */
+	size_t count = key->address % sweep->page ? sweep->whole : sweep->unmapped->len;
+	struct block block = *held;
 
 	for (size_t i = 0; i < count && block.size; i++)
-		cut(&block, &ranges[i]);
+		cut(&block, &sweep->unmapped->at[i]);
+	/* The kernel side may have let go of it meanwhile, so both calls may fail. */
 	if (!block.size && !bpf_map_delete_elem(program->blocks, key))
 		__atomic_sub_fetch(&program->controls->live_blocks, 1, __ATOMIC_RELAXED);
-	else if (block.size && block.size != size)
+	else if (block.size && block.size != held->size)
 		bpf_map_update_elem(program->blocks, key, &block, BPF_EXIST);
 }
 
@@ -42,29 +73,14 @@ static int compare_ranges(const void *a, const void *b)
 
 struct error *blocks_sweep(const struct program *program, change_vec *unmapped)
 {
-	autofree struct block_key *keys = calloc(BATCH, sizeof(*keys));
-	autofree struct block *blocks = calloc(BATCH, sizeof(*blocks));
-	uint64_t page = sysconf(_SC_PAGESIZE);
-	uint32_t position, *from = NULL;
-	size_t whole = 0;
+	struct sweep sweep = { program, unmapped, .page = sysconf(_SC_PAGESIZE) };
 
-	if (!keys || !blocks)
-		return error_nomem();
-	/* Only a whole address space can take a block that is no mapping. */
+	if (!unmapped->len)
+		return NULL;
 	vec_sort(unmapped, compare_ranges);
-	while (whole < unmapped->len && !unmapped->at[whole].start)
-		whole++;
-	for (bool more = unmapped->len; more; from = &position) {
-		uint32_t got = BATCH;
-
-		more = !bpf_map_lookup_batch(program->blocks, from, &position, keys, blocks, &got,
-					     NULL);
-		if (!more && errno != ENOENT)
-			return error_os(errno, "read the blocks that are held");
-		for (uint32_t i = 0; i < got; i++)
-			sweep_block(program, &keys[i], blocks[i], unmapped->at,
-				    keys[i].address % page ? whole : unmapped->len);
-	}
+	while (sweep.whole < unmapped->len && !unmapped->at[sweep.whole].start)
+		sweep.whole++;
+	TRY(blocks_visit(program, sweep_block, &sweep));
 	unmapped->len = 0;
 	return NULL;
 }

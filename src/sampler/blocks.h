@@ -1,9 +1,12 @@
-/* The held blocks that no free() lets go of: those of memory that is gone as a whole. */
+/* The map of the blocks that are held. */
 #pragma once
 
 #include "program/program.h"
 
 typedef VEC(struct process_change) change_vec;
 
-/* Takes what the @unmapped ranges had out of the map of blocks, and empties that list. */
+typedef void block_visitor(void *context, const struct block_key *key, const struct block *block);
+
+struct error *blocks_visit(const struct program *program, block_visitor *visit, void *context);
+/* No free() lets go of what the @unmapped ranges had, so this does. It empties that list. */
 struct error *blocks_sweep(const struct program *program, change_vec *unmapped);

@@ -1,5 +1,6 @@
 #include <bpf/bpf.h>
 
+#include "sampler/blocks.h"
 #include "sampler/notices.h"
 #include "sampler/state.h"
 
@@ -87,7 +88,7 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 					  NULL;
 	case RECORD_CODE:
 		return processes_want(sampler->processes, told.code.process, told.code.frame);
-	case RECORD_FORK:
+	case RECORD_CHANGE:
 		return uprobes_note(&sampler->probes.uprobes, &told.change);
 	case RECORD_WAIT_BEGUN:
 	case RECORD_WAIT_ENDED:
@@ -152,30 +153,20 @@ static bool still_holds(const struct sampler *sampler, uint32_t pid)
 	       !kill((pid_t)pid, 0) || errno != ESRCH;
 }
 
+static void count_block(void *context, const struct block_key *key, const struct block *block)
+{
+	struct sampler *sampler = context;
+	const struct count count = count_of_one(block->size * block->events, block->events);
+
+	(void)key;
+	if (still_holds(sampler, block->key.task.pid))
+		raw_profile_add_count(&sampler->current->raw, &block->key,
+				      take_samples(sampler, count));
+}
+
 struct error *drain_blocks(struct sampler *sampler)
 {
-	autofree struct block_key *keys = calloc(DRAIN_BATCH, sizeof(*keys));
-	autofree struct block *blocks = calloc(DRAIN_BATCH, sizeof(*blocks));
-	uint32_t position, *from = NULL;
-
-	if (!keys || !blocks)
-		return error_nomem();
-	for (bool more = true; more; from = &position) {
-		uint32_t got = DRAIN_BATCH;
-
-		more = !bpf_map_lookup_batch(sampler->program.blocks, from, &position, keys, blocks,
-					     &got, NULL);
-		if (!more && errno != ENOENT)
-			return error_os(errno, "read the blocks that are held");
-		for (const struct block *block = blocks; block < blocks + got; block++) {
-			const struct count count =
-				count_of_one(block->size * block->events, block->events);
-
-			if (still_holds(sampler, block->key.task.pid))
-				raw_profile_add_count(&sampler->current->raw, &block->key,
-						      take_samples(sampler, count));
-		}
-	}
+	TRY(blocks_visit(&sampler->program, count_block, sampler));
 	return raw_profile_check(&sampler->current->raw);
 }
 

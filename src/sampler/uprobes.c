@@ -321,7 +321,7 @@ static struct error *drop_ended(struct uprobes *uprobes)
 	size_t kept = 0;
 
 	vec_each(process, &uprobes->processes) {
-		const struct process_change gone = { RECORD_FORK, process->pid, 0, UINT64_MAX,
+		const struct process_change gone = { RECORD_CHANGE, process->pid, 0, UINT64_MAX,
 						     UINT64_MAX };
 
 		if (!has_ended(process)) {
@@ -408,7 +408,7 @@ struct error *uprobes_settle(struct uprobes *uprobes)
 {
 	TRY(take_up_forks(uprobes));
 	TRY(drop_ended(uprobes));
-	return uprobes->unmapped.len ? blocks_sweep(uprobes->program, &uprobes->unmapped) : NULL;
+	return blocks_sweep(uprobes->program, &uprobes->unmapped);
 }
 
 void uprobes_free(struct uprobes *uprobes)
