@@ -27,6 +27,8 @@ struct exporter {
 	 */
 	struct error *(*send)(const struct push_settings *settings, const struct part *part,
 			      struct http_answer *answer, bool *refused);
+	/* Sets @url to the server's, for a message. NULL if that is always the one in @settings. */
+	void (*locate)(const struct push_settings *settings, struct buffer *url);
 };
 
 extern const struct exporter pyroscope_exporter, otlp_exporter;

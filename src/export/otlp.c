@@ -8,16 +8,15 @@
 #include "profile/units.h"
 
 #define ZIP_LEVEL 3
+#define PYROSCOPE_FAILED "failed to make a GRPC request: "
 #define RESPONSE_PARTIAL_SUCCESS 1
 #define PARTIAL_REJECTED 1
 #define MESSAGE 2 /* of both a partial success and a failure's Status */
 
 static struct error *check(const struct push_settings *settings)
 {
-	scoped(otlp_config_free) struct otlp_config config = { 0 };
-
 	TRY(push_settings_check(settings));
-	return settings->url ? otlp_config_read(&config, settings) : NULL;
+	return settings->url ? otlp_config_check(settings) : NULL;
 }
 
 static struct error *encode(const void *source, struct sample_range range, struct part *part,
@@ -78,12 +77,28 @@ static uint64_t find_field(struct cursor message, uint64_t wanted, struct cursor
 	return 0;
 }
 
-/* Leaves the server's words in @answer. True for what the protocol forbids to send again. */
+/*
+ * The protocol says which errors are final, and Pyroscope departs from it. tests/harness/otlp.py
+ * says where in its source.
+ */
+static bool is_final(const struct http_answer *answer)
+{
+	long status = answer->status;
+
+	if (starts_with(answer->text, PYROSCOPE_FAILED) && (status == 429 || status == 500))
+		/* Over one service's quota it has kept the others, which retries would hold up. */
+		return !strstr(answer->text, "rate limit") &&
+		       (strstr(answer->text, "invalid_argument") ||
+			strstr(answer->text, "for usage group"));
+	return status >= 400 && status != 429 && (status < 502 || status > 504);
+}
+
+/* Leaves the server's words in @answer. True for what is not to be sent again. */
 static bool read_answer(struct http_answer *answer)
 {
 	struct cursor body = cursor_over(answer->text, answer->len), message;
 	long status = answer->status;
-	bool refused = status >= 400 && status != 429 && (status < 502 || status > 504);
+	bool refused = is_final(answer);
 
 	/* A proxy answers in text, which begins with no such byte. */
 	if (answer->len && (unsigned char)*answer->text < ' ') {
@@ -118,5 +133,6 @@ static struct error *send_part(const struct push_settings *settings, const struc
 	return NULL;
 }
 
-const struct exporter otlp_exporter = { "--otlp", ".otlp", "{server=\"otlp\"}",
-					check,	  split,   send_part };
+const struct exporter otlp_exporter = {
+	"--otlp", ".otlp", "{server=\"otlp\"}", check, split, send_part, otlp_config_locate,
+};

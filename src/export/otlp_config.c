@@ -142,17 +142,6 @@ static struct error *read_attributes(struct otlp_config *config, const string_ve
 	return read_pairs(config, name, getenv(name), &config->attributes);
 }
 
-static struct error *read_path(const char *ending, const char **path)
-{
-	struct variable file = variable(ending);
-
-	*path = file.value;
-	return file.value && access(file.value, R_OK) ?
-		       error_hint(error_os(errno, "read %s", file.value), "give %s a PEM file",
-				  file.name) :
-		       NULL;
-}
-
 struct error *otlp_config_read(struct otlp_config *config, const struct push_settings *settings)
 {
 	struct variable timeout = variable("TIMEOUT"), zip = variable("COMPRESSION");
@@ -171,11 +160,32 @@ struct error *otlp_config_read(struct otlp_config *config, const struct push_set
 	if (!config->gzip && strcasecmp(zip.value, "none") != 0)
 		return error_usage("bad value '%.40s' for %s; give gzip or none", zip.value,
 				   zip.name);
-	TRY(read_path("CERTIFICATE", &request->authorities));
-	TRY(read_path("CLIENT_CERTIFICATE", &request->certificate));
-	TRY(read_path("CLIENT_KEY", &request->key));
+	request->authorities = variable("CERTIFICATE").value;
+	request->certificate = variable("CLIENT_CERTIFICATE").value;
+	request->key = variable("CLIENT_KEY").value;
 	TRY(read_headers(config));
 	return read_attributes(config, &settings->labels);
+}
+
+struct error *otlp_config_check(const struct push_settings *settings)
+{
+	struct variable trusted = variable("CERTIFICATE"), own = variable("CLIENT_CERTIFICATE"),
+			key = variable("CLIENT_KEY");
+	scoped(otlp_config_free) struct otlp_config config = { 0 };
+
+	TRY(otlp_config_read(&config, settings));
+	TRY(pem_check(trusted.value, PEM_CERTIFICATE, trusted.name));
+	TRY(pem_check(own.value, PEM_CERTIFICATE, own.name));
+	/* Without a file of its own, the key is sought beside the certificate. */
+	TRY(pem_check(key.value ? key.value : own.value, PEM_KEY, key.name));
+	return key.value && !own.value ? error_usage("%s is set without a certificate; set %s too",
+						     key.name, own.name) :
+					 NULL;
+}
+
+void otlp_config_locate(const struct push_settings *settings, struct buffer *url)
+{
+	error_free(read_url(url, settings->url)); /* it was checked at the start */
 }
 
 void otlp_config_free(struct otlp_config *config)

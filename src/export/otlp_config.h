@@ -14,4 +14,8 @@ struct otlp_config {
 
 /* @config is all zeroes. Free it in any case. */
 struct error *otlp_config_read(struct otlp_config *config, const struct push_settings *settings);
+/* Whether it can be read, and its files hold what they should. */
+struct error *otlp_config_check(const struct push_settings *settings);
+/* Sets @url to where the requests go. */
+void otlp_config_locate(const struct push_settings *settings, struct buffer *url);
 void otlp_config_free(struct otlp_config *config);

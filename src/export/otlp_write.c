@@ -56,11 +56,18 @@ static const char *const languages[][2] = {
 };
 /* clang-format on */
 
+/* An attribute of the resource that is being written. */
+struct shared {
+	const char *name;
+	uint32_t index;
+};
+
 struct writer {
 	const struct profile *profile;
 	struct dict
 		tables[TABLES_END]; /* of entries as they are sent, so that each is there once */
 	uint32_t *locations;	    /* their indices, or 0 */
+	VEC(struct shared) shared;
 	struct buffer text;
 	bool counts; /* the values are numbers of samples, and not their weights */
 	bool failed;
@@ -71,6 +78,7 @@ static void writer_free(struct writer *writer)
 	for (size_t table = 0; table < TABLES_END; table++)
 		dict_free(&writer->tables[table]);
 	free(writer->locations);
+	vec_free(&writer->shared);
 	vec_free(&writer->text);
 }
 
@@ -236,26 +244,42 @@ static uint32_t stack_index(struct writer *writer, uint32_t id)
 	return index_of(writer, STACKS, &entry);
 }
 
+/*
+ * Pyroscope cannot read a resource that a Collector has relayed. It would take two pods or hosts
+ * for replicas and keep one, so each sample repeats those attributes that it has no value for.
+ */
+static void put_attributes(struct writer *writer, struct buffer *packed, uint32_t set)
+{
+	const struct profile *profile = writer->profile;
+	scoped(dict_free) struct dict own = { 0 };
+	size_t count;
+
+	for (const struct profile_label *label = profile_labels(profile, set, &count); count--;
+	     label++) {
+		const char *key = profile_string(profile, label->key);
+		struct convention convention = convention_of(key);
+
+		if (convention.of_resource)
+			continue;
+		dict_add(&own, convention.name, strlen(convention.name));
+		buffer_uleb(packed,
+			    attribute_index(writer, key, profile_string(profile, label->value)));
+	}
+	vec_each(shared, &writer->shared)
+		if (dict_find(&own, shared->name, strlen(shared->name)) == DICT_NONE)
+			buffer_uleb(packed, shared->index);
+	writer->failed |= own.failed;
+}
+
 static void put_sample(struct writer *writer, struct buffer *to, uint32_t id)
 {
 	const struct profile *profile = writer->profile;
 	const struct profile_sample *sample = profile_sample(profile, id);
 	const struct amount *amount = profile_amount(profile, id);
 	autovec struct buffer entry = { 0 }, packed = { 0 };
-	size_t count;
-	const struct profile_label *label = profile_labels(profile, sample->labels, &count);
 
 	protobuf_number(&entry, SAMPLE_STACK, stack_index(writer, sample->stack));
-	for (; count--; label++) {
-		const char *key = profile_string(profile, label->key);
-
-		/* Pyroscope cannot read a resource that a Collector has relayed, and looks here
-		 * too. */
-		if (!convention_of(key).of_resource || !strcmp(key, "service"))
-			buffer_uleb(&packed,
-				    attribute_index(writer, key,
-						    profile_string(profile, label->value)));
-	}
+	put_attributes(writer, &packed, sample->labels);
 	if (packed.len || packed.failed)
 		protobuf_message(&entry, SAMPLE_ATTRIBUTES, &packed);
 	put_packed(&entry, SAMPLE_VALUES, writer->counts ? amount->count : amount->weight);
@@ -306,7 +330,10 @@ static void put_resource_attribute(struct writer *writer, struct buffer *to, str
 	put_text(writer, &pair, PAIR_KEY, convention.name);
 	put_value(writer, &pair, value, convention.integer);
 	protobuf_message(to, RESOURCE_ATTRIBUTE, &pair);
-	writer->failed |= seen->failed;
+	writer->failed |=
+		seen->failed ||
+		!vec_push(&writer->shared,
+			  (struct shared){ convention.name, attribute_index(writer, key, value) });
 }
 
 static void put_resource(struct writer *writer, struct buffer *to, uint32_t group,
@@ -319,6 +346,7 @@ static void put_resource(struct writer *writer, struct buffer *to, uint32_t grou
 	autovec struct buffer resource = { 0 };
 	size_t count;
 
+	writer->shared.len = 0;
 	for (const struct profile_label *label = profile_labels(profile, group, &count); count--;
 	     label++) {
 		const char *key = profile_string(profile, label->key);

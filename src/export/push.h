@@ -1,8 +1,7 @@
 /*
  * Pushing is a process of its own, without the power to profile, so that no server can delay
  * sampling. Its queue is on disk: for each dump to be sent, a marker of the same name in the
- * exporter's queue. A marker's length is the number of the dump's parts that the server has had,
- * and its first byte is not 0 if one of those was refused.
+ * exporter's queue. push_marker.h says what a marker holds.
  */
 #pragma once
 

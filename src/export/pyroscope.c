@@ -293,4 +293,4 @@ static struct error *send_part(const struct push_settings *settings, const struc
 	return NULL;
 }
 
-const struct exporter pyroscope_exporter = { "--push", ".push", "", check, split, send_part };
+const struct exporter pyroscope_exporter = { "--push", ".push", "", check, split, send_part, NULL };

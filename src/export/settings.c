@@ -9,6 +9,7 @@
 #define MAX_LABELS 20 /* of Pyroscope's 30 for a series; it and we add the others */
 #define MAX_KEY 1024
 #define MAX_CREDENTIALS (16 * KIB)
+#define MAX_PEM (16 * MIB)
 
 static bool is_made_of(const char *text, const char *characters)
 {
@@ -68,6 +69,28 @@ static struct error *read_credentials(const char *path, struct buffer *text)
 	return NULL;
 }
 
+struct error *pem_check(const char *path, const char *kind, const char *origin)
+{
+	autoclose int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : -1;
+	autovec struct buffer text = { 0 };
+	char ending[32];
+	const char *at;
+
+	if (!path)
+		return NULL;
+	if (fd < 0 || !read_all(fd, MAX_PEM, &text))
+		return error_hint(error_os(errno, "read %s", path), "give %s a PEM file", origin);
+	/* A word may stand before the kind, as in RSA PRIVATE KEY. */
+	snprintf(ending, sizeof(ending), " %s-----", kind);
+	at = strstr(buffer_string(&text), "-----BEGIN ");
+	if (text.failed)
+		return error_nomem();
+	if (at && (at = strstr(at, ending)) && (at = strstr(at, "-----END ")) && strstr(at, ending))
+		return NULL;
+	return error_usage("%s holds no %s in PEM form; give %s a file that does", path, kind,
+			   origin);
+}
+
 struct error *push_url_check(const char *url, const char *origin, const char *example)
 {
 	const char *server = starts_with(url, "http://") || starts_with(url, "https://") ?
@@ -97,9 +120,7 @@ struct error *push_settings_check(const struct push_settings *settings)
 		return error_usage("more than %d labels; Pyroscope takes only so many", MAX_LABELS);
 	for (size_t i = 0; i < settings->labels.len; i++)
 		TRY(check_label(&settings->labels, i));
-	if (settings->authorities && access(settings->authorities, R_OK))
-		return error_hint(error_os(errno, "read %s", settings->authorities),
-				  "give --push-ca a file of PEM certificates");
+	TRY(pem_check(settings->authorities, PEM_CERTIFICATE, "--push-ca"));
 	return settings->credentials ? read_credentials(settings->credentials, &credentials) : NULL;
 }
 

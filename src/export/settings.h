@@ -7,6 +7,8 @@
 #define MAX_LABEL_VALUE 2048
 #define SERVICE_NAME "service_name"
 #define OWN_SERVICE "{service}" /* as the value of that label: each sample's own */
+#define PEM_CERTIFICATE "CERTIFICATE"
+#define PEM_KEY "PRIVATE KEY"
 
 struct push_settings {
 	const char *url;		       /* NULL if nothing is pushed */
@@ -19,6 +21,8 @@ struct push_settings {
 struct error *push_settings_check(const struct push_settings *settings);
 /* @origin is the option or variable that gave it, and @example a good one. */
 struct error *push_url_check(const char *url, const char *origin, const char *example);
+/* That the file, unless @path is NULL, has a whole block of that @kind. @origin has named it. */
+struct error *pem_check(const char *path, const char *kind, const char *origin);
 /* The value that --label gives @key, or NULL. */
 const char *push_label(const struct push_settings *settings, const char *key);
 /* Sets @url to @base and @path. A base that ends in @known is taken to end before that. */

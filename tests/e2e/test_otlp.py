@@ -10,7 +10,7 @@ from harness import STACKTALLY
 from harness.agent import Agent, sum_of, until
 from harness.fleet import CHECKOUT, FLEET, PERIOD, certify, complaints, deliver, queue_samples
 from harness.ingest import Ingest
-from harness.otlp import PATH, Frame, Receiver, stacks_of, unmarked
+from harness.otlp import PATH, Frame, Receiver, stacks_of, stored_by_pyroscope, unmarked
 from harness.pprof import message
 from harness.programs import sh
 from harness.run import running
@@ -80,9 +80,8 @@ def test_each_service_is_a_resource(load, tmp_path):
         "process.pid": 7,
     }
     checkout = resource("shop/checkout", "python3", checkout)
-    assert all(
-        s.attributes.pop("service.name") == s.resource["service.name"] for s in made_up(server)
-    )
+    for sample in made_up(server):
+        assert {key: sample.attributes.pop(key) for key in sample.resource} == sample.resource
     assert {s.value: (s.resource, s.attributes) for s in made_up(server)} == {
         4: (checkout, {"thread.id": 7, "thread.name": "a"}),
         3: (checkout, {"thread.id": 8, "thread.name": "b"}),
@@ -94,6 +93,19 @@ def test_each_service_is_a_resource(load, tmp_path):
     for sample in made_up(server):
         assert (sample.period, sample.time, sample.duration) == (PERIOD, start * 10**9, 600 * 10**9)
         assert sample.frames[-1] == Frame([("main", "a.c", 12)], 0x40, "/bin/app", said)
+
+
+def test_pyroscope_behind_a_collector_takes_nothing_for_a_replica(load, tmp_path):
+    others = [{key: "other"} for key in ("process", "container", "pod", "pod_name", "unit", "pid")]
+    queue_samples(tmp_path, ".otlp", [(["main"], 5, CHECKOUT | other) for other in [{}, *others]])
+    (marker,) = (tmp_path / "dumps/.otlp").iterdir()
+    options = ["--group-by", "pid,thread", "--label", "thread=given"]
+    with Receiver() as server:
+        for label in ["env=a", "env=b", "host=twin"]:
+            marker.touch()
+            deliver(tmp_path, load, "--otlp", server.url, "--label", label, *options)
+    kept = stored_by_pyroscope(server.samples)
+    assert sum(s.value for s in kept if s.attributes["service.name"] == "shop/checkout") == 105
 
 
 def test_waits_arrive_in_nanoseconds(load, tmp_path):
@@ -127,8 +139,14 @@ def test_large_dump_is_split_and_no_part_is_repeated(load, tmp_path):
         (404, 0, 1, "service.profilesSupport"),
         ((200, message((1, message((1, 2), (2, b"too old"))))), 0, 1, "too old"),
         ((200, message((1, b""))), 0, 0, ""),
+        ("outage", 1, 0, "HTTP 500 failed to make"),
+        ("limited", 1, 0, "rate limit"),
+        ("invalid", 0, 1, "invalid_argument"),
+        ("unreadable", 0, 1, "InvalidArgument"),
+        ("quota", 0, 1, "usage group"),
     ],
-    ids=["full", "proxy", "long", "corrupt", "no route", "partly taken", "all taken"],
+    ids=["full", "proxy", "long", "corrupt", "no route", "partly taken", "all taken"]
+    + ["outage", "limited", "invalid", "unreadable", "quota"],
 )
 def test_answers(load, tmp_path, play, failed, dropped, said):
     queue_samples(tmp_path, ".otlp", FLEET)
@@ -161,6 +179,13 @@ def test_standard_variables(load, tmp_path, name, path):
     request = server.taken[0]
     assert (request.headers["Authorization"], request.headers["X-Team"]) == ("Basic YQ==", "a")
     assert request.path == path and not {"Other", "Content-Encoding"} & request.headers.keys()
+
+
+def test_warning_names_the_endpoint(load, tmp_path):
+    queue_samples(tmp_path, ".otlp", FLEET)
+    with Receiver(400) as server:
+        agent = deliver(tmp_path, load, "--otlp", "env", env={OTLP + "ENDPOINT": server.url})
+    assert f" to {server.url}{PATH}: HTTP 400" in agent.said
 
 
 def test_timeout(load, tmp_path):
@@ -203,6 +228,10 @@ def test_variables_alone_send_nothing(load, tmp_path):
         (OTLP + "COMPRESSION", "zstd"),
         (OTLP + "TIMEOUT", "5s"),
         (OTLP + "CLIENT_KEY", "missing.pem"),
+        (OTLP + "CERTIFICATE", __file__),
+        (OTLP + "CERTIFICATE", "/"),
+        (OTLP + "CLIENT_CERTIFICATE", "/dev/null"),
+        (OTLP + "CLIENT_KEY", __file__),
         ("OTEL_RESOURCE_ATTRIBUTES", "a=100%"),
     ],
 )

@@ -182,6 +182,55 @@ def test_refused_service_costs_no_other_its_samples(load, tmp_path):
     assert agent.metrics["pushes_dropped_total"] == 1 and "invalid_argument" in agent.said
 
 
+BY_SERVICE = ["--label", "service_name={service}"]
+
+
+def queue_services(home, count, ages):
+    for age in ages:
+        samples = [(["main"], 1, {"service": f"s{number}"}) for number in range(count)]
+        queue_samples(home, ".push", samples, age=age)
+
+
+@pytest.mark.parametrize(("failing", "play"), [([1], 500), ([0, 1, 2, 3], "quota")])
+def test_failing_service_holds_up_no_other(load, tmp_path, failing, play):
+    queue_services(tmp_path, 16, [120, 60])
+    whole = {(f"s{number}",): 2 * PERIOD for number in range(16)}
+    with Ingest() as server:
+        server.failing = {f"s{number}": play for number in failing}
+        others = {key: value for key, value in whole.items() if key[0] not in server.failing}
+        with Agent(tmp_path, "-p", load, "--push", server.url, *BY_SERVICE) as agent:
+            until(lambda: found(server, "service_name") == others)
+            agent.wait_for("pushes_total")  # new dumps pass those that wait
+            # Ended before it has noted an answer, it would repeat that request.
+            markers = list(agent.dumps.glob(".push/me-*"))
+            until(lambda: all(path.read_bytes().count(0) == len(others) for path in markers))
+            agent.finish()
+        assert "tried again" in agent.said and [path.exists() for path in markers] == [True] * 2
+        server.failing = {}
+        agent = deliver(tmp_path, load, "--push", server.url, *BY_SERVICE)
+    assert found(server, "service_name") == whole and not agent.metrics["pushes_dropped_total"]
+
+
+@pytest.mark.parametrize(("play", "tries"), [(503, 3), ("reset", 1), (429, 1)])
+def test_server_that_is_down_is_not_sent_every_service(load, tmp_path, play, tries):
+    queue_services(tmp_path, 50, [120, 60])
+    with (
+        Ingest(then=play) as server,
+        Agent(tmp_path, "-p", load, "--push", server.url, *BY_SERVICE, interval="30m") as agent,
+    ):
+        until(lambda: server.requests > tries)
+        agent.finish()
+    assert server.requests <= tries * (agent.metrics["push_failures_total"] + 1)
+
+
+def test_marker_that_only_counts_parts_is_understood(load, tmp_path):
+    queue_services(tmp_path, 4, [60])
+    os.truncate(*tmp_path.glob("dumps/.push/me-*"), 3)
+    with Ingest() as server:
+        deliver(tmp_path, load, "--push", server.url, *BY_SERVICE)
+    assert found(server, "service_name") == {("s3",): PERIOD}
+
+
 def test_stack_beyond_the_burst_is_counted_and_holds_up_nothing(load, tmp_path):
     huge = [f"{number}{'f' * 3000}" for number in range(1000)]
     queue_samples(tmp_path, ".push", [(huge, 1, {"process": "huge"}), *FLEET])

@@ -42,9 +42,9 @@ def enqueue(dumps, queue, age=60):
     return dumps / name, start
 
 
-def queue_samples(home, queue, samples, **options):
+def queue_samples(home, queue, samples, age=60, **options):
     """Gives the dump's start."""
-    path, start = enqueue(home / "dumps", queue)
+    path, start = enqueue(home / "dumps", queue, age)
     plain = gzip.decompress(labelled.write(path, samples, **options).read_bytes())
     path.write_bytes(gzip.compress(plain + message((9, start * 10**9))))  # the last one counts
     return start

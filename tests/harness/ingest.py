@@ -30,7 +30,10 @@ PUSHER = "/push.v1.PusherService/Push"  # pkg/api/api.go, RegisterDistributor
 # resource_exhausted, and did to that too before 0771f8172. The words are those of parseToPprof in
 # ingest_adapter.go, and of PushBatch in pkg/distributor/distributor.go.
 FAILED = "pushing IngestInput-pprof failed push series with index 0 and id  failed: "
+# checkUsageGroupsIngestLimit in distributor.go, which refuses single services.
+QUOTA = "resource_exhausted: limit of 1.0 GiB/hour reached for usage group shop, next reset at 0"
 TROUBLES = {
+    "quota": (429, FAILED + QUOTA),
     "invalid": (422, FAILED + "invalid_argument: function id is 0"),
     "outage": (422, FAILED + "unavailable: service is unavailable"),
     "limited": (429, FAILED + "resource_exhausted: push rate limit (4.0 MiB) exceeded"),
@@ -184,12 +187,14 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 class Ingest(http.server.ThreadingHTTPServer):
     """Answers as `script` says, with a status, "hang", "reset" or one of TROUBLES for each request;
-    then as `then`. With `clients`, it wants a certificate from that file."""
+    then as `then`. With `clients`, it wants a certificate from that file. `failing` has the
+    answers for single services."""
 
     def __init__(self, *script, then=200, certificate=None, clients=None):
         super().__init__(("127.0.0.1", 0), Handler)
         self.script, self.then, self.closing = list(script), then, threading.Event()
         self.taken, self.faults, self.requests = [], [], 0
+        self.failing = {}
         self.room, self.filled = BURST, time.monotonic()
         self.url = f"http{'s' if certificate else ''}://127.0.0.1:{self.server_port}"
         if certificate:
@@ -211,6 +216,7 @@ class Ingest(http.server.ThreadingHTTPServer):
 
     def answer(self, play, path, headers, body):
         push = judge(path, headers, body)
+        play = self.failing.get(push.series[0][0]["service_name"], play)
         if play == 200 and not self.admits(push.size):
             play = "limited"
         if play in TROUBLES:  # ErrorWithStatus in pkg/util/http/error.go

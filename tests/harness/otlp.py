@@ -4,10 +4,21 @@ import gzip
 from collections import Counter
 from dataclasses import dataclass
 
-from harness.ingest import Ingest, fields, numbers, repeated
+from harness.ingest import QUOTA, Ingest, fields, numbers, repeated
 from harness.pprof import message
 
 PATH = "/v1development/profiles"
+# grafana/pyroscope at 3fe6a457a: handleHTTPRequest in pkg/ingester/otlp/ingest_handler.go (line 213)
+# answers 500 to all but bad labels and limits, in the words of export() there and of PushBatch and
+# checkUsageGroupsIngestLimit in pkg/distributor/distributor.go.
+FAILED = f"failed to make a GRPC request: push series with index 0 and id {'0' * 36} failed: "
+PYROSCOPE = {
+    "outage": (500, FAILED + "unavailable: service is unavailable"),
+    "invalid": (500, FAILED + "invalid_argument: function id is 0"),
+    "unreadable": (500, "rpc error: code = InvalidArgument desc = failed to convert otel profile"),
+    "limited": (429, FAILED + "resource_exhausted: push rate limit (4.0 MiB) exceeded"),
+    "quota": (429, FAILED + QUOTA),
+}
 
 
 @dataclass
@@ -44,6 +55,24 @@ def unmarked(folded):
     for stack, count in folded.stacks.items():
         sums[tuple(name.removesuffix("_[k]").removesuffix("_[i]") for name in stack)] += count
     return sums
+
+
+def stored_by_pyroscope(samples):
+    """
+    The samples that it keeps behind a Collector, which relays a resource's attributes as indices
+    that appendAttributesUnique in ingest_handler.go cannot read. Of the profiles of one series and
+    time it keeps one: DedupeProfileRowIterator in pkg/block/section_profiles.go (line 352), and
+    skipDuplicates in pkg/querier/select_merge.go.
+    """
+    first = {}
+    return [
+        sample
+        for sample in samples
+        if first.setdefault(
+            (frozenset(sample.attributes.items()), sample.kind, sample.time), sample.resource
+        )
+        is sample.resource  # each profile has its own
+    ]
 
 
 def unique(pairs):
@@ -106,7 +135,7 @@ class Request:
 
 
 class Receiver(Ingest):
-    """Its script may also have a status with a body."""
+    """Its script may also have a status with a body, or one of PYROSCOPE."""
 
     @property
     def samples(self):
@@ -118,6 +147,8 @@ class Receiver(Ingest):
         ours = headers["User-Agent"].startswith("stacktally/")
         request = Request(path, dict(headers), len(body), list(decode(body, ours)))
         assert request.samples
+        if play in PYROSCOPE:
+            return PYROSCOPE[play][0], PYROSCOPE[play][1].encode() + b"\n"
         status, said = play if isinstance(play, tuple) else (play, b"")
         self.taken += [request] * (status == 200)
         return status, said
