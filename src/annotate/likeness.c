@@ -4,6 +4,7 @@
 #include "annotate/subject.h"
 #include "base/name.h"
 #include "base/text.h"
+#include "profile/title.h"
 
 /* A function's first line may be that of a decorator, or of its first statement. */
 #define NEAR 8
@@ -52,19 +53,26 @@ static bool declares(const struct listing *listing, const struct listed_file *fi
 	return false;
 }
 
-/* An installed library's file is not the user's just because the last part of the path is equal. */
-static bool is_foreign(const char *path, const char *found)
+static bool is_installed(const char *path)
 {
 	static const char *const folders[] = { "/usr/lib",	 "/usr/local/lib", "/usr/include/",
 					       "/usr/share/",	 "/lib/python",	   "-packages/",
 					       "/node_modules/", "/sysdeps/",	   NULL };
-	const char *folder = base_name(path);
 
-	if (!has_any(path, folders))
-		return false;
-	for (folder--; folder > path && folder[-1] != '/';)
-		folder--;
-	return !ends_with(found, folder);
+	return has_any(path, folders);
+}
+
+/* The base name proves nothing for a library's file, nor if two of the user's files have it. */
+static bool needs_folder(const struct view *view, const char *path)
+{
+	for (uint32_t id = 0; id < dict_count(&view->frames); id++) {
+		const char *other = view_frame(view, id)->file;
+
+		if (!strcmp(base_name(other), base_name(path)) && !is_installed(other) &&
+		    strcmp(path_tail(other, 2), path_tail(path, 2)) != 0)
+			return true;
+	}
+	return is_installed(path);
 }
 
 bool subject_is_like(const struct subject *subject, const char *path,
@@ -76,6 +84,8 @@ bool subject_is_like(const struct subject *subject, const char *path,
 
 	if (ends_with(file->found, path))
 		return true;
+	if (!ends_with(file->found, path_tail(path, 2)) && needs_folder(&listing->view, path))
+		return false;
 	for (uint32_t id = 0; id < dict_count(&listing->view.frames); id++) {
 		const struct view_frame *frame = view_frame(&listing->view, id);
 
@@ -88,5 +98,5 @@ bool subject_is_like(const struct subject *subject, const char *path,
 		refuted = true;
 	}
 	listing->failed |= name.failed;
-	return !refuted && !is_foreign(path, file->found);
+	return !refuted;
 }

@@ -75,32 +75,23 @@ static const char *method_of(const char *name)
 	return method;
 }
 
-static size_t length_of(const char *text)
-{
-	size_t count = 0;
-
-	for (; *text; text++)
-		count += (*text & 0xc0) != 0x80;
-	return count;
-}
-
 const char *name_fit(struct buffer *out, const char *name, size_t characters)
 {
 	autovec struct buffer once = { 0 }, twice = { 0 };
 	const char *method;
 
-	if (length_of(name) > characters)
+	if (text_length(name) > characters)
 		name = name_fold(&once, name);
-	if (length_of(name) > characters)
+	if (text_length(name) > characters)
 		name = fold(&twice, name, "()");
 	method = method_of(name);
 	out->len = 0;
 	out->failed |= once.failed || twice.failed;
-	if (length_of(name) <= characters)
+	if (text_length(name) <= characters)
 		buffer_text(out, name);
-	else if (length_of(method) < characters)
+	else if (text_length(method) < characters)
 		buffer_printf(out, ELLIPSIS "%s",
-			      name + text_fit(name, length_of(name) - characters + 1));
+			      name + text_fit(name, text_length(name) - characters + 1));
 	else
 		buffer_printf(out, "%.*s" ELLIPSIS, text_fit(method, characters - 1), method);
 	return buffer_string(out);

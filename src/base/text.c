@@ -230,3 +230,12 @@ bool parse_ranges(const char *text, uint32_t max, u32_vec *values)
 	} while (*text++ == ',');
 	return !text[-1];
 }
+
+size_t text_length(const char *text)
+{
+	size_t count = 0;
+
+	for (; *text; text++)
+		count += (*text & 0xc0) != 0x80;
+	return count;
+}

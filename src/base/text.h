@@ -32,3 +32,5 @@ must_check bool parse_duration(const char *text, uint64_t *ns);
 must_check bool parse_size(const char *text, uint64_t *bytes);
 /* "0,2-5", with nothing above @max. Appends to @values. */
 must_check bool parse_ranges(const char *text, uint32_t max, u32_vec *values);
+/* The characters of a clean text. */
+size_t text_length(const char *text);

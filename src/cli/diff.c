@@ -123,6 +123,24 @@ static void warn_of_names(const struct diff *diff)
 			  100 * shares[BEFORE], 100 * shares[AFTER]);
 }
 
+/* As when a program has been renamed. Its functions are matched, but no stack is. */
+static void warn_of_groups(const struct diff *diff)
+{
+	bool grouped = false;
+
+	for (uint32_t id = 0; id < dict_count(&diff->view.paths); id++) {
+		size_t depth;
+		const struct view_step *path = view_path(&diff->view, id, &depth);
+
+		grouped |= depth && view_frame(&diff->view, path->frame)->kind == FRAME_GROUP;
+		if (diff->weights[id][BEFORE] && diff->weights[id][AFTER])
+			return;
+	}
+	if (grouped && !diff->by)
+		print_note("no stack is in both inputs; if only the name of the process differs, "
+			   "add --group-by none");
+}
+
 static struct error *compare(struct options *options, struct outputs *outputs,
 			     char names[2][PATH_MAX], struct diff *diff)
 {
@@ -156,6 +174,7 @@ static struct error *compare(struct options *options, struct outputs *outputs,
 	    !options->ranges[AFTER])
 		warn_of_fixed_work(&pair);
 	warn_of_names(diff);
+	warn_of_groups(diff);
 	return NULL;
 }
 

@@ -30,7 +30,7 @@ static struct error *mark_matches(struct listing *listing, const char *option, c
 		const struct view_frame *frame = view_frame(&listing->view, id);
 
 		if ((frame->kind == FRAME_GROUP && !frame->may_be_code) ||
-		    !patterns_match(&patterns, frame->name))
+		    !patterns_match(&patterns, frame))
 			continue;
 		mark(&listing->functions[id], code);
 		any = true;

@@ -239,7 +239,8 @@ static void put_functions(struct writer *writer, const char *title)
 		if (*object && *frame->name != '[') {
 			fprintf(writer->out, "%*s",
 				(int)(writer->name_width + 2 -
-				      MIN(writer->line.len, writer->name_width)),
+				      MIN(text_length(buffer_string(&writer->line)),
+					  writer->name_width)),
 				"");
 			put_fitted(writer, object,
 				   writer->width - FIGURES_WIDTH - 2 - writer->name_width);
@@ -287,11 +288,9 @@ static void put_paths(struct writer *writer)
 		     i-- > writer->group_depth && writer->line.len < 4 * writer->width;) {
 			const char *name = view_frame(&writer->view, path[i].frame)->name;
 
-			buffer_printf(&writer->line, "%s%.*s",
-				      i + 1 < depth	  ? " < " :
-				      writer->group_depth ? ": " :
-							    "",
-				      text_fit(name, writer->width), name);
+			if (i + 1 < depth || writer->group_depth)
+				buffer_text(&writer->line, i + 1 < depth ? " < " : ": ");
+			title_add_name(&writer->line, name, writer->width * 2 / 5);
 		}
 		put_share(writer, ~ranked->key);
 		fputs("  ", writer->out);

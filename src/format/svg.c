@@ -231,11 +231,20 @@ static void put_box(struct writer *writer, const struct view_frame *frame, const
 
 	fprintf(out, "<g data-at=\"%.12g %.12g %" PRIu32 "\"", start, share, box->depth);
 	put_whole_name(writer, frame->name);
+	if (frame->origin) {
+		fputs(" data-origin=\"", out);
+		put_text(out, frame->origin);
+		fputc('"', out);
+	}
 	fputs("><title>", out);
 	put_text(out, name_fit(&writer->name, frame->name, MAX_TITLE));
 	fputs(" (", out);
 	put_figures(writer, box->of);
 	fputs(box->of_waker ? ", of waits that it ended" : "", out);
+	if (frame->origin) {
+		fputs(", from ", out);
+		put_text(out, frame->origin);
+	}
 	fprintf(out,
 		")</title><rect x=\"%.2f\" y=\"%" PRIu32 "\" width=\"%.2f\" height=\"%d\" fill=\"",
 		MARGIN + start * span, y, share * span, ROW - 1);
@@ -353,7 +362,7 @@ struct error *svg_write(FILE *out, const struct profile *profile,
 	const struct view_options exact = view_exactly(profile, options->view);
 	autovec struct buffer unit = { 0 };
 
-	TRY(view_build(&view, profile, &exact, VIEW_LINES));
+	TRY(view_build(&view, profile, &exact, VIEW_FUNCTIONS));
 	text_clean(&unit, view.unit);
 	writer.unit = measure_unit(profile);
 	writer.noun = buffer_string(&unit);

@@ -127,7 +127,8 @@ function searchFor(name) {
 /** @param {number} fn */
 function showDetailHeading(fn) {
   const { self, total } = chosen();
-  const view = { search: searchFor(nameOf(fn)), tab: "flame", zoom: "", within: "" };
+  const search = distinctionOf(fn) ? withOrigin(nameOf(fn), distinctionOf(fn)) : searchFor(nameOf(fn));
+  const view = { search, tab: "flame", zoom: "", within: "" };
   fill(
     "detail-heading",
     titled(make("h2", fitName(nameOf(fn), CELL_LETTERS)), nameOf(fn)),

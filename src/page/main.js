@@ -114,7 +114,8 @@ function onKey(event) {
   const { key, target } = event;
   const action = KEYS.get(key);
   if (event.ctrlKey || event.metaKey || event.altKey || byId("help").hasAttribute("open")) return;
-  if (target === searchBox) {
+  // Enter takes the focus from the box, and pressed again it still means the next match.
+  if (target === searchBox || (key === "Enter" && state.search && target === document.body)) {
     if (key === "Enter") zoomToMatch(event.shiftKey ? -1 : 1);
     if (key === "Escape") change({ search: "" }, true);
     if (key === "Enter" || key === "Escape") searchBox.blur();

@@ -2,6 +2,7 @@
 // Function names, for the page and the SVG: shortened as src/base/name.c does it, and sought.
 
 const OPERATORS = String.raw`operator(?:<=>|<<|>>|->|<|>|\(\))|->`;
+const ONLY_A_NAME = /^\[(?!\^)(?=.*(?:[a-z]{3}|\+0x))[^[\]]*\]$|^(?!.*\|).*\w\(\)|…/;
 const SCOPE_END = /(?:::|\.(?!cold|(?:constprop|isra|part|llvm)\.))(?=[A-Za-z_~])/g;
 
 /** What follows no name is itself one: <module>, <T as Trait>, (anonymous namespace), main.(*T).
@@ -39,6 +40,12 @@ function fitName(name, letters) {
   return `${method.slice(0, letters - 1).join("")}…`;
 }
 
+/** How one of several functions of a name is spelt, and sought.
+ * @param {string} name @param {string} origin */
+function withOrigin(name, origin) {
+  return `${name} [${origin}]`;
+}
+
 /** @param {string} name @param {string[]} pieces */
 function hasInOrder(name, pieces) {
   let at = 0;
@@ -60,7 +67,7 @@ function findNames(names, text) {
   const fold = (each) => (anyCase ? each.toLowerCase() : each);
   const pieces = fold(text.trim() || text).split("…");
   const found = names.map((name) => hasInOrder(fold(name), pieces));
-  const isText = found.includes(true) || /^\[[^[\]]{4,}\]$|\w\(\)|…/.test(text);
+  const isText = found.includes(true) || ONLY_A_NAME.test(text);
   const test = isText ? null : compileRegex(text, anyCase ? "i" : "");
   return test ? names.map((name) => test(name)) : found;
 }

@@ -54,15 +54,26 @@ class RegexBuilder {
     return (next) => this.state([next], takesLetter ? recall : ask, takesLetter);
   }
 
-  /** @param {string} token @returns {RegexPart} */
+  /** Each position of a name is worked out once, or nested ones would multiply.
+   * @param {string} token @returns {RegexPart} */
   lookaround(token) {
     const behind = token.includes("<");
-    let here = 0;
-    const inner = this.choice()(this.state([], behind ? (_, at) => at === here : null));
+    /** @type {string | null} */
+    let name = null;
+    /** @type {boolean[]} by position */
+    let known = [];
+    /** Notes the end of a match, and goes on to find the others.
+     * @param {string} _ @param {number} at */
+    const note = (_, at) => !(known[at] = true);
+    const inner = this.choice()(this.state([], behind ? note : null));
     return (next) =>
       this.state([next], (text, at) => {
-        here = at;
-        return reachesEnd(inner, text, behind ? 0 : at, at) === token.endsWith("=");
+        if (text !== name) {
+          [name, known] = [text, []];
+          if (behind) reachesEnd(inner, text, 0, text.length);
+        }
+        known[at] = known[at] ?? (!behind && reachesEnd(inner, text, at, at));
+        return known[at] === token.endsWith("=");
       });
   }
 

@@ -3,17 +3,15 @@
 const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
 
 /** Whatever the filters leave, so that they do not change what a search means. */
-const soughtFunctions = derived(["search"], () =>
-  state.search
-    ? Uint8Array.from(
-        findNames(
-          profile.functions.map(([name]) => name),
-          state.search,
-        ),
-        Number,
-      )
-    : null,
-);
+const soughtFunctions = derived(["search"], () => {
+  const { search } = state;
+  if (!search) return null;
+  const names = profile.functions.map(([name]) => name);
+  const meant = names.map(
+    (name, fn) => search.startsWith(`${name} [`) && search === withOrigin(name, distinctionOf(fn)),
+  );
+  return Uint8Array.from(meant.includes(true) ? meant : findNames(names, search), Number);
+});
 
 const soughtStacks = derived(["search"], () => {
   const { count, starts, places } = profile.stacks;

@@ -106,9 +106,15 @@ function spellSideOfDiff({ samples, weight, duration, total }) {
   return amount + (duration ? ` in ${spellDuration(duration)}` : "") + cores;
 }
 
+function spellUnmatched() {
+  return profile.functions.some(([name]) => name.startsWith("[unnamed in "))
+    ? "functions without names cannot be matched between builds, and are added up; --debug-dir names them"
+    : "";
+}
+
 function summaryParts() {
-  const diff = comparison();
-  if (diff) return diff.sides.map((side, i) => `${i ? "after" : "before"}: ${spellSideOfDiff(side)}`);
+  const sides = comparison()?.sides.map((side, i) => `${i ? "after" : "before"}: ${spellSideOfDiff(side)}`);
+  if (sides) return [...sides, spellUnmatched()];
   const { duration } = chosen();
   const { truncated, unnamed } = quality();
   return [

@@ -15,11 +15,12 @@
     const [title, rect, text] = group.children;
     const [start, share, depth] = (group.getAttribute("data-at") || "").split(" ").map(Number);
     const about = title.textContent || "";
-    const split = about.lastIndexOf(" (");
+    const origin = group.getAttribute("data-origin") || "";
+    const split = about.lastIndexOf(" (", about.length - origin.length - 2);
     const long = group.getAttribute("data-long");
     if (group.hasAttribute("data-name")) longNames.set(long, group.getAttribute("data-name"));
     const name = longNames.get(long) || about.slice(0, split);
-    return { group, rect, text, start, share, depth, name, figures: about.slice(split) };
+    return { group, rect, text, start, share, depth, name, origin, figures: about.slice(split) };
   });
   const names = [...new Set(boxes.slice(1).map((box) => box.name))];
   let searched = "";
@@ -88,10 +89,12 @@
 
   /** @param {string} text */
   function search(text) {
-    const hits = text ? findNames(names, text) : [];
+    /** @param {typeof boxes[0]} box */
+    const isTitled = (box) => Boolean(box.origin) && text === withOrigin(box.name, box.origin);
+    const hits = text && !boxes.some(isTitled) ? findNames(names, text) : [];
     const wanted = new Set(names.filter((_, i) => hits[i]));
     const all = boxes.filter((box) =>
-      box.group.classList.toggle("match", box.depth > 0 && wanted.has(box.name)),
+      box.group.classList.toggle("match", box.depth > 0 && (wanted.has(box.name) || isTitled(box))),
     );
     let until = 0;
     found = [];

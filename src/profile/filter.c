@@ -69,10 +69,10 @@ static struct error *apply_to_paths(const struct filter *filter, struct view *vi
 	patterns_settle(&filter->focus, view);
 	patterns_settle(&filter->ignore, view);
 	for (uint32_t id = 0; id < dict_count(&view->frames); id++) {
-		const char *name = view_frame(view, id)->name;
+		const struct view_frame *frame = view_frame(view, id);
 
-		marks[id] = (patterns_match(&filter->focus, name) ? FOCUSED : 0) |
-			    (patterns_match(&filter->ignore, name) ? IGNORED : 0);
+		marks[id] = (patterns_match(&filter->focus, frame) ? FOCUSED : 0) |
+			    (patterns_match(&filter->ignore, frame) ? IGNORED : 0);
 	}
 	for (uint32_t id = 0; id < dict_count(&view->paths); id++)
 		if (passes(filter, view, marks, id))
@@ -95,11 +95,13 @@ struct error *filter_apply(const struct filter *filter, const struct view_option
 {
 	const struct view_options plain = { .group_by = grouping->group_by };
 	scoped(view_free) struct view view = { 0 };
+	bool origins =
+		patterns_have_origin(&filter->focus) || patterns_have_origin(&filter->ignore);
 
 	apply_where(filter, profile);
 	if (!filter->focus.len && !filter->ignore.len && !filter->min_count && !filter->top)
 		return NULL;
-	TRY(view_build(&view, profile, &plain, VIEW_NAMES));
+	TRY(view_build(&view, profile, &plain, origins ? VIEW_FUNCTIONS : VIEW_NAMES));
 	return apply_to_paths(filter, &view, profile);
 }
 

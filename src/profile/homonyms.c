@@ -1,5 +1,7 @@
 #include "profile/homonyms.h"
 
+#include "base/name.h"
+#include "base/text.h"
 #include "profile/title.h"
 
 #define WHOLE_PATH 1000
@@ -11,16 +13,22 @@ static const struct wording {
 } wordings[] = { { .parts = 1 },     { .parts = 2 },	{ .parts = 3 },
 		 { 1, true, false }, { 1, true, true }, { WHOLE_PATH, true, true } };
 
-/* The name, a NUL, and the origin. */
-static void word(struct buffer *text, const struct view_frame *frame, const struct wording *how)
+static void add_origin(struct buffer *text, const struct view_frame *frame,
+		       const struct wording *how)
 {
-	text->len = 0;
-	buffer_cstring(text, frame->name);
 	buffer_text(text, path_tail(*frame->file ? frame->file : frame->object, how->parts));
 	if (how->line && frame->first_line)
 		buffer_printf(text, ":%u", frame->first_line);
 	if (how->object && *frame->file && *frame->object)
 		buffer_printf(text, " in %s", path_tail(frame->object, how->parts));
+}
+
+/* The name, a NUL, and the origin. */
+static void word(struct buffer *text, const struct view_frame *frame, const struct wording *how)
+{
+	text->len = 0;
+	buffer_cstring(text, frame->name);
+	add_origin(text, frame, how);
 }
 
 static bool describe(struct view *view, const u32_vec *shared, const struct wording *how)
@@ -76,10 +84,30 @@ struct error *homonyms_describe(struct view *view)
 	return NULL;
 }
 
+bool homonyms_has_title(const struct view_frame *frame, const char *title)
+{
+	autovec struct buffer text = { 0 };
+	bool found = false;
+
+	/* The page's origins always have the line. */
+	for (size_t i = 0; i < 2 * COUNT_OF(wordings) && !found; i++) {
+		struct wording how = wordings[i / 2];
+
+		how.line |= i % 2;
+		text.len = 0;
+		buffer_printf(&text, "%s [", frame->name);
+		add_origin(&text, frame, &how);
+		buffer_byte(&text, ']');
+		found = name_has(buffer_string(&text), title);
+	}
+	return found;
+}
+
 /* What two frames must have in common, beside their name. */
 struct likeness {
 	unsigned int parts; /* of the file's path */
 	bool line, object, language;
+	bool moved; /* the names may differ in the lines that they mention */
 };
 
 struct candidate {
@@ -143,6 +171,25 @@ static void settle(struct matcher *matcher, const struct likeness *how,
 	}
 }
 
+/* Leaves out lines as in {lambda at line 7} and {closure:a.php:7}. Gives the first, or 0. */
+static uint32_t add_without_lines(struct buffer *key, const char *name)
+{
+	uint32_t first = 0;
+
+	for (const char *at = name; *at; at++) {
+		size_t digits = strspn(at + 1, DIGITS);
+
+		buffer_byte(key, *at);
+		if (digits && (*at == ' ' || *at == ':') &&
+		    (at[1 + digits] == '}' || at[1 + digits] == ']')) {
+			first = first ? first : (uint32_t)strtoul(at + 1, NULL, 10);
+			at += digits;
+		}
+	}
+	buffer_byte(key, '\0');
+	return first;
+}
+
 static bool match(struct matcher *matcher, const struct likeness *how)
 {
 	autovec VEC(struct candidate) all = { 0 };
@@ -151,21 +198,26 @@ static bool match(struct matcher *matcher, const struct likeness *how)
 
 	for (uint32_t id = 0; id < dict_count(&matcher->view->frames); id++) {
 		const struct view_frame *frame = view_frame(matcher->view, id);
+		uint32_t line = frame->first_line;
+		uint64_t group;
 
 		if (matcher->same[id] != DICT_NONE || (how->parts && !*frame->file) ||
 		    (how->language && !*frame->file && !*frame->object))
 			continue;
 		key.len = 0;
-		buffer_u64(&key, (uintptr_t)frame->name);
+		if (how->moved)
+			line = add_without_lines(&key, frame->name);
+		else
+			buffer_u64(&key, (uintptr_t)frame->name);
+		if (how->moved && !line)
+			continue;
 		buffer_u64(&key, how->line ? frame->first_line : 0);
 		buffer_byte(&key, how->language && frame->scripted ? 's' : 'n');
 		buffer_cstring(&key,
 			       how->object && !frame->scripted ? base_name(frame->object) : "");
 		buffer_text(&key, how->parts ? path_tail(frame->file, how->parts) : "");
-		if (!vec_push(&all, (struct candidate){ (uint64_t)dict_add(&groups, key.at, key.len)
-									<< 32 |
-								frame->first_line,
-							id }))
+		group = dict_add(&groups, key.at, key.len);
+		if (!vec_push(&all, (struct candidate){ group << 32 | line, id }))
 			return false;
 	}
 	if (groups.failed || key.failed)
@@ -189,10 +241,11 @@ static bool match_all(struct matcher *matcher)
 	for (int object = 1; object >= 0; object--)
 		for (size_t i = 0; i < 2 * COUNT_OF(parts); i++)
 			room = room && match(matcher, &(struct likeness){ parts[i / 2], i % 2 == 0,
-									  object, true });
+									  object, true, false });
 	return room && match(matcher, &(struct likeness){ .object = true, .language = true }) &&
 	       match(matcher, &(struct likeness){ .language = true }) &&
-	       match(matcher, &(struct likeness){ 0 });
+	       match(matcher, &(struct likeness){ 0 }) &&
+	       match(matcher, &(struct likeness){ .parts = 1, .language = true, .moved = true });
 }
 
 struct error *homonyms_match(struct view *view, const uint8_t *sides)

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "base/name.h"
+#include "profile/homonyms.h"
 
 #define MAX_NESTING 100
 #define MAX_COPIED 2000
@@ -81,9 +82,11 @@ static struct error *check_limits(const char *text)
 /* A shortened name, or one of stacktally's own, which as a set of letters would match anything. */
 static bool is_surely_name(const char *text)
 {
-	return strstr(text, ELLIPSIS) || !strcmp(text, "[unknown]") ||
-	       !strcmp(text, TRUNCATED_NAME) ||
-	       (!fnmatch("\\[*+0x*]", text, 0) && !strchr(text + 1, '['));
+	bool one_pair = *text == '[' && text[1] != '^' &&
+			strpbrk(text + 1, "[]") == text + strlen(text) - 1;
+
+	return strstr(text, ELLIPSIS) ||
+	       (one_pair && (strstr(text, "+0x") || !fnmatch("*[a-z][a-z][a-z]*", text, 0)));
 }
 
 /* As operator[] and main.(*T).run have, whereas a mistyped expression mostly lacks a bracket. */
@@ -123,6 +126,7 @@ struct error *patterns_add(pattern_vec *patterns, const char *text)
 	*pattern = (struct pattern){ 0 };
 	if (!is_surely_name(text))
 		TRY(compile(pattern, text));
+	pattern->has_origin = !fnmatch("?* \\[?*]", text, 0);
 	pattern->text = take(&copy);
 	patterns->len++;
 	return NULL;
@@ -146,13 +150,24 @@ void patterns_settle(const pattern_vec *patterns, const struct view *view)
 	}
 }
 
-bool patterns_match(const pattern_vec *patterns, const char *name)
+bool patterns_have_origin(const pattern_vec *patterns)
 {
 	vec_each(pattern, patterns)
-		if (pattern->is_regex && !pattern->is_name ?
-			    !regexec(&pattern->regex, name, 0, NULL, 0) :
-			    name_has(name, pattern->text))
+		if (pattern->has_origin)
 			return true;
+	return false;
+}
+
+bool patterns_match(const pattern_vec *patterns, const struct view_frame *frame)
+{
+	vec_each(pattern, patterns) {
+		if (pattern->is_regex && !pattern->is_name ?
+			    !regexec(&pattern->regex, frame->name, 0, NULL, 0) :
+			    name_has(frame->name, pattern->text))
+			return true;
+		if (pattern->has_origin && homonyms_has_title(frame, pattern->text))
+			return true;
+	}
 	return false;
 }
 

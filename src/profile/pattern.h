@@ -8,8 +8,9 @@
 struct pattern {
 	char *text;
 	regex_t regex;
-	bool is_regex; /* else @text is a part of a name, as it stands */
-	bool is_name;  /* for now @text is that too, since the profile has such a name */
+	bool is_regex;	 /* else @text is a part of a name, as it stands */
+	bool is_name;	 /* for now @text is that too, since the profile has such a name */
+	bool has_origin; /* it may be "NAME [ORIGIN]" */
 };
 
 typedef VEC(struct pattern) pattern_vec;
@@ -18,5 +19,7 @@ typedef VEC(struct pattern) pattern_vec;
 struct error *patterns_add(pattern_vec *patterns, const char *text);
 /* Before a view's frames are matched: finds the patterns that are names copied from it. */
 void patterns_settle(const pattern_vec *patterns, const struct view *view);
-bool patterns_match(const pattern_vec *patterns, const char *name);
+/* Then the view must keep the functions of one name apart. */
+bool patterns_have_origin(const pattern_vec *patterns);
+bool patterns_match(const pattern_vec *patterns, const struct view_frame *frame);
 void patterns_free(pattern_vec *patterns);

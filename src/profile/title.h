@@ -5,5 +5,7 @@
 
 /* The last @parts names of a path. */
 const char *path_tail(const char *path, unsigned int parts);
+/* Appends what name_fit() makes of @name. */
+void title_add_name(struct buffer *text, const char *name, size_t width);
 /* Appends "NAME", or "NAME [ORIGIN]", in at most @width characters, which are 16 or more. */
 void title_add(struct buffer *text, const struct view_frame *frame, size_t width);

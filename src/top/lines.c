@@ -39,6 +39,16 @@ int line_append(struct buffer *line, const char *text, int columns)
 	return used;
 }
 
+int line_append_name(struct buffer *line, const char *name, int columns)
+{
+	autovec struct buffer clean = { 0 }, fitted = { 0 };
+
+	text_clean(&clean, name);
+	title_add_name(&fitted, buffer_string(&clean), (size_t)columns);
+	line->failed |= clean.failed || fitted.failed;
+	return line_append(line, buffer_string(&fitted), columns);
+}
+
 static uint64_t shown_of(const struct unit *unit, struct amount amount)
 {
 	return unit ? amount.weight : amount.count;
@@ -78,16 +88,9 @@ const char *line_status(struct buffer *line, const struct profile *profile, cons
 static const char *add_names(struct buffer *line, const struct line_layout *layout,
 			     const char *name, const char *detail)
 {
-	size_t start = line->len;
-	int width = line_append(line, name, INT_MAX);
+	int width = layout->cut ? line_append_name(line, name, layout->name_width) :
+				  line_append(line, name, INT_MAX);
 
-	if (layout->cut) {
-		bool fits = width <= layout->name_width;
-
-		line->len = start;
-		width = line_append(line, name, layout->name_width - (fits ? 0 : 2));
-		width += line_append(line, fits ? "" : "..", 2);
-	}
 	if (*detail)
 		buffer_printf(line, "%*s", MAX(layout->name_width - width, 0) + 2, "");
 	line_append(line, detail, layout->cut ? MAX_DETAIL_WIDTH : INT_MAX);

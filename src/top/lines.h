@@ -28,6 +28,8 @@ struct line_layout line_lay_out(const struct profile *profile, const struct rows
 				enum row_kind kind, int columns, bool cut);
 /* Appends as much of @text as fits @columns, cleaned, and gives the columns that it takes. */
 int line_append(struct buffer *line, const char *text, int columns);
+/* The same for a function's name, of which the method stays. */
+int line_append_name(struct buffer *line, const char *name, int columns);
 
 /* A whole plain table of functions. */
 struct error *lines_print(FILE *out, const struct profile *profile,

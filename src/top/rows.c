@@ -162,8 +162,8 @@ static int compare_rows(const void *left, const void *right, void *context)
 	return result ? result : COMPARE(a->arrival, b->arrival);
 }
 
-/* Only rows that share their name keep their source. */
-static bool drop_sources(struct dict *rows)
+/* Only rows that share their name keep their source. In a part of all rows, any script's may. */
+static bool drop_sources(struct dict *rows, bool partial)
 {
 	scoped(dict_free) struct dict names = DICT_OF(uint64_t);
 
@@ -171,9 +171,9 @@ static bool drop_sources(struct dict *rows)
 		dict_tally(&names, dict_key(rows, id), sizeof(uintptr_t), 1);
 	for (uint32_t id = 0; id < dict_count(rows) && !names.failed; id++) {
 		struct row *row = dict_value(rows, id);
+		uint32_t name = dict_find(&names, dict_key(rows, id), sizeof(uintptr_t));
 
-		if (dict_total(&names, dict_find(&names, dict_key(rows, id), sizeof(uintptr_t))) <
-		    2)
+		if (dict_total(&names, name) < 2 && !(partial && row->file && *row->file))
 			row->source = NULL;
 	}
 	return !names.failed;
@@ -205,7 +205,7 @@ struct error *rows_build(struct rows *rows, const struct profile *profile,
 		if (count_sample(&counter, stack + wakers, depth - wakers))
 			amount_add(&rows->shown, counter.amount);
 	}
-	room = !counter.rows.failed && drop_sources(&counter.rows);
+	room = !counter.rows.failed && drop_sources(&counter.rows, query->function);
 	for (uint32_t id = 0; room && id < dict_count(&counter.rows); id++) {
 		const struct row *row = dict_value(&counter.rows, id);
 		struct amount amount = order == ORDER_TOTAL ? row->total : row->self;

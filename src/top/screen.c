@@ -7,6 +7,7 @@
 #define NCURSES_NOMACROS
 #include <curses.h>
 
+#include "profile/title.h"
 #include "top/lines.h"
 
 #define HEAD_LINES 3
@@ -160,8 +161,11 @@ static const char *title(struct buffer *line, const struct board *board)
 	const struct row_query *query = &view->query;
 
 	line->len = 0;
-	buffer_printf(line, "%s%s%s", board->paused ? "PAUSED  " : "", kinds[query->kind],
-		      query->function ? query->function : "");
+	buffer_printf(line, "%s%s", board->paused ? "PAUSED  " : "", kinds[query->kind]);
+	if (query->function)
+		line_append_name(line, query->function, MAX(COLS / 2, 10));
+	if (query->function && query->file && *query->file)
+		buffer_printf(line, " [%s:%u]", path_tail(query->file, 2), query->line);
 	if (query->process)
 		buffer_printf(line, *query->pid ? " in %s (%s)" : " in %s%s", query->process,
 			      query->pid);

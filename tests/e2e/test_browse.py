@@ -6,7 +6,7 @@ from harness import STACKTALLY, pprof
 from harness.run import record, refusal, report, stacktally
 from harness.terminal import Terminal
 
-LONG = "ns::Table<" + "Element, " * 30 + "int>::lookup"
+LONG = "outer::" * 10 + "ns::Table<" + "Element, " * 30 + "ns::Table<…>::lookup"
 STACKS = {
     "app;main;parse;read": 500,
     "app;main;parse": 100,
@@ -50,7 +50,9 @@ def test_top_limits_rows_and_not_their_shares(stored, tmp_path):
 def test_text_fits_the_terminal(stored, tmp_path, command):
     with Terminal(tmp_path, STACKTALLY, *command, stored, size=(72, 60)) as terminal:
         lines = [line for line in terminal.see("EXIT 0") if "ns::Table" in line]
-    assert lines and all(len(line) == 72 and line.endswith("int>::lookup") for line in lines)
+    assert lines and all(
+        len(line) == 72 and line.endswith("ns::Table<…>::lookup") for line in lines
+    )
 
 
 def test_top_of_a_file_in_a_pipe(stored, tmp_path):
@@ -96,6 +98,15 @@ def test_callers_and_callees(stored, tmp_path):
         top.assert_restored()
 
 
+def test_long_names_keep_their_methods(tmp_path):
+    table = f"db::Table<{'Column<int>, ' * 20}Key>"
+    (tmp_path / "p.folded").write_text(f"main;{table}::scan 3\nmain;{table}::put 1\n")
+    with Terminal(tmp_path, STACKTALLY, "top", "p.folded") as top:
+        top.see(">::scan", ">::put")
+        top.press("Enter")
+        top.see("Callers of db::Table<", ">::scan, 75.0% of all")
+
+
 def test_source_and_instructions(program, tmp_path):
     record("-o", tmp_path / "p.pb.gz", "--", program("split.c", "-g"), 0.2)
     with Terminal(tmp_path, STACKTALLY, "top", "p.pb.gz", size=(120, 40)) as top:
@@ -114,5 +125,5 @@ def test_text_has_the_rows_and_the_width_asked_for(tmp_path):
         by_self = report(many, "-f", "text", "--top", rows).split("\n\n")[2]
         assert len(by_self.splitlines()) == 1 + rows
     with Terminal(tmp_path, STACKTALLY, "report", many, size=(72, 60)) as terminal:
-        lines = [line for line in terminal.see("EXIT 0") if "%  ns::Table" in line]
-    assert len(lines) == 19 and len(lines[0]) == 72 and lines[0].endswith("int>::lookup0")
+        lines = [line for line in terminal.see("EXIT 0") if "%  …" in line and ": " not in line]
+    assert len(lines) == 19 and len(lines[0]) == 72 and lines[0].endswith("ns::Table<…>::lookup0")

@@ -2,8 +2,8 @@
 
 import collections
 import json
-import re
 import random
+import re
 
 import pytest
 
@@ -258,6 +258,45 @@ def test_graphs_keep_the_modules_of_two_files_apart(tmp_path, kind):
         assert re.findall(r"<title>&#60;module&#62; \((\d+) samples", written) == ["300", "100"]
     else:
         assert "<module> [mail.py, line 1]" in written
+
+
+def test_name_with_its_origin_finds_that_function(tmp_path):
+    runs = {script("run", "/srv/p1/util.py"): 100, script("run", "/srv/p2/util.py"): 300}
+    path = leaves(tmp_path, runs, runs)[0]
+    assert "run [p2/util.py]" in report(path, "-f", "text")
+    assert report(path, "--focus", "run [p2/util.py]") == "p;run 300\n"
+    assert report(path, "--ignore", "run [p2/util.py:1]") == "p;run 100\n"
+
+
+@pytest.mark.parametrize("name", ["[kernel]", "[jit]", "[unnamed in app-2]"])
+def test_bracketed_name_is_no_set_of_letters(tmp_path, name):
+    path = leaves(tmp_path, *[{native("in_time", "/bin/app"): 100}] * 2)[0]
+    assert report(path, "--ignore", name) == "p;in_time 100\n"
+    assert not report(path, "--ignore", "[a-z]")
+
+
+def test_lambdas_that_have_moved_are_matched(tmp_path):
+    def build(shift):
+        def sort(line):
+            return f"std::sort<main::{{lambda at line {line + shift}}}>"
+
+        return {
+            native(sort(9), "/bin/app", "aa", "/usr/include/algo.h", 5): 100,
+            native(sort(20), "/bin/app", "aa", "/usr/include/algo.h", 5): 900,
+            script(f"{{closure:a.php:{7 + shift}}}", "/srv/a.php", 7 + shift): 500,
+        }
+
+    pair = leaves(tmp_path, build(0), build(1))
+    assert sorted(selves(*pair).values()) == [(0.1, 0.1), (0.5, 0.5), (0.9, 0.9)]
+    diff(*pair, "--fail-above", 20)
+
+
+def test_long_name_keeps_its_method_and_finds_itself(tmp_path):
+    name = f"db::Table<{'Column<int>, ' * 20}Key>::scan"
+    path = leaves(tmp_path, *[{native(name, "/bin/app"): 100}] * 2)[0]
+    rows = [line for line in report(path, "-f", "text").splitlines() if "db::" in line]
+    assert rows and all("db::Table<…>::scan" in row for row in rows)
+    assert report(path, "--focus", "db::Table<…>::scan") == f"p;{name} 100\n"
 
 
 def test_functions_are_matched_across_builds(tmp_path):

@@ -123,7 +123,7 @@ def test_an_unrelated_file_of_the_same_name_is_not_shown(folder):
 def test_a_library_s_file_needs_more_than_its_base_name(folder):
     source = ("/usr/lib/python3.11/json/__init__.py", 1)
     labelled.write(folder / "p.pb.gz", [(["work"], 1, {})], source=source)
-    (folder / "__init__.py").write_text("mine\n")
+    (folder / "__init__.py").write_text("def work(): mine\n")
     assert "mine" not in listing(folder, "--source-dir", folder)
     (folder / "json").mkdir()
     (folder / "json/__init__.py").write_text("theirs\n")

@@ -100,6 +100,8 @@ def test_search_counts_a_stack_once(page, known):
     assert page.text("#status") == f"lex: {cost(300, 1000)}"
     page.press("n")
     assert page.text("#status") == f"lex: {cost(100, 1000)}"
+    page.press("Enter")
+    assert page.text("#status") == f"lex: {cost(300, 1000)}"
     page("fill", "#search", "[libz")
     assert page.text("#matched") == f"1 function: {cost(200, 1000)}"
 

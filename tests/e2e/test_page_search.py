@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import labelled
 from harness.browser import browser
 from harness.run import report
 
@@ -79,6 +80,22 @@ def test_every_name_shown_finds_itself(page, tmp_path):
         assert page.text("#matched") == f"matched: {share}"
 
 
+def test_one_of_two_functions_of_a_name_is_found_by_its_origin(page, tmp_path):
+    for name, count in ("a", 1), ("b", 3):
+        labelled.write(tmp_path / name, [(["run"], count, {})], source=(f"/srv/{name} (1).py", 1))
+    outputs = "-o", tmp_path / "p.html", "-o", tmp_path / "p.svg"
+    report(tmp_path / "a", tmp_path / "b", *outputs)
+    page.open(tmp_path / "p.html", "#tab=functions")
+    page("click", "#table td.name .link >> text=run")
+    page("click", "text=Find in graph")
+    assert page.text("#matched").startswith("1 function: 3 samples")
+    page.open(tmp_path / "p.svg")
+    for text, share in ("run [b (1).py]", 75), ("^run$", 100):
+        page("answerWith", text)
+        page.press("/")
+        assert page.text("#matched") == f"matched: {share}.00%"
+
+
 @pytest.mark.parametrize("rest", [1, 40])
 def test_the_svg_s_script_shortens_names_as_its_writer_does(page, tmp_path, rest):
     stacks = {f"w{width};{';'.join(NAMES)}": width for width in (3, 4, 6, 9, 13, 18, 25)}
@@ -133,6 +150,8 @@ def test_no_expression_hangs(page, tmp_path):
         page, ["(.*::)*put", ".*.*.*.*.*.*.*put", "(a|a|:|:)*b::", "((a{999}){999}){999}"]
     )
     assert said == ["1 function: 1 sample, 25.00%"] * 3 + ["no match"]
+    nested = "(?<!(?<!(?<!.*z).*y).*x)put", "(?!.*(?=.*(?=.*z)))put"
+    assert search_each(page, nested) == said[:2]
     page.open(svg)
     page("answerWith", "(.*::)*put")
     page.press("/")
