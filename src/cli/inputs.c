@@ -5,6 +5,7 @@
 
 #include "cli/print.h"
 #include "host/open.h"
+#include "load/glance.h"
 #include "profile/answers.h"
 
 #define SHORTEST_GAP (SECOND / 2)
@@ -69,6 +70,18 @@ static void show_progress(size_t done, size_t files)
 	}
 }
 
+/* Whether an option names @key, or with @other any label but that. */
+static bool names_label(const struct options *options, const char *key, bool other)
+{
+	bool found = false;
+
+	vec_each(named, &options->write.view.group_by)
+		found |= !strcmp(*named, key) != other;
+	vec_each(condition, &options->filter.where)
+		found |= !strcmp(condition->key, key) != other;
+	return found;
+}
+
 struct load_options inputs_loading(const struct options *options)
 {
 	return (struct load_options){
@@ -79,6 +92,7 @@ struct load_options inputs_loading(const struct options *options)
 		.trim = (options->sampler.naming.no_inline ? TRIM_INLINED : 0) |
 			(options->user ? TRIM_KERNEL : 0) | (options->kernel ? TRIM_USER : 0),
 		.root = options->root,
+		.needs_labels = names_label(options, "process", true),
 		.progress = show_progress,
 	};
 }
@@ -130,19 +144,42 @@ static bool are_waits(const selection *files, const char *event)
 	return false;
 }
 
+static struct error *find_churn(const struct options *options, const selection *files,
+				struct churn *churn)
+{
+	TRY(churn_find(churn, files, options->event));
+	for (struct churn_label *label = churn->of; label < churn->of + CHURN_KEYS; label++) {
+		label->merged &= !names_label(options, label->key, false);
+		if (label->merged)
+			print_note("many %ss are short-lived, and the page has those %s; a shorter "
+				   "range tells them apart",
+				   label->key,
+				   label->instead ? "as " SHORT_LIVED :
+						    "by their processes' names");
+	}
+	return NULL;
+}
+
 struct error *inputs_load(const struct options *options, const struct outputs *outputs,
 			  selection *files, struct profile *profile)
 {
 	struct load_options loading = inputs_loading(options);
 	bool page = !outputs->of_diff && inputs_want_slices(outputs), whole = options->wire;
 	const char *const *labels = page ? page_labels : NULL;
-	bool answers = page;
+	scoped(churn_free) struct churn churn = { 0 };
+	bool answers = page, by_service;
 
 	loading.slices = options->slices || page;
 	loading.whole = RECENT_FILES;
 	vec_each(output, &outputs->all) {
 		whole |= output->format->has_labels;
 		answers |= !outputs->of_diff && output->format->write == text_write;
+	}
+	if (page && !whole && files->len > 1 && files->at->dump.format) {
+		TRY(find_churn(options, files, &churn));
+		TRY(glance_for_services(files, options->event, &by_service));
+		loading.churn = &churn;
+		loading.needs_labels |= by_service;
 	}
 	/* Only waits are worth the memory that it takes to tell threads apart. */
 	if (!whole && answers && files->len > RECENT_FILES && are_waits(files, options->event))

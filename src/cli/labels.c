@@ -41,3 +41,21 @@ struct error *labels_check(const struct options *options, const struct profile *
 		TRY(check_key("where", condition->key, profiles, count));
 	return NULL;
 }
+
+struct error *labels_note(struct profile *seen, const struct profile *profile)
+{
+	for (uint32_t set = 0; set < dict_count(&profile->label_sets); set++) {
+		size_t count;
+
+		for (const struct profile_label *label = profile_labels(profile, set, &count);
+		     count--; label++) {
+			const char *pair[] = { profile_string(profile, label->key), "-" };
+
+			if (!profile_has_label(seen, *pair))
+				profile_add_sample(seen, profile_add_stack(seen, NULL, 0),
+						   profile_add_labels(seen, pair, 2),
+						   (struct amount){ .count = 1 });
+		}
+	}
+	return profile_check(seen);
+}

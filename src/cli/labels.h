@@ -8,3 +8,5 @@
 /* Each must be one of ours, or one that some of the @count profiles has. */
 struct error *labels_check(const struct options *options, const struct profile *profiles,
 			   size_t count);
+/* For inputs that are not kept: makes @seen stand for @profile too, in labels_check(). */
+struct error *labels_note(struct profile *seen, const struct profile *profile);

@@ -5,6 +5,7 @@
 #include "cli/print.h"
 #include "cli/remote.h"
 #include "format/timeline.h"
+#include "load/glance.h"
 
 static struct error *select_inputs(const struct options *options, selection *files)
 {
@@ -59,12 +60,14 @@ static struct error *prepare(struct options *options, struct outputs *outputs,
 struct lister {
 	const struct options *options;
 	struct timeline timeline;
+	struct profile *seen;
 };
 
 static struct error *add_row(void *context, const struct selected *file, struct profile *profile)
 {
 	struct lister *lister = context;
 
+	TRY(labels_note(lister->seen, profile));
 	TRY(filter_apply(&lister->options->filter, &lister->options->write.view, profile));
 	return timeline_row(&lister->timeline, profile, file->start, file->dump.host);
 }
@@ -74,11 +77,14 @@ static struct error *write_timeline(FILE *out, const void *context)
 	scoped(selection_free) selection files = { 0 };
 	const struct options *options = context;
 	size_t widest = strlen("Host");
-	struct lister lister = { options, { .out = out, .keys = &options->write.view.group_by } };
+	scoped(profile_free) struct profile seen;
+	const string_vec *keys = &options->write.view.group_by;
+	const string_vec services = { (const char *[]){ SERVICE_KEY }, 1, 0 };
+	struct lister lister = { options, { .out = out, .keys = keys }, &seen };
 	struct load_options loading = inputs_loading(options);
-	bool several = false;
+	bool several = false, by_service = false;
 
-	TRY(labels_check(options, NULL, 0));
+	profile_init(&seen);
 	TRY(select_inputs(options, &files));
 	vec_each(file, &files) {
 		if (!file->dump.format)
@@ -89,6 +95,10 @@ static struct error *write_timeline(FILE *out, const void *context)
 		widest = MAX(widest, strlen(file->dump.host));
 	}
 	lister.timeline.host_width = several ? (int)widest : 0;
+	if (!options->grouped && keys->len)
+		TRY(glance_for_services(&files, options->event, &by_service));
+	if (by_service)
+		lister.timeline.keys = &services;
 	/* There the rows show the progress. */
 	if (isatty(fileno(out)))
 		loading.progress = NULL;
@@ -96,7 +106,7 @@ static struct error *write_timeline(FILE *out, const void *context)
 	TRY(timeline_head(&lister.timeline, NULL, files.len ? files.at->start : 0));
 	fflush(out); /* the caller finds a failure in ferror() */
 	inputs_describe("", &files);
-	return NULL;
+	return labels_check(options, &seen, 1);
 }
 
 static struct error *check_timeline(const struct options *options, const char *path)

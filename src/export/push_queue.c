@@ -77,7 +77,8 @@ static struct error *read_dump(const char *path, struct profile *profile)
 
 	TRY(input_open(&input, path));
 	TRY(pprof_read(&input, &(struct read_options){ 0 }, profile));
-	return profile_check(profile);
+	TRY(profile_check(profile));
+	return profile->start_ns || dict_count(&profile->samples) ? NULL : error_new("it is empty");
 }
 
 static enum outcome send_part(struct sender *sender, const char *name, const struct part *part,

@@ -17,6 +17,7 @@ struct loader {
 	struct merger rated, bare;
 	uint64_t period; /* of all inputs in @rated; 0 if they differ */
 	bool all_named;
+	bool wants_bare;	    /* some of that is no stray */
 	const char *waits, *others; /* an input of each kind, but for dumps */
 	uint64_t slice_length;	    /* 0 if there are to be none */
 };
@@ -63,6 +64,36 @@ static struct error *read_twin(const struct selected *file, const struct load_op
 	}
 	error_free(second);
 	return error;
+}
+
+/* A crash can leave a dump empty, which would pass for folded stacks without samples. */
+static struct error *check_content(const struct selected *file, const struct profile *profile)
+{
+	return file->dump.format && file->dump.format->binary && profile_is_bare(profile) &&
+			       !dict_count(&profile->samples) && !profile->start_ns ?
+		       error_new("%s is empty", file->path) :
+		       NULL;
+}
+
+static bool are_mostly_pprof(const selection *files)
+{
+	size_t count = 0;
+
+	vec_each(file, files)
+		count += file->dump.format && file->dump.format->binary;
+	return 2 * count > files->len;
+}
+
+/* Folded stacks among pprof dumps must neither take the sum's duration away, nor invent groups. */
+static struct error *fit_in(struct selected *file, const struct load_options *options,
+			    struct profile *profile)
+{
+	if (options->needs_labels)
+		return error_new("%s has none of the labels that the other dumps have", file->path);
+	file->stray = true;
+	profile->start_ns = file->start;
+	profile->duration_ns = file->end - file->start;
+	return NULL;
 }
 
 /* 0 unless they are several dumps. */
@@ -132,7 +163,7 @@ static const char *name_of(const struct selected *file)
 typedef struct error *take_fn(void *context, const struct selected *file, struct profile *profile,
 			      bool named);
 
-static struct error *read_one(struct ahead *ahead, struct selected *file,
+static struct error *read_one(struct ahead *ahead, struct selected *file, bool among_pprof,
 			      const struct load_options *options, take_fn *take_it, void *context)
 {
 	scoped(profile_free) struct profile profile = { 0 };
@@ -145,8 +176,15 @@ static struct error *read_one(struct ahead *ahead, struct selected *file,
 				  file->dump.format ? root_of_dumps(options) : options->root,
 				  &profile, &named);
 	}
-	if (error && file->listed && file->dump.format && file->dump.format->binary)
+	if (!error && (error = check_content(file, &profile)) && !file->listed) {
+		warn_with(options->warn, "%s", error->message);
+		error_free(take(&error));
+	}
+	if (error && file->listed && file->dump.format && file->dump.format->binary &&
+	    !options->needs_labels)
 		error = read_twin(file, options, &profile, error);
+	if (!error && file->listed && file->dump.format && !profile.start_ns && among_pprof)
+		error = fit_in(file, options, &profile);
 	/* One bad dump, or one that has just expired, leaves a gap; it must not hide the night. */
 	if (error && file->listed && error->code != EACCES && error->code != ENOMEM) {
 		warn_with(options->warn, "%s; it is left out", error->message);
@@ -170,6 +208,7 @@ static struct error *read_one(struct ahead *ahead, struct selected *file,
 static struct error *read_each(selection *files, const struct load_options *options,
 			       take_fn *take_it, void *context)
 {
+	bool among_pprof = are_mostly_pprof(files);
 	struct error *error = NULL;
 	struct ahead ahead;
 
@@ -179,7 +218,7 @@ static struct error *read_each(selection *files, const struct load_options *opti
 	for (size_t i = 0; i < files->len && !error; i++) {
 		if (options->progress)
 			options->progress(i, files->len);
-		error = read_one(&ahead, &files->at[i], options, take_it, context);
+		error = read_one(&ahead, &files->at[i], among_pprof, options, take_it, context);
 	}
 	ahead_stop(&ahead);
 	if (options->progress)
@@ -196,6 +235,10 @@ static struct error *merge_one(void *context, const struct selected *file, struc
 
 	if ((size_t)(vec_last(loader->files) - file) >= loader->options->whole)
 		copying.keys = loader->options->keys;
+	if (loader->options->churn) {
+		copying.rename = churn_rename;
+		copying.context = loader->options->churn;
+	}
 	if (loader->slice_length) {
 		snprintf(slice, sizeof(slice), "%" PRIu64, slice_of(loader, file));
 		copying.key = SLICE_LABEL;
@@ -204,6 +247,7 @@ static struct error *merge_one(void *context, const struct selected *file, struc
 	loader->all_named &= named;
 	if (!file->dump.format)
 		warn_of_mixing(loader, profile, name_of(file));
+	loader->wants_bare |= profile_is_bare(profile) && !file->stray;
 	if (profile_is_bare(profile))
 		return merger_add(&loader->bare, profile, name_of(file), &copying);
 	loader->period =
@@ -220,14 +264,39 @@ static struct error *finish(struct profile *profile, const struct load_options *
 	return options->trim ? profile_trim(profile, options->trim) : NULL;
 }
 
+static bool has_one_rate(const struct loader *loader)
+{
+	return loader->rated.first && loader->period && profile_is_cpu_time(&loader->rated.sum);
+}
+
+/* A damaged dump must not hide the night because its twin has no unit. */
+static void drop_strays(struct loader *loader, selection *files)
+{
+	vec_each(file, files) {
+		if (!file->stray)
+			continue;
+		warn_with(loader->options->warn,
+			  "the folded stacks for %s have no unit or rate, and the other dumps do "
+			  "not tell it; they are left out",
+			  file->path);
+		file->end = 0;
+	}
+}
+
 /* If all other inputs are of CPU time at one rate, that is the best guess for those with none. */
 static struct error *join_bare(struct loader *loader)
 {
 	scoped(profile_free) struct profile bare = { 0 };
 
 	merger_finish(&loader->bare, &bare);
-	if (dict_count(&bare.samples) && loader->rated.first && loader->period &&
-	    profile_is_cpu_time(&loader->rated.sum)) {
+	/* They may lie far apart, so each keeps its own time. */
+	if (bare.duration_ns && loader->bare.spans.len) {
+		vec_each(span, &loader->bare.spans)
+			if (!vec_push(&loader->rated.spans, *span))
+				return error_nomem();
+		bare.duration_ns = loader->bare.spans.at->end - bare.start_ns;
+	}
+	if (dict_count(&bare.samples) && has_one_rate(loader)) {
 		warn_with(loader->options->warn,
 			  "%s does not say its rate, and is taken to have the %.0f Hz of %s; -F "
 			  "gives another",
@@ -247,7 +316,9 @@ struct error *load_selection(selection *files, const struct load_options *option
 	TRY(read_each(files, options, merge_one, &loader));
 	if (files->len && !loader.bare.first && !loader.rated.first)
 		return error_new("none of the dumps can be read; see the warnings above");
-	if (loader.bare.first)
+	if (loader.bare.first && loader.rated.first && !loader.wants_bare && !has_one_rate(&loader))
+		drop_strays(&loader, files);
+	else if (loader.bare.first)
 		TRY(join_bare(&loader));
 	merger_finish(&loader.rated, profile);
 	if (loader.slice_length)

@@ -3,6 +3,7 @@
 
 #include "binary/job.h"
 #include "format/format.h"
+#include "load/churn.h"
 #include "load/selection.h"
 #include "profile/merge.h"
 
@@ -14,8 +15,10 @@ struct load_options {
 	enum trim trim;
 	bool slices; /* give the samples of dumps SLICE_LABEL */
 	enum root_kind root;
-	const string_vec *keys; /* the only labels that a merge keeps, or NULL for all */
-	size_t whole;		/* so many of the last files keep all even so */
+	const string_vec *keys;	   /* the only labels that a merge keeps, or NULL for all */
+	size_t whole;		   /* so many of the last files keep all even so */
+	const struct churn *churn; /* or NULL */
+	bool needs_labels; /* other than the process, which is all that folded stacks have */
 	void (*progress)(size_t done, size_t files); /* or NULL */
 };
 

@@ -9,6 +9,7 @@ struct selected {
 	struct dump_name dump; /* has no format unless the file is a dump */
 	uint32_t folder;       /* the same number for dumps that lie together */
 	bool listed;	       /* found in a folder, not named by the user */
+	bool stray;	       /* its folded stacks were read, among dumps in pprof */
 	/* Wall time, guessed from the names until it is read; @end is 0 if that fails. */
 	uint64_t start, end;
 };

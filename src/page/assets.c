@@ -13,6 +13,6 @@ ASSET(page_script,
       PART("selection.js") PART("comparison.js") PART("figures.js") PART("tree.js")
       PART("search.js") PART("colours.js") PART("flame.js") PART("timeline.js") PART("table.js")
       PART("listing.js") PART("detail.js") PART("summary.js") PART("overview.js")
-      PART("waits.js") PART("main.js"));
+      PART("services.js") PART("waits.js") PART("main.js"));
 /* clang-format on */
 ASSET(svg_script, PART("names.js") PART("regex.js") PART("svg.js"));

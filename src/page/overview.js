@@ -179,7 +179,7 @@ function diffCards({ sides, unit, rows: limit }) {
 const showOverview = derived([...FILTERS, "theme"], () => {
   const diff = comparison();
   if (diff) {
-    fill("overview", ...diffCards(diff));
+    fill("overview", serviceChanges().length > 0 && serviceChangeCard(), ...diffCards(diff));
     return;
   }
   const hosts = labelValues("host").length;

@@ -145,7 +145,7 @@ function showTimeline() {
     const label = rank < SERVICE_HUES.length ? makeButton("button.link", spellLabel(name), choose) : name;
     return make("span", makeSwatch(serviceColour(rank)), label);
   });
-  fill("services", ...entries);
+  fill("services", ...(comparedRanges() ? rankedServices() : entries));
   byId("compare").toggleAttribute("disabled", !state.range && !state.pinned);
   byId("compare").setAttribute("aria-pressed", String(Boolean(state.pinned)));
   drawTimeline();

@@ -161,10 +161,17 @@ static uint32_t copy_labels(const struct copier *copier, uint32_t id)
 		pairs[used++] = copier->options->value;
 	}
 	for (; count--; label++) {
-		if (!is_kept(copier->options, profile_string(copier->from, label->key)))
+		const char *key = profile_string(copier->from, label->key),
+			   *value = profile_string(copier->from, label->value);
+
+		if (!is_kept(copier->options, key))
 			continue;
-		pairs[used++] = profile_string(copier->from, label->key);
-		pairs[used++] = profile_string(copier->from, label->value);
+		if (copier->options->rename)
+			value = copier->options->rename(copier->options->context, key, value);
+		if (!value)
+			continue;
+		pairs[used++] = key;
+		pairs[used++] = value;
 	}
 	return profile_add_labels(copier->to, pairs, used);
 }

@@ -111,7 +111,7 @@ struct error *merger_add(struct merger *merger, struct profile *profile, const c
 	if (!merger->first || says_nothing(sum)) {
 		profile_free(sum);
 		merger->first = name;
-		if (copying->key || copying->keys) {
+		if (copying->key || copying->keys || copying->rename) {
 			profile_init_like(sum, profile);
 			return profile_copy_samples(sum, profile, copying);
 		}

@@ -3,11 +3,16 @@
 
 #include "profile/profile.h"
 
+/* The value that a label is to have, or NULL to leave it out. */
+typedef const char *rename_fn(const void *context, const char *key, const char *value);
+
 struct copy_options {
 	const uint32_t *locations; /* for each of the source's, one to take or DICT_NONE; or NULL */
 	const char *key, *value;   /* a label to add to every sample, or NULL */
 	const string_vec *keys;	   /* the only labels to keep, or NULL for all */
 	uint32_t first, end;	   /* the ids of the samples to take; an @end of 0 takes all */
+	rename_fn *rename;	   /* or NULL */
+	const void *context;	   /* for that */
 };
 
 /* Initialises @to as a profile of the same unit and time as @from, with no samples. */

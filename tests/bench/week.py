@@ -1,4 +1,4 @@
-"""The time and memory that a week of dumps takes: 10,080 files and 1 GB."""
+"""The time and memory that a week of dumps takes: 10,080 files, 1 GB, and a new container in each."""
 
 import gzip
 import os
@@ -29,19 +29,22 @@ def make_stacks(chance):
 
 
 def make_body(chance, stacks):
-    """A dump but for its time and its first strings, which are the ids of its tasks."""
+    """A dump but for its time and its first strings, which are the ids of its tasks and its job."""
     strings, locations, functions, fields = {}, {}, {}, []
 
     def string(text):
-        return strings.setdefault(text, 1 + TASKS + len(strings))
+        return strings.setdefault(text, 2 + TASKS + len(strings))
 
     for number in chance.sample(range(STACKS), SAMPLES):
         task, count = number % TASKS, 1 + int(chance.expovariate(0.4))
         name = f"app{task % 12}"
         texts = {"process": name, "thread": f"worker-{task}", "host": "web1"}
-        texts |= {"cgroup": f"/system.slice/{name}.service"}
+        texts |= {"cgroup": f"/system.slice/{name}.service", "service": name}
+        texts |= {"container": f"{task % 12:064x}"}
         labels = {key: string(text) for key, text in texts.items()}
         labels |= {"pid": 1 + task % 12, "tid": 1 + task}
+        if task % 6 == 0:
+            labels["container"] = 1 + TASKS
         ids = [locations.setdefault(frame, len(locations) + 1) for frame in stacks[number]]
         sample = [(1, b"".join(map(varint, ids))), (2, varint(count) + varint(count * 10**7))]
         sample += [(3, message((1, string(key)), (2, value))) for key, value in labels.items()]
@@ -71,7 +74,9 @@ def write_week(folder, dumps=DUMPS):
     for minute in range(dumps):
         start = START + 60 * minute
         tasks = [(6, b"%d" % (minute * TASKS + task + 1)) for task in range(TASKS)]
-        head = gzip.compress(message((9, start * 10**9), (6, b""), *tasks))
+        head = gzip.compress(
+            message((9, start * 10**9), (6, b""), *tasks, (6, b"%064x" % (100 + minute)))
+        )
         name = time.strftime("web1-%Y%m%dT%H%M%SZ.pb.gz", time.gmtime(start))
         (folder / name).write_bytes(head + chance.choice(bodies))
 

@@ -1,6 +1,7 @@
 """report and diff on dump folders with known contents."""
 
 import calendar
+import gzip
 import json
 import os
 import subprocess
@@ -159,6 +160,69 @@ def test_timeline_honours_group_by(tmp_path):
     assert table("container") == ["Share Top container", "75.0% " + 12 * "1", "75.0% " + 12 * "2"]
     assert table("process,pid") == ["Share Top process pid", "75.0% python3 1", "75.0% python3 2"]
     assert table("none") == ["", "", ""]
+
+
+@pytest.fixture
+def shop(tmp_path):
+    """Twelve dumps, with their folded twins, of a service that doubles after the sixth."""
+    for minute in range(12):
+        count, task = (
+            600 * (1 + minute // 6),
+            {"process": "python3", "service": "shop", "team": "a"},
+        )
+        path = write_labelled(tmp_path, minute, [(["run"], count, task)])
+        times = pprof.message((9, (NIGHT + 60 * minute) * 10**9), (10, 60 * 10**9))
+        path.write_bytes(path.read_bytes() + gzip.compress(times))
+        path.with_suffix("").with_suffix(".folded").write_text(f"python3;run {count}\n")
+    return tmp_path
+
+
+@pytest.mark.parametrize("damage", [b"\x1f\x8b\x08", b"", None], ids=["cut", "empty", "gone"])
+@pytest.mark.parametrize(("key", "name"), [("service", "shop"), ("process", "python3")])
+def test_damaged_dumps_do_not_change_a_diff(shop, damage, key, name):
+    ranges = ["--before", f"..@{NIGHT + 360}", "--after", f"@{NIGHT + 360}..", "--by", key]
+
+    def figures():
+        done = stacktally("diff", shop, *ranges)
+        return [row.split() for row in done.stdout.splitlines() if name in row], done
+
+    whole, _ = figures()
+    for path in shop.glob("*T020[14]00Z.pb.gz"):
+        path.unlink() if damage is None else path.write_bytes(damage)
+    found, done = figures()
+    assert found[0][:3] == whole[0][:3] and "0.100" in found[0] and "vanished" not in done.stdout
+    assert done.stderr.count("is left out") == 2 * (key == "service") and "warning" in done.stderr
+
+
+def test_twin_without_a_unit_is_a_gap(tmp_path):
+    for minute in range(3):
+        path = write_dump(tmp_path, NIGHT + 60 * minute, {"app;main": 5})
+        pprof.write(path, {"app;main": 5}, start=NIGHT + 60 * minute, kind=("page-faults", "count"))
+    path.write_bytes(b"")
+    done = stacktally("report", tmp_path)
+    assert done.stdout == "app;main 10\n" and "left out" in done.stderr
+
+
+def test_empty_dump_is_a_gap(shop):
+    empty = shop / "web1-20240305T020100Z.pb.gz"
+    empty.write_bytes(b"")
+    (shop / "web1-20240305T020100Z.folded").unlink()
+    done = stacktally("report", shop, "--timeline")
+    assert len(done.stdout.splitlines()) == 1 + 11 and "gap: 1m" in done.stderr
+    assert f"{empty} is empty" in done.stderr
+    assert f"{empty} is empty" in stacktally("report", *shop.glob("*.gz")).stderr
+
+
+def test_timeline_has_the_services_and_the_labels_of_the_dumps(shop):
+    def tops(*options):
+        head, *rows = report(shop, "--timeline", *options).splitlines()
+        return head.split()[6], {row.split()[7] for row in rows}
+
+    assert tops() == tops("--where", "team=a") == ("service", {"shop"})
+    assert tops("--group-by", "process") == ("process", {"python3"})
+    assert tops("--group-by", "team") == ("team", {"a"})
+    done = stacktally("report", shop, "--timeline", "--group-by", "taem")
+    assert done.returncode == 2 and "bad key 'taem'" in done.stderr
 
 
 @pytest.fixture

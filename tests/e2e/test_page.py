@@ -318,6 +318,46 @@ def test_two_ranges_of_services_in_local_time(tmp_path):
         assert table(page) == [("mail", 6000, 6000), ("main", 0, 6000)]
 
 
+def test_two_ranges_rank_services_whose_changes_cancel_out(page, tmp_path):
+    counts = {"db": (9000, 9003), "mail": (6000, 3300), "shop": (3000, 6000), "gone": (303, 0)}
+    samples = [
+        (["main", "handle"], count, {"process": "python3", "service": name, "slice": i})
+        for name, sides in counts.items()
+        for i, count in enumerate(sides)
+        if count
+    ]
+    edges = [10**18 + i * 30 * 10**9 for i in range(3)]
+    comments = [f"slice: {i} {edges[i]} {edges[i + 1]} {30 * 10**9}" for i in range(2)]
+    report(labelled.write(tmp_path / "in", samples, comments), "-o", tmp_path / "p.html")
+    page.open(tmp_path / "p.html", "#pinned=0-0&range=1-1&tab=overview")
+    ranked = ["shop +1.000", "mail −0.900", "gone −0.101", "db +0.001"]
+    assert page.each("#services > span", "e.textContent") == ranked
+    assert page.each("#services :is(.grew, .shrank)", "e.parentNode.textContent") == ranked[:3]
+    first = page.rows("[data-card='Services, by change'] tbody tr")[0]
+    assert first == ["1.000", "2.000", "+1.000", "shop"]
+    page("click", "#services >> text=shop")
+    rows = {row[7]: row[:3] for row in page.rows("#table tbody tr")}
+    assert rows["handle"] == ["1.000", "2.000", "+1.000"]
+
+
+def test_short_lived_containers_are_one_in_a_long_range(page, tmp_path):
+    for minute in range(960):
+        tasks = [
+            {"container": "db", "service": "db"},
+            dict.fromkeys(["container", "service"], minute),
+        ]
+        samples = [(["main"], 2 + i, task | {"process": "job"}) for i, task in enumerate(tasks)]
+        labelled.write(tmp_path / f"a-20010909T{minute // 60:02}{minute % 60:02}00Z.pb.gz", samples)
+    assert "short-lived" in stacktally("report", tmp_path, "-o", tmp_path / "p.html").stderr
+    page.open(tmp_path / "p.html", "#tab=overview")
+    for card, name in {"Containers": "[short-lived]", "Services": "job"}.items():
+        rows = page.rows(f"[data-card={card}] tbody tr")
+        assert [row[1:] for row in rows] == [["2,880", name], ["1,920", "db"]]
+    report(tmp_path, "--where", "container=7", "-o", tmp_path / "p.html")
+    page.open(tmp_path / "p.html", "#tab=overview")
+    assert page.rows("[data-card=Containers] tbody tr") == [["100.00%", "3", "7"]]
+
+
 def test_dump_folder_has_a_timeline(page, program, tmp_path):
     done = stacktally(
         "record", "--interval", "1s", "--dir", tmp_path / "dumps", "--", program("split.c"), 2.5

@@ -231,6 +231,13 @@ def test_marker_that_only_counts_parts_is_understood(load, tmp_path):
     assert found(server, "service_name") == {("s3",): PERIOD}
 
 
+def test_empty_dump_is_counted_as_dropped(load, tmp_path):
+    enqueue(tmp_path / "dumps", ".push")[0].touch()
+    with Ingest() as server:
+        agent = deliver(tmp_path, load, "--push", server.url)
+    assert agent.metrics["pushes_dropped_total"] == 1 and "it is not sent" in agent.said
+
+
 def test_stack_beyond_the_burst_is_counted_and_holds_up_nothing(load, tmp_path):
     huge = [f"{number}{'f' * 3000}" for number in range(1000)]
     queue_samples(tmp_path, ".push", [(huge, 1, {"process": "huge"}), *FLEET])
