@@ -166,6 +166,7 @@ struct error *agent_open(struct agent *agent, struct agent_settings *settings,
 	TRY(check_metrics_file(settings->metrics_file));
 	warn_of_settings(agent);
 	sampler->max_memory = sampler->naming.max_heap = settings->max_memory;
+	sampler->naming.index_dir = settings->dir;
 	sampler->forget_after = IDLE_INTERVALS * MIN(settings->interval, 3600 * SECOND);
 	sampler->timed = settings->max_cpu > 0 || settings->metrics_file;
 	TRY(add_pusher(agent, &pyroscope_exporter, &settings->push));

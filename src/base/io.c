@@ -1,8 +1,12 @@
 #include "base/io.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/vfs.h>
+
+#define PLENTY_OF_ROOM (2048 * MIB)
 
 bool write_all(int fd, const void *bytes, size_t len)
 {
@@ -15,6 +19,11 @@ bool write_all(int fd, const void *bytes, size_t len)
 		len -= done;
 	}
 	return true;
+}
+
+bool write_block(int fd, const void *bytes, size_t len)
+{
+	return write_all(fd, &(uint64_t){ len }, sizeof(uint64_t)) && write_all(fd, bytes, len);
 }
 
 bool read_all(int fd, size_t limit, struct buffer *out)
@@ -52,6 +61,19 @@ bool read_line(int dir, const char *path, char *line, size_t size)
 	line[MAX(got, 0)] = '\0';
 	line[strcspn(line, "\n")] = '\0';
 	return got >= 0;
+}
+
+int disk_file(const char *folder)
+{
+	autoclose int fd = open(folder, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+	struct statfs disk;
+
+	if (fd < 0 || fstatfs(fd, &disk))
+		return -1;
+	if (disk.f_type != TMPFS_MAGIC && (uint64_t)disk.f_bavail * disk.f_bsize >= PLENTY_OF_ROOM)
+		return take_fd(&fd);
+	errno = ENOSPC;
+	return -1;
 }
 
 int memory_file(const void *bytes, size_t len)

@@ -43,6 +43,12 @@ struct broker {
 	const char *why_unread; /* if the binary is not found */
 };
 
+/* Whether the job is about a binary that a JOB_LOAD has read. */
+static bool is_of_loaded(const struct broker *broker)
+{
+	return broker->request->kind == JOB_NAME || broker->request->kind == JOB_INDEX;
+}
+
 static uint64_t copy_limit(const struct broker *broker)
 {
 	uint64_t heap = broker->options->max_heap;
@@ -151,7 +157,7 @@ static bool find_binary(struct broker *broker)
 {
 	const struct mapped_file *mapped = &broker->request->mapped;
 	/* Unlinking changes a file's id, so for naming the parser checks the contents instead. */
-	bool trusted = broker->request->kind == JOB_NAME || mapped->vouched;
+	bool trusted = is_of_loaded(broker) || mapped->vouched;
 
 	if (broker->binary >= 0 ||
 	    try_binary(broker, take_fd(&broker->fds[JOB_FD_BINARY]), trusted))
@@ -196,8 +202,8 @@ static bool may_describe_binary(const struct broker *broker, const struct stat *
 {
 	return (!status->st_uid && (status->st_mode & S_IROTH)) ||
 	       (status->st_uid != NO_OWNER &&
-		status->st_uid == (broker->request->kind == JOB_NAME ? broker->request->owner :
-								       broker->before.st_uid));
+		status->st_uid ==
+			(is_of_loaded(broker) ? broker->request->owner : broker->before.st_uid));
 }
 
 static int open_in_root(struct broker *broker, int root, const char *path)
@@ -307,6 +313,8 @@ static bool parse(const struct broker *broker, pid_t parent, int socket, int inp
 	if (!keep_only((int[]){ socket, input, output }, 3) || !sandbox_enter(parent) ||
 	    (request->kind != JOB_LOAD && !map_input(input, &in)))
 		return false;
+	if (request->kind == JOB_INDEX)
+		return parser_index(&parser, in, output);
 	if (request->kind == JOB_LOAD ? !parser_load(&parser, &out) :
 	    request->kind == JOB_NAME ? !parser_name(&parser, in, &out) :
 	    request->kind == JOB_CODE ? !parser_code(&parser, in, &out) :
@@ -394,7 +402,8 @@ static enum job_status run(struct broker *broker, int input)
 		return fail(broker, JOB_NOT_FOUND, broker->why_unread, "");
 	if (kind == JOB_LOAD && !announce_if_large(broker))
 		return fail(broker, JOB_NOT_FOUND, "its reader was cut off", strerror(errno));
-	broker->fds[JOB_FD_DATA] = memory_file(NULL, 0);
+	broker->fds[JOB_FD_DATA] =
+		kind == JOB_INDEX ? disk_file(broker->options->index_dir) : memory_file(NULL, 0);
 	if (broker->fds[JOB_FD_DATA] < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair) ||
 	    (parser = fork()) < 0)
 		return fail(broker, JOB_NOT_FOUND, "its parser did not start", strerror(errno));

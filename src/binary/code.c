@@ -12,7 +12,7 @@
 struct lister {
 	struct image binary;
 	struct debug_file debug;
-	struct buffer loaded, query, functions, instructions;
+	struct buffer loaded, for_naming, functions, instructions;
 	struct symfile symfile;
 	const struct architecture *architecture;
 	csh capstone;
@@ -32,7 +32,7 @@ static void lister_free(struct lister *lister)
 	debug_file_close(&lister->debug);
 	image_close(&lister->binary);
 	vec_free(&lister->loaded);
-	vec_free(&lister->query);
+	vec_free(&lister->for_naming);
 	vec_free(&lister->functions);
 	vec_free(&lister->instructions);
 	vec_free(&lister->named);
@@ -73,7 +73,6 @@ static bool start_capstone(struct lister *lister)
 static bool load(struct lister *lister, const struct parser *parser)
 {
 	struct symfile *symfile = &lister->symfile;
-	autovec struct buffer bytes = { 0 };
 	struct cursor loaded;
 
 	if (!parser_load(parser, &lister->loaded))
@@ -87,15 +86,14 @@ static bool load(struct lister *lister, const struct parser *parser)
 		return false;
 	/* With no segments in its symfile, a binary's offsets are taken for addresses. */
 	symfile->code = cursor_over(NULL, 0);
-	symfile_write(symfile, &bytes);
-	buffer_block(&lister->query, bytes.at, bytes.len);
+	symfile_write(symfile, &lister->for_naming);
 	if (!symfile->has_own_symbols)
 		symbols_add_image(&symfile->symbols, &lister->binary);
 	if (!symfile->has_debug_symbols && !image_has_dwarf(&lister->binary) &&
 	    debug_file_find(parser, &symfile->link, true, &lister->debug))
 		symbols_add_image(&symfile->symbols, &lister->debug.image);
 	symbols_settle(&symfile->symbols);
-	return !bytes.failed && !symfile->symbols.names.failed;
+	return !lister->for_naming.failed && !symfile->symbols.names.failed;
 }
 
 static bool is_within_reach(const struct lister *lister, uint64_t address)
@@ -174,14 +172,16 @@ static void write_functions(struct lister *lister)
 static bool write_names(struct lister *lister, const struct parser *parser, struct buffer *out)
 {
 	u64_vec *named = &lister->named;
+	autovec struct buffer query = { 0 };
 	size_t distinct = 0;
 
 	vec_sort_by_key(named);
 	vec_each(address, named)
 		if (!distinct || *address != named->at[distinct - 1])
 			named->at[distinct++] = *address;
-	buffer_block(&lister->query, named->at, distinct * sizeof(*named->at));
-	return !lister->query.failed && parser_name(parser, buffer_cursor(&lister->query), out);
+	buffer_block(&query, named->at, distinct * sizeof(*named->at));
+	buffer_block(&query, lister->for_naming.at, lister->for_naming.len);
+	return !query.failed && parser_name(parser, buffer_cursor(&query), out);
 }
 
 bool parser_code(const struct parser *parser, struct cursor input, struct buffer *out)

@@ -77,6 +77,19 @@ int32_t go_value_at(const struct go_table *table, const struct go_function *func
 	return -1;
 }
 
+void go_value_bounds(const struct go_table *table, const struct go_function *function,
+		     uint32_t values, struct bounds *bounds)
+{
+	struct cursor cur = skip(table->values, values);
+
+	for (uint64_t end = function->start; values && end < function->end && !cur.overrun;) {
+		if (!(uint32_t)cursor_uleb(&cur) && end != function->start)
+			break;
+		end += cursor_uleb(&cur) * table->quantum;
+		bounds_add(bounds, end);
+	}
+}
+
 const char *go_file_name(const struct go_table *table, const struct go_details *details,
 			 int32_t number)
 {

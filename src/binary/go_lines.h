@@ -1,6 +1,7 @@
 /* The parts of Go's function table that tell of source files, lines and inlined calls. */
 #pragma once
 
+#include "binary/bounds.h"
 #include "unwind/golang.h"
 
 struct go_details {
@@ -27,6 +28,9 @@ must_check bool go_details_of(const struct go_table *table, const struct go_func
 /* What one of a function's tables, at @values, says for @address; -1 if nothing. */
 int32_t go_value_at(const struct go_table *table, const struct go_function *function,
 		    uint32_t values, uint64_t address);
+/* Adds where that changes. */
+void go_value_bounds(const struct go_table *table, const struct go_function *function,
+		     uint32_t values, struct bounds *bounds);
 /* NULL if there is no such file. */
 const char *go_file_name(const struct go_table *table, const struct go_details *details,
 			 int32_t number);

@@ -144,3 +144,23 @@ void go_source_locate(struct source *source, struct image *image)
 		find_line(&locator, place->address, &place->file, &place->line);
 	}
 }
+
+void go_source_bounds(struct image *image, bool names_only, struct bounds *bounds)
+{
+	struct locator locator = { 0 };
+	const struct go_function *function = &locator.function;
+
+	if (!go_find_table(image, &locator.table))
+		return;
+	for (uint64_t i = 0; i < locator.table.count; i++) {
+		if (!enter(&locator, i))
+			continue;
+		bounds_add(bounds, function->start);
+		bounds_add(bounds, function->end);
+		go_value_bounds(&locator.table, function, locator.details.calls, bounds);
+		if (names_only)
+			continue;
+		go_value_bounds(&locator.table, function, locator.details.lines, bounds);
+		go_value_bounds(&locator.table, function, locator.details.files, bounds);
+	}
+}

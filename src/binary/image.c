@@ -342,6 +342,18 @@ bool image_has_dwarf(const struct image *image)
 	return image->elf && find_section(image, ".debug_info");
 }
 
+uint64_t image_dwarf_size(const struct image *image)
+{
+	Elf_Scn *section = find_section(image, ".debug_info");
+	GElf_Shdr header;
+
+	if (!section || !gelf_getshdr(section, &header))
+		return 0;
+	return MAX(header.sh_size,
+		   claimed_size(image, section, &header,
+				bytes_at(image, header.sh_offset, header.sh_size, 0).bytes));
+}
+
 uint64_t image_fingerprint(const struct image *image)
 {
 	size_t part = MIN(image->bytes.size, 4 * MIB);

@@ -46,6 +46,8 @@ uint64_t image_offset(const struct image *image, uint64_t address);
 /* The machine code, in order of address. */
 must_check bool image_code(const struct image *image, section_vec *code);
 bool image_has_dwarf(const struct image *image);
+/* Of its .debug_info, once that is decompressed. */
+uint64_t image_dwarf_size(const struct image *image);
 /* Tells this file from what might be written over it. */
 uint64_t image_fingerprint(const struct image *image);
 /* The most that so many compressed bytes may become. More is taken for a bomb. */

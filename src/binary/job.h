@@ -7,12 +7,18 @@
  * The symfile (symfile.h) is for JOB_NAME; only the worker reads it.
  *
  * JOB_NAME names offsets. Its input is
- *   block symfile, block of ascending u64 file offsets
+ *   block of ascending u64 file offsets, block symfile
  * and its output is a string complaint and then, for each offset,
  *   u64 address, u64 address of the function, u64 count, and that many frames, innermost first:
  *   string name ("" if unknown), string linker's name, string source file, u64 line,
  *   u64 line of the function's declaration
  * With names_only, a count of 0 repeats the frames of the offset before.
+ *
+ * JOB_INDEX names all of a binary's code, into a file without a name in the options' index_dir. Its
+ * input is
+ *   u64 stamp of the last index or 0, block symfile
+ * Its output is empty if the debug files still have that stamp or the binary has gone, and else
+ *   u64 stamp, block symfile, and index.h's pieces, of which a binary that is too large has none
  *
  * JOB_CODE opens the mapped file's path, under the root of its first PID if it has one. Its input
  * is string build id, u64 reach, block of ascending u64 addresses to name, block of those of them
@@ -57,6 +63,7 @@ enum job_kind {
 	JOB_SOURCE,
 	JOB_PROCESS, /* see process_job.h */
 	JOB_POINTS,
+	JOB_INDEX,
 };
 
 /* As the members of struct point_query and struct points. */
@@ -162,7 +169,8 @@ struct job_reply {
 /* What holds for every job of a run. */
 struct naming_options {
 	string_vec debug_dirs;
-	const char *kallsyms; /* a file with the kernel's symbols, or NULL */
+	const char *kallsyms;  /* a file with the kernel's symbols, or NULL */
+	const char *index_dir; /* a folder for JOB_INDEX, or NULL */
 	bool debuginfod;
 	bool no_inline;
 	bool names_only; /* no lines or files, and one address stands for all that have its names */

@@ -121,6 +121,16 @@ struct error *jobs_add(struct jobs *jobs, const struct job *job)
 	return error_nomem();
 }
 
+/* An index takes long and much memory, so it waits for the names, and for any other index. */
+static bool must_wait(const struct jobs *jobs, const struct job *job)
+{
+	vec_each(other, &jobs->running)
+		if (job->request.kind == JOB_INDEX &&
+		    ((*other)->request.kind == JOB_INDEX || (*other)->request.kind == JOB_NAME))
+			return true;
+	return false;
+}
+
 static struct job *next_waiting(struct jobs *jobs)
 {
 	for (int optional = 0; optional < 2; optional++) {
@@ -133,7 +143,7 @@ static struct job *next_waiting(struct jobs *jobs)
 			memmove(queue->at, queue->at + *first, queue->len * sizeof(struct job *));
 			*first = 0;
 		}
-		if (*first < queue->len)
+		if (*first < queue->len && !must_wait(jobs, queue->at[*first]))
 			return queue->at[(*first)++];
 	}
 	return NULL;
@@ -160,9 +170,21 @@ static struct error *give_up(struct job *job, enum job_status status, const char
 	return error;
 }
 
+static int input_of(const struct job *job)
+{
+	autoclose int fd = job->input.len ? memory_file(job->input.at, job->input.len) : -1;
+	struct cursor last;
+
+	if (fd < 0 || !job->last_block)
+		return take_fd(&fd);
+	last = job->last_block(job->owner, job->request.mapped.id);
+	return lseek(fd, 0, SEEK_END) >= 0 && write_block(fd, last.data, last.size) ? take_fd(&fd) :
+										      -1;
+}
+
 static struct error *start(struct jobs *jobs, struct job *job)
 {
-	autoclose int input = job->input.len ? memory_file(job->input.at, job->input.len) : -1;
+	autoclose int input = input_of(job);
 	const int fds[] = { input, job->binary, job->root, jobs->query };
 	struct error *trouble, *error;
 

@@ -26,6 +26,9 @@ enum hurry {
 struct job {
 	struct job_request request;
 	struct buffer input;
+	/* If set, it is asked for one more block of input when the job starts. */
+	struct cursor (*last_block)(const void *owner, uint64_t id);
+	const void *owner;
 	int binary, root; /* owned, or -1 */
 	bool optional;	  /* waits for all others, and may be dropped unstarted */
 	enum hurry hurried_by;

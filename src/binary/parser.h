@@ -31,5 +31,6 @@ struct parser {
 /* These are false if the job could not be done at all. */
 must_check bool parser_load(const struct parser *parser, struct buffer *out);
 must_check bool parser_name(const struct parser *parser, struct cursor input, struct buffer *out);
+must_check bool parser_index(const struct parser *parser, struct cursor input, int output);
 must_check bool parser_code(const struct parser *parser, struct cursor input, struct buffer *out);
 must_check bool parser_points(const struct parser *parser, struct cursor input, struct buffer *out);

@@ -62,12 +62,6 @@ static struct error *find_runtime(void *context, uint32_t pid, const struct code
 	return NULL;
 }
 
-static bool write_block(int output, const struct buffer *block)
-{
-	return !block->failed && write_all(output, &(uint64_t){ block->len }, sizeof(uint64_t)) &&
-	       write_all(output, block->at, block->len);
-}
-
 /* In the sandbox, if there is anything to read. */
 static enum outcome answer(struct process_job *job, int memory, int file)
 {
@@ -84,7 +78,8 @@ static enum outcome answer(struct process_job *job, int memory, int file)
 		buffer_block(&served, NULL, 0);
 	}
 	if ((file >= 0 && !jit_read(&job->reading, file, &entries)) || served.failed ||
-	    !write_all(job->output, state, sizeof(*state)) || !write_block(job->output, &entries) ||
+	    !write_all(job->output, state, sizeof(*state)) || entries.failed ||
+	    !write_block(job->output, entries.at, entries.len) ||
 	    !write_all(job->output, served.at, served.len))
 		return OUTCOME_FAILED;
 	return state->attached ? OUTCOME_ATTACHED : OUTCOME_READ;

@@ -1,6 +1,7 @@
 #include "binary/source.h"
 
 #define MAX_DIE_DEPTH 512
+#define UNITS_AT_ONCE MIB /* bytes of them, as libdw keeps all that it has decoded */
 
 struct unit {
 	struct source *source;
@@ -81,6 +82,13 @@ static uint32_t claim(const struct unit *unit, Dwarf_Die *die, uint32_t outer)
 	return scope;
 }
 
+static bool may_hold_functions(int tag)
+{
+	return tag == DW_TAG_lexical_block || tag == DW_TAG_try_block ||
+	       tag == DW_TAG_catch_block || tag == DW_TAG_namespace || tag == DW_TAG_module ||
+	       tag == DW_TAG_class_type || tag == DW_TAG_structure_type || tag == DW_TAG_union_type;
+}
+
 /* Lambdas and local classes lie within functions, so even those without a hit are entered. */
 static void visit_children(const struct unit *unit, Dwarf_Die *parent, uint32_t outer, int depth)
 {
@@ -101,17 +109,9 @@ static void visit_children(const struct unit *unit, Dwarf_Die *parent, uint32_t 
 			if (scope)
 				visit_children(unit, &die, scope, depth + 1);
 			break;
-		case DW_TAG_lexical_block:
-		case DW_TAG_try_block:
-		case DW_TAG_catch_block:
-		case DW_TAG_namespace:
-		case DW_TAG_module:
-		case DW_TAG_class_type:
-		case DW_TAG_structure_type:
-		case DW_TAG_union_type:
-			visit_children(unit, &die, outer, depth + 1);
-			break;
 		default:
+			if (may_hold_functions(dwarf_tag(&die)))
+				visit_children(unit, &die, outer, depth + 1);
 			break;
 		}
 	} while (!dwarf_siblingof(&die, &die));
@@ -247,12 +247,79 @@ void source_locate(struct source *source, struct image *image, struct image *sha
 	source->failed |= source->split.failed;
 }
 
+static void add_die_bounds(Dwarf_Die *die, struct bounds *bounds, int depth)
+{
+	int tag = dwarf_tag(die);
+	Dwarf_Addr base, start, end;
+	Dwarf_Die child;
+
+	if (!depth || tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) {
+		for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
+			bounds_add(bounds, start);
+			bounds_add(bounds, end);
+		}
+	} else if (!may_hold_functions(tag)) {
+		return;
+	}
+	if (depth > MAX_DIE_DEPTH || dwarf_child(die, &child))
+		return;
+	do
+		add_die_bounds(&child, bounds, depth + 1);
+	while (!dwarf_siblingof(&child, &child));
+}
+
+static void add_unit_bounds(struct source *source, Dwarf_Die *die, struct bounds *bounds)
+{
+	struct unit unit = { .source = source };
+	Dwarf_Addr base, start, end;
+
+	if (dwarf_ranges(die, 0, &base, &start, &end) <= 0)
+		return;
+	add_die_bounds(die, bounds, 0);
+	if (source->names_only || !read_lines(&unit, die))
+		return;
+	for (size_t i = 0; i < unit.line_count; i++)
+		if (!dwarf_lineaddr(dwarf_onesrcline(unit.lines, i), &start))
+			bounds_add(bounds, start);
+}
+
+bool source_bounds(struct source *source, struct image *image, struct bounds *bounds)
+{
+	Dwarf_Off offset = 0, begun = 0, next;
+	struct skeleton skeleton;
+	size_t header_size;
+	Dwarf_Die die;
+
+	for (;; offset = next) {
+		if (!offset || offset - begun > UNITS_AT_ONCE) {
+			source_clear(source);
+			source->dwarf = begin(image, source->names_only);
+			begun = offset;
+		}
+		if (!source->dwarf)
+			return false;
+		if (dwarf_nextcu(source->dwarf, offset, &next, &header_size, NULL, NULL, NULL))
+			return true;
+		if (!dwarf_offdie(source->dwarf, offset + header_size, &die))
+			continue;
+		if (skeleton_read(&skeleton, image, &die))
+			return false;
+		add_unit_bounds(source, &die, bounds);
+	}
+}
+
+void source_clear(struct source *source)
+{
+	dwarf_end(take(&source->dwarf));
+	dwarf_end(take(&source->shared));
+	source->places.len = source->scopes.len = 0;
+	scope_names_free(&source->names);
+}
+
 void source_free(struct source *source)
 {
-	dwarf_end(source->dwarf);
-	dwarf_end(source->shared);
+	source_clear(source);
 	vec_free(&source->places);
 	vec_free(&source->scopes);
 	split_files_free(&source->split);
-	scope_names_free(&source->names);
 }

@@ -1,6 +1,7 @@
 /* Inline frames, files and lines, from DWARF. */
 #pragma once
 
+#include "binary/bounds.h"
 #include "binary/image.h"
 #include "binary/scope_name.h"
 #include "binary/split_files.h"
@@ -33,4 +34,8 @@ struct source {
 
 /* Fills in @source->places, which the caller has given ascending addresses. @shared may be NULL. */
 void source_locate(struct source *source, struct image *image, struct image *shared);
+/* Adds where source_locate() may change its answer. False if the DWARF is split. */
+must_check bool source_bounds(struct source *source, struct image *image, struct bounds *bounds);
+/* Makes it ready for other places, and frees what the last have taken. */
+void source_clear(struct source *source);
 void source_free(struct source *source);

@@ -35,8 +35,10 @@ struct error *binaries_connect(struct binaries *binaries, struct program *progra
 void binaries_free(struct binaries *binaries)
 {
 	jobs_free(&binaries->jobs);
-	for (uint32_t i = 0; i < dict_count(&binaries->files); i++)
+	for (uint32_t i = 0; i < dict_count(&binaries->files); i++) {
 		binary_close(dict_value(&binaries->files, i));
+		binary_unmap_index(binaries, dict_value(&binaries->files, i));
+	}
 	dict_free(&binaries->files);
 	tables_free(&binaries->tables);
 	blobs_free(&binaries->bytes);
@@ -318,6 +320,34 @@ struct error *binaries_load(struct binaries *binaries, const struct mapped_file 
 	if (binary)
 		binaries_use(binaries, binary);
 	return binary ? NULL : error_nomem();
+}
+
+struct job_request binary_request(const struct binary *binary, enum job_kind kind,
+				  uint64_t time_limit)
+{
+	struct job_request request = { .kind = kind,
+				       .owner = binary->owner,
+				       .time_limit = time_limit,
+				       .mapped = { .id = binary->id, .in_root = binary->in_root } };
+
+	memcpy(request.mapped.pids, binary->pids, sizeof(binary->pids));
+	snprintf(request.mapped.path, PATH_MAX, "%s", binary->path);
+	return request;
+}
+
+/* It may have moved, or been evicted, while the job waited. */
+static struct cursor symfile_of(const void *binaries, uint64_t id)
+{
+	const struct binary *binary = binaries_find(binaries, id);
+
+	return binary ? binary->symfile : cursor_over(NULL, 0);
+}
+
+struct error *binaries_add_job(struct binaries *binaries, struct job *job)
+{
+	job->last_block = symfile_of;
+	job->owner = binaries;
+	return jobs_add(&binaries->jobs, job);
 }
 
 int binaries_open_vdso(void)

@@ -17,6 +17,14 @@ enum binary_state {
 	BINARY_UNUSABLE,
 };
 
+/* See binary/index.h. */
+struct binary_index {
+	struct cursor file, pieces; /* mapped, or empty; the file has the symfile too */
+	uint64_t stamp;		    /* of its debug files */
+	uint64_t checked;	    /* when the last JOB_INDEX was queued, or 0 */
+	bool pending, refused;
+};
+
 struct binary {
 	enum binary_state state;
 	uint32_t attempts;
@@ -24,6 +32,7 @@ struct binary {
 	uint32_t pids[3], in_root, owner; /* as in struct mapped_file and struct job_reply */
 	const char *path, *build_id;	  /* never NULL */
 	struct cursor symfile;
+	struct binary_index index;
 	struct unwind_table table;
 	uint64_t table_key;
 	bool is_collected; /* the kernel side has its runtime, until it is swept away */
@@ -31,7 +40,7 @@ struct binary {
 	int fd, root;	 /* kept only if naming will read through them, else -1 */
 	uint64_t copied; /* the memory that @fd takes while it is open */
 	uint32_t keep;	 /* which of the two those are, as LOADED_KEEP_* */
-	bool has_dwarf;
+	bool has_dwarf, was_named;
 	bool symbols_only;		     /* reading more of it has crashed or hung */
 	uint32_t retries;		     /* after failures to load or to name it */
 	uint64_t failed_at;		     /* the last of those, or 0 */
@@ -63,10 +72,13 @@ struct binaries {
 	struct blobs bytes;	/* paths, build ids and symfiles, each once */
 	struct dict complained; /* the paths that were warned of */
 	struct name_cache names;
-	uint64_t max_bytes; /* of symfiles */
+	uint64_t max_bytes;		       /* of symfiles */
+	uint64_t index_bytes, max_index_bytes; /* on disk */
 	uint64_t loads, evicted;
+	uint64_t intervals;	/* that have been named */
 	uint64_t runtime_loads; /* those of the loads that were a runtime's */
 	bool crowded;		/* a table or a symfile has not fitted */
+	bool has_garbage;	/* among @bytes */
 	bool warned_of_room;
 };
 
@@ -106,6 +118,19 @@ void binaries_release(struct binaries *binaries, uint64_t time);
 /* Warns of a file once, and of only so many files. */
 void binaries_complain(struct binaries *binaries, const struct binary *binary, const char *cost,
 		       const char *why);
+
+/* For a JOB_NAME or a JOB_INDEX. */
+struct job_request binary_request(const struct binary *binary, enum job_kind kind,
+				  uint64_t time_limit);
+/* As jobs_add(), for one of those. Its input is given the symfile. */
+struct error *binaries_add_job(struct binaries *binaries, struct job *job);
+
+/* In indexes.c. Its frames are being named; has its index made or checked, if that is due. */
+struct error *binaries_keep_indexed(struct binaries *binaries, struct binary *binary);
+/* Appends JOB_NAME's output for each offset. False unless its index has them all. */
+must_check bool binary_look_up(const struct binary *binary, const u64_vec *offsets,
+			       struct buffer *out);
+void binary_unmap_index(struct binaries *binaries, struct binary *binary);
 
 /* In eviction.c. The interval from @since to @until has been named, as have all before it. */
 struct error *binaries_evict(struct binaries *binaries, uint64_t since, uint64_t until,

@@ -36,6 +36,7 @@ static bool keep_binary(void *context, const void *key, void *value)
 
 	if (binary->retired && binary->retired <= sweep->until && binary->state != BINARY_LOADING) {
 		binary_close(binary);
+		binary_unmap_index(binaries, binary);
 		program_forget(binaries->tables.program, binary->id);
 		if (binary->is_collected) /* so it is there */
 			bpf_map_delete_elem(binaries->tables.program->runtimes, key);
@@ -45,7 +46,8 @@ static bool keep_binary(void *context, const void *key, void *value)
 	}
 	blobs_mark(binary->path, strlen(binary->path));
 	blobs_mark(binary->build_id, strlen(binary->build_id));
-	blobs_mark(binary->symfile.data, binary->symfile.size);
+	if (!binary->index.file.size)
+		blobs_mark(binary->symfile.data, binary->symfile.size);
 	return true;
 }
 
@@ -97,9 +99,10 @@ struct error *binaries_evict(struct binaries *binaries, uint64_t since, uint64_t
 		any_retired |= binary->retired != 0;
 		short_of_room |= binary_is_starved(binary) && binary->last_used >= since;
 	}
-	if (any_retired)
+	if (any_retired || binaries->has_garbage)
 		TRY(sweep_retired(binaries, until));
-	binaries->crowded = false;
+	binaries->crowded = binaries->has_garbage = false;
+	binaries->intervals++;
 	unused_since = short_of_room ? since : now - MIN(now, forget_after);
 	for (uint32_t i = 0; i < dict_count(files); i++) {
 		struct binary *binary = dict_value(files, i);

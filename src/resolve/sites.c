@@ -1,7 +1,5 @@
 #include "resolve/sites.h"
 
-#include <stdio.h>
-
 #include "resolve/kernel.h"
 
 #define NAME_TIME_LIMIT (30 * SECOND)
@@ -131,6 +129,19 @@ static bool recall_names(const struct naming *naming)
 	return !output.failed && take_names(naming, buffer_cursor(&output), false);
 }
 
+static bool look_up_names(const struct naming *naming)
+{
+	autovec u64_vec offsets = { 0 };
+	autovec struct buffer output = { 0 };
+
+	for (size_t i = 0; i < naming->run.count; i++)
+		if (!vec_push(&offsets, naming->run.at[i].frame.offset))
+			return false;
+	buffer_cstring(&output, "");
+	return binary_look_up(naming->binary, &offsets, &output) &&
+	       take_names(naming, buffer_cursor(&output), false);
+}
+
 static struct error *ask_for_names(struct naming *naming, bool symbols_only);
 
 static struct error *on_named(const struct job *job, struct job_result *result)
@@ -141,7 +152,8 @@ static struct error *on_named(const struct job *job, struct job_result *result)
 	struct error *error = NULL;
 
 	naming->pending = false;
-	if (done && take_names(naming, result->output, !job->request.symbols_only))
+	if (done && take_names(naming, result->output,
+			       !job->request.symbols_only && !naming->binary->index.pending))
 		return NULL;
 	/* The symbols are safe in the symfile, whatever has become of the file. */
 	if (!job->request.symbols_only) {
@@ -166,11 +178,8 @@ static struct error *ask_for_names(struct naming *naming, bool symbols_only)
 	bool downloads = naming->binaries->options->debuginfod && !symbols_only;
 	struct binary *binary = naming->binary;
 	struct job job = {
-		.request = { .kind = JOB_NAME,
-			     .symbols_only = symbols_only,
-			     .owner = binary->owner,
-			     .time_limit = downloads ? DOWNLOAD_TIME_LIMIT : NAME_TIME_LIMIT,
-			     .mapped = { .id = binary->id, .in_root = binary->in_root } },
+		.request = binary_request(binary, JOB_NAME,
+					  downloads ? DOWNLOAD_TIME_LIMIT : NAME_TIME_LIMIT),
 		.binary = take_fd(&binary->fd),
 		.root = take_fd(&binary->root),
 		.hurried_by = downloads ? HURRY_DOWNLOADS : 0,
@@ -178,16 +187,11 @@ static struct error *ask_for_names(struct naming *naming, bool symbols_only)
 		.context = naming,
 	};
 
-	memcpy(job.request.mapped.pids, binary->pids, sizeof(binary->pids));
-	snprintf(job.request.mapped.path, PATH_MAX, "%s", binary->path);
-	/* Growing would copy the symfile again. */
-	job.input.failed = !vec_reserve(
-		&job.input, binary->symfile.size + (naming->run.count + 2) * sizeof(uint64_t));
-	buffer_block(&job.input, binary->symfile.data, binary->symfile.size);
+	job.request.symbols_only = symbols_only;
 	buffer_u64(&job.input, naming->run.count * sizeof(uint64_t));
 	for (size_t i = 0; i < naming->run.count; i++)
 		buffer_u64(&job.input, naming->run.at[i].frame.offset);
-	TRY(jobs_add(&naming->binaries->jobs, &job));
+	TRY(binaries_add_job(naming->binaries, &job));
 	naming->pending = true;
 	return NULL;
 }
@@ -233,10 +237,14 @@ static struct error *resolve_run(struct naming *naming, const struct kernel_sour
 	if (*binary->trouble)
 		binaries_complain(naming->binaries, binary, cost_of_trouble(naming),
 				  binary->trouble);
-	if (binary->state == BINARY_LOADED)
-		return recall_names(naming) ? NULL : ask_for_names(naming, binary->symbols_only);
-	leave_unnamed(naming);
-	return NULL;
+	if (binary->state != BINARY_LOADED) {
+		leave_unnamed(naming);
+		return NULL;
+	}
+	TRY(binaries_keep_indexed(naming->binaries, binary));
+	return look_up_names(naming) || recall_names(naming) ?
+		       NULL :
+		       ask_for_names(naming, binary->symbols_only);
 }
 
 /* Two stable sorts by one word each. */

@@ -14,6 +14,7 @@ struct error *session_open(struct session *session)
 	binaries->max_bytes = memory_share(settings, SHARE_SYMBOLS, UINT64_MAX);
 	if (settings->forget_after)
 		binaries->names.max_bytes = memory_share(settings, SHARE_NAMES, 8 * MIB);
+	binaries->max_index_bytes = settings->max_memory;
 	processes_init(processes, binaries);
 	processes->max_bytes = memory_share(settings, SHARE_CODE_MAPS, processes->max_bytes);
 	processes->may_signal = settings->jvm_attach;
@@ -117,6 +118,8 @@ struct error *session_finish(struct session *session)
 	/* Whoever has stopped the run may not wait long, and the queue would be lost. */
 	if (session_backlog(session) && now_ns() < session->deadline)
 		session->binaries.jobs.hurry = HURRY_DOWNLOADS;
+	session->binaries.max_index_bytes = 0;
+	jobs_cancel(&session->binaries.jobs, JOB_INDEX);
 	error_keep(&session->error, sampler_finish(session->sampler));
 	session->finishing = true;
 	while (session_backlog(session))

@@ -1,6 +1,7 @@
-/* A binary through all three of the parser's jobs. */
+/* A binary through the parser's jobs, and an index through the main process's reader. */
 #include <libelf.h>
 
+#include "binary/index.h"
 #include "binary/parser.h"
 #include "binary/symfile.h"
 #include "fuzz.h"
@@ -49,6 +50,26 @@ static void choose_places(struct cursor symfile_bytes, u64_vec *offsets, u64_vec
 	symbols_free(&symfile.symbols);
 }
 
+void fuzz_index(struct cursor input)
+{
+	uint64_t offset = cursor_u64(&input);
+	struct cursor pieces = cursor_slice(&input, cursor_left(&input));
+	autovec struct buffer out = { 0 };
+
+	if (index_answer(pieces, offset, 4 * KIB, &out))
+		assert(out.len < 5 * KIB);
+}
+
+static bool make_index(const struct parser *parser, struct cursor symfile)
+{
+	scoped(fuzz_file_close) struct fuzz_file output = fuzz_file_of(cursor_over(NULL, 0));
+	autovec struct buffer input = { 0 };
+
+	buffer_u64(&input, 0);
+	buffer_block(&input, symfile.data, symfile.size);
+	return parser_index(parser, buffer_cursor(&input), output.fd);
+}
+
 void fuzz_elf(struct cursor input)
 {
 	scoped(fuzz_file_close) struct fuzz_file file = fuzz_file_of(input);
@@ -72,9 +93,9 @@ void fuzz_elf(struct cursor input)
 	assert(!answer.overrun);
 	choose_places(symfile, &offsets, &addresses);
 
-	buffer_block(&query, symfile.data, symfile.size);
 	buffer_block(&query, offsets.at, offsets.len * sizeof(uint64_t));
-	if (!parser_name(&parser, buffer_cursor(&query), &out))
+	buffer_block(&query, symfile.data, symfile.size);
+	if (!parser_name(&parser, buffer_cursor(&query), &out) || !make_index(&parser, symfile))
 		return;
 	query.len = out.len = 0;
 	buffer_cstring(&query, build_id);

@@ -9,7 +9,7 @@
 typedef void target_fn(struct cursor input);
 
 target_fn fuzz_cfi, fuzz_gopclntab, fuzz_code, fuzz_walk;
-target_fn fuzz_elf, fuzz_points, fuzz_points_answer, fuzz_mangled, fuzz_go_lines;
+target_fn fuzz_elf, fuzz_index, fuzz_points, fuzz_points_answer, fuzz_mangled, fuzz_go_lines;
 target_fn fuzz_profile, fuzz_answer, fuzz_wire;
 target_fn fuzz_perf_map, fuzz_jitdump, fuzz_jvm, fuzz_v8;
 target_fn fuzz_beam;

@@ -21,6 +21,7 @@ static const struct {
 	{ "code", fuzz_code },
 	{ "walk", fuzz_walk },
 	{ "elf", fuzz_elf },
+	{ "index", fuzz_index },
 	{ "points", fuzz_points },
 	{ "points_answer", fuzz_points_answer },
 	{ "mangled", fuzz_mangled },

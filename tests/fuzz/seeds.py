@@ -118,6 +118,13 @@ def points():
         yield "points_answer", head + point
 
 
+def index():
+    """One piece, in which g() is inlined into f(); see src/binary/index.h."""
+    rows, strings = struct.pack("<6I", 0, 0, 3, 8, 1, 7), b"f\0f\0a.c\0g\0g\0a.h\0"
+    frames = struct.pack("<10I", 0, 1, 0, 0, 4096, 8, 6, 1, 4, 4096)
+    yield "index", u64(12, 0, 64, 4096) + block(rows) + block(frames) + block(strings)
+
+
 def go_table():
     """A real table is far too large to mutate well, so this keeps its first functions."""
     path = go_build(Path("gopher").absolute(), cwd=WORKLOADS / "gopher")
@@ -267,6 +274,7 @@ def main(folder):
             arm64_binaries,
             points,
             go_table,
+            index,
             walks,
             recordings,
             other_profilers,
