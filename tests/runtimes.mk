@@ -1,7 +1,7 @@
 # What the tests of runtimes and of off-CPU time need.
 
 TEST_PACKAGES += default-jdk-headless libpython3-dev python3-gevent
-BENCHMARKS += runtime_cost java node
+BENCHMARKS += runtime_cost java node mixed
 PY_SPY ?= $(call tool,py-spy)
 PYTHON_ENV += PY_SPY=$(PY_SPY)
 # A "t" is the free-threaded build. 3.8 stands for the versions that are not known.
