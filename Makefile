@@ -45,8 +45,9 @@ SONAME := libstacktally.so.0
 
 all: $(BUILD)/stacktally $(BUILD)/libstacktally.a $(BUILD)/libstacktally.so $(BUILD)/stacktally.pc
 
+# Bound lazily, each forked helper would look the same symbols up again.
 $(BUILD)/stacktally: $(filter-out $(BUILD)/src/api/%,$(OBJECTS))
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lncursesw -ltinfo
+	$(CC) $(CFLAGS) -Wl,-z,now $(LDFLAGS) -o $@ $^ $(LIBS) -lncursesw -ltinfo
 
 # One object in which only the API is global, so that no inner name meets one of the user's.
 $(BUILD)/libstacktally.a: $(CORE_OBJECTS)

@@ -76,6 +76,23 @@ int disk_file(const char *folder)
 	return -1;
 }
 
+/* If the advice is not taken, here or below, only memory is lost. */
+struct cursor disk_map(int fd, size_t size)
+{
+	void *mapped = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
+
+	if (mapped == MAP_FAILED)
+		return cursor_over(NULL, 0);
+	madvise(mapped, size, MADV_DONTFORK);
+	return cursor_over(mapped, size);
+}
+
+void disk_release(struct cursor mapped)
+{
+	if (mapped.size)
+		madvise((void *)mapped.data, mapped.size, MADV_DONTNEED);
+}
+
 int memory_file(const void *bytes, size_t len)
 {
 	autoclose int fd = memfd_create("stacktally", MFD_CLOEXEC);

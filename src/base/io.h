@@ -26,6 +26,10 @@ must_check bool read_line(int dir, const char *path, char *line, size_t size);
 int memory_file(const void *bytes, size_t len);
 /* An empty file without a name in @folder. -1 unless that is on a disk with plenty of room. */
 int disk_file(const char *folder);
+/* Maps one for reading, where no child inherits it. Empty on failure. */
+struct cursor disk_map(int fd, size_t size);
+/* Leaves its pages to the kernel's cache, until they are read again. */
+void disk_release(struct cursor mapped);
 
 /* One message on a SOCK_SEQPACKET socket, with @count descriptors of which any may be -1. */
 must_check bool message_send(int socket, const void *bytes, size_t len, const int *fds, int count);

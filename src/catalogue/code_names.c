@@ -53,10 +53,8 @@ static uint32_t add_chain(struct code_names *names, struct cursor frames)
 	return count ? dict_add(&names->chains, links, count * sizeof(*links)) + 1 : 0;
 }
 
-bool code_names_add(struct code_names *names, struct cursor answers)
+void code_names_add(struct code_names *names, struct cursor answers)
 {
-	bool all = true;
-
 	while (cursor_left(&answers)) {
 		struct code_name *name;
 		struct cursor frames;
@@ -67,9 +65,7 @@ bool code_names_add(struct code_names *names, struct cursor answers)
 		name = dict_get(&names->frames, &frame, sizeof(frame));
 		if (name && !name->chain)
 			name->chain = add_chain(names, frames);
-		all &= frames.size > 0;
 	}
-	return all;
 }
 
 const void *code_names_find(struct code_names *names, struct frame frame, uint64_t now)

@@ -15,8 +15,8 @@ struct code_names {
 
 /* True if @frame has no name, and the runtime has not been asked since @since. */
 bool code_names_want(struct code_names *names, struct frame frame, uint64_t since, uint64_t now);
-/* Adds frames, each with a block of code_frames. False if some had none. */
-bool code_names_add(struct code_names *names, struct cursor answers);
+/* Adds frames, each with a block of code_frames. */
+void code_names_add(struct code_names *names, struct cursor answers);
 /* Identifies the code_frames of @frame until the next pruning. NULL if it has none. */
 const void *code_names_find(struct code_names *names, struct frame frame, uint64_t now);
 /* Writes those. */

@@ -2,9 +2,9 @@
  * A parser costs much the same for one new frame as for thousands, and a busy binary has a new one
  * in every interval. So in a long run such a binary gets an index, which is mapped from a file.
  */
-#include <stdio.h>
 #include <sys/mman.h>
 
+#include "base/io.h"
 #include "binary/index.h"
 #include "catalogue/binaries.h"
 #include "host/open.h"
@@ -27,20 +27,15 @@ void binary_unmap_index(struct binaries *binaries, struct binary *binary)
 static void adopt(struct binaries *binaries, struct binary *binary, int fd, struct cursor output)
 {
 	uint64_t stamp = cursor_u64(&output);
-	struct cursor symfile = cursor_block(&output), file;
-	void *mapped;
+	struct cursor symfile = cursor_block(&output), file = { 0 };
+	uint64_t others = binaries->index_bytes - binary->index.file.size;
 
-	if (output.overrun ||
-	    binaries->index_bytes - binary->index.file.size + output.size >
-		    binaries->max_index_bytes ||
-	    (mapped = mmap(NULL, output.size, PROT_READ, MAP_SHARED, fd, 0)) == MAP_FAILED) {
-		binary->index.refused = true;
+	if (!output.overrun && others + output.size <= binaries->max_index_bytes)
+		file = disk_map(fd, output.size);
+	binary->index.refused = !file.size;
+	if (!file.size)
 		return;
-	}
-	/* If this fails, a helper that is forked later only keeps the file for longer. */
-	madvise(mapped, output.size, MADV_DONTFORK);
 	binary_unmap_index(binaries, binary);
-	file = cursor_over(mapped, output.size);
 	binary->index.file = file;
 	binary->index.stamp = stamp;
 	binary->symfile = cursor_over(file.data + output.pos - symfile.size, symfile.size);
@@ -113,9 +108,6 @@ bool binary_look_up(const struct binary *binary, const u64_vec *offsets, struct 
 	for (size_t i = 0; found && i < offsets->len; i++)
 		found = index_answer(index->pieces, offsets->at[i],
 				     MIB + i * ANSWER_BYTES_PER_FRAME, out);
-	/* Until the next dump its pages are the kernel's to keep or drop. A failure leaves them
-	 * ours. */
-	if (index->file.size)
-		madvise((void *)index->file.data, index->file.size, MADV_DONTNEED);
+	disk_release(index->file);
 	return found;
 }

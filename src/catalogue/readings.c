@@ -75,6 +75,19 @@ static void take_state(struct processes *processes, struct runtime_process *proc
 	}
 }
 
+/* Whether some code was gone before it could be named. */
+static bool came_too_late(const struct runtime *runtime, struct cursor names)
+{
+	while (runtime && cursor_left(&names)) {
+		struct frame frame;
+
+		cursor_read(&names, &frame, sizeof(frame));
+		if (!cursor_block(&names).size && !(runtime->is_guess && runtime->is_guess(frame)))
+			return true;
+	}
+	return false;
+}
+
 /* The answer of reader.h. */
 static struct error *take_answer(struct processes *processes, struct runtime_process *process,
 				 struct cursor names, struct cursor steps)
@@ -85,7 +98,8 @@ static struct error *take_answer(struct processes *processes, struct runtime_pro
 		buffer_u64(&processes->answers, process->reading.who.id);
 		buffer_block(&processes->answers, steps.data, steps.size);
 	}
-	if (!code_names_add(&process->names, names))
+	code_names_add(&process->names, names);
+	if (came_too_late(runtime_of(process->reading.state.runtime.kind), names))
 		process_hasten_naming(process);
 	processes->bytes += process_bytes(process) - before;
 	/* A runtime's names hold whatever else is missing, and eviction makes room again. */

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdio_ext.h>
+#include <sys/mman.h>
 
 #include "base/io.h"
 
@@ -90,12 +91,24 @@ static void drop_aliases(struct kernel_symbols *symbols)
 	symbols->sorted.len = kept;
 }
 
+static void drop_all(struct kernel_symbols *symbols)
+{
+	if (symbols->parked.size) {
+		munmap((void *)symbols->parked.data, symbols->parked.size);
+		symbols->parked = cursor_over(NULL, 0);
+		symbols->sorted.at = NULL;
+		symbols->names.at = NULL;
+	}
+	vec_free(&symbols->sorted);
+	vec_free(&symbols->names);
+}
+
 bool kernel_symbols_read(struct kernel_symbols *symbols, FILE *file)
 {
 	autofree char *line = NULL;
 	size_t size = 0;
 
-	symbols->sorted.len = symbols->names.len = 0;
+	drop_all(symbols);
 	symbols->text_start = symbols->text_end = symbols->init_start = symbols->init_end = 0;
 	buffer_cstring(&symbols->names, "");
 	symbols->read = !symbols->names.failed;
@@ -140,11 +153,38 @@ void kernel_symbols_wait(struct kernel_symbols *symbols)
 	symbols->reading = false;
 }
 
+static void move_to_file(struct kernel_symbols *symbols, const char *folder)
+{
+	size_t count = symbols->sorted.len, names = symbols->names.len;
+	size_t table = count * sizeof(*symbols->sorted.at);
+	autoclose int fd = disk_file(folder);
+	struct cursor file;
+
+	if (fd < 0 || !write_all(fd, symbols->sorted.at, table) ||
+	    !write_all(fd, symbols->names.at, names))
+		return;
+	file = disk_map(fd, table + names);
+	if (!file.size)
+		return;
+	drop_all(symbols);
+	symbols->parked = file;
+	symbols->sorted.at = (void *)file.data;
+	symbols->sorted.len = count;
+	symbols->names.at = (char *)file.data + table;
+	symbols->names.len = names;
+}
+
+void kernel_symbols_park(struct kernel_symbols *symbols, const char *folder)
+{
+	if (symbols->sorted.len && !symbols->parked.size)
+		move_to_file(symbols, folder);
+	disk_release(symbols->parked);
+}
+
 void kernel_symbols_free(struct kernel_symbols *symbols)
 {
 	kernel_symbols_wait(symbols);
-	vec_free(&symbols->sorted);
-	vec_free(&symbols->names);
+	drop_all(symbols);
 	*symbols = (struct kernel_symbols){ 0 };
 }
 

@@ -17,6 +17,7 @@ struct kernel_symbol {
 struct kernel_symbols {
 	VEC(struct kernel_symbol) sorted;
 	struct buffer names;
+	struct cursor parked; /* the mapped file that has those two, or empty */
 	uint64_t text_start, text_end, init_start, init_end;
 	uint64_t extents_hash; /* for the caller: of what was loaded when these were read */
 	bool read, reading;
@@ -30,6 +31,8 @@ must_check bool kernel_symbols_open(struct kernel_symbols *symbols, const char *
 void kernel_symbols_read_ahead(struct kernel_symbols *symbols);
 /* Waits for that thread. Call it before anything else. */
 void kernel_symbols_wait(struct kernel_symbols *symbols);
+/* Moves them from the heap to a file in @folder, if that can be had. */
+void kernel_symbols_park(struct kernel_symbols *symbols, const char *folder);
 void kernel_symbols_free(struct kernel_symbols *symbols);
 
 /* The nearest at or below @address, or NULL. With @unowned, it is none of a module's. */

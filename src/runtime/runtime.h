@@ -114,6 +114,9 @@ struct runtime {
 	/* Beside begins_run(): whether in this binary a caller without a name may begin one too. */
 	bool (*hides_runs)(const struct runtime_info *info);
 
+	/* Whether a generated_frame() may get no name however soon it is read. */
+	bool (*is_guess)(struct frame frame);
+
 	/*
 	 * The rest are for generated code, and run in the sandbox, which can only read the @memory
 	 * of the process. This one is tried until it is true, or has found the version unknown. It

@@ -15,7 +15,8 @@
 #define COPY_BYTES_PER_SECOND (32 * MIB)
 #define CPUS_PER_BUDGET 32
 #define MAX_WAIT_FOR_TABLE (25 * SECOND + MAX_MORE_TIME)
-#define MAX_HOLD (60 * SECOND) /* of a binary's descriptor, where there are intervals */
+#define MAX_HOLD (60 * SECOND)	       /* of a binary's descriptor, where there are intervals */
+#define SLOW_TICKS_FROM (300 * SECOND) /* of forget_after, which is ten intervals */
 #define UNKNOWN_RATE 4000
 #define WAIT_RATE 500
 
@@ -66,20 +67,21 @@ static uint64_t count_budgets(const struct sampler *sampler)
 	return MAX(sampler->stats.cpus / CPUS_PER_BUDGET, 1);
 }
 
-static void refill_copy_budget(struct sampler *sampler, uint64_t elapsed)
+static void refill_copy_budget(struct sampler *sampler, uint64_t now)
 {
+	uint64_t elapsed = MIN(now - sampler->last_refill, DRAIN_INTERVAL);
 	uint64_t budgets = count_budgets(sampler);
 	int64_t spent = (int64_t)(budgets * COPY_BURST) -
 			__atomic_load_n(&sampler->program.controls->copy_budget, __ATOMIC_RELAXED);
-	int64_t earned = (int64_t)(MIN(elapsed, SECOND) * COPY_BYTES_PER_SECOND / SECOND * budgets);
+	int64_t earned = (int64_t)(elapsed * COPY_BYTES_PER_SECOND / SECOND * budgets);
 
+	sampler->last_refill = now;
 	__atomic_fetch_add(&sampler->program.controls->copy_budget, MIN(spent, earned),
 			   __ATOMIC_RELAXED);
 }
 
 static struct error *tick(struct sampler *sampler, uint64_t now)
 {
-	refill_copy_budget(sampler, now - sampler->last_tick);
 	sampler->last_tick = now;
 	sampler->stats.duration_ns = now - sampler->started;
 	TRY(deferred_resume(&sampler->deferred, now - MIN(now, MAX_WAIT_FOR_TABLE)));
@@ -98,16 +100,39 @@ static bool drain_is_due(const struct sampler *sampler, uint64_t now)
 		       sampler->keys_drained + sampler->program.counts_capacity / 2;
 }
 
-/* A wake-up costs as much as several samples, so a long run sleeps on while nothing needs it. */
-static uint64_t longest_sleep(const struct sampler *sampler)
+/* Whether it is a long run whose counts map takes four times @time to fill. */
+static bool is_quiet(const struct sampler *sampler, uint64_t time)
 {
 	const struct sampler_settings *settings = sampler->settings;
 	uint64_t rate = settings->event.frequency * sampler->stats.cpus;
 
-	return settings->forget_after && rate && rate < sampler->program.counts_capacity / 4 &&
-			       !measures_waits(settings) ?
-		       SECOND :
-		       TICK;
+	return settings->forget_after && rate && !measures_waits(settings) &&
+	       rate * (time / SECOND) < sampler->program.counts_capacity / 4;
+}
+
+/* With the caches cold, a tick costs as much as dozens of samples. */
+static uint64_t tick_pause(const struct sampler *sampler)
+{
+	const struct sampler_settings *settings = sampler->settings;
+
+	if (settings->forget_after < SLOW_TICKS_FROM || !is_quiet(sampler, SECOND))
+		return TICK;
+	/* The end of a process is to end the run soon. */
+	return is_quiet(sampler, DRAIN_INTERVAL) && !settings->pids.len && !settings->tids.len &&
+			       !settings->command ?
+		       DRAIN_INTERVAL :
+		       SECOND;
+}
+
+static uint64_t next_wake_up(const struct sampler *sampler)
+{
+	uint64_t tick = sampler->last_tick +
+			MAX(tick_pause(sampler), is_quiet(sampler, SECOND) ? SECOND : 0);
+
+	/* The new frames of generated code wake nobody, and their process may end. */
+	if (dict_count(&sampler->processes->all))
+		tick = MIN(tick, now_ns() + SECOND);
+	return MIN(tick, sampler->processes->due);
 }
 
 static struct error *step(struct sampler *sampler, int fd, uint64_t deadline)
@@ -116,15 +141,16 @@ static struct error *step(struct sampler *sampler, int fd, uint64_t deadline)
 	uint64_t now;
 
 	TRY(jobs_step(&sampler->binaries->jobs, fds, COUNT_OF(fds),
-		      MIN(MIN(deadline, sampler->processes->due),
-			  sampler->last_tick + longest_sleep(sampler))));
-	starvation_watch(sampler);
+		      MIN(deadline, next_wake_up(sampler))));
+	if (now_ns() - sampler->starvation.looked >= MIN(tick_pause(sampler), 2 * SECOND))
+		starvation_watch(sampler);
 	TRY(drain_ring(sampler));
 	now = now_ns();
 	TRY(processes_poll(sampler->processes, now));
 	if (now - sampler->last_tick >= TICK || sampler->probes.uprobes.forked.len)
 		TRY(probes_refresh(sampler, now));
-	if (now - sampler->last_tick >= TICK)
+	refill_copy_budget(sampler, now);
+	if (now - sampler->last_tick >= tick_pause(sampler))
 		TRY(tick(sampler, now));
 	/* A drain takes a grace period, which must not carry the run past its end. */
 	return now + TICK < deadline && drain_is_due(sampler, now) ? drain(sampler) : NULL;

@@ -64,6 +64,8 @@ static struct error *evict(struct session *session, uint64_t since, uint64_t unt
 {
 	uint64_t forget_after = session->settings->forget_after;
 
+	if (session->settings->naming.index_dir)
+		kernel_symbols_park(&session->kernel_symbols, session->settings->naming.index_dir);
 	binaries_release(&session->binaries, until);
 	processes_release(&session->processes, until);
 	TRY(processes_evict(&session->processes, until, since - MIN(since, forget_after)));

@@ -39,7 +39,7 @@ from harness.servers import QUIET, free_port, redis, wait_for_port
 COLLECTOR, PEER = os.environ.get("OTEL_COLLECTOR"), os.environ.get("OTEL_PROFILER")
 BASELINE = os.environ.get("BASELINE")
 MAP_BY_ID, MAPS_OF_MAPS = 14, (12, 13)
-LOOK_EVERY = 0.02
+LOOK_EVERY, FIRST_DUMP_SECONDS = 0.02, 15
 
 
 def parse_arguments():
@@ -205,10 +205,10 @@ def measure(arguments):
         if BASELINE:
             profilers["baseline"] = start_agent(stack, BASELINE, arguments, push)[1]
         agent, profilers["stacktally"] = start_agent(stack, STACKTALLY, arguments, push)
-        print(f"\nA mixed host at {arguments.hertz} Hz, until a whole interval has been dumped")
-        # Dumps fall on multiples of the interval, and the one that ends this part has time to finish.
-        rest = -time.time() % arguments.interval
-        watch(profilers, host, rest + 1.15 * arguments.interval)
+        print(f"\nA mixed host at {arguments.hertz} Hz, from the start")
+        # Dumps fall on multiples of the interval. The first, and its indexes, belong to this part.
+        first_done = -time.time() % arguments.interval + FIRST_DUMP_SECONDS
+        watch(profilers, host, max(arguments.interval, first_done))
         print(f"The next {arguments.seconds} s, with a dump every {arguments.interval} s")
         with contextlib.ExitStack() as meanwhile:
             if arguments.profile:

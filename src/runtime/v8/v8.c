@@ -171,11 +171,21 @@ static enum stop replay_frame(struct replay *replay, const struct runtime_info *
 	return state.stop;
 }
 
+/* Code that has no frame is tried as a function's and as WebAssembly, and may be neither. */
+static bool is_guess(struct frame frame)
+{
+	struct v8_frame unpacked = v8_unpack(frame);
+
+	return unpacked.kind == V8_GUESSED ||
+	       (unpacked.kind == V8_WASM && !v8_is_object(unpacked.object));
+}
+
 const struct runtime v8_runtime = {
 	.name = "V8",
 	.versions = "Node 18 to 26",
 	.library = "libnode.so",
 	.recognise = recognise,
+	.is_guess = is_guess,
 	.attach = attach,
 	.name_code = v8_name_code,
 	.replay_frame = replay_frame,
