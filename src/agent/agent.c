@@ -30,7 +30,7 @@ static void on_written(void *context, const struct dump_name *name)
 	char text[NAME_MAX + 1];
 
 	vec_each(pusher, &agent->pushers)
-		pusher_wake(pusher);
+		pusher_note_written(pusher);
 	hook_add(&agent->hook, agent->settings->dir, dump_name_print(name, text));
 }
 
@@ -178,6 +178,13 @@ static uint64_t slot_now(const struct agent *agent)
 	return clock_ns(CLOCK_REALTIME) / agent->settings->interval;
 }
 
+/* Not while a dump is being written, since their memory would add to that peak. */
+static void wake_pushers(struct agent *agent)
+{
+	vec_each(pusher, &agent->pushers)
+		pusher_wake(pusher);
+}
+
 static struct error *write_metrics(const struct agent *agent)
 {
 	const struct metrics metrics = {
@@ -312,6 +319,7 @@ struct error *agent_poll(struct agent *agent, bool *asked, uint64_t *wake)
 	if (agent->store.waiting.len ? now - agent->last_flush >= RETRY_WRITING :
 				       now - agent->last_metrics >= METRICS_INTERVAL)
 		flush(agent); /* also makes the folder again, in which the metrics may be */
+	wake_pushers(agent);
 	if (now - agent->last_metrics >= METRICS_INTERVAL)
 		update_metrics(agent);
 	if (!session_may_cut(agent->session))
@@ -338,6 +346,7 @@ struct error *agent_finish(struct agent *agent, struct profile *last)
 	else
 		error = keep(agent, last);
 	store_finish(&agent->store);
+	wake_pushers(agent);
 	deadline = now_ns() + TIME_TO_FINISH;
 	while (hook_poll(&agent->hook) && now_ns() < deadline)
 		poll(NULL, 0, 10);

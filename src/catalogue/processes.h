@@ -39,6 +39,7 @@ struct processes {
 	int runtimes;		   /* the kernel side's map of them, or -1 */
 	bool may_signal;
 	struct clock_offsets clocks; /* ours */
+	uint64_t sample_period;	     /* the time between a CPU's samples, or 0 */
 	uint64_t max_bytes, bytes;
 	uint64_t due;		/* when processes_poll() has something to do, at the earliest */
 	uint64_t readings;	/* that have ended */

@@ -11,6 +11,7 @@
 #define LONGEST_NAMING_PAUSE (1ULL << 29)  /* 0.5 s */
 #define FORKS_COST 8			   /* without a reader both are so many times as long */
 #define NAMING_PAUSES_PER_AGE 64
+#define LONGEST_USEFUL_PERIOD (10 * MILLISECOND)
 #define LEAST_HASTENED_AGE SECOND
 
 void process_lengthen_pause(struct runtime_process *process)
@@ -58,12 +59,15 @@ static uint64_t longest_naming_pause(const struct runtime_process *process)
 
 /*
  * What is not named when a process ends stays so, but each reading has its cost. With a pause that
- * grows with the time, the loss is a fixed share of it.
+ * grows with the time, the loss is a fixed share of it. To look more often than samples come gains
+ * little.
  */
-static uint64_t naming_pause(const struct runtime_process *process, uint64_t now)
+static uint64_t naming_pause(const struct processes *processes,
+			     const struct runtime_process *process, uint64_t now)
 {
 	uint64_t pause = SHORTEST_NAMING_PAUSE * (process->needs_forks ? FORKS_COST : 1);
-	uint64_t most = (now - MIN(now, process->born)) / NAMING_PAUSES_PER_AGE;
+	uint64_t most = MAX((now - MIN(now, process->born)) / NAMING_PAUSES_PER_AGE,
+			    MIN(processes->sample_period, LONGEST_USEFUL_PERIOD));
 
 	while (2 * pause <= MIN(most, longest_naming_pause(process)))
 		pause *= 2;
@@ -85,7 +89,8 @@ static bool can_be_asked(const struct runtime_process *process)
 	return process->has_reader ? !is_being_asked(process) : !is_being_read(process);
 }
 
-static uint64_t next_naming(const struct runtime_process *process, uint64_t now)
+static uint64_t next_naming(const struct processes *processes,
+			    const struct runtime_process *process, uint64_t now)
 {
 	uint64_t pause;
 
@@ -97,7 +102,7 @@ static uint64_t next_naming(const struct runtime_process *process, uint64_t now)
 	if (!process->wanted.len &&
 	    (!process->reading.state.runtime.names_code || now > process->last_seen + SILENCE))
 		return UINT64_MAX;
-	pause = naming_pause(process, now);
+	pause = naming_pause(processes, process, now);
 	return ((process->wanted.len ? process->asked : now) / pause + 1) * pause;
 }
 
@@ -121,11 +126,11 @@ static struct error *poll_process(struct processes *processes, struct runtime_pr
 
 	if (next_full_reading(processes, process) <= now)
 		TRY(process_read(processes, process));
-	if (next_naming(process, now) <= now)
+	if (next_naming(processes, process, now) <= now)
 		TRY(process_ask(processes, process));
 	if (end_of_reader(process) <= now)
 		process_end_reader(processes, process);
-	due = MIN(next_full_reading(processes, process), next_naming(process, now));
+	due = MIN(next_full_reading(processes, process), next_naming(processes, process, now));
 	processes->due = MIN(processes->due, MIN(due, end_of_reader(process)));
 	return NULL;
 }

@@ -66,7 +66,7 @@ struct writer {
 	const struct profile *profile;
 	struct dict
 		tables[TABLES_END]; /* of entries as they are sent, so that each is there once */
-	uint32_t *locations;	    /* their indices, or 0 */
+	uint32_t *locations, *functions, *mappings; /* their indices, or 0 */
 	VEC(struct shared) shared;
 	struct buffer text;
 	bool counts; /* the values are numbers of samples, and not their weights */
@@ -78,6 +78,8 @@ static void writer_free(struct writer *writer)
 	for (size_t table = 0; table < TABLES_END; table++)
 		dict_free(&writer->tables[table]);
 	free(writer->locations);
+	free(writer->functions);
+	free(writer->mappings);
 	vec_free(&writer->shared);
 	vec_free(&writer->text);
 }
@@ -169,15 +171,15 @@ static uint32_t mapping_index(struct writer *writer, uint32_t object)
 	const char *build_id = profile_build_id(writer->profile, object);
 	autovec struct buffer mapping = { 0 };
 
-	if (!object)
-		return 0;
+	if (!object || writer->mappings[object])
+		return writer->mappings[object];
 	protobuf_number(&mapping, MAPPING_LIMIT, UINT64_MAX);
 	put_string_index(writer, &mapping, MAPPING_PATH,
 			 profile_object_path(writer->profile, object));
 	if (*build_id)
 		put_packed(&mapping, MAPPING_ATTRIBUTES,
 			   attribute_index(writer, "process.executable.build_id.gnu", build_id));
-	return index_of(writer, MAPPINGS, &mapping);
+	return writer->mappings[object] = index_of(writer, MAPPINGS, &mapping);
 }
 
 static uint32_t function_index(struct writer *writer, uint32_t id)
@@ -186,12 +188,14 @@ static uint32_t function_index(struct writer *writer, uint32_t id)
 	const struct profile_function *function = profile_function(profile, id);
 	autovec struct buffer entry = { 0 };
 
+	if (writer->functions[id])
+		return writer->functions[id];
 	put_string_index(writer, &entry, FUNCTION_NAME, profile_string(profile, function->name));
 	put_string_index(writer, &entry, FUNCTION_SYSTEM_NAME,
 			 profile_string(profile, function->system_name));
 	put_string_index(writer, &entry, FUNCTION_FILE, profile_string(profile, function->file));
 	protobuf_number(&entry, FUNCTION_FIRST_LINE, function->first_line);
-	return index_of(writer, FUNCTIONS, &entry);
+	return writer->functions[id] = index_of(writer, FUNCTIONS, &entry);
 }
 
 /* NULL if it is not known. */
@@ -414,13 +418,16 @@ void otlp_write(struct buffer *body, const struct otlp_source *source, struct sa
 	scoped(writer_free) struct writer writer = {
 		.profile = profile,
 		.locations = calloc(dict_count(&profile->locations) + 1, sizeof(uint32_t)),
+		.functions = calloc(dict_count(&profile->functions) + 1, sizeof(uint32_t)),
+		.mappings = calloc(dict_count(&profile->objects) + 1, sizeof(uint32_t)),
 		.counts = profile_is_cpu_time(profile) && !profile->uneven && !profile->unsampled,
 	};
 	autovec struct buffer message = { 0 };
 	struct sample_range group = range;
 
+	writer.failed = !writer.locations || !writer.functions || !writer.mappings;
 	begin_tables(&writer);
-	for (; writer.locations && group.first < range.end; group.first = group.end) {
+	for (; !writer.failed && group.first < range.end; group.first = group.end) {
 		group.end = group.first;
 		while (group.end < range.end && groups[group.end] == groups[group.first])
 			group.end++;
@@ -430,5 +437,5 @@ void otlp_write(struct buffer *body, const struct otlp_source *source, struct sa
 		protobuf_message(body, REQUEST_RESOURCE, &message);
 	}
 	put_tables(&writer, body);
-	body->failed |= writer.failed || !writer.locations;
+	body->failed |= writer.failed;
 }

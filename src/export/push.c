@@ -85,10 +85,18 @@ void pusher_mark(struct pusher *pusher, int dir, const struct dump_name *name)
 	pusher->unmarked = marker < 0;
 }
 
-void pusher_wake(struct pusher *pusher)
+void pusher_note_written(struct pusher *pusher)
 {
 	__atomic_fetch_add(&pusher->counters->dropped, pusher->unmarked, __ATOMIC_RELAXED);
 	pusher->unmarked = false;
+	pusher->has_work = true;
+}
+
+void pusher_wake(struct pusher *pusher)
+{
+	if (!pusher->has_work)
+		return;
+	pusher->has_work = false;
 	if (pusher->pid &&
 	    (send(pusher->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) > 0 || errno == EAGAIN))
 		return;

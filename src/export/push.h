@@ -26,6 +26,7 @@ struct pusher {
 	struct push_counters *counters;
 	pid_t pid; /* 0 if it is not running */
 	int socket;
+	bool has_work; /* of which it has not been told */
 	bool unmarked; /* the dump that is being written could not be queued */
 };
 
@@ -36,6 +37,8 @@ struct error *pusher_start(struct pusher *pusher);
 /* Before the dump is written to the open folder @dir, so that no crash leaves it unmarked. */
 void pusher_mark(struct pusher *pusher, int dir, const struct dump_name *name);
 /* After it has been. Restarts a pusher that has died. */
+void pusher_note_written(struct pusher *pusher);
+/* Has it send what has been written since the last call. */
 void pusher_wake(struct pusher *pusher);
 /* Gives it until @deadline to send what waits. The rest is left for the next start. */
 void pusher_stop(struct pusher *pusher, uint64_t deadline);

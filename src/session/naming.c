@@ -104,5 +104,6 @@ bool session_name(struct session *session)
 		profile_take_mean_period(&session->profile);
 	system_map_note(&session->profile, &session->relocs);
 	count_missing(session);
+	raw_profile_free(&session->interval->raw); /* for the sink to use its memory */
 	return true;
 }

@@ -17,6 +17,8 @@ struct error *session_open(struct session *session)
 	binaries->max_index_bytes = settings->max_memory;
 	processes_init(processes, binaries);
 	processes->max_bytes = memory_share(settings, SHARE_CODE_MAPS, processes->max_bytes);
+	if (settings->event.frequency && !measures_waits(settings) && !settings->probe.source)
+		processes->sample_period = SECOND / settings->event.frequency;
 	processes->may_signal = settings->jvm_attach;
 	processes->clocks = clock_offsets_of(getpid());
 	TRY(sampler_load(session->sampler, binaries, processes));

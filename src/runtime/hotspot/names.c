@@ -26,7 +26,7 @@ struct namer {
  * Most new frames are other places in code that has been named before. An nmethod keeps its methods
  * alive, and no other ever has its number, so what was read of them holds for as long as it is
  * there. In the kept dict this key has the id + 1 of a key that is such a method, which never
- * begins with 0.
+ * begins with 0. An interpreted method is kept under its own check, and no nmethod.
  */
 struct kept_method {
 	uint32_t zero, compilation;
@@ -151,23 +151,38 @@ static struct cursor describe_method(struct namer *namer, uint64_t method)
 	return namer->method.failed ? cursor_over(NULL, 0) : buffer_cursor(&namer->method);
 }
 
-/* The same for one of the state's nmethod. With no room to keep it, it is read again next time. */
+static struct cursor find_kept(const struct namer *namer, struct kept_method key)
+{
+	const struct dict *kept = namer->cache->kept;
+	const uint32_t *number = dict_get(kept, &key, sizeof(key));
+
+	return number && *number ?
+		       cursor_over(dict_key(kept, *number - 1), dict_key_len(kept, *number - 1)) :
+		       cursor_over(NULL, 0);
+}
+
+/* With no room to keep it, it is read again next time. */
+static struct cursor keep(const struct namer *namer, struct kept_method key,
+			  struct cursor described)
+{
+	struct dict *kept = namer->cache->kept;
+	uint32_t *number;
+
+	kept->value_size = sizeof(*number);
+	number = described.size ? dict_put(kept, &key, sizeof(key)) : NULL;
+	if (number)
+		*number = dict_add(kept, described.data, described.size) + 1;
+	return described;
+}
+
+/* As describe_method(), for one of the state's nmethod. */
 static struct cursor recall_method(struct namer *namer, uint64_t method)
 {
 	const struct blob *blob = &namer->state.blob;
 	const struct kept_method key = { 0, blob->check, blob->start, method };
-	struct dict *kept = namer->cache->kept;
-	struct cursor described;
-	uint32_t *number;
+	struct cursor known = find_kept(namer, key);
 
-	kept->value_size = sizeof(*number);
-	number = dict_put(kept, &key, sizeof(key));
-	if (number && *number)
-		return cursor_over(dict_key(kept, *number - 1), dict_key_len(kept, *number - 1));
-	described = describe_method(namer, method);
-	if (number && described.size)
-		*number = dict_add(kept, described.data, described.size) + 1;
-	return described;
+	return known.size ? known : keep(namer, key, describe_method(namer, method));
 }
 
 /* @bytecode is 1 more than the offset, or 0 for the method's first line. */
@@ -260,6 +275,21 @@ static bool is_there(struct namer *namer, enum hotspot_code kind, uint64_t addre
 	       (kind == CODE_STUB || blob_member(jvm_of(namer), namer->layout->nmethod_method));
 }
 
+/* The walker has seen it before all this is read, so one check afterwards will do. */
+static bool add_interpreted(struct namer *namer, uint64_t method, uint32_t check, uint32_t bytecode)
+{
+	const struct kept_method key = { 0, check, 0, method };
+	struct cursor described = find_kept(namer, key);
+
+	if (!described.size) {
+		described = describe_method(namer, method);
+		if (!is_there(namer, CODE_METHOD, method, check))
+			return false;
+		keep(namer, key, described);
+	}
+	return add_method(namer, described, bytecode);
+}
+
 static bool add_frame(struct namer *namer, struct frame frame)
 {
 	enum hotspot_code kind = frame.file % FILE_GENERATED >> CODE_KIND_SHIFT;
@@ -269,6 +299,8 @@ static bool add_frame(struct namer *namer, struct frame frame)
 
 	if (kind >= CODE_INTERPRETER)
 		return add_stub(namer, kind == CODE_INTERPRETER ? "Interpreter" : "call_stub");
+	if (kind == CODE_METHOD)
+		return add_interpreted(namer, address, frame.offset >> 32, frame.offset);
 	if (!is_there(namer, kind, address, frame.offset >> 32))
 		return false;
 	if (kind == CODE_STUB) {
@@ -277,9 +309,7 @@ static bool add_frame(struct namer *namer, struct frame frame)
 			      sizeof(name));
 		added = add_stub(namer, name);
 	} else {
-		added = kind == CODE_METHOD ?
-				add_method(namer, describe_method(namer, address), frame.offset) :
-				add_nmethod(namer, frame.offset);
+		added = add_nmethod(namer, frame.offset);
 	}
 	/* The JVM has run on meanwhile. */
 	return added && is_there(namer, kind, address, frame.offset >> 32);
