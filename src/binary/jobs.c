@@ -170,6 +170,16 @@ static struct error *give_up(struct job *job, enum job_status status, const char
 	return error;
 }
 
+/* One that has been ended counts until it has gone, and so does a broker that may yet stay. */
+static bool has_room_for_reader(struct jobs *jobs)
+{
+	size_t coming = 0;
+
+	vec_each(job, &jobs->running)
+		coming += (*job)->request.may_stay;
+	return readers_make_room(&jobs->readers) && jobs->readers.all.len + coming < MAX_READERS;
+}
+
 static int input_of(const struct job *job)
 {
 	autoclose int fd = job->input.len ? memory_file(job->input.at, job->input.len) : -1;
@@ -188,7 +198,7 @@ static struct error *start(struct jobs *jobs, struct job *job)
 	const int fds[] = { input, job->binary, job->root, jobs->query };
 	struct error *trouble, *error;
 
-	job->request.may_stay = job->request.may_stay && readers_make_room(&jobs->readers);
+	job->request.may_stay = job->request.may_stay && has_room_for_reader(jobs);
 	if (job->input.len && input < 0)
 		trouble = error_os(errno, "pass a job its input");
 	else

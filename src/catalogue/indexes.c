@@ -10,7 +10,8 @@
 #include "host/open.h"
 
 #define INDEX_TIME_LIMIT (60 * SECOND)
-#define CHECK_EVERY (600 * SECOND)	  /* for a debug file that has been installed since */
+#define CHECK_EVERY (600 * SECOND) /* for a debug file that has been installed since */
+#define SHARE_OF_ONE 4
 #define ANSWER_BYTES_PER_FRAME (16 * KIB) /* on average, at most */
 
 void binary_unmap_index(struct binaries *binaries, struct binary *binary)
@@ -30,7 +31,8 @@ static void adopt(struct binaries *binaries, struct binary *binary, int fd, stru
 	struct cursor symfile = cursor_block(&output), file = { 0 };
 	uint64_t others = binaries->index_bytes - binary->index.file.size;
 
-	if (!output.overrun && others + output.size <= binaries->max_index_bytes)
+	if (!output.overrun && output.size <= binaries->max_index_bytes / SHARE_OF_ONE &&
+	    others + output.size <= binaries->max_index_bytes)
 		file = disk_map(fd, output.size);
 	binary->index.refused = !file.size;
 	if (!file.size)

@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from costs import cpu_seconds, heap_mib, row
+from costs import ON_DISK, cpu_seconds, heap_mib, row
 from sample_cost import BPF_ENABLE_STATS, SYS_BPF, program_of, syscall
 
 from harness.agent import Agent
@@ -40,7 +40,7 @@ def main():
     syscall(SYS_BPF, BPF_ENABLE_STATS, struct.pack("I", 0), 4)
     print(f"\nContinuous mode at 99 Hz: median (range) of {ROUNDS} intervals of {INTERVAL} s")
     with contextlib.ExitStack() as stack:
-        home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=ON_DISK)))
         servers, own = stack.enter_context(Cgroup()), stack.enter_context(Cgroup())
         start_servers(stack, servers)
         agent = stack.enter_context(
@@ -58,15 +58,15 @@ def main():
     row("busy cores", [busy / wall for wall, busy, _, _ in rounds])
     row("% of them in the BPF program", [100 * bpf / busy for _, busy, _, bpf in rounds], 3)
     row("% in the agent and its workers", [100 * user / busy for _, busy, user, _ in rounds], 3)
-    row("% in all", [100 * (user + bpf) / busy for _, busy, user, bpf in rounds], 3, "0.3")
+    row("% in all", [100 * (user + bpf) / busy for _, busy, user, bpf in rounds], 3, "0.15")
     row("MiB of heap", [heap for heap, _ in memory[1:]], 1)
     row("MiB of BPF maps", [maps for _, maps in memory[1:]], 1)
-    row("MiB in all", [sum(parts) for parts in memory[1:]], 1, "48")
+    row("MiB in all", [sum(parts) for parts in memory[1:]], 1)
     row(
         "MiB at a dump's peak, with the workers",
         [peak + maps for peak, (_, maps) in zip(peaks[1:], memory[1:], strict=True)],
         1,
-        "48",
+        "32",
     )
     print(f"  {stats['complete']} of {stats['samples']} stacks are complete")
 

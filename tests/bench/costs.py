@@ -11,6 +11,8 @@ from sample_cost import program_of, spread
 
 from harness.run import Cgroup, Recorder
 
+ON_DISK = "/var/tmp"  # for dumps, as /tmp may be in memory
+
 
 def cpu_seconds(cgroup):
     return int(re.search(r"usage_usec (\d+)", (cgroup.path / "cpu.stat").read_text())[1]) / 1e6

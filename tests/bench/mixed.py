@@ -21,7 +21,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from costs import heap_mib
+from costs import ON_DISK, heap_mib
 from node import express
 from sample_cost import BPF_ENABLE_STATS
 
@@ -144,7 +144,7 @@ class Profiler:
 
 
 def start_agent(stack, program, arguments, push):
-    home = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
+    home = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=ON_DISK)))
     own = stack.enter_context(Cgroup())
     interval = f"{arguments.interval}s"
     agent = Agent(home, *push, interval=interval, hertz=arguments.hertz, prefix=own.enter())

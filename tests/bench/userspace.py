@@ -40,7 +40,7 @@ def against_perf(folder):
     ours, theirs = zip(*rounds, strict=True)
     row("CPU s of stacktally and its workers", [cost.user for cost in ours])
     row("CPU s of perf record (dwarf) and perf script", theirs)
-    row("ratio", [cost.user / perf for cost, perf in rounds], target="0.33")
+    row("ratio", [cost.user / perf for cost, perf in rounds], target="0.1")
     row("s from start to sampling", [cost.start for cost in ours], target="0.3")
     row("s from the end to written output", [cost.end for cost in ours], target="0.3")
     row("% complete", [100 * cost.stats["complete"] / cost.stats["samples"] for cost in ours])
