@@ -3,8 +3,10 @@
 #pragma once
 
 #include "core/memory.h"
+#include "unwind/nearby.h"
 
-#define KNOWN_FUNCTIONS 256
+#define KNOWN_FUNCTIONS 512
+#define NEARBY_KINDS 3 /* of objects, which each walker numbers for itself */
 #define WALKER_BYTES 2048
 #define NO_PAGE 1 /* not aligned, so never a page's address */
 
@@ -19,6 +21,7 @@ struct runtime_scratch {
 	struct placing placing;
 	__u64 walker[WALKER_BYTES / 8]; /* a struct of the runtime's own */
 	__u64 sent[KNOWN_FUNCTIONS]; /* marks, as in the map of what is seen, which is far colder */
+	struct nearby near[NEARBY_KINDS];
 	struct interpreted found;
 };
 
@@ -45,6 +48,33 @@ INLINE bool take_info(struct runtime_scratch *runtime, const struct runtime_info
 	runtime->info_of = of;
 	return true;
 }
+
+STEP bool walk_read_memory(struct walk *walk, void *to, __u64 size, __u64 address)
+{
+	(void)walk;
+	return read_user(to, size, address);
+}
+
+INLINE void forget_objects(struct runtime_scratch *runtime)
+{
+	for (int kind = 0; kind < NEARBY_KINDS; kind++)
+		nearby_forget(&runtime->near[kind]);
+}
+
+INLINE const void *view_object(struct runtime_scratch *runtime, int kind, __u64 size, __u64 address)
+{
+	return nearby_view(NULL, &runtime->near[kind], size, address);
+}
+
+/* The same into *@to. False if it cannot be read. */
+#define read_object(runtime, kind, to, address)                                         \
+	({                                                                              \
+		const __u64 *seen = view_object(runtime, kind, sizeof(*(to)), address); \
+                                                                                        \
+		if (seen)                                                               \
+			__builtin_memcpy(to, seen, sizeof(*(to)));                      \
+		!!seen;                                                                 \
+	})
 
 /* Has a sleeper's walk repeated with that page fetched anew. */
 INLINE void fetch_page_again(__u64 address)
@@ -74,6 +104,20 @@ INLINE void add_interpreted(struct runtime_scratch *runtime, __u64 file, __u64 o
 INLINE __u64 function_id(__u64 hash)
 {
 	return hash >> 2 | FILE_INTERPRETED;
+}
+
+/* Whether userspace has yet to hear of @id in this interval. */
+INLINE bool is_unsent(struct runtime_scratch *runtime, __u64 id, __u32 sample_epoch)
+{
+	__u64 mark = interval_mark(id, sample_epoch), slot = id, *known, *sent;
+
+	opaque(slot);
+	known = &runtime->sent[slot % KNOWN_FUNCTIONS];
+	sent = *known == mark ? NULL : seen_slot(id);
+	if (sent && *sent != mark)
+		return true;
+	*known = mark;
+	return false;
 }
 
 /* Sends @record, whose data the walker has filled in. */

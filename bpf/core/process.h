@@ -102,6 +102,7 @@ GLOBAL step_process(void)
 	if (!scratch || !runtime)
 		return STEP_DONE;
 	scratch->met.generated = true;
+	forget_objects(runtime);
 	label_process();
 	if (runtime->info_of == scratch->key.process ||
 	    take_info(runtime, find_attached(scratch), scratch->key.process)) {
@@ -177,10 +178,4 @@ STEP void walk_remember(struct walk *walk, __u64 key, struct frame frame, __u16 
 
 	if (kept)
 		*kept = (struct kept_frame){ mark | size, frame };
-}
-
-STEP bool walk_read_memory(struct walk *walk, void *to, __u64 size, __u64 address)
-{
-	(void)walk;
-	return read_user(to, size, address);
 }

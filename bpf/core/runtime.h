@@ -29,6 +29,7 @@ INLINE bool prepare_walker(struct scratch *scratch, struct runtime_scratch *runt
 					   scratch->walk.stack.frames[0].offset) :
 				  0;
 	runtime->epoch = scratch->epoch;
+	forget_objects(runtime);
 	add_interpreted(runtime, FILE_RUNTIME, met->file);
 	return settings.runtimes >> info->kind & 1;
 }

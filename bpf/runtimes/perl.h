@@ -12,7 +12,7 @@
 #define PERL_DTV_WORDS 128 /* in glibc, two for each library with TLS */
 #define PERL_MAX_STEPS 4096
 #define PERL_NAME_PART 510 /* of a package or a sub */
-#define PERL_WINDOW 6	   /* contexts in one read */
+#define PERL_WINDOW 15	   /* contexts in one read */
 #define PERL_STRING_STEP (FUNCTION_TEXT_BYTES / 2)
 
 enum perl_step {
@@ -29,6 +29,12 @@ enum perl_kind {
 	PERL_FILE,
 	PERL_EVAL,
 	PERL_COMPILER,
+};
+
+enum perl_object {
+	PERL_HEAD,
+	PERL_BODY,
+	PERL_STATEMENT,
 };
 
 struct perl_walk {
@@ -230,8 +236,9 @@ GLOBAL perl_read_code(__u64 cv)
 	if (cv && cv == walk->last_cv)
 		return true;
 	walk->last_cv = 0;
-	type = perl_type(walk, cv);
-	if ((type != PERL_TYPE_CODE && type != PERL_TYPE_FORMAT) || !perl_read_body(walk, code))
+	type = read_object(runtime, PERL_HEAD, &walk->value, cv) ? walk->value.flags : 0;
+	if ((type != PERL_TYPE_CODE && type != PERL_TYPE_FORMAT) ||
+	    !read_object(runtime, PERL_BODY, &walk->code, walk->value.body + PERL_BODY_OFFSET))
 		return false;
 	walk->last_cv = cv;
 	return true;
@@ -244,14 +251,14 @@ GLOBAL perl_read_code(__u64 cv)
 GLOBAL perl_add_frame(int kind)
 {
 	struct runtime_scratch *runtime = get_runtime_for(RUNTIME_PERL);
-	__u64 id, slot, mark, *known, *sent;
 	struct perl_walk *walk;
+	__u64 id;
 
 	if (!runtime)
 		return false;
 	walk = perl_walk_of(runtime);
 	if (walk->state.cop != walk->last_cop &&
-	    !read_user(&walk->cop, sizeof(walk->cop), walk->state.cop)) {
+	    !read_object(runtime, PERL_STATEMENT, &walk->cop, walk->state.cop)) {
 		walk->last_cop = 0;
 		walk->kind = kind;
 		add_interpreted(runtime, FILE_INTERPRETED, 0);
@@ -271,15 +278,7 @@ GLOBAL perl_add_frame(int kind)
 				     hash_mix(walk->cop.file, walk->cop.sequence);
 	walk->id = id = function_id(hash_mix(walk->seed + kind, id));
 	add_interpreted(runtime, id, walk->no_line ? 0 : walk->cop.line);
-	mark = interval_mark(id, runtime->epoch);
-	slot = id;
-	opaque(slot);
-	known = &runtime->sent[slot % KNOWN_FUNCTIONS];
-	sent = *known == mark ? NULL : seen_slot(id);
-	if (sent && *sent != mark)
-		return true;
-	*known = mark;
-	return false;
+	return is_unsent(runtime, id, runtime->epoch);
 }
 
 /* Other interpreters than the first are threads, whose top level is not running. */

@@ -13,7 +13,7 @@
 
 #define KNOWN_THREADS 8192
 #define BARE_STACKS 1024
-#define FRAME_WINDOW 512
+#define FRAME_WINDOW 1536
 #define PYTHON_NEWEST_THREADS 32
 #define MAX_PYTHON_THREADS 4096
 #define PYTHON_GENERATOR_OWNER 1
@@ -39,6 +39,11 @@ enum python_step {
 	PYTHON_SEND_FUNCTION,
 };
 
+enum python_object {
+	PYTHON_CODE,
+	PYTHON_TEXT,
+};
+
 struct python_walk {
 	__u64 interpreter, thread, previous; /* the search for the thread's state */
 	struct {
@@ -57,8 +62,6 @@ struct python_walk {
 	__u64 last_file, file_hash;
 	__u64 text_hash, text_address; /* what python_read_text() found */
 	__u32 text_size, text_width;
-	__u64 code_words[PYTHON_STRUCT_BYTES / 8];
-	__u64 text_words[PYTHON_TEXT_BYTES / 8 + 1];
 	__u64 window[(FRAME_WINDOW + PYTHON_STRUCT_BYTES) / 8];
 };
 
@@ -94,10 +97,16 @@ INLINE __u64 python_part(const __u64 *words, __u64 offset)
 	return python_word(words, offset) >> offset % 8 * 8;
 }
 
-INLINE bool python_read(__u64 *words, __u64 size, __u64 address)
+/* Of the last frame's code object. */
+INLINE __u64 python_code_word(const struct runtime_scratch *runtime, __u64 offset)
 {
-	opaque(size);
-	return size <= PYTHON_STRUCT_BYTES && read_user(words, size, address);
+	return python_word(nearby_last(&runtime->near[PYTHON_CODE]), offset);
+}
+
+INLINE __u32 python_first_line(const struct runtime_scratch *runtime)
+{
+	return python_part(nearby_last(&runtime->near[PYTHON_CODE]),
+			   python_layout_of(runtime)->code_first_line);
 }
 
 INLINE void python_note_tear(struct python_walk *walk, __u64 link, __u64 state)
@@ -289,20 +298,23 @@ GLOBAL python_read_text(__u64 address)
 	__u64 got = PYTHON_TEXT_BYTES, state, length, start, end, hash;
 	const struct python_layout *layout;
 	struct python_walk *walk;
+	const __u64 *words;
 
 	if (!runtime)
 		return false;
 	layout = python_layout_of(runtime);
 	walk = python_walk_of(runtime);
 	/* One read serves most names, unless the page after a short one is not mapped. */
-	if (!read_user(walk->text_words, PYTHON_TEXT_BYTES, address)) {
+	words = view_object(runtime, PYTHON_TEXT, got, address);
+	if (!words) {
 		got = layout->text_ascii;
-		if (!python_read(walk->text_words, got, address))
-			return false;
+		words = view_object(runtime, PYTHON_TEXT, got, address);
 	}
+	if (!words)
+		return false;
 	/* Three bits for the width of a character, one for "compact" and one for ASCII. */
-	state = python_part(walk->text_words, layout->text_state) >> layout->text_kind_bit;
-	length = python_word(walk->text_words, layout->object_size);
+	state = python_part(words, layout->text_state) >> layout->text_kind_bit;
+	length = python_word(words, layout->object_size);
 	if (!(state & 8) || length > MAX_PYTHON_TEXT)
 		return false;
 	start = state & 16 ? layout->text_ascii : layout->text_wide;
@@ -313,13 +325,14 @@ GLOBAL python_read_text(__u64 address)
 	if (end > got) {
 		__u64 tail = hash < PYTHON_TEXT_TAIL ? hash : PYTHON_TEXT_TAIL;
 
-		if (!python_read(walk->text_words, tail, address + end - tail))
+		words = view_object(runtime, PYTHON_TEXT, tail, address + end - tail);
+		if (!words)
 			return false;
 		start = 0;
 		end = tail;
 	}
 	for (__u64 i = 0; i < PYTHON_TEXT_BYTES / 8 && start < end; i++, start += 8) {
-		__u64 word = python_word(walk->text_words, start);
+		__u64 word = python_word(words, start);
 
 		hash = (hash >> 29 ^ hash ^
 			(end - start < 8 ? word << (64 - (end - start) * 8) : word)) *
@@ -330,12 +343,13 @@ GLOBAL python_read_text(__u64 address)
 }
 
 /* Copies the name or, with @second, the file. Of a long one the end says most. */
-INLINE bool python_copy_text(struct python_walk *walk, struct function_record *record, bool second,
+INLINE bool python_copy_text(struct runtime_scratch *runtime, struct function_record *record, bool second,
 			     __u64 offset)
 {
+	struct python_walk *walk = python_walk_of(runtime);
 	__u64 at = second ? record->sizes[0] : 0, size;
 
-	if (!python_read_text(python_word(walk->code_words, offset)))
+	if (!python_read_text(python_code_word(runtime, offset)))
 		return false;
 	size = walk->text_size < FUNCTION_TEXT_BYTES ? walk->text_size : FUNCTION_TEXT_BYTES;
 	record->sizes[second] = size;
@@ -380,9 +394,11 @@ INLINE int python_after_frame(struct runtime_scratch *runtime)
 }
 
 /* False if they cannot all be read. */
-INLINE bool python_copy_all_lines(const struct python_layout *layout, struct python_walk *walk)
+INLINE bool python_copy_all_lines(struct runtime_scratch *runtime)
 {
-	__u64 lines = python_word(walk->code_words, layout->code_lines);
+	const struct python_layout *layout = python_layout_of(runtime);
+	struct python_walk *walk = python_walk_of(runtime);
+	__u64 lines = python_code_word(runtime, layout->code_lines);
 
 	if (!read_user(&walk->word, sizeof(walk->word), lines + layout->object_size))
 		return false;
@@ -411,15 +427,15 @@ GLOBAL python_send_function(void)
 	walk = python_walk_of(runtime);
 	record = &out->function;
 	walk->unsent = false;
-	if (!python_copy_text(walk, record, false, layout->code_name))
+	if (!python_copy_text(runtime, record, false, layout->code_name))
 		return python_after_frame(runtime);
-	if (!python_copy_text(walk, record, true, layout->code_file)) {
+	if (!python_copy_text(runtime, record, true, layout->code_file)) {
 		record->sizes[1] = 0;
 		record->widths[1] = 1;
 	}
-	record->first_line = python_part(walk->code_words, layout->code_first_line);
+	record->first_line = python_first_line(runtime);
 	record->sizes[2] = 0;
-	record->format = python_copy_all_lines(layout, walk) ? layout->minor : FORMAT_UNREAD;
+	record->format = python_copy_all_lines(runtime) ? layout->minor : FORMAT_UNREAD;
 	mark = interval_mark(walk->last_id, runtime->epoch);
 	mark = record->format == FORMAT_UNREAD ? ~mark : mark;
 	sent = seen_slot(walk->last_id);
@@ -437,37 +453,30 @@ INLINE bool python_identify(struct runtime_scratch *runtime, __u64 code)
 {
 	const struct python_layout *layout = python_layout_of(runtime);
 	struct python_walk *walk = python_walk_of(runtime);
-	__u64 type, file, id, slot, *known, *sent, mark;
+	__u64 type, file, id;
 
 	walk->last_code = code;
 	walk->last_id = FILE_INTERPRETED;
-	if (!python_read(walk->code_words, layout->code_size, code))
+	if (!view_object(runtime, PYTHON_CODE, layout->code_size, code))
 		return code % 8 == 0 && code <= settings.address_mask;
-	type = python_word(walk->code_words, layout->object_type);
+	type = python_code_word(runtime, layout->object_type);
 	if (type != runtime->base + layout->code_type &&
 	    (!layout->code_type_slot ||
 	     type != python_follow(walk, runtime->base + layout->code_type_slot)))
 		return false;
-	file = python_word(walk->code_words, layout->code_file);
+	file = python_code_word(runtime, layout->code_file);
 	if (file != walk->last_file) {
 		walk->last_file = file;
 		walk->file_hash =
 			hash_mix(runtime->seed, python_read_text(file) ? walk->text_hash : 0);
 	}
-	if (!python_read_text(python_word(walk->code_words, layout->code_name)))
+	if (!python_read_text(python_code_word(runtime, layout->code_name)))
 		return true;
 	id = hash_mix(walk->file_hash + walk->text_hash,
-		      code ^ python_part(walk->code_words, layout->code_first_line) << 44);
-	id = function_id(hash_mix(id, python_word(walk->code_words, layout->code_lines)));
+		      code ^ (__u64)python_first_line(runtime) << 44);
+	id = function_id(hash_mix(id, python_code_word(runtime, layout->code_lines)));
 	walk->last_id = id;
-	mark = interval_mark(id, runtime->epoch);
-	slot = id;
-	opaque(slot);
-	known = &runtime->sent[slot % KNOWN_FUNCTIONS];
-	sent = *known == mark ? NULL : seen_slot(id);
-	walk->unsent = sent && *sent != mark;
-	if (!walk->unsent)
-		*known = mark;
+	walk->unsent = is_unsent(runtime, id, runtime->epoch);
 	return true;
 }
 
@@ -494,15 +503,15 @@ INLINE const __u64 *python_frame(const struct python_layout *layout, struct pyth
 }
 
 /* In bytes from the start of the function's bytecode. */
-INLINE __u64 python_instruction(const struct python_layout *layout, struct python_walk *walk,
-				const __u64 *frame_words)
+INLINE __u64 python_instruction(struct runtime_scratch *runtime, const __u64 *frame_words)
 {
+	const struct python_layout *layout = python_layout_of(runtime);
 	__u64 offset = python_part(frame_words, layout->frame_instruction);
-	__u64 start = walk->last_code + layout->code_instructions;
+	__u64 start = python_walk_of(runtime)->last_code + layout->code_instructions;
 	__u32 copy = layout->frame_copy ? python_part(frame_words, layout->frame_copy) : 0;
 
 	if (copy)
-		start = read_user_word(python_word(walk->code_words, layout->code_copies) + 8 +
+		start = read_user_word(python_code_word(runtime, layout->code_copies) + 8 +
 				       8ULL * copy);
 	offset = layout->code_instructions ? offset - start :
 					     (__u64)(__u32)offset << (layout->minor >= 10);
@@ -608,7 +617,7 @@ GLOBAL python_walk_frame(void)
 		if (!code || (code != walk->last_code && !python_identify(runtime, code)))
 			return python_fail(runtime);
 		add_interpreted(runtime, walk->last_id,
-				python_instruction(layout, walk, frame_words));
+				python_instruction(runtime, frame_words));
 		if (layout->minor < 12 && python_begins_run(layout, walk, frame_words)) {
 			add_interpreted(runtime, FILE_ANCHOR, walk->cframe);
 			walk->cframe = python_follow(walk, walk->cframe + layout->cframe_previous);

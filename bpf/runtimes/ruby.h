@@ -34,6 +34,11 @@
 #define RUBY_LIBC_TAG_PREVIOUS 216
 #define RUBY_MAX_FRAME (1 << 24)
 
+enum ruby_object {
+	RUBY_ENTRY,
+	RUBY_DEFINITION,
+};
+
 /* As rb_control_frame_t begins. */
 struct ruby_frame {
 	__u64 pc, sp, iseq, self, environment;
@@ -91,18 +96,32 @@ INLINE bool ruby_read_own_environment(struct ruby_walk *walk, __u64 address)
 	return true;
 }
 
-/* Makes it @method, if it is a method entry or holds one. */
-INLINE bool ruby_take_method(struct ruby_walk *walk, __u64 entry)
+/* As ruby_read_object(), but it gives the words, or NULL. */
+INLINE const __u64 *ruby_view_entry(struct runtime_scratch *runtime, __u64 value)
 {
-	__u64 type = ruby_read_object(walk, entry) & RUBY_MEMO_MASK;
+	const __u64 *words;
 
-	if (type == RUBY_SVAR_MEMO)
-		type = ruby_read_object(walk, walk->words[1]) & RUBY_MEMO_MASK;
-	if (type != RUBY_METHOD_MEMO)
+	if (!ruby_is_pointer(value))
+		return NULL;
+	words = view_object(runtime, RUBY_ENTRY, RUBY_OBJECT_BYTES, value);
+	if (!words)
+		ruby_walk_of(runtime)->unread = true;
+	return words;
+}
+
+/* Makes it @method, if it is a method entry or holds one. */
+INLINE bool ruby_take_method(struct runtime_scratch *runtime, __u64 entry)
+{
+	const __u64 *words = ruby_view_entry(runtime, entry);
+	struct ruby_walk *walk = ruby_walk_of(runtime);
+
+	if (words && (words[0] & RUBY_MEMO_MASK) == RUBY_SVAR_MEMO)
+		words = ruby_view_entry(runtime, words[1]);
+	if (!words || (words[0] & RUBY_MEMO_MASK) != RUBY_METHOD_MEMO)
 		return false;
-	walk->owner = walk->words[4];
+	walk->owner = words[4];
 	walk->method =
-		read_user(&walk->definition, sizeof(walk->definition), walk->words[2]) ? entry : 0;
+		read_object(runtime, RUBY_DEFINITION, &walk->definition, words[2]) ? entry : 0;
 	return !!walk->method;
 }
 
@@ -124,7 +143,7 @@ GLOBAL ruby_try_environment(void)
 	if ((flags & RUBY_MAGIC_MASK) == RUBY_EVAL_MAGIC)
 		walk->lasting = false;
 	if (walk->words[0] &&
-	    (walk->words[0] == walk->method || ruby_take_method(walk, walk->words[0])))
+	    (walk->words[0] == walk->method || ruby_take_method(runtime, walk->words[0])))
 		return false;
 	if (flags % 2 && !(flags & RUBY_LOCAL_FLAG) && ruby_read_environment(walk, outer))
 		return true;

@@ -40,7 +40,7 @@ INLINE int after_v8_step(struct scratch *scratch, const struct v8_walk *state, e
 		if (!runtime || !scratch)                                             \
 			return STEP_DONE;                                             \
 		v8 = (struct v8){ &scratch->walk, (const void *)runtime->info.layout, \
-				  (void *)runtime->walker };                          \
+				  (void *)runtime->walker, runtime->near };                          \
 		return after_v8_step(scratch, v8.state, function(v8));                \
 	}
 

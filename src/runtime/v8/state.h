@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/v8/layout.h"
-#include "unwind/generated.h"
+#include "unwind/nearby.h"
 
 #define V8_CODE_BEFORE 40 /* bytes around an interrupted instruction */
 #define V8_CODE_AFTER 72
@@ -24,14 +24,12 @@ struct v8_walk {
 	__u64 stack_id, script;
 	__u32 script_id;
 	__u32 stop;
-	union {
-		__u64 code[(V8_CODE_BEFORE + V8_CODE_AFTER) / 8];
-		__u32 shared[V8_SHARED_BYTES / 4];
-	};
+	__u64 code[(V8_CODE_BEFORE + V8_CODE_AFTER) / 8];
 };
 
 struct v8 {
 	struct walk *walk;
 	const struct v8_layout *layout;
 	struct v8_walk *state;
+	struct nearby *near; /* for closures and for their functions; NULL in a deferred walk */
 };

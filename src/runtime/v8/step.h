@@ -179,11 +179,11 @@ STEP bool v8_check_line(struct v8 v8, __u32 mask)
 	return true;
 }
 
-STEP __u32 shared_u32(const struct v8_walk *state, __u64 offset)
+STEP __u32 shared_u32(const __u32 *shared, __u64 offset)
 {
 	offset /= 4;
 	opaque(offset);
-	return offset < V8_SHARED_BYTES / 4 ? state->shared[offset] : 0;
+	return shared[offset % (NEARBY_OBJECT / 4)];
 }
 
 STEP enum v8_step record_closure(struct v8 v8)
@@ -202,14 +202,15 @@ STEP enum v8_step record_closure(struct v8 v8)
 	return v8_record(v8);
 }
 
-STEP __u32 id_beside_literal(struct v8 v8)
+STEP __u32 id_beside_literal(struct v8 v8, const __u32 *shared)
 {
 	struct v8_walk *state = v8.state;
-	__u64 script = (__u64)shared_u32(state, v8.layout->shared_script + 4) << 32 |
-		       shared_u32(state, v8.layout->shared_script);
+	__u64 script;
 
 	if (v8.layout->unique_ids)
-		return shared_u32(state, v8.layout->shared_literal_id + 4);
+		return shared_u32(shared, v8.layout->shared_literal_id + 4);
+	script = (__u64)shared_u32(shared, v8.layout->shared_script + 4) << 32 |
+		 shared_u32(shared, v8.layout->shared_script);
 	if (script != state->script || v8.walk->stack.id != state->stack_id ||
 	    v8.walk->stack.depth < 2)
 		state->script_id = walk_memory_word(v8.walk, script - 1 + V8_SCRIPT_ID) >> 32;
@@ -217,25 +218,40 @@ STEP __u32 id_beside_literal(struct v8 v8)
 	return state->script_id;
 }
 
+/* The SharedFunctionInfo of the closure that was found, which it sets *@address to. Or NULL. */
+STEP const __u32 *view_shared(struct v8 v8, __u64 *address)
+{
+	const __u64 *slot =
+		v8.near ? nearby_view(v8.walk, v8.near, sizeof(*slot),
+				      v8.state->found.object - 1 + v8.layout->function_shared) :
+			  NULL;
+
+	*address = slot ? *slot : 0;
+	return v8_is_object(*address) ?
+		       nearby_view(v8.walk, v8.near + 1, V8_SHARED_BYTES, *address - 1) :
+		       NULL;
+}
+
 /* Closures come and go, so a frame is recorded by what all closures of its function share. */
 STEP enum v8_step js_function(struct v8 v8)
 {
 	struct v8_walk *state = v8.state;
 	struct v8_frame *found = &state->found;
-	__u64 shared = walk_memory_word(v8.walk, found->object - 1 + v8.layout->function_shared);
-	__u64 key;
+	__u64 address, key;
+	const __u32 *shared = view_shared(v8, &address);
+	__u32 literal_id, id;
 	__u16 size;
 
-	if (!v8_is_object(shared) ||
-	    !walk_read_memory(v8.walk, state->shared, sizeof(state->shared), shared - 1))
+	if (!shared)
 		return found->kind == V8_GUESSED && !state->marker ? V8_OTHER : record_closure(v8);
-	if (shared_u32(state, V8_SHARED_DATA) % 8 != 1)
+	if (shared_u32(shared, V8_SHARED_DATA) % 8 != 1)
 		return v8.walk->runtime_rule ? v8_enter_caller(v8) : V8_OTHER;
-	found->object = shared;
-	found->check = v8_function_check(shared_u32(state, v8.layout->shared_literal_id),
-					 id_beside_literal(v8));
-	key = hash_mix(shared + found->kind, found->place) + found->check;
+	found->object = address;
+	literal_id = shared_u32(shared, v8.layout->shared_literal_id);
+	id = id_beside_literal(v8, shared);
+	key = hash_mix(address + found->kind, found->place) + ((__u64)literal_id << 32 | id);
 	if (!walk_recall(v8.walk, key, &size)) {
+		found->check = v8_function_check(literal_id, id);
 		if (found->kind != V8_INTERPRETED && !v8_check_line(v8, V8_LINE_CHECK_MASK)) {
 			found->kind = V8_INTERPRETED;
 			found->place = 0;

@@ -164,7 +164,7 @@ static enum stop replay_frame(struct replay *replay, const struct runtime_info *
 {
 	static enum v8_step (*const steps[])(struct v8) = { V8_STEPS(V8_STEP_ROW) };
 	struct v8_walk state = { 0 };
-	const struct v8 v8 = { &replay->walk, (const void *)info->layout, &state };
+	const struct v8 v8 = { &replay->walk, (const void *)info->layout, &state, NULL };
 
 	for (enum v8_step next = js_begin(v8); next != V8_END;)
 		next = steps[next](v8);
