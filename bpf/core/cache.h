@@ -7,7 +7,7 @@
 
 #include "core/state.h"
 
-/* False if this kernel does not count the changes to an address space. */
+/* False if this kernel does not count the changes to the walked_task()'s address space. */
 INLINE bool count_changes(struct mm_struct *mm, __u64 *changes)
 {
 	struct mm_struct___before_6_14 *plain = (void *)mm;
@@ -15,12 +15,12 @@ INLINE bool count_changes(struct mm_struct *mm, __u64 *changes)
 	struct mm_struct___counted *new = (void *)mm;
 
 	if (bpf_core_field_exists(new->mm_lock_seq.sequence))
-		*changes = BPF_CORE_READ(new, mm_lock_seq.sequence);
+		*changes = TASK_FIELD(new, mm_lock_seq.sequence);
 	else if (bpf_core_field_exists(plain->mm_lock_seq))
-		*changes = BPF_CORE_READ(plain, mm_lock_seq);
+		*changes = TASK_FIELD(plain, mm_lock_seq);
 	else if (bpf_core_field_exists(old->vmacache_seqnum))
 		*changes =
-			BPF_CORE_READ(old, vmacache_seqnum) << 20 ^ BPF_CORE_READ(old, map_count);
+			TASK_FIELD(old, vmacache_seqnum) << 20 ^ TASK_FIELD(old, map_count);
 	else
 		return false;
 	return true;
@@ -35,6 +35,25 @@ INLINE struct cached_space *cached_space(struct scratch *scratch)
 	return cache ? &cache->spaces[slot % CACHED_SPACES] : NULL;
 }
 
+/* Most callers are those of the last walk, so their rules can all be on their way at once. */
+INLINE void prefetch_space(const struct cached_space *space)
+{
+	const struct cpu_cache *cache = own_entry(&cpu_caches);
+
+#pragma unroll
+	for (int i = 0; i < CACHED_MAPPINGS / 2; i++)
+		prefetch(space->mappings[i].changed);
+	for (int i = 0; cache && i < RECENT_RULES; i++) {
+		__u64 slot = space->recent[i];
+
+		opaque(slot);
+		if (slot >= CACHED_RULES)
+			break;
+		prefetch(cache->rules[slot].mark);
+		prefetch(cache->rules[slot].cell.words[3]);
+	}
+}
+
 /* Chooses the slot of the task's address space, and empties it unless nothing has changed. */
 GLOBAL recall_space(void)
 {
@@ -42,20 +61,24 @@ GLOBAL recall_space(void)
 	struct task_struct *task, *leader;
 	struct cached_space *space;
 	__u64 changes = 0, key;
+	struct mm_struct *mm;
 	bool counted;
 
 	if (!scratch)
 		return 0;
-	task = scratch->task;
-	leader = scratch->leader;
-	key = hash_mix((__u64)scratch->found.mm, BPF_CORE_READ(leader, start_boottime));
-	counted = count_changes(scratch->found.mm, &changes);
+	task = walked_task(scratch);
+	leader = TASK_FIELD(task, group_leader);
+	mm = TASK_FIELD(task, mm);
+	key = hash_mix((__u64)scratch->found.mm, TASK_FIELD(leader, start_boottime));
+	counted = count_changes(mm, &changes);
 	scratch->salt = settings.seed + afresh(controls.files_version);
 	scratch->space = key;
 	space = cached_space(scratch);
 	if (!space)
 		return 0;
-	key = hash_mix(hash_mix(key, scratch->salt), BPF_CORE_READ(task, self_exec_id));
+	if (!settings.source)
+		prefetch_space(space);
+	key = hash_mix(hash_mix(key, scratch->salt), TASK_FIELD(task, self_exec_id));
 	key = hash_mix(key, changes);
 	if (!counted || space->key != key)
 		space->count = 0;
@@ -87,13 +110,19 @@ INLINE void cache_mapping(struct scratch *scratch, struct cached_space *space)
 		space->key = 0;
 }
 
-/* The slot for a place in a table, and what it holds above the rule's number if it is right. */
-INLINE __u64 *cached_rule(struct scratch *scratch, __u64 offset, __u64 *mark)
+/* The slot for a place in the present table, and the mark that it has if it is right. */
+INLINE struct cached_rule *cached_rule(struct scratch *scratch, __u64 offset, __u64 *mark)
 {
 	struct cpu_cache *cache = own_entry(&cpu_caches);
-	__u64 hash = hash_mix(scratch->salt + scratch->walk.mapping.file, offset);
+	__u64 slot, space = scratch->space, step = scratch->walk.steps;
 
-	*mark = hash & ~(__u64)ROW_RULE_MASK;
-	opaque(hash);
-	return cache ? &cache->rules[hash % CACHED_RULES] : NULL;
+	*mark = hash_mix(scratch->salt + scratch->walk.mapping.file, offset);
+	slot = (*mark >> 32) * CACHED_RULES >> 32;
+	opaque(slot);
+	opaque(space);
+	opaque(step);
+	if (!cache || slot >= CACHED_RULES)
+		return NULL;
+	cache->spaces[space % CACHED_SPACES].recent[step % RECENT_RULES] = slot;
+	return &cache->rules[slot];
 }

@@ -78,7 +78,7 @@ INLINE __u64 advance_of(__u64 owner, __u32 time)
 GLOBAL count_delays(void)
 {
 	struct counters *totals = array_at(&counters, 0);
-	struct task_struct *task = current_task();
+	struct task_struct *task = task_is_typed() ? bpf_get_current_task_btf() : current_task();
 	struct cfs_rq *queue;
 
 	if (!totals)
@@ -86,10 +86,10 @@ GLOBAL count_delays(void)
 	if (bpf_core_field_exists(task->sched_info.run_delay))
 		totals->queued +=
 			advance_of(bpf_get_current_pid_tgid(),
-				   BPF_CORE_READ(task, sched_info.run_delay) >> COARSE_SHIFT);
+				   TASK_FIELD(task, sched_info.run_delay) >> COARSE_SHIFT);
 	if (!kernel_throttles())
 		return 0;
-	queue = BPF_CORE_READ(task, se.cfs_rq);
-	totals->throttled += advance_of((__u64)queue, time_throttled(queue, false));
+	queue = TASK_FIELD(task, se.cfs_rq);
+	totals->throttled += advance_of((__u64)BPF_CORE_READ(task, se.cfs_rq), time_throttled(queue, task_is_typed()));
 	return 0;
 }

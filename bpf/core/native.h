@@ -34,7 +34,8 @@ INLINE bool read_stack(struct scratch *scratch, __u64 address, __u64 *value)
 {
 	__u64 window = address & ~(WINDOW_SIZE - 1ULL);
 
-	if (address % 8 || (window != scratch->window_address && !load_window(scratch, window)))
+	if (seldom(address % 8) ||
+	    (seldom(window != scratch->window_address) && !load_window(scratch, window)))
 		return false;
 	address /= 8;
 	opaque(address);
@@ -57,22 +58,34 @@ STEP const union pool_cell *walk_cell(struct walk *walk, __u32 cell)
 	return chunk ? array_at(chunk, cell % POOL_CHUNK_CELLS) : NULL;
 }
 
-GLOBAL search_rules(__u64 offset)
+/* Puts the rule for @offset into its slot of the cache. */
+GLOBAL cache_rule(__u64 offset)
 {
 	struct scratch *scratch = get_scratch();
-
-	return scratch ? (int)search_table(&scratch->walk, offset) : RULE_NONE;
-}
-
-STEP __u32 walk_search(struct walk *walk, __u64 offset)
-{
-	__u64 mark, *cached = cached_rule(scratch_of(walk), offset, &mark);
+	const union pool_cell *cell = scratch ? search_cell(&scratch->walk, offset) : NULL;
+	__u64 mark;
+	struct cached_rule *cached = scratch ? cached_rule(scratch, offset, &mark) : NULL;
 
 	if (!cached)
-		return RULE_NONE;
-	if ((*cached ^ mark) > ROW_RULE_MASK)
-		*cached = mark | (search_rules(offset) & ROW_RULE_MASK);
-	return *cached & ROW_RULE_MASK;
+		return 0;
+	cached->mark = mark;
+	if (cell)
+		cached->cell = *cell;
+	else
+		cached->cell.rule.kind = RULE_NONE;
+	return 0;
+}
+
+STEP const union pool_cell *walk_search(struct walk *walk, __u64 offset)
+{
+	__u64 mark;
+	const struct cached_rule *cached = cached_rule(scratch_of(walk), offset, &mark);
+
+	if (!cached)
+		return NULL;
+	if (seldom(cached->mark != mark))
+		cache_rule(offset);
+	return &cached->cell;
 }
 
 INLINE void note_passing(struct scratch *scratch, const struct mapping *mapping, bool runtime)
@@ -313,7 +326,7 @@ GLOBAL step_native(void)
 	if (!scratch)
 		return STEP_DONE;
 	/* With 52-bit addresses it lies above all else, and is stripped along with a signature. */
-	if (scratch->trampoline &&
+	if (seldom(scratch->trampoline) &&
 	    scratch->walk.regs.pc == without_signature(scratch->trampoline)) {
 		restore_return();
 		spoil_trail();

@@ -20,11 +20,17 @@ struct kept_frames {
 
 ARRAY_MAP(kept_frames, BPF_MAP_TYPE_PERCPU_ARRAY, struct kept_frames, 1);
 
-INLINE __u64 process_id(struct task_struct *task)
+INLINE __u64 process_id_from(__u64 started, __u64 exec_id, __u32 tgid)
 {
-	__u64 id = hash_mix(settings.seed, BPF_CORE_READ(task, group_leader, start_boottime));
+	return hash_mix(hash_mix(settings.seed, started), exec_id << 32 | tgid);
+}
 
-	return hash_mix(id, BPF_CORE_READ(task, self_exec_id) << 32 | BPF_CORE_READ(task, tgid));
+INLINE __u64 process_id(const struct scratch *scratch)
+{
+	struct task_struct *task = walked_task(scratch), *leader = TASK_FIELD(task, group_leader);
+
+	return process_id_from(TASK_FIELD(leader, start_boottime), TASK_FIELD(task, self_exec_id),
+			       TASK_FIELD(task, tgid));
 }
 
 INLINE bool announce_process(struct scratch *scratch, bool urgent)
@@ -56,7 +62,7 @@ GLOBAL label_process(void)
 
 	if (!scratch)
 		return 0;
-	id = scratch->key.process = process_id(scratch->task);
+	id = scratch->key.process = process_id(scratch);
 	scratch->key.slot = bpf_ktime_get_ns() >> SLOT_SHIFT;
 	/* What is kept has been announced in this interval, and is less than a slot old. */
 	scratch->code_salt = hash_mix(id + scratch->key.slot, scratch->epoch / EPOCH_INTERVAL);
@@ -80,7 +86,8 @@ INLINE const struct runtime_info *find_attached(struct scratch *scratch)
 	parent = BPF_CORE_READ(leader, real_parent);
 	if (BPF_CORE_READ(parent, mm, start_stack) != BPF_CORE_READ(task, mm, start_stack))
 		return NULL;
-	id = process_id(parent);
+	id = process_id_from(BPF_CORE_READ(parent, group_leader, start_boottime),
+ BPF_CORE_READ(parent, self_exec_id), BPF_CORE_READ(parent, tgid));
 	return bpf_map_lookup_elem(&runtimes, &id);
 }
 
@@ -121,23 +128,23 @@ GLOBAL step_process(void)
 /* Records a generated_frame(), and has it named if it is new in this interval. */
 GLOBAL push_generated(__u64 file, __u64 offset)
 {
+	struct runtime_scratch *runtime = get_runtime();
 	struct scratch *scratch = get_scratch();
 	struct code_record *record;
 	__u64 id, *sent;
 
-	if (!scratch)
+	if (!scratch || !runtime)
 		return 0;
 	note_frame_sp(&scratch->walk);
 	push_frame(&scratch->walk.stack, file, offset);
 	id = hash_mix(scratch->key.process + file, offset);
-	sent = seen_slot(id);
-	id = interval_mark(id, scratch->epoch);
-	record = sent && *sent != id ? bpf_ringbuf_reserve(&ring, sizeof(*record), 0) : NULL;
+	sent = is_unsent(runtime, id, scratch->epoch) ? seen_slot(id) : NULL;
+	record = sent ? bpf_ringbuf_reserve(&ring, sizeof(*record), 0) : NULL;
 	if (!record)
 		return 0;
 	*record = (struct code_record){ RECORD_CODE, 0, scratch->key.process, { file, offset } };
 	bpf_ringbuf_submit(record, wake_flag(false));
-	*sent = id;
+	*sent = interval_mark(id, scratch->epoch);
 	return 0;
 }
 

@@ -16,14 +16,15 @@ INLINE bool prepare_walker(struct scratch *scratch, struct runtime_scratch *runt
 			   const struct interpreter *met)
 {
 	const struct runtime_info *info = &runtime->info;
-	struct mm_struct *mm = scratch->found.mm;
+	struct task_struct *task = walked_task(scratch);
+	struct mm_struct *mm = TASK_FIELD(task, mm);
 
 	if (runtime->info_of != met->file + scratch->salt &&
 	    !take_info(runtime, bpf_map_lookup_elem(&runtimes, &met->file),
 		       met->file + scratch->salt))
 		return false;
 	runtime->base = met->bias - code_shift(info, met->offset);
-	runtime->seed = settings.seed ^ BPF_CORE_READ(mm, start_stack);
+	runtime->seed = settings.seed ^ TASK_FIELD(mm, start_stack);
 	runtime->native = scratch->stop == STOP_COMPLETE ?
 				  hash_mix(runtime->seed + scratch->walk.stack.id + met->file,
 					   scratch->walk.stack.frames[0].offset) :

@@ -58,10 +58,10 @@ INLINE bool find_user_regs(struct task_struct *task, struct pt_regs *regs)
 
 	if (regs_are_user(regs))
 		return true;
-	if ((BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING)) ||
+	if ((TASK_FIELD(task, flags) & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING)) ||
 	    BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
 		return false;
-	saved = BPF_CORE_READ(task, stack) + user_regs_offset;
+	saved = TASK_FIELD(task, stack) + user_regs_offset;
 	return read_saved_regs(saved, regs) && mend_saved_regs(saved, regs);
 }
 
@@ -74,11 +74,11 @@ GLOBAL step_begin(void)
 
 	if (!scratch)
 		return STEP_DONE;
-	task = scratch->task;
+	task = walked_task(scratch);
 	regs = &scratch->regs;
 	walk = &scratch->walk;
-	scratch->found.mm = BPF_CORE_READ(task, mm);
-	if (!scratch->found.mm || !find_user_regs(task, regs))
+	scratch->found.mm = TASK_FIELD(task, mm);
+	if (!afresh(scratch->found.mm) || !find_user_regs(task, regs))
 		return STEP_DONE;
 	recall_space();
 	scratch->window_address = NO_WINDOW;

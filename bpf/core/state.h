@@ -34,7 +34,8 @@ bool types_fit = false;
 #define WINDOW_SIZE 1024
 #define CACHED_MAPPINGS 8
 #define CACHED_SPACES 16
-#define CACHED_RULES 2048
+#define CACHED_RULES 896 /* with the spaces they fill what the kernel allows a per-CPU value */
+#define RECENT_RULES 32
 #define SKIPPED_RANGES 16
 #define MAX_INTERPRETERS 4 /* in one stack */
 #define MAX_NEW_FILES 64   /* in one sample; a later sample finds any others */
@@ -98,13 +99,19 @@ struct cached_mapping {
 /* The code that walks have passed in one address space, for as long as @key holds. */
 struct cached_space {
 	__u64 key, count;
+	__u16 recent[RECENT_RULES]; /* the slots of the rules that its walks have last taken */
 	struct cached_mapping mappings[CACHED_MAPPINGS];
+};
+
+struct cached_rule {
+	__u64 mark; /* a hash of its place */
+	union pool_cell cell;
 };
 
 /* What a CPU remembers between samples, each in the slot of its hash. */
 struct cpu_cache {
 	struct cached_space spaces[CACHED_SPACES];
-	__u64 rules[CACHED_RULES]; /* a hash of the place above the rule's number */
+	struct cached_rule rules[CACHED_RULES];
 };
 
 /* One that userspace is to hear of once the walk is over. */
@@ -291,6 +298,24 @@ INLINE struct task_struct *current_task(void)
 	return (struct task_struct *)bpf_get_current_task();
 }
 
+/* From Linux 5.11 the current task's fields are read by plain loads, and without a helper. */
+INLINE bool task_is_typed(void)
+{
+	return bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_get_current_task_btf) &&
+	       !settings.sleepers;
+}
+
+/* The one whose stack is taken. It, and what it leads to, may be read by TASK_FIELD(). */
+INLINE struct task_struct *walked_task(const struct scratch *scratch)
+{
+	if (task_is_typed())
+		return bpf_get_current_task_btf();
+	return settings.sleepers ? scratch->task : current_task();
+}
+
+#define TASK_FIELD(pointer, field) \
+	(task_is_typed() ? (pointer)->field : BPF_CORE_READ(pointer, field))
+
 STEP __u64 walk_address_mask(void)
 {
 	return settings.address_mask;
@@ -321,6 +346,8 @@ INLINE __u64 wake_flag(bool urgent)
 
 /* Reads @value anew, so that the verifier does not fork on what it had learnt of it. */
 #define afresh(value) (*(volatile __typeof__(value) *)&(value))
+
+#define prefetch(value) ((void)afresh(value))
 
 #define container_at(pointer, type, member) \
 	((type *)((char *)(pointer)-bpf_core_field_offset(((type *)0)->member)))

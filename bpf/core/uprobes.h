@@ -14,11 +14,10 @@ INLINE void find_uprobes(struct scratch *scratch, struct task_struct *task, stru
 	struct return_instance *hijacked;
 
 	scratch->trampoline = 0;
-	if (!bpf_core_field_exists(task->utask))
+	if (!bpf_core_field_exists(task->utask) || !TASK_FIELD(task, utask))
 		return;
+	task = scratch->task;
 	probed = BPF_CORE_READ(task, utask);
-	if (!probed)
-		return;
 	scratch->trampoline = BPF_CORE_READ(mm, uprobes_state.xol_area, vaddr);
 	scratch->hijacked = hijacked = BPF_CORE_READ(probed, return_instances);
 	if (!scratch->trampoline || regs->ip - scratch->trampoline >= 1ULL << settings.page_shift)

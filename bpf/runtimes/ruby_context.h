@@ -115,7 +115,7 @@ GLOBAL ruby_find_context(void)
 	walk->first = runtime->found.count;
 	walk->spare_tags = 0;
 	walk->repeated = walk->unread = false;
-	walk->salt = hash_mix(process_id(scratch->task), runtime->epoch / EPOCH_INTERVAL);
+	walk->salt = hash_mix(process_id(scratch), runtime->epoch / EPOCH_INTERVAL);
 	walk->modules = ruby_find_modules(walk, scratch->task);
 	walk->module = 1;
 	walk->place_key = hash_mix(runtime->seed, runtime->base) << RUBY_PLACE_BITS;

@@ -19,14 +19,17 @@ GLOBAL mark_trail(void)
 	struct trails *recent = own_entry(&trails);
 	struct scratch *scratch = get_scratch();
 	__u64 name[2], changes = 0, mark;
+	struct task_struct *task;
 	struct mm_struct *mm;
 
 	if (!scratch || !recent)
 		return false;
 	recent->laying = NO_TRAIL;
-	mm = BPF_CORE_READ(current_task(), mm);
+	task = walked_task(scratch);
+	mm = TASK_FIELD(task, mm);
+	scratch->found.mm = mm; /* read back, it is a number that may be hashed */
 	if (!mm || scratch->hit.stack_gone || !count_changes(mm, &changes) ||
-	    !find_user_regs(current_task(), &scratch->regs) || regs_are_32_bit(&scratch->regs))
+	    !find_user_regs(task, &scratch->regs) || regs_are_32_bit(&scratch->regs))
 		return false;
 	number_regs(&scratch->walk.regs, &scratch->regs);
 	bpf_get_current_comm(name, sizeof(name));
@@ -35,7 +38,7 @@ GLOBAL mark_trail(void)
 			scratch->regs.sp);
 	mark += hash_mix(hash_mix(bpf_get_current_pid_tgid(), name[0]), name[1]);
 	mark += hash_mix(
-		hash_mix((__u64)mm + changes, (__u64)BPF_CORE_READ(current_task(), cgroups)),
+		hash_mix((__u64)afresh(scratch->found.mm) + changes, (__u64)BPF_CORE_READ(current_task(), cgroups)),
 		(__u64)scratch->epoch << 32 | afresh(controls.files_version));
 	recent->mark = mark;
 	recent->pc = scratch->regs.ip;

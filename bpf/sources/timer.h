@@ -5,6 +5,7 @@
 #include "core/count.h"
 #include "core/delays.h"
 #include "core/labels.h"
+#include "core/prefetch.h"
 #include "core/stack.h"
 
 INLINE bool is_spare_tick(struct counters *totals)
@@ -39,6 +40,8 @@ int tally_sample(struct bpf_perf_event_data *context)
 		return 0;
 	if (settings.timed)
 		began = bpf_ktime_get_ns();
+	prefetch_scratch(scratch);
+	prefetch_task();
 	scratch->epoch = afresh(controls.epoch);
 	if (!label_task(scratch, task, pid_tgid)) {
 		totals->foreign++;

@@ -91,6 +91,9 @@ static void publish(struct binaries *binaries, const struct binary *binary, bool
 
 	if (!program || known.table.state == TABLE_PENDING)
 		return;
+	/* No CPU keeps a mapping whose file is not in the map, so a first entry leaves theirs. */
+	if (!bpf_map_update_elem(program->files, &binary->id, &known, BPF_NOEXIST))
+		return;
 	/* If this fails, its walks go on being finished in userspace. */
 	if (!bpf_map_update_elem(program->files, &binary->id, &known, BPF_ANY))
 		program_files_changed(program);

@@ -16,6 +16,9 @@
 #define opaque(value) ((void)0)
 #endif
 
+/* Keeps what follows out of the way of the usual step. */
+#define seldom(condition) __builtin_expect(!!(condition), false)
+
 /* Reads one word of the thread's memory. */
 STEP bool walk_read(struct walk *walk, __u64 address, __u64 *value);
 /* The bits that a user address may have on this host. */

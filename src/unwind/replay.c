@@ -31,9 +31,9 @@ STEP const union pool_cell *walk_cell(struct walk *walk, __u32 cell)
 	return replay->cell(replay, cell);
 }
 
-STEP __u32 walk_search(struct walk *walk, __u64 offset)
+STEP const union pool_cell *walk_search(struct walk *walk, __u64 offset)
 {
-	return search_table(walk, offset);
+	return search_cell(walk, offset);
 }
 
 /* The first stack lies at the top of the address space. */

@@ -12,8 +12,8 @@
 STEP enum stop walk_map(struct walk *walk, __u64 address);
 /* A cell of the table pool, or NULL. */
 STEP const union pool_cell *walk_cell(struct walk *walk, __u32 cell);
-/* What search_table() gives. */
-STEP __u32 walk_search(struct walk *walk, __u64 offset);
+/* What search_cell() gives, or a cell of RULE_NONE for its NULL. */
+STEP const union pool_cell *walk_search(struct walk *walk, __u64 offset);
 
 STEP __u32 pool_word(struct walk *walk, __u32 at)
 {
@@ -45,12 +45,17 @@ STEP __u32 search_table(struct walk *walk, __u64 offset)
 	return pool_word(walk, table->index + low - 1) & ROW_RULE_MASK;
 }
 
-/* NULL where there is none. */
+STEP const union pool_cell *search_cell(struct walk *walk, __u64 offset)
+{
+	__u32 number = search_table(walk, offset);
+
+	return number ? walk_cell(walk, walk->mapping.table.rules + number) : NULL;
+}
+
+/* NULL or RULE_NONE where there is none. */
 STEP const struct unwind_rule *find_rule(struct walk *walk, __u64 offset)
 {
-	__u32 number = walk->mapping.table.buckets ? walk_search(walk, offset) : RULE_NONE;
-	const union pool_cell *cell =
-		number ? walk_cell(walk, walk->mapping.table.rules + number) : NULL;
+	const union pool_cell *cell = walk->mapping.table.buckets ? walk_search(walk, offset) : NULL;
 
 	return cell ? &cell->rule : NULL;
 }
