@@ -7,7 +7,7 @@
 
 #define KNOWN_FUNCTIONS 512
 #define NEARBY_KINDS 3 /* of objects, which each walker numbers for itself */
-#define WALKER_BYTES 2048
+#define WALKER_BYTES 3584
 #define NO_PAGE 1 /* not aligned, so never a page's address */
 
 /* It is touched only by samples that have met a runtime. */

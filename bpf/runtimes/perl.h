@@ -12,7 +12,7 @@
 #define PERL_DTV_WORDS 128 /* in glibc, two for each library with TLS */
 #define PERL_MAX_STEPS 4096
 #define PERL_NAME_PART 510 /* of a package or a sub */
-#define PERL_WINDOW 15	   /* contexts in one read */
+#define PERL_WINDOW 24	   /* contexts in one read */
 #define PERL_STRING_STEP (FUNCTION_TEXT_BYTES / 2)
 
 enum perl_step {
@@ -224,15 +224,11 @@ INLINE const struct perl_context *perl_next_context(struct perl_walk *walk)
 }
 
 /* False if there is no sub at @cv. */
-GLOBAL perl_read_code(__u64 cv)
+INLINE bool perl_read_code(struct runtime_scratch *runtime, __u64 cv)
 {
-	struct runtime_scratch *runtime = get_runtime_for(RUNTIME_PERL);
-	struct perl_walk *walk;
+	struct perl_walk *walk = perl_walk_of(runtime);
 	__u8 type;
 
-	if (!runtime)
-		return false;
-	walk = perl_walk_of(runtime);
 	if (cv && cv == walk->last_cv)
 		return true;
 	walk->last_cv = 0;
@@ -248,15 +244,11 @@ GLOBAL perl_read_code(__u64 cv)
  * Adds a frame of @kind at the statement that the walk has come to, and says whether its names are
  * to be sent. Addresses are reused, but the compiler's sequence numbers are not.
  */
-GLOBAL perl_add_frame(int kind)
+INLINE bool perl_add_frame_to(struct runtime_scratch *runtime, int kind)
 {
-	struct runtime_scratch *runtime = get_runtime_for(RUNTIME_PERL);
-	struct perl_walk *walk;
+	struct perl_walk *walk = perl_walk_of(runtime);
 	__u64 id;
 
-	if (!runtime)
-		return false;
-	walk = perl_walk_of(runtime);
 	if (walk->state.cop != walk->last_cop &&
 	    !read_object(runtime, PERL_STATEMENT, &walk->cop, walk->state.cop)) {
 		walk->last_cop = 0;
@@ -279,6 +271,14 @@ GLOBAL perl_add_frame(int kind)
 	walk->id = id = function_id(hash_mix(walk->seed + kind, id));
 	add_interpreted(runtime, id, walk->no_line ? 0 : walk->cop.line);
 	return is_unsent(runtime, id, runtime->epoch);
+}
+
+/* The same as a call, for all but subs. */
+GLOBAL perl_add_frame(int kind)
+{
+	struct runtime_scratch *runtime = get_runtime_for(RUNTIME_PERL);
+
+	return runtime && perl_add_frame_to(runtime, kind);
 }
 
 /* Other interpreters than the first are threads, whose top level is not running. */
@@ -342,8 +342,8 @@ GLOBAL perl_walk_context(void)
 									   PERL_FILE);
 	} else if (!context->cv) {
 		unsent = false; /* it has returned, and freeing it may call destructors */
-	} else if (perl_read_code(context->cv)) {
-		unsent = perl_add_frame(PERL_SUB);
+	} else if (perl_read_code(runtime, context->cv)) {
+		unsent = perl_add_frame_to(runtime, PERL_SUB);
 	} else {
 		return perl_fail(runtime);
 	}

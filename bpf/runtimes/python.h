@@ -13,7 +13,7 @@
 
 #define KNOWN_THREADS 8192
 #define BARE_STACKS 1024
-#define FRAME_WINDOW 1536
+#define FRAME_WINDOW 2048
 #define PYTHON_NEWEST_THREADS 32
 #define MAX_PYTHON_THREADS 4096
 #define PYTHON_GENERATOR_OWNER 1
@@ -292,18 +292,13 @@ GLOBAL python_search(void)
 }
 
 /* Finds a string's characters, and hashes them, or the last of them. False if it is no string. */
-GLOBAL python_read_text(__u64 address)
+INLINE bool python_hash_text(struct runtime_scratch *runtime, __u64 address)
 {
-	struct runtime_scratch *runtime = get_runtime_for(RUNTIME_PYTHON);
 	__u64 got = PYTHON_TEXT_BYTES, state, length, start, end, hash;
-	const struct python_layout *layout;
-	struct python_walk *walk;
+	const struct python_layout *layout = python_layout_of(runtime);
+	struct python_walk *walk = python_walk_of(runtime);
 	const __u64 *words;
 
-	if (!runtime)
-		return false;
-	layout = python_layout_of(runtime);
-	walk = python_walk_of(runtime);
 	/* One read serves most names, unless the page after a short one is not mapped. */
 	words = view_object(runtime, PYTHON_TEXT, got, address);
 	if (!words) {
@@ -340,6 +335,14 @@ GLOBAL python_read_text(__u64 address)
 	}
 	walk->text_hash = hash;
 	return true;
+}
+
+/* The same as a call, for all but the name of each frame. */
+GLOBAL python_read_text(__u64 address)
+{
+	struct runtime_scratch *runtime = get_runtime_for(RUNTIME_PYTHON);
+
+	return runtime && python_hash_text(runtime, address);
 }
 
 /* Copies the name or, with @second, the file. Of a long one the end says most. */
@@ -470,7 +473,7 @@ INLINE bool python_identify(struct runtime_scratch *runtime, __u64 code)
 		walk->file_hash =
 			hash_mix(runtime->seed, python_read_text(file) ? walk->text_hash : 0);
 	}
-	if (!python_read_text(python_code_word(runtime, layout->code_name)))
+	if (!python_hash_text(runtime, python_code_word(runtime, layout->code_name)))
 		return true;
 	id = hash_mix(walk->file_hash + walk->text_hash,
 		      code ^ (__u64)python_first_line(runtime) << 44);

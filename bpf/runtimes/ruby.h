@@ -129,17 +129,11 @@ INLINE bool ruby_take_method(struct runtime_scratch *runtime, __u64 entry)
  * Tries the environment that was last read, and reads the one around it. Gives whether the search
  * is to go on. Code that eval has compiled may be freed while its method lives.
  */
-GLOBAL ruby_try_environment(void)
+INLINE bool ruby_try_environment(struct runtime_scratch *runtime)
 {
-	struct runtime_scratch *runtime = get_runtime_for(RUNTIME_RUBY);
-	struct ruby_walk *walk;
-	__u64 outer, flags;
+	struct ruby_walk *walk = ruby_walk_of(runtime);
+	__u64 outer = walk->words[1] & ~3ULL, flags = walk->words[2];
 
-	if (!runtime)
-		return false;
-	walk = ruby_walk_of(runtime);
-	outer = walk->words[1] & ~3ULL;
-	flags = walk->words[2];
 	if ((flags & RUBY_MAGIC_MASK) == RUBY_EVAL_MAGIC)
 		walk->lasting = false;
 	if (walk->words[0] &&
@@ -151,12 +145,23 @@ GLOBAL ruby_try_environment(void)
 	return false;
 }
 
-/* A block belongs to the method of an environment around its own. */
-INLINE void ruby_find_method(struct ruby_walk *walk)
+GLOBAL ruby_try_outer_environment(void)
 {
+	struct runtime_scratch *runtime = get_runtime_for(RUNTIME_RUBY);
+
+	return runtime && ruby_try_environment(runtime);
+}
+
+/* A block belongs to the method of an environment around its own. */
+INLINE void ruby_find_method(struct runtime_scratch *runtime)
+{
+	struct ruby_walk *walk = ruby_walk_of(runtime);
+
 	walk->lasting = true;
-	for (int i = 0; i < RUBY_MAX_NESTING; i++)
-		if (!ruby_try_environment())
+	if (!ruby_try_environment(runtime))
+		return;
+	for (int i = 1; i < RUBY_MAX_NESTING; i++)
+		if (!ruby_try_outer_environment())
 			return;
 	walk->method = 0;
 }
@@ -247,7 +252,7 @@ GLOBAL ruby_walk_frame(void)
 		 magic != RUBY_CLASS_MAGIC && magic != RUBY_TOP_MAGIC && magic != RUBY_EVAL_MAGIC &&
 		 magic != RUBY_RESCUE_MAGIC)
 		return ruby_pass_bad_frame(runtime);
-	ruby_find_method(walk);
+	ruby_find_method(runtime);
 	/* Addresses are reused, but no two definitions of a process have the same serial. */
 	walk->key = hash_mix(walk->salt + walk->iseq, walk->pc);
 	if (walk->method)

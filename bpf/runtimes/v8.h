@@ -16,8 +16,9 @@ INLINE bool stays_in_v8(const struct walk *walk, const struct v8_walk *state)
 					    walk->mapping.end - walk->mapping.start;
 }
 
-INLINE int after_v8_step(struct scratch *scratch, const struct v8_walk *state, enum v8_step next)
+INLINE int after_v8_step(struct scratch *scratch, struct v8 v8, enum v8_step last, enum v8_step next)
 {
+	const struct v8_walk *state = v8.state;
 	int step;
 
 	if (next != V8_END)
@@ -25,9 +26,9 @@ INLINE int after_v8_step(struct scratch *scratch, const struct v8_walk *state, e
 	if (state->stop == WALK_GENERATED)
 		return RUNTIME_STEP(RUNTIME_JIT, RUNTIME_FRAME);
 	step = after_frame(scratch, state->stop);
-	return step == STEP_NATIVE && stays_in_v8(&scratch->walk, state) ?
-		       RUNTIME_STEP(RUNTIME_V8, V8_BEGIN) :
-		       step;
+	if (step != STEP_NATIVE || !stays_in_v8(&scratch->walk, state))
+		return step;
+	return RUNTIME_STEP(RUNTIME_V8, last == V8_FUNCTION ? begin_caller(v8) : V8_BEGIN);
 }
 
 #define V8_STEP_FUNCTION(NUMBER, function)                                            \
@@ -41,7 +42,7 @@ INLINE int after_v8_step(struct scratch *scratch, const struct v8_walk *state, e
 			return STEP_DONE;                                             \
 		v8 = (struct v8){ &scratch->walk, (const void *)runtime->info.layout, \
 				  (void *)runtime->walker, runtime->near };                          \
-		return after_v8_step(scratch, v8.state, function(v8));                \
+		return after_v8_step(scratch, v8, NUMBER, function(v8));                \
 	}
 
 V8_STEP_FUNCTION(V8_BEGIN, js_begin)

@@ -145,6 +145,26 @@ STEP enum v8_step js_begin(struct v8 v8)
 				    v8_end_with(v8, WALK_GENERATED);
 }
 
+/* js_begin() for the commonest callers, which is short enough to be part of their callee's step. */
+STEP enum v8_step begin_caller(struct v8 v8)
+{
+	struct v8_walk *state = v8.state;
+	struct walk *walk = v8.walk;
+	__u64 place = walk_address(walk);
+
+	state->caller_sp = 0;
+	state->pc = walk->regs.pc;
+	if ((walk->runtime_rule && walk->runtime_rule != V8_INTERPRETER) ||
+	    get_reg(walk, REG_FP, &state->frame) || !v8_is_on_stack(v8))
+		return V8_BEGIN;
+	if (walk->runtime_rule)
+		place = slot_at(walk, state->frame + V8_OFFSET_SLOT) >> 32;
+	return v8_read_slots(v8, walk->runtime_rule ? V8_INTERPRETED : V8_COMPILED, place) ==
+			       V8_FUNCTION ?
+		       V8_FUNCTION :
+		       V8_BEGIN;
+}
+
 STEP enum v8_step js_edge(struct v8 v8)
 {
 	struct v8_walk *state = v8.state;
