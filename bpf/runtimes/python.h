@@ -13,6 +13,7 @@
 
 #define KNOWN_THREADS 8192
 #define BARE_STACKS 1024
+#define MET_CODES 32
 #define FRAME_WINDOW 2048
 #define PYTHON_NEWEST_THREADS 32
 #define MAX_PYTHON_THREADS 4096
@@ -58,7 +59,11 @@ struct python_walk {
 	__u64 state;	 /* the thread's */
 	__u64 frame, cframe;
 	__u64 window_start, window_end; /* what @window holds */
-	__u64 last_code, last_id;	/* the frame before, which recursion repeats */
+	__u64 last_code, last_id;	/* the frame before */
+	__u32 met;			/* a bit for each of @codes that this walk has filled */
+	struct {
+		__u64 address, id;
+	} codes[MET_CODES]; /* recursion and wrappers repeat them */
 	__u64 last_file, file_hash;
 	__u64 text_hash, text_address; /* what python_read_text() found */
 	__u32 text_size, text_width;
@@ -217,7 +222,7 @@ GLOBAL python_find_thread(int first)
 	walk->may_repeat = first;
 	walk->frames_left = MAX_INTERPRETED_FRAMES;
 	walk->last_code = walk->last_file = walk->window_end = walk->torn_link = 0;
-	walk->unsent = walk->unanchored = false;
+	walk->met = walk->unsent = walk->unanchored = false;
 	newest = python_follow(walk, runtime->base + layout->interpreters);
 	if (!newest && layout->state_slot)
 		newest = python_follow(walk,
@@ -456,9 +461,15 @@ INLINE bool python_identify(struct runtime_scratch *runtime, __u64 code)
 {
 	const struct python_layout *layout = python_layout_of(runtime);
 	struct python_walk *walk = python_walk_of(runtime);
-	__u64 type, file, id;
+	__u64 type, file, id, slot = code * 0x9e3779b97f4a7c15ULL >> 32;
 
+	opaque(slot);
+	slot %= MET_CODES;
 	walk->last_code = code;
+	walk->last_id = walk->codes[slot].id;
+	/* A free-threaded build needs the object itself to find the instruction. */
+	if (walk->met >> slot & 1 && walk->codes[slot].address == code && !layout->frame_copy)
+		return true;
 	walk->last_id = FILE_INTERPRETED;
 	if (!view_object(runtime, PYTHON_CODE, layout->code_size, code))
 		return code % 8 == 0 && code <= settings.address_mask;
@@ -478,7 +489,9 @@ INLINE bool python_identify(struct runtime_scratch *runtime, __u64 code)
 	id = hash_mix(walk->file_hash + walk->text_hash,
 		      code ^ (__u64)python_first_line(runtime) << 44);
 	id = function_id(hash_mix(id, python_code_word(runtime, layout->code_lines)));
-	walk->last_id = id;
+	walk->last_id = walk->codes[slot].id = id;
+	walk->codes[slot].address = code;
+	walk->met |= 1U << slot;
 	walk->unsent = is_unsent(runtime, id, runtime->epoch);
 	return true;
 }

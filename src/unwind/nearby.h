@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * Reads a runtime's objects of one kind, frame after frame. A read costs much the same whatever its
- * size, and the objects of one source file mostly lie together. So once two have been close to each
- * other, a whole block is read. Nothing outlives its walk, since the heap changes.
+ * size, and the objects of one source file mostly lie together. So whole blocks are read for as long
+ * as that pays. Their bytes do not outlive the walk, since the heap changes.
  */
 #pragma once
 
@@ -10,10 +10,12 @@
 
 #define NEARBY_BLOCK 2048ULL /* it is aligned, and so within the object's own page */
 #define NEARBY_OBJECT 256ULL /* the largest */
+#define NEARBY_TRUSTED 2
 
 struct nearby {
 	__u64 start, size; /* of what @bytes holds */
 	__u64 at;	   /* the last object's place in that */
+	__u64 trust;	   /* it rises with objects in one block, and falls with each other block */
 	__u8 bytes[NEARBY_BLOCK + NEARBY_OBJECT];
 };
 
@@ -37,11 +39,17 @@ STEP const void *nearby_view(struct walk *walk, struct nearby *near, __u64 size,
 	__u64 at = address - near->start;
 
 	if (at >= NEARBY_BLOCK || at + size > near->size) {
-		bool close = at + NEARBY_BLOCK < near->size + 2 * NEARBY_BLOCK;
-
-		near->at = at = close ? address % NEARBY_BLOCK : 0;
-		near->start = address - at;
-		near->size = size = close && at + size < NEARBY_BLOCK ? NEARBY_BLOCK : at + size;
+		if ((address ^ near->start) < NEARBY_BLOCK)
+			near->trust++;
+		else if (near->trust)
+			near->trust--;
+		near->at = 0;
+		if (near->trust >= NEARBY_TRUSTED) {
+			near->at = address % NEARBY_BLOCK;
+			size = near->at + size > NEARBY_BLOCK ? near->at + size : NEARBY_BLOCK;
+		}
+		near->start = address - near->at;
+		near->size = size;
 		opaque(size);
 		if (size > sizeof(near->bytes) ||
 		    !walk_read_memory(walk, near->bytes, size, near->start)) {
@@ -50,6 +58,7 @@ STEP const void *nearby_view(struct walk *walk, struct nearby *near, __u64 size,
 		}
 	} else {
 		near->at = at;
+		near->trust = NEARBY_TRUSTED + 1;
 	}
 	return nearby_last(near);
 }
