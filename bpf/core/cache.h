@@ -19,8 +19,7 @@ INLINE bool count_changes(struct mm_struct *mm, __u64 *changes)
 	else if (bpf_core_field_exists(plain->mm_lock_seq))
 		*changes = TASK_FIELD(plain, mm_lock_seq);
 	else if (bpf_core_field_exists(old->vmacache_seqnum))
-		*changes =
-			TASK_FIELD(old, vmacache_seqnum) << 20 ^ TASK_FIELD(old, map_count);
+		*changes = TASK_FIELD(old, vmacache_seqnum) << 20 ^ TASK_FIELD(old, map_count);
 	else
 		return false;
 	return true;

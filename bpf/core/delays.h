@@ -90,6 +90,7 @@ GLOBAL count_delays(void)
 	if (!kernel_throttles())
 		return 0;
 	queue = TASK_FIELD(task, se.cfs_rq);
-	totals->throttled += advance_of((__u64)BPF_CORE_READ(task, se.cfs_rq), time_throttled(queue, task_is_typed()));
+	totals->throttled += advance_of((__u64)BPF_CORE_READ(task, se.cfs_rq),
+					time_throttled(queue, task_is_typed()));
 	return 0;
 }

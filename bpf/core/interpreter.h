@@ -6,8 +6,8 @@
 #include "unwind/nearby.h"
 
 #define KNOWN_FUNCTIONS 512
-#define NEARBY_KINDS 3 /* of objects, which each walker numbers for itself */
-#define WALKER_BYTES 3584
+#define NEARBY_KINDS 2 /* of objects, which each walker numbers for itself */
+#define WALKER_BYTES 3072
 #define NO_PAGE 1 /* not aligned, so never a page's address */
 
 /* It is touched only by samples that have met a runtime. */

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * At 99 Hz most of what a sample reads has left the CPU's caches since the last, and a helper's call
- * ends only once its load has. Loads that stand together overlap, so these come before all others.
+ * At 99 Hz most of what a sample reads has left the CPU's caches since the last, and a helper's
+ * call ends only once its load has. Loads that stand together overlap, so these come before all
+ * others.
  */
 #pragma once
 

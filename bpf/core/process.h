@@ -87,7 +87,7 @@ INLINE const struct runtime_info *find_attached(struct scratch *scratch)
 	if (BPF_CORE_READ(parent, mm, start_stack) != BPF_CORE_READ(task, mm, start_stack))
 		return NULL;
 	id = process_id_from(BPF_CORE_READ(parent, group_leader, start_boottime),
- BPF_CORE_READ(parent, self_exec_id), BPF_CORE_READ(parent, tgid));
+			     BPF_CORE_READ(parent, self_exec_id), BPF_CORE_READ(parent, tgid));
 	return bpf_map_lookup_elem(&runtimes, &id);
 }
 

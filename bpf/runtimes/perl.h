@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "core/interpreter.h"
+#include "core/process.h"
 #include "runtime/perl/layout.h"
 
 #define PERL_DTV_WORDS 128 /* in glibc, two for each library with TLS */
@@ -34,7 +34,6 @@ enum perl_kind {
 enum perl_object {
 	PERL_HEAD,
 	PERL_BODY,
-	PERL_STATEMENT,
 };
 
 struct perl_walk {
@@ -240,17 +239,32 @@ INLINE bool perl_read_code(struct runtime_scratch *runtime, __u64 cv)
 	return true;
 }
 
+INLINE __u64 perl_sub_hash(const struct perl_walk *walk)
+{
+	return hash_mix(hash_mix(walk->code.root + walk->code.stash, walk->code.glob),
+			walk->code.sequence);
+}
+
+INLINE __u64 perl_function_id(const struct perl_walk *walk, int kind, __u64 hash)
+{
+	return function_id(hash_mix(walk->seed + kind, hash));
+}
+
 /*
  * Adds a frame of @kind at the statement that the walk has come to, and says whether its names are
  * to be sent. Addresses are reused, but the compiler's sequence numbers are not.
  */
-INLINE bool perl_add_frame_to(struct runtime_scratch *runtime, int kind)
+GLOBAL perl_add_frame(int kind)
 {
-	struct perl_walk *walk = perl_walk_of(runtime);
+	struct runtime_scratch *runtime = get_runtime_for(RUNTIME_PERL);
+	struct perl_walk *walk;
 	__u64 id;
 
+	if (!runtime)
+		return false;
+	walk = perl_walk_of(runtime);
 	if (walk->state.cop != walk->last_cop &&
-	    !read_object(runtime, PERL_STATEMENT, &walk->cop, walk->state.cop)) {
+	    !read_user(&walk->cop, sizeof(walk->cop), walk->state.cop)) {
 		walk->last_cop = 0;
 		walk->kind = kind;
 		add_interpreted(runtime, FILE_INTERPRETED, 0);
@@ -263,22 +277,34 @@ INLINE bool perl_add_frame_to(struct runtime_scratch *runtime, int kind)
 		walk->no_line = true;
 	}
 	walk->kind = kind;
-	id = kind == PERL_SUB ?
-		     hash_mix(hash_mix(walk->code.root + walk->code.stash, walk->code.glob),
-			      walk->code.sequence) :
+	id = kind == PERL_SUB	   ? perl_sub_hash(walk) :
 	     kind == PERL_COMPILER ? 0 :
 				     hash_mix(walk->cop.file, walk->cop.sequence);
-	walk->id = id = function_id(hash_mix(walk->seed + kind, id));
+	walk->id = id = perl_function_id(walk, kind, id);
 	add_interpreted(runtime, id, walk->no_line ? 0 : walk->cop.line);
 	return is_unsent(runtime, id, runtime->epoch);
 }
 
-/* The same as a call, for all but subs. */
-GLOBAL perl_add_frame(int kind)
+/* The same for the sub that was last read. Its statements live as long as it does, so a CPU keeps
+ * their lines. */
+INLINE bool perl_add_sub(struct runtime_scratch *runtime, struct scratch *scratch)
 {
-	struct runtime_scratch *runtime = get_runtime_for(RUNTIME_PERL);
+	struct perl_walk *walk = perl_walk_of(runtime);
+	__u64 id = perl_function_id(walk, PERL_SUB, perl_sub_hash(walk)), mark;
+	struct kept_frame *kept = kept_frame(
+		&scratch->walk, interval_mark(id, runtime->epoch) ^ walk->state.cop << 16, &mark);
 
-	return runtime && perl_add_frame_to(runtime, kind);
+	if (!kept || walk->no_line)
+		return perl_add_frame(PERL_SUB);
+	if (kept->mark == mark) {
+		add_interpreted(runtime, id, kept->frame.offset);
+		return false;
+	}
+	if (perl_add_frame(PERL_SUB))
+		return true;
+	if (walk->last_cop && !walk->no_line)
+		*kept = (struct kept_frame){ mark, { id, walk->cop.line } };
+	return false;
 }
 
 /* Other interpreters than the first are threads, whose top level is not running. */
@@ -301,11 +327,12 @@ INLINE int perl_leave_stack(struct runtime_scratch *runtime)
 GLOBAL perl_walk_context(void)
 {
 	struct runtime_scratch *runtime = get_runtime_for(RUNTIME_PERL);
+	struct scratch *scratch = get_scratch();
 	const struct perl_context *context;
 	bool is_eval, in_pattern, unsent;
 	struct perl_walk *walk;
 
-	if (!runtime)
+	if (!runtime || !scratch)
 		return STEP_COLLECT;
 	walk = perl_walk_of(runtime);
 	if (!--walk->steps_left || runtime->found.stop == STOP_DEPTH) {
@@ -343,7 +370,7 @@ GLOBAL perl_walk_context(void)
 	} else if (!context->cv) {
 		unsent = false; /* it has returned, and freeing it may call destructors */
 	} else if (perl_read_code(runtime, context->cv)) {
-		unsent = perl_add_frame_to(runtime, PERL_SUB);
+		unsent = perl_add_sub(runtime, scratch);
 	} else {
 		return perl_fail(runtime);
 	}

@@ -14,7 +14,7 @@
 #define KNOWN_THREADS 8192
 #define BARE_STACKS 1024
 #define MET_CODES 32
-#define FRAME_WINDOW 2048
+#define FRAME_WINDOW 1920
 #define PYTHON_NEWEST_THREADS 32
 #define MAX_PYTHON_THREADS 4096
 #define PYTHON_GENERATOR_OWNER 1
@@ -351,8 +351,8 @@ GLOBAL python_read_text(__u64 address)
 }
 
 /* Copies the name or, with @second, the file. Of a long one the end says most. */
-INLINE bool python_copy_text(struct runtime_scratch *runtime, struct function_record *record, bool second,
-			     __u64 offset)
+INLINE bool python_copy_text(struct runtime_scratch *runtime, struct function_record *record,
+			     bool second, __u64 offset)
 {
 	struct python_walk *walk = python_walk_of(runtime);
 	__u64 at = second ? record->sizes[0] : 0, size;
@@ -486,8 +486,8 @@ INLINE bool python_identify(struct runtime_scratch *runtime, __u64 code)
 	}
 	if (!python_hash_text(runtime, python_code_word(runtime, layout->code_name)))
 		return true;
-	id = hash_mix(walk->file_hash + walk->text_hash,
-		      code ^ (__u64)python_first_line(runtime) << 44);
+	id = hash_mix(walk->file_hash + walk->text_hash, code ^ (__u64)python_first_line(runtime)
+									 << 44);
 	id = function_id(hash_mix(id, python_code_word(runtime, layout->code_lines)));
 	walk->last_id = walk->codes[slot].id = id;
 	walk->codes[slot].address = code;
@@ -632,8 +632,7 @@ GLOBAL python_walk_frame(void)
 		code = python_word(frame_words, layout->frame_code) & ~PYTHON_TAG_BITS;
 		if (!code || (code != walk->last_code && !python_identify(runtime, code)))
 			return python_fail(runtime);
-		add_interpreted(runtime, walk->last_id,
-				python_instruction(runtime, frame_words));
+		add_interpreted(runtime, walk->last_id, python_instruction(runtime, frame_words));
 		if (layout->minor < 12 && python_begins_run(layout, walk, frame_words)) {
 			add_interpreted(runtime, FILE_ANCHOR, walk->cframe);
 			walk->cframe = python_follow(walk, walk->cframe + layout->cframe_previous);

@@ -7,7 +7,7 @@
 
 #define RUBY_STRUCT_WORDS 32
 #define RUBY_OBJECT_BYTES 40 /* the smallest slot of the heap */
-#define RUBY_WINDOW 1344
+#define RUBY_WINDOW 1120
 #define RUBY_MAX_TEXT (1 << 20)
 
 /* In the flags with which each object begins. */

@@ -16,7 +16,8 @@ INLINE bool stays_in_v8(const struct walk *walk, const struct v8_walk *state)
 					    walk->mapping.end - walk->mapping.start;
 }
 
-INLINE int after_v8_step(struct scratch *scratch, struct v8 v8, enum v8_step last, enum v8_step next)
+INLINE int after_v8_step(struct scratch *scratch, struct v8 v8, enum v8_step last,
+			 enum v8_step next)
 {
 	const struct v8_walk *state = v8.state;
 	int step;
@@ -41,8 +42,8 @@ INLINE int after_v8_step(struct scratch *scratch, struct v8 v8, enum v8_step las
 		if (!runtime || !scratch)                                             \
 			return STEP_DONE;                                             \
 		v8 = (struct v8){ &scratch->walk, (const void *)runtime->info.layout, \
-				  (void *)runtime->walker, runtime->near };                          \
-		return after_v8_step(scratch, v8, NUMBER, function(v8));                \
+				  (void *)runtime->walker, runtime->near };           \
+		return after_v8_step(scratch, v8, NUMBER, function(v8));              \
 	}
 
 V8_STEP_FUNCTION(V8_BEGIN, js_begin)

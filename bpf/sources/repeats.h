@@ -37,9 +37,9 @@ GLOBAL mark_trail(void)
 	mark = hash_mix(hash_mix(settings.seed + scratch->hit.site, scratch->regs.ip),
 			scratch->regs.sp);
 	mark += hash_mix(hash_mix(bpf_get_current_pid_tgid(), name[0]), name[1]);
-	mark += hash_mix(
-		hash_mix((__u64)afresh(scratch->found.mm) + changes, (__u64)BPF_CORE_READ(current_task(), cgroups)),
-		(__u64)scratch->epoch << 32 | afresh(controls.files_version));
+	mark += hash_mix(hash_mix((__u64)afresh(scratch->found.mm) + changes,
+				  (__u64)BPF_CORE_READ(current_task(), cgroups)),
+			 (__u64)scratch->epoch << 32 | afresh(controls.files_version));
 	recent->mark = mark;
 	recent->pc = scratch->regs.ip;
 	scratch->window_address = NO_WINDOW;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * Reads a runtime's objects of one kind, frame after frame. A read costs much the same whatever its
- * size, and the objects of one source file mostly lie together. So whole blocks are read for as long
- * as that pays. Their bytes do not outlive the walk, since the heap changes.
+ * size, and the objects of one source file mostly lie together. So whole blocks are read for as
+ * long as that pays. Their bytes do not outlive the walk, since the heap changes.
  */
 #pragma once
 

@@ -55,7 +55,8 @@ STEP const union pool_cell *search_cell(struct walk *walk, __u64 offset)
 /* NULL or RULE_NONE where there is none. */
 STEP const struct unwind_rule *find_rule(struct walk *walk, __u64 offset)
 {
-	const union pool_cell *cell = walk->mapping.table.buckets ? walk_search(walk, offset) : NULL;
+	const union pool_cell *cell =
+		walk->mapping.table.buckets ? walk_search(walk, offset) : NULL;
 
 	return cell ? &cell->rule : NULL;
 }

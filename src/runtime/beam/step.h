@@ -156,6 +156,21 @@ STEP bool beam_find_module(struct beam beam)
 	return false;
 }
 
+STEP bool beam_stays_in_module(const struct beam_walk *state)
+{
+	return state->address - state->module.start < state->module.end - state->module.start;
+}
+
+/* Of the last module. False if the stack is too deep. */
+STEP bool beam_record(struct beam beam)
+{
+	struct beam_walk *state = beam.state;
+
+	walk_push_generated(beam.walk, generated_frame(state->address, state->check, 0));
+	state->previous = state->at ? state->address + 1 : 0;
+	return beam.walk->stack.depth < MAX_USER_FRAMES;
+}
+
 /*
  * Records @address if it is in a module. Frames are not kept between samples: nothing in the VM
  * tells that one module has taken another's place.
@@ -164,7 +179,7 @@ STEP enum beam_step beam_look_up(struct beam beam)
 {
 	struct beam_walk *state = beam.state;
 
-	if (state->address < state->module.start || state->address >= state->module.end) {
+	if (!beam_stays_in_module(state)) {
 		__u64 digest;
 
 		if (!beam_find_module(beam)) {
@@ -179,10 +194,8 @@ STEP enum beam_step beam_look_up(struct beam beam)
 						   BEAM_DIGEST_BEFORE);
 		state->check = beam_check(state->module, beam_follow(beam, digest));
 	}
-	walk_push_generated(beam.walk, generated_frame(state->address, state->check, 0));
-	if (beam.walk->stack.depth >= MAX_USER_FRAMES)
+	if (!beam_record(beam))
 		return beam_stop(beam, STOP_DEPTH);
-	state->previous = state->at ? state->address + 1 : 0;
 	if (!state->in_stub)
 		return BEAM_SCAN;
 	state->in_stub = false;
@@ -324,7 +337,10 @@ STEP enum beam_step beam_scan(struct beam beam)
 		if (beam.layout->frame_pointers && state->word - state->at < BEAM_MAX_FRAME)
 			continue;
 		state->address = state->word - 1;
-		return BEAM_LOOK_UP;
+		if (state->in_stub || !beam_stays_in_module(state))
+			return BEAM_LOOK_UP;
+		if (!beam_record(beam))
+			return beam_stop(beam, STOP_DEPTH);
 	}
 	return BEAM_SCAN;
 }
