@@ -7,8 +7,8 @@ import struct
 import tempfile
 from pathlib import Path
 
-from runtime_cost import ROUNDS, write_chains
-from runtimes import compare_heaviest, cost_row, innermost
+from runtime_cost import ROUNDS, cost_row, write_chains
+from runtimes import compare_heaviest, innermost
 from sample_cost import BPF_ENABLE_STATS, SYS_BPF, syscall
 
 from harness.beam import CALM, erlangs, functions

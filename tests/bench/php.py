@@ -7,9 +7,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from runtime_cost import ROUNDS, sample_cost, write_chains
+from runtime_cost import ROUNDS, cost_row, write_chains
 from runtimes import compare_heaviest, innermost
-from sample_cost import BPF_ENABLE_STATS, SYS_BPF, spread, syscall
+from sample_cost import BPF_ENABLE_STATS, SYS_BPF, syscall
 
 from harness.php import SOURCES, Php, excimer_stacks, fpm, settings
 from harness.programs import sh
@@ -106,14 +106,7 @@ def compare_samples(folder):
         ("plain", 99, 30),
     ]:
         commands = chain(folder, depth, tier), write_chains(folder, depth - 2)[1]
-        rounds = [[sample_cost(command, hertz) for command in commands] for _ in range(ROUNDS)]
-        own, native = ([each[side][0] for each in rounds] for side in (0, 1))
-        ratios = [a / b for a, b in zip(own, native, strict=True)]
-        frames = "/".join(f"{side[1]:.0f}" for side in rounds[0])
-        print(
-            f"{tier:9}{hertz:<6}{frames:10}{spread(own):20}{spread(native):20}{spread(ratios)}",
-            flush=True,
-        )
+        print(f"{tier:9}{cost_row(commands, hertz)}", flush=True)
 
 
 def main():

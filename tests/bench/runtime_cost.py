@@ -15,24 +15,52 @@ from pathlib import Path
 import sample_cost as cost
 from sample_cost import BPF_ENABLE_STATS, SYS_BPF, program_of, spread, syscall
 
+from harness.clocks import cpu_seconds, until
 from harness.programs import WORKLOADS, compile_to, sh
 from harness.run import Cgroup, Recorder, running
 
 ROUNDS, SECONDS, TRIPS, TRIP_ROUNDS = 5, 2, 100_000, 15
+GLANCE = 0.25
+
+
+def is_idle(cgroup):
+    before = cgroup.cpu_seconds()
+    time.sleep(GLANCE)
+    return cgroup.cpu_seconds() - before < GLANCE / 20
 
 
 def sample_cost(command, hertz):
-    """Microseconds a sample, and the mean depth of the stacks as they are shown."""
+    """Microseconds a sample, the mean depth of the stacks as shown, and the first once settled.
+
+    The whole run includes the copies of the stack that are made until a large binary has been read.
+    """
     with running(*command) as process:
         time.sleep(0.5)
         with (
-            Recorder("-p", process.pid, rate=("-F", hertz)) as recorder,
+            Cgroup() as own,
+            Recorder("-p", process.pid, prefix=own.enter(), rate=("-F", hertz)) as recorder,
             program_of(recorder.process.pid) as spent,
         ):
-            time.sleep(SECONDS)
+            time.sleep(SECONDS - 1 - GLANCE)
+            until(lambda: is_idle(own), "an idle profiler")
+            before = spent(), cpu_seconds(process.pid)
+            time.sleep(1)
+            late = (spent() - before[0]) / (cpu_seconds(process.pid) - before[1]) / hertz / 1000
             run = recorder.finish(signal.SIGINT)
             depth = sum((len(stack) - 1) * n for stack, n in run.folded.stacks.items())
-            return spent() / run.stats["samples"] / 1000, depth / run.folded.total
+            return spent() / run.stats["samples"] / 1000, depth / run.folded.total, late
+
+
+def cost_row(commands, hertz):
+    """What a sample costs in a runtime's command and in its native twin, as a table's row."""
+    rounds = [[sample_cost(command, hertz) for command in commands] for _ in range(ROUNDS)]
+    own, native = ([each[side][0] for each in rounds] for side in (0, 1))
+    ratios, late = ([a[part] / b[part] for a, b in rounds] for part in (0, 2))
+    frames = "/".join(f"{side[1]:.0f}" for side in rounds[0])
+    return (
+        f"{hertz:<6}{frames:10}{spread(own):20}{spread(native):20}"
+        f"{spread(ratios)}, settled {spread(late)}"
+    )
 
 
 # As gaps.h does, for the innermost function.
@@ -89,15 +117,7 @@ def compare_samples(folder):
     print(f"Microseconds in the program: median (range) of {ROUNDS} rounds of {SECONDS} s")
     print(f"{'Hz':6}{'frames':10}{'Python':20}{'native':20}ratio")
     for hertz, depth in [(99, 10), (99, 30), (99, 100), (999, 30)]:
-        commands = write_chains(folder, depth)
-        rounds = [[sample_cost(command, hertz) for command in commands] for _ in range(ROUNDS)]
-        python, native = ([each[side][0] for each in rounds] for side in (0, 1))
-        ratios = [a / b for a, b in zip(python, native, strict=True)]
-        frames = "/".join(f"{side[1]:.0f}" for side in rounds[0])
-        print(
-            f"{hertz:<6}{frames:10}{spread(python):20}{spread(native):20}{spread(ratios)}",
-            flush=True,
-        )
+        print(cost_row(write_chains(folder, depth), hertz), flush=True)
 
 
 def compare_ping_pong(folder):

@@ -8,8 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from runtime_cost import ROUNDS, sample_cost, write_chains
-from sample_cost import spread
+from runtime_cost import ROUNDS, cost_row, write_chains
 
 from harness.agent import Agent
 from harness.run import Cgroup, child_named
@@ -39,15 +38,6 @@ def compare_heaviest(ours, theirs, rows=HEAVIEST):
     print(f"  {'here':>7}{'peer':>7}{'sigmas':>8}  as the innermost function")
     for name, count in theirs.most_common(rows):
         compare_shares(name, (ours[name], ours.total()), (count, theirs.total()))
-
-
-def cost_row(commands, hertz):
-    """What a sample costs in a runtime's command and in its native twin, as a table's row."""
-    rounds = [[sample_cost(command, hertz) for command in commands] for _ in range(ROUNDS)]
-    own, native = ([each[side][0] for each in rounds] for side in (0, 1))
-    ratios = [a / b for a, b in zip(own, native, strict=True)]
-    frames = "/".join(f"{side[1]:.0f}" for side in rounds[0])
-    return f"{hertz:<6}{frames:10}{spread(own):20}{spread(native):20}{spread(ratios)}"
 
 
 def compare_samples(language, chain, folder):
