@@ -154,6 +154,7 @@ struct uprobe_task {
 struct mm_struct {
 	struct maple_tree mm_mt;
 	unsigned long start_code, end_code, start_stack;
+	unsigned long arg_start, arg_end, env_start, env_end;
 	mm_context_t context;
 	struct uprobes_state uprobes_state;
 };

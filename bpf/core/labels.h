@@ -2,34 +2,23 @@
 /* Who a sample belongs to. */
 #pragma once
 
+#include "core/launch.h"
 #include "core/notice.h"
 
-/* Where cgroup v2 says nothing, as on hosts that use only v1, the CPU controller's is taken. */
+#define RECENT_INTERVALS (1U << 24)
+
 INLINE __u64 label_cgroup(struct scratch *scratch, struct task_struct *task)
 {
-	struct css_set *set = BPF_CORE_READ(task, cgroups);
-	struct kernfs_node *node = BPF_CORE_READ(set, dfl_cgrp, kn);
-	__u64 id = 0, hash, *sent;
+	struct kernfs_node *node;
+	__u64 id = cgroup_of(task, &node), hash = hash_mix(settings.seed, id), *sent;
 
-	if (settings.cgroup_v1 && bpf_core_enum_value_exists(enum cgroup_subsys_id, cpu_cgrp_id) &&
-	    !kernfs_parent(node)) {
-		struct cgroup_subsys_state **states =
-			__builtin_preserve_access_index(&set->subsys[0]);
-		struct cgroup_subsys_state *state = NULL;
-
-		bpf_probe_read_kernel(
-			&state, sizeof(void *),
-			states + bpf_core_enum_value(enum cgroup_subsys_id, cpu_cgrp_id));
-		node = BPF_CORE_READ(state, cgroup, kn);
-		id = CGROUP_V1;
-	}
-	id |= BPF_CORE_READ(node, id);
-	hash = hash_mix(settings.seed, id);
-	sent = seen_slot(hash);
 	hash = interval_mark(hash, scratch->epoch);
-	if (!sent || hash == scratch->cgroup_mark)
+	if (hash == scratch->cgroup_mark)
 		return id;
-	if (*sent == hash || announce_cgroup(id, (__u64)node))
+	sent = seen_slot(hash_mix(settings.seed, id));
+	/* A new one is urgent: a container's name may go with it, and a verdict may be due. */
+	if (sent &&
+	    (*sent == hash || announce_cgroup(id, (__u64)node, hash - *sent > RECENT_INTERVALS)))
 		scratch->cgroup_mark = *sent = hash;
 	return id;
 }
@@ -55,6 +44,12 @@ INLINE bool label_task(struct scratch *scratch, struct task_struct *task, __u64 
 	BPF_CORE_READ_STR_INTO(&key->thread, task, comm);
 	BPF_CORE_READ_STR_INTO(&key->process, leader, comm);
 	key->cgroup = label_cgroup(scratch, task);
+	key->launch = launch_of(task, leader);
+	if (settings.judged_cgroups)
+		key->on_trial = is_on_trial((__u64)task, key->cgroup);
+	/* A sleeper's memory is read with its stack. */
+	if (!settings.sleepers && task == current_task())
+		announce_launch(scratch);
 	return true;
 }
 

@@ -136,14 +136,7 @@ GLOBAL step_announce(void)
 	return after_native_frames(scratch);
 }
 
-INLINE struct kernfs_node *kernfs_parent(struct kernfs_node *node)
-{
-	if (bpf_core_field_exists(node->__parent))
-		return BPF_CORE_READ(node, __parent);
-	return BPF_CORE_READ((struct kernfs_node___before_6_15 *)node, parent);
-}
-
-GLOBAL announce_cgroup(__u64 id, __u64 node_address)
+GLOBAL announce_cgroup(__u64 id, __u64 node_address, int urgent)
 {
 	struct kernfs_node *node = (void *)node_address;
 	struct outgoing *out = get_outgoing();
@@ -160,5 +153,5 @@ GLOBAL announce_cgroup(__u64 id, __u64 node_address)
 		step = parent ? add_name(out, BPF_CORE_READ(node, name)) : PATH_DONE;
 		node = parent;
 	}
-	return send_notice(out, false);
+	return send_notice(out, urgent);
 }

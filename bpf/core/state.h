@@ -151,6 +151,7 @@ struct scratch {
 	__u64 salt;	      /* of what is kept, which so ends with the files' version */
 	__u64 code_salt;      /* of the generated frames that are kept */
 	__u64 cgroup_mark;    /* of the cgroup that was last sent */
+	__u64 launch_mark;
 	__u32 space, kernel_depth;
 	__u32 epoch; /* as it was when the sample began */
 	__u32 stop, steps_left;
@@ -185,7 +186,14 @@ struct outgoing {
 		struct vfsmount *mount, *root_mount;
 		__u32 len;
 	} path;
+	struct {
+		__u64 at, environment, end;
+		__u32 len;   /* of the arguments so far */
+		__s32 value; /* the size of the service's name, or 0 */
+		bool within; /* a long string */
+	} reading;
 	union {
+		struct launch_record launch;
 		struct notice notice;
 		struct function_record function;
 	};

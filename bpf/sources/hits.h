@@ -88,7 +88,7 @@ INLINE bool is_probed(void)
 	if (!totals)
 		return false;
 	if (!pid_tgid && !settings.idle)
-		add_to(totals->idle, !settings.pid_targets && !settings.cgroup_targets);
+		add_to(totals->idle, is_whole_host());
 	else if (pid_tgid && !is_ours(current_task()))
 		add_to(totals->foreign, 1);
 	else

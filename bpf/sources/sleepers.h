@@ -10,33 +10,9 @@
 
 #define YOUNGEST_SLEEPER 10000000 /* ns; a younger wait is likely to end during the walk */
 #define MAX_SLEEPER_TRIES 100
-#define MAX_CGROUP_DEPTH 64
 
 /* Those of the program that the next scan will run. One that is under way keeps its own. */
 __u32 newest_runtimes = 0;
-
-GLOBAL is_target_cgroup(__u64 id)
-{
-	for (__u32 i = 0; i < MAX_TARGET_CGROUPS; i++)
-		if (controls.target_cgroup_ids[i] == id)
-			return id != 0;
-	return false;
-}
-
-/* The kernel's helper for cgroups knows only the current task. */
-INLINE bool is_sleeping_target(struct task_struct *task)
-{
-	struct kernfs_node *node = BPF_CORE_READ(task, cgroups, dfl_cgrp, kn);
-
-	if (settings.pid_targets && is_pid_target((__u64)task->tgid << 32 | (__u32)task->pid))
-		return true;
-	for (int i = 0; settings.cgroup_targets && i < MAX_CGROUP_DEPTH && node; i++) {
-		if (is_target_cgroup(BPF_CORE_READ(node, id)))
-			return true;
-		node = kernfs_parent(node);
-	}
-	return !settings.pid_targets && !settings.cgroup_targets;
-}
 
 INLINE void adopt_sleeper(struct task_struct *task, __u64 address)
 {
@@ -44,7 +20,7 @@ INLINE void adopt_sleeper(struct task_struct *task, __u64 address)
 	struct waiter *waiter;
 
 	if (!since || !task_state(task) || (task->flags & PF_EXITING) ||
-	    !is_sleeping_target(task) ||
+	    !is_other_target(as_number(address)) ||
 	    !add_waiter(as_number(address), since, time_run(task),
 			!!(task_state(task) & TASK_STOPPED_OR_TRACED)))
 		return;
@@ -65,7 +41,9 @@ INLINE enum stop walk_sleeper(struct scratch *scratch, struct task_struct *task)
 
 		pages.count = i;
 		pages.wanted = 0;
-		stop = take_waiting_stack(scratch, false);
+		announce_launch(scratch);
+		if (!pages.wanted)
+			stop = take_waiting_stack(scratch, false);
 		page = (char *)(pages.wanted & ~(PAGE_BYTES - 1));
 		fetched = array_at(&fetched_pages, i);
 		if (!pages.wanted || !fetched)

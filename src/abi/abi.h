@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "abi/names.h"
 #include "abi/rule.h"
 #include "abi/runtimes.h"
 
@@ -136,6 +137,8 @@ static inline __attribute__((always_inline)) __u64 hash_mix(__u64 hash, __u64 va
 struct task_key {
 	__u64 cgroup;
 	__u32 pid, tid;
+	__u32 launch;	/* changes with an execve, and when the PID is reused */
+	__u32 on_trial; /* a flag: it is a target only if userspace wants its cgroup */
 	char process[NAME_SIZE], thread[NAME_SIZE];
 };
 
@@ -153,7 +156,7 @@ struct sample_key {
 	__u8 of_retry; /* a flag, for userspace: this waker has ended a later try of the wait */
 };
 
-_Static_assert(sizeof(struct sample_key) == 88, "padding would be hashed");
+_Static_assert(sizeof(struct sample_key) == 96, "padding would be hashed");
 
 /* What a key has come to. A source weighs each sample; a timer's weighs one period. */
 struct count {
@@ -258,10 +261,13 @@ struct bpf_settings {
 	__u32 ring_size;
 	__u32 seen_mask;
 	__u32 cgroup_targets;
-	__u32 runtimes;	     /* a bit for each kind that is walked */
-	__u8 source, weight; /* as in probe.h */
-	__u8 slots;	     /* how many of SCRATCH_SLOTS there are */
-	bool cookies;	     /* the kernel has them */
+	__u32 user_targets, name_matchers; /* how much of struct target_rules is in use */
+	__u32 runtimes;			   /* a bit for each kind that is walked */
+	__u8 source, weight;		   /* as in probe.h */
+	__u8 slots;			   /* how many of SCRATCH_SLOTS there are */
+	bool cookies;			   /* the kernel has them */
+	bool judged_cgroups;		   /* see enum cgroup_verdict */
+	bool reads_launches;
 	bool pid_targets, user_frames, kernel_frames, idle, cgroup_v1, timed;
 	bool adaptive; /* the kernel varies the event's period, which is then each sample's weight
 			*/
@@ -284,6 +290,7 @@ struct controls {
 	__u64 min_block;
 	__u64 asleep_since; /* the run's start during the first scan of sleepers, and then 0 */
 	__u64 target_cgroup_ids[MAX_TARGET_CGROUPS];
+	struct target_rules rules;
 };
 
 /* What the kernel side knows of a file. */
@@ -330,6 +337,7 @@ enum record_type {
 	RECORD_WAIT_ENDED,
 	RECORD_CHANGE,
 	RECORD_WAKER,
+	RECORD_LAUNCH,
 };
 
 #define FUNCTION_TEXT_BYTES 1024

@@ -1,5 +1,6 @@
 #include "cli/arguments.h"
 
+#include "base/text.h"
 #include "cli/config.h"
 #include "cli/labels.h"
 #include "cli/print.h"
@@ -146,11 +147,25 @@ static void note(const char *message)
 	print_note("%s", message);
 }
 
+/* With perf, sleep is how one says for how long. */
+static void point_to_duration(const struct options *options)
+{
+	const struct sampler_settings *settings = &options->sampler;
+	char *const *command = options->operands;
+	uint64_t time;
+
+	if (*command && !strcmp(base_name(*command), "sleep") && command[1] && !command[2] &&
+	    parse_duration(command[1], &time) && !options->whole_host && !lists_targets(settings) &&
+	    !measures_waits(settings) && !settings->probe.source)
+		print_note("this samples only sleep itself; for the whole host, give -d %s in its "
+			   "place",
+			   command[1]);
+}
+
 struct error *arguments_for_sampling(struct options *options)
 {
 	struct sampler_settings *settings = &options->sampler;
-	bool targeted = settings->pids.len || settings->tids.len || settings->cgroups.len ||
-			settings->containers.len || *options->operands;
+	bool targeted = lists_targets(settings) || (*options->operands && !options->whole_host);
 
 	if (options->frequency && options->count)
 		return error_usage("-F and -c both set the rate; give one of them");
@@ -170,5 +185,6 @@ struct error *arguments_for_sampling(struct options *options)
 		TRY(check_probes(options, targeted));
 	TRY(check_continuous(options));
 	TRY(check_waits(settings));
+	point_to_duration(options);
 	return labels_check(options, NULL, 0);
 }

@@ -50,8 +50,10 @@ struct error *browse_load(struct options *options, struct profile *profile)
 		count++;
 	TRY(inputs_select(options->operands, count, options->since, options->until, &files));
 	loading.whole = files.len <= MOST_WITH_PIDS ? files.len : 0;
-	TRY(inputs_load_keys(options, loading, (const char *[]){ "container", "pod", "host", NULL },
-			     &files, profile));
+	TRY(inputs_load_keys(
+		options, loading,
+		(const char *[]){ "container", "container_name", "pod", "pod_name", "host", NULL },
+		&files, profile));
 	inputs_describe("", &files);
 	TRY(labels_check(options, profile, 1));
 	return filter_apply(&options->filter, &options->write.view, profile);

@@ -4,8 +4,10 @@
 
 static bool is_ours(const char *key)
 {
-	static const char *const keys[] = { "process",	 "pid", "thread", "tid",  "cgroup",
-					    "container", "pod", "host",	  "state" };
+	static const char *const keys[] = { "process",	"pid",		 "thread", "tid",
+					    "cgroup",	"container",	 "pod",	   "host",
+					    "state",	"service",	 "unit",   "namespace",
+					    "pod_name", "container_name" };
 
 	for (size_t i = 0; i < COUNT_OF(keys); i++)
 		if (!strcmp(keys[i], key))

@@ -3,7 +3,9 @@
 
 #include "cli/options.h"
 
-#define LABEL_KEYS "process, pid, thread, tid, cgroup, container, pod, host or state"
+#define LABEL_KEYS                                                                           \
+	"process, service, pid, thread, tid, unit, cgroup, container, container_name, pod, " \
+	"pod_name, namespace, host or state"
 
 /* Each must be one of ours, or one that some of the @count profiles has. */
 struct error *labels_check(const struct options *options, const struct profile *profiles,

@@ -21,6 +21,23 @@ static struct error *set_flag(const struct option_spec *spec, void *field, char 
 	return NULL;
 }
 
+static struct error *ignore(const struct option_spec *spec, void *field, char *value)
+{
+	(void)spec, (void)field, (void)value;
+	return NULL;
+}
+
+/* A command must not be taken for the mode. */
+static struct error *check_call_graph(const struct option_spec *spec, void *field, char *value)
+{
+	const char *mode = strsep(&value, ",");
+
+	(void)field;
+	return !strcmp(mode, "fp") || !strcmp(mode, "dwarf") || !strcmp(mode, "lbr") ?
+		       NULL :
+		       bad_value(spec, mode, "fp, dwarf or lbr, or leave the option out");
+}
+
 static struct error *set_text(const struct option_spec *spec, void *field, char *value)
 {
 	*(const char **)field = value;
@@ -270,8 +287,18 @@ const struct option_spec option_table[] = {
 	  "threads, with the threads and children that they start" },
 	{ "cgroup", 0, "PATH", SAMPLERS | ON_SERVER, add_text, AT(sampler.cgroups),
 	  "a cgroup (v2) and its descendants" },
-	{ "container", 0, "ID", SAMPLERS | ON_SERVER, add_text, AT(sampler.containers),
-	  "a container, by the start of its id" },
+	{ "container", 0, "NAME|ID", SAMPLERS | ON_SERVER, add_text, AT(sampler.containers),
+	  "a container, by its name or the start of its id" },
+	{ "name", 0, "GLOB", SAMPLERS | ON_SERVER, add_text, AT(sampler.names),
+	  "processes with such a name, now or later" },
+	{ "uid", 0, "USER", SAMPLERS | ON_SERVER, add_text, AT(sampler.users),
+	  "those of a user, by name or number" },
+	{ "unit", 0, "NAME", SAMPLERS | ON_SERVER, add_text, AT(sampler.units),
+	  "those of a systemd unit, such as nginx or 'php*'" },
+	{ "pod", 0, "[NAMESPACE/]GLOB", SAMPLERS | ON_SERVER, add_text, AT(sampler.pods),
+	  "those of Kubernetes pods, such as 'shop/checkout-*'" },
+	{ "all-cpus", 'a', NULL, SAMPLERS | ON_SERVER, set_flag, AT(whole_host),
+	  "the default; a command then only says for how long" },
 	{ "cpu", 'C', "LIST", SAMPLERS | ON_SERVER, add_cpus, AT(sampler.cpus),
 	  "only on these CPUs, as in 0,2-5" },
 
@@ -290,6 +317,8 @@ const struct option_spec option_table[] = {
 	{ "leaks", 0, NULL, SAMPLERS | ON_SERVER, set_flag, AT(leaks), "of those, the bytes still held at the end" },
 	{ "count", 'c', "N", SAMPLERS | ON_SERVER, set_number, AT(count),
 	  "sample every Nth event, in place of -F" },
+	{ "call-stacks", 'g', NULL, SAMPLERS, ignore, 0, "accepted, as in perf; stacks are always taken" },
+	{ "call-graph", 0, "MODE", SAMPLERS, check_call_graph, 0, "and so are fp, dwarf and lbr, which change nothing" },
 	{ "idle", 0, NULL, SAMPLERS | ON_SERVER, set_flag, AT(sampler.idle), "count idle time too" },
 	{ "off-cpu", 0, NULL, SAMPLERS | ON_SERVER, set_flag, AT(sampler.off_cpu), "time spent blocked, in microseconds, in place of CPU time" },
 	{ "wall", 0, NULL, SAMPLERS | ON_SERVER, set_flag, AT(sampler.wall), "both, in one profile" },
@@ -368,8 +397,9 @@ const struct option_spec option_table[] = {
 	{ "format", 'f', "FORMAT", WRITERS, add_formats, 0,
 	  "for one output, or for those whose name gives none" },
 	{ "group-by", 0, "KEY,...", WRITERS | IS_FILTER, add_groups, 0,
-	  "the root frames: process (default), pid, thread, tid,\n"
-	  "cgroup, container, pod, host; or none" },
+	  "the root frames: process (default), service, pid, thread,\n"
+	  "tid, unit, cgroup, container, container_name, pod,\n"
+	  "pod_name, namespace, host, state; or none" },
 	{ "annotate", 0, NULL, WRITERS, set_flag, AT(write.view.annotate),
 	  "mark frames: _[k] kernel, _[i] inlined, _[j] JIT" },
 	{ "weights", 0, NULL, OF_ONE, set_flag, AT(write.view.weights),

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/text.h"
 #include "cli/option_table.h"
 
 #define HELP_COLUMN 32
@@ -48,6 +49,11 @@ struct error *option_apply(struct options *options, const struct option_spec *sp
 	return spec->apply(spec, (char *)options + spec->offset, value);
 }
 
+static bool is_number(const char *word)
+{
+	return word && *word && !word[strspn(word, DIGITS)];
+}
+
 /* Applies the option at @name. Its value is @attached or else the next argument. */
 static struct error *apply(struct options *options, const struct option_spec *spec, char *attached,
 			   char ***args)
@@ -61,7 +67,11 @@ static struct error *apply(struct options *options, const struct option_spec *sp
 		++*args;
 	}
 	options->given[(spec - option_table) / 64] |= 1ULL << (spec - option_table) % 64;
-	return option_apply(options, spec, attached);
+	TRY(option_apply(options, spec, attached));
+	/* As in -p $(pgrep x). A command that is called 1234 needs its --. */
+	while ((spec->letter == 'p' || spec->letter == 't') && is_number((*args)[1]))
+		TRY(option_apply(options, spec, *++*args));
+	return NULL;
 }
 
 static struct error *unknown(const struct command *command, const char *dashes, const char *name,
@@ -165,6 +175,10 @@ void options_free(struct options *options)
 	vec_free(&options->sampler.cpus);
 	vec_free(&options->sampler.cgroups);
 	vec_free(&options->sampler.containers);
+	vec_free(&options->sampler.names);
+	vec_free(&options->sampler.users);
+	vec_free(&options->sampler.units);
+	vec_free(&options->sampler.pods);
 	vec_free(&options->sampler.naming.debug_dirs);
 	vec_free(&options->write.listing.source_dirs);
 	vec_free(&options->outputs);

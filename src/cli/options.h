@@ -14,7 +14,7 @@ struct options {
 	uint64_t duration, frequency, count;
 	const char *event, *weight;
 	bool alloc, leaks;
-	bool user, kernel;
+	bool user, kernel, whole_host;
 	struct sampler_settings sampler;
 	struct agent_settings agent;
 	const char *config;

@@ -62,6 +62,8 @@ static struct error *prepare(struct run *run)
 		TRY(child_fork(&run->child, options->operands,
 			       run->outputs.standard ||
 				       (options->stats && !strcmp(options->stats, "-"))));
+	}
+	if (*options->operands && !options->whole_host) {
 		options->sampler.command = run->child.pid;
 		options->sampler.command_path = run->child.path;
 	}

@@ -12,8 +12,6 @@
 #define NAME_WIDTH 120
 #define LEAST_NAME 16
 #define CHANGE_WIDTH 27
-#define ID_DIGITS 64
-#define SHORT_ID 12
 
 struct writer {
 	struct buffer text;
@@ -76,18 +74,14 @@ static int compare_totals(const void *left, const void *right)
 /* Ends a line on which @used columns are taken. */
 static void put_name(struct writer *writer, const struct diff_row *row, size_t used)
 {
-	const char *status = status_of(row), *name = row->frame->name;
+	const char *status = status_of(row);
 	size_t width = NAME_WIDTH;
 
 	used += 2 + (*status ? strlen(status) + strlen(" ()") : 0);
 	if (writer->columns)
 		width = MAX(writer->columns, used + LEAST_NAME) - used;
 	buffer_text(&writer->text, "  ");
-	if (row->frame->kind == FRAME_GROUP && strlen(name) == ID_DIGITS &&
-	    strspn(name, HEX_DIGITS) == ID_DIGITS)
-		buffer_add(&writer->text, name, SHORT_ID);
-	else
-		title_add(&writer->text, row->frame, width);
+	title_add(&writer->text, row->frame, width);
 	buffer_printf(&writer->text, *status ? " (%s)\n" : "%s\n", status);
 }
 

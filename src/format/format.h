@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "format/json_scan.h"
+#include "base/json_scan.h"
 #include "profile/diff.h"
 #include "profile/listing.h"
 

@@ -6,6 +6,7 @@
 #include <mntent.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include "base/io.h"
@@ -104,8 +105,8 @@ struct error *cgroup_open_container(const struct cgroup_layout *layout, const ch
 				 matches, id);
 	if (found < 0)
 		return error_new(
-			"no running container has an id that starts with '%s'; give the id, "
-			"not the name, as docker ps or crictl ps shows it",
+			"no running container has the name '%s', or an id that starts so; give "
+			"either as docker ps or crictl ps shows it",
 			id);
 	*fd = take_fd(&found);
 	return NULL;
@@ -144,6 +145,53 @@ struct error *cgroup_processes(int fd, u32_vec *pids)
 bool cgroup_exists(int fd)
 {
 	return !faccessat(fd, "cgroup.procs", F_OK, 0);
+}
+
+bool cgroup_of_process(uint32_t pid, char path[PATH_MAX])
+{
+	autovec struct buffer text = { 0 };
+	const char *v1 = "/", *v2 = "/";
+	char file[32];
+
+	snprintf(file, sizeof(file), "/proc/%u/cgroup", pid);
+	if (!read_whole(AT_FDCWD, file, MIB, &text))
+		return false;
+	for (char *rest = text.at, *line; (line = strsep(&rest, "\n"));) {
+		char *controllers = strsep(&line, ":") ? strsep(&line, ":") : NULL;
+
+		if (line && !*controllers)
+			v2 = line;
+		for (const char *name; line && (name = strsep(&controllers, ","));)
+			if (!strcmp(name, "cpu"))
+				v1 = line;
+	}
+	return snprintf(path, PATH_MAX, "%s", strcmp(v2, "/") != 0 ? v2 : v1) < PATH_MAX;
+}
+
+static struct error *visit_tree(const char *mount, bool v1, cgroup_fn *visit, void *context)
+{
+	char *roots[] = { (char *)mount, NULL };
+	struct error *error = NULL;
+	struct stat status;
+	FTS *tree;
+
+	/* A cgroup's id is its inode's number, and the root's is 1. A container mounts a branch. */
+	if (!*mount || stat(mount, &status) || status.st_ino != 1)
+		return NULL;
+	tree = fts_open(roots, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+	if (!tree)
+		return error_os(errno, "search %s", mount);
+	for (FTSENT *entry; !error && (entry = fts_read(tree));)
+		if (entry->fts_info == FTS_D && !stat(entry->fts_path, &status))
+			error = visit(context, status.st_ino, v1, entry->fts_path + strlen(mount));
+	fts_close(tree);
+	return error;
+}
+
+struct error *cgroup_each(const struct cgroup_layout *layout, cgroup_fn *visit, void *context)
+{
+	TRY(visit_tree(layout->v2, false, visit, context));
+	return visit_tree(layout->cpu_v1, true, visit, context);
 }
 
 /* Whether @file holds a number, in the cgroup @path or in one above it. */

@@ -20,6 +20,12 @@ struct error *cgroup_open_container(const struct cgroup_layout *layout, const ch
 /* Appends the processes of the cgroup @fd and of its descendants. */
 struct error *cgroup_processes(int fd, u32_vec *pids);
 bool cgroup_exists(int fd);
+/* The path of the cgroup that its samples are labelled with, as our cgroup namespace spells it. */
+must_check bool cgroup_of_process(uint32_t pid, char path[PATH_MAX]);
+
+typedef struct error *cgroup_fn(void *context, uint64_t id, bool v1, const char *path);
+/* Visits those of v2 and of v1's CPU controller, but none whose whole path cannot be seen. */
+struct error *cgroup_each(const struct cgroup_layout *layout, cgroup_fn *visit, void *context);
 
 /* What the CPU controller applies to us, in our cgroup or in one above it. */
 struct cgroup_cpu {

@@ -91,6 +91,19 @@ bool proc_identity(int folder, uid_t *user, gid_t *group)
 	return true;
 }
 
+bool proc_effective_user(int folder, uid_t *user)
+{
+	autovec struct buffer text = { 0 };
+	char *users;
+
+	if (!read_whole(folder, "status", MIB, &text) || !(users = strstr(text.at, "\nUid:")))
+		return false;
+	users += strlen("\nUid:");
+	for (int field = 0; field < 2; field++)
+		*user = strtoul(users, &users, 10);
+	return true;
+}
+
 uint32_t proc_leader(int folder)
 {
 	return read_field(folder, "status", "\nTgid:");

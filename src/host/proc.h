@@ -30,6 +30,7 @@ int proc_open_code(uint32_t pid, const struct code_mapping *mapping);
 must_check bool proc_stat(int folder, struct process *process);
 /* Its real user and group, as our user namespace numbers them. */
 must_check bool proc_identity(int folder, uid_t *user, gid_t *group);
+must_check bool proc_effective_user(int folder, uid_t *user);
 /* The process that a thread belongs to, or 0. */
 uint32_t proc_leader(int folder);
 struct error *proc_list(u32_vec *pids);

@@ -27,7 +27,7 @@ function labelValues(label) {
 /** A container's id is cut as Docker cuts it.
  * @param {string} value */
 function spellLabel(value) {
-  return /^[\da-f]{64}$/.test(value) ? value.slice(0, 12) : value;
+  return /^[\da-f]{8}[\da-f-]{24,}$/.test(value) ? value.slice(0, 12) : value;
 }
 
 /** @param {string[]} names */

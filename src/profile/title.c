@@ -20,10 +20,22 @@ void title_add_name(struct buffer *text, const char *name, size_t width)
 	text->failed |= fitted.failed;
 }
 
+/* A container's 64 digits, ECS's 32 and a number, or a pod's uid. */
+bool title_is_id(const char *text)
+{
+	size_t len = strspn(text, HEX_DIGITS "-");
+
+	return len >= 32 && !text[len] && strspn(text, HEX_DIGITS) >= 8;
+}
+
 void title_add(struct buffer *text, const struct view_frame *frame, size_t width)
 {
 	size_t origin = frame->origin ? MIN(text_length(frame->origin), width / 2) : 0;
 
+	if (frame->kind == FRAME_GROUP && title_is_id(frame->name)) {
+		buffer_add(text, frame->name, SHORT_ID);
+		return;
+	}
 	title_add_name(text, frame->name, width - (origin ? origin + strlen(" []") : 0));
 	if (!origin)
 		return;

@@ -3,6 +3,9 @@
 
 #include "profile/view.h"
 
+#define SHORT_ID 12 /* as much of an id as a screen shows */
+
+bool title_is_id(const char *text);
 /* The last @parts names of a path. */
 const char *path_tail(const char *path, unsigned int parts);
 /* Appends what name_fit() makes of @name. */

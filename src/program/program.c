@@ -79,6 +79,7 @@ static bool configure(struct program *program, struct profiler_bpf *skeleton,
 	       !bpf_map__set_max_entries(skeleton->maps.counts_odd, program->counts_capacity) &&
 	       !bpf_map__set_max_entries(skeleton->maps.target_pids,
 					 bpf->pid_targets ? TARGET_WORDS : 1) &&
+	       !bpf_map__set_autocreate(skeleton->maps.verdicts, bpf->judged_cgroups) &&
 	       !bpf_program__set_autoload(skeleton->progs.tally_set_up, true) &&
 	       !bpf_program__set_autoload(skeleton->progs.tally_query, true) &&
 	       !bpf_program__set_autoload(skeleton->progs.tally_newtask, bpf->pid_targets) &&
@@ -110,6 +111,7 @@ static struct error *connect_maps(struct program *program, bool pid_targets)
 	program->pool = bpf_map__fd(skeleton->maps.pool);
 	program->ring = bpf_map__fd(skeleton->maps.ring);
 	program->target_cgroups = bpf_map__fd(skeleton->maps.target_cgroups);
+	program->verdicts = bpf_map__fd(skeleton->maps.verdicts);
 	program->runtimes = bpf_map__fd(skeleton->maps.runtimes);
 	program->waiters = bpf_map__fd(skeleton->maps.waiters);
 	program->blocks = bpf_map__fd(skeleton->maps.blocks);

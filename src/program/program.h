@@ -33,7 +33,7 @@ struct program {
 	/* It has the maps, the variables and the programs that walk nothing. It lends these: */
 	struct profiler_bpf *skeleton;
 	int query;
-	int counts[2], files, pool, ring, target_cgroups, runtimes, waiters, blocks;
+	int counts[2], files, pool, ring, target_cgroups, verdicts, runtimes, waiters, blocks;
 	int entries[ENTRY_COUNT]; /* or -1 */
 	uint32_t counts_capacity;
 	uint64_t seed;

@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "host/container.h"
 #include "resolve/waker.h"
 
 #define MOST_RECENT 65536 /* stacks */
@@ -61,13 +60,14 @@ void raw_profile_free(struct raw_profile *raw)
 	dict_free(&raw->tasks);
 	dict_free(&raw->wakers);
 	dict_free(&raw->cgroups);
+	launches_free(&raw->launches);
 	dict_free(&raw->counts);
 }
 
 struct error *raw_profile_check(const struct raw_profile *raw)
 {
 	return raw->failed || raw->frames.failed || raw->counts.failed || raw->processes.failed ||
-			       raw->wakers.failed ?
+			       raw->wakers.failed || launches_failed(&raw->launches) ?
 		       error_nomem() :
 		       NULL;
 }
@@ -77,7 +77,7 @@ size_t raw_profile_bytes(const struct raw_profile *raw)
 	return dict_bytes(&raw->frames) + dict_bytes(&raw->callers) +
 	       raw->caller_frames.cap * sizeof(uint32_t) + dict_bytes(&raw->tasks) +
 	       dict_bytes(&raw->cgroups) + dict_bytes(&raw->counts) + dict_bytes(&raw->functions) +
-	       dict_bytes(&raw->wakers) + raw->function_bytes;
+	       dict_bytes(&raw->wakers) + raw->function_bytes + launches_bytes(&raw->launches);
 }
 
 /* NULL if they are known already, or memory has run out. */
@@ -253,6 +253,7 @@ void raw_profile_carry(struct raw_profile *to, const struct raw_profile *from,
 
 	if (cgroup && *cgroup)
 		raw_profile_add_cgroup(to, key->task.cgroup, *cgroup);
+	launches_carry(&to->launches, &from->launches, &key->task);
 	if (!callers)
 		return;
 	callers->stop = old->stop;
@@ -279,27 +280,52 @@ void raw_profile_add_walk(struct raw_profile *raw, const struct stack *stack,
 			cursor_over(stack->frames, stack->depth * sizeof(struct frame)));
 }
 
-static uint32_t label_task(const struct raw_profile *raw, const struct task_key *task,
-			   enum thread_state state, const char *host, struct profile *profile)
+static const char *cgroup_of(const struct raw_profile *raw, const struct task_key *task)
 {
 	char *const *known = dict_get(&raw->cgroups, &task->cgroup, sizeof(task->cgroup));
-	char pid[16], tid[16], process[NAME_SIZE + 1], thread[NAME_SIZE + 1];
-	struct container container;
-	const char *cgroup = known ? *known : "";
-	const char *const pairs[] = {
-		"process", process,	  "pid",    pid,    "thread",	 thread,
-		"tid",	   tid,		  "cgroup", cgroup, "container", container.id,
-		"pod",	   container.pod, "host",   host,   STATE_LABEL, state_names[state]
-	};
 
-	snprintf(pid, sizeof(pid), "%u", task->pid);
-	snprintf(tid, sizeof(tid), "%u", task->tid);
-	snprintf(thread, sizeof(thread), "%.16s", task->thread);
-	/* Each CPU's idle thread has a name of its own. */
-	snprintf(process, sizeof(process), "%.16s",
-		 !task->pid && starts_with(thread, "swapper/") ? "swapper" : task->process);
-	container_from_cgroup(cgroup, &container);
-	return profile_add_labels(profile, pairs, COUNT_OF(pairs));
+	return known && *known ? *known : "";
+}
+
+struct sifting {
+	struct raw_profile *raw;
+	const bool *dropped; /* for each task */
+};
+
+static bool is_kept(void *context, const void *key, void *value)
+{
+	const struct sifting *sifting = context;
+	uint32_t task = ((const struct entry *)key)->task;
+	bool dropped = task < dict_count(&sifting->raw->tasks) && sifting->dropped[task];
+
+	sifting->raw->samples -= dropped ? ((const struct tally *)value)->amount.count : 0;
+	return !dropped;
+}
+
+void raw_profile_end_trials(struct raw_profile *raw, cgroup_test_fn *wanted, const void *context)
+{
+	autofree bool *dropped = calloc(dict_count(&raw->tasks) + 1, sizeof(*dropped));
+	bool any = false;
+
+	raw->failed |= !dropped;
+	for (uint32_t id = 0; dropped && id < dict_count(&raw->tasks); id++) {
+		const struct task_key *task = dict_key(&raw->tasks, id);
+
+		dropped[id] = task->on_trial && !wanted(context, cgroup_of(raw, task));
+		any |= dropped[id];
+	}
+	if (any)
+		dict_retain(&raw->counts, is_kept, &(struct sifting){ raw, dropped });
+}
+
+static uint32_t label_task(const struct resolver *resolver, const struct task_key *task,
+			   enum thread_state state)
+{
+	const struct label_source source = { &resolver->raw->launches, resolver->containers,
+					     resolver->host };
+
+	return labels_add(resolver->profile, &source, task, cgroup_of(resolver->raw, task),
+			  state_names[state]);
 }
 
 /* Gives the entry's frames and how its walk ended; STOP_COUNT if its stack never came. */
@@ -544,8 +570,8 @@ static uint32_t labels_of(const struct resolver *resolver, const struct entry *e
 	uint32_t *labels = &known[(size_t)entry->task * STATE_COUNT + entry->state];
 
 	if (!*labels && entry->task < dict_count(&raw->tasks))
-		*labels = 1 + label_task(raw, dict_key(&raw->tasks, entry->task), entry->state,
-					 resolver->host, resolver->profile);
+		*labels =
+			1 + label_task(resolver, dict_key(&raw->tasks, entry->task), entry->state);
 	return *labels - 1;
 }
 

@@ -4,6 +4,7 @@
 #include "abi/abi.h"
 #include "profile/states.h"
 #include "resolve/interleave.h"
+#include "resolve/labels.h"
 #include "resolve/sites.h"
 
 struct raw_profile {
@@ -16,6 +17,7 @@ struct raw_profile {
 	struct dict wakers;    /* struct entry */
 	struct dict functions; /* an interpreted function's id to a buffer with its record */
 	struct dict processes; /* the ids of those that have samples in generated code */
+	struct launches launches;
 	uint32_t last_task;
 	uint32_t merged; /* how many counts were left by raw_profile_merge_slots() */
 	size_t function_bytes;
@@ -56,6 +58,9 @@ void raw_profile_carry(struct raw_profile *to, const struct raw_profile *from,
  * those whose names have turned out the same, so that memory follows stacks and not time.
  */
 void raw_profile_merge_slots(struct raw_profile *raw, struct processes *processes);
+typedef bool cgroup_test_fn(const void *context, const char *path);
+/* Drops the samples that were taken on trial, unless their cgroup is @wanted. */
+void raw_profile_end_trials(struct raw_profile *raw, cgroup_test_fn *wanted, const void *context);
 struct error *raw_profile_check(const struct raw_profile *raw);
 size_t raw_profile_bytes(const struct raw_profile *raw);
 
@@ -66,8 +71,9 @@ struct resolver {
 	struct kernel_source kernel;
 	struct runtime_source runtimes;
 	const char *host;
-	struct profile *profile; /* gets the samples, but for those that found no memory */
-	uint64_t *stops;	 /* counts them by the end of their walk */
+	struct containers *containers; /* as in struct label_source */
+	struct profile *profile;       /* gets the samples, but for those that found no memory */
+	uint64_t *stops;	       /* counts them by the end of their walk */
 
 	enum {
 		READING_PROCESSES,

@@ -44,7 +44,7 @@ static struct amount take_deferred(struct sampler *sampler, struct cursor record
 		       (struct amount){ 0 };
 }
 
-/* The first sight of a stack, a function or a cgroup. */
+/* The first sight of a stack, a function or a process. */
 static void add_first_sight(struct raw_profile *raw, uint32_t type, struct cursor record)
 {
 	struct cursor body = cursor_at(&record, offsetof(struct stack, id));
@@ -55,7 +55,21 @@ static void add_first_sight(struct raw_profile *raw, uint32_t type, struct curso
 	else if (type == RECORD_FUNCTION)
 		raw_profile_add_function(raw, record);
 	else
-		notice_cgroup(raw, record);
+		launches_add(&raw->launches, record);
+}
+
+/* A container's names are looked up now, as they may be gone when its samples are named. */
+static struct error *add_cgroup(struct sampler *sampler, struct cursor record)
+{
+	struct container container;
+	char path[PATH_MAX];
+	uint64_t id = notice_cgroup(record, path);
+
+	for (struct interval *each = sampler->current; each; each = each->next)
+		raw_profile_add_cgroup(&each->raw, id, path);
+	container_from_cgroup(path, &container);
+	containers_names(&sampler->containers, &container);
+	return rules_judge(&sampler->targets.rules, &sampler->program, id, path);
 }
 
 static struct error *on_record(void *context, struct cursor record, int fd, int root)
@@ -94,9 +108,11 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 	case RECORD_WAIT_ENDED:
 	case RECORD_WAKER:
 		return waits_note(&sampler->waits, record, raw);
+	case RECORD_CGROUP:
+		return add_cgroup(sampler, record);
 	case RECORD_STACK:
 	case RECORD_FUNCTION:
-	case RECORD_CGROUP:
+	case RECORD_LAUNCH:
 		/* During a cut it may be meant for either interval. */
 		for (struct interval *each = sampler->current; each; each = each->next)
 			add_first_sight(&each->raw, told.type, record);
@@ -195,6 +211,7 @@ struct error *drain_counters(struct sampler *sampler)
 				 now->samples :
 				 sampler->drained_value + sampler->waits.charged +
 					 stats->lost[LOSS_RING_FULL];
+	stats->samples -= sampler->unwanted;
 	stats->cpu_samples = now->samples;
 	stats->queued_ns = now->queued;
 	stats->throttled_ns = now->throttled;
@@ -204,6 +221,7 @@ struct error *drain_counters(struct sampler *sampler)
 	sampler->stats.idle = sampler->counters.idle;
 	sampler->stats.other_tasks = sampler->counters.ticks - sampler->counters.samples -
 				     sampler->counters.idle - sampler->counters.foreign;
+	sampler->stats.other_tasks += measures_waits(sampler->settings) ? 0 : sampler->unwanted;
 	sampler->stats.outside_namespace = sampler->counters.foreign;
 	if (sampler->settings->probe.source)
 		probes_count(sampler);

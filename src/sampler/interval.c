@@ -1,7 +1,8 @@
 /* The start of a run, its cuts and its end. */
 #include "sampler/state.h"
 
-#define MAX_WAIT_AT_CUT (5 * SECOND) /* for files that have not even been found */
+#define MAX_WAIT_AT_CUT (5 * SECOND)   /* for files that have not even been found */
+#define KEEP_CONTAINERS (600 * SECOND) /* after their last sample */
 #define SHORTEST_EARLY_INTERVAL SECOND
 /* Crowding that an early dump cannot cure must not bring one every second. */
 #define SHORTEST_CROWDED_INTERVAL (10 * SECOND)
@@ -169,6 +170,22 @@ static bool waits_for_tables(const struct sampler *sampler, const struct interva
 		       deferred_waits_for_load(&sampler->deferred, &ended->raw);
 }
 
+static bool is_wanted(const void *rules, const char *path)
+{
+	return rules_want_cgroup(rules, path);
+}
+
+static void end_trials(struct sampler *sampler, struct raw_profile *raw)
+{
+	uint64_t dropped = raw->samples;
+
+	raw_profile_end_trials(raw, is_wanted, &sampler->targets.rules);
+	dropped -= raw->samples;
+	sampler->unwanted += dropped;
+	sampler->stats.samples -= MIN(dropped, sampler->stats.samples);
+	sampler->stats.other_tasks += measures_waits(sampler->settings) ? 0 : dropped;
+}
+
 struct interval *sampler_take(struct sampler *sampler)
 {
 	struct interval *ended = sampler->oldest;
@@ -177,6 +194,10 @@ struct interval *sampler_take(struct sampler *sampler)
 		return NULL;
 	go_on_after(sampler, deferred_resume(&sampler->deferred, ended->closed));
 	sampler->stats.finished_in_userspace = sampler->deferred.finished;
+	if (rules_judge_cgroups(&sampler->targets.rules))
+		end_trials(sampler, &ended->raw);
+	containers_evict(&sampler->containers,
+			 ended->started - MIN(ended->started, KEEP_CONTAINERS));
 	sampler->oldest = take(&ended->next);
 	for (size_t i = 0; sampler->oldest && i < ended->carried.len; i++)
 		raw_profile_carry(&sampler->oldest->raw, &ended->raw, &ended->carried.at[i]);

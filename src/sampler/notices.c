@@ -40,11 +40,12 @@ struct error *notice_file(struct binaries *binaries, struct cursor record, int f
 	return binaries_load(binaries, &mapped, fd, root);
 }
 
-void notice_cgroup(struct raw_profile *raw, struct cursor record)
+uint64_t notice_cgroup(struct cursor record, char path[PATH_MAX])
 {
 	struct mapped_file mapped;
 	struct notice notice;
 
 	read_notice(record, &notice, &mapped);
-	raw_profile_add_cgroup(raw, notice.cgroup, *mapped.path ? mapped.path : "/");
+	snprintf(path, PATH_MAX, "%s", *mapped.path ? mapped.path : "/");
+	return notice.cgroup;
 }

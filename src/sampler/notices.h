@@ -5,4 +5,5 @@
 
 /* Takes @fd and @root. */
 struct error *notice_file(struct binaries *binaries, struct cursor record, int fd, int root);
-void notice_cgroup(struct raw_profile *raw, struct cursor record);
+/* Gives its id. */
+uint64_t notice_cgroup(struct cursor record, char path[PATH_MAX]);

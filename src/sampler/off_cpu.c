@@ -1,6 +1,4 @@
 /* A run's waits, from its start to the last charge. bpf/sources/waits.h is the kernel's half. */
-#include <sys/stat.h>
-
 #include "sampler/state.h"
 
 #define LEAST_WALKS_PER_CPU 8
@@ -11,23 +9,12 @@
 
 struct error *off_cpu_open(struct sampler *sampler)
 {
-	size_t slot = 0;
-
 	waits_init(&sampler->waits, sampler->settings->min_block, sampler->program.waiters);
 	sampler->program.controls->min_block = sampler->settings->min_block;
 	sampler->full_frequency = sampler->settings->event.frequency;
 	warn_of(sampler->settings->warn, program_load_sleepers(&sampler->program));
 	if (!sampler->program.second)
 		return NULL;
-	vec_each(target, &sampler->targets.all) {
-		struct stat status;
-
-		if (target->kind != TARGET_IS_CGROUP)
-			continue;
-		if (fstat(target->folder, &status))
-			return error_os(errno, "identify a cgroup");
-		sampler->program.sleepers_controls->target_cgroup_ids[slot++] = status.st_ino;
-	}
 	return scanner_start(&sampler->scanner, sampler->program.sleepers);
 }
 

@@ -134,9 +134,9 @@ static struct error *queue_guesses(struct preloader *preloader, const struct tar
 struct error *preload(struct binaries *binaries, const struct targets *targets,
 		      const struct sampler_settings *settings)
 {
-	bool host = !targets->all.len && !settings->command;
+	bool host = !targets->any && !settings->command;
 	uint64_t limit = host ? HOST_TIME_LIMIT : TARGET_TIME_LIMIT;
-	uint64_t deadline = now_ns() + (host || targets->all.len ? limit : COMMAND_TIME_LIMIT);
+	uint64_t deadline = now_ns() + (host || targets->any ? limit : COMMAND_TIME_LIMIT);
 	struct preloader preloader = { .binaries = binaries };
 	struct error *error = queue_guesses(&preloader, targets, settings, host, deadline);
 

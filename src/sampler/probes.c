@@ -24,7 +24,7 @@ struct error *probes_open(struct sampler *sampler, uint32_t cpu)
 					  &probes->kernel);
 	probes->uprobes.files.cpu = cpu;
 	TRY(probe_pmu_type("uprobe", &probes->uprobes.files.pmu));
-	if (!sampler->targets.all.len && !settings->command)
+	if (!sampler->targets.any && !settings->command)
 		return NULL;
 	return vec_push(&probes->kernel, (struct kernel_probe){ -1, ENTRY_FORK, 0 }) &&
 			       vec_push(&probes->kernel,

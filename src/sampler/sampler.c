@@ -85,6 +85,7 @@ static struct error *tick(struct sampler *sampler, uint64_t now)
 	sampler->last_tick = now;
 	sampler->stats.duration_ns = now - sampler->started;
 	TRY(deferred_resume(&sampler->deferred, now - MIN(now, MAX_WAIT_FOR_TABLE)));
+	TRY(containers_poll(&sampler->containers, now));
 	TRY(targets_refresh(&sampler->targets, &sampler->program));
 	sampler->targets_ended = !targets_remain(&sampler->targets);
 	if (now - sampler->last_look >= SECOND)
@@ -182,7 +183,7 @@ static struct error *open_events(struct sampler *sampler)
 		TRY(probe_typed_hooks());
 	TRY(probe_lockdown());
 	TRY(proc_check());
-	TRY(targets_open(&sampler->targets, settings));
+	TRY(targets_open(&sampler->targets, settings, &sampler->containers));
 	TRY(cpus_select(&settings->cpus, settings->warn, &cpus));
 	sampler->stats.cpus = cpus.len;
 	if (settings->probe.source)
@@ -226,6 +227,11 @@ static struct error *load_maps(struct sampler *sampler)
 			sampler->stats.cpus,
 		.max_ring = memory_share(settings, SHARE_RING, 64 * MIB),
 		.bpf = { .cgroup_targets = sampler->targets.cgroups,
+			 .user_targets = sampler->targets.rules.users,
+			 .name_matchers = sampler->targets.rules.matchers,
+			 .judged_cgroups = rules_judge_cgroups(&sampler->targets.rules),
+			 .reads_launches = settings->user_frames || settings->allow_unsafe_kernel ||
+					   !kernel_can_freeze(kernel_version()),
 			 .pid_targets =
 				 settings->pids.len || settings->tids.len || settings->command,
 			 .user_frames = settings->user_frames,
@@ -327,6 +333,11 @@ const string_vec *sampler_site_names(const struct sampler *sampler)
 	return &sampler->probes.sites.names;
 }
 
+struct containers *sampler_containers(struct sampler *sampler)
+{
+	return &sampler->containers;
+}
+
 void sampler_close(struct sampler **closing)
 {
 	struct sampler *sampler = take(closing);
@@ -343,6 +354,7 @@ void sampler_close(struct sampler **closing)
 		interval_pop(&sampler->oldest);
 	program_free(&sampler->program);
 	targets_free(&sampler->targets);
+	containers_free(&sampler->containers);
 	error_free(sampler->trouble);
 	free(sampler);
 }
@@ -351,6 +363,10 @@ struct error *sampler_probe(const char *btf, warn_fn *verbose, struct error *wal
 			    struct error **sleepers)
 {
 	const struct program_settings everything = { .bpf = { .cgroup_targets = 1,
+							      .user_targets = 1,
+							      .name_matchers = 1,
+							      .judged_cgroups = true,
+							      .reads_launches = true,
 							      .pid_targets = true,
 							      .user_frames = true,
 							      .kernel_frames = true,

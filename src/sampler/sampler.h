@@ -5,10 +5,11 @@
 #include "probe/spec.h"
 #include "sampler/waits.h"
 
-/* With no PID, thread, cgroup, container or command, the target is the whole host. */
+/* With no command and nothing in the lists but CPUs, the target is the whole host. */
 struct sampler_settings {
 	u32_vec pids, tids, cpus;
 	string_vec cgroups, containers;
+	string_vec names, users, units, pods;
 	pid_t command;		  /* a child that becomes a target at its execve, or 0 */
 	const char *command_path; /* what it will run, if that is known */
 	struct event event;
@@ -30,6 +31,14 @@ struct sampler_settings {
 	uint64_t forget_after; /* a binary that has had no sample for this long; 0 for never */
 	bool timed;	       /* measure the time that the kernel side takes */
 };
+
+/* Whether it has targets other than a command. */
+static inline bool lists_targets(const struct sampler_settings *settings)
+{
+	return settings->pids.len || settings->tids.len || settings->cgroups.len ||
+	       settings->containers.len || settings->names.len || settings->users.len ||
+	       settings->units.len || settings->pods.len;
+}
 
 static inline bool measures_waits(const struct sampler_settings *settings)
 {
@@ -130,6 +139,7 @@ bool sampler_is_commands(const struct sampler *sampler, uint32_t pid);
 struct sampler_stats *sampler_stats(struct sampler *sampler);
 /* Of the probes' sites, by number. */
 const string_vec *sampler_site_names(const struct sampler *sampler);
+struct containers *sampler_containers(struct sampler *sampler);
 struct sampler_usage sampler_usage(struct sampler *sampler);
 /* Whether the interval must end early for the run to stay within its memory. */
 bool sampler_needs_cut(const struct sampler *sampler);

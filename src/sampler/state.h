@@ -36,6 +36,7 @@ struct sampler {
 	struct events events;
 	struct probes probes;
 	struct targets targets;
+	struct containers containers;
 	struct program program;
 	struct intake *intake;
 	struct deferred deferred;
@@ -52,6 +53,7 @@ struct sampler {
 	struct sampler_stats stats;
 	struct counters counters;
 	uint64_t started, last_tick, last_refill, last_look, last_drain, keys_drained, records;
+	uint64_t unwanted;		 /* what was sampled on trial, and dropped */
 	uint64_t lost_before;		 /* in the intervals that have ended */
 	uint64_t drained, drained_value; /* samples on a CPU, and what they count for */
 	uint64_t clock_offset; /* by which our monotonic clock is ahead of the kernel side's */

@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "host/cgroup.h"
@@ -23,7 +24,6 @@ static bool is_alive(const struct target *target)
 
 static struct error *add(struct targets *targets, struct target target)
 {
-	targets->any = true;
 	if (vec_push(&targets->all, target))
 		return NULL;
 	close_fd(&target.folder);
@@ -60,8 +60,14 @@ static struct error *add_task(struct targets *targets, uint32_t pid, bool thread
 static struct error *add_cgroups(struct targets *targets, const string_vec *names, bool containers)
 {
 	vec_each(name, names) {
+		bool by_name = false;
 		int fd = -1;
 
+		/* As for Docker, a name comes before the start of an id. */
+		if (containers)
+			TRY(rules_add_container(&targets->rules, *name, &by_name));
+		if (by_name)
+			continue;
 		if (++targets->cgroups > MAX_TARGET_CGROUPS)
 			return error_usage(
 				"more than %d cgroups and containers; name a cgroup above them",
@@ -74,9 +80,14 @@ static struct error *add_cgroups(struct targets *targets, const string_vec *name
 	return NULL;
 }
 
-struct error *targets_open(struct targets *targets, const struct sampler_settings *settings)
+struct error *targets_open(struct targets *targets, const struct sampler_settings *settings,
+			   struct containers *containers)
 {
-	*targets = (struct targets){ 0 };
+	*targets = (struct targets){ .any = lists_targets(settings),
+				     .rules = { .settings = settings,
+						.layout = &targets->layout,
+						.containers = containers } };
+	TRY(rules_open(&targets->rules));
 	vec_each(pid, &settings->pids)
 		TRY(add_task(targets, *pid, false));
 	vec_each(tid, &settings->tids)
@@ -93,6 +104,7 @@ void targets_free(struct targets *targets)
 		close_fd(&target->pidfd);
 	}
 	vec_free(&targets->all);
+	rules_free(&targets->rules);
 }
 
 static struct error *global_pid(const struct program *program, int folder, uint32_t pid,
@@ -107,18 +119,25 @@ static struct error *global_pid(const struct program *program, int folder, uint3
 
 static struct error *install_cgroup(const struct program *program, uint32_t slot, int folder)
 {
+	struct stat status;
+
+	if (fstat(folder, &status))
+		return error_os(errno, "identify a cgroup");
+	program->controls->target_cgroup_ids[slot] = status.st_ino;
+	if (program->second)
+		program->sleepers_controls->target_cgroup_ids[slot] = status.st_ino;
 	/* EBADF: it has gone again since it was opened. */
 	if (bpf_map_update_elem(program->target_cgroups, &slot, &folder, BPF_ANY) && errno != EBADF)
 		return error_os(errno, "give the BPF program its cgroup");
 	return NULL;
 }
 
-struct error *targets_install(const struct targets *targets, const struct program *program,
-			      pid_t command)
+struct error *targets_install(struct targets *targets, const struct program *program, pid_t command)
 {
 	autoclose int command_folder = command ? proc_open(command, "") : -1;
 	uint32_t slot = 0, pid;
 
+	TRY(rules_install(&targets->rules, program));
 	vec_each(target, &targets->all) {
 		uint64_t bit = target->kind == TARGET_IS_THREAD ? TARGET_THREAD : TARGET_PROCESS;
 
@@ -143,7 +162,7 @@ struct error *targets_processes(const struct targets *targets, u32_vec *pids)
 		else if (!vec_push(pids, target->pid))
 			return error_nomem();
 	}
-	return NULL;
+	return rules_processes(&targets->rules, pids);
 }
 
 bool targets_follow(const struct program *program, uint32_t pid)
@@ -191,6 +210,7 @@ struct error *targets_refresh(struct targets *targets, const struct program *pro
 {
 	uint32_t slot = 0;
 
+	TRY(rules_refresh(&targets->rules, program));
 	vec_each(target, &targets->all) {
 		int folder = -1;
 
@@ -214,5 +234,5 @@ bool targets_remain(const struct targets *targets)
 	vec_each(target, &targets->all)
 		if (is_alive(target))
 			return true;
-	return !targets->any;
+	return !targets->any || rules_exist(&targets->rules);
 }

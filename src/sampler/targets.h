@@ -1,9 +1,7 @@
 /* The processes, threads and cgroups that were asked for. */
 #pragma once
 
-#include "host/cgroup.h"
-#include "program/program.h"
-#include "sampler/sampler.h"
+#include "sampler/rules.h"
 
 struct target {
 	enum {
@@ -22,13 +20,15 @@ struct targets {
 	uint32_t cgroups;
 	bool any; /* were given */
 	struct cgroup_layout layout;
+	struct rules rules;
 };
 
 /* Finds them. Call targets_free() in any case. */
-struct error *targets_open(struct targets *targets, const struct sampler_settings *settings);
+struct error *targets_open(struct targets *targets, const struct sampler_settings *settings,
+			   struct containers *containers);
 void targets_free(struct targets *targets);
 /* Tells the kernel side of them, and of the command. */
-struct error *targets_install(const struct targets *targets, const struct program *program,
+struct error *targets_install(struct targets *targets, const struct program *program,
 			      pid_t command);
 /* Appends the processes that they have now. */
 struct error *targets_processes(const struct targets *targets, u32_vec *pids);
@@ -37,7 +37,7 @@ struct error *targets_processes(const struct targets *targets, u32_vec *pids);
  * no other target is left, the children that the kernel side has been following.
  */
 struct error *targets_refresh(struct targets *targets, const struct program *program);
-/* Also true if there never were any. */
+/* Also true if there never were any, or if more may come by a rule. */
 bool targets_remain(const struct targets *targets);
 /* Whether the process @pid is a target by its id, or descends from one. */
 bool targets_follow(const struct program *program, uint32_t pid);

@@ -279,7 +279,7 @@ struct error *uprobes_start(struct uprobes *uprobes)
 		TRY(probe_split(spec->target, spec->source == PROBE_USDT, &uprobes->binary,
 				&uprobes->pattern));
 	uprobes->files.pattern = uprobes->pattern;
-	if (uprobes->pattern && !uprobes->targets->all.len)
+	if (uprobes->pattern && !uprobes->targets->any)
 		TRY(try_everywhere(uprobes, !settings->command));
 	if (uprobes->everyone.files.len)
 		return NULL;
@@ -355,11 +355,22 @@ static void count_late(struct uprobes *uprobes, uint32_t pid, bool is_new)
 	}
 }
 
+/* The kernel side also tells of processes that are on trial, which a probe would only slow. */
+static bool is_unwanted(const struct uprobes *uprobes, uint32_t pid)
+{
+	const struct targets *targets = uprobes->targets;
+
+	return rules_judge_cgroups(&targets->rules) && !targets->cgroups &&
+	       !rules_want_process(&targets->rules, pid) && !targets_follow(uprobes->program, pid);
+}
+
 static struct error *take_up_forks(struct uprobes *uprobes)
 {
 	vec_each(change, &uprobes->forked) {
 		bool is_new = !find(uprobes, change->pid);
 
+		if (is_new && is_unwanted(uprobes, change->pid))
+			continue;
 		TRY(take_up(uprobes, change->pid));
 		count_late(uprobes, change->pid, is_new);
 	}
@@ -384,7 +395,8 @@ struct error *uprobes_refresh(struct uprobes *uprobes, uint64_t now)
 		return NULL;
 	TRY(take_up_forks(uprobes));
 	TRY(drop_ended(uprobes));
-	if (uprobes->targets->cgroups && now >= uprobes->looked + LOOK_INTERVAL) {
+	if ((uprobes->targets->cgroups || rules_exist(&uprobes->targets->rules)) &&
+	    now >= uprobes->looked + LOOK_INTERVAL) {
 		size_t known = uprobes->processes.len;
 
 		TRY(take_up_targets(uprobes));

@@ -65,6 +65,7 @@ static void begin(struct session *session)
 			    settings->naming.names_only, sampler_site_names(session->sampler) },
 		.runtimes = { &session->processes, true, settings->runtime_internals },
 		.host = settings->host ? settings->host : session->host,
+		.containers = sampler_containers(session->sampler),
 		.profile = &session->profile,
 		.stops = stats->stops
 	};

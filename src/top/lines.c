@@ -101,7 +101,7 @@ const char *line_heading(struct buffer *line, const struct line_layout *layout)
 {
 	static const char *const titles[][2] = { [ROWS_FUNCTIONS] = { "Function", "Binary" },
 						 [ROWS_PROCESSES] = { "Process", "PID" },
-						 [ROWS_CONTAINERS] = { "Container", "Pod" },
+						 [ROWS_CONTAINERS] = { "Container", "Pod or name" },
 						 [ROWS_CALLERS] = { "Caller", "Binary" },
 						 [ROWS_CALLEES] = { "Callee", "Binary" } };
 
@@ -127,6 +127,14 @@ const char *line_row(struct buffer *line, const struct line_layout *layout, cons
 		      unit_spell_cell(layout->unit, shown_of(layout->unit, amount), spelt));
 	if (layout->addresses)
 		buffer_printf(line, "%016" PRIx64 "  ", row->address);
+	if (layout->kind == ROWS_CONTAINERS) {
+		char id[SHORT_ID + 1];
+
+		snprintf(id, sizeof(id), "%.*s", SHORT_ID, row->name);
+		snprintf(detail, sizeof(detail), "%.*s",
+			 title_is_id(row->detail) ? SHORT_ID : NAME_MAX, row->detail);
+		return add_names(line, layout, id, detail);
+	}
 	if (!row->source)
 		return add_names(line, layout, row->name, row->detail);
 	snprintf(detail, sizeof(detail), "%s%s%s:%u", row->detail, *row->detail ? " " : "",

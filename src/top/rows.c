@@ -104,6 +104,12 @@ static const char *label_or(const struct counter *counter, const char *key, cons
 	return value ? value : otherwise;
 }
 
+static const char *name_of_container(const struct counter *counter)
+{
+	return label_or(counter, "pod_name",
+			label_or(counter, "container_name", label_or(counter, "pod", "")));
+}
+
 static bool differs(const char *wanted, const char *value)
 {
 	return wanted && strcmp(wanted, value) != 0;
@@ -128,7 +134,7 @@ static bool count_sample(struct counter *counter, const uint32_t *stack, size_t 
 		      true);
 	else if (query->kind == ROWS_CONTAINERS)
 		count(counter,
-		      &(struct row){ .name = container, .detail = label_or(counter, "pod", "") },
+		      &(struct row){ .name = container, .detail = name_of_container(counter) },
 		      true);
 	else
 		return count_frames(counter, stack, depth);

@@ -11,7 +11,7 @@ import pytest
 from harness import STACKTALLY
 from harness.folded import Folded
 from harness.programs import sh
-from harness.run import OWN_PID_NAMESPACE, Recorder, Recording, record, running
+from harness.run import OWN_PID_NAMESPACE, Recorder, Recording, record, record_for, running
 
 
 @pytest.fixture
@@ -170,3 +170,23 @@ def test_idle(tmp_path):
     run = whole_host(tmp_path, script, "--idle")
     assert run.folded.of("swapper").through("do_idle")
     assert run.stats["idle"] == 0
+
+
+def test_pids_as_pgrep_gives_them(program):
+    split = program("split.c")
+    with running(split, 600) as one, running(split, 600) as two:
+        pids = [one.pid, two.pid]
+        run = record_for(0.1, pids, "-g", "-p", *pids, "--group-by", "pid")
+    assert run.folded.roots == set(map(str, pids))
+
+
+def test_command_only_times_a_run_of_the_whole_host(program, tmp_path):
+    script = '"$1" 600 & "$0" record -ag --call-graph dwarf,8192 -o - -- "$2" 0.2'
+    programs = [program("split.c", name="outsider"), program("split.c")]
+    text = sh(*OWN_PID_NAMESPACE, "sh", "-c", script, STACKTALLY, *programs)
+    assert Folded.parse(text).roots >= {"outsider", "split"}
+
+
+def test_sleep_as_a_command_points_to_the_duration():
+    assert "give -d 0.01 in its place" in record("--", "sleep", "0.01").stderr
+    assert "-d 0.01" not in record("--off-cpu", "--", "sleep", "0.01").stderr
