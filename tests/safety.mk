@@ -6,7 +6,7 @@ TEST_PACKAGES += libclang-rt-dev
 
 FUZZ_TARGETS ?= cfi gopclntab code walk elf perf_data perf_script folded bpftrace cpuprofile \
 	pprof answer wire perf_map jitdump dotnet jvm v8 function kallsyms config mangled go_lines \
-	beam index points points_answer arm64_cfi arm64_code arm64_walk
+	beam index services points points_answer arm64_cfi arm64_code arm64_walk
 FUZZ_SECONDS ?= 300
 FUZZ_RUNS ?= 1000
 FUZZ := $(BUILD)/sanitized/tests/fuzz

@@ -111,12 +111,11 @@ GLOBAL send_launch(void)
 		return false;
 	task = scratch->task;
 	mm = BPF_CORE_READ(task, mm);
-	if (!mm)
+	/* A thread of the kernel's may have borrowed another's memory. */
+	if (!mm || (BPF_CORE_READ(task, flags) & PF_KTHREAD) ||
+	    BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
 		return false;
-	/* The kernel sets the end last, and a thread of its own may have borrowed the memory. */
 	out->reading.end = BPF_CORE_READ(mm, env_end);
-	if (!out->reading.end || (BPF_CORE_READ(task, flags) & PF_KTHREAD))
-		return false;
 	out->reading.at = BPF_CORE_READ(mm, arg_start);
 	out->reading.environment = BPF_CORE_READ(mm, env_start);
 	if (out->reading.environment != BPF_CORE_READ(mm, arg_end))

@@ -178,7 +178,8 @@ static void spell_group(struct writer *writer, const struct view_step *path)
 		const char *name = view_frame(&writer->view, path[i].frame)->name;
 
 		buffer_printf(&writer->line, "%s%.*s", i ? " " : "",
-			      text_fit(name, writer->name_width + 8), name);
+			      title_is_id(name) ? SHORT_ID : text_fit(name, writer->name_width + 8),
+			      name);
 	}
 }
 

@@ -211,9 +211,26 @@ static struct error *judge_existing(void *context, uint64_t id, bool v1, const c
 	return rules_judge(survey->rules, survey->program, v1 ? id | CGROUP_V1 : id, path);
 }
 
+/* A misspelt name would give an empty profile only at the end. */
+static struct error *tell_if_none(const struct rules *rules)
+{
+	autovec u32_vec pids = { 0 };
+
+	TRY(rules_processes(rules, &pids));
+	if (!pids.len)
+		warn_with(
+			rules->settings->note,
+			"no process has such a name, user, unit or pod yet; those that come later "
+			"are sampled");
+	return NULL;
+}
+
 /* Without these verdicts a run would begin by loading the tables of all the host's binaries. */
 struct error *rules_install(struct rules *rules, const struct program *program)
 {
+	if (!rules_exist(rules))
+		return NULL;
+	TRY(tell_if_none(rules));
 	program->controls->rules = rules->kernel;
 	return rules_judge_cgroups(rules) ? cgroup_each(rules->layout, judge_existing,
 							&(struct survey){ rules, program }) :

@@ -1,17 +1,20 @@
 """--name, --uid, --unit, --pod and --container NAME, which also choose what is yet to come."""
 
 import os
+import re
 import secrets
 import signal
 from pathlib import Path
 
 import pytest
 
+from harness import STACKTALLY
 from harness.agent import Agent, sum_of
 from harness.clocks import until, wait_for_cpu
 from harness.host import finish, interrupt, own_host
 from harness.programs import sh
-from harness.run import child_named, descendants, record, refusal, running, stacktally
+from harness.run import child_named, descendants, record, record_for, refusal, running, stacktally
+from harness.sshd import ssh_server
 
 WRITES = ["-e", "syscalls:sys_enter_write"]
 KINDS = ["name", "uid", "unit", "pod", "container"]
@@ -122,7 +125,9 @@ def test_uprobes_go_only_into_matches(host, choice, program):
     options = ["-e", "uprobe:libc:write", "--group-by", "process"]
 
     def is_probed(pid):
-        return "[uprobes" in Path(f"/proc/{pid}/maps").read_text()
+        """A probe gives the process its own copy of a page of code."""
+        smaps = Path(f"/proc/{pid}/smaps").read_text()
+        return re.search(r"r-xp .*/libc\.so.*\n(?:.*\n)*?Anonymous: +(\d+)", smaps)[1] != "0"
 
     with (
         host.recorder(*option, *options, rate=()) as recorder,
@@ -131,7 +136,8 @@ def test_uprobes_go_only_into_matches(host, choice, program):
     ):
         match = until(lambda: child_named(one.pid, "wanted"))
         bystander = until(lambda: child_named(other.pid, "unwanted"))
-        until(lambda: is_probed(match), "a hit of the probe")
+        wait_for_cpu(0.05, match, bystander)
+        until(lambda: is_probed(match), "the probe")
         wait_for_cpu(0.1, match)
         assert not is_probed(bystander)
         assert finish(recorder).folded.roots - {"sh"} == {"wanted"}
@@ -151,6 +157,7 @@ def test_rules_add_to_other_targets(host, program):
 def test_continuous_mode_follows_a_unit_that_comes_later(host, program, tmp_path):
     wanted, unwanted = both(program, "split.c")
     with Agent(tmp_path, "--unit", "web", prefix=host.prefix) as agent:
+        assert "no process has such a name, user, unit or pod yet" in agent.said
         for number in range(2):
             host.run(f"other{number}.service", unwanted, 0.1)
             host.run("web.service", wanted, 0.1)
@@ -166,9 +173,17 @@ def test_continuous_mode_follows_a_unit_that_comes_later(host, program, tmp_path
 def test_top(host, program):
     wanted = program("split.c", name="wanted")
     unwanted = program("split.c", "-DHEAVY=other", name="unwanted")
-    with running(*host.command("a", wanted, 600)), running(*host.command("a", unwanted, 600)):
-        done = stacktally("top", "--batch", "-d", 1, "--name", "wanted", prefix=host.prefix)
-    assert "heavy" in done.stdout and "other" not in done.stdout, done.stderr
+    options = ["--batch", "-a", "--name", "wanted", "--", "sh", "-c", '"$0" 0.2; "$1" 0.2']
+    done = stacktally("top", *options, unwanted, wanted, prefix=host.prefix)
+    assert " heavy " in done.stdout and " other " not in done.stdout, done.stderr
+
+
+def test_on_another_host(program, tmp_path):
+    name = f"far{secrets.token_hex(4)}"
+    with ssh_server(tmp_path) as env, running(program("split.c", name=name), 600) as far:
+        there = ["--host", "server", "--remote-path", STACKTALLY, "--name", name, "-g"]
+        run = record_for(0.1, [far.pid], *there, "--group-by", "process", env=env)
+    assert run.folded.roots == {name}
 
 
 @pytest.mark.parametrize(

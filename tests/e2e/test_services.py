@@ -20,12 +20,10 @@ from harness.run import record, report, running, stacktally
 PYTHON = "/usr/bin/python3"
 KEYS = "service,unit,namespace,pod_name,container_name"
 NONE = "[unknown]"
+MARKS = ["-e", "syscalls:sys_enter_getsid"]
 SCRIPT = """
-import os, sys, time
-def work():
-    until = time.thread_time() + 0.1
-    while time.thread_time() < until: pass
-work()
+import os, sys
+for _ in range({}): os.getsid(0)
 if sys.argv[1:]: os.execv(sys.executable, [sys.executable, *sys.argv[1:]])
 """
 
@@ -159,38 +157,36 @@ def test_name_outlives_its_container(host, split):
         assert labels_of(finish(recorder).folded, 1) == {("brief",)}
 
 
-def test_order_of_sources(host, split, tmp_path):
-    (tmp_path / "job.py").write_text(SCRIPT)
-    job, named = [PYTHON, "-IS", tmp_path / "job.py"], ["env", "OTEL_SERVICE_NAME=a b;c"]
-    pod, web = in_containerd(host, "shop", "cart-0", "app"), host.docker("web")
-    with host.recorder("--group-by", KEYS) as recorder:
+def test_order_of_sources(host, tmp_path):
+    (tmp_path / "job.py").write_text(SCRIPT.format(1))
+    job, named = [PYTHON, "-IS", tmp_path / "job.py"], ["env", "OTEL_SERVICE_NAME=a b=c"]
+    nearly = ["env", "NO_OTEL_SERVICE_NAME=x", "OTEL_SERVICE_NAMES=x"]
+    pod, web = in_containerd(host, "shop", "cart-0", "app"), host.docker("web").split("/")[1]
+    with host.recorder(*MARKS, "--group-by", KEYS, rate=()) as recorder:
         host.run(pod, *named, *job)
         host.run(pod, "env", "OTEL_SERVICE_NAME=", *job)
-        host.run(f"system.slice/up.service/{web.split('/')[1]}", *job)
+        host.run(f"system.slice/up.service/{web[7:-6]}", *job)
         host.run("system.slice/cron.service/job", *job)
         host.run("user.slice/session-3.scope", *job)
-        host.run("plain", "env", "NO_OTEL_SERVICE_NAME=x", "OTEL_SERVICE_NAMES=x", split, 0.1)
+        host.run("plain", *nearly, PYTHON, "-ISc", SCRIPT.format(1))
         folded = finish(recorder).folded
-    working = folded.where(lambda stack: any(f.startswith(("work", "heavy")) for f in stack))
-    assert {stack[:5] for stack in working.stacks} == {
-        ("a b:c", pod.split("/")[-1], "shop", "cart-0", "app"),
+    assert {stack[:5] for stack in folded.stacks} == {
+        ("a b=c", pod.split("/")[-1], "shop", "cart-0", "app"),
         ("shop/cart", pod.split("/")[-1], "shop", "cart-0", "app"),
-        ("web", web.split("/")[-1], NONE, NONE, "web"),
+        ("web", "up.service", NONE, NONE, "web"),
         ("cron.service", "cron.service", NONE, NONE, NONE),
         ("job.py", "session-3.scope", NONE, NONE, NONE),
-        ("split", NONE, NONE, NONE, NONE),
+        ("python3", NONE, NONE, NONE, NONE),
     }
 
 
 def test_script_changes_with_an_execve(cgroup, tmp_path):
     """The PID and the process's name stay the same."""
-    for name in ("one", "two"):
-        (tmp_path / f"{name}.py").write_text(SCRIPT.replace("work", f"in_{name}"))
-    command = [PYTHON, "-X", "a" * 5000, tmp_path / "one.py", tmp_path / "two.py"]
-    folded = record("--group-by", "service", "--", *cgroup.enter("own.scope"), *command).folded
-    for name in ("one", "two"):
-        own = folded.where(lambda stack, name=name: any(f"in_{name}" in f for f in stack))
-        assert own.roots == {f"{name}.py"}
+    for name, calls in [("one", 3), ("two", 5)]:
+        (tmp_path / f"{name}.py").write_text(SCRIPT.format(calls))
+    command = [*cgroup.enter("own.scope"), PYTHON, "-X", "a" * 5000, *sorted(tmp_path.iterdir())]
+    folded = record(*MARKS, "--group-by", "service", "--", *command, rate=()).folded
+    assert {root: folded.of(root).total for root in folded.roots} == {"one.py": 3, "two.py": 5}
 
 
 def test_each_short_process_has_its_own_name(cgroup, program):

@@ -14,7 +14,7 @@ target_fn fuzz_profile, fuzz_answer, fuzz_wire;
 target_fn fuzz_perf_map, fuzz_jitdump, fuzz_jvm, fuzz_v8;
 target_fn fuzz_beam;
 target_fn fuzz_function, fuzz_kallsyms;
-target_fn fuzz_config;
+target_fn fuzz_config, fuzz_services;
 target_fn fuzz_dotnet;
 
 /* An anonymous file with the rest of @input, and a path that opens it. */

@@ -43,6 +43,7 @@ static const struct {
 	{ "kallsyms", fuzz_kallsyms },
 	{ "beam", fuzz_beam },
 	{ "config", fuzz_config },
+	{ "services", fuzz_services },
 #endif
 };
 

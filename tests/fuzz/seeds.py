@@ -264,6 +264,19 @@ def configs():
         yield "config", f"{name} = {'1' if value else 'true'}\n".encode()
 
 
+def services():
+    for seed in (
+        b'{"Name": "/a", "Config": {"Labels": {"io.kubernetes.pod.name": "b"}}, "data-root": "/c"}',
+        b'[{"id": "1234", "names": ["a"]}]',
+        b'graphroot = "/a"\n',
+        b"web-7d9f8b6c5d-x2x9k_shop_app-1234.log",
+        b"/user-1.slice/a.service/kubepods-pod" + b"a" * 32 + b".slice/crio-" + b"b" * 64,
+        bytes(16) + b"python3\0-uW\0x\0-m\0app\0\0",
+        b"[!a]*[[:digit:]]\\?",
+    ):
+        yield "services", seed
+
+
 def main(folder):
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
@@ -282,6 +295,7 @@ def main(folder):
             names,
             runtimes,
             configs,
+            services,
         ):
             for number, (target, data) in enumerate(make()):
                 (folder / target).mkdir(parents=True, exist_ok=True)

@@ -193,6 +193,23 @@ case_targets() {
 	sh -c 'echo $$ >/cgroup/service/inner/cgroup.procs; exec burner 0.05'
 	outsider 0.05
 	wait $!
+	case_rules
+}
+
+# The command is no target, and only keeps the run going.
+case_rules() {
+	set -- --name 'b[u]rn*' --uid 7 --unit web --group-by service,process -a -- sh -c '
+		OTEL_SERVICE_NAME=pay burner 0.05
+		mkdir -p /cgroup/$$/web.service /cgroup/$$/other.service
+		for each in web other; do
+			sh -c "echo \$\$ >/cgroup/$$/$each.service/cgroup.procs; exec outsider 0.05"
+		done'
+	record rules "$@"
+	count rules_probed -e syscalls:sys_enter_exit_group "$@"
+	OTEL_SERVICE_NAME=dormant sleep 600 &
+	sleep 0.2
+	record rules_asleep --off-cpu -d 1 --name sleep --group-by service
+	kill $!
 }
 
 case_dumps() {

@@ -218,6 +218,21 @@ def test_targets(guest, case):
     assert case == "pid" or {stack[1] for stack in run.folded.stacks} == {"/service/inner"}
 
 
+@of_case("targets")
+@pytest.mark.parametrize("case", ["rules", "rules_probed"])
+def test_targets_by_rule(guest, case):
+    folded = guest.recording(case).folded
+    folded = folded.through("main") if case == "rules" else folded
+    found = {stack[:2] for stack in folded.stacks if stack[1] != "sh"}
+    assert found == {("pay", "burner"), ("web.service", "outsider")}
+
+
+@of_case("targets")
+def test_service_of_a_sleeper(guest):
+    named = "sleep" if guest.kernel == "5.10" else "dormant"
+    assert guest.recording("rules_asleep").folded.roots == {named}
+
+
 def assert_dumps_add_up(guest, case, folder):
     guest.output(case)
     stats, dumps = (
