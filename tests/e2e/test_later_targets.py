@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from harness import STACKTALLY
 from harness.agent import Agent, sum_of
 from harness.clocks import until, wait_for_cpu
+from harness.folded import Folded
 from harness.host import finish, interrupt, own_host
 from harness.programs import sh
-from harness.run import child_named, descendants, record, record_for, refusal, running, stacktally
+from harness.run import child_named, descendants, record, refusal, running, stacktally
 from harness.sshd import ssh_server
 
 WRITES = ["-e", "syscalls:sys_enter_write"]
@@ -180,10 +180,11 @@ def test_top(host, program):
 
 def test_on_another_host(program, tmp_path):
     name = f"far{secrets.token_hex(4)}"
-    with ssh_server(tmp_path) as env, running(program("split.c", name=name), 600) as far:
-        there = ["--host", "server", "--remote-path", STACKTALLY, "--name", name, "-g"]
-        run = record_for(0.1, [far.pid], *there, "--group-by", "process", env=env)
-    assert run.folded.roots == {name}
+    options = ["--host", "server", "-F", 999, "-ag", "--name", name, "--", "sh", "-c"]
+    splits = [program("split.c"), program("split.c", name=name)]
+    with ssh_server(tmp_path) as env:
+        done = stacktally("record", *options, '"$0" 0.1; "$1" 0.1', *splits, env=env)
+    assert Folded.parse(done.stdout).roots == {name}, done.stderr
 
 
 @pytest.mark.parametrize(
