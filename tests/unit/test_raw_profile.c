@@ -153,7 +153,7 @@ TEST(labels_tell_the_task_and_its_cgroup)
 	static const char path[] = "/kubepods/pod" POD "/" CONTAINER;
 	struct sample_key key = key_of("f main");
 
-	key.task = (struct task_key){ 3, 10, 11, "server", "" };
+	key.task = (struct task_key){ .cgroup = 3, .pid = 10, .tid = 11, .process = "server" };
 	memcpy(key.task.thread, "sixteen-bytes-ab", NAME_SIZE);
 	count(key, 1);
 	raw_profile_add_cgroup(&world.raw, 3, path);
