@@ -97,46 +97,63 @@ GLOBAL read_launch_round(void)
 	return step;
 }
 
-/* Of @scratch->task. False if a later sample must try again, as during an execve. */
-GLOBAL send_launch(void)
+/* Of @scratch->task. */
+GLOBAL begin_launch(void)
 {
 	struct outgoing *out = get_outgoing();
 	struct scratch *scratch = get_scratch();
 	struct task_struct *task;
 	struct mm_struct *mm;
-	int step = LAUNCH_MORE;
-	__u64 size;
 
 	if (!scratch || !out)
-		return false;
+		return LAUNCH_UNREADABLE;
 	task = scratch->task;
 	mm = BPF_CORE_READ(task, mm);
 	/* A thread of the kernel's may have borrowed another's memory. */
 	if (!mm || (BPF_CORE_READ(task, flags) & PF_KTHREAD) ||
 	    BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
-		return false;
-	out->reading.end = BPF_CORE_READ(mm, env_end);
+		return LAUNCH_UNREADABLE;
 	out->reading.at = BPF_CORE_READ(mm, arg_start);
 	out->reading.environment = BPF_CORE_READ(mm, env_start);
+	out->reading.end = BPF_CORE_READ(mm, env_end);
 	if (out->reading.environment != BPF_CORE_READ(mm, arg_end))
 		out->reading.at = out->reading.environment; /* the process has moved them */
 	out->reading.len = out->reading.value = out->reading.within = 0;
-	for (int i = 0; i < LAUNCH_ROUNDS && step == LAUNCH_MORE; i++)
-		step = read_launch_round();
-	size = out->reading.len;
-	opaque(size);
-	if (step == LAUNCH_UNREADABLE || size > COMMAND_BYTES + WORD_BYTES)
-		return false;
-	if (!out->reading.value)
-		out->launch.words[size] = '\0';
 	out->launch.type = RECORD_LAUNCH;
 	out->launch.unused = 0;
 	out->launch.pid = scratch->key.task.pid;
 	out->launch.launch = scratch->key.task.launch;
+	return LAUNCH_MORE;
+}
+
+/* False if a later sample must try again. */
+GLOBAL send_launch(int last_step)
+{
+	struct outgoing *out = get_outgoing();
+	__u64 size;
+
+	if (!out || last_step == LAUNCH_UNREADABLE)
+		return false;
+	size = out->reading.len;
+	opaque(size);
+	if (size > COMMAND_BYTES + WORD_BYTES)
+		return false;
+	if (!out->reading.value)
+		out->launch.words[size] = '\0';
 	size += offsetof(struct launch_record, words) + (out->reading.value ?: 1);
 	opaque(size);
 	return size <= sizeof(out->launch) &&
 	       !bpf_ringbuf_output(&ring, &out->launch, size, wake_flag(false));
+}
+
+/* The three are siblings, as there is no call frame to spare. */
+INLINE bool tell_launch(void)
+{
+	int step = begin_launch();
+
+	for (int i = 0; i < LAUNCH_ROUNDS && step == LAUNCH_MORE; i++)
+		step = read_launch_round();
+	return send_launch(step);
 }
 
 /* Expects the task's labels. A process outside our PID namespace is not ours to read. */
@@ -149,6 +166,6 @@ INLINE void announce_launch(struct scratch *scratch)
 	if (!settings.reads_launches || !key->pid || mark == scratch->launch_mark)
 		return;
 	sent = seen_slot(id);
-	if (sent && (*sent == mark || send_launch()))
+	if (sent && (*sent == mark || tell_launch()))
 		scratch->launch_mark = *sent = mark;
 }
