@@ -236,7 +236,8 @@ def test_names_reach_servers_reports_and_diffs(host, split, tmp_path):
     assert [sent["shop/checkout"][key] for key in keys] == ["shop", "checkout-0", "app"]
     chosen = report(agent.dumps, "--where", "namespace=shop", "--group-by", "service")
     assert Folded.parse(chosen).roots == {"shop/checkout"}
-    assert "nginx.service" in report(agent.dumps, "--timeline", "--group-by", "unit")
+    timeline = report(agent.dumps, "--timeline", "--group-by", "service", "--where", "unit=nginx*")
+    assert "nginx.service" in timeline
     diff = stacktally("diff", agent.dumps, agent.dumps, "--by", "service")
     assert all(name in diff.stdout for name in wanted) and "warning" not in diff.stderr
 
