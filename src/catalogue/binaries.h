@@ -78,7 +78,6 @@ struct binaries {
 	uint64_t intervals;	/* that have been named */
 	uint64_t runtime_loads; /* those of the loads that were a runtime's */
 	bool crowded;		/* a table or a symfile has not fitted */
-	bool has_garbage;	/* among @bytes */
 	bool warned_of_room;
 };
 
@@ -135,4 +134,6 @@ void binary_unmap_index(struct binaries *binaries, struct binary *binary);
 /* In eviction.c. The interval from @since to @until has been named, as have all before it. */
 struct error *binaries_evict(struct binaries *binaries, uint64_t since, uint64_t until,
 			     uint64_t forget_after);
+/* Frees those of @binaries->bytes that no binary has any more. */
+struct error *binaries_sweep_bytes(struct binaries *binaries);
 bool binaries_are_crowded(const struct binaries *binaries);

@@ -44,11 +44,21 @@ static bool keep_binary(void *context, const void *key, void *value)
 		binaries->evicted++;
 		return false;
 	}
-	blobs_mark(binary->path, strlen(binary->path));
-	blobs_mark(binary->build_id, strlen(binary->build_id));
-	if (!binary->index.file.size)
-		blobs_mark(binary->symfile.data, binary->symfile.size);
 	return true;
+}
+
+struct error *binaries_sweep_bytes(struct binaries *binaries)
+{
+	for (uint32_t i = 0; i < dict_count(&binaries->files); i++) {
+		const struct binary *binary = dict_value(&binaries->files, i);
+
+		blobs_mark(binary->path, strlen(binary->path));
+		blobs_mark(binary->build_id, strlen(binary->build_id));
+		if (!binary->index.file.size)
+			blobs_mark(binary->symfile.data, binary->symfile.size);
+	}
+	blobs_sweep(&binaries->bytes);
+	return binaries->bytes.failed ? error_nomem() : NULL;
 }
 
 static struct error *sweep_retired(struct binaries *binaries, uint64_t until)
@@ -56,11 +66,9 @@ static struct error *sweep_retired(struct binaries *binaries, uint64_t until)
 	struct sweep sweep = { binaries, until, false };
 
 	dict_retain(&binaries->files, keep_binary, &sweep);
-	blobs_sweep(&binaries->bytes);
-	return !tables_sweep(&binaries->tables) || sweep.failed || binaries->files.failed ||
-			       binaries->bytes.failed ?
-		       error_nomem() :
-		       NULL;
+	if (!tables_sweep(&binaries->tables) || sweep.failed || binaries->files.failed)
+		return error_nomem();
+	return binaries_sweep_bytes(binaries);
 }
 
 /* What failed may have met a passing trouble. Each wait is ten times the last. */
@@ -99,9 +107,9 @@ struct error *binaries_evict(struct binaries *binaries, uint64_t since, uint64_t
 		any_retired |= binary->retired != 0;
 		short_of_room |= binary_is_starved(binary) && binary->last_used >= since;
 	}
-	if (any_retired || binaries->has_garbage)
+	if (any_retired)
 		TRY(sweep_retired(binaries, until));
-	binaries->crowded = binaries->has_garbage = false;
+	binaries->crowded = false;
 	binaries->intervals++;
 	unused_since = short_of_room ? since : now - MIN(now, forget_after);
 	for (uint32_t i = 0; i < dict_count(files); i++) {

@@ -2,6 +2,7 @@
  * A parser costs much the same for one new frame as for thousands, and a busy binary has a new one
  * in every interval. So in a long run such a binary gets an index, which is mapped from a file.
  */
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include "base/io.h"
@@ -24,7 +25,7 @@ void binary_unmap_index(struct binaries *binaries, struct binary *binary)
 	*file = binary->index.pieces = cursor_over(NULL, 0);
 }
 
-/* The symfile in it replaces the one on the heap, which the next sweep frees. */
+/* The symfile in it replaces the one on the heap. */
 static void adopt(struct binaries *binaries, struct binary *binary, int fd, struct cursor output)
 {
 	uint64_t stamp = cursor_u64(&output);
@@ -43,7 +44,6 @@ static void adopt(struct binaries *binaries, struct binary *binary, int fd, stru
 	binary->symfile = cursor_over(file.data + output.pos - symfile.size, symfile.size);
 	binary->index.pieces = cursor_over(file.data + output.pos, cursor_left(&output));
 	binaries->index_bytes += file.size;
-	binaries->has_garbage = true;
 }
 
 /* Without an index, its frames are only named at a higher cost. */
@@ -55,8 +55,11 @@ static struct error *on_indexed(const struct job *job, struct job_result *result
 		return NULL;
 	binary->index.pending = false;
 	binary->index.refused = result->reply.status == JOB_FAILED;
-	if (result->reply.status == JOB_DONE && result->output.size)
-		adopt(job->context, binary, result->fds[JOB_FD_DATA], result->output);
+	if (result->reply.status != JOB_DONE || !result->output.size)
+		return NULL;
+	adopt(job->context, binary, result->fds[JOB_FD_DATA], result->output);
+	TRY(binaries_sweep_bytes(job->context));
+	malloc_trim(0);
 	return NULL;
 }
 
