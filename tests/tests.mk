@@ -103,7 +103,7 @@ check-e2e: all
 
 check-firefox: all
 	$(call apt_install_missing,firefox-esr)
-	PAGE_BROWSER=firefox-esr $(PYTEST) tests/e2e/test_page.py tests/e2e/test_page_search.py tests/e2e/test_units.py::test_page
+	PAGE_BROWSER=firefox-esr $(PYTEST) tests/e2e/test_page.py tests/e2e/test_page_search.py tests/e2e/test_page_heat_map.py tests/e2e/test_units.py::test_page
 
 check-kernels: all
 	@$(MAKE) $(SUBMAKE) -s ARCH=arm64 sysroot

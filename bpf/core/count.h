@@ -70,6 +70,13 @@ INLINE bool count_in(void *counts, struct scratch *scratch, struct counters *tot
 	return increment(counts, key, one) || send_sample(key, one);
 }
 
+/* Before the walk, so that one which userspace finishes has it too. */
+INLINE void note_slice(struct sample_key *key)
+{
+	if (settings.slice_ns)
+		key->slice = (bpf_ktime_get_ns() - controls.first_slice_start) / settings.slice_ns;
+}
+
 INLINE void fill_key(struct scratch *scratch, enum stop stop)
 {
 	const struct stack *stack = &scratch->walk.stack;

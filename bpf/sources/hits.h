@@ -277,6 +277,7 @@ INLINE void finish_hit(struct scratch *scratch, __u64 began)
 	scratch->key.stack = hash_mix(began, scratch->hit.block) | 1;
 	scratch->key.leaf = (struct frame){ FILE_NONE, 0 };
 	scratch->key.stop = 0;
+	note_slice(&scratch->key);
 	stop = take_stack(true);
 	if (settings.weight == WEIGH_HELD)
 		keep_block(stop);

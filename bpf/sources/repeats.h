@@ -77,6 +77,7 @@ GLOBAL count_again(__u32 index)
 
 	if (!scratch || !trail)
 		return false;
+	note_slice(&trail->key);
 	one = count_of_one(scratch->weight, scratch->events);
 	return scratch->epoch & EPOCH_MAP ? increment(&counts_odd, &trail->key, &one) :
 					    increment(&counts_even, &trail->key, &one);

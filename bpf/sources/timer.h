@@ -53,6 +53,7 @@ int tally_sample(struct bpf_perf_event_data *context)
 
 	copy_regs(&scratch->regs, &context->regs);
 	scratch->key.waiting = scratch->key.deferred = false;
+	note_slice(&scratch->key);
 	scratch->weight = settings.adaptive ? context->sample_period : 1;
 	take_kernel_stack(scratch, regs_are_user(&scratch->regs) ? NULL : context, false);
 	stop = take_stack(true);

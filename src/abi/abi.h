@@ -143,6 +143,7 @@ struct task_key {
 };
 
 #define SLOT_SHIFT 28 /* from the monotonic clock to a slot of time, which is 0.27 s */
+#define SLICE_BITS 21
 
 struct sample_key {
 	__u64 stack; /* the id under which its frames are sent, or 0 if there is at most a leaf */
@@ -151,9 +152,10 @@ struct sample_key {
 	__u64 process; /* in which its generated frames have their names; 0 without any */
 	__u32 slot;    /* of time, in which those of FILE_JIT have theirs; 0 without any */
 	__u8 stop;
-	__u8 waiting;  /* a flag: the thread is off the CPU */
-	__u8 deferred; /* a flag: @leaf and @stop are not known yet, and come with the frames */
-	__u8 of_retry; /* a flag, for userspace: this waker has ended a later try of the wait */
+	__u32 waiting : 1;	  /* the thread is off the CPU */
+	__u32 deferred : 1;	  /* @leaf and @stop are not known yet, and come with the frames */
+	__u32 of_retry : 1;	  /* for userspace: this waker has ended a later try of the wait */
+	__u32 slice : SLICE_BITS; /* of --slice, from the run's start; it wraps */
 };
 
 _Static_assert(sizeof(struct sample_key) == 96, "padding would be hashed");
@@ -257,6 +259,7 @@ struct bpf_settings {
 	__u64 seed;
 	__u64 address_mask;
 	__u64 least_weight; /* below which a probe's hits are always thinned */
+	__u64 slice_ns;	    /* or 0 */
 	__u32 page_shift;
 	__u32 ring_size;
 	__u32 seen_mask;
@@ -288,6 +291,7 @@ struct controls {
 	__u32 live_blocks, unused;
 	__s64 copy_budget; /* bytes of stack that may still be copied for userspace */
 	__u64 min_block;
+	__u64 first_slice_start;
 	__u64 asleep_since; /* the run's start during the first scan of sleepers, and then 0 */
 	__u64 target_cgroup_ids[MAX_TARGET_CGROUPS];
 	struct target_rules rules;

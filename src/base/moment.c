@@ -129,6 +129,37 @@ const char *range_parse(const char *since, const char *until, uint64_t now,
 	return NULL;
 }
 
+bool is_offset(const char *text)
+{
+	return text && *text == '+';
+}
+
+static bool parse_offset(const char *text, uint64_t *ns)
+{
+	const char *unit;
+
+	if (!skip(&text, '+'))
+		return false;
+	unit = text + strspn(text, "0.");
+	*ns = 0;
+	return (*text == '0' && (!*unit || !strcmp(unit, "s") || !strcmp(unit, "ms"))) ||
+	       parse_duration(text, ns);
+}
+
+const char *offsets_parse(const char *since, const char *until, struct time_range *range)
+{
+	*range = ALL_TIME;
+	if (since && !parse_offset(since, &range->since))
+		return since;
+	return until && !parse_offset(until, &range->until) ? until : NULL;
+}
+
+const char *offset_print(uint64_t ns, char text[MOMENT_SIZE])
+{
+	snprintf(text, MOMENT_SIZE, "+%.12gs", (double)(ns - ns % MILLISECOND) / SECOND);
+	return text;
+}
+
 const char *stamp_parse(const char *text, uint64_t *moment)
 {
 	const char *start = text;

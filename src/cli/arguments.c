@@ -4,6 +4,7 @@
 #include "cli/config.h"
 #include "cli/labels.h"
 #include "cli/print.h"
+#include "profile/slices.h"
 
 struct error *arguments_read(struct options *options, const struct command *command, char **args)
 {
@@ -79,6 +80,10 @@ static struct error *check_waits(const struct sampler_settings *settings)
 					     NULL;
 	if (settings->off_cpu && settings->wall)
 		return error_usage("--wall includes what --off-cpu measures; give one of them");
+	if (settings->slice)
+		return error_usage("--slice gives each sample one moment, and a wait of %s lasts "
+				   "through many; give one of them",
+				   option);
 	if (settings->cpus.len || settings->idle)
 		return error_usage("%s measures threads that are on no CPU; leave out %s", option,
 				   settings->idle ? "--idle" : "-C");
@@ -142,6 +147,18 @@ static struct error *check_probes(const struct options *options, bool targeted)
 	return NULL;
 }
 
+static struct error *check_slices(const struct options *options)
+{
+	uint64_t length = options->agent.dir ? options->agent.interval : options->duration;
+
+	if (options->sampler.slice && length / options->sampler.slice >= MOST_SLICES)
+		return error_usage(
+			"the profile would have more than the limit of %d slices; give a "
+			"longer --slice, or a shorter %s",
+			MOST_SLICES, options->agent.dir ? "--interval" : "-d");
+	return NULL;
+}
+
 static void note(const char *message)
 {
 	print_note("%s", message);
@@ -185,6 +202,7 @@ struct error *arguments_for_sampling(struct options *options)
 		TRY(check_probes(options, targeted));
 	TRY(check_continuous(options));
 	TRY(check_waits(settings));
+	TRY(check_slices(options));
 	point_to_duration(options);
 	return labels_check(options, NULL, 0);
 }

@@ -35,16 +35,25 @@ struct error *inputs_prepare(struct options *options, struct outputs *outputs)
 struct error *inputs_select(char *const *paths, size_t count, const char *since, const char *until,
 			    selection *files)
 {
+	bool offsets = is_offset(since) || is_offset(until);
 	struct time_range range;
-	const char *bad = range_parse(since, until, clock_ns(CLOCK_REALTIME), &range);
+	const char *bad = offsets ? offsets_parse(since, until, &range) :
+				    range_parse(since, until, clock_ns(CLOCK_REALTIME), &range);
 
+	if (bad && offsets)
+		return error_usage("bad time '%.80s'; from a profile's start, write both ends "
+				   "as " OFFSET_FORMS,
+				   bad);
 	if (bad)
 		return error_usage("bad time '%.80s'; write it as " MOMENT_FORMS, bad);
 	if (since && until && range.since >= range.until)
 		return error_usage("the range from %.40s to %.40s is empty; give an end that is "
 				   "after its start",
 				   since, until);
-	return selection_make(files, (const char *const *)paths, count, range);
+	TRY(selection_make(files, (const char *const *)paths, count, offsets ? ALL_TIME : range));
+	if (offsets)
+		files->offsets = range;
+	return NULL;
 }
 
 bool inputs_want_slices(const struct outputs *outputs)
@@ -91,6 +100,8 @@ struct load_options inputs_loading(const struct options *options)
 		.warn = print_warning,
 		.trim = (options->sampler.naming.no_inline ? TRIM_INLINED : 0) |
 			(options->user ? TRIM_KERNEL : 0) | (options->kernel ? TRIM_USER : 0),
+		.slice = options->sampler.slice,
+		.needs_time = options->spikes ? "--spikes" : NULL,
 		.root = options->root,
 		.needs_labels = names_label(options, "process", true),
 		.progress = show_progress,
@@ -169,7 +180,7 @@ struct error *inputs_load(const struct options *options, const struct outputs *o
 	scoped(churn_free) struct churn churn = { 0 };
 	bool answers = page, by_service;
 
-	loading.slices = options->slices || page;
+	loading.slices = loading.likes_time = options->slices || page;
 	loading.whole = RECENT_FILES;
 	vec_each(output, &outputs->all) {
 		whole |= output->format->has_labels;
@@ -244,7 +255,7 @@ void inputs_describe(const char *what, const selection *files)
 			     duration_print(start - files->range.since, length),
 			     moment_print(files->range.since, from));
 	tell_gaps(files);
-	if ((files->range.since || files->range.until < UINT64_MAX) && until > end + 2 * longest)
+	if (range_is_bounded(files->range) && until > end + 2 * longest)
 		print_detail("gap: %s up to the range's end at %s",
 			     duration_print(until - end, length), moment_print(until, to));
 }

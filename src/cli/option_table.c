@@ -7,6 +7,7 @@
 #include "binary/loose_files.h"
 #include "cli/labels.h"
 #include "host/cpus.h"
+#include "profile/slices.h"
 
 static struct error *bad_value(const struct option_spec *spec, const char *value,
 			       const char *expected)
@@ -123,6 +124,15 @@ static struct error *set_refresh(const struct option_spec *spec, void *field, ch
 	return parse_duration(value, field) && *(uint64_t *)field >= 100 * MILLISECOND ?
 		       NULL :
 		       bad_value(spec, value, "a duration of 100ms or more");
+}
+
+static struct error *set_slice(const struct option_spec *spec, void *field, char *value)
+{
+	return parse_duration(value, field) && slice_is_valid(*(uint64_t *)field) ?
+		       NULL :
+		       bad_value(spec, value,
+				 "whole milliseconds that divide a second, such as 5ms, 20ms or "
+				 "100ms");
 }
 
 static struct error *set_sort(const struct option_spec *spec, void *field, char *value)
@@ -324,6 +334,7 @@ const struct option_spec option_table[] = {
 	{ "wall", 0, NULL, SAMPLERS | ON_SERVER, set_flag, AT(sampler.wall), "both, in one profile" },
 	{ "wakers", 0, NULL, SAMPLERS | ON_SERVER, set_flag, AT(sampler.wakers), "join each wait to the stack that ended it" },
 	{ "min-block", 0, "TIME", SAMPLERS | ON_SERVER, set_duration, AT(sampler.min_block), "leave out shorter waits" },
+	{ "slice", 0, "TIME", FOR_RECORD | ON_SERVER, set_slice, AT(sampler.slice), "keep each sample's time, in slices such as 20ms" },
 
 	HEADING("The table", FOR_TOP),
 	{ "interval", 0, "TIME", FOR_TOP | ON_SERVER, set_refresh, AT(live), "between two tables (1s)" },
@@ -365,6 +376,10 @@ const struct option_spec option_table[] = {
 	{ "timeline", 0, NULL, FOR_REPORT | ON_SERVER, set_flag, AT(timeline), "list each interval's cores, top --group-by and top function" },
 	{ "before", 0, "TIME..TIME", FOR_DIFF, set_text, AT(ranges[BEFORE]), "the first side's range; either end may be left out" },
 	{ "after", 0, "TIME..TIME", FOR_DIFF, set_text, AT(ranges[AFTER]), "the second's; with both, one folder will do" },
+
+	HEADING("Time within a perf.data, or a recording with --slice (there a TIME is +3.1s, from its start)", READERS),
+	{ "spikes", 0, NULL, FOR_REPORT | ON_SERVER, set_flag, AT(spikes), "compare the busy slices with the rest" },
+	{ "slice", 0, "TIME", READERS | ON_SERVER, set_slice, AT(sampler.slice), "the slices' length: as recorded, or 20ms for perf.data" },
 
 	HEADING("Comparison", FOR_DIFF),
 	{ "measure", 0, "WHAT", FOR_DIFF, set_measure, AT(measure),

@@ -22,7 +22,7 @@ struct options {
 
 	const char *since, *until;
 	char *ranges[2]; /* of a diff's two sides, as SINCE..UNTIL */
-	bool timeline;
+	bool timeline, spikes;
 	enum root_kind root;
 
 	string_vec outputs;

@@ -6,13 +6,14 @@
 #include "base/moment.h"
 #include "cli/listings.h"
 #include "cli/print.h"
+#include "cli/spikes.h"
 #include "profile/merge.h"
 
 /* A gate's log is read too. */
 static bool is_for_people(const struct options *options)
 {
-	return !options->outputs.len &&
-	       (isatty(STDOUT_FILENO) || options->fail_above >= 0 || options->by);
+	return !options->outputs.len && (isatty(STDOUT_FILENO) || options->fail_above >= 0 ||
+					 options->by || options->spikes);
 }
 
 static bool is_page(const struct format *format)
@@ -106,12 +107,40 @@ static void defer_top(struct outputs *outputs, struct options *options)
 	}
 }
 
+static struct error *expect_spikes(struct outputs *outputs, struct options *options)
+{
+	struct time_range offsets;
+
+	if (listings_asked(&options->write.listing))
+		return error_usage(
+			"--spikes writes a diff, which has no --source or --disasm; list "
+			"one spike with --since and --until");
+	outputs->of_diff = outputs->of_spikes = true;
+	if (!offsets_parse(options->since, NULL, &offsets))
+		outputs->since = offsets.since;
+	options->write.rows = options->filter.top;
+	options->filter.top = 0;
+	return NULL;
+}
+
+static void warn_of_lost_time(const struct outputs *outputs, const struct options *options)
+{
+	if (!outputs->precious || !options->sampler.slice)
+		return;
+	vec_each(output, &outputs->all)
+		if (output->format->has_labels || is_page(output->format))
+			return;
+	print_warning("no output keeps the time of --slice; add -o FILE.pb.gz or -o FILE.html");
+}
+
 struct error *outputs_open(struct outputs *outputs, struct options *options)
 {
 	static const char *const standard[] = { "-" };
 	const char *const *paths = options->outputs.len ? options->outputs.at : standard;
 	size_t count = MAX(options->outputs.len, 1);
 
+	if (options->spikes)
+		TRY(expect_spikes(outputs, options));
 	for (size_t i = 0; i < count; i++) {
 		if (!vec_push(&outputs->all, (struct output){ 0 }))
 			return error_nomem();
@@ -130,9 +159,10 @@ struct error *outputs_open(struct outputs *outputs, struct options *options)
 		TRY(outputs_check_apart(outputs, &outputs->all.at[i].file));
 		outputs->standard |= is_standard_output(&outputs->all.at[i].file);
 	}
-	return outputs->precious && !options->format && is_for_people(options) ?
-		       add_saved(outputs) :
-		       NULL;
+	if (outputs->precious && !options->format && is_for_people(options))
+		TRY(add_saved(outputs));
+	warn_of_lost_time(outputs, options);
+	return NULL;
 }
 
 static size_t columns_of(const struct outfile *file)
@@ -249,6 +279,8 @@ int outputs_write(struct outputs *outputs, const struct profile *profile,
 {
 	int status = EXIT_DONE;
 
+	if (outputs->of_spikes)
+		return spikes_write(outputs, profile, options);
 	warn_of_shift(outputs, profile, &options->view);
 	vec_each(output, &outputs->all) {
 		struct error *error;

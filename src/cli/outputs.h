@@ -16,6 +16,8 @@ struct outputs {
 	VEC(struct output) all;
 	const struct naming_options *naming; /* for finding binaries again */
 	uint64_t top;			     /* --top, if it is applied to each output by itself */
+	bool of_spikes;			     /* the profile is compared with itself */
+	uint64_t since;			     /* how much of its start has been left out */
 	bool standard;			     /* one of them is standard output */
 };
 

@@ -113,6 +113,9 @@ static struct error *check_timeline(const struct options *options, const char *p
 {
 	const struct format *format = options->format ? options->format : format_of_path(path);
 
+	if (options->timeline && options->spikes)
+		return error_usage("--timeline lists a folder's dumps, and --spikes looks into one "
+				   "profile; give one of them");
 	if (options->timeline &&
 	    (options->outputs.len > 1 || (format && format != format_named("text"))))
 		return error_usage("--timeline is one table of text; for a timeline to look at, "

@@ -10,6 +10,7 @@
 struct html_sample {
 	uint32_t path, context;
 	uint64_t count;
+	uint32_t slice; /* as in profile/slices.h, plus 1; 0 in a profile without */
 };
 
 typedef VEC(struct html_sample) html_sample_vec;

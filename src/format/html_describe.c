@@ -6,6 +6,7 @@
 #include "format/html_data.h"
 #include "format/measure.h"
 #include "profile/merge.h"
+#include "profile/slices.h"
 
 #define MAX_TASKS 50000 /* sets of labels, past which processes and threads are not told apart */
 
@@ -43,6 +44,8 @@ static void put_run(struct buffer *json, const struct profile *profile, const st
 	put_text(json, "lostUnit", profile_lost_noun(profile));
 	put_text(json, "event",
 		 profile_is_bare(profile) ? "" : profile_string(profile, profile->type));
+	buffer_printf(json, "\"sliceLength\":%" PRIu64 ",\"sliceCount\":%" PRIu32 ",",
+		      profile->slice_ns, slices_count(profile));
 	put_text(json, "periodUnit", profile_string(profile, profile->unit));
 	buffer_printf(json,
 		      "\"period\":%" PRIu64 ",\"start\":%" PRIu64 ",\"duration\":%" PRIu64
@@ -101,25 +104,41 @@ static void put_functions(struct buffer *json, const struct view *view,
 	json->failed |= binaries.failed || reasons.failed || binary.failed;
 }
 
+/* With slices, a task has a set of labels for each. */
+static uint32_t count_tasks(const struct profile *profile)
+{
+	scoped(dict_free) struct dict tasks = { 0 };
+
+	if (!profile->slice_ns)
+		return dict_count(&profile->label_sets);
+	for (uint32_t id = 0; id < dict_count(&profile->label_sets); id++) {
+		const char *tid = profile_label(profile, id, "tid");
+
+		dict_add(&tasks, &tid, sizeof(tid));
+	}
+	return tasks.failed ? UINT32_MAX : dict_count(&tasks);
+}
+
 static void put_contexts(struct html_data *data, const struct listing *listing)
 {
 	static const char *const keys[] = { "process",	 "container", "host",	"service", "state",
 					    SLICE_LABEL, "pid",	      "thread", "tid" };
 	const struct profile *profile = listing->profile;
-	size_t wanted = COUNT_OF(keys) - (dict_count(&profile->label_sets) > MAX_TASKS ? 3 : 0);
+	size_t wanted = COUNT_OF(keys) - (count_tasks(profile) > MAX_TASKS ? 3 : 0);
 	const struct view *view = &listing->view;
 	scoped(dict_free) struct dict contexts = { 0 };
 	struct buffer *json = &data->json;
 
 	buffer_text(json, "\"contexts\":[");
 	for (uint32_t id = 0; id < view->sample_paths.len; id++) {
-		struct html_sample sample = { view->sample_paths.at[id], 0,
-					      view->sample_counts.at[id] };
+		struct html_sample sample = { .path = view->sample_paths.at[id],
+					      .count = view->sample_counts.at[id] };
 		uint32_t known = dict_count(&contexts);
 		const char *values[COUNT_OF(keys)] = { 0 };
 
 		if (!sample.count)
 			continue;
+		sample.slice = slices_find(profile, profile_sample(profile, id)->labels) + 1;
 		/* Strings are interned, so their addresses tell them apart. */
 		for (size_t i = 0; i < wanted; i++)
 			values[i] = profile_label(profile, profile_sample(profile, id)->labels,
@@ -224,7 +243,7 @@ struct error *html_describe_diff(struct html_data *data, const struct diff *diff
 		for (uint32_t side = BEFORE; side <= AFTER; side++)
 			json->failed |= diff->weights[id][side] &&
 					!vec_push(&data->samples,
-						  (struct html_sample){ id, side,
-									diff->weights[id][side] });
+						  (struct html_sample){
+							  id, side, diff->weights[id][side], 0 });
 	return json->failed ? error_nomem() : NULL;
 }

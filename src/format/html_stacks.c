@@ -1,7 +1,7 @@
 /*
  * The page's stacks, as LEB128 numbers: how many stacks, steps and samples there are; for each
  * stack how many steps it shares with the one before and how many follow; those steps; and for each
- * stack how many samples it has, each a context and a count.
+ * stack how many samples it has, each a context, a count and, with --slice, a slice.
  *
  * Few places ever follow a given one, so a step is its index among the first FOLLOWERS that have
  * followed the step before it, or else FOLLOWERS plus the place.
@@ -39,12 +39,13 @@ static int compare_samples(const void *left, const void *right, void *view)
 	int order;
 
 	if (a->path == b->path)
-		return COMPARE(a->context, b->context);
+		return a->context != b->context ? COMPARE(a->context, b->context) :
+						  COMPARE(a->slice, b->slice);
 	order = memcmp(path_a, path_b, MIN(depth_a, depth_b) * sizeof(*path_a));
 	return order ? order : COMPARE(depth_a, depth_b);
 }
 
-/* Sorts them, and leaves one for each path and context. */
+/* Sorts them, and leaves one for each path, context and slice. */
 static void merge_samples(html_sample_vec *samples, const struct view *view)
 {
 	size_t kept = 0;
@@ -54,7 +55,8 @@ static void merge_samples(html_sample_vec *samples, const struct view *view)
 			(void *)view);
 	vec_each(sample, samples) {
 		if (kept && samples->at[kept - 1].path == sample->path &&
-		    samples->at[kept - 1].context == sample->context)
+		    samples->at[kept - 1].context == sample->context &&
+		    samples->at[kept - 1].slice == sample->slice)
 			samples->at[kept - 1].count += sample->count;
 		else
 			samples->at[kept++] = *sample;
@@ -115,6 +117,8 @@ struct error *html_pack_stacks(struct html_data *data, const struct view *view)
 		for (; i < end; i++) {
 			buffer_uleb(&packer.samples, at[i].context);
 			buffer_uleb(&packer.samples, at[i].count);
+			if (at[i].slice)
+				buffer_uleb(&packer.samples, at[i].slice - 1);
 		}
 	}
 	buffer_uleb(&data->stacks, stacks);

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "format/format.h"
 #include "profile/merge.h"
+#include "profile/slices.h"
 #include "profile/units.h"
 
 #define FLUSH_AT (256 * KIB)
@@ -106,12 +107,20 @@ static const char *events_type_of(const struct profile *profile)
 	return starts_with(type, "alloc") ? "alloc_objects" : "inuse_objects";
 }
 
+static void put_figure(struct writer *writer, const char *comment, uint64_t figure)
+{
+	char text[64];
+
+	snprintf(text, sizeof(text), "%s%" PRIu64, comment, figure);
+	if (figure)
+		protobuf_number(&writer->pending, PROFILE_COMMENT, text_id(writer, text));
+}
+
 static void put_header(struct writer *writer)
 {
 	const struct profile *profile = writer->profile;
 	const char *type = profile_string(profile, profile->type),
 		   *unit = profile_string(profile, profile->unit);
-	char lost[sizeof(LOST_COMMENT) + 20];
 
 	text_id(writer, "");
 	if (!profile->unsampled)
@@ -133,9 +142,8 @@ static void put_header(struct writer *writer)
 	protobuf_number(&writer->pending, PROFILE_DURATION, profile->duration_ns);
 	vec_each(comment, &profile->comments)
 		protobuf_number(&writer->pending, PROFILE_COMMENT, string_id(writer, *comment));
-	snprintf(lost, sizeof(lost), LOST_COMMENT "%" PRIu64, profile->lost);
-	if (profile->lost)
-		protobuf_number(&writer->pending, PROFILE_COMMENT, text_id(writer, lost));
+	put_figure(writer, LOST_COMMENT, profile->lost);
+	put_figure(writer, SLICES_COMMENT, profile->slice_ns / MILLISECOND);
 }
 
 static void put_chance(struct writer *writer, const struct amount *amount)
@@ -148,6 +156,23 @@ static void put_chance(struct writer *writer, const struct amount *amount)
 	memcpy(&bits, &amount->squares, sizeof(bits));
 	protobuf_number(&writer->message, SAMPLE_TAKEN, waits ? amount->events : amount->count);
 	protobuf_number(&writer->message, SAMPLE_SQUARES, bits);
+}
+
+/* The time is a number with a unit, so that pprof can select a range of it. */
+static void put_label(struct writer *writer, const struct profile_label *label)
+{
+	const struct profile *profile = writer->profile;
+	uint64_t offset;
+
+	protobuf_number(&writer->part, LABEL_KEY, string_id(writer, label->key));
+	if (profile->slice_ns && !strcmp(profile_string(profile, label->key), OFFSET_LABEL) &&
+	    parse_number(profile_string(profile, label->value), INT64_MAX, &offset)) {
+		protobuf_number(&writer->part, LABEL_NUMBER, offset);
+		protobuf_number(&writer->part, LABEL_UNIT, text_id(writer, "milliseconds"));
+	} else {
+		protobuf_number(&writer->part, LABEL_TEXT, string_id(writer, label->value));
+	}
+	protobuf_message(&writer->message, SAMPLE_LABEL, &writer->part);
 }
 
 static void put_sample(struct writer *writer, uint32_t id)
@@ -174,11 +199,8 @@ static void put_sample(struct writer *writer, uint32_t id)
 	if (!profile_is_bare(profile))
 		buffer_uleb(&writer->part, amount->weight);
 	protobuf_message(&writer->message, SAMPLE_VALUE, &writer->part);
-	for (; count--; label++) {
-		protobuf_number(&writer->part, LABEL_KEY, string_id(writer, label->key));
-		protobuf_number(&writer->part, LABEL_TEXT, string_id(writer, label->value));
-		protobuf_message(&writer->message, SAMPLE_LABEL, &writer->part);
-	}
+	while (count--)
+		put_label(writer, label++);
 	put_chance(writer, amount);
 	end_message(writer, PROFILE_SAMPLE);
 }

@@ -34,3 +34,4 @@ enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_SYSTEM_NAME, FUNCTION_FILE, FUNC
 #define HITS_TYPE "hits"
 
 #define LOST_COMMENT "samples lost: "
+#define SLICES_COMMENT "milliseconds in a slice: "

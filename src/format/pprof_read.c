@@ -7,6 +7,7 @@
 #include "format/pprof.h"
 #include "profile/chance.h"
 #include "profile/events.h"
+#include "profile/slices.h"
 #include "profile/units.h"
 
 #define MAX_PPROF (1024 * MIB)
@@ -517,22 +518,27 @@ static void each(struct reader *reader, uint64_t number,
 	}
 }
 
-static void read_comments(struct reader *reader)
+/* Gives the length of the slices, or 0. */
+static uint64_t read_comments(struct reader *reader)
 {
 	struct cursor file = fields_of(reader, PROFILE_COMMENT);
-	uint64_t index, lost;
+	uint64_t index, figure, slice = 0;
 
 	for (struct field field; next_field(&file, &field);) {
 		while (field.number == PROFILE_COMMENT && next_number(reader, &field, &index)) {
 			const char *comment = string_at(reader, index);
 
 			if (starts_with(comment, LOST_COMMENT) &&
-			    parse_number(comment + strlen(LOST_COMMENT), INT64_MAX, &lost))
-				reader->profile->lost += lost;
+			    parse_number(comment + strlen(LOST_COMMENT), INT64_MAX, &figure))
+				reader->profile->lost += figure;
+			else if (starts_with(comment, SLICES_COMMENT) &&
+				 parse_number(comment + strlen(SLICES_COMMENT), 1000, &figure))
+				slice = figure * MILLISECOND;
 			else
 				profile_add_comment(reader->profile, comment);
 		}
 	}
+	return slice;
 }
 
 static size_t column_named(const struct reader *reader, const char *name)
@@ -607,6 +613,7 @@ static struct error *read_messages(struct reader *reader, const char *input, con
 {
 	struct profile *profile = reader->profile;
 	struct numbers header = survey(reader);
+	uint64_t slice;
 
 	each(reader, PROFILE_STRING, read_string);
 	each(reader, PROFILE_SAMPLE_TYPE, read_sample_type);
@@ -618,11 +625,12 @@ static struct error *read_messages(struct reader *reader, const char *input, con
 	profile->start_ns = header.of[PROFILE_TIME] <= INT64_MAX ? header.of[PROFILE_TIME] : 0;
 	profile->duration_ns =
 		header.of[PROFILE_DURATION] <= INT64_MAX ? header.of[PROFILE_DURATION] : 0;
-	read_comments(reader);
+	slice = read_comments(reader);
 	each(reader, PROFILE_MAPPING, read_mapping);
 	each(reader, PROFILE_FUNCTION, read_function);
 	each(reader, PROFILE_LOCATION, read_location);
 	each(reader, PROFILE_SAMPLE, read_sample);
+	slices_adopt(profile, slice);
 	if (profile->period == 1 && !profile->failed)
 		profile_take_mean_period(profile);
 	else if (reader->counts != NO_COLUMN && !profile->failed)

@@ -6,6 +6,7 @@
 #include "load/recognise.h"
 #include "perfdata/perfdata.h"
 #include "profile/answers.h"
+#include "profile/slices.h"
 #include "resolve/rename.h"
 #include "resolve/system_map.h"
 
@@ -34,12 +35,13 @@ static struct error *read_file(const char *path, const struct load_options *opti
 {
 	scoped(input_close) struct input input = { 0 };
 	const struct read_options reading = { options->event, options->warn, root };
+	uint64_t slice = options->slice || !options->likes_time ? options->slice : DEFAULT_SLICE;
 
 	TRY(input_open(&input, path));
 	*named = perfdata_detect(input_peek(&input, HEAD_BYTES));
-	TRY(*named ?
-		    perfdata_read(&input, options->event, options->naming, options->warn, profile) :
-		    recognise_and_read(&input, &reading, profile));
+	TRY(*named ? perfdata_read(&input, options->event, slice, options->naming, options->warn,
+				   profile) :
+		     recognise_and_read(&input, &reading, profile));
 	return profile_check(profile);
 }
 
@@ -159,6 +161,18 @@ static const char *name_of(const struct selected *file)
 	return strcmp(file->path, "-") ? file->path : "standard input";
 }
 
+static struct error *choose_time(struct profile *profile, const char *name,
+				 const struct load_options *options, struct time_range offsets)
+{
+	if (!profile->slice_ns && options->needs_time)
+		return error_new("%s keeps no time, which %s needs; record with --slice 20ms as a "
+				 ".pb.gz, or give a perf.data with timestamps",
+				 name, options->needs_time);
+	if (options->slice)
+		TRY(slices_widen(profile, name, options->slice));
+	return range_is_bounded(offsets) ? slices_keep(profile, name, offsets) : NULL;
+}
+
 /* @named is as read_file() sets it. */
 typedef struct error *take_fn(void *context, const struct selected *file, struct profile *profile,
 			      bool named);
@@ -193,6 +207,7 @@ static struct error *read_one(struct ahead *ahead, struct selected *file, bool a
 		return NULL;
 	}
 	TRY(error);
+	TRY(choose_time(&profile, name_of(file), options, ahead->files->offsets));
 	if (options->naming->kallsyms && !named)
 		TRY(system_map_rename(&profile, name_of(file), options->naming->kallsyms,
 				      options->warn));
@@ -205,13 +220,30 @@ static struct error *read_one(struct ahead *ahead, struct selected *file, bool a
 	return take_it(context, file, &profile, named);
 }
 
-static struct error *read_each(selection *files, const struct load_options *options,
-			       take_fn *take_it, void *context)
+/* Says what the options and the range together ask of time. */
+static struct error *settle_time(const selection *files, struct load_options *options)
 {
+	if (!options->needs_time && range_is_bounded(files->offsets))
+		options->needs_time = "a range such as +3.1s";
+	if (!options->needs_time && options->slice)
+		options->needs_time = "--slice";
+	options->likes_time = options->needs_time || (options->likes_time && files->len == 1);
+	if (options->needs_time && files->len > 1)
+		return error_usage("%s needs one profile, and a sum of %zu keeps no time; name one "
+				   "file",
+				   options->needs_time, files->len);
+	return NULL;
+}
+
+static struct error *read_each(selection *files, const struct load_options *given, take_fn *take_it,
+			       void *context)
+{
+	struct load_options settled = *given, *options = &settled;
 	bool among_pprof = are_mostly_pprof(files);
 	struct error *error = NULL;
 	struct ahead ahead;
 
+	TRY(settle_time(files, options));
 	ahead_start(
 		&ahead, files,
 		(struct read_options){ .event = options->event, .root = root_of_dumps(options) });
@@ -245,6 +277,8 @@ static struct error *merge_one(void *context, const struct selected *file, struc
 		copying.value = slice;
 	}
 	loader->all_named &= named;
+	if (copying.keys) /* they leave out the time */
+		profile->slice_ns = 0;
 	if (!file->dump.format)
 		warn_of_mixing(loader, profile, name_of(file));
 	loader->wants_bare |= profile_is_bare(profile) && !file->stray;

@@ -13,7 +13,10 @@ struct load_options {
 	const struct naming_options *naming;
 	warn_fn *warn;
 	enum trim trim;
-	bool slices; /* give the samples of dumps SLICE_LABEL */
+	bool slices;		/* give the samples of dumps SLICE_LABEL */
+	uint64_t slice;		/* the length of profile/slices.h's, or 0 for each input's own */
+	bool likes_time;	/* a single perf.data gets slices even without that */
+	const char *needs_time; /* the option that fails without slices, or NULL */
 	enum root_kind root;
 	const string_vec *keys;	   /* the only labels that a merge keeps, or NULL for all */
 	size_t whole;		   /* so many of the last files keep all even so */

@@ -30,7 +30,7 @@ static struct error *add(selection *files, struct selected file)
 static struct error *refuse_range(const char *path)
 {
 	return error_usage("%s is no dump or dump folder, and a range of time chooses among those; "
-			   "leave out the range",
+			   "leave out the range, or count from its start, as in +3.1s",
 			   path);
 }
 
@@ -155,8 +155,9 @@ struct error *selection_make(selection *files, const char *const *paths, size_t 
 	size_t kept = 0;
 
 	files->range = range;
+	files->offsets = ALL_TIME;
 	for (size_t i = 0; i < count; i++)
-		TRY(add_path(files, &folders, paths[i], range.since || range.until < UINT64_MAX));
+		TRY(add_path(files, &folders, paths[i], range_is_bounded(range)));
 	if (!files->len)
 		return NULL;
 	for (size_t i = 0; i < files->len; i++)

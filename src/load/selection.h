@@ -17,7 +17,8 @@ struct selected {
 typedef struct {
 	struct selected *at;
 	size_t len, cap;
-	struct time_range range; /* that was asked for */
+	struct time_range range;   /* that was asked for */
+	struct time_range offsets; /* the part to keep of the one file, from its start */
 } selection;
 
 /*

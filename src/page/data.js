@@ -69,8 +69,9 @@ function readSteps(numbers, { count, starts, places }, placeCount) {
   }
 }
 
-/** @param {Numbers} numbers @param {number} placeCount @returns {Stacks} */
-function readStacks(numbers, placeCount) {
+/** @param {Numbers} numbers @param {Description} description
+ * @param {number[]} sliceOf for each context of a dump folder @returns {Stacks} */
+function readStacks(numbers, { places, sliceLength }, sliceOf) {
   const [count, steps, samples] = [numbers.next(), numbers.next(), numbers.next()];
   const stacks = {
     count,
@@ -79,12 +80,14 @@ function readStacks(numbers, placeCount) {
     sampleStarts: new Uint32Array(count + 1),
     sampleContexts: new Uint32Array(samples),
     sampleCounts: new Float64Array(samples),
+    sampleSlices: new Int32Array(samples),
   };
-  readSteps(numbers, stacks, placeCount);
+  readSteps(numbers, stacks, places.length);
   for (let stack = 0, at = 0; stack < count; stack++) {
     for (let left = numbers.next(); left; left--, at++) {
       stacks.sampleContexts[at] = numbers.next();
       stacks.sampleCounts[at] = numbers.next();
+      stacks.sampleSlices[at] = sliceLength ? numbers.next() : (sliceOf[stacks.sampleContexts[at]] ?? -1);
     }
     stacks.sampleStarts[stack + 1] = at;
   }
@@ -128,6 +131,16 @@ function readSlices(comments, labels) {
   return { slices, sliceOf: labels.map(({ slice }) => (numbers.get(slice) || 0) - 1) };
 }
 
+/** @param {Description} description */
+function evenSlices({ sliceLength, sliceCount, duration }) {
+  const slices = Array.from({ length: sliceCount }, (_, index) => {
+    const start = index * sliceLength;
+    const end = index === sliceCount - 1 && duration ? duration : start + sliceLength;
+    return { start, end, covered: end - start };
+  });
+  return { slices, sliceOf: [] };
+}
+
 /** @param {Fn[]} functions @param {Stacks} stacks @param {Uint32Array} placeFn */
 function findWakers(functions, { count, starts, places }, placeFn) {
   const wakerMark = functions.findIndex(([name, , kind]) => name === "--" && kind !== KIND.group);
@@ -147,12 +160,15 @@ async function readProfile() {
     unzip("stacks").arrayBuffer(),
   ]);
   const labels = description.contexts.map(readLabels);
-  const stacks = readStacks(new Numbers(new Uint8Array(bytes)), description.places.length);
+  const { slices, sliceOf } = description.sliceLength
+    ? evenSlices(description)
+    : readSlices(description.comments, labels);
+  const stacks = readStacks(new Numbers(new Uint8Array(bytes)), description, sliceOf);
   const placeFn = Uint32Array.from(description.places, (place) => place[0]);
   return {
     ...description,
     ...findWakers(description.functions, stacks, placeFn),
-    ...readSlices(description.comments, labels),
+    slices,
     labels,
     stacks,
     placeFn,

@@ -77,9 +77,16 @@ function spellSpan(start, end) {
   return `${from}${zone} to ${from.slice(0, 10) === to.slice(0, 10) ? to.slice(11) : to} ${spellZone(end)}`;
 }
 
+/** As --since takes it.
+ * @param {number} ns */
+function spellOffset(ns) {
+  return `+${Math.floor(ns / 1e6) / 1e3}s`;
+}
+
 /** @param {number[]} range of slices */
 function spellRange([first, last]) {
-  return spellSpan(profile.slices[first].start, profile.slices[last].end);
+  const [{ start }, { end }] = [profile.slices[first], profile.slices[last]];
+  return profile.sliceLength ? `${spellOffset(start)} to ${spellOffset(end)}` : spellSpan(start, end);
 }
 
 /** How many cores it kept busy, or "".

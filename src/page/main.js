@@ -99,6 +99,7 @@ const KEYS = new Map([
   ["N", () => zoomToMatch(-1)],
   ["i", invertFlame],
   ["d", toggleDetail],
+  ["r", () => timeline.canvas.focus()],
   ["t", toggleTheme],
   ["?", showHelp],
   ["0", resetZoom],

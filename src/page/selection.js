@@ -90,14 +90,13 @@ function sumByFunction(ofStack, self, total) {
 /** Adds up the samples of the contexts that the filters leave in a range. Gives each context's sum.
  * @param {number[] | null} range @param {Float64Array} ofStack */
 function sumRange(range, ofStack) {
-  const { count, sampleStarts, sampleContexts, sampleCounts } = profile.stacks;
-  const passes = profile.sliceOf.map(
-    (slice, context) => passesLabels(context) && (!range || (slice >= range[0] && slice <= range[1])),
-  );
+  const { count, sampleStarts, sampleContexts, sampleCounts, sampleSlices } = profile.stacks;
+  const passes = profile.labels.map((_, context) => passesLabels(context));
+  const [first, last] = range || [-1, Infinity];
   const ofContext = new Float64Array(passes.length);
   for (let stack = 0; stack < count; stack++) {
     for (let at = sampleStarts[stack]; at < sampleStarts[stack + 1]; at++) {
-      if (!passes[sampleContexts[at]]) continue;
+      if (!passes[sampleContexts[at]] || sampleSlices[at] < first || sampleSlices[at] > last) continue;
       ofStack[stack] += sampleCounts[at];
       ofContext[sampleContexts[at]] += sampleCounts[at];
     }

@@ -75,7 +75,7 @@ function spellRate() {
 function spellWhen() {
   const range = chosenRange();
   if (range) return spellRange(range);
-  if (profile.slices.length) return spellSpan(wholeSpan().start, wholeSpan().end);
+  if (profile.slices.length && !profile.sliceLength) return spellSpan(wholeSpan().start, wholeSpan().end);
   return profile.start ? `${spellTime(profile.start)} ${spellZone(profile.start)}` : "";
 }
 

@@ -1,4 +1,4 @@
-// The slices of a dump folder, stacked by service, on which dragging chooses a range.
+// A profile's slices of time, on which dragging chooses a range. bars.js and heatmap.js draw them.
 
 const AXIS = 18; // pixels
 const SERVICE_HUES = [27, 212, 105, 268, 48, 175, 355];
@@ -8,10 +8,29 @@ const TICK_SECONDS = [
 
 const timeline = {
   canvas: /** @type {HTMLCanvasElement} */ (byId("timeline-canvas")),
-  /** @type {number[] | null} the times between which the pointer has been dragged */
+  /** @type {number[][] | null} the times at which the pointer went down, and at which it is now */
   drag: null,
-  anchor: 0, // the slice from which Shift and the arrows extend
+  anchor: 0, // the cell from which Shift and the arrows extend
 };
+
+function chart() {
+  return profile.sliceLength ? HEAT_MAP : BARS;
+}
+
+/** @param {number} least */
+function roundSeconds(least) {
+  return TICK_SECONDS.find((seconds) => seconds >= least) || Math.ceil(least / 86400) * 86400;
+}
+
+/** @param {number} value @param {number} most */
+function clamp(value, most) {
+  return Math.min(Math.max(value, 0), most);
+}
+
+/** @param {string} key @param {string} back @param {string} forth */
+function arrowStep(key, back, forth) {
+  return Number(key === `Arrow${forth}`) - Number(key === `Arrow${back}`);
+}
 
 /** @type {() => Slice} */
 const wholeSpan = derived([], () => ({
@@ -25,18 +44,18 @@ const wholeSpan = derived([], () => ({
  * the other filters; all of those together; and those of them that match the search.
  */
 const sliceCounts = derived([...LABELS, "search"], () => {
-  const { count, sampleStarts, sampleContexts, sampleCounts } = profile.stacks;
-  const slices = profile.sliceOf.map((slice, context) => (passesLabels(context) ? slice : -1));
+  const { count, sampleStarts, sampleContexts, sampleCounts, sampleSlices } = profile.stacks;
+  const passes = profile.labels.map((_, context) => passesLabels(context));
   const found = soughtStacks();
   const makeCounts = () => new Float64Array(profile.slices.length);
   const [all, matched] = [makeCounts(), makeCounts()];
   const names = heaviestServices();
   const layers = [...names, "others"].map((name, rank) => ({ name, rank, counts: makeCounts() }));
-  const ranks = slices.map((_, context) => names.indexOf(labelOf(context, "service")));
+  const ranks = passes.map((_, context) => names.indexOf(labelOf(context, "service")));
   for (let stack = 0; stack < count; stack++) {
     for (let at = sampleStarts[stack]; at < sampleStarts[stack + 1]; at++) {
-      const [slice, rank] = [slices[sampleContexts[at]], ranks[sampleContexts[at]]];
-      if (slice < 0) continue;
+      const [slice, rank] = [sampleSlices[at], ranks[sampleContexts[at]]];
+      if (slice < 0 || !passes[sampleContexts[at]]) continue;
       all[slice] += sampleCounts[at];
       layers[rank < 0 ? names.length : rank].counts[slice] += sampleCounts[at];
       if (found[stack]) matched[slice] += sampleCounts[at];
@@ -64,86 +83,26 @@ function serviceColour(rank) {
  * @param {number[]} times */
 function slicesTouching(times) {
   const [from, to] = [Math.min(...times), Math.max(...times)];
-  const touched = profile.slices.flatMap(({ start, end }, index) =>
-    start <= to && end > from ? [index] : [],
-  );
-  return touched.length ? [touched[0], touched[touched.length - 1]] : null;
-}
-
-/** @param {CanvasRenderingContext2D} pen @param {number} width @param {number} height */
-function drawAxis(pen, width, height) {
-  const { start, end } = wholeSpan();
-  const least = ((end - start) / 1e9 / width) * 110;
-  const step = 1e9 * (TICK_SECONDS.find((seconds) => seconds >= least) || Math.ceil(least / 86400) * 86400);
-  pen.fillStyle = styleOf("--dim");
-  pen.fillRect(0, height, width, 0.5);
-  // Ticks are on round local times, also after the clocks have changed.
-  for (
-    let tick = Math.floor((start + zoneOffset(start)) / step);
-    tick * step < end + zoneOffset(end);
-    tick++
-  ) {
-    const moment = tick * step - zoneOffset(tick * step - zoneOffset(start));
-    const x = ((moment - start) / (end - start)) * width;
-    const time = spellTime(moment);
-    if (x < 0) continue;
-    pen.fillRect(x, height, 1, 5);
-    if (x + 56 > width) continue;
-    pen.fillText(
-      time.endsWith("00:00:00") ? time.slice(0, 10) : time.slice(11, step < 6e10 ? 19 : 16),
-      x + 4,
-      height + 10,
-    );
-  }
+  /** @type {number[] | null} */
+  let range = null;
+  for (let index = 0; index < profile.slices.length && profile.slices[index].start <= to; index++)
+    if (profile.slices[index].end > from) range = [range ? range[0] : index, index];
+  return range;
 }
 
 function drawTimeline() {
-  const { canvas, drag } = timeline;
-  const { slices } = profile;
-  const { start, end } = wholeSpan();
-  const [width, height] = [canvas.clientWidth, canvas.clientHeight - AXIS];
-  const pen = prepareCanvas(canvas, width, height + AXIS);
-  const { all, matched, layers } = sliceCounts();
-  const ranges = [rangeFrom(state.pinned), drag ? slicesTouching(drag) : chosenRange()].flatMap((range) =>
-    range ? [range] : [],
-  );
-  const peak = slices.reduce((most, slice, index) => Math.max(most, all[index] / slice.covered), 0);
-  const colours = layers.map(({ rank }) => serviceColour(rank));
-  /** @param {number} time */
-  const xOf = (time) => ((time - start) / (end - start)) * width;
-  pen.font = `11px ${styleOf("--mono")}`;
-  pen.fillStyle = styleOf("--chosen");
-  for (const [first, last] of ranges)
-    pen.fillRect(xOf(slices[first].start), 0, xOf(slices[last].end) - xOf(slices[first].start), height);
-  slices.forEach((slice, index) => {
-    const span = xOf(slice.end) - xOf(slice.start);
-    const size = Math.max(span > 3 ? span - 1 : span, 1);
-    const scale = (height - 14) / slice.covered / (peak || 1);
-    const strength =
-      !ranges.length || ranges.some(([first, last]) => index >= first && index <= last) ? 1 : 0.35;
-    let top = height;
-    pen.globalAlpha = state.search ? strength / 2 : strength;
-    layers.forEach(({ counts }, i) => {
-      pen.fillStyle = colours[i];
-      pen.fillRect(xOf(slice.start), top, size, -counts[index] * scale);
-      top -= counts[index] * scale;
-    });
-    pen.globalAlpha = strength;
-    pen.fillStyle = matchColour();
-    pen.fillRect(xOf(slice.start), height, size, -matched[index] * scale);
-  });
-  pen.globalAlpha = 1;
-  drawAxis(pen, width, height);
-  pen.fillText(`peak ${spellCores(peak * 1e9, 1e9) || `${spellSamples(peak * 1e9)} a second`}`, 2, 7);
-  pen.textAlign = "right";
-  pen.fillText(`drag to select${state.pinned ? " the second range" : ""}; ${spellZone(end)}`, width - 2, 7);
+  const ranges = [
+    rangeFrom(state.pinned),
+    timeline.drag ? slicesTouching(timeline.drag.flat()) : chosenRange(),
+  ];
+  chart().draw(ranges.flatMap((range) => (range ? [range] : [])));
 }
 
 function showTimeline() {
   const entries = sliceCounts().layers.map(({ name, rank }) => {
     const choose = () => change({ service: state.service === name ? "" : name });
     const label = rank < SERVICE_HUES.length ? makeButton("button.link", spellLabel(name), choose) : name;
-    return make("span", makeSwatch(serviceColour(rank)), label);
+    return make("span", chart() === BARS && makeSwatch(serviceColour(rank)), label);
   });
   fill("services", ...(comparedRanges() ? rankedServices() : entries));
   byId("compare").toggleAttribute("disabled", !state.range && !state.pinned);
@@ -151,41 +110,43 @@ function showTimeline() {
   drawTimeline();
 }
 
-/** @param {MouseEvent} event */
-function timeUnder(event) {
-  const { left, width } = timeline.canvas.getBoundingClientRect();
-  const { start, end } = wholeSpan();
-  return start + ((event.clientX - left) / width) * (end - start);
-}
-
-/** @param {number} time @returns {Child[]} */
-function describeTime(time) {
-  const touched = slicesTouching([time]);
-  if (!touched) return [];
-  const { start, end, covered } = profile.slices[touched[0]];
+/** @param {number[] | null} range @returns {Child[]} */
+function describeSlices(range) {
+  if (!range) return [];
   const { all, layers } = sliceCounts();
   /** @param {Float64Array} counts */
+  const sum = (counts) => counts.subarray(range[0], range[1] + 1).reduce((a, b) => a + b, 0);
+  /** @param {Float64Array} counts */
   const spell = (counts) =>
-    [spellSamples(counts[touched[0]]), spellCores(counts[touched[0]], covered)].filter(Boolean).join(", ");
+    [spellSamples(sum(counts)), spellCores(sum(counts), durationOf(range))].filter(Boolean).join(", ");
   const parts = layers
-    .filter(({ counts }) => counts[touched[0]])
+    .filter(({ counts }) => sum(counts))
     .map(({ name, rank, counts }) =>
-      make("span", makeSwatch(serviceColour(rank)), `${spellLabel(name)}: ${spell(counts)}`),
+      make(
+        "span",
+        chart() === BARS && makeSwatch(serviceColour(rank)),
+        `${spellLabel(name)}: ${spell(counts)}`,
+      ),
     );
-  return [spellSpan(start, end), spell(all), ...parts.reverse()];
+  return [spellRange(range), spell(all), ...parts.reverse()];
 }
 
 /** @param {KeyboardEvent} event */
 function timelineKey(event) {
-  const step = Number(event.key === "ArrowRight") - Number(event.key === "ArrowLeft");
-  const range = chosenRange();
-  if (!step) return;
+  const [step, size, last] = [chart().stepOf(event.key), chart().cellSize(), profile.slices.length - 1];
+  const cells = chosenRange()?.map((slice) => Math.floor(slice / size));
+  const clears = event.key === "Escape" && cells;
+  if (event.altKey || !(step || clears)) return;
   event.stopPropagation();
-  if (range && !range.includes(timeline.anchor)) timeline.anchor = range[0];
-  const moving = range ? range[0] + range[1] - timeline.anchor + step : 0;
-  const to = Math.min(Math.max(moving, 0), profile.slices.length - 1);
-  if (!event.shiftKey || !range) timeline.anchor = to;
-  change({ range: `${Math.min(to, timeline.anchor)}-${Math.max(to, timeline.anchor)}` }, true);
+  event.preventDefault();
+  if (cells && !cells.includes(timeline.anchor)) timeline.anchor = cells[0];
+  const to = clamp(cells ? cells[0] + cells[1] - timeline.anchor + step : 0, Math.floor(last / size));
+  if (!event.shiftKey || !cells) timeline.anchor = to;
+  const range = [
+    Math.min(to, timeline.anchor) * size,
+    clamp((Math.max(to, timeline.anchor) + 1) * size - 1, last),
+  ];
+  change({ range: clears ? "" : range.join("-") }, !clears);
 }
 
 /** Pins the chosen range, so that the next is compared with it. */
@@ -198,21 +159,23 @@ function toggleComparison() {
 function wireTimeline() {
   const { canvas } = timeline;
   byId("timeline").hidden = false;
+  byId("timeline").classList.toggle("heat", chart() === HEAT_MAP);
+  canvas.setAttribute("aria-label", chart().label);
   canvas.addEventListener("pointerdown", (event) => {
     if (event.button) return;
     canvas.setPointerCapture(event.pointerId);
-    timeline.drag = [timeUnder(event), timeUnder(event)];
+    timeline.drag = [chart().timesUnder(event), chart().timesUnder(event)];
     if (event.shiftKey && state.range && !state.pinned) toggleComparison();
   });
   canvas.addEventListener("pointermove", (event) => {
-    showTooltip(event, describeTime(timeUnder(event)));
-    if (!timeline.drag) return;
-    timeline.drag[1] = timeUnder(event);
-    drawTimeline();
+    const times = chart().timesUnder(event);
+    if (timeline.drag) timeline.drag[1] = times;
+    showTooltip(event, describeSlices(slicesTouching(timeline.drag?.flat() || times)));
+    if (timeline.drag) drawTimeline();
   });
   canvas.addEventListener("pointerup", () => {
     if (!timeline.drag) return;
-    const range = (slicesTouching(timeline.drag) || []).join("-");
+    const range = (slicesTouching(timeline.drag.flat()) || []).join("-");
     timeline.drag = null;
     change({ range: range === state.range ? "" : range });
   });

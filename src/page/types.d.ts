@@ -68,6 +68,9 @@ interface Description {
   periodUnit: string;
   start: number;
   duration: number;
+  /** Of --slice. Both are 0 without. */
+  sliceLength: number;
+  sliceCount: number;
   lost: number;
   isCpuTime: boolean;
   comments: string[];
@@ -93,6 +96,8 @@ interface Stacks {
   sampleStarts: Uint32Array;
   sampleContexts: Uint32Array;
   sampleCounts: Float64Array;
+  /** -1 for none. */
+  sampleSlices: Int32Array;
 }
 
 interface Slice {
@@ -100,6 +105,21 @@ interface Slice {
   start: number;
   end: number;
 }
+
+/** A way to draw the slices, and to choose among them. */
+interface Chart {
+  label: string;
+  draw(ranges: number[][]): void;
+  /** The pointer is on the slices that these times touch. */
+  timesUnder(event: MouseEvent): number[];
+  /** How many slices are drawn as one. */
+  cellSize(): number;
+  /** By how many of those a key moves, or 0. */
+  stepOf(key: string): number;
+}
+
+/** Of the heat map. A column has `seconds`. A cell has `slices`, and its size is in pixels. */
+type Grid = Record<"rows" | "columns" | "seconds" | "slices" | "width" | "height", number>;
 
 interface Profile extends Description {
   stacks: Stacks;
@@ -110,9 +130,8 @@ interface Profile extends Description {
   ends: Uint32Array;
   /** For each context. A value is "" if it has none. */
   labels: Record<Label | "slice" | "pid", string>[];
+  /** Of a dump folder, on the wall clock; or of --slice, from the profile's start. */
   slices: Slice[];
-  /** For each context, or -1. */
-  sliceOf: number[];
   listingOf: Map<number, Listing>;
   /** By "FILE:LINE". */
   textOf: Map<string, string>;

@@ -12,6 +12,7 @@
 #include "perfdata/frames.h"
 #include "perfdata/stream.h"
 #include "profile/events.h"
+#include "profile/slices.h"
 #include "resolve/raw_profile.h"
 
 #define MISC_HAS_BUILD_ID (1 << 14)
@@ -29,6 +30,8 @@ struct reader {
 	struct dict counters; /* an id and a thread, to the last value that was read */
 	struct chains chains;
 	uint64_t lost, lost_by_event;
+	uint64_t slice;	 /* 0 also once it is clear that there can be none */
+	uint64_t origin; /* of the slices, on perf's clock */
 	bool saw_idle;
 	struct replay replay;
 	struct task_key task; /* of the last sample */
@@ -121,6 +124,21 @@ static struct error *count_held(struct reader *reader)
 	return code_read_ahead(&reader->code, &reader->raw.frames);
 }
 
+static uint32_t slice_at(struct reader *reader, uint64_t time)
+{
+	uint64_t slice;
+
+	if (!reader->slice)
+		return 0;
+	if (!reader->origin)
+		reader->origin = reader->header.first_time;
+	slice = (time - MIN(time, reader->origin)) / reader->slice;
+	if (time && slice < MOST_SLICES)
+		return (uint32_t)slice;
+	reader->slice = 0;
+	return 0;
+}
+
 static struct error *count_sample(void *context, const struct taken_sample *taken)
 {
 	struct reader *reader = context;
@@ -135,7 +153,8 @@ static struct error *count_sample(void *context, const struct taken_sample *take
 			sample, mode, &reader->replay, &stop));
 	*key = (struct sample_key){ .task = taken->task,
 				    .process = process_of(stack, sample->pid),
-				    .stop = stop };
+				    .stop = stop,
+				    .slice = slice_at(reader, sample->time) };
 	raw_profile_add_walk(&reader->raw, stack, key);
 	reader->amounts[reader->held++] =
 		(struct amount){ .count = 1, .weight = MAX(sample->period, 1) };
@@ -396,7 +415,7 @@ static struct error *resolve(struct reader *reader, const struct kernel_source *
 	return resolver_finish(&resolver);
 }
 
-struct error *perfdata_read(struct input *input, const char *event,
+struct error *perfdata_read(struct input *input, const char *event, uint64_t slice,
 			    const struct naming_options *options, warn_fn *warn,
 			    struct profile *profile)
 {
@@ -407,6 +426,7 @@ struct error *perfdata_read(struct input *input, const char *event,
 	if (!reader)
 		return error_nomem();
 	reader->input = input;
+	reader->slice = slice;
 	reader->choice.wanted = event;
 	reader->counters = DICT_OF(uint64_t);
 	reader->chains = (struct chains){ count_sample, .context = reader };
@@ -423,9 +443,10 @@ struct error *perfdata_read(struct input *input, const char *event,
 	TRY(code_prepare_names(&reader->code, &reader->raw.frames, &kernel));
 	TRY(find_maps(reader));
 	TRY(raw_profile_check(&reader->raw));
+	profile->duration_ns = duration_of(reader);
+	slices_adopt(profile, reader->slice);
 	TRY(resolve(reader, &kernel, profile, stops));
 	TRY(choice_finish(&reader->choice, input->name, warn, profile));
-	profile->duration_ns = duration_of(reader);
 	/* At its end, perf counts the same losses once more for each event. */
 	profile->lost = MAX(reader->lost, reader->lost_by_event);
 	tell(reader, stops, warn, profile);

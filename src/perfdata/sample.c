@@ -129,8 +129,9 @@ bool perf_sample_read(const struct perf_header *header, struct cursor body,
 	ids = word_if(&body, type & PERF_SAMPLE_TID);
 	sample->pid = (uint32_t)ids;
 	sample->tid = ids >> 32;
-	skip_fields(&body, type & (PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR | PERF_SAMPLE_ID |
-				   PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU));
+	sample->time = word_if(&body, type & PERF_SAMPLE_TIME);
+	skip_fields(&body, type & (PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
+				   PERF_SAMPLE_CPU));
 	sample->period = type & PERF_SAMPLE_PERIOD ? cursor_u64(&body) :
 			 attr->freq		   ? 0 :
 						     attr->sample_period;

@@ -9,7 +9,7 @@
 struct perf_sample {
 	uint32_t event; /* an index into the header's */
 	uint32_t pid, tid;
-	uint64_t ip, period, cgroup;
+	uint64_t ip, time, period, cgroup;
 	struct cursor counters; /* of a group that its leader samples, for perf_next_counter() */
 	struct cursor chain;
 	uint64_t abi;

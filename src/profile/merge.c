@@ -1,5 +1,6 @@
 #include "profile/merge.h"
 
+#include "profile/slices.h"
 #include "profile/states.h"
 
 void profile_init_like(struct profile *to, const struct profile *from)
@@ -12,6 +13,7 @@ void profile_init_like(struct profile *to, const struct profile *from)
 	to->uneven = from->uneven;
 	to->start_ns = from->start_ns;
 	to->duration_ns = from->duration_ns;
+	to->slice_ns = from->slice_ns;
 	to->lost = from->lost;
 }
 
@@ -120,6 +122,9 @@ struct error *merger_add(struct merger *merger, struct profile *profile, const c
 		return NULL;
 	}
 	TRY(profiles_agree(sum, merger->first, profile, name));
+	/* Each counts its time from a start of its own. */
+	TRY(slices_drop(sum));
+	TRY(slices_drop(profile));
 	/* The finest period, so that no sample is rounded away. */
 	if (!dict_count(&sum->samples) ||
 	    (dict_count(&profile->samples) && profile->period < sum->period))
@@ -129,16 +134,6 @@ struct error *merger_add(struct merger *merger, struct profile *profile, const c
 	sum->uneven |= profile->uneven;
 	sum->lost += profile->lost;
 	return profile_copy_samples(sum, profile, copying);
-}
-
-static void drop_comment(struct profile *profile, const char *text)
-{
-	size_t kept = 0;
-
-	vec_each(comment, &profile->comments)
-		if (strcmp(profile_string(profile, *comment), text) != 0)
-			profile->comments.at[kept++] = *comment;
-	profile->comments.len = kept;
 }
 
 void merger_finish(struct merger *merger, struct profile *profile)
@@ -158,7 +153,7 @@ void merger_finish(struct merger *merger, struct profile *profile)
 		profile_take_mean_period(profile);
 	if (merger->inputs > 1) {
 		profile->duration_ns = merger->timeless ? 0 : covered;
-		drop_comment(profile, WHOLE_RUN_COMMENT);
+		profile_drop_comment(profile, WHOLE_RUN_COMMENT);
 	}
 }
 

@@ -142,6 +142,16 @@ void profile_add_comment(struct profile *profile, const char *text)
 	profile->failed |= !vec_push(&profile->comments, comment);
 }
 
+void profile_drop_comment(struct profile *profile, const char *text)
+{
+	size_t kept = 0;
+
+	vec_each(comment, &profile->comments)
+		if (strcmp(profile_string(profile, *comment), text) != 0)
+			profile->comments.at[kept++] = *comment;
+	profile->comments.len = kept;
+}
+
 uint32_t profile_add_placeholder(struct profile *profile, const char *path, uint64_t address,
 				 const char *file)
 {

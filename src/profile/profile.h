@@ -91,6 +91,7 @@ struct profile {
 	bool imported;	 /* and its file did not count the samples; see profile/chance.h */
 	bool uneven;	 /* the samples' periods differ, and @period is only their mean */
 	uint64_t start_ns, duration_ns; /* on the wall clock; 0 if unknown */
+	uint64_t slice_ns;		/* see profile/slices.h */
 	uint64_t lost;			/* samples that were taken and are not here */
 	uint64_t added;			/* all weight and counts so far, to notice overflow */
 	bool failed;
@@ -119,6 +120,7 @@ uint32_t profile_add_labels(struct profile *profile, const char *const *pairs, s
 void profile_add_sample(struct profile *profile, uint32_t stack, uint32_t labels,
 			struct amount amount);
 void profile_add_comment(struct profile *profile, const char *text);
+void profile_drop_comment(struct profile *profile, const char *text);
 /* The function [BINARY+0xADDRESS], for code with no name. */
 uint32_t profile_add_placeholder(struct profile *profile, const char *path, uint64_t address,
 				 const char *file);

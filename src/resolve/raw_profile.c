@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "profile/slices.h"
 #include "resolve/waker.h"
 
 #define MOST_RECENT 65536 /* stacks */
@@ -20,8 +21,8 @@ struct entry {
 	uint32_t leaf;		/* DICT_NONE if there are no frames */
 	uint32_t task : 25, stop : 5, waiting : 1, deferred : 1;
 	uint32_t waker; /* its number + 1, or 0 */
-	uint16_t state;
-	uint16_t of_retry; /* of a waker, as in its key */
+	uint32_t state : 31 - SLICE_BITS, slice : SLICE_BITS;
+	uint32_t of_retry : 1; /* of a waker, as in its key */
 };
 
 struct tally {
@@ -37,6 +38,7 @@ struct named_entry {
 };
 
 _Static_assert(STOP_COUNT < 32, "a stop must fit its field");
+_Static_assert(MOST_SLICES < 1 << SLICE_BITS, "and an interval's slices theirs");
 
 void raw_profile_init(struct raw_profile *raw)
 {
@@ -170,6 +172,7 @@ static struct entry entry_of(struct raw_profile *raw, const struct sample_key *k
 	uint32_t task = task_number(raw, &key->task);
 	struct entry entry = { .stack = key->stack,
 			       .slot = key->slot,
+			       .slice = key->slice,
 			       .leaf = DICT_NONE,
 			       .task = task,
 			       .stop = key->stop,
@@ -554,6 +557,7 @@ static struct named_entry recall_entry(const struct raw_profile *raw,
 	key.leaf = interleaver->locations[entry->leaf];
 	key.task = interleaver->traits[entry->leaf];
 	key.state = STATE_NONE;
+	key.slice = 0;
 	slot = &recent[(key.stack + key.leaf + key.waker) % count_recent(raw)];
 	if (memcmp(&slot->key, &key, sizeof(key)) != 0) {
 		*slot = name_entry(raw, interleaver, entry, 0);
@@ -572,7 +576,10 @@ static uint32_t labels_of(const struct resolver *resolver, const struct entry *e
 	if (!*labels && entry->task < dict_count(&raw->tasks))
 		*labels =
 			1 + label_task(resolver, dict_key(&raw->tasks, entry->task), entry->state);
-	return *labels - 1;
+	if (!resolver->profile->slice_ns)
+		return *labels - 1;
+	return slices_label(resolver->profile, *labels - 1,
+			    (entry->slice - raw->first_slice) % (1U << SLICE_BITS));
 }
 
 static void add_samples(const struct resolver *resolver, struct interleaver *interleaver,

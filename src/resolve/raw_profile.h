@@ -19,7 +19,8 @@ struct raw_profile {
 	struct dict processes; /* the ids of those that have samples in generated code */
 	struct launches launches;
 	uint32_t last_task;
-	uint32_t merged; /* how many counts were left by raw_profile_merge_slots() */
+	uint32_t first_slice; /* as the keys count them */
+	uint32_t merged;      /* how many counts were left by raw_profile_merge_slots() */
 	size_t function_bytes;
 	uint64_t samples;
 	bool marks_waits;  /* with a leaf of their own, as they stand beside time on the CPU */

@@ -53,6 +53,7 @@ struct error *sampler_start(struct sampler *sampler)
 	start_clocks(sampler, sampler->current);
 	sampler->started = sampler->last_tick = sampler->last_look = sampler->last_drain =
 		sampler->current->started;
+	sampler->program.controls->first_slice_start = sampler->started - sampler->clock_offset;
 	if (measures_waits(sampler->settings))
 		TRY(off_cpu_start(sampler));
 	if (sampler->settings->probe.source)
@@ -98,6 +99,9 @@ struct error *sampler_cut(struct sampler *sampler, uint64_t frequency)
 	}
 	start_clocks(sampler, ended->next);
 	ended->duration = ended->next->started - ended->started;
+	if (sampler->settings->slice)
+		ended->next->raw.first_slice =
+			(ended->next->started - sampler->started) / sampler->settings->slice;
 	go_on_after(sampler, drain_switch(sampler, EPOCH_INTERVAL));
 	go_on_after(sampler, drain_ring(sampler));
 	go_on_after(sampler,

@@ -237,6 +237,7 @@ static struct error *load_maps(struct sampler *sampler)
 			 .user_frames = settings->user_frames,
 			 .kernel_frames = settings->kernel_frames,
 			 .idle = settings->idle,
+			 .slice_ns = settings->slice,
 			 .cgroup_v1 = sampler->targets.layout.v1,
 			 .adaptive = !settings->event.period,
 			 .detuned = settings->event.detuned,

@@ -18,6 +18,7 @@ struct sampler_settings {
 	bool off_cpu, wall; /* blocked time in place of CPU time; both together */
 	bool wakers;	    /* each wait is joined to the stack that ended it */
 	uint64_t min_block; /* shorter waits are left out */
+	uint64_t slice;	    /* samples are kept apart by slices of time of this length, or 0 */
 	bool jvm_attach, runtime_internals;
 	bool allow_unsafe_kernel;
 	const char *btf;  /* a file with the kernel's types, or NULL for its own */

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "profile/events.h"
+#include "profile/slices.h"
 #include "session/session.h"
 
 static uint64_t sum(const uint64_t *counts, size_t len)
@@ -33,6 +34,13 @@ static void describe(const struct sampler_settings *settings, const struct inter
 	profile->start_ns = interval->start_wall;
 	profile->duration_ns = interval->duration;
 	profile->lost = interval->lost;
+	if (settings->slice && interval->duration / settings->slice >= MOST_SLICES)
+		warn_with(settings->warn,
+			  "the profile has more than the limit of %d slices, and keeps no time; "
+			  "give a longer --slice",
+			  MOST_SLICES);
+	else
+		profile->slice_ns = settings->slice;
 	profile->unsampled = measures_waits(settings) || settings->probe.source;
 	profile->period = profile->unsampled ? 1 : MAX(interval->period, 1);
 	event_type_name(event->name, type, sizeof(type));

@@ -39,6 +39,7 @@ def lay_out(program):
         "record",
         "-F",
         999,
+        "--slice=5ms",
         *(f"-o{name}" for name in PROFILES),
         "--",
         "./benchmark",
@@ -91,6 +92,8 @@ def main(program, cgroup):
             r"https://pyroscope\.example:4040": ingest.url,
             r"http://collector:4318": receiver.url,
             r"parse_[\w.*]+": "heavy",
+            r"\+3\.(\d)s": r"+0.\1s",
+            r"\+3s\b": "+50ms",
         }
         for command in sys.stdin.read().splitlines():
             real = ["bash", "-o", "pipefail", "-c", make_real(command, made_up)]

@@ -5,7 +5,7 @@ import gzip
 from harness.pprof import message
 
 
-def write(path, samples, comments=(), binary=("", ""), source=("", 0), address=0):
+def write(path, samples, comments=(), binary=("", ""), source=("", 0), address=0, seconds=600):
     """Each sample is (frames, count, labels), at 100 Hz. All frames are at one place of one binary."""
     strings, names, fields = {b"": 0}, {}, []
 
@@ -28,7 +28,7 @@ def write(path, samples, comments=(), binary=("", ""), source=("", 0), address=0
         for a, b in [("samples", "count"), ("cpu", "nanoseconds")]
     )
     fields += [(13, string(comment)) for comment in comments]
-    times = [(9, 10**18), (10, 600 * 10**9), (11, weights), (12, 10**7)]
+    times = [(9, 10**18), (10, round(seconds * 10**9)), (11, weights), (12, 10**7)]
     path.write_bytes(
         gzip.compress(
             message((1, counts), (1, weights), *fields, *[(6, text) for text in strings], *times)

@@ -118,6 +118,15 @@ def test_hits_are_exact(guest, case, leaf):
 
 
 @of_case("probes")
+def test_slices(guest):
+    timed = Folded.parse(guest.output("offsets"))
+    heavy, light = (sorted(map(int, timed.through(name).roots)) for name in ("heavy", "light"))
+    assert timed.total == guest.recording("sliced").folded.total
+    assert len(heavy) >= 10 and heavy[-1] <= light[0]
+    assert Folded.parse(guest.output("offsets_of_hits")).through("often", "cheap").total == 297
+
+
+@of_case("probes")
 def test_usdt(guest):
     if guest.kernel == "5.10":
         assert "5.15" in guest.refusal("usdt")

@@ -1,0 +1,20 @@
+/* The slices in which a profile was busier than its usual ups and downs explain. */
+#pragma once
+
+#include "profile/diff.h"
+
+#define LEAST_SLICES_FOR_SPIKES 40
+
+struct spike {
+	uint32_t first, end; /* slices */
+	uint64_t weight;
+};
+
+struct spikes {
+	VEC(struct spike) all;	 /* in the order of time */
+	struct profile sides[2]; /* the other slices, and those of the spikes; without idle CPUs */
+};
+
+/* @profile has LEAST_SLICES_FOR_SPIKES slices or more. Call spikes_free() in any case. */
+struct error *spikes_find(struct spikes *spikes, const struct profile *profile);
+void spikes_free(struct spikes *spikes);
