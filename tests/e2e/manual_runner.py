@@ -39,7 +39,6 @@ def lay_out(program):
         "record",
         "-F",
         999,
-        "--slice=5ms",
         *(f"-o{name}" for name in PROFILES),
         "--",
         "./benchmark",
@@ -93,6 +92,7 @@ def main(program, cgroup):
             r"http://collector:4318": receiver.url,
             r"parse_[\w.*]+": "heavy",
             r"\+3\.(\d)s": r"+0.\1s",
+            r"--slice 20ms": "--slice 5ms",
             r"\+3s\b": "+50ms",
         }
         for command in sys.stdin.read().splitlines():

@@ -11,6 +11,7 @@ import subprocess
 import pytest
 
 from harness import labelled, sliced
+from harness.consumers import go_pprof
 from harness.folded import Folded
 from harness.programs import PERF, sh
 from harness.run import Recorder, record, refusal, report, running, stacktally
@@ -60,9 +61,8 @@ def test_a_recording_keeps_time_and_pprof_selects_by_it(program):
     assert not recording.warnings
     first, *_, last = assert_heavy_then_light("p.pb.gz")
     chosen = f"-tagfocus=offset={first}ms:{last - 20}ms"
-    top = sh("go", "tool", "pprof", "-top", "-nodefraction=0", "-sample_index=0", chosen, "p.pb.gz")
     ours = Folded.parse(report("p.pb.gz", "--since", f"+{first}ms", "--until", f"+{last}ms"))
-    assert f"accounting for {ours.total}," in top
+    assert sum(own for _, own in go_pprof("p.pb.gz", chosen).values()) == ours.total
 
 
 def test_without_the_option_there_is_no_time(program):

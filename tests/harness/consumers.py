@@ -17,6 +17,7 @@ def quietly(*command):
     said = done.stderr.replace(
         "Main binary filename not available.\n", ""
     )  # pprof, of folded input
+    said = re.sub(r"tagfocus:Interpreted '\S+' as range, not regexp\n", "", said)
     assert done.returncode == 0 and not said, said
     return done.stdout
 
