@@ -38,11 +38,11 @@ GUESTS = {
     ),
     "arm64": Guest(
         "6.1-arm64",
-        f"{CORE} probes cycles listing java node languages",
+        f"{CORE} probes slices cycles listing java node languages",
         cpu="neoverse-n1",
         memory="1G",
     ),
-    "5.10": Guest("5.10", f"{CORE} probes wall java node erlang languages btf", memory="1G"),
+    "5.10": Guest("5.10", f"{CORE} probes slices wall java node erlang languages btf", memory="1G"),
     "6.1": Guest("6.1", f"cgroup_v1 {CORE} lockdown"),
     "6.12": Guest("6.12", f"{CORE} namespace hidden rate"),
     "newest": Guest("newest", f"{CORE} probes clock"),

@@ -132,6 +132,13 @@ count() {
 	run "$name" record -v --stats "$name.json" "$@"
 }
 
+case_slices() {
+	record sliced --slice 10ms -o sliced.pb.gz -o - -- burner 0.15
+	run offsets report sliced.pb.gz --group-by offset
+	run sliced_hits record --slice 1ms -e uprobe:/work/caller:cheap -o hits.pb.gz -- caller split 300
+	run offsets_of_hits report hits.pb.gz --group-by offset
+}
+
 case_probes() {
 	count uprobe -e uprobe:/work/caller:cheap --weight arg2 -- caller split 300
 	count syscall -e syscalls:sys_enter_write --weight arg3 -- caller split 300
@@ -145,10 +152,6 @@ case_probes() {
 	count probed_python -e syscalls:sys_enter_getppid -- python3 -IS -c 'import posix
 def often(): posix.getppid()
 for _ in range(50): often()'
-	record sliced --slice 10ms -o sliced.pb.gz -o - -- burner 0.15
-	run offsets report sliced.pb.gz --group-by offset
-	run sliced_hits record --slice 1ms -e uprobe:/work/caller:cheap -o hits.pb.gz -- caller split 300
-	run offsets_of_hits report hits.pb.gz --group-by offset
 	run misspelt record -e kprobe:vfs_wirte -- true
 }
 

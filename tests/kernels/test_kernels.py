@@ -117,7 +117,7 @@ def test_hits_are_exact(guest, case, leaf):
     assert {(stack[1], stack[-1]) for stack in folded.stacks} == {("_start", leaf[-1])}
 
 
-@of_case("probes")
+@of_case("slices")
 def test_slices(guest):
     timed = Folded.parse(guest.output("offsets"))
     heavy, light = (sorted(map(int, timed.through(name).roots)) for name in ("heavy", "light"))
