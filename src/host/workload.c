@@ -46,44 +46,50 @@ struct interpreter {
 	const char *name;
 	const char *valued;  /* letters whose value is attached, or else is the next word */
 	const char *open;    /* letters that take the rest of their word, which may be nothing */
+	const char *paired;  /* letters that take just the next letter */
 	const char *inlined; /* letters that bring the code itself, so that there is no script */
 	const char *naming;  /* letters whose value is what runs */
 	const char *valued_words, *inlined_words, *naming_words;
 	bool no_clusters; /* each option is a word */
 };
 
-#define SHELL(shell)                                                                     \
-	{                                                                                \
-		shell, "oO", "", "cs", "", " --rcfile --init-file +o +O ", "", "", false \
-	}
-#define NODE(node)                                                                               \
-	{                                                                                        \
-		node, "", "", "", "",                                                            \
-			" -r --require --import --loader --experimental-loader -C --conditions " \
-			"--env-file "                                                            \
-			"--env-file-if-exists --title --inspect-port --input-type --watch-path " \
-			"--icu-data-dir "                                                        \
-			"--openssl-config --redirect-warnings --disable-warning "                \
-			"--unhandled-rejections "                                                \
-			"--dns-result-order --max-http-header-size --stack-trace-limit "         \
-			"--cpu-prof-dir "                                                        \
-			"--cpu-prof-name --cpu-prof-interval --diagnostic-dir --report-dir ",    \
-			" -e --eval -p --print -pe --run --test ", "", true                      \
-	}
-
 /* clang-format off */
+#define SHELL(shell) \
+	{ shell, "oO", "", "", "cs", "", " --rcfile --init-file --emulate +o +O ", "", "", false }
+#define NODE(node) \
+	{ node, "", "", "", "", "", \
+	  " -r --require --import --loader --experimental-loader -C --conditions --env-file " \
+	  "--env-file-if-exists --title --inspect-port --debug-port --inspect-publish-uid " \
+	  "--input-type --experimental-default-type --watch-path --icu-data-dir --openssl-config " \
+	  "--tls-cipher-list --tls-keylog --secure-heap --secure-heap-min --redirect-warnings " \
+	  "--disable-warning --disable-proto --unhandled-rejections --dns-result-order " \
+	  "--network-family-autoselection-attempt-timeout --max-http-header-size " \
+	  "--stack-trace-limit --v8-pool-size --use-largepages --allow-fs-read --allow-fs-write " \
+	  "--experimental-policy --policy-integrity --snapshot-blob --cpu-prof-dir " \
+	  "--cpu-prof-name --cpu-prof-interval --heap-prof-dir --heap-prof-name " \
+	  "--heap-prof-interval --heapsnapshot-signal --heapsnapshot-near-heap-limit " \
+	  "--diagnostic-dir --report-dir --report-directory --report-filename --report-signal " \
+	  "--trace-event-categories --trace-event-file-pattern --trace-require-module " \
+	  "--test-concurrency --test-name-pattern --test-reporter --test-reporter-destination " \
+	  "--test-shard --test-timeout ", \
+	  " -e --eval -p --print -pe --run --test ", "", true }
+
 static const struct interpreter interpreters[] = {
-	{ "python", "WX", "", "c", "m", " --check-hash-based-pycs ", "", "", false },
-	{ "pypy", "WX", "", "c", "m", " --jit ", "", "", false },
-	{ "ruby", "CEIrX", "0FKTWix", "e", "",
+	{ "python", "WX", "", "", "c", "m", " --check-hash-based-pycs ", "", "", false },
+	{ "pypy", "WX", "", "", "c", "m", " --jit ", "", "", false },
+	{ "ruby", "CEIrX", ":Fix", "K", "e", "",
 	  " --enable --disable --encoding --external-encoding --internal-encoding ", "", "", false },
-	{ "perl", "I", "CDFMVdimx", "eE", "", "", "", "", false },
-	{ "php", "cdtz", "", "rSBRa", "f", " --define --php-ini ", " --run --server ", " --file ", false },
-	{ "java", "", "", "", "",
+	{ "perl", "I", ":=CDFMimx", "", "eE", "", "", "", "", false },
+	/* After its -- come the arguments of a script that is on standard input. */
+	{ "php", "cdtz", "", "", "rSBREa", "fF", " --define --php-ini --docroot --zend-extension ",
+	  " -- --run --server --process-begin --process-code --process-end ",
+	  " --file --process-file ", false },
+	/* -jar takes no value: more options may come between it and the file. */
+	{ "java", "", "", "", "", "",
 	  " -cp -classpath --class-path -p --module-path --upgrade-module-path --add-modules "
 	  "--add-opens --add-exports --add-reads --patch-module --limit-modules "
-	  "--enable-native-access --source ", "", " -jar -m --module ", true },
-	{ "dotnet", "", "", "", "",
+	  "--enable-native-access --source ", "", " -m --module ", true },
+	{ "dotnet", "", "", "", "", "",
 	  " --runtimeconfig --depsfile --additionalprobingpath --additional-deps --fx-version "
 	  "--roll-forward ", "", "", true },
 	NODE("node"), NODE("nodejs"),
@@ -145,6 +151,7 @@ static enum role role_of(const struct interpreter *interpreter, const char *word
 			return ROLE_INLINED;
 		if (strchr(interpreter->naming, *at))
 			return ROLE_NAMING;
+		at += at[1] && strchr(interpreter->paired, *at);
 	}
 	return ROLE_FLAG;
 }
@@ -169,8 +176,6 @@ const char *workload_of_command(struct cursor words)
 		const char *word = cursor_string(&words), *value;
 		enum role role;
 
-		if (!strcmp(word, "--"))
-			return name_of(interpreter, cursor_string(&words));
 		if (!strcmp(interpreter->name, "dotnet") && !strcmp(word, "exec"))
 			continue;
 		if ((*word != '-' && *word != '+') || !word[1])
@@ -179,6 +184,8 @@ const char *workload_of_command(struct cursor words)
 		if (role == ROLE_INLINED ||
 		    (role == ROLE_NAMING && strlen(word) >= OPTION_BYTES - 1))
 			return NULL;
+		if (!strcmp(word, "--"))
+			return name_of(interpreter, cursor_string(&words));
 		if (role != ROLE_FLAG && !value)
 			value = cursor_string(&words);
 		if (role == ROLE_NAMING)
