@@ -177,9 +177,9 @@ static void spell_group(struct writer *writer, const struct view_step *path)
 	for (size_t i = 0; i < writer->group_depth; i++) {
 		const char *name = view_frame(&writer->view, path[i].frame)->name;
 
-		buffer_printf(&writer->line, "%s%.*s", i ? " " : "",
-			      title_is_id(name) ? SHORT_ID : text_fit(name, writer->name_width + 8),
-			      name);
+		buffer_text(&writer->line, i ? " " : "");
+		if (!title_add_id(&writer->line, name))
+			buffer_add(&writer->line, name, text_fit(name, writer->name_width + 8));
 	}
 }
 

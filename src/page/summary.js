@@ -24,10 +24,12 @@ function labelValues(label) {
   return [...new Set(profile.labels.map((labels) => labels[label]))].filter(Boolean);
 }
 
-/** A container's id is cut as Docker cuts it.
+/** A container's id is cut as Docker cuts it, also in the name of its unit.
  * @param {string} value */
 function spellLabel(value) {
-  return /^[\da-f]{8}[\da-f-]{24,}$/.test(value) ? value.slice(0, 12) : value;
+  return /^[\da-f]{8}[\da-f-]{24,}$/.test(value)
+    ? value.slice(0, 12)
+    : value.replace(/^([^/]*-[\da-f]{12})[\da-f]{52}(\.scope)$/, "$1$2");
 }
 
 /** @param {string[]} names */

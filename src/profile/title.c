@@ -3,6 +3,9 @@
 #include "base/name.h"
 #include "base/text.h"
 
+#define ID_DIGITS 64
+#define MAX_ENGINE 20 /* bytes, as of "cri-containerd-" */
+
 const char *path_tail(const char *path, unsigned int parts)
 {
 	const char *at = path + strlen(path);
@@ -28,12 +31,30 @@ bool title_is_id(const char *text)
 	return len >= 32 && !text[len] && strspn(text, HEX_DIGITS) >= 8;
 }
 
+bool title_add_id(struct buffer *text, const char *name)
+{
+	const char *dash = strrchr(name, '-'), *id = dash ? dash + 1 : "";
+
+	if (title_is_id(name)) {
+		buffer_add(text, name, SHORT_ID);
+		return true;
+	}
+	if (strspn(id, HEX_DIGITS) != ID_DIGITS || strcmp(id + ID_DIGITS, ".scope") != 0 ||
+	    id - name > MAX_ENGINE || strchr(name, '/'))
+		return false;
+	buffer_add(text, name, id - name + SHORT_ID);
+	buffer_text(text, id + ID_DIGITS);
+	return true;
+}
+
 void title_add(struct buffer *text, const struct view_frame *frame, size_t width)
 {
 	size_t origin = frame->origin ? MIN(text_length(frame->origin), width / 2) : 0;
+	autovec struct buffer id = { 0 };
 
-	if (frame->kind == FRAME_GROUP && title_is_id(frame->name)) {
-		buffer_add(text, frame->name, SHORT_ID);
+	if (frame->kind == FRAME_GROUP && title_add_id(&id, frame->name)) {
+		title_add_name(text, buffer_string(&id), width);
+		text->failed |= id.failed;
 		return;
 	}
 	title_add_name(text, frame->name, width - (origin ? origin + strlen(" []") : 0));

@@ -6,6 +6,8 @@
 #define SHORT_ID 12 /* as much of an id as a screen shows */
 
 bool title_is_id(const char *text);
+/* Appends an id, or a unit such as docker-ID.scope, with the id cut. False if @name is neither. */
+bool title_add_id(struct buffer *text, const char *name);
 /* The last @parts names of a path. */
 const char *path_tail(const char *path, unsigned int parts);
 /* Appends what name_fit() makes of @name. */

@@ -252,3 +252,15 @@ def test_ids_are_short_on_screen_and_whole_in_files(host, split, tmp_path, id):
     for form in ("text", "tree"):
         shown = report(*grouped, "-f", form)
         assert id[:12] in shown and id[:13] not in shown
+
+
+def test_id_in_a_unit_is_short_on_screen_too(host, split, tmp_path):
+    id = new_id()
+    with host.recorder("-o", tmp_path / "p.pb.gz") as recorder:
+        host.run(f"docker-{id}.scope", split, 0.1)
+        finish(recorder)
+    grouped = [tmp_path / "p.pb.gz", "--group-by", "unit"]
+    assert f"docker-{id}.scope" in Folded.parse(report(*grouped)).roots
+    for form in ("text", "tree"):
+        shown = report(*grouped, "-f", form)
+        assert f"docker-{id[:12]}.scope" in shown and id[:13] not in shown
