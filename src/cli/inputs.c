@@ -7,6 +7,7 @@
 #include "host/open.h"
 #include "load/glance.h"
 #include "profile/answers.h"
+#include "profile/slices.h"
 
 #define SHORTEST_GAP (SECOND / 2)
 #define LISTED_GAPS 10
@@ -180,7 +181,8 @@ struct error *inputs_load(const struct options *options, const struct outputs *o
 	scoped(churn_free) struct churn churn = { 0 };
 	bool answers = page, by_service;
 
-	loading.slices = loading.likes_time = options->slices || page;
+	loading.slices = options->slices || page;
+	loading.likes_time = loading.slices || names_label(options, OFFSET_LABEL, false);
 	loading.whole = RECENT_FILES;
 	vec_each(output, &outputs->all) {
 		whole |= output->format->has_labels;

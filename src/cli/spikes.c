@@ -97,6 +97,20 @@ static void put_headline(struct buffer *text, const struct spikes *spikes, uint6
 	put_side(text, rest);
 }
 
+/* Finding none does not show that there are none. */
+static void put_limits(struct buffer *text, const struct spikes *spikes,
+		       const struct profile *profile)
+{
+	if (!profile_total(&spikes->sides[BEFORE]).weight)
+		return;
+	buffer_printf(text, "  A single spike of %.2f s would have had to exceed ",
+		      (double)spikes->limit_ns / SECOND);
+	put_rate(text, profile, spikes->limit, spikes->limit_ns);
+	buffer_text(text,
+		    ".\n  More samples, or a longer run with more spikes, can show lower ones.\n"
+		    "  For other work at the same load, add --focus FUNCTION.\n");
+}
+
 /* The sides last differently long, so totals serve only where the rest has nothing to share. */
 static enum measure measure_for(const struct spikes *spikes)
 {
@@ -120,14 +134,17 @@ static struct error *announce(struct outputs *outputs, const struct spikes *spik
 	bool told = false;
 
 	put_headline(&headline, spikes, profile->slice_ns);
-	put_list(&list, spikes, profile, outputs->since, rows ? rows : LISTED);
+	if (spikes->all.len)
+		put_list(&list, spikes, profile, outputs->since, rows ? rows : LISTED);
+	else
+		put_limits(&list, spikes, profile);
 	if (headline.failed || list.failed)
 		return error_nomem();
 	vec_each(output, &outputs->all) {
 		if (!is_text(output))
 			continue;
 		fprintf(output->file.stream, "%s\n%s%s", buffer_string(&headline),
-			buffer_string(&list), list.len ? "\n" : "");
+			buffer_string(&list), spikes->all.len ? "\n" : "");
 		told |= !strcmp(output->file.path, "-");
 	}
 	if (!told)

@@ -40,7 +40,7 @@ function rankedServices() {
       const style = significant ? `.${cost.now > cost.before ? "grew" : "shrank"}` : "";
       const entry = make(
         "span",
-        makeSwatch(serviceColour(rank < 0 ? SERVICE_HUES.length : rank)),
+        chart() === BARS && makeSwatch(serviceColour(rank < 0 ? SERVICE_HUES.length : rank)),
         makeButton("button.link", spellLabel(name), choose),
         make(`span${style}`, ` ${spellChange(cost)}`),
       );

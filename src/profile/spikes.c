@@ -17,6 +17,7 @@
 #define MOST_REPEATS 64
 #define NOTABLE_SHARE 0.25 /* a spike is at least so much above the usual load, */
 #define NOTABLE_CORES 0.5  /* or else so much */
+#define TYPICAL_SPIKE (200 * MILLISECOND)
 
 /* All in samples. */
 struct search {
@@ -25,6 +26,7 @@ struct search {
 	double *sorted;
 	bool *busy;
 	uint32_t count, width, windows;
+	double grain;	       /* the weight of a sample */
 	double core;	       /* what one adds to a slice, or infinity */
 	double mean, variance; /* of the usual windows */
 	double least_variance; /* for each slice in one */
@@ -232,6 +234,7 @@ static void measure_load(struct search *search, const struct profile *profile, u
 	grain = total > 0 && isfinite(variance) ? MAX(variance / total, 1) : 1;
 	for (uint32_t at = 0; at < search->count; at++)
 		search->load[at] = (double)weights[at] / grain;
+	search->grain = grain;
 	search->core = profile_is_cpu_time(profile) ? (double)profile->slice_ns / grain : INFINITY;
 }
 
@@ -276,8 +279,13 @@ struct error *spikes_find(struct spikes *spikes, const struct profile *profile)
 		return error_nomem();
 	measure_load(&search, profile, weights);
 	for (search.width = NARROWEST; search.width <= count / LEAST_WINDOWS;
-	     search.width += search.width / 2)
+	     search.width += search.width / 2) {
 		search_width(&search);
+		if (spikes->limit_ns >= TYPICAL_SPIKE)
+			continue;
+		spikes->limit = (uint64_t)MIN(threshold_for(&search, 1) * search.grain, 1e18);
+		spikes->limit_ns = search.width * profile->slice_ns;
+	}
 	for (uint32_t at = 0; at < count; at++) {
 		if (!search.busy[at])
 			continue;

@@ -11,8 +11,9 @@ struct spike {
 };
 
 struct spikes {
-	VEC(struct spike) all;	 /* in the order of time */
-	struct profile sides[2]; /* the other slices, and those of the spikes; without idle CPUs */
+	VEC(struct spike) all;	  /* in the order of time */
+	struct profile sides[2];  /* the other slices, and those of the spikes; without idle CPUs */
+	uint64_t limit, limit_ns; /* a weight in a time, which a single spike has to exceed */
 };
 
 /* @profile has LEAST_SLICES_FOR_SPIKES slices or more. Call spikes_free() in any case. */

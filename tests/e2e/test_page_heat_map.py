@@ -82,6 +82,8 @@ def test_a_range_across_seconds_is_compared_with_another(page, tmp_path):
     assert chips(page) == ["after +3.1s to +3.3s", "before +0.8s to +2.2s"]
     rows = {row[7]: row[:3] for row in page.rows("#table tbody tr")}
     assert rows["flush"] == ["0.000", "1.000", "+1.000"] and rows["scan"][:2] == ["1.000"] * 2
+    # The map has no colours of services, so their list needs no key.
+    assert page.each("#services > span", "e.firstChild.textContent") == ["app", "db"]
 
 
 def test_keyboard(page, tmp_path):

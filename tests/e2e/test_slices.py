@@ -128,6 +128,7 @@ def test_perf_data(program, tmp_path, monkeypatch):
     assert report("perf.data", "--since", f"+{last}ms") == report(
         "p.pb.gz", "--since", f"+{last}ms"
     )
+    assert sliced.by_offset("perf.data") == sliced.by_offset("p.pb.gz")
     report("perf.data", "--slice", "5ms", "-o", "p.pb.gz")
     verdict = report("perf.data", "--spikes", "--slice", "5ms").splitlines()[0]
     assert verdict == report("p.pb.gz", "--spikes").splitlines()[0]
@@ -232,6 +233,17 @@ def test_a_steady_load_has_no_spikes(tmp_path, duty, cores):
     done = stacktally("report", path, "--spikes", "-o", "-", "-o", "p.svg", "-f", "text")
     assert done.returncode == 0 and done.stdout.startswith("no spikes in 30.0 s")
     assert "no svg is written" in done.stderr and os.listdir() == ["in"]
+
+
+def test_no_spikes_says_what_would_have_been_one(tmp_path):
+    def spikes_with(extra):
+        slices = [{"app;serve": 20, "app;flush": extra * (200 <= i < 210)} for i in range(500)]
+        return report(sliced.write(tmp_path / "in", slices), "--spikes")
+
+    text = spikes_with(0)
+    assert "the usual 10.00 cores" in text and "--focus" in text
+    assert "A single spike of 0.20 s would have had to exceed 10.50 cores" in text
+    assert spikes_with(1).startswith("no spikes") and spikes_with(2).startswith("1 spike of 0.20 s")
 
 
 def test_spikes_within_filters_and_ranges(tmp_path):
