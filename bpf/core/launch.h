@@ -38,7 +38,7 @@ INLINE long read_piece(char *to, __u64 address)
 
 INLINE bool names_service(const char *variable)
 {
-	char differs = 0;
+	int differs = 0;
 
 	for (__u32 i = 0; i < sizeof(SERVICE_VARIABLE) - 1; i++)
 		differs |= variable[i] ^ SERVICE_VARIABLE[i];
@@ -82,7 +82,7 @@ GLOBAL read_launch_piece(void)
 		}
 		out->reading.len = len + size;
 	} else if (begins && size >= (long)sizeof(SERVICE_VARIABLE) && names_service(word)) {
-		out->reading.value = read_piece(word, at + sizeof(SERVICE_VARIABLE) - 1);
+		out->reading.value = (__s32)read_piece(word, at + sizeof(SERVICE_VARIABLE) - 1);
 		return out->reading.value < 1 ? LAUNCH_UNREADABLE : LAUNCH_DONE;
 	}
 	return LAUNCH_MORE;
