@@ -95,6 +95,9 @@ static void put_headline(struct buffer *text, const struct spikes *spikes, uint6
 	put_side(text, busy);
 	buffer_text(text, " against ");
 	put_side(text, rest);
+	if (spikes->function.len)
+		buffer_printf(text, ", when %.*s runs", (int)spikes->function.len,
+			      spikes->function.at);
 }
 
 /* Finding none does not show that there are none. */
@@ -108,7 +111,7 @@ static void put_limits(struct buffer *text, const struct spikes *spikes,
 	put_rate(text, profile, spikes->limit, spikes->limit_ns);
 	buffer_text(text,
 		    ".\n  More samples, or a longer run with more spikes, can show lower ones.\n"
-		    "  For other work at the same load, add --focus FUNCTION.\n");
+		    "  For a single function, add --focus FUNCTION.\n");
 }
 
 /* The sides last differently long, so totals serve only where the rest has nothing to share. */

@@ -1,208 +1,28 @@
-/*
- * Windows of several widths slide over the load. A timer's samples are far more even than chance
- * events, and a server's work far less, so the noise at each width is measured and not assumed.
- */
 #include "profile/spikes.h"
 
 #include <math.h>
 
 #include "profile/merge.h"
 #include "profile/slices.h"
+#include "profile/title.h"
 
-#define NARROWEST 5 /* slices; work that repeats faster than that is a steady load */
-#define LEAST_WINDOWS (LEAST_SLICES_FOR_SPIKES / NARROWEST)
-#define FALSE_ALARMS 0.001 /* the chance of one, at each width */
-#define TRIES_PER_WINDOW 3 /* sliding by its own width, it has about so many chances to be high */
-#define OUTLYING 2.8	   /* standard deviations */
-#define MOST_REPEATS 64
-#define NOTABLE_SHARE 0.25 /* a spike is at least so much above the usual load, */
-#define NOTABLE_CORES 0.5  /* or else so much */
 #define TYPICAL_SPIKE (200 * MILLISECOND)
+#define MOST_FUNCTIONS 200
+#define TITLE_LENGTH 60
 
-/* All in samples. */
+/* A function marks spikes by itself if */
+#define LEAST_BURST_SLICES 10 /* it is in so many slices, */
+#define MOST_BURST_TIME 0.25  /* but at most this share of all, */
+#define LEAST_BURST_SHARE 0.8 /* its peaks have this share of its samples, */
+#define NOTABLE_BURST 0.5     /* it has this share of theirs, */
+#define LEAST_BURST_LOAD 0.9  /* and they have this share of the usual load */
+
 struct search {
-	double *load; /* of each slice; a spike that has been found is levelled */
-	double *sums; /* of the window that begins at each slice */
-	double *sorted;
-	bool *busy;
-	uint32_t count, width, windows;
-	double grain;	       /* the weight of a sample */
-	double core;	       /* what one adds to a slice, or infinity */
-	double mean, variance; /* of the usual windows */
-	double least_variance; /* for each slice in one */
+	const struct profile *profile;
+	const uint64_t *weights; /* of each slice */
+	double grain;		 /* the weight of a sample */
+	struct peaks peaks;
 };
-
-static void search_free(struct search *search)
-{
-	free(search->load);
-	free(search->sums);
-	free(search->sorted);
-	free(search->busy);
-}
-
-static int compare_sums(const void *left, const void *right)
-{
-	return COMPARE(*(const double *)left, *(const double *)right);
-}
-
-/*
- * What a usual window exceeds as seldom as a normal variable does @sigmas. Counts lean to the
- * right, and for binomial, Poisson and burstier ones alike that follows from variance over mean.
- */
-static double ceiling(const struct search *search, double sigmas)
-{
-	double deviation = sqrt(MAX(search->variance, 1));
-	double lean = search->mean > 0 ? 2 * search->variance / search->mean - 1 : 0;
-
-	return search->mean + sigmas * deviation +
-	       MIN(MAX(lean, 0), deviation) * (sigmas * sigmas - 1) / 6 + 0.5;
-}
-
-/* Leaves out the windows that stand out, and with a high one all that overlap it. */
-static void refine_noise(struct search *search)
-{
-	double reach = ceiling(search, OUTLYING) - search->mean, sum = 0, squares = 0, taken = 0;
-	uint32_t clear_from = 0;
-
-	for (uint32_t ahead = 0; ahead < search->count; ahead++) {
-		uint32_t at = ahead + 1 - search->width;
-		double away;
-
-		if (ahead < search->windows && search->sums[ahead] > search->mean + reach)
-			clear_from = ahead + search->width;
-		if (at >= search->windows || at < clear_from)
-			continue;
-		away = search->sums[at] - search->mean;
-		if (away < -reach)
-			continue;
-		sum += away;
-		squares += away * away;
-		taken++;
-	}
-	if (taken < search->width)
-		return;
-	search->mean += sum / taken;
-	search->variance = MAX(squares / taken - pow(sum / taken, 2), 0);
-}
-
-/* The quartiles are a start that spikes hardly move. */
-static void measure_noise(struct search *search)
-{
-	const double *sorted = search->sorted;
-	uint32_t last = search->windows - 1;
-
-	memcpy(search->sorted, search->sums, search->windows * sizeof(*sorted));
-	qsort(search->sorted, search->windows, sizeof(*sorted), compare_sums);
-	search->mean = sorted[last / 2];
-	search->variance = pow((sorted[last - last / 4] - sorted[last / 4]) / 1.349, 2);
-	for (int round = 0; round < 3; round++)
-		refine_noise(search);
-	/* A few wide windows can be alike by chance. */
-	if (search->width == NARROWEST)
-		search->least_variance = search->variance / NARROWEST;
-	search->variance = MAX(search->variance, search->least_variance * search->width);
-}
-
-/* Chance gives several spikes far more seldom than one, so each of them needs less evidence. */
-static double threshold_for(const struct search *search, uint32_t repeats)
-{
-	double allowed = FALSE_ALARMS * repeats * MIN(repeats * repeats, 64);
-	double sigmas, apart = (double)search->count / search->width;
-	int hundredths = 300;
-
-	while (erfc(hundredths / 100.0 / M_SQRT2) / 2 * TRIES_PER_WINDOW * apart > allowed)
-		hundredths++;
-	sigmas = hundredths / 100.0;
-	/* Few windows tell the noise only roughly, as in Student's t. */
-	sigmas += (pow(sigmas, 3) + sigmas) / (4 * apart);
-	return MAX(ceiling(search, sigmas),
-		   search->mean + MIN(NOTABLE_SHARE * search->mean,
-				      NOTABLE_CORES * search->core * search->width));
-}
-
-/* The highest of the next windows that exceed @threshold and overlap, or DICT_NONE. */
-static uint32_t next_peak(const struct search *search, double threshold, uint32_t *at)
-{
-	uint32_t peak = DICT_NONE, last = 0;
-
-	for (; *at < search->windows && (peak == DICT_NONE || *at < last + search->width); ++*at) {
-		if (search->sums[*at] <= threshold)
-			continue;
-		last = *at;
-		if (peak == DICT_NONE || search->sums[last] > search->sums[peak])
-			peak = last;
-	}
-	return peak;
-}
-
-static double choose_threshold(const struct search *search)
-{
-	for (uint32_t repeats = MOST_REPEATS;; repeats /= 2) {
-		double threshold = threshold_for(search, repeats);
-		uint32_t found = 0, at = 0;
-
-		while (next_peak(search, threshold, &at) != DICT_NONE)
-			found++;
-		if (found >= repeats || repeats == 1)
-			return threshold;
-	}
-}
-
-/* The slice up to which, going by @step, the load has been furthest above @level. */
-static uint32_t edge_from(const struct search *search, uint32_t from, int step, double level,
-			  double slack)
-{
-	double gain = 0, best = 0;
-	uint32_t edge = from;
-
-	for (uint32_t at = from + step; at < search->count && gain > best - slack; at += step) {
-		gain += search->load[at] - level;
-		if (gain > best) {
-			best = gain;
-			edge = at;
-		}
-	}
-	return edge;
-}
-
-/* A spike reaches as far as the load is nearer to its height than to the usual. */
-static void mark_spike(struct search *search, uint32_t window)
-{
-	double usual = search->mean / search->width;
-	double level = (search->sums[window] / search->width + usual) / 2;
-	double slack = (search->sums[window] - search->mean) / 2;
-	uint32_t top = window, first, last;
-
-	for (uint32_t at = window; at < window + search->width; at++)
-		if (search->load[at] > search->load[top])
-			top = at;
-	if (search->load[top] <= level) /* it was part of the one before */
-		return;
-	first = edge_from(search, top, -1, level, slack);
-	last = edge_from(search, top, 1, level, slack);
-	for (uint32_t at = first; at <= last; at++) {
-		search->busy[at] = true;
-		search->load[at] = usual;
-	}
-}
-
-static void search_width(struct search *search)
-{
-	double sum = 0, threshold;
-
-	search->windows = search->count - search->width + 1;
-	for (uint32_t at = 0; at < search->count; at++) {
-		sum += search->load[at];
-		if (at + 1 < search->width)
-			continue;
-		search->sums[at + 1 - search->width] = sum;
-		sum -= search->load[at + 1 - search->width];
-	}
-	measure_noise(search);
-	threshold = choose_threshold(search);
-	for (uint32_t at = 0, peak; (peak = next_peak(search, threshold, &at)) != DICT_NONE;)
-		mark_spike(search, peak);
-}
 
 /* DICT_NONE for a sample that has been dropped, or is of an idle CPU. */
 static uint32_t slice_of(const struct profile *profile, uint32_t sample)
@@ -216,10 +36,10 @@ static uint32_t slice_of(const struct profile *profile, uint32_t sample)
 }
 
 /* Where weights differ, a sample is worth their mean as weighted by weight. */
-static void measure_load(struct search *search, const struct profile *profile, uint64_t *weights)
+static double weigh_slices(const struct profile *profile, uint64_t *weights)
 {
 	enum basis basis = basis_of(profile);
-	double variance = 0, total = 0, grain;
+	double variance = 0, total = 0;
 
 	for (uint32_t id = 0; id < dict_count(&profile->samples); id++) {
 		const struct amount *amount = profile_amount(profile, id);
@@ -231,18 +51,100 @@ static void measure_load(struct search *search, const struct profile *profile, u
 		total += (double)amount->weight;
 		variance += chance_of(profile, basis, *amount).variance;
 	}
-	grain = total > 0 && isfinite(variance) ? MAX(variance / total, 1) : 1;
-	for (uint32_t at = 0; at < search->count; at++)
-		search->load[at] = (double)weights[at] / grain;
-	search->grain = grain;
-	search->core = profile_is_cpu_time(profile) ? (double)profile->slice_ns / grain : INFINITY;
+	return total > 0 && isfinite(variance) ? MAX(variance / total, 1) : 1;
+}
+
+static bool has_frame(const struct view *view, uint32_t path, uint32_t frame)
+{
+	size_t depth = 0;
+	const struct view_step *steps = path == DICT_NONE ? NULL : view_path(view, path, &depth);
+
+	while (depth && steps[depth - 1].frame != frame)
+		depth--;
+	return depth;
+}
+
+/* Whether a function runs almost only in several short stretches, which are busy ones. */
+static struct error *try_function(struct search *search, const struct view *view, uint32_t frame,
+				  bool *found)
+{
+	struct peaks *peaks = &search->peaks;
+	autofree double *own = calloc(peaks->count, sizeof(*own));
+	double all[2] = { 0 }, its[2] = { 0 }, slices[2] = { 0 };
+	uint32_t occupied = 0, stretches = 0;
+
+	if (!own)
+		return error_nomem();
+	for (uint32_t id = 0; id < view->sample_paths.len; id++) {
+		uint32_t slice = has_frame(view, view->sample_paths.at[id], frame) ?
+					 slice_of(search->profile, id) :
+					 DICT_NONE;
+
+		if (slice == DICT_NONE)
+			continue;
+		occupied += own[slice] <= 0;
+		own[slice] += (double)profile_amount(search->profile, id)->weight / search->grain;
+	}
+	if (occupied < LEAST_BURST_SLICES || occupied > MOST_BURST_TIME * peaks->count)
+		return NULL;
+	memcpy(peaks->load, own, peaks->count * sizeof(*own));
+	if (!peaks_find(peaks))
+		return error_nomem();
+	for (uint32_t at = 0; at < peaks->count; at++) {
+		bool busy = peaks->busy[at];
+
+		stretches += busy && (!at || !peaks->busy[at - 1]);
+		all[busy] += (double)search->weights[at];
+		its[busy] += own[at];
+		slices[busy]++;
+	}
+	*found = stretches >= 2 && its[true] >= LEAST_BURST_SHARE * (its[false] + its[true]) &&
+		 its[true] * search->grain >= NOTABLE_BURST * all[true] &&
+		 all[true] / slices[true] >= LEAST_BURST_LOAD * all[false] / slices[false];
+	return NULL;
+}
+
+/* Where the load is too noisy to show spikes, or cannot rise, the work in them may still differ. */
+static struct error *search_functions(struct search *search, struct spikes *spikes)
+{
+	scoped(view_free) struct view view = { 0 };
+	autofree struct cost *costs = NULL;
+	autovec ranking heaviest = { 0 };
+
+	TRY(view_build(&view, search->profile, &(struct view_options){ 0 }, VIEW_FUNCTIONS));
+	costs = calloc(dict_count(&view.frames) + 1, sizeof(*costs));
+	if (!costs)
+		return error_nomem();
+	for (uint32_t id = 0; id < dict_count(&view.paths); id++) {
+		size_t depth;
+		const struct view_step *path = view_path(&view, id, &depth);
+
+		while (depth--)
+			cost_add(&costs[path[depth].frame], id, dict_total(&view.paths, id), false);
+	}
+	for (uint32_t id = 0; id < dict_count(&view.frames); id++)
+		if (2 * costs[id].total <= view.total &&
+		    !vec_push(&heaviest, (struct ranked){ ~costs[id].total, id }))
+			return error_nomem();
+	vec_sort_by_key(&heaviest);
+	for (size_t i = 0; i < MIN(heaviest.len, MOST_FUNCTIONS); i++) {
+		bool found = false;
+
+		TRY(try_function(search, &view, heaviest.at[i].id, &found));
+		if (!found)
+			continue;
+		title_add(&spikes->function, view_frame(&view, heaviest.at[i].id), TITLE_LENGTH);
+		return spikes->function.failed ? error_nomem() : NULL;
+	}
+	memset(search->peaks.busy, 0, search->peaks.count * sizeof(bool));
+	return NULL;
 }
 
 static struct error *split(struct spikes *spikes, const struct profile *profile,
-			   const struct search *search)
+			   const struct peaks *peaks)
 {
 	uint64_t ns = profile->slice_ns;
-	uint64_t duration = profile->duration_ns ? profile->duration_ns : search->count * ns;
+	uint64_t duration = profile->duration_ns ? profile->duration_ns : peaks->count * ns;
 
 	for (int i = BEFORE; i <= AFTER; i++) {
 		struct profile *side = &spikes->sides[i];
@@ -252,55 +154,57 @@ static struct error *split(struct spikes *spikes, const struct profile *profile,
 		for (uint32_t id = 0; id < dict_count(&side->samples); id++) {
 			uint32_t slice = slice_of(side, id);
 
-			if (slice == DICT_NONE || search->busy[slice] != (i == AFTER))
+			if (slice == DICT_NONE || peaks->busy[slice] != (i == AFTER))
 				*profile_amount(side, id) = (struct amount){ 0 };
 		}
 		TRY(slices_drop(side));
 		side->duration_ns = 0;
 	}
-	for (uint32_t at = 0; at < search->count; at++)
-		spikes->sides[search->busy[at]].duration_ns +=
-			at + 1 < search->count ? ns : duration - at * ns;
+	for (uint32_t at = 0; at < peaks->count; at++)
+		spikes->sides[peaks->busy[at]].duration_ns +=
+			at + 1 < peaks->count ? ns : duration - at * ns;
 	return NULL;
 }
 
 struct error *spikes_find(struct spikes *spikes, const struct profile *profile)
 {
 	uint32_t count = slices_count(profile);
+	uint64_t ns = profile->slice_ns;
 	autofree uint64_t *weights = calloc(count, sizeof(*weights));
-	scoped(search_free) struct search search = { .load = calloc(count, sizeof(double)),
-						     .sums = calloc(count, sizeof(double)),
-						     .sorted = calloc(count, sizeof(double)),
-						     .busy = calloc(count, sizeof(bool)),
-						     .count = count };
+	autofree double *load = calloc(count, sizeof(*load));
+	autofree bool *busy = calloc(count, sizeof(*busy));
+	struct search search = { profile, weights, .peaks = { load, busy, count } };
 
 	*spikes = (struct spikes){ 0 };
-	if (!weights || !search.load || !search.sums || !search.sorted || !search.busy)
+	if (!weights || !load || !busy)
 		return error_nomem();
-	measure_load(&search, profile, weights);
-	for (search.width = NARROWEST; search.width <= count / LEAST_WINDOWS;
-	     search.width += search.width / 2) {
-		search_width(&search);
-		if (spikes->limit_ns >= TYPICAL_SPIKE)
-			continue;
-		spikes->limit = (uint64_t)MIN(threshold_for(&search, 1) * search.grain, 1e18);
-		spikes->limit_ns = search.width * profile->slice_ns;
-	}
+	search.grain = weigh_slices(profile, weights);
+	for (uint32_t at = 0; at < count; at++)
+		load[at] = (double)weights[at] / search.grain;
+	search.peaks.core = profile_is_cpu_time(profile) ? (double)ns / search.grain : INFINITY;
+	search.peaks.limit_width = (TYPICAL_SPIKE + ns - 1) / ns;
+	if (!peaks_find(&search.peaks))
+		return error_nomem();
+	spikes->limit = (uint64_t)MIN(search.peaks.limit * search.grain, 1e18);
+	spikes->limit_ns = search.peaks.limit_width * ns;
+	if (!memchr(busy, true, count))
+		TRY(search_functions(&search, spikes));
 	for (uint32_t at = 0; at < count; at++) {
-		if (!search.busy[at])
+		if (!busy[at])
 			continue;
-		if ((!at || !search.busy[at - 1]) &&
+		if ((!at || !busy[at - 1]) &&
 		    !vec_push(&spikes->all, (struct spike){ .first = at }))
 			return error_nomem();
 		vec_last(&spikes->all)->end = at + 1;
 		vec_last(&spikes->all)->weight += weights[at];
 	}
-	return split(spikes, profile, &search);
+	return split(spikes, profile, &search.peaks);
 }
 
 void spikes_free(struct spikes *spikes)
 {
 	vec_free(&spikes->all);
+	vec_free(&spikes->function);
 	profile_free(&spikes->sides[BEFORE]);
 	profile_free(&spikes->sides[AFTER]);
 }

@@ -227,6 +227,17 @@ def test_a_spike_every_3_s_comes_first(tmp_path, duty):
     assert first["self"]["change"] == pytest.approx(1, abs=0.06)
 
 
+@pytest.mark.parametrize("duty", [0.4, 0.7, 1])
+def test_a_thread_that_stops_for_other_work(tmp_path, duty):
+    """Ten seconds at 100 Hz are too few for the load alone."""
+    slices = sliced.server(random.Random(1), 10, duty)
+    for first in 60, 210, 360:
+        slices[first : first + 10] = [{"app;flush": 2}] * 10
+    text = report(sliced.write(tmp_path / "in", slices), "--spikes")
+    assert re.match(r"3 spikes of about 0\.2\d s, about every 3\.0 s", text)
+    assert duty < 1 or "1.00 cores against 1.00 cores, when flush runs\n" in text
+
+
 @pytest.mark.parametrize(("duty", "cores"), [(0, 1), (0.02, 1), (0.45, 1), (1, 1), (0.5, 8)])
 def test_a_steady_load_has_no_spikes(tmp_path, duty, cores):
     path = sliced.write(tmp_path / "in", sliced.server(random.Random(1), 30, duty, cores))
