@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "cli/option_table.h"
+#include "cli/print.h"
 
 #define HELP_COLUMN 32
 
@@ -66,6 +67,13 @@ static struct error *apply(struct options *options, const struct option_spec *sp
 			return error_usage("%s needs a value; add %s", **args, spec->value);
 		++*args;
 	}
+	/* perf would count both. */
+	if (spec->letter == 'e' && option_was_given(options, spec))
+		warn_with(
+			print_warning,
+			"a run counts one event, so only the last -e, '%.60s', counts; record the "
+			"others apart",
+			attached);
 	options->given[(spec - option_table) / 64] |= 1ULL << (spec - option_table) % 64;
 	TRY(option_apply(options, spec, attached));
 	/* As in -p $(pgrep x). A command that is called 1234 needs its --. */
@@ -77,6 +85,12 @@ static struct error *apply(struct options *options, const struct option_spec *sp
 static struct error *unknown(const struct command *command, const char *dashes, const char *name,
 			     size_t len)
 {
+	for (const struct command *other = commands; other->name; other++)
+		if (dashes[1] && find(other, name, len, true))
+			return error_usage(
+				"--%.*s is an option of stacktally %s, and not of %s; see "
+				"stacktally %s --help",
+				(int)len, name, other->name, command->name, command->name);
 	return error_usage("unknown option %s%.*s; see stacktally %s --help", dashes,
 			   (int)MIN(len, 60), name, command->name);
 }

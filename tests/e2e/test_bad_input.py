@@ -31,6 +31,7 @@ REFUSED = [
     (["--ignore", "((a{99}){99,}){,99}"], 2, "its repeats add more than 2000"),
     (["--focus", "(" * 50000], 2, "nest more than 100 deep"),
     (["--dur", "1"], 2, "unknown option --dur"),
+    (["--spikes"], 2, "--spikes is an option of stacktally report, and not of record"),
     (["--\x1b[2J"], 2, r"unknown option --\x1b[2J"),
     (["-F", "100000000"], 1, "above the kernel's limit"),
     (["-c", "10"], 1, "above the kernel's limit"),
