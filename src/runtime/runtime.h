@@ -127,7 +127,7 @@ struct runtime {
 	void (*name_code)(const struct process_state *state, struct memory_cache *cache,
 			  struct frame frame, struct buffer *frames);
 	/* As the walker does, for a deferred walk, until that has left the runtime's code. */
-	enum stop (*step)(struct stepper *stepper, const struct runtime_info *info);
+	enum stop (*step)(struct stepper *stepper, const struct process_state *process);
 	/* Or this, for one frame, outside the sandbox: it reads only the copy of the stack. */
 	enum stop (*replay_frame)(struct replay *replay, const struct runtime_info *info);
 };

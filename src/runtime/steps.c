@@ -67,7 +67,7 @@ void steps_answer(const struct process_state *state, int memory, struct cursor q
 		stepper->copy.count = words.size / sizeof(__u64);
 		stepper->memory = memory;
 		stack->depth = 0;
-		stop = runtime->step(stepper, &state->runtime);
+		stop = runtime->step(stepper, state);
 		buffer_u64(answers, sizeof(struct place) + stack->depth * sizeof(struct frame));
 		write_place(answers, &stepper->walk, stop);
 		buffer_add(answers, stack->frames, stack->depth * sizeof(struct frame));

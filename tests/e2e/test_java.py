@@ -10,14 +10,15 @@ from pathlib import Path
 
 import pytest
 
-from harness.agent import Agent, as_the_service, sum_of
+from harness.agent import Agent, as_the_service, sum_of, until
 from harness.clocks import wait_for_cpu
 from harness.consumers import go_pprof
-from harness.folded import ENTRIES, margin
+from harness.folded import ENTRIES, Folded, margin
 from harness.java import CASES, FIB, LIGHT, METHOD, SOURCES, VISIT, jdks, named_share
 from harness.programs import sh
 from harness.run import Recorder, child_named, contained, record, record_for, running, stacktally
 from harness.servers import AS_NOBODY
+from harness.sliced import by_offset
 
 UNLOCK = "-XX:+UnlockExperimentalVMOptions"
 MODES = {
@@ -142,8 +143,29 @@ def test_generated_classes_have_the_same_names_in_each_run(tour):
 
 @with_modes("G1", "interpreter", "C2", "Z", "Shenandoah")
 def test_unloaded_class_never_gives_its_name_to_the_next(mode, tour):
-    """Plugins with even numbers run under even(), and the others under odd()."""
     folded = record("--", *tour(1.5, "unloading", mode=mode)).folded
+    assert len(checked_plugins(folded)) >= 3, folded
+
+
+@each_jdk
+def test_walks_that_waited_through_an_unloading_get_no_wrong_name(tour, cgroup, tmp_path):
+    """The plugins' numbers rise with time."""
+    path = tmp_path / "p.pb.gz"
+    with Recorder("--slice", "100ms", "-o", path, "--cgroup", cgroup.path) as recorder:
+        recorder.process.send_signal(signal.SIGSTOP)
+        with running(*cgroup.enter(), *tour(600, "unloading", mode="interpreter")) as java:
+            wait_for_cpu(1.5, java.pid)
+            recorder.process.send_signal(signal.SIGCONT)
+            until(lambda: child_named(recorder.process.pid, "stacktally-read"))
+            wait_for_cpu(1, java.pid)
+            recorder.finish(signal.SIGINT)
+    slices = sorted(by_offset(path).items())
+    numbers = [number for _, stacks in slices for number in sorted(checked_plugins(Folded(stacks)))]
+    assert numbers and numbers == sorted(numbers), numbers
+
+
+def checked_plugins(folded):
+    """Plugins with even numbers run under even(), and the others under odd()."""
     seen = set()
     for stack in folded.stacks:
         numbers = set(re.findall(r"(?:Plugin|work)(\d{4})", ";".join(stack)))
@@ -151,7 +173,7 @@ def test_unloaded_class_never_gives_its_name_to_the_next(mode, tour):
             if f"void Tour.{turn}(java.lang.Runnable)" in stack and numbers:
                 assert [int(number) % 2 for number in numbers] == [odd], stack
                 seen |= numbers
-    assert len(seen) >= 3, folded
+    return seen
 
 
 @each_jdk

@@ -44,6 +44,6 @@ void fuzz_dotnet(struct cursor input)
 	walk->known = ALL_REGS;
 	walk->in_memory = walk->stack.depth = 0;
 	walk->interrupted = true;
-	dotnet_runtime.step(&stepper, &state.runtime);
+	dotnet_runtime.step(&stepper, &state);
 	name_each(&state, file.fd, &walk->stack);
 }

@@ -36,7 +36,7 @@ class Jdk:
         compile_to(folder / "libbridge.so", SOURCES / "bridge.c", "-shared", "-fPIC", *self.headers)
 
     def tour(self, folder, *arguments, flags=()):
-        places = [f"-Djava.library.path={folder}", "-XX:-UsePerfData", "-cp", folder]
+        places = [f"-Djava.library.path={folder}", "-XX:+PerfDisableSharedMem", "-cp", folder]
         places += ["--enable-native-access=ALL-UNNAMED"] * (self.major >= 24)
         return [self.bin / "java", *flags, *places, "Tour", *arguments]
 

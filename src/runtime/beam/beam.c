@@ -233,11 +233,11 @@ static bool attach(struct process_state *state, int memory)
 #define STEP_ROW(NUMBER, function) [NUMBER] = beam_##function,
 
 /* A copy of the thread's own stack has nothing of the process's, which has moved on since. */
-static enum stop step(struct stepper *stepper, const struct runtime_info *info)
+static enum stop step(struct stepper *stepper, const struct process_state *process)
 {
 	static enum beam_step (*const steps[])(struct beam) = { BEAM_STEPS(STEP_ROW) };
 	struct beam_walk state = { 0 };
-	const struct beam beam = { &stepper->walk, (const void *)info->layout, &state };
+	const struct beam beam = { &stepper->walk, (const void *)process->runtime.layout, &state };
 	enum beam_step next = BEAM_BEGIN;
 
 	for (int taken = 0; next != BEAM_END; next = steps[next](beam)) {

@@ -103,11 +103,12 @@ static bool attach(struct process_state *state, int memory)
 
 #define DOTNET_STEP_ROW(NUMBER, function) [NUMBER] = (function),
 
-static enum stop step(struct stepper *stepper, const struct runtime_info *info)
+static enum stop step(struct stepper *stepper, const struct process_state *process)
 {
 	static enum dotnet_step (*const steps[])(struct dotnet) = { DOTNET_STEPS(DOTNET_STEP_ROW) };
 	struct dotnet_walk state = { 0 };
-	const struct dotnet clr = { &stepper->walk, (const void *)info->layout, &state.code };
+	const struct dotnet clr = { &stepper->walk, (const void *)process->runtime.layout,
+				    &state.code };
 	enum dotnet_step next = dotnet_begin(clr);
 
 	for (int taken = 0; next != DOTNET_END; next = steps[next](clr))

@@ -1,6 +1,8 @@
 /* HotSpot, the JVM of OpenJDK: how it is recognised, and where a running one has what. */
 #include <stdio.h>
+#include <time.h>
 
+#include "runtime/hotspot/counters.h"
 #include "runtime/hotspot/names.h"
 #include "runtime/hotspot/step.h"
 #include "runtime/hotspot/vm_structs.h"
@@ -10,6 +12,7 @@
 #define NEWEST_MAJOR 25
 #define VIRTUAL_THREADS_MAJOR 21
 #define MAX_STEPS 16384
+#define YOUNG_SECONDS 60
 #define VERSION_PREFIX " JRE ("
 
 /* The tables say nothing of virtual threads, but most builds keep these symbols. */
@@ -271,6 +274,23 @@ static void find_continuations(struct vm_structs *structs, int memory,
 	};
 }
 
+/* All that a young JVM has unloaded may have gone while its first walks waited for this. */
+static void find_unloading(struct vm_structs *structs, int memory, struct naming_layout *naming)
+{
+	static const char counters[] = "PerfMemory::_prologue";
+	uint64_t prologue =
+		vm_structs_have(structs, counters) ? memory_u64(memory, NEED(counters)) : 0;
+	uint64_t begun =
+		memory_u64(memory, jvm_counter(memory, prologue, "sun.rt.createVmBeginTime"));
+	struct timespec now = { 0 };
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	naming->unloaded = jvm_counter(memory, prologue, "java.cls.unloadedClasses");
+	naming->unloaded_before = begun && (uint64_t)now.tv_sec > begun / 1000 + YOUNG_SECONDS ?
+					  memory_u64(memory, naming->unloaded) :
+					  0;
+}
+
 static bool attach(struct process_state *state, int memory)
 {
 	const struct exported *exported = (const void *)state->runtime.layout;
@@ -283,6 +303,7 @@ static bool attach(struct process_state *state, int memory)
 		return false;
 	find_offsets(&structs, &layout);
 	find_naming(&structs, (struct naming_layout *)state->kept);
+	find_unloading(&structs, memory, (struct naming_layout *)state->kept);
 	ready = find_code(&structs, memory, &layout);
 	layout.collections = find_collections(&structs, memory);
 	find_continuations(&structs, memory, state, &layout);
@@ -297,17 +318,25 @@ static bool attach(struct process_state *state, int memory)
 
 #define JAVA_STEP_ROW(NUMBER, function) [NUMBER] = (function),
 
-static enum stop step(struct stepper *stepper, const struct runtime_info *info)
+static enum stop step(struct stepper *stepper, const struct process_state *process)
 {
 	static enum java_step (*const steps[])(struct jvm) = { JAVA_STEPS(JAVA_STEP_ROW) };
 	struct java_walk state = { 0 };
-	const struct jvm jvm = { &stepper->walk, (const void *)info->layout, &state };
+	const struct jvm jvm = { &stepper->walk, (const void *)process->runtime.layout, &state };
+	const struct naming_layout *naming = (const void *)process->kept;
 	enum java_step next = java_begin(jvm);
 
-	for (int taken = 0; next != JAVA_END; next = steps[next](jvm))
-		if (++taken > MAX_STEPS || stepper->walk.stack.depth >= MAX_USER_FRAMES)
-			return STOP_DEPTH;
-	return state.stop;
+	for (int taken = 0; next != JAVA_END && taken < MAX_STEPS; taken++) {
+		if (stepper->walk.stack.depth >= MAX_USER_FRAMES)
+			break;
+		next = steps[next](jvm);
+	}
+	/* Another class may by now have the very addresses that the copy of the stack has. */
+	if (memory_u64(stepper->memory, naming->unloaded) != naming->unloaded_before) {
+		stepper->walk.stack.depth = 0;
+		return STOP_NO_TABLE;
+	}
+	return next == JAVA_END ? state.stop : STOP_DEPTH;
 }
 
 const struct runtime hotspot_runtime = {

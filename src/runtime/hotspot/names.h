@@ -16,6 +16,9 @@ struct naming_layout {
 	uint16_t source_name;	 /* of its index, in the pool or else in the class */
 	uint16_t source_in_pool; /* a flag */
 	uint16_t symbol_length, symbol_body;
+	/* Where the JVM counts unloaded classes, or 0; and the count that no deferred walk is older
+	 * than. */
+	uint64_t unloaded, unloaded_before;
 } __attribute__((may_alias));
 
 _Static_assert(sizeof(struct naming_layout) <= sizeof(((struct process_state *)0)->kept),
