@@ -62,7 +62,7 @@ struct error *name_matchers_add(struct name_matcher matchers[MAX_NAME_MATCHERS],
 	struct name_matcher one, *all;
 
 	TRY(compile(glob, &one));
-	if (used > __builtin_clzll(one.ends)) {
+	if (used == 64 || used > __builtin_clzll(one.ends)) {
 		if (*count == MAX_NAME_MATCHERS)
 			return error_usage("--name %.80s is one too many, as %d always fit; join "
 					   "some in a glob",
