@@ -4,8 +4,7 @@
 #include "sources/entries.h"
 #include "sources/probes.h"
 #include "sources/sleepers.h"
+#include "sources/switches.h"
 #include "sources/timer.h"
-#include "sources/waits.h"
-#include "sources/wakeups.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";

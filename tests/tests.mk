@@ -36,7 +36,8 @@ LINT_PACKAGES := clang-format clang-tidy shellcheck eslint node-typescript
 
 ARM64_UNWINDER := $(filter-out %x86_64.c,$(wildcard src/abi/*.h src/unwind/*.[ch]))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
-BENCH_PROGRAMS := $(BUILD)/tests/bench/cfi_table $(BUILD)/tests/bench/stackid $(BUILD)/tests/bench/stackid.bpf.o
+BENCH_PROGRAMS := $(BUILD)/tests/bench/cfi_table $(BUILD)/tests/bench/stackid $(BUILD)/tests/bench/stackid.bpf.o \
+	$(BUILD)/tests/bench/switches $(BUILD)/tests/bench/switches.bpf.o
 C_FILES := $(wildcard bpf/*.c bpf/*/*.h vmlinux/*.h include/*.h src/*/*.[ch] src/runtime/*/*.[ch] \
 	tests/*/*.[ch] tests/*/*.cpp)
 JS_FILES := $(wildcard src/page/*.js tests/*/*.js tests/workloads/node/*.js)
@@ -143,13 +144,13 @@ $(BUILD)/tests/unit/test_memory: $(BUILD)/src/agent/memory.o
 $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(CORE_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
 
-$(BUILD)/tests/bench/stackid $(BUILD)/tests/bench/cfi_table: %: %.o $(CORE_OBJECTS)
+$(addprefix $(BUILD)/tests/bench/,stackid switches cfi_table): %: %.o $(CORE_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 BENCHMARKS ?= sample_cost userspace start continuous growth probes waits chromium reports week page
 
 setup-bench: setup-dev
-	$(call apt_install,libjetty9-java puma iproute2 bpfcc-tools linux-headers-$$(dpkg --print-architecture))
+	$(call apt_install,libjetty9-java puma iproute2 bpfcc-tools libbpf-tools linux-headers-$$(dpkg --print-architecture))
 	$(call npm_install,$(BUILD)/tools/typescript,typescript@5.4.5)
 	$(call npm_install,$(BUILD)/tools/express,express@4.21.2)
 

@@ -16,11 +16,17 @@
 
 #define WAIT_WINDOW_SHIFT 27 /* 134 ms */
 #define WALKS_PER_SITE 32    /* in a window */
+#define WALKS_IF_BUSY 32 /* a CPU's budget, where walks would take their time from the targets */
+#define BUSY_FROM                                                                      \
+	((1U << (WAIT_WINDOW_SHIFT - COARSE_SHIFT)) / 3) /* of coarse time in a window \
+							  */
+#define BUSY_WINDOWS 4
 #define WAIT_SITES 1024
 #define LONG_WALKS 16 /* times a CPU's budget, for the waits that are likely to be long */
 #define LONGEST_TYPICAL (1U << 30)
 #define MAX_TOLD_APART 64 /* the weight up to which a site's callers are told apart */
 #define TELLING_TIME ((1U << WAIT_WINDOW_SHIFT) / 32) /* that a CPU may spend on it in a window */
+#define CLOCKS_AGREE_FOR 100000			      /* ns */
 #define WHOLE_WALK 1024 /* the unit in which a CPU's demand is counted */
 
 /* What has been counted in this window and in the one before. */
@@ -28,8 +34,14 @@ struct rate {
 	__u32 window, now, before;
 };
 
+/* The kernel's monotonic clock and that of a run queue, as they last were together. */
+struct clock_pair {
+	__u64 monotonic, scheduler, queue;
+};
+
 struct wait_rates {
-	struct rate cpu, telling, long_waits, wakers, sites[WAIT_SITES];
+	struct clock_pair clocks;
+	struct rate cpu, busy, telling, long_waits, wakers, sites[WAIT_SITES];
 };
 
 ARRAY_MAP(wait_rates, BPF_MAP_TYPE_PERCPU_ARRAY, struct wait_rates, 1);
@@ -46,6 +58,44 @@ INLINE __u32 task_state(struct task_struct *task)
 INLINE __u32 time_run(struct task_struct *task)
 {
 	return task->se.sum_exec_runtime >> COARSE_SHIFT;
+}
+
+/* When a tracepoint was hit. It is 0 until somebody asks. */
+struct moment {
+	__u64 time;
+	bool exact;
+};
+
+INLINE __u64 exact_time(struct moment *now)
+{
+	if (!now->exact)
+		*now = (struct moment){ bpf_ktime_get_ns(), true };
+	return now->time;
+}
+
+/*
+ * Reading the clock is the largest cost of a wait that is not walked. The scheduler has just read
+ * its own for @task's queue, which can be microseconds behind: good enough for such a wait.
+ */
+INLINE __u64 rough_time(struct moment *now, struct wait_rates *rates, struct task_struct *task)
+{
+	struct clock_pair *pair = &rates->clocks;
+	struct rq *queue;
+	__u64 clock;
+
+	if (now->time)
+		return now->time;
+	if (!bpf_core_field_exists(task->se.cfs_rq))
+		return exact_time(now);
+	queue = task->se.cfs_rq->rq;
+	clock = queue->clock;
+	/* One that has not moved may be as coarse as the tick. */
+	if (pair->queue == (__u64)queue && clock - pair->scheduler - 1 < CLOCKS_AGREE_FOR)
+		return now->time = pair->monotonic + clock - pair->scheduler;
+	pair->monotonic = exact_time(now);
+	pair->scheduler = clock;
+	pair->queue = (__u64)queue;
+	return now->time;
 }
 
 INLINE __u32 add_to_rate(struct rate *rate, __u32 window, __u32 amount)
@@ -84,6 +134,27 @@ INLINE __u32 weigh_site(struct wait_rates *rates, __u32 window, __u64 site)
 	return 1 + add_to_rate(&rates->sites[site % WAIT_SITES], window, 1) / WALKS_PER_SITE;
 }
 
+/* Whether the targets that wait on this CPU also keep it busy. Counts @task's latest run. */
+INLINE bool cpu_is_busy(struct wait_rates *rates, struct task_struct *task,
+			const struct waiter *waiter, __u64 now)
+{
+	__u32 ran = waiter->ran ? time_run(task) - waiter->ran : 0;
+
+	return add_to_rate(&rates->busy, now >> WAIT_WINDOW_SHIFT, ran) >= BUSY_FROM;
+}
+
+/*
+ * A wait counts for at most a window too much. Under a busy CPU's budget that would put ordinary
+ * waits beyond their limit, with no stack, so there it may be a few.
+ */
+INLINE __u32 limit_for(__u32 weight, bool busy)
+{
+	if (busy && weight > BUSY_WINDOWS)
+		weight =
+			weight / BUSY_WINDOWS > BUSY_WINDOWS ? weight / BUSY_WINDOWS : BUSY_WINDOWS;
+	return (1U << WAIT_WINDOW_SHIFT) / weight;
+}
+
 INLINE __u64 call_site(struct task_struct *task)
 {
 	struct scratch *scratch;
@@ -106,19 +177,18 @@ INLINE __u64 call_site(struct task_struct *task)
  * in time. So the CPU's factor spares the threads whose waits come near that limit, for as long as
  * userspace keeps up.
  */
-INLINE __u32 choose_weight(struct task_struct *task, const struct waiter *waiter, __u64 now)
+INLINE __u32 choose_weight(struct wait_rates *rates, struct task_struct *task,
+			   const struct waiter *waiter, __u64 now, bool busy)
 {
-	struct wait_rates *rates = array_at(&wait_rates, 0);
-	__u32 window = now >> WAIT_WINDOW_SHIFT, budget, weight, more;
+	__u32 window = now >> WAIT_WINDOW_SHIFT, budget, weight, demand, more;
 	struct scratch *scratch;
 
-	if (!rates)
-		return 1;
 	weight = weigh_site(rates, window, hash_mix(task->pid, call_site(task)));
-	if (settings.user_frames && weight > 1 && weight <= MAX_TOLD_APART &&
+	if (settings.user_frames && !busy && weight > 1 && weight <= MAX_TOLD_APART &&
 	    (rates->telling.window != window ||
 	     rates->telling.now < TELLING_TIME / WALKS_PER_CPU * controls.walks_per_cpu) &&
 	    (scratch = get_scratch())) {
+		now = bpf_ktime_get_ns();
 		scratch->epoch = afresh(controls.epoch);
 		take_kernel_stack(scratch, NULL, false);
 		scratch->task = current_task();
@@ -128,10 +198,14 @@ INLINE __u32 choose_weight(struct task_struct *task, const struct waiter *waiter
 		add_to_rate(&rates->telling, window, bpf_ktime_get_ns() - now);
 	}
 	budget = afresh(controls.walks_per_cpu) ?: 1;
-	more = 1 + add_to_rate(&rates->cpu, window, WHOLE_WALK / weight) / (budget * WHOLE_WALK);
-	if (more > 1 && waiter->typical >= (1U << WAIT_WINDOW_SHIFT) / 4 / more &&
-	    ring_used() <= settings.ring_size / 4 &&
-	    count_in_window(&rates->long_waits, window) <= LONG_WALKS * budget)
+	if (busy && budget > WALKS_IF_BUSY)
+		budget = WALKS_IF_BUSY;
+	demand = add_to_rate(&rates->cpu, window, WHOLE_WALK / weight) / WHOLE_WALK;
+	if (demand < budget)
+		return weight;
+	more = 1 + demand / budget;
+	if (waiter->typical >= limit_for(more, busy) / 4 && ring_used() <= settings.ring_size / 4 &&
+	    count_in_window(&rates->long_waits, window) <= LONG_WALKS * controls.walks_per_cpu)
 		return weight;
 	return weight * more;
 }
@@ -311,15 +385,16 @@ GLOBAL send_end(__u64 since, __u64 now, int run_since)
  * Some kernels skip the tracepoint now and then. A return that was not seen is noticed at the
  * thread's next switch, and lies as far back as the thread has run since.
  */
-INLINE void end_wait(struct task_struct *task, struct waiter *waiter, __u64 now)
+INLINE void end_wait(struct wait_rates *rates, struct task_struct *task, struct waiter *waiter,
+		     struct moment *moment)
 {
-	__u64 since = waiter ? waiter->since : 0;
+	__u64 since = waiter ? waiter->since : 0, now;
 	struct scratch *scratch;
 
 	if (!since)
 		return;
 	afresh(waiter->since) = 0;
-	now = now ? now : bpf_ktime_get_ns();
+	now = waiter->weight ? exact_time(moment) : rough_time(moment, rates, task);
 	now -= (__u64)(time_run(task) - waiter->ran) << COARSE_SHIFT;
 	now = (__s64)(now - since) > 0 ? now : since;
 	waiter->typical += (now - since < LONGEST_TYPICAL ? now - since : LONGEST_TYPICAL) / 8 -
@@ -334,17 +409,18 @@ INLINE void end_wait(struct task_struct *task, struct waiter *waiter, __u64 now)
 	send_end(since, now, task == current_task());
 }
 
-/* @now is 0 until the clock has been read. */
-INLINE void begin_wait(void *context, struct task_struct *task, bool preempted, __u64 *now)
+INLINE void begin_wait(void *context, struct wait_rates *rates, struct task_struct *task,
+		       bool preempted, struct moment *now)
 {
 	__u64 pid_tgid = (__u64)task->tgid << 32 | (__u32)task->pid, address = (__u64)task;
 	__u32 state = task_state(task), weight;
 	struct counters *totals;
 	struct scratch *scratch;
 	struct waiter *waiter;
+	bool busy, chosen;
 
 	if (!preempted && (state & TASK_DEAD)) {
-		end_wait(task, find_waiter(address), 0);
+		end_wait(rates, task, find_waiter(address), now);
 		bpf_map_delete_elem(&waiters, &address);
 		return;
 	}
@@ -359,18 +435,22 @@ INLINE void begin_wait(void *context, struct task_struct *task, bool preempted, 
 		totals->untracked++;
 		return;
 	}
-	*now = bpf_ktime_get_ns();
-	end_wait(task, waiter, *now);
+	end_wait(rates, task, waiter, now);
 	waiter->woken = waiter->weight = waiter->state = waiter->tries = 0;
 	waiter->stopped = !!(state & TASK_STOPPED_OR_TRACED);
+	busy = cpu_is_busy(rates, task, waiter, rough_time(now, rates, task));
+	weight = choose_weight(rates, task, waiter, now->time, busy);
+	/* The high half of the product is 0 for one in @weight. */
+	chosen = !((__u64)(__u32)hash_mix(totals->waits, now->time) * weight >> 32);
+	if (chosen)
+		exact_time(now);
 	if (preempted || !state)
-		note_runnable(task, waiter, *now);
-	weight = choose_weight(task, waiter, *now);
-	waiter->limit = (1U << WAIT_WINDOW_SHIFT) / weight;
+		note_runnable(task, waiter, now->time);
+	waiter->limit = limit_for(weight, busy);
 	waiter->ran = time_run(task);
-	afresh(waiter->since) = *now;
+	afresh(waiter->since) = now->time;
 	totals->waits++;
-	if (weight > 1 && (__u32)hash_mix(settings.seed, *now) % weight)
+	if (!chosen)
 		return;
 	waiter->weight = weight;
 	scratch = get_scratch();
@@ -382,15 +462,5 @@ INLINE void begin_wait(void *context, struct task_struct *task, bool preempted, 
 	}
 	totals->walked += waiter->state == WAIT_WALKED;
 	if (settings.timed)
-		totals->nanoseconds += bpf_ktime_get_ns() - *now;
-}
-
-SEC("tp_btf/sched_switch")
-int tally_switch(__u64 *context)
-{
-	__u64 now = 0;
-
-	begin_wait(context, (struct task_struct *)context[1], (bool)context[0], &now);
-	end_wait((struct task_struct *)context[2], find_waiter(context[2]), now);
-	return 0;
+		totals->nanoseconds += bpf_ktime_get_ns() - now->time;
 }

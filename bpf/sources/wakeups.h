@@ -2,44 +2,22 @@
 /* When a waiting thread was woken, and by whom. Interrupts are off in both tracepoints. */
 #pragma once
 
-#include "sources/waits.h"
-
-#define RETRY_WITHIN 1000 /* of coarse CPU time */
+#include "sources/retries.h"
 
 /* This one comes once the thread is in its queue, and so never before it has left its CPU. */
 SEC("tp_btf/sched_wakeup")
 int tally_wakeup(__u64 *context)
 {
+	struct task_struct *task = (struct task_struct *)context[0];
 	struct waiter *waiter = find_waiter(context[0]);
+	struct moment now = { 0 };
+	struct wait_rates *rates;
 
-	if (waiter && waiter->since && !waiter->woken)
-		note_runnable((struct task_struct *)context[0], waiter, bpf_ktime_get_ns());
-	return 0;
-}
-
-INLINE bool is_in_futex(struct task_struct *task)
-{
-	return saved_call_number(BPF_CORE_READ(task, stack) + user_regs_offset) == NR_FUTEX;
-}
-
-/*
- * Python's GIL and Java's monitors wait with a timeout, and try again. Whoever ends the last try is
- * the waker of them all. Gives the flags for the record.
- */
-INLINE __u32 follow_retries(struct task_struct *task, struct waiter *waiter, bool counts)
-{
-	__u32 site, flags = 0;
-
-	if (!counts && !waiter->retry_site)
+	if (!waiter || !waiter->since || waiter->woken)
 		return 0;
-	site = is_in_futex(task) ? (__u32)hash_mix(0, call_site(task)) | 1 : 0;
-	if (site && site == waiter->retry_site && time_run(task) - waiter->retry_ran < RETRY_WITHIN)
-		flags = WAKER_RETRIED;
-	if (site && (counts || flags) && !is_in_futex(current_task()))
-		flags |= WAKER_TIMED_OUT;
-	waiter->retry_site = flags & WAKER_TIMED_OUT ? site : 0;
-	waiter->retry_ran = time_run(task);
-	return flags;
+	rates = waiter->weight ? NULL : array_at(&wait_rates, 0);
+	note_runnable(task, waiter, rates ? rough_time(&now, rates, task) : exact_time(&now));
+	return 0;
 }
 
 /* Whether it will be in the profile. */
@@ -80,6 +58,24 @@ GLOBAL send_waker(__u64 waiter_key, __u64 since, __u32 flags, __u32 stop)
 	if (scratch && send_frames(scratch, stop))
 		send_wait(RECORD_WAKER, scratch, waiter_key, &woken, bpf_ktime_get_ns(), flags);
 	return 0;
+}
+
+/*
+ * The current task is going to sleep. If it has just handed its lock to a thread that was awake, it
+ * is that one's waker. The lack of kernel frames tells userspace that no interrupt is involved.
+ */
+INLINE void note_handover(struct task_struct *task)
+{
+	__u64 successor = latest_timeouts[timeout_slot(task)];
+	struct scratch *scratch;
+
+	if (!successor || !task_state(task) || !takes_over(successor) ||
+	    !may_walk_waker(bpf_ktime_get_ns()) || !(scratch = get_scratch()))
+		return;
+	take_kernel_stack(scratch, NULL, false);
+	prepare_deferred_key(scratch, ~bpf_ktime_get_ns(), successor);
+	if (label_waker())
+		send_waker(successor, 0, WAKER_HANDED_OVER, take_waiting_stack(scratch, true));
 }
 
 /*

@@ -277,6 +277,7 @@ struct bpf_settings {
 	bool detuned;  /* the timer runs fast; see DETUNED_TICKS */
 	bool foreign_types; /* they are from a file */
 	bool wall;	    /* a thread that waits for a CPU is waiting too */
+	bool wakers;	    /* who ends a wait is walked too */
 	bool sleepers;	    /* this copy of the object walks other tasks than the current one */
 };
 
@@ -395,6 +396,7 @@ struct waiter {
 	__u32 limit;	 /* the nanoseconds for which that holds */
 	__u32 ran;	 /* the thread's coarse CPU time at @since */
 	__u32 retry_site, retry_ran; /* of a wait on a futex that has just timed out; else 0 */
+	__u32 retry_futex, unused;   /* the low half of its address */
 	__u8 state, tries;
 	__u8 stopped;	/* a flag: by a signal or a debugger */
 	__u8 held_back; /* a flag: the queue was throttled at @woken */
@@ -415,8 +417,9 @@ static inline __u64 wait_value(const struct waiter *waiter, __u64 until)
 #define NO_CALL (-1)
 
 /* The flags of a waker's record. */
-#define WAKER_TIMED_OUT 1 /* the wait was on a futex, and no call of futex(2) has ended it */
-#define WAKER_RETRIED 2	  /* it follows such a wait at once, in the same place */
+#define WAKER_TIMED_OUT 1   /* the wait was on a futex, and no call of futex(2) has ended it */
+#define WAKER_RETRIED 2	    /* it follows such a wait at once, in the same place */
+#define WAKER_HANDED_OVER 4 /* alone: it stands for the timer that has ended the last try */
 
 /* What a thread is blocked in. */
 struct wait_cause {

@@ -3,11 +3,11 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "format/folded_waits.h"
 #include "format/format.h"
 #include "profile/states.h"
 
 #define SUFFIX_LEN 4
-#define LEAST_WAITING 1000 /* fewer counts in the scheduler could be samples that fell there */
 
 struct reader {
 	struct input *input;
@@ -192,73 +192,6 @@ static struct error *read_stack(struct reader *reader, char *line, size_t len)
 	return count ? add_stack(reader, line, end, count) : NULL;
 }
 
-/* The leaves of blocked threads: as they leave the CPU, and the usual ones of a scan. */
-static bool is_waiting_leaf(const char *name)
-{
-	static const char *const leaves[] = {
-		"__schedule",
-		"__switch_to",
-		"futex_wait_queue",
-		"futex_wait_queue_me",
-		"futex_do_wait",
-		"do_nanosleep",
-		"hrtimer_nanosleep",
-		"ep_poll",
-		"do_epoll_wait",
-		"do_wait",
-		"do_select",
-		"do_sys_poll",
-		"poll_schedule_timeout",
-		"pipe_read",
-		"anon_pipe_read",
-		"wait_woken",
-		"inet_csk_accept",
-		"sigsuspend",
-		"do_sigtimedwait",
-		"__do_sys_pause",
-		"worker_thread",
-		"rescuer_thread",
-		"smpboot_thread_fn",
-	};
-
-	for (size_t i = 0; i < COUNT_OF(leaves); i++)
-		if (!strcmp(name, leaves[i]))
-			return true;
-	return false;
-}
-
-static bool has_name(const struct profile *profile, const char *name)
-{
-	return dict_find(&profile->strings, name, strlen(name)) != DICT_NONE;
-}
-
-/* The format has no place for a unit, but frames that no CPU's samples have give waits away. */
-static void note_waits(struct profile *profile)
-{
-	uint64_t all = 0, waiting = 0;
-
-	for (uint32_t id = 0; id < dict_count(&profile->samples); id++) {
-		uint64_t weight = profile_amount(profile, id)->weight;
-		size_t depth;
-		const uint32_t *stack =
-			profile_stack(profile, profile_sample(profile, id)->stack, &depth);
-		const char *leaf =
-			depth ? profile_function_name(
-					profile,
-					profile_location(profile, *stack, NULL)->lines->function) :
-				TRUNCATED_NAME;
-
-		all += strcmp(leaf, TRUNCATED_NAME) ? weight : 0;
-		waiting += is_waiting_leaf(leaf) ? weight : 0;
-	}
-	if (!has_name(profile, OFF_CPU_NAME) &&
-	    !(has_name(profile, WAKER_MARK) &&
-	      (has_name(profile, "try_to_wake_up") || has_name(profile, "[timer]"))) &&
-	    (waiting < LEAST_WAITING || waiting < all - all / 4))
-		return;
-	profile_add_comment(profile, FOLDED_WAITS_COMMENT);
-}
-
 struct error *folded_read(struct input *input, char *line, const struct read_options *options,
 			  struct profile *profile)
 {
@@ -274,7 +207,8 @@ struct error *folded_read(struct input *input, char *line, const struct read_opt
 			TRY(read_stack(&reader, line, len));
 	TRY(input_check(input));
 	TRY(profile_check(profile));
-	note_waits(profile);
+	if (folded_is_waits(profile))
+		profile_add_comment(profile, FOLDED_WAITS_COMMENT);
 	if (options->root == ROOT_UNSAID && reader.stacks && !reader.saw_entry)
 		profile_add_comment(profile, UNSURE_ROOTS_COMMENT);
 	if (reader.rounded)

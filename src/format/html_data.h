@@ -5,6 +5,7 @@
 #pragma once
 
 #include "format/format.h"
+#include "profile/answers.h"
 
 /* How much a path had in one context: a process in a slice of time, or a side of a diff. */
 struct html_sample {
@@ -25,8 +26,8 @@ struct error *html_describe(struct html_data *data, const struct listing *listin
 struct error *html_describe_diff(struct html_data *data, const struct diff *diff, uint64_t rows);
 /* The JSON members for places, source and instructions. */
 void html_describe_places(struct buffer *json, const struct listing *listing);
-/* The JSON member "answers", which is null unless the profile is of waits. */
-struct error *html_describe_answers(struct buffer *json, const struct profile *profile);
+/* The items that a context has after its labels, if the profile is of waits. */
+void html_describe_finding(struct buffer *json, const struct finding *finding);
 /* Sets @stacks from @samples. In a view without places, each frame stands for one. */
 struct error *html_pack_stacks(struct html_data *data, const struct view *view);
 

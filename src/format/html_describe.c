@@ -119,7 +119,8 @@ static uint32_t count_tasks(const struct profile *profile)
 	return tasks.failed ? UINT32_MAX : dict_count(&tasks);
 }
 
-static void put_contexts(struct html_data *data, const struct listing *listing)
+static void put_contexts(struct html_data *data, const struct listing *listing,
+			 const struct answers *answers)
 {
 	static const char *const keys[] = { "process",	 "container", "host",	"service", "state",
 					    SLICE_LABEL, "pid",	      "thread", "tid" };
@@ -134,23 +135,29 @@ static void put_contexts(struct html_data *data, const struct listing *listing)
 		struct html_sample sample = { .path = view->sample_paths.at[id],
 					      .count = view->sample_counts.at[id] };
 		uint32_t known = dict_count(&contexts);
-		const char *values[COUNT_OF(keys)] = { 0 };
+		struct {
+			const char *values[COUNT_OF(keys)];
+			struct finding finding;
+		} context = { 0 };
 
 		if (!sample.count)
 			continue;
 		sample.slice = slices_find(profile, profile_sample(profile, id)->labels) + 1;
 		/* Strings are interned, so their addresses tell them apart. */
 		for (size_t i = 0; i < wanted; i++)
-			values[i] = profile_label(profile, profile_sample(profile, id)->labels,
-						  keys[i]);
-		sample.context = dict_add(&contexts, values, sizeof(values));
+			context.values[i] = profile_label(
+				profile, profile_sample(profile, id)->labels, keys[i]);
+		if (id < answers->findings.len)
+			context.finding = answers->findings.at[id];
+		sample.context = dict_add(&contexts, &context, sizeof(context));
 		json->failed |= contexts.failed || !vec_push(&data->samples, sample);
 		if (sample.context != known)
 			continue;
 		json_next(json);
 		buffer_byte(json, '[');
 		for (size_t i = 0; i < COUNT_OF(keys); i++)
-			put_item(json, values[i]);
+			put_item(json, context.values[i]);
+		html_describe_finding(json, &context.finding);
 		buffer_byte(json, ']');
 	}
 	buffer_text(json, "],");
@@ -173,14 +180,17 @@ static void put_grain(struct buffer *json, const struct listing *listing)
 
 struct error *html_describe(struct html_data *data, const struct listing *listing)
 {
+	scoped(answers_free) struct answers answers = { 0 };
 	struct buffer *json = &data->json;
 
+	if (profile_has_answers(listing->profile))
+		TRY(answers_find(&answers, listing->profile));
 	put_run(json, listing->profile, &listing->view, measure_unit(listing->profile));
 	put_grain(json, listing);
 	put_functions(json, &listing->view, listing);
-	put_contexts(data, listing);
+	put_contexts(data, listing, &answers);
 	html_describe_places(json, listing);
-	TRY(html_describe_answers(json, listing->profile));
+	buffer_printf(json, "\"answers\":%s,", answers.findings.len ? "true" : "false");
 	buffer_text(json, "\"diff\":null}");
 	return json->failed ? error_nomem() : NULL;
 }
@@ -233,7 +243,7 @@ struct error *html_describe_diff(struct html_data *data, const struct diff *diff
 		buffer_printf(json, "%s[%" PRIu32 ",%d,-1,0,-1]", id ? "," : "", id,
 			      view_frame(view, id)->kind);
 	buffer_printf(json,
-		      "],\"contexts\":[],\"files\":[],\"lines\":[],\"answers\":null,"
+		      "],\"contexts\":[],\"files\":[],\"lines\":[],\"answers\":false,"
 		      "\"listings\":[],\"grain\":0,\"diff\":{\"rows\":%" PRIu64 ",\"unit\":\"%s\",",
 		      rows, diff_unit(diff) ? diff_unit(diff) : "");
 	put_sides(json, diff);

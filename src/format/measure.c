@@ -1,21 +1,25 @@
 #include "format/measure.h"
 
+#include "profile/answers.h"
+
 const struct unit *measure_unit(const struct profile *profile)
 {
 	static const struct unit waits = {
 		.noun = "microseconds", .period = 1, .step = 1000, .scales = { "us", "ms", "s" }
 	};
 
-	return profile_is_waits(profile) ? &waits : unit_of(profile);
+	return profile_is_waits(profile) || profile_has_answers(profile) ? &waits :
+									   unit_of(profile);
 }
 
 const char *measure_of_waits(const struct profile *profile)
 {
-	const char *type = profile_string(profile, profile->type);
-
-	if (!profile_is_waits(profile))
+	if (!profile_has_answers(profile))
 		return "";
-	return !strcmp(type, "wall")	? "on and off the CPU" :
-	       !strcmp(type, "off_cpu") ? "off the CPU" :
-					  "";
+	/* Folded stacks have no type. */
+	return !strcmp(profile_string(profile, profile->type), "wall") ||
+			       dict_find(&profile->strings, OFF_CPU_NAME, strlen(OFF_CPU_NAME)) !=
+				       DICT_NONE ?
+		       "on and off the CPU" :
+		       "off the CPU";
 }

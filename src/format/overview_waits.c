@@ -1,6 +1,7 @@
 #include "format/overview_waits.h"
 
 #include "base/text.h"
+#include "format/measure.h"
 
 #define TEXT_WIDTH 80
 #define NAME_WIDTH 30
@@ -17,11 +18,7 @@ static double seconds(uint64_t microseconds)
 void waits_spell_scale(struct buffer *line, const struct profile *profile,
 		       const struct answers *answers)
 {
-	bool wall = !strcmp(profile_string(profile, profile->type), "wall") ||
-		    dict_find(&profile->strings, OFF_CPU_NAME, strlen(OFF_CPU_NAME)) != DICT_NONE;
-
-	buffer_printf(line, "%.3f s %s", seconds(answers->total),
-		      wall ? "on and off the CPU" : "off the CPU");
+	buffer_printf(line, "%.3f s %s", seconds(answers->total), measure_of_waits(profile));
 	if (answers->thread_count > 1)
 		buffer_printf(line, ", summed over %u threads,", answers->thread_count);
 }

@@ -183,8 +183,8 @@ const showOverview = derived([...FILTERS, "theme"], () => {
     return;
   }
   const hosts = labelValues("host").length;
-  // The tab of waits has the states and threads, but only of the whole profile.
-  const answered = profile.answers !== null && !isFiltered();
+  // The tab of waits has the states and threads.
+  const answered = profile.answers;
   fill(
     "overview",
     runCard(),

@@ -44,6 +44,9 @@ interface Answer {
   detail: string;
 }
 
+/** The time of a context, with its labels and its struct finding. */
+interface Wait extends Omit<Answer, "threads">, Record<"process" | "who" | "thread" | "tid" | "idle", string> {}
+
 /** As struct answers. */
 interface Answers extends Record<"states" | "functions" | "wakers" | "threads" | "pools", Answer[]> {
   total: number;
@@ -84,7 +87,8 @@ interface Description {
   files: [path: string, trouble: string][];
   lines: [file: number, line: number, text: string][];
   listings: Listing[];
-  answers: Answers | null;
+  /** Whether each context ends in what src/format/html_answers.c adds. */
+  answers: boolean;
   diff: (Comparison & { significant: number[] }) | null;
 }
 

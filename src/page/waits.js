@@ -1,4 +1,4 @@
-// What a profile of waits leads with. src/profile/answers.c has worked it out, for the whole profile.
+// What a profile of waits leads with. src/profile/answers.c has judged each context, and this sums them.
 
 /** @typedef {[title: string, cell: (row: Answer) => HTMLElement]} AnswerColumn */
 
@@ -16,10 +16,71 @@ const STATE_MEANINGS = new Map([
   ["other", "for a pipe, a terminal or anything else"],
 ]);
 
-/** The flame graph of a row's stacks, whatever was chosen before.
+/** Sums the times of those that are otherwise equal, and gives the heaviest first.
+ * @param {Wait[]} waits @param {(wait: Wait) => Partial<Answer>} rowOf @returns {Answer[]} */
+function sumRows(waits, rowOf) {
+  /** @type {Map<string, [Answer, Set<string>]>} */
+  const rows = new Map();
+  for (const wait of waits) {
+    const row = { fn: "", name: "", detail: "", state: wait.state, ...rowOf(wait), time: 0, threads: 0 };
+    const key = JSON.stringify(Object.values(row));
+    const [sum, threads] = rows.get(key) || [row, new Set()];
+    rows.set(key, [sum, threads]);
+    sum.time += wait.time;
+    sum.threads = threads.add(wait.who).size;
+  }
+  return [...rows].sort(([p, [a]], [q, [b]]) => b.time - a.time || (p < q ? -1 : 1)).map(([, [row]]) => row);
+}
+
+/** Each with the state and the function in which it was longest.
+ * @param {Wait[]} waits */
+function sumThreads(waits) {
+  /** @type {Map<string, Answer>} */
+  const threads = new Map();
+  const known = new Map(waits.map((wait) => [wait.who, wait]));
+  for (const place of sumRows(waits, ({ fn, who }) => ({ fn, name: who }))) {
+    const { thread, tid } = known.get(place.name) || waits[0];
+    const row = threads.get(place.name) || { ...place, name: thread, detail: tid, time: 0 };
+    threads.set(place.name, row);
+    row.time += place.time;
+  }
+  return [...threads.values()].sort((a, b) => b.time - a.time);
+}
+
+/** Those that the filters and the range leave. The order of a context is put_contexts()'s.
+ * @returns {Wait[]} */
+function chosenWaits() {
+  const { ofContext } = chosen();
+  return profile.contexts.flatMap((context, index) => {
+    if (!ofContext[index]) return [];
+    const { process, host, state, pid } = profile.labels[index];
+    const [thread, tid, fn, name, detail, idle] = context.slice(-6);
+    const who = `${host} ${pid} ${tid}`;
+    return [{ time: ofContext[index], process, state, who, thread, tid, fn, name, detail, idle }];
+  });
+}
+
+/** @returns {Answers} */
+function sumAnswers() {
+  const waits = chosenWaits();
+  const idle = waits.filter((wait) => wait.idle);
+  const busy = waits.filter((wait) => !wait.idle);
+  return {
+    total: chosen().all.now,
+    idle: idle.reduce((sum, wait) => sum + wait.time, 0),
+    threadCount: new Set(waits.filter((wait) => wait.tid).map((wait) => wait.who)).size,
+    states: sumRows(busy, () => ({})).filter((row) => row.state),
+    functions: sumRows(busy, ({ fn }) => ({ fn })),
+    wakers: sumRows(busy, ({ fn, name, detail }) => ({ fn, name, detail })).filter((row) => row.name),
+    threads: sumThreads(busy.filter((wait) => wait.tid)),
+    pools: sumRows(idle, ({ fn, process }) => ({ fn, name: process })),
+  };
+}
+
+/** The flame graph of a row's stacks, under the same filters.
  * @param {Partial<typeof state>} view */
 function graphOf(view) {
-  const cleared = [...FILTERS, "zoom", "within", "search", "fn"].map((key) => [key, ""]);
+  const cleared = ["zoom", "within", "search", "fn"].map((key) => [key, ""]);
   return { ...Object.fromEntries(cleared), tab: "flame", ...view };
 }
 
@@ -72,13 +133,11 @@ function waitsLead({ total, idle, threadCount }) {
     threadCount > 1 ? `, summed over ${counted(threadCount, "thread")}.` : ".",
     idle > 0 &&
       ` Of that, ${spellCell(idle)} are of idle threads, which stand apart. Shares are of the rest.`,
-    isFiltered() && make("b", " This tab shows the whole profile, whatever the range and the filters."),
   );
 }
 
 const showWaits = derived(FILTERS, () => {
-  const { answers } = profile;
-  if (!answers) return;
+  const answers = sumAnswers();
   const busy = answers.total - answers.idle;
   /** @type {AnswerColumn} */
   const inState = ["State", stateCell];

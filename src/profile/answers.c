@@ -19,14 +19,21 @@ struct thread_key {
 
 struct thread {
 	const char *name, *process;
-	uint64_t all, busy;
+	uint64_t all, busy, in_jvm;
 	uint32_t longest; /* place, plus one */
+};
+
+/* Whether a wait is one for work, as far as its stack can tell. */
+enum rest {
+	REST_NEVER,
+	REST_IF_LONG,
+	REST_IN_JVM, /* where no Java code waits */
 };
 
 /* A thread in one function and state. */
 struct place_key {
 	uint32_t thread, function, state;
-	uint32_t may_idle;
+	uint32_t rest; /* an enum rest */
 };
 
 struct place {
@@ -90,12 +97,12 @@ size_t count_wakers(const struct profile *profile, const uint32_t *stack, size_t
 	return 0;
 }
 
-/* Waiting for work, as far as a stack can tell. */
-static bool may_idle(enum thread_state state, struct own_frame frame)
+static enum rest rest_of(enum thread_state state, struct own_frame frame)
 {
-	return state == STATE_SLEEP || state == STATE_POLL ||
-	       (state == STATE_LOCK && !frame.contends) ||
-	       (state == STATE_NETWORK && frame.accepts);
+	if (state != STATE_SLEEP && state != STATE_POLL &&
+	    (state != STATE_LOCK || frame.contends) && (state != STATE_NETWORK || !frame.accepts))
+		return REST_NEVER;
+	return frame.in_jvm && !frame.beyond_jvm ? REST_IN_JVM : REST_IF_LONG;
 }
 
 /* DICT_NONE if memory has run out. */
@@ -111,13 +118,15 @@ static uint32_t add_to_place(struct finder *finder, uint32_t id)
 	struct own_frame own = own_code_find(&finder->code, stack + first, depth - first, 1);
 	enum thread_state state = state_named(label_of(finder, sample->labels, STATE_LABEL));
 	const struct place_key key = { dict_add(&finder->threads, &who, sizeof(who)), own.function,
-				       state, may_idle(state, own) };
+				       state, rest_of(state, own) };
 	struct thread *thread = dict_value(&finder->threads, key.thread);
 	uint32_t place = thread ? dict_add(&finder->places, &key, sizeof(key)) : DICT_NONE;
 
 	if (!thread || place == DICT_NONE)
 		return DICT_NONE;
 	thread->all += profile_amount(finder->profile, id)->weight;
+	if (own.in_jvm && !own.beyond_jvm)
+		thread->in_jvm += profile_amount(finder->profile, id)->weight;
 	thread->name = label_of(finder, sample->labels, "thread");
 	thread->process = label_of(finder, sample->labels, "process");
 	amount_add(&((struct place *)dict_value(&finder->places, place))->amount,
@@ -144,7 +153,10 @@ static bool is_idle(const struct finder *finder, const struct place_key *key, st
 			 offsetof(struct thread_key, tid));
 	double run = (double)finder->profile->duration_ns / 1000;
 
-	return key->may_idle && run > 0 && peers && *peers > 1 &&
+	/* A JVM's compilers, collectors and watchers wake often, and never run Java code. */
+	if (key->rest == REST_IN_JVM && (double)thread->in_jvm >= IDLE_SHARE * (double)thread->all)
+		return true;
+	return key->rest != REST_NEVER && run > 0 && peers && *peers > 1 &&
 	       (double)amount.weight >= MAX(IDLE_SHARE * (double)thread->all, run / 2) &&
 	       amount.weight / MAX(amount.events, 1) >= LEAST_IDLE_US;
 }
@@ -178,7 +190,8 @@ static void judge_place(struct finder *finder, uint32_t id, struct answers *answ
 		thread->longest = id + 1;
 }
 
-static void add_waker(struct finder *finder, uint32_t id)
+/* It also adds the sample to the wakers. */
+static struct finding judge_sample(struct finder *finder, uint32_t id)
 {
 	const struct profile *profile = finder->profile;
 	uint32_t place = finder->sample_places.at[id];
@@ -186,17 +199,21 @@ static void add_waker(struct finder *finder, uint32_t id)
 	size_t depth;
 	const uint32_t *stack = profile_stack(profile, profile_sample(profile, id)->stack, &depth);
 	size_t count = count_wakers(finder->profile, stack, depth);
-	struct row_key row = { .function = name_of(finder, key->function), .state = key->state };
+	struct finding found = { name_of(finder, key->function), "", "",
+				 ((struct place *)dict_value(&finder->places, place))->idle };
 
-	if (!count || ((struct place *)dict_value(&finder->places, place))->idle)
-		return;
-	row.name = name_at(finder, *stack);
+	if (!count || found.idle)
+		return found;
+	found.waker = name_at(finder, *stack);
 	/* A timer is not worth a function, nor is an interrupt's the user's own. */
-	if (*row.name != '[')
-		row.detail = name_of(
+	if (*found.waker != '[')
+		found.waker_function = name_of(
 			finder,
 			own_code_find(&finder->code, stack + count - 2, count - 2, -1).function);
-	add_row(&finder->wakers, row, profile_amount(profile, id)->weight);
+	add_row(&finder->wakers,
+		(struct row_key){ found.function, found.waker, found.waker_function, key->state },
+		profile_amount(profile, id)->weight);
+	return found;
 }
 
 static int compare_answers(const void *left, const void *right)
@@ -266,8 +283,10 @@ struct error *answers_find(struct answers *answers, const struct profile *profil
 	for (uint32_t id = 0; id < dict_count(&finder.places); id++)
 		judge_place(&finder, id, answers);
 	for (uint32_t id = 0; id < finder.sample_places.len; id++)
-		if (finder.sample_places.at[id] != DICT_NONE)
-			add_waker(&finder, id);
+		if (!vec_push(&answers->findings, finder.sample_places.at[id] == DICT_NONE ?
+							  (struct finding){ 0 } :
+							  judge_sample(&finder, id)))
+			return error_nomem();
 	return !finder.processes.failed && list_rows(&finder.states, &answers->states) &&
 			       list_rows(&finder.functions, &answers->functions) &&
 			       list_rows(&finder.wakers, &answers->wakers) &&
@@ -284,4 +303,5 @@ void answers_free(struct answers *answers)
 	vec_free(&answers->wakers);
 	vec_free(&answers->pools);
 	vec_free(&answers->threads);
+	vec_free(&answers->findings);
 }

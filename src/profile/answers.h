@@ -16,12 +16,20 @@ struct answer {
 
 typedef VEC(struct answer) answer_vec;
 
+/* What the lists have made of one sample, for a reader that sums up only some. */
+struct finding {
+	const char *function;
+	const char *waker, *waker_function; /* as an answer's name and detail */
+	uint64_t idle;			    /* a flag, so wide that there is no padding */
+};
+
 /* Each list has the heaviest first. The time of idle threads is only in @idle and @pools. */
 struct answers {
 	uint64_t total, idle;
 	uint32_t thread_count; /* 0 if the profile does not tell them apart */
 	answer_vec states, functions, wakers, pools;
 	answer_vec threads; /* with the state and the function in which each was longest */
+	VEC(struct finding) findings; /* by sample; zeroes for one that was dropped */
 };
 
 /* How many frames at the leaf end of @stack are the waker's, with the mark. */

@@ -11,6 +11,7 @@ enum rank {
 	RANK_UNNAMED,
 	RANK_LIBC,
 	RANK_LIBRARY,
+	RANK_STRIPPED, /* unnamed, in a binary of the user's */
 	RANK_NATIVE,
 	RANK_SCRIPT, /* above the native frames, since those may be its interpreter's */
 };
@@ -28,7 +29,7 @@ static const char libc_names[] =
 	"send "
 	"sendto sendmsg wait wait4 waitpid waitid flock fcntl fcntl64 fsync fdatasync sigsuspend ";
 static const char library_files[] =
-	"libstdc++* libc++* libjvm.so libjava.so libjli.so libnio.so libnet.so libpython* "
+	"libstdc++* libc++* java libjvm.so libjava.so libjli.so libnio.so libnet.so libpython* "
 	"python[23]* "
 	"libnode* node libuv* libruby* libperl* libcoreclr.so libSystem.* libgomp* ";
 static const char library_names[] =
@@ -62,11 +63,23 @@ static const char *without_type(const char *name)
 	return *end == ' ' && strchr(end, '(') ? end + 1 : name;
 }
 
+/* Folded stacks have no objects, but the name of an unnamed frame is [BINARY+0xADDRESS]. */
+static const char *binary_of(const struct profile *profile, const struct profile_location *location,
+			     const char *name, char room[NAME_MAX + 1])
+{
+	const char *object = base_name(profile_object_path(profile, location->object));
+	const char *end = *name == '[' ? strrchr(name, '+') : NULL;
+
+	if (*object || !end || end - name > NAME_MAX)
+		return object;
+	*(char *)mempcpy(room, name + 1, end - name - 1) = '\0';
+	return strcmp(room, "unknown") ? room : "";
+}
+
 static enum rank rank_of(const struct profile *profile, const struct profile_location *location,
-			 uint32_t function)
+			 uint32_t function, const char *object)
 {
 	const char *name = profile_function_name(profile, function);
-	const char *object = base_name(profile_object_path(profile, location->object));
 	const char *source = profile_string(profile, profile_function(profile, function)->file);
 	bool native = location->kind == FRAME_USER;
 
@@ -77,7 +90,10 @@ static enum rank rank_of(const struct profile *profile, const struct profile_loc
 	if (is_among(name, entries))
 		return RANK_ENTRY;
 	if (*name == '[')
-		return RANK_UNNAMED;
+		return native && *object && *object != '[' && !is_among(object, libc_files) &&
+				       !is_among(object, library_files) ?
+			       RANK_STRIPPED :
+			       RANK_UNNAMED;
 	if (native && (is_among(object, libc_files) || is_among(name, libc_names)))
 		return RANK_LIBC;
 	if ((native && is_among(object, library_files)) ||
@@ -96,6 +112,8 @@ static void add_caller(struct own_frame *best, struct own_frame caller)
 	best->contends |= caller.contends;
 	best->in_python |= caller.in_python;
 	best->accepts |= caller.accepts;
+	best->in_jvm |= caller.in_jvm;
+	best->beyond_jvm |= caller.beyond_jvm;
 }
 
 struct error *own_code_init(struct own_code *code, const struct profile *profile)
@@ -110,6 +128,30 @@ void own_code_free(struct own_code *code)
 	free(take(&code->locations));
 }
 
+static struct own_frame judge_function(const struct profile *profile,
+				       const struct profile_location *location, uint32_t function)
+{
+	char room[NAME_MAX + 1];
+	const char *name = profile_function_name(profile, function);
+	const char *source = profile_string(profile, profile_function(profile, function)->file);
+	const char *object = binary_of(profile, location, name, room);
+	enum rank rank = rank_of(profile, location, function, object);
+	bool in_jvm = !strcmp(object, "libjvm.so");
+
+	return (struct own_frame){
+		.function = function,
+		.rank = rank,
+		.contends = is_among(name, mutex_names),
+		.in_python = location->kind == FRAME_RUNTIME &&
+			     is_among(source, "*.py <string> <stdin> "),
+		.accepts = is_among(name, "accept accept4 *_accept* "),
+		.in_jvm = in_jvm,
+		.beyond_jvm = rank == RANK_MARK ? !strcmp(name, TRUNCATED_NAME) :
+						  rank > RANK_ENTRY && rank != RANK_LIBC &&
+							  !in_jvm && !is_among(object, libc_files),
+	};
+}
+
 static struct own_frame judge(const struct own_code *code, uint32_t id)
 {
 	struct own_frame *best = &code->locations[id];
@@ -118,19 +160,9 @@ static struct own_frame judge(const struct own_code *code, uint32_t id)
 
 	if (best->rank)
 		return *best;
-	for (size_t i = 0; i < lines; i++) {
-		uint32_t function = location->lines[i].function;
-		const char *name = profile_function_name(code->profile, function);
-		const char *source = profile_string(
-			code->profile, profile_function(code->profile, function)->file);
-
+	for (size_t i = 0; i < lines; i++)
 		add_caller(best,
-			   (struct own_frame){ function, rank_of(code->profile, location, function),
-					       is_among(name, mutex_names),
-					       location->kind == FRAME_RUNTIME &&
-						       is_among(source, "*.py <string> <stdin> "),
-					       is_among(name, "accept accept4 *_accept* ") });
-	}
+			   judge_function(code->profile, location, location->lines[i].function));
 	return *best;
 }
 

@@ -7,9 +7,11 @@
 struct own_frame {
 	uint32_t function; /* DICT_NONE if there are no frames */
 	uint8_t rank;
-	bool contends;	/* some frame takes a mutex, as opposed to waiting for a condition */
-	bool in_python; /* some frame is Python's */
-	bool accepts;	/* some frame waits for a connection */
+	bool contends;	 /* some frame takes a mutex, as opposed to waiting for a condition */
+	bool in_python;	 /* some frame is Python's */
+	bool accepts;	 /* some frame waits for a connection */
+	bool in_jvm;	 /* some frame is in libjvm */
+	bool beyond_jvm; /* some frame is missing, or is neither that, libc's nor the kernel's */
 };
 
 struct own_code {

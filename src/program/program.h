@@ -8,7 +8,7 @@
 struct program_settings {
 	struct bpf_settings bpf; /* but for what loading finds out */
 	uint64_t rate;		 /* samples a second on all CPUs together, at a guess */
-	bool waits, wakers;
+	bool waits;
 	uint32_t entries;  /* a bit for each enum probe_entry that will be attached */
 	bool many_uprobes; /* they will be in the way of ATTACH_MANY_UPROBES */
 	uint64_t max_ring;

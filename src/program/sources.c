@@ -76,7 +76,8 @@ static int load_probes(struct program *program, uint32_t runtimes)
 static int load_samples(struct program *program, uint32_t runtimes)
 {
 	bool waits = program->settings.waits, samples = !waits || program->settings.bpf.wall;
-	bool wakers = program->settings.wakers, first = waits && program->hooks[HOOK_SWITCH] < 0;
+	bool wakers = program->settings.bpf.wakers,
+	     first = waits && program->hooks[HOOK_SWITCH] < 0;
 	scoped(object_close) struct profiler_bpf *copy =
 		object_copy(program, runtimes, lend_to_events);
 

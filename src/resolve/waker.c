@@ -116,8 +116,11 @@ bool waker_arrange(struct profile *profile, const struct task_key *task, bool hi
 	while (first < end && is_kernels(profile, stack[first]) &&
 	       sign_of(profile, stack[first]) != SIGN_WAKING)
 		first++;
-	/* Without the kernel's names, a bystander would be blamed for an interrupt. */
-	if (first == end || !is_kernels(profile, stack[first]))
+	/*
+	 * Without the kernel's names, a bystander would be blamed for an interrupt. A stack with no
+	 * kernel frames at all is of a thread that has handed over a lock.
+	 */
+	if (first == end || (first && !is_kernels(profile, stack[first])))
 		return false;
 	interrupt = find_interrupt(profile, stack, &end);
 	for (size_t i = first; i < end; i++)

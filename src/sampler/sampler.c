@@ -242,9 +242,9 @@ static struct error *load_maps(struct sampler *sampler)
 			 .adaptive = !settings->event.period,
 			 .detuned = settings->event.detuned,
 			 .timed = settings->timed,
-			 .wall = settings->wall },
+			 .wall = settings->wall,
+			 .wakers = settings->wakers },
 		.waits = measures_waits(settings),
-		.wakers = settings->wakers,
 		.btf = settings->btf,
 		.verbose = settings->verbose,
 	};
@@ -373,9 +373,9 @@ struct error *sampler_probe(const char *btf, warn_fn *verbose, struct error *wal
 							      .kernel_frames = true,
 							      .cgroup_v1 = true,
 							      .timed = true,
-							      .wall = sleepers },
+							      .wall = sleepers,
+							      .wakers = sleepers },
 						     .waits = sleepers,
-						     .wakers = sleepers,
 						     .btf = btf,
 						     .verbose = verbose };
 	scoped(program_free) struct program program = { 0 };

@@ -136,15 +136,18 @@ static void wake(struct waits *waits, struct open_wait *wait, const struct wait_
 	struct charge *kept =
 		dict_get(&waits->timed_out, &told->waiter_key, sizeof(told->waiter_key));
 
-	if (kept && told->flags == WAKER_RETRIED) {
+	if (kept && (told->flags == WAKER_RETRIED || told->flags == WAKER_HANDED_OVER)) {
 		kept->waker = told->key;
 		kept->waker.of_retry = true;
 	}
 	if (kept && told->flags != (WAKER_RETRIED | WAKER_TIMED_OUT))
 		book(waits, kept, raw);
-	wait->waker.since = told->waiter.since;
+	/* If that try's end is still to come, its waker is replaced. */
+	if (told->flags != WAKER_HANDED_OVER)
+		wait->waker.since = told->waiter.since;
 	wait->waker.time = told->now;
 	wait->waker.key = told->key;
+	wait->waker.key.of_retry = told->flags == WAKER_HANDED_OVER;
 	wait->waker.timed_out = told->flags & WAKER_TIMED_OUT;
 }
 

@@ -93,12 +93,36 @@ def test_an_answer_leads_to_its_stacks(page, known):
     address = page("url")
     page.open(known, address[address.index("#") :])
     assert page("isVisible", "#flame")
-    page.press("3")
-    assert [row[1:] for row in card(page, "Threads", "overview")] == [["6.00 s", "app (1)"]]
-    page.press("w")
-    assert "the whole profile" in page.text(".lead")
+    page.open(known)
     page("click", "#waits >> text=app (1)")
     assert page.text("#status") == "all: 7.00 s, 100.00%"
+
+
+def test_the_answers_follow_the_filters(page, known):
+    page.open(known, "#state=network")
+    assert page.text(".lead") == "6.00 s off the CPU."
+    assert card(page, "Threads") == [["100.00%", "6.00 s", "app (1)", "network", "take"]]
+    assert not card(page, "Idle threads")
+    page.open(known, "#thread=app+(1)")
+    assert [row[1:] for row in card(page, "Own functions")] == [
+        ["6.00 s", "network", "take"],
+        ["1.00 s", "disk", "load"],
+    ]
+    assert card(page, "Wakers") == [["85.71%", "6.00 s", "network", "take", "unlock in other"]]
+    page("click", "[data-card='Own functions'] >> text=load")
+    assert "thread=app" in page("url") and page.text("#status") == "all: 1.00 s, 100.00%"
+    page.open(known, "#thread=pool+(4)")
+    assert card(page, "Idle threads") == [["100.00%", "10.0 s", "1", "app", "poll", "idler"]]
+
+
+def test_folded_waits_are_shown_as_time(page, tmp_path):
+    folded = tmp_path / "p.folded"
+    folded.write_text("app;_start;main;take;pthread_cond_wait;[libc.so.6+0x85d5a] 3000000\n")
+    report(folded, "-o", tmp_path / "p.html", "-o", tmp_path / "p.svg")
+    assert "3.00 s off the CPU" in (tmp_path / "p.svg").read_text()
+    page.open(tmp_path / "p.html")
+    assert page.text("#summary").startswith("3.00 s off the CPU")
+    assert card(page, "Own functions") == [["100.00%", "3.00 s", "", "take"]]
 
 
 def test_a_waker_has_no_time_of_its_own(page, known):
@@ -138,3 +162,12 @@ def test_many_files_keep_their_states_and_threads(page, tmp_path):
     page.open(tmp_path / "p.html")
     assert card(page, "Threads")[0] == ["70.00%", "280 s", "app (1)", "network", "take"]
     assert card(page, "Idle threads")[0][:3] == ["100.00%", "1200 s", "3"]
+
+
+def test_the_answers_follow_the_range(page, tmp_path):
+    (dumps := tmp_path / "dumps").mkdir()
+    for i in range(6):
+        write(dumps / f"web-20010909T0147{i}0Z.pb.gz", start=10**9 + 20 + 10 * i)
+    report(dumps, "-o", tmp_path / "p.html")
+    page.open(tmp_path / "p.html", "#range=2-4")
+    assert card(page, "Threads")[0] == ["70.00%", "21.0 s", "app (1)", "network", "take"]

@@ -89,13 +89,21 @@ def test_wakers_across_intervals(waiter, tmp_path):
 def test_java_monitor_leads_to_its_holder(tmp_path):
     jdk = Jdk()
     sh(jdk.bin / "javac", "-d", tmp_path, SOURCES / "Turns.java")
-    run = with_wakers("--", jdk.bin / "java", "-XX:-UsePerfData", "-cp", tmp_path, "Turns", 6)
+    java = [jdk.bin / "java", "-XX:-UsePerfData", "-cp", tmp_path, "Turns", 6]
+    run = with_wakers("-o", tmp_path / "p.pb.gz", "--", *java)
     assert_led_to(blocked(waiting_in(run.folded, "void Turns.enter()")), "void Turns.hold()")
+    # This one of the JVM's own threads wakes every 50 ms.
+    busy, _, idle = report(tmp_path / "p.pb.gz", "-f", "text", "--top", 99).partition("idle in")
+    assert re.search(r"lock +void Turns.enter", busy)
+    assert not re.search(r"VM Periodic Tas +lock", busy) and re.search(r" java +lock ", idle)
 
 
-def test_gil_leads_to_its_holder():
-    """The waiter's first try ends at a timer. On one CPU it always comes to a second."""
-    run = with_wakers("--", "taskset", "-c", 0, sys.executable, "-IS", WORKLOADS / "turns.py", 600)
+@pytest.mark.parametrize(
+    ("bound", "rounds"), [(["taskset", "-c", 0], 600), ([], 1500)], ids=["one-cpu", "two-cpus"]
+)
+def test_gil_leads_to_its_holder(bound, rounds):
+    """The waiter's first try ends at a timer. Only on one CPU does it always sleep in a second."""
+    run = with_wakers("--", *bound, sys.executable, "-IS", WORKLOADS / "turns.py", rounds)
     assert_led_to(waiting_in(run.folded, "want").of("lock"), "hold")
 
 
@@ -109,6 +117,25 @@ def test_folded_waits_are_read_back_as_time(waiter, tmp_path, mode):
     assert "off the CPU" in text.splitlines()[0] and re.search(r" take_mutex\n", text)
     assert report(samples, "-f", "text").startswith("3 samples")
     assert "microseconds of waits" in stacktally("report", waits, samples).stderr
+
+
+def test_folded_waits_without_kernel_frames_are_read_back_as_time(waiter, tmp_path):
+    path = tmp_path / "p.folded"
+    record("--off-cpu", "-U", "-o", path, "--", waiter, "mutex", 50, rate=())
+    text = report(path, "-f", "text")
+    assert "off the CPU" in text.splitlines()[0] and " take_mutex\n" in text
+    for samples in "dd;_start;main;read 500000\n", "app;_start;main;epoll_wait 50000\n":
+        path.write_text(samples)
+        assert report(path, "-f", "text").startswith(f"{samples.split()[1]} samples")
+
+
+def test_own_function_of_a_stripped_program_is_its_own(program, tmp_path):
+    kept = [tmp_path / "p.pb.gz", tmp_path / "p.folded"]
+    command = [program("waiter.c", "-s"), "mutex", 5]
+    record("--off-cpu", *(f"-o{path}" for path in kept), "--", *command, rate=())
+    for path in kept:
+        rows = report(path, "-f", "text").partition("own function\n")[2].split("\n\n")[0]
+        assert re.fullmatch(r"\[waiter\+0x\w+]", rows.splitlines()[0].split()[-1]), rows
 
 
 @pytest.mark.alone

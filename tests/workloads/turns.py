@@ -1,5 +1,6 @@
-"""One thread keeps the GIL while another wants it back."""
+"""turns.py ROUNDS: one thread keeps the GIL while another wants it back, if possible on another CPU."""
 
+import os
 import sys
 import threading
 import time
@@ -11,11 +12,13 @@ def hold():
 
 
 def want():
+    os.sched_setaffinity(0, cpus[-1:])
     for _ in range(int(sys.argv[1])):
         time.sleep(0.001)
     done.append(True)
 
 
-done = []
+done, cpus = [], sorted(os.sched_getaffinity(0))
+os.sched_setaffinity(0, cpus[:1])
 threading.Thread(target=want).start()
 hold()
