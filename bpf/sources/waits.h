@@ -14,6 +14,9 @@
 #include "core/labels.h"
 #include "core/stack.h"
 
+/* Its stack does not add to that of a walk. Unlike a global function it can take pointers. */
+#define BESIDE_WALK static __noinline
+
 #define WAIT_WINDOW_SHIFT 27 /* 134 ms */
 #define WALKS_PER_SITE 32    /* in a window */
 #define WALKS_IF_BUSY 32 /* a CPU's budget, where walks would take their time from the targets */
@@ -39,7 +42,18 @@ struct clock_pair {
 	__u64 monotonic, scheduler, queue;
 };
 
+/* When a tracepoint was hit. It is 0 until somebody asks. */
+struct moment {
+	__u64 time;
+	bool exact;
+};
+
 struct wait_rates {
+	/* Of the present switch, whose program has no stack to spare. */
+	struct moment now;
+	__u32 weight;
+	bool is_busy;
+
 	struct clock_pair clocks;
 	struct rate cpu, busy, telling, long_waits, wakers, sites[WAIT_SITES];
 };
@@ -60,16 +74,12 @@ INLINE __u32 time_run(struct task_struct *task)
 	return task->se.sum_exec_runtime >> COARSE_SHIFT;
 }
 
-/* When a tracepoint was hit. It is 0 until somebody asks. */
-struct moment {
-	__u64 time;
-	bool exact;
-};
-
 INLINE __u64 exact_time(struct moment *now)
 {
-	if (!now->exact)
-		*now = (struct moment){ bpf_ktime_get_ns(), true };
+	if (!now->exact) {
+		now->time = bpf_ktime_get_ns();
+		now->exact = true;
+	}
 	return now->time;
 }
 
@@ -172,31 +182,49 @@ INLINE __u64 call_site(struct task_struct *task)
  * N is chosen for the thread and the place of its system call, so that a busy loop does not thin
  * out the rare waits beside it, and only then for the CPU. One place in libc serves many callers:
  * while it is affordable, a walk that sends nothing tells them apart.
- *
+ */
+INLINE bool may_tell_apart(const struct wait_rates *rates)
+{
+	return settings.user_frames && !rates->is_busy && rates->weight > 1 &&
+	       rates->weight <= MAX_TOLD_APART &&
+	       (rates->telling.window != (__u32)(rates->now.time >> WAIT_WINDOW_SHIFT) ||
+		rates->telling.now < TELLING_TIME / WALKS_PER_CPU * controls.walks_per_cpu);
+}
+
+BESIDE_WALK void weigh_caller(struct wait_rates *rates, const struct scratch *scratch)
+{
+	__u32 window = rates->now.time >> WAIT_WINDOW_SHIFT, thread = bpf_get_current_pid_tgid();
+
+	rates->weight = weigh_site(rates, window, hash_mix(thread, scratch->walk.stack.id));
+	add_to_rate(&rates->telling, window, bpf_ktime_get_ns() - rates->now.time);
+}
+
+INLINE void tell_apart(struct wait_rates *rates)
+{
+	struct scratch *scratch = get_scratch();
+
+	if (!scratch)
+		return;
+	exact_time(&rates->now);
+	scratch->epoch = afresh(controls.epoch);
+	take_kernel_stack(scratch, NULL, false);
+	scratch->task = current_task();
+	label_waiter();
+	take_waiting_stack(scratch, false);
+	weigh_caller(rates, scratch);
+}
+
+/*
  * A wait that outlasts its limit needs a stack anyway, which no scan of thousands of threads finds
  * in time. So the CPU's factor spares the threads whose waits come near that limit, for as long as
  * userspace keeps up.
  */
-INLINE __u32 choose_weight(struct wait_rates *rates, struct task_struct *task,
-			   const struct waiter *waiter, __u64 now, bool busy)
+INLINE __u32 weigh_for_cpu(struct wait_rates *rates, const struct waiter *waiter)
 {
-	__u32 window = now >> WAIT_WINDOW_SHIFT, budget, weight, demand, more;
-	struct scratch *scratch;
+	__u32 window = rates->now.time >> WAIT_WINDOW_SHIFT, weight = rates->weight;
+	__u32 budget, demand, more;
+	bool busy = rates->is_busy;
 
-	weight = weigh_site(rates, window, hash_mix(task->pid, call_site(task)));
-	if (settings.user_frames && !busy && weight > 1 && weight <= MAX_TOLD_APART &&
-	    (rates->telling.window != window ||
-	     rates->telling.now < TELLING_TIME / WALKS_PER_CPU * controls.walks_per_cpu) &&
-	    (scratch = get_scratch())) {
-		now = bpf_ktime_get_ns();
-		scratch->epoch = afresh(controls.epoch);
-		take_kernel_stack(scratch, NULL, false);
-		scratch->task = current_task();
-		label_waiter();
-		take_waiting_stack(scratch, false);
-		weight = weigh_site(rates, window, hash_mix(task->pid, scratch->walk.stack.id));
-		add_to_rate(&rates->telling, window, bpf_ktime_get_ns() - now);
-	}
 	budget = afresh(controls.walks_per_cpu) ?: 1;
 	if (busy && budget > WALKS_IF_BUSY)
 		budget = WALKS_IF_BUSY;
@@ -385,9 +413,9 @@ GLOBAL send_end(__u64 since, __u64 now, int run_since)
  * Some kernels skip the tracepoint now and then. A return that was not seen is noticed at the
  * thread's next switch, and lies as far back as the thread has run since.
  */
-INLINE void end_wait(struct wait_rates *rates, struct task_struct *task, struct waiter *waiter,
-		     struct moment *moment)
+BESIDE_WALK void end_wait(struct wait_rates *rates, struct task_struct *task, struct waiter *waiter)
 {
+	struct moment *moment = &rates->now;
 	__u64 since = waiter ? waiter->since : 0, now;
 	struct scratch *scratch;
 
@@ -409,50 +437,77 @@ INLINE void end_wait(struct wait_rates *rates, struct task_struct *task, struct 
 	send_end(since, now, task == current_task());
 }
 
-INLINE void begin_wait(void *context, struct wait_rates *rates, struct task_struct *task,
-		       bool preempted, struct moment *now)
+/* NULL unless a wait of a target begins. It weighs the call site. */
+BESIDE_WALK struct waiter *prepare_wait(struct wait_rates *rates, struct task_struct *task,
+					bool preempted)
 {
-	__u64 pid_tgid = (__u64)task->tgid << 32 | (__u32)task->pid, address = (__u64)task;
-	__u32 state = task_state(task), weight;
+	__u64 pid_tgid = (__u64)task->tgid << 32 | (__u32)task->pid, address = (__u64)task, now;
+	__u32 state = task_state(task);
 	struct counters *totals;
-	struct scratch *scratch;
 	struct waiter *waiter;
-	bool busy, chosen;
 
 	if (!preempted && (state & TASK_DEAD)) {
-		end_wait(rates, task, find_waiter(address), now);
+		end_wait(rates, task, find_waiter(address));
 		bpf_map_delete_elem(&waiters, &address);
-		return;
+		return NULL;
 	}
 	if (!pid_tgid || !afresh(controls.walks_per_cpu) ||
 	    (!settings.wall && (preempted || !state)) || !is_target(pid_tgid) || !is_ours(task))
-		return;
+		return NULL;
 	totals = array_at(&counters, 0);
 	waiter = find_or_add_waiter(address);
 	if (!totals)
-		return;
+		return NULL;
 	if (!waiter) {
 		totals->untracked++;
-		return;
+		return NULL;
 	}
-	end_wait(rates, task, waiter, now);
+	end_wait(rates, task, waiter);
 	waiter->woken = waiter->weight = waiter->state = waiter->tries = 0;
 	waiter->stopped = !!(state & TASK_STOPPED_OR_TRACED);
-	busy = cpu_is_busy(rates, task, waiter, rough_time(now, rates, task));
-	weight = choose_weight(rates, task, waiter, now->time, busy);
+	now = rough_time(&rates->now, rates, task);
+	rates->is_busy = cpu_is_busy(rates, task, waiter, now);
+	rates->weight =
+		weigh_site(rates, now >> WAIT_WINDOW_SHIFT, hash_mix(task->pid, call_site(task)));
+	return waiter;
+}
+
+/* True if it is chosen to be walked. */
+BESIDE_WALK bool open_wait(struct wait_rates *rates, struct task_struct *task,
+			   struct waiter *waiter, bool preempted)
+{
+	struct counters *totals = array_at(&counters, 0);
+	__u32 weight = weigh_for_cpu(rates, waiter);
+	struct moment *now = &rates->now;
+
+	if (!totals)
+		return false;
 	/* The high half of the product is 0 for one in @weight. */
-	chosen = !((__u64)(__u32)hash_mix(totals->waits, now->time) * weight >> 32);
-	if (chosen)
+	if (!((__u64)(__u32)hash_mix(totals->waits, now->time) * weight >> 32)) {
 		exact_time(now);
-	if (preempted || !state)
+		waiter->weight = weight;
+	}
+	if (preempted || !task_state(task))
 		note_runnable(task, waiter, now->time);
-	waiter->limit = limit_for(weight, busy);
+	waiter->limit = limit_for(weight, rates->is_busy);
 	waiter->ran = time_run(task);
 	afresh(waiter->since) = now->time;
 	totals->waits++;
-	if (!chosen)
+	return waiter->weight;
+}
+
+INLINE void begin_wait(__u64 *context, struct wait_rates *rates)
+{
+	struct waiter *waiter = prepare_wait(rates, (void *)context[1], (bool)context[0]);
+	struct counters *totals;
+	struct scratch *scratch;
+
+	if (!waiter)
 		return;
-	waiter->weight = weight;
+	if (may_tell_apart(rates))
+		tell_apart(rates);
+	if (!open_wait(rates, (void *)context[1], waiter, (bool)context[0]))
+		return;
 	scratch = get_scratch();
 	if (scratch && ring_takes_waits()) {
 		scratch->epoch = afresh(controls.epoch);
@@ -460,7 +515,10 @@ INLINE void begin_wait(void *context, struct wait_rates *rates, struct task_stru
 		label_waiter();
 		walk_wait(context, scratch, waiter);
 	}
+	totals = array_at(&counters, 0);
+	if (!totals)
+		return;
 	totals->walked += waiter->state == WAIT_WALKED;
 	if (settings.timed)
-		totals->nanoseconds += bpf_ktime_get_ns() - now->time;
+		totals->nanoseconds += bpf_ktime_get_ns() - rates->now.time;
 }
