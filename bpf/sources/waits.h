@@ -23,6 +23,7 @@
 #define BUSY_FROM                                                                      \
 	((1U << (WAIT_WINDOW_SHIFT - COARSE_SHIFT)) / 3) /* of coarse time in a window \
 							  */
+#define BUSY_WAITS 128 /* in a window; fewer cost little, and are better kept exact */
 #define BUSY_WINDOWS 4
 #define WAIT_SITES 1024
 #define LONG_WALKS 16 /* times a CPU's budget, for the waits that are likely to be long */
@@ -51,11 +52,12 @@ struct moment {
 struct wait_rates {
 	/* Of the present switch, whose program has no stack to spare. */
 	struct moment now;
+	__u64 since, until; /* of a wait that has ended */
 	__u32 weight;
 	bool is_busy;
 
 	struct clock_pair clocks;
-	struct rate cpu, busy, telling, long_waits, wakers, sites[WAIT_SITES];
+	struct rate cpu, waits, busy, telling, long_waits, wakers, sites[WAIT_SITES];
 };
 
 ARRAY_MAP(wait_rates, BPF_MAP_TYPE_PERCPU_ARRAY, struct wait_rates, 1);
@@ -149,8 +151,9 @@ INLINE bool cpu_is_busy(struct wait_rates *rates, struct task_struct *task,
 			const struct waiter *waiter, __u64 now)
 {
 	__u32 ran = waiter->ran ? time_run(task) - waiter->ran : 0;
+	bool often = add_to_rate(&rates->waits, now >> WAIT_WINDOW_SHIFT, 1) >= BUSY_WAITS;
 
-	return add_to_rate(&rates->busy, now >> WAIT_WINDOW_SHIFT, ran) >= BUSY_FROM;
+	return add_to_rate(&rates->busy, now >> WAIT_WINDOW_SHIFT, ran) >= BUSY_FROM && often;
 }
 
 /*
@@ -411,16 +414,18 @@ GLOBAL send_end(__u64 since, __u64 now, int run_since)
 
 /*
  * Some kernels skip the tracepoint now and then. A return that was not seen is noticed at the
- * thread's next switch, and lies as far back as the thread has run since.
+ * thread's next switch, and lies as far back as the thread has run since. True if its end is to be
+ * sent.
  */
-BESIDE_WALK void end_wait(struct wait_rates *rates, struct task_struct *task, struct waiter *waiter)
+BESIDE_WALK bool close_wait(struct wait_rates *rates, struct task_struct *task,
+			    struct waiter *waiter)
 {
 	struct moment *moment = &rates->now;
-	__u64 since = waiter ? waiter->since : 0, now;
+	__u64 since = waiter->since, now;
 	struct scratch *scratch;
 
 	if (!since)
-		return;
+		return false;
 	afresh(waiter->since) = 0;
 	now = waiter->weight ? exact_time(moment) : rough_time(moment, rates, task);
 	now -= (__u64)(time_run(task) - waiter->ran) << COARSE_SHIFT;
@@ -429,28 +434,31 @@ BESIDE_WALK void end_wait(struct wait_rates *rates, struct task_struct *task, st
 			   waiter->typical / 8;
 	if (afresh(waiter->state) == WAIT_UNWALKED &&
 	    (now - since < controls.min_block || (!waiter->weight && now - since <= waiter->limit)))
-		return;
+		return false;
 	scratch = get_scratch();
 	if (!scratch)
-		return;
+		return false;
 	scratch->task = task;
-	send_end(since, now, task == current_task());
+	rates->since = since;
+	rates->until = now;
+	return true;
 }
 
-/* NULL unless a wait of a target begins. It weighs the call site. */
-BESIDE_WALK struct waiter *prepare_wait(struct wait_rates *rates, struct task_struct *task,
-					bool preempted)
+/* The call is made here, as the deepest calls leave room for no other frame. */
+INLINE void end_wait(struct wait_rates *rates, struct task_struct *task, struct waiter *waiter)
 {
-	__u64 pid_tgid = (__u64)task->tgid << 32 | (__u32)task->pid, address = (__u64)task, now;
+	if (waiter && waiter->since && close_wait(rates, task, waiter))
+		send_end(rates->since, rates->until, task == current_task());
+}
+
+/* NULL unless @task is a target, and begins to wait. */
+BESIDE_WALK struct waiter *find_leaver(struct task_struct *task, bool preempted)
+{
+	__u64 pid_tgid = (__u64)task->tgid << 32 | (__u32)task->pid, address = (__u64)task;
 	__u32 state = task_state(task);
 	struct counters *totals;
 	struct waiter *waiter;
 
-	if (!preempted && (state & TASK_DEAD)) {
-		end_wait(rates, task, find_waiter(address));
-		bpf_map_delete_elem(&waiters, &address);
-		return NULL;
-	}
 	if (!pid_tgid || !afresh(controls.walks_per_cpu) ||
 	    (!settings.wall && (preempted || !state)) || !is_target(pid_tgid) || !is_ours(task))
 		return NULL;
@@ -462,14 +470,22 @@ BESIDE_WALK struct waiter *prepare_wait(struct wait_rates *rates, struct task_st
 		totals->untracked++;
 		return NULL;
 	}
-	end_wait(rates, task, waiter);
+	return waiter;
+}
+
+/* It weighs the call site. */
+BESIDE_WALK void prepare_wait(struct wait_rates *rates, struct task_struct *task,
+			      struct waiter *waiter)
+{
+	__u32 state = task_state(task);
+	__u64 now;
+
 	waiter->woken = waiter->weight = waiter->state = waiter->tries = 0;
 	waiter->stopped = !!(state & TASK_STOPPED_OR_TRACED);
 	now = rough_time(&rates->now, rates, task);
 	rates->is_busy = cpu_is_busy(rates, task, waiter, now);
 	rates->weight =
 		weigh_site(rates, now >> WAIT_WINDOW_SHIFT, hash_mix(task->pid, call_site(task)));
-	return waiter;
 }
 
 /* True if it is chosen to be walked. */
@@ -498,12 +514,22 @@ BESIDE_WALK bool open_wait(struct wait_rates *rates, struct task_struct *task,
 
 INLINE void begin_wait(__u64 *context, struct wait_rates *rates)
 {
-	struct waiter *waiter = prepare_wait(rates, (void *)context[1], (bool)context[0]);
+	struct waiter *waiter;
 	struct counters *totals;
 	struct scratch *scratch;
 
+	if (!(bool)context[0] && (task_state((void *)context[1]) & TASK_DEAD)) {
+		__u64 address = context[1];
+
+		end_wait(rates, (void *)context[1], find_waiter(address));
+		bpf_map_delete_elem(&waiters, &address);
+		return;
+	}
+	waiter = find_leaver((void *)context[1], (bool)context[0]);
 	if (!waiter)
 		return;
+	end_wait(rates, (void *)context[1], waiter);
+	prepare_wait(rates, (void *)context[1], waiter);
 	if (may_tell_apart(rates))
 		tell_apart(rates);
 	if (!open_wait(rates, (void *)context[1], waiter, (bool)context[0]))

@@ -93,9 +93,9 @@ def test_java_monitor_leads_to_its_holder(tmp_path):
     run = with_wakers("-o", tmp_path / "p.pb.gz", "--", *java)
     assert_led_to(blocked(waiting_in(run.folded, "void Turns.enter()")), "void Turns.hold()")
     # This one of the JVM's own threads wakes every 50 ms.
-    busy, _, idle = report(tmp_path / "p.pb.gz", "-f", "text", "--top", 99).partition("idle in")
-    assert re.search(r"lock +void Turns.enter", busy)
-    assert not re.search(r"VM Periodic Tas +lock", busy) and re.search(r" java +lock ", idle)
+    text = report(tmp_path / "p.pb.gz", "-f", "text", "--where", "thread=VM Periodic Tas")
+    idle = float(re.search(r"([\d.]+) s are of idle threads", text)[1])
+    assert idle > sum(map(float, re.findall(r"([\d.]+) +[\d.]+%  lock\n", text)))
 
 
 @pytest.mark.parametrize(
