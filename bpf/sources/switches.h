@@ -8,14 +8,16 @@
 SEC("tp_btf/sched_switch")
 int tally_switch(__u64 *context)
 {
+	struct task_struct *leaving = (struct task_struct *)context[1];
+	bool preempted = (bool)context[0];
 	struct wait_rates *rates = array_at(&wait_rates, 0);
 
 	if (!rates)
 		return 0;
 	rates->now.time = rates->now.exact = 0;
-	if (settings.wakers && !(bool)context[0])
-		note_handover((struct task_struct *)context[1]);
-	begin_wait(context, rates);
+	if (settings.wakers && !preempted)
+		note_handover(leaving);
+	begin_wait(context, rates, leaving, preempted);
 	end_wait(rates, (struct task_struct *)context[2], find_waiter(context[2]));
 	return 0;
 }

@@ -512,27 +512,28 @@ BESIDE_WALK bool open_wait(struct wait_rates *rates, struct task_struct *task,
 	return waiter->weight;
 }
 
-INLINE void begin_wait(__u64 *context, struct wait_rates *rates)
+INLINE void begin_wait(void *context, struct wait_rates *rates, struct task_struct *task,
+		       bool preempted)
 {
 	struct waiter *waiter;
 	struct counters *totals;
 	struct scratch *scratch;
 
-	if (!(bool)context[0] && (task_state((void *)context[1]) & TASK_DEAD)) {
-		__u64 address = context[1];
+	if (!preempted && (task_state(task) & TASK_DEAD)) {
+		__u64 address = (__u64)task;
 
-		end_wait(rates, (void *)context[1], find_waiter(address));
+		end_wait(rates, task, find_waiter(address));
 		bpf_map_delete_elem(&waiters, &address);
 		return;
 	}
-	waiter = find_leaver((void *)context[1], (bool)context[0]);
+	waiter = find_leaver(task, preempted);
 	if (!waiter)
 		return;
-	end_wait(rates, (void *)context[1], waiter);
-	prepare_wait(rates, (void *)context[1], waiter);
+	end_wait(rates, task, waiter);
+	prepare_wait(rates, task, waiter);
 	if (may_tell_apart(rates))
 		tell_apart(rates);
-	if (!open_wait(rates, (void *)context[1], waiter, (bool)context[0]))
+	if (!open_wait(rates, task, waiter, preempted))
 		return;
 	scratch = get_scratch();
 	if (scratch && ring_takes_waits()) {
