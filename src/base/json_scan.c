@@ -51,16 +51,20 @@ static void expect(struct json_scan *scan, char mark)
 		fail(scan);
 }
 
+struct json_scan json_scan_of(struct cursor text)
+{
+	take_word(&text, UTF8_BOM);
+	return (struct json_scan){ .from = text, .bad_at = text.size };
+}
+
 struct error *json_scan_init(struct json_scan *scan, struct input *input)
 {
-	*scan = (struct json_scan){ .from = input_peek(input, MAX_JSON + 1) };
+	*scan = json_scan_of(input_peek(input, MAX_JSON + 1));
 	TRY(input_check(input));
 	if (scan->from.size > MAX_JSON)
 		return error_new(
 			"%s is larger than the limit of 1 GiB for JSON; record for less long",
 			input->name);
-	scan->bad_at = scan->from.size;
-	take_word(&scan->from, UTF8_BOM);
 	return NULL;
 }
 
@@ -85,9 +89,8 @@ struct error *json_check(const struct json_scan *scan, const struct input *input
 
 bool json_detect(struct cursor head)
 {
-	struct json_scan scan = { .from = head };
+	struct json_scan scan = json_scan_of(head);
 
-	take_word(&scan.from, UTF8_BOM);
 	take_mark(&scan, '[');
 	return take_mark(&scan, '{') && take_mark(&scan, '"');
 }

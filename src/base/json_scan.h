@@ -13,6 +13,8 @@ struct json_scan {
 	struct buffer raw, text;
 };
 
+/* @text must outlive it. */
+struct json_scan json_scan_of(struct cursor text);
 /* Takes in the rest of @input, which must outlive @scan. Call json_scan_free() in any case. */
 struct error *json_scan_init(struct json_scan *scan, struct input *input);
 void json_scan_free(struct json_scan *scan);

@@ -127,7 +127,7 @@ static void read_docker_config(struct json_scan *scan, struct container_names *n
 
 void names_from_config(struct cursor json, struct container_names *names)
 {
-	scoped(json_scan_free) struct json_scan scan = { .from = json };
+	scoped(json_scan_free) struct json_scan scan = json_scan_of(json);
 	struct container_names found = { 0 };
 	char docker[CONTAINER_NAME_SIZE] = "";
 
@@ -166,7 +166,7 @@ static bool read_stored(struct json_scan *scan, const char *id, char *name)
 
 void names_from_storage(struct cursor json, const char *id, struct container_names *names)
 {
-	scoped(json_scan_free) struct json_scan scan = { .from = json };
+	scoped(json_scan_free) struct json_scan scan = json_scan_of(json);
 	char name[CONTAINER_NAME_SIZE];
 
 	json_open(&scan, '[');
@@ -177,7 +177,7 @@ void names_from_storage(struct cursor json, const char *id, struct container_nam
 
 bool folder_from_daemon_json(struct cursor json, char *folder, size_t size)
 {
-	scoped(json_scan_free) struct json_scan scan = { .from = json };
+	scoped(json_scan_free) struct json_scan scan = json_scan_of(json);
 
 	json_open(&scan, '{');
 	for (const char *key; (key = json_key(&scan));) {

@@ -169,6 +169,9 @@ TEST(folders_of_engines)
 	assert_true(folder_from_daemon_json(over("{\"a\": [1],\r\n \"data-root\": \"/big\"}"),
 					    folder, sizeof(folder)));
 	assert_string_equal(folder, "/big");
+	assert_true(folder_from_daemon_json(over("\xef\xbb\xbf{\"data-root\": \"/bom\"}"), folder,
+					    sizeof(folder)));
+	assert_string_equal(folder, "/bom");
 	assert_false(folder_from_daemon_json(over("{\"data-root\": \"/" TEN TEN "\"}"), folder,
 					     sizeof(folder)));
 	assert_true(folder_from_storage_conf(
