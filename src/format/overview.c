@@ -30,6 +30,7 @@ struct writer {
 	struct answers answers; /* only with @waits */
 	size_t group_depth;
 	size_t width, name_width;
+	bool wraps;    /* sentences are broken at the width; in a file each stays one line */
 	uint64_t rows; /* of each list, or 0 for a screenful in all */
 	struct tally *tallies;
 	struct dict groups; /* the first steps of paths, to a count */
@@ -64,6 +65,20 @@ static void count_path(struct writer *writer, uint32_t id)
 		cost_add(&tally->cost, id, count, i + 1 == depth);
 		tally->callee = !tally->callee || tally->callee == callee ? callee : MANY_CALLEES;
 	}
+}
+
+/* Writes the line, and empties it. */
+static void put_sentence(struct writer *writer)
+{
+	const char *text = buffer_string(&writer->line), *space;
+
+	while (writer->wraps && text_length(text) > writer->width &&
+	       (space = memrchr(text, ' ', text_fit(text, writer->width + 1)))) {
+		fprintf(writer->out, "%.*s\n", (int)(space - text), text);
+		text = space + 1;
+	}
+	fprintf(writer->out, "%s\n", text);
+	writer->line.len = 0;
 }
 
 static void put_scale(struct writer *writer)
@@ -103,8 +118,7 @@ static void put_scale(struct writer *writer)
 		buffer_printf(line, " from %s UTC", date);
 	if (cores >= 0)
 		buffer_printf(line, ": %.2f cores busy", cores);
-	buffer_byte(line, '\n');
-	fputs(buffer_string(line), writer->out);
+	put_sentence(writer);
 }
 
 static enum frame_kind kind_of(const struct profile *profile, uint32_t location)
@@ -115,6 +129,7 @@ static enum frame_kind kind_of(const struct profile *profile, uint32_t location)
 static void put_overview(struct writer *writer)
 {
 	const struct profile *profile = writer->profile;
+	struct buffer *line = &writer->line;
 	uint64_t all = 0, kernel = 0, truncated = 0, unnamed = 0;
 	/* Plain folded stacks do not say whose a frame is. */
 	bool knows_kernel = dict_count(&profile->objects) > 1;
@@ -138,14 +153,18 @@ static void put_overview(struct writer *writer)
 				   0;
 	}
 	if (knows_kernel && all && !writer->waits)
-		fprintf(writer->out, "%.1f%% user, %.1f%% kernel; ", percent_of(all - kernel, all),
-			percent_of(kernel, all));
-	fprintf(writer->out, "%.1f%% truncated, %.1f%% unnamed", percent_of(truncated, all),
-		percent_of(unnamed, all));
+		buffer_printf(line, "%.1f%% user, %.1f%% kernel; ", percent_of(all - kernel, all),
+			      percent_of(kernel, all));
+	buffer_printf(line, "%.1f%% truncated, %.1f%% unnamed", percent_of(truncated, all),
+		      percent_of(unnamed, all));
 	if (profile->lost)
-		fprintf(writer->out, "; %" PRIu64 " more %s were lost", profile->lost,
-			profile_lost_noun(profile));
-	fputc('\n', writer->out);
+		buffer_printf(line, "; %" PRIu64 " more %s were lost", profile->lost,
+			      profile_lost_noun(profile));
+	put_sentence(writer);
+	if (writer->answers.idle) {
+		waits_spell_idle(line, &writer->answers);
+		put_sentence(writer);
+	}
 }
 
 static void rank(struct writer *writer, uint32_t id, uint64_t count)
@@ -314,6 +333,7 @@ struct error *text_write(FILE *out, const struct profile *profile,
 	if (options->listed)
 		return listing_write_text(out, options->listed);
 	writer.rows = options->rows;
+	writer.wraps = options->columns;
 	writer.width = options->columns ? MAX(options->columns, LEAST_WIDTH) : USUAL_WIDTH;
 	writer.name_width = writer.width - FIGURES_WIDTH - 2 - MIN(writer.width, USUAL_WIDTH) / 4;
 	TRY(view_build(&writer.view, profile, &exact, VIEW_FUNCTIONS));
@@ -327,7 +347,7 @@ struct error *text_write(FILE *out, const struct profile *profile,
 	put_scale(&writer);
 	put_overview(&writer);
 	if (writer.waits)
-		TRY(waits_write_answers(out, &writer.answers, options->rows));
+		TRY(waits_write_answers(out, &writer.answers, options->rows, writer.width));
 	if (writer.view.total && writer.group_depth)
 		put_groups(&writer, &options->view.group_by);
 	if (writer.view.total && !writer.waits) {

@@ -2,13 +2,22 @@
 
 #include "base/text.h"
 #include "format/measure.h"
+#include "profile/title.h"
 
-#define TEXT_WIDTH 80
-#define NAME_WIDTH 30
+#define FIGURES_WIDTH 20
+#define STATE_WIDTH 9
+#define TASK_WIDTH 15
+#define LEAST_CELL 3
 #define FUNCTION_ROWS 10
 #define OTHER_ROWS 5
 
-typedef void spell_fn(struct buffer *line, const struct answer *row);
+struct table {
+	FILE *out;
+	size_t room; /* to the right of the figures */
+	struct buffer line;
+};
+
+typedef void spell_fn(struct table *table, const struct answer *row);
 
 static double seconds(uint64_t microseconds)
 {
@@ -23,105 +32,140 @@ void waits_spell_scale(struct buffer *line, const struct profile *profile,
 		buffer_printf(line, ", summed over %u threads,", answers->thread_count);
 }
 
-/* With a @width it is a column, and else the rest of the line. */
-static void add_cell(struct buffer *line, const char *text, size_t width)
+static size_t room_left(struct table *table)
 {
-	size_t start = line->len;
-
-	text_clean(line, *text ? text : "[unknown]");
-	if (!width || line->failed)
-		return;
-	if (line->len - start > width) {
-		line->len = start + text_fit(buffer_string(line) + start, width - 3);
-		buffer_text(line, "...");
-	}
-	buffer_printf(line, "%*s", (int)(width + 2 - MIN(line->len - start, width)), "");
+	return table->room - MIN(text_length(buffer_string(&table->line)), table->room);
 }
 
-static void spell_state(struct buffer *line, const struct answer *row)
+static void add_name(struct table *table, const char *text, size_t width)
 {
-	buffer_text(line, state_names[row->state]);
+	autovec struct buffer clean = { 0 };
+
+	text_clean(&clean, *text ? text : "[unknown]");
+	title_add_name(&table->line, buffer_string(&clean), MAX(width, LEAST_CELL));
+	table->line.failed |= clean.failed;
 }
 
-static void add_state(struct buffer *line, const struct answer *row)
+static void add_column(struct table *table, const char *text, size_t width)
 {
-	add_cell(line, state_names[row->state], 9);
+	size_t before = room_left(table);
+
+	add_name(table, text, width);
+	buffer_printf(&table->line, "%*s", (int)(width + 2 - (before - room_left(table))), "");
 }
 
-static void spell_function(struct buffer *line, const struct answer *row)
+/* It is laid out as a row is. */
+static struct answer heading(const char *function, const char *name, const char *detail)
 {
-	add_state(line, row);
-	add_cell(line, row->function, 0);
+	return (struct answer){ 0, STATE_COUNT, function, name, detail, 0 };
 }
 
-static void spell_waker(struct buffer *line, const struct answer *row)
+static bool is_heading(const struct answer *row)
 {
-	add_state(line, row);
-	add_cell(line, row->function, NAME_WIDTH);
-	add_cell(line, row->name, 0);
+	return row->state == STATE_COUNT;
+}
+
+static const char *state_of(const struct answer *row)
+{
+	return is_heading(row) ? "state" : state_names[row->state];
+}
+
+static void spell_state(struct table *table, const struct answer *row)
+{
+	buffer_text(&table->line, state_of(row));
+}
+
+static void spell_function(struct table *table, const struct answer *row)
+{
+	add_column(table, state_of(row), STATE_WIDTH);
+	add_name(table, row->function, room_left(table));
+}
+
+static void spell_waker(struct table *table, const struct answer *row)
+{
+	add_column(table, state_of(row), STATE_WIDTH);
+	add_column(table, row->function, (room_left(table) - 2) * 9 / 20);
+	add_name(table, row->name, room_left(table) / (*row->detail ? 2 : 1));
 	if (*row->detail) {
-		buffer_text(line, ": ");
-		add_cell(line, row->detail, 0);
+		buffer_text(&table->line, ": ");
+		add_name(table, row->detail, room_left(table));
 	}
 }
 
-static void spell_thread(struct buffer *line, const struct answer *row)
+static void spell_tasks(struct table *table, const struct answer *row, const char *number)
 {
-	add_cell(line, row->detail, 7);
-	add_cell(line, row->name, 15);
-	spell_function(line, row);
+	add_column(table, number, 7);
+	add_column(table, row->name, MIN(TASK_WIDTH, table->room / 4));
+	if (is_heading(row))
+		add_name(table, row->function, room_left(table));
+	else
+		spell_function(table, row);
 }
 
-static void spell_pool(struct buffer *line, const struct answer *row)
+static void spell_thread(struct table *table, const struct answer *row)
 {
-	buffer_printf(line, "%-9u", row->threads);
-	add_cell(line, row->name, 15);
-	spell_function(line, row);
+	spell_tasks(table, row, row->detail);
 }
 
-/* The shares are of @whole. False if memory has run out. */
-static bool put_table(FILE *out, const char *title, const answer_vec *rows, size_t most,
+static void spell_pool(struct table *table, const struct answer *row)
+{
+	char threads[16];
+
+	snprintf(threads, sizeof(threads), "%u", row->threads);
+	spell_tasks(table, row, is_heading(row) ? "threads" : threads);
+}
+
+static void put_row(struct table *table, const struct answer *row, spell_fn *spell)
+{
+	const char *text;
+
+	table->line.len = 0;
+	spell(table, row);
+	text = buffer_string(&table->line);
+	fprintf(table->out, "%.*s\n", text_fit(text, table->room), text);
+}
+
+/* The shares are of @whole. */
+static void put_table(struct table *table, struct answer head, const answer_vec *rows, size_t most,
 		      uint64_t whole, spell_fn *spell)
 {
-	autovec struct buffer line = { 0 };
-
-	if (rows->len)
-		fprintf(out, "\n   seconds   share  %s\n", title);
+	if (!rows->len)
+		return;
+	fputs("\n   seconds   share  ", table->out);
+	put_row(table, &head, spell);
 	for (size_t i = 0; i < MIN(rows->len, most); i++) {
-		const char *text;
-		bool fits;
-
-		line.len = 0;
-		spell(&line, &rows->at[i]);
-		text = buffer_string(&line);
-		fits = !text[text_fit(text, TEXT_WIDTH)];
-		fprintf(out, "%10.3f %6.1f%%  %.*s%s\n", seconds(rows->at[i].weight),
-			percent_of(rows->at[i].weight, whole),
-			text_fit(text, TEXT_WIDTH - (fits ? 0 : 3)), text, fits ? "" : "...");
+		fprintf(table->out, "%10.3f %6.1f%%  ", seconds(rows->at[i].weight),
+			percent_of(rows->at[i].weight, whole));
+		put_row(table, &rows->at[i], spell);
 	}
 	if (rows->len > most)
-		fprintf(out, "%19s and %zu more\n", "", rows->len - most);
-	return !line.failed;
+		fprintf(table->out, "%19s and %zu more\n", "", rows->len - most);
 }
 
-struct error *waits_write_answers(FILE *out, const struct answers *answers, size_t rows)
+void waits_spell_idle(struct buffer *line, const struct answers *answers)
 {
+	buffer_printf(line, "%.3f s are of idle threads, which stand apart; shares are of the rest",
+		      seconds(answers->idle));
+}
+
+struct error *waits_write_answers(FILE *out, const struct answers *answers, size_t rows,
+				  size_t width)
+{
+	struct table table = { .out = out, .room = width - FIGURES_WIDTH };
 	uint64_t busy = answers->total - answers->idle;
 	size_t many = rows ? rows : FUNCTION_ROWS, few = rows ? rows : OTHER_ROWS;
+	bool failed;
 
-	if (answers->idle)
-		fprintf(out,
-			"%.3f s are of idle threads, which stand apart; shares are of the rest\n",
-			seconds(answers->idle));
-	return put_table(out, "state", &answers->states, STATE_COUNT, busy, spell_state) &&
-			       put_table(out, "state      own function", &answers->functions, many,
-					 busy, spell_function) &&
-			       put_table(out, "state      waiter                          woken by",
-					 &answers->wakers, many, busy, spell_waker) &&
-			       put_table(out, "tid      thread           longest in",
-					 &answers->threads, few, busy, spell_thread) &&
-			       put_table(out, "threads  of process       idle in", &answers->pools,
-					 few, answers->idle, spell_pool) ?
-		       NULL :
-		       error_nomem();
+	put_table(&table, heading("", "", ""), &answers->states, STATE_COUNT, busy, spell_state);
+	put_table(&table, heading("own function", "", ""), &answers->functions, many, busy,
+		  spell_function);
+	put_table(&table, heading("waiter", "woken by", ""), &answers->wakers, many, busy,
+		  spell_waker);
+	put_table(&table, heading("longest in", "thread", "tid"), &answers->threads, few, busy,
+		  spell_thread);
+	put_table(&table, heading("idle in", "of process", ""), &answers->pools, few, answers->idle,
+		  spell_pool);
+	failed = table.line.failed;
+	vec_free(&table.line);
+	return failed ? error_nomem() : NULL;
 }

@@ -6,9 +6,11 @@ from xml.etree import ElementTree
 
 import pytest
 
+from harness import STACKTALLY
 from harness.browser import browser
 from harness.pprof import message
 from harness.run import report, stacktally
+from harness.terminal import Terminal
 
 pytestmark = [pytest.mark.xdist_group("page"), pytest.mark.early]
 
@@ -171,3 +173,16 @@ def test_the_answers_follow_the_range(page, tmp_path):
     report(dumps, "-o", tmp_path / "p.html")
     page.open(tmp_path / "p.html", "#range=2-4")
     assert card(page, "Threads")[0] == ["70.00%", "21.0 s", "app (1)", "network", "take"]
+
+
+@pytest.mark.parametrize("columns", [60, 80, 160])
+def test_the_summary_fits_the_terminal_and_keeps_methods(tmp_path, columns):
+    scope = "outer::" * 30
+    waits = [(f"main;{scope}take;--;{scope}hold;other", 1, "app", "lock", 6), *WAITS[3:]]
+    command = STACKTALLY, "report", write(tmp_path / "p.pb.gz", waits)
+    with Terminal(tmp_path, *command, size=(columns, 60)) as terminal:
+        terminal.see("EXIT 0")
+        lines = terminal.tmux("capture-pane", "-pJ").splitlines()
+    assert max(len(line.rstrip()) for line in lines) == columns
+    assert sum(":take" in line for line in lines) == 3 and any(":hold" in line for line in lines)
+    assert "summed over 4 threads, in 10.0 s from 2001-09-09 01:46:40 UTC" in " ".join(lines)
