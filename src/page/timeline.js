@@ -173,8 +173,9 @@ function wireTimeline() {
     showTooltip(event, describeSlices(slicesTouching(timeline.drag?.flat() || times)));
     if (timeline.drag) drawTimeline();
   });
-  canvas.addEventListener("pointerup", () => {
+  canvas.addEventListener("pointerup", (event) => {
     if (!timeline.drag) return;
+    timeline.drag[1] = chart().timesUnder(event);
     const range = (slicesTouching(timeline.drag.flat()) || []).join("-");
     timeline.drag = null;
     change({ range: range === state.range ? "" : range });
