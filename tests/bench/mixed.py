@@ -4,6 +4,7 @@ OTEL_COLLECTOR is the path of an OpenTelemetry Collector, to which the profilers
 OTEL_PROFILER is the path of OpenTelemetry's profiler, which then runs at the same time. It must have
 a flag -pid-namespace-translation for its setting of that name, without which it would profile the
 whole machine. BASELINE is the path of another build of stacktally, which runs at the same time too.
+The row "floor" is a program that only counts what bpf_get_stackid gives, and is never read.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from pathlib import Path
 
 from costs import ON_DISK, heap_mib
 from node import express
-from sample_cost import BPF_ENABLE_STATS
+from sample_cost import BPF_ENABLE_STATS, baseline
 
 from harness import ROOT, STACKTALLY
 from harness.agent import Agent
@@ -165,6 +166,13 @@ def start_peer(stack, folder, address, hertz):
     return Profiler(own, process)
 
 
+def start_floor(stack, host, hertz):
+    own = stack.enter_context(Cgroup())
+    process, _ = stack.enter_context(baseline(host, hertz))
+    (own.path / "cgroup.procs").write_text(str(process.pid))
+    return Profiler(own, process)
+
+
 def watch(profilers, host, seconds):
     """Gives each one's shares of the busy cores, in BPF and in userspace, and its memory."""
     before, busy = {name: each.seconds() for name, each in profilers.items()}, host.cpu_seconds()
@@ -202,6 +210,7 @@ def measure(arguments):
         start_loads(stack, host, folder)
         push = ["--otlp", f"http://{http}"] if COLLECTOR else []
         profilers = {"OTel": start_peer(stack, folder, grpc, arguments.hertz)} if PEER else {}
+        profilers["floor"] = start_floor(stack, host, arguments.hertz)
         if BASELINE:
             profilers["baseline"] = start_agent(stack, BASELINE, arguments, push)[1]
         agent, profilers["stacktally"] = start_agent(stack, STACKTALLY, arguments, push)
