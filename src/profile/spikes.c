@@ -173,7 +173,9 @@ struct error *spikes_find(struct spikes *spikes, const struct profile *profile)
 	autofree uint64_t *weights = calloc(count, sizeof(*weights));
 	autofree double *load = calloc(count, sizeof(*load));
 	autofree bool *busy = calloc(count, sizeof(*busy));
-	struct search search = { profile, weights, .peaks = { load, busy, count } };
+	struct search search = { .profile = profile,
+				 .weights = weights,
+				 .peaks = { .load = load, .busy = busy, .count = count } };
 
 	*spikes = (struct spikes){ 0 };
 	if (!weights || !load || !busy)

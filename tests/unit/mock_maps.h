@@ -30,7 +30,9 @@ int bpf_map_create(enum bpf_map_type map_type, const char *map_name, __u32 key_s
 
 int bpf_map_update_elem(int fd, const void *key, const void *value, __u64 flags)
 {
-	assert_int_equal(flags, BPF_ANY);
+	assert_in_range(flags, BPF_ANY, BPF_NOEXIST);
+	if (flags == BPF_NOEXIST && dict_get(&maps[fd], key, sizeof(__u64)))
+		return -(errno = EEXIST);
 	if (fd != MAP_POOL)
 		memcpy(dict_put(&maps[fd], key, sizeof(__u64)), value, maps[fd].value_size);
 	return 0;

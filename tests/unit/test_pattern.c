@@ -2,6 +2,11 @@
 
 #include "profile/pattern.h"
 
+static bool matches(const pattern_vec *patterns, const char *name)
+{
+	return patterns_match(patterns, &(struct view_frame){ .name = name });
+}
+
 TEST(patterns_within_the_limits_match)
 {
 	static const char *const cases[][2] = {
@@ -17,8 +22,8 @@ TEST(patterns_within_the_limits_match)
 		scoped(patterns_free) pattern_vec patterns = { 0 };
 
 		assert_ok(patterns_add(&patterns, cases[i][0]));
-		assert_true(patterns_match(&patterns, cases[i][1]));
-		assert_false(patterns_match(&patterns, "z"));
+		assert_true(matches(&patterns, cases[i][1]));
+		assert_false(matches(&patterns, "z"));
 	}
 }
 
@@ -60,7 +65,7 @@ static void assert_finds(const char *text, const char *expected)
 	assert_ok(patterns_add(&patterns, text));
 	patterns_settle(&patterns, &view);
 	for (size_t i = 0; i < COUNT_OF(names); i++)
-		if (patterns_match(&patterns, names[i]))
+		if (matches(&patterns, names[i]))
 			buffer_printf(&found, "%s%s", found.len ? " " : "", names[i]);
 	assert_string_equal(buffer_string(&found), expected);
 }
