@@ -83,17 +83,21 @@ struct cursor heap_bytes(const struct heap *heap, uint64_t array, struct buffer 
 	return memory_cached(heap->cache, array - 1 + V8_ARRAY_HEADER, copy->at, size);
 }
 
-/* A collector that has been preempted may take long to update what points to a moved string. */
-static uint64_t follow_move(const struct heap *heap, uint64_t string)
+/* The old copy can outlast the new one, whose place another string then takes. */
+uint64_t heap_follow_move(const struct heap *heap, uint64_t string)
 {
 	uint64_t map = heap_field(heap, string, 0);
 
-	return map && !v8_is_object(map) ? map + 1 : string;
+	return map && !v8_is_object(map) &&
+			       heap_field(heap, map + 1, V8_STRING_HEAD) ==
+				       heap_field(heap, string, V8_STRING_HEAD) ?
+		       map + 1 :
+		       string;
 }
 
 uint32_t heap_string_length(const struct heap *heap, uint64_t string)
 {
-	string = follow_move(heap, string);
+	string = heap_follow_move(heap, string);
 	return type_of(heap, string) < FIRST_NON_STRING ?
 		       heap_uint(heap, string - 1 + STRING_LENGTH, 4) :
 		       0;
@@ -127,7 +131,7 @@ static bool read_range(struct string_reader *reader, uint64_t pointer, uint64_t 
 		       int depth)
 {
 	const struct heap *heap = reader->heap;
-	uint64_t string = follow_move(heap, pointer);
+	uint64_t string = heap_follow_move(heap, pointer);
 	uint32_t type = type_of(heap, string), width = type & ONE_BYTE ? 1 : 2;
 	uint64_t first = heap_field(heap, string, STRING_FIRST), second, split;
 
@@ -186,7 +190,7 @@ static void add_text(void *text, struct cursor characters, size_t width)
 
 bool heap_text(const struct heap *heap, uint64_t string, struct buffer *text)
 {
-	if (v8_is_object(string) && type_of(heap, follow_move(heap, string)) == UINT32_MAX)
+	if (v8_is_object(string) && type_of(heap, heap_follow_move(heap, string)) == UINT32_MAX)
 		return false;
 	return heap_string_each(heap, string, MIN(heap_string_length(heap, string), MAX_TEXT),
 				add_text, text);

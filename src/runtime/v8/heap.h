@@ -33,6 +33,8 @@ static inline int32_t small_integer(uint64_t word)
 /* Is given a string's pieces in order. Their characters have @width bytes. */
 typedef void characters_fn(void *context, struct cursor characters, size_t width);
 
+/* Where a string is that the collector has moved, and has yet to update the pointers to. */
+uint64_t heap_follow_move(const struct heap *heap, uint64_t string);
 /* 0 if it is no string. */
 uint32_t heap_string_length(const struct heap *heap, uint64_t string);
 /* Goes through its first @count characters. False if some of them cannot be read. */

@@ -140,15 +140,18 @@ static bool write_closure(const struct heap *heap, struct v8_frame *frame, struc
 	       write_interpreted(heap, frame, frames);
 }
 
+/* The source may be collected while it is read, so its check is repeated, past the cache. */
 static bool write_regexp(const struct heap *heap, const struct v8_frame *frame,
 			 struct buffer *frames)
 {
+	uint64_t source = heap_follow_move(heap, frame->object);
+	uint64_t head = heap_field(heap, source, V8_STRING_HEAD);
 	autovec struct buffer name = { 0 };
 
 	buffer_text(&name, "RegExp:");
-	if (!heap_string_length(heap, frame->object) ||
-	    v8_check(heap_field(heap, frame->object, V8_STRING_HEAD), 0) != frame->check ||
-	    !heap_text(heap, frame->object, &name))
+	if (!heap_string_length(heap, source) || v8_check(head, 0) != frame->check ||
+	    !heap_text(heap, source, &name) ||
+	    memory_u64(heap->cache->memory, source - 1 + V8_STRING_HEAD) != head)
 		name.len = MIN(name.len, strlen("RegExp"));
 	code_frame_write(frames, &(struct code_frame){ buffer_string(&name), "", 0, 0 });
 	return !name.failed;
