@@ -98,7 +98,8 @@ LIBRARY_PACKAGES := libc6-dev libbpf-dev libelf-dev libdw-dev libiberty-dev libx
 	libdeflate-dev liblzma-dev libzstd-dev zlib1g-dev libcurl4-openssl-dev libncurses-dev libcapstone-dev libbz2-dev
 BUILD_PACKAGES := gcc clang bpftool $(LIBRARY_PACKAGES) $(CROSS_PACKAGES)
 
-apt_install = src/packaging/apt-install.sh $(1)
+# apt refuses to run beside itself, so parallel goals take turns.
+apt_install = flock -o src/packaging src/packaging/apt-install.sh $(1)
 
 setup:
 	$(call apt_install,$(BUILD_PACKAGES))
