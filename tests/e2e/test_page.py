@@ -457,8 +457,8 @@ def test_waits_say_what_they_measure(page, tmp_path):
     assert "a mark" in page.text("#source") and "a mark" in page.text("#code")
     page("click", "[data-tab=overview]")
     assert "sleep 2 processes" in [row[2] for row in page.rows("[data-card=Processes] tbody tr")]
-    page.open(tmp_path / "p.html", "#tab=overview&process=sleep")
-    threads = [row[2] for row in page.rows("[data-card=Threads] tbody tr")]
+    page.open(tmp_path / "p.html", "#tab=waits&process=sleep")
+    threads = [row[2] for row in page.rows("#waits [data-card=Threads] tbody tr")]
     assert len([name for name in threads if re.fullmatch(r"sleep \(\d+\)", name)]) == 2
 
 

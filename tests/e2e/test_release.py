@@ -208,7 +208,7 @@ def test_filters_select_the_same(release, stored):
         "--min-count 2",
         "--top 3",
         "-e samples",
-        "-f dot --node-threshold 10% --edge-threshold 5%",
+        "-f dot --node-threshold 10% --edge-threshold 5% --ignore <module>",
         "cpu.folded -F 99",
     ]:
         release.same_output("report", "cpu.pb.gz", *options.split(), cwd=stored)
