@@ -40,9 +40,9 @@ def ours(*options, prefix=()):
 
 
 @contextlib.contextmanager
-def empty_programs(_):
+def empty_programs(prefix=()):
     files = BUILD / "tests/bench/switches", BUILD / "tests/bench/switches.bpf.o"
-    with running(*files, **PIPES) as process:
+    with running(*prefix, *files, **PIPES) as process:
         assert process.stdout.readline()
         yield
 
@@ -56,7 +56,7 @@ def libbpf_tools(pid, *names, prefix=()):
 
 
 TOOLS = {
-    "empty programs": empty_programs,
+    "empty programs": lambda _: empty_programs(),
     "--off-cpu": lambda pid: ours("-p", pid),
     "offcputime": lambda pid: libbpf_tools(pid, "offcputime"),
     "--wakers": lambda pid: ours("--wakers", "-p", pid),
@@ -137,6 +137,7 @@ def postgres_alone(folder):
         print(sh(*command).split("rounds\n")[1], end="")
         return
     with loaded_postgres(folder, 4) as (server, share):
+        postgres_row("postgres, empty programs", share, empty_programs)
         for options, target in (["--off-cpu"], "2"), (["--off-cpu", "--wakers"], ""):
             tool = functools.partial(ours, *options[1:], "--cgroup", server.path)
             postgres_row(f"postgres, {options[-1]}", share, lambda p, t=tool: t(prefix=p), target)
@@ -151,6 +152,8 @@ def postgres_beside_peers(folder):
         tools = {
             "--off-cpu": lambda p: ours("-p", pid, prefix=p),
             "offcputime": lambda p: libbpf_tools(pid, "offcputime", prefix=p),
+            "--wakers": lambda p: ours("--wakers", "-p", pid, prefix=p),
+            "and wakeuptime": lambda p: libbpf_tools(pid, "offcputime", "wakeuptime", prefix=p),
         }
         for name, tool in tools.items():
             postgres_row(f"one backend, {name}", share, tool)
