@@ -12,6 +12,7 @@
 #define FORKS_COST 8			   /* without a reader both are so many times as long */
 #define NAMING_PAUSES_PER_AGE 64
 #define LONGEST_USEFUL_PERIOD (10 * MILLISECOND)
+#define MOST_HASTE 4
 #define LEAST_HASTENED_AGE SECOND
 
 void process_lengthen_pause(struct runtime_process *process)
@@ -57,6 +58,14 @@ static uint64_t longest_naming_pause(const struct runtime_process *process)
 	return LONGEST_NAMING_PAUSE * (process->needs_forks ? FORKS_COST : 1);
 }
 
+/* Whoever pays for more samples than usual can pay for as many more readings. */
+static uint64_t haste(const struct processes *processes, const struct runtime_process *process)
+{
+	if (!processes->sample_period || process->needs_forks)
+		return 1;
+	return MIN(MAX(LONGEST_USEFUL_PERIOD / processes->sample_period, 1), MOST_HASTE);
+}
+
 /*
  * What is not named when a process ends stays so, but each reading has its cost. With a pause that
  * grows with the time, the loss is a fixed share of it. To look more often than samples come gains
@@ -66,7 +75,8 @@ static uint64_t naming_pause(const struct processes *processes,
 			     const struct runtime_process *process, uint64_t now)
 {
 	uint64_t pause = SHORTEST_NAMING_PAUSE * (process->needs_forks ? FORKS_COST : 1);
-	uint64_t most = MAX((now - MIN(now, process->born)) / NAMING_PAUSES_PER_AGE,
+	uint64_t age = now - MIN(now, process->born);
+	uint64_t most = MAX(age / NAMING_PAUSES_PER_AGE / haste(processes, process),
 			    MIN(processes->sample_period, LONGEST_USEFUL_PERIOD));
 
 	while (2 * pause <= MIN(most, longest_naming_pause(process)))
