@@ -101,8 +101,7 @@ GLOBAL takes_over(__u64 address)
 		return false;
 	since = afresh(waiter->since);
 	if (since && distance_to(waiter, futex_of(address)) < LOCK_BYTES) {
-		/* It sleeps there again, or has yet to get a CPU and has only been joined by this.
-		 */
+		/* It sleeps there again, or still waits for a CPU and this has only joined it. */
 		if (!waiter->woken || distance <= CONDITION_BYTES)
 			return false;
 	} else if (since && (__s64)(bpf_ktime_get_ns() - since) > HANDOVER_WITHIN) {

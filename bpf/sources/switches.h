@@ -9,6 +9,7 @@ SEC("tp_btf/sched_switch")
 int tally_switch(__u64 *context)
 {
 	struct task_struct *leaving = (struct task_struct *)context[1];
+	struct task_struct *coming = (struct task_struct *)context[2];
 	bool preempted = (bool)context[0];
 	struct wait_rates *rates = array_at(&wait_rates, 0);
 
@@ -18,6 +19,7 @@ int tally_switch(__u64 *context)
 	if (settings.wakers && !preempted)
 		note_handover(leaving);
 	begin_wait(context, rates, leaving, preempted);
-	end_wait(rates, (struct task_struct *)context[2], find_waiter(context[2]));
+	if (coming->pid)
+		end_wait(rates, coming, find_waiter((__u64)coming));
 	return 0;
 }

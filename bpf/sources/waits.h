@@ -20,9 +20,7 @@
 #define WAIT_WINDOW_SHIFT 27 /* 134 ms */
 #define WALKS_PER_SITE 32    /* in a window */
 #define WALKS_IF_BUSY 32 /* a CPU's budget, where walks would take their time from the targets */
-#define BUSY_FROM                                                                      \
-	((1U << (WAIT_WINDOW_SHIFT - COARSE_SHIFT)) / 3) /* of coarse time in a window \
-							  */
+#define BUSY_FROM ((1U << (WAIT_WINDOW_SHIFT - COARSE_SHIFT)) / 3) /* coarse time in a window */
 #define BUSY_WAITS 128 /* in a window; fewer cost little, and are better kept exact */
 #define BUSY_WINDOWS 4
 #define WAIT_SITES 1024
@@ -30,7 +28,7 @@
 #define LONGEST_TYPICAL (1U << 30)
 #define MAX_TOLD_APART 64 /* the weight up to which a site's callers are told apart */
 #define TELLING_TIME ((1U << WAIT_WINDOW_SHIFT) / 32) /* that a CPU may spend on it in a window */
-#define CLOCKS_AGREE_FOR 100000			      /* ns */
+#define CLOCKS_AGREE_FOR 500000			      /* ns */
 #define WHOLE_WALK 1024 /* the unit in which a CPU's demand is counted */
 
 /* What has been counted in this window and in the one before. */
@@ -38,9 +36,9 @@ struct rate {
 	__u32 window, now, before;
 };
 
-/* The kernel's monotonic clock and that of a run queue, as they last were together. */
+/* The kernel's monotonic clock and the scheduler's, as they last were together. */
 struct clock_pair {
-	__u64 monotonic, scheduler, queue;
+	__u64 monotonic, scheduler;
 };
 
 /* When a tracepoint was hit. It is 0 until somebody asks. */
@@ -92,21 +90,18 @@ INLINE __u64 exact_time(struct moment *now)
 INLINE __u64 rough_time(struct moment *now, struct wait_rates *rates, struct task_struct *task)
 {
 	struct clock_pair *pair = &rates->clocks;
-	struct rq *queue;
 	__u64 clock;
 
 	if (now->time)
 		return now->time;
 	if (!bpf_core_field_exists(task->se.cfs_rq))
 		return exact_time(now);
-	queue = task->se.cfs_rq->rq;
-	clock = queue->clock;
-	/* One that has not moved may be as coarse as the tick. */
-	if (pair->queue == (__u64)queue && clock - pair->scheduler - 1 < CLOCKS_AGREE_FOR)
+	clock = task->se.cfs_rq->rq->clock;
+	/* One that has not moved may be as coarse as the tick. The CPUs' clocks run together. */
+	if (clock - pair->scheduler - 1 < CLOCKS_AGREE_FOR)
 		return now->time = pair->monotonic + clock - pair->scheduler;
 	pair->monotonic = exact_time(now);
 	pair->scheduler = clock;
-	pair->queue = (__u64)queue;
 	return now->time;
 }
 
@@ -462,14 +457,9 @@ BESIDE_WALK struct waiter *find_leaver(struct task_struct *task, bool preempted)
 	if (!pid_tgid || !afresh(controls.walks_per_cpu) ||
 	    (!settings.wall && (preempted || !state)) || !is_target(pid_tgid) || !is_ours(task))
 		return NULL;
-	totals = array_at(&counters, 0);
 	waiter = find_or_add_waiter(address);
-	if (!totals)
-		return NULL;
-	if (!waiter) {
+	if (!waiter && (totals = array_at(&counters, 0)))
 		totals->untracked++;
-		return NULL;
-	}
 	return waiter;
 }
 
