@@ -104,12 +104,12 @@ static void put_functions(struct buffer *json, const struct view *view,
 	json->failed |= binaries.failed || reasons.failed || binary.failed;
 }
 
-/* With slices, a task has a set of labels for each. */
+/* A task has a set of labels for each slice, and for each state of its waits. */
 static uint32_t count_tasks(const struct profile *profile)
 {
 	scoped(dict_free) struct dict tasks = { 0 };
 
-	if (!profile->slice_ns)
+	if (!profile->slice_ns && !profile_has_answers(profile))
 		return dict_count(&profile->label_sets);
 	for (uint32_t id = 0; id < dict_count(&profile->label_sets); id++) {
 		const char *tid = profile_label(profile, id, "tid");

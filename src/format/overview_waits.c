@@ -8,12 +8,14 @@
 #define STATE_WIDTH 9
 #define TASK_WIDTH 15
 #define LEAST_CELL 3
+#define ROOM_FOR_ALL 56 /* with less, a table that has two names leaves out the state */
 #define FUNCTION_ROWS 10
 #define OTHER_ROWS 5
 
 struct table {
 	FILE *out;
 	size_t room; /* to the right of the figures */
+	bool has_states;
 	struct buffer line;
 };
 
@@ -75,17 +77,27 @@ static void spell_state(struct table *table, const struct answer *row)
 	buffer_text(&table->line, state_of(row));
 }
 
+static void add_state(struct table *table, const struct answer *row, size_t least_room)
+{
+	if (table->has_states && table->room >= least_room)
+		add_column(table, state_of(row), STATE_WIDTH);
+}
+
 static void spell_function(struct table *table, const struct answer *row)
 {
-	add_column(table, state_of(row), STATE_WIDTH);
+	add_state(table, row, 0);
 	add_name(table, row->function, room_left(table));
 }
 
 static void spell_waker(struct table *table, const struct answer *row)
 {
-	add_column(table, state_of(row), STATE_WIDTH);
-	add_column(table, row->function, (room_left(table) - 2) * 9 / 20);
-	add_name(table, row->name, room_left(table) / (*row->detail ? 2 : 1));
+	size_t room, wanted = *row->detail ? text_length(row->detail) + strlen(": ") : 0;
+
+	add_state(table, row, ROOM_FOR_ALL);
+	add_column(table, row->function, (room_left(table) - 2) * 2 / 5);
+	room = room_left(table);
+	/* The function goes before its process. */
+	add_name(table, row->name, MAX(room - MIN(wanted, room), room / 4));
 	if (*row->detail) {
 		buffer_text(&table->line, ": ");
 		add_name(table, row->detail, room_left(table));
@@ -96,10 +108,9 @@ static void spell_tasks(struct table *table, const struct answer *row, const cha
 {
 	add_column(table, number, 7);
 	add_column(table, row->name, MIN(TASK_WIDTH, table->room / 4));
-	if (is_heading(row))
-		add_name(table, row->function, room_left(table));
-	else
-		spell_function(table, row);
+	if (!is_heading(row))
+		add_state(table, row, ROOM_FOR_ALL);
+	add_name(table, row->function, room_left(table));
 }
 
 static void spell_thread(struct table *table, const struct answer *row)
@@ -151,7 +162,9 @@ void waits_spell_idle(struct buffer *line, const struct answers *answers)
 struct error *waits_write_answers(FILE *out, const struct answers *answers, size_t rows,
 				  size_t width)
 {
-	struct table table = { .out = out, .room = width - FIGURES_WIDTH };
+	struct table table = { .out = out,
+			       .room = width - FIGURES_WIDTH,
+			       .has_states = answers->states.len };
 	uint64_t busy = answers->total - answers->idle;
 	size_t many = rows ? rows : FUNCTION_ROWS, few = rows ? rows : OTHER_ROWS;
 	bool failed;

@@ -27,7 +27,7 @@ function sumRows(waits, rowOf) {
     const [sum, threads] = rows.get(key) || [row, new Set()];
     rows.set(key, [sum, threads]);
     sum.time += wait.time;
-    sum.threads = threads.add(wait.who).size;
+    if (wait.tid) sum.threads = threads.add(wait.who).size;
   }
   return [...rows].sort(([p, [a]], [q, [b]]) => b.time - a.time || (p < q ? -1 : 1)).map(([, [row]]) => row);
 }
@@ -65,9 +65,11 @@ function sumAnswers() {
   const waits = chosenWaits();
   const idle = waits.filter((wait) => wait.idle);
   const busy = waits.filter((wait) => !wait.idle);
+  /** @param {Wait[]} some */
+  const timeOf = (some) => some.reduce((sum, wait) => sum + wait.time, 0);
   return {
-    total: chosen().all.now,
-    idle: idle.reduce((sum, wait) => sum + wait.time, 0),
+    total: timeOf(waits),
+    idle: timeOf(idle),
     threadCount: new Set(waits.filter((wait) => wait.tid).map((wait) => wait.who)).size,
     states: sumRows(busy, () => ({})).filter((row) => row.state),
     functions: sumRows(busy, ({ fn }) => ({ fn })),
@@ -133,6 +135,7 @@ function waitsLead({ total, idle, threadCount }) {
     threadCount > 1 ? `, summed over ${counted(threadCount, "thread")}.` : ".",
     idle > 0 &&
       ` Of that, ${spellCell(idle)} are of idle threads, which stand apart. Shares are of the rest.`,
+    Boolean(comparedRanges()) && " This tab shows only the later of the two ranges.",
   );
 }
 
@@ -155,7 +158,7 @@ const showWaits = derived(FILTERS, () => {
       "Idle threads",
       answers.pools,
       answers.idle,
-      ["Threads", (row) => make("td.number", spellCount(row.threads))],
+      ["Threads", (row) => make("td.number", row.threads ? spellCount(row.threads) : "")],
       ["Of process", (row) => titled(make("td.name", row.name), row.name)],
       inState,
       ["Idle in", ownCell],

@@ -1,6 +1,7 @@
 #include "profile/view.h"
 
 #include "base/text.h"
+#include "profile/answers.h"
 #include "profile/apportion.h"
 #include "profile/homonyms.h"
 #include "profile/units.h"
@@ -38,7 +39,7 @@ struct viewer {
 	step_vec path;
 	struct buffer text;
 	uint64_t weight; /* that has been counted off */
-	bool unsure_roots;
+	bool unsure_roots, has_wakers;
 	bool failed;
 };
 
@@ -206,12 +207,22 @@ static bool is_same_group(const struct viewer *viewer, uint32_t labels, uint32_t
 				     a->count * sizeof(struct view_step)));
 }
 
+static void reverse_from(step_vec *path, size_t first)
+{
+	for (size_t last = path->len; first + 1 < last; first++) {
+		struct view_step step = path->at[first];
+
+		path->at[first] = path->at[--last];
+		path->at[last] = step;
+	}
+}
+
 static uint32_t path_of(struct viewer *viewer, const struct profile_sample *sample)
 {
 	struct known_path *known = &viewer->paths[sample->stack];
 	step_vec *path = &viewer->path;
 	const uint32_t *stack;
-	size_t depth;
+	size_t depth, wakers;
 	uint32_t id;
 
 	path->len = 0;
@@ -219,8 +230,15 @@ static uint32_t path_of(struct viewer *viewer, const struct profile_sample *samp
 	if (known->path && is_same_group(viewer, sample->labels, known->labels))
 		return known->path - 1;
 	stack = profile_stack(viewer->profile, sample->stack, &depth);
-	while (depth--)
+	wakers = viewer->has_wakers ? count_wakers(viewer->profile, stack, depth) : 0;
+	while (depth--) {
+		size_t first = path->len;
+
 		extend(viewer, path, viewer->locations, stack[depth], add_location);
+		/* A waker runs from its leaf outwards, and so do its inlined functions. */
+		if (depth < wakers)
+			reverse_from(path, first);
+	}
 	if (!path->len)
 		extend(viewer, path, &viewer->empty, 0, add_empty);
 	id = dict_add(&viewer->view->paths, path->at, path->len * sizeof(*path->at));
@@ -282,6 +300,8 @@ struct error *view_build(struct view *view, const struct profile *profile,
 				 .paths = paths };
 
 	*view = (struct view){ .frames = DICT_OF(struct view_frame), .paths = DICT_OF(uint64_t) };
+	viewer.has_wakers =
+		dict_find(&profile->strings, WAKER_MARK, strlen(WAKER_MARK)) != DICT_NONE;
 	view->period = options->weights ? 1 : unit_period(profile);
 	view->unit = options->weights ? profile_weight_unit(profile) : profile_count_unit(profile);
 	if (!locations || !groups || !paths || (no_lines && !known))

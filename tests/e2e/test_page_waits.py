@@ -44,9 +44,11 @@ def write(path, waits=WAITS, start=10**9):
         labels = {"process": "app", "pid": 1, "tid": tid, "thread": thread, "state": state}
         pairs = [(3, pair(*label)) for label in labels.items()]
         fields.append((2, message(*ids, (2, seconds * 10**6), *pairs)))
-    for name, number in names.items():
-        fields.append((4, message((1, number), (4, message((1, number))))))
-        fields.append((5, message((1, number), (2, string(name)))))
+    for frame, number in names.items():
+        inlined = [string(name) for name in frame.split("+")[::-1]]  # "caller+inlined"
+        fields.append((4, message((1, number), *[(4, message((1, name))) for name in inlined])))
+    functions = {string(name) for frame in names for name in frame.split("+")}
+    fields += [(5, message((1, name), (2, name))) for name in functions]
     header = [(1, pair("off_cpu", "microseconds")), (9, start * 10**9), (10, 10**10), (12, 1)]
     texts = [(6, text.encode()) for text in strings]
     path.write_bytes(gzip.compress(message(*header, *fields, *texts)))
@@ -175,10 +177,10 @@ def test_the_answers_follow_the_range(page, tmp_path):
     assert card(page, "Threads")[0] == ["70.00%", "21.0 s", "app (1)", "network", "take"]
 
 
-@pytest.mark.parametrize("columns", [60, 80, 160])
+@pytest.mark.parametrize("columns", [48, 80, 160])
 def test_the_summary_fits_the_terminal_and_keeps_methods(tmp_path, columns):
     scope = "outer::" * 30
-    waits = [(f"main;{scope}take;--;{scope}hold;other", 1, "app", "lock", 6), *WAITS[3:]]
+    waits = [(f"main;{scope}take;--;{scope}hold;other", 1, "app", "network", 6), *WAITS[3:]]
     command = STACKTALLY, "report", write(tmp_path / "p.pb.gz", waits)
     with Terminal(tmp_path, *command, size=(columns, 60)) as terminal:
         terminal.see("EXIT 0")
@@ -186,3 +188,31 @@ def test_the_summary_fits_the_terminal_and_keeps_methods(tmp_path, columns):
     assert max(len(line.rstrip()) for line in lines) == columns
     assert sum(":take" in line for line in lines) == 3 and any(":hold" in line for line in lines)
     assert "summed over 4 threads, in 10.0 s from 2001-09-09 01:46:40 UTC" in " ".join(lines)
+
+
+def test_inlined_functions_of_a_waker_run_outwards_too(tmp_path):
+    path = write(
+        tmp_path / "p.pb.gz", [("main+take;--;wake;hold+unlock;other", 1, "app", "lock", 1)]
+    )
+    assert report(path) == "app;main;take;--;wake;unlock;hold;other 1000000\n"
+
+
+def test_the_tab_shows_the_later_of_two_ranges(page, tmp_path):
+    for i in range(4):
+        write(tmp_path / f"web-20010909T0147{i}0Z.pb.gz", start=10**9 + 20 + 10 * i)
+    report(tmp_path, "-o", tmp_path / "p.html")
+    page.open(tmp_path / "p.html", "#range=2-3&pinned=0-0")
+    assert page.text(".lead").startswith("80.0 s off the CPU") and "later" in page.text(".lead")
+    assert card(page, "States")[0][:2] == ["60.00%", "12.0 s"]
+
+
+def test_a_pool_is_counted_however_many_sets_of_labels_it_has(page, tmp_path):
+    states = "poll", "queued", "sleep", "lock", "disk", "other"
+    waits = [
+        ("work;idler", tid, "pool", state, 1 + 9 * (state == "poll"))
+        for tid in range(1, 9001)
+        for state in states
+    ]
+    report(write(tmp_path / "p.pb.gz", waits), "-o", tmp_path / "p.html")
+    page.open(tmp_path / "p.html")
+    assert "summed over 9,000 threads" in page.text(".lead")
