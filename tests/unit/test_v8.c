@@ -1,6 +1,9 @@
 /* V8's strings, laid out in this process's own memory. */
 #include <fcntl.h>
 
+#include "runtime/code_map.h"
+#include "runtime/memory.h"
+#include "runtime/v8/layout.h"
 #include "runtime/v8/names.h"
 #include "unit.h"
 
