@@ -225,6 +225,7 @@ static struct error *collect(struct jobs *jobs, struct job *job)
 			       errno == EMFILE ? strerror(errno) : "its reader was killed");
 	if (result.reply.status == JOB_LARGE) {
 		job->request.mapped.id = result.reply.id;
+		job->optional = false; /* no other job will load that file */
 		job->more_time = MIN(result.reply.more_time, MAX_MORE_TIME);
 		jobs->running.at[jobs->running.len++] = job; /* in the room that it has just left */
 		return job->done(job, &result);

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 
@@ -23,7 +24,7 @@ from harness.node import (
     passing,
 )
 from harness.programs import sh
-from harness.run import contained, record, record_for, running, stacktally
+from harness.run import OWN_PID_NAMESPACE, contained, record, record_for, running, stacktally
 from harness.servers import AS_NOBODY
 
 NODES = nodes()
@@ -213,6 +214,14 @@ def test_running_process_needs_no_advice(tour):
     (check,) = [check for check in checks if check["name"] == "runtime"]
     assert check["status"] == "ok" and "runs V8" in check["detail"]
     assert run.folded.share(*VISIT) > 0.95
+
+
+@each_node
+def test_whole_host_waits_for_the_binary_that_it_began_to_read(tour):
+    """That takes longer than the start waits, and the process is first read meanwhile."""
+    script = f'{shlex.join(map(str, tour(600, "split")))} & sleep 1; exec "$@"'
+    folded = record("-d", 2, prefix=[*OWN_PID_NAMESPACE, "sh", "-c", script, "sh"]).folded
+    assert folded.through(*VISIT) and not folded.through("[jit]", "[jit]", "[jit]"), folded
 
 
 @each_node
