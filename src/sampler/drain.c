@@ -130,10 +130,15 @@ static struct error *on_record(void *context, struct cursor record, int fd, int 
 	}
 }
 
+static void on_delay(void *sampler)
+{
+	starvation_watch(sampler);
+}
+
 struct error *drain_ring(struct sampler *sampler)
 {
 	go_on_after(sampler, deferred_resume(&sampler->deferred, 0));
-	return intake_collect(sampler->intake, on_record, sampler);
+	return intake_collect(sampler->intake, on_record, on_delay, sampler);
 }
 
 struct error *drain_counts(struct sampler *sampler, uint32_t epoch)

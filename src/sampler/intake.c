@@ -11,6 +11,8 @@
 
 #define WAIT_FOR_FILES (100 * MILLISECOND)
 #define WAIT_FOR_END SECOND
+#define WAIT_FOR_LOCK (100 * MILLISECOND)
+#define BYTES_PER_LOOK (64 * KIB)
 
 struct envelope {
 	int fd, root;
@@ -195,7 +197,29 @@ static void wait_for_files(struct intake *intake)
 						       CLOCK_MONOTONIC, &deadline);
 }
 
-struct error *intake_collect(struct intake *intake, record_fn *handle, void *context)
+/* Either thread can take minutes to copy the ring when it is starved. */
+static void lock_and_consume(struct intake *intake, look_fn *look, void *context)
+{
+	/* Room for a full queue and the largest ring. */
+	size_t limit = 4 * MAX(intake->max_queued, 4 * MIB);
+
+	for (;;) {
+		const struct timespec deadline =
+			ns_timespec(clock_ns(CLOCK_REALTIME) + WAIT_FOR_LOCK);
+
+		if (!pthread_mutex_timedlock(&intake->lock, &deadline))
+			break;
+		look(context);
+	}
+	for (;;) {
+		consume(intake, MIN(intake->queue.len + BYTES_PER_LOOK, limit));
+		if (intake->queue.len < intake->turn_limit || intake->queue.len >= limit)
+			return;
+		look(context);
+	}
+}
+
+struct error *intake_collect(struct intake *intake, record_fn *handle, look_fn *look, void *context)
 {
 	autovec struct buffer queue = { 0 };
 	struct error *error = NULL;
@@ -203,9 +227,7 @@ struct error *intake_collect(struct intake *intake, record_fn *handle, void *con
 
 	if (eventfd_read(intake->ready, &signals) && errno != EAGAIN)
 		error = error_os(errno, "read an eventfd");
-	pthread_mutex_lock(&intake->lock);
-	/* Room for a full queue and the largest ring. */
-	consume(intake, 4 * MAX(intake->max_queued, 4 * MIB));
+	lock_and_consume(intake, look, context);
 	wait_for_files(intake);
 	queue = intake->queue;
 	intake->queue = (struct buffer){ 0 };
