@@ -43,7 +43,7 @@ C_FILES := $(wildcard bpf/*.c bpf/*/*.h vmlinux/*.h include/*.h src/*/*.[ch] src
 JS_FILES := $(wildcard src/page/*.js tests/*/*.js tests/workloads/node/*.js)
 
 .PHONY: apt-install setup-dev setup-lint setup-bench check check-unit check-e2e check-firefox check-kernels check-packages check-readme check-collector soak \
-	test-programs build-unit-tests run-unit-tests run-guests bench lint lint-format lint-scripts lint-page lint-warnings format
+	test-programs other-builds build-unit-tests run-unit-tests run-guests bench lint lint-format lint-scripts lint-page lint-warnings format
 
 # For the Python programs that Debian 12 does not have.
 define install_tool
@@ -86,7 +86,7 @@ check:
 	@$(MAKE) $(SUBMAKE) check-e2e
 
 # What check would build, so that .ci/run can do it beside lint.
-test-programs: all fuzzer
+test-programs: all fuzzer other-builds
 	@$(MAKE) $(SUBMAKE) -s $(SANITIZED_BUILD) build-unit-tests
 
 check-unit:
@@ -99,7 +99,10 @@ run-unit-tests: $(UNIT_TESTS:%=%.run)
 $(BUILD)/tests/unit/%.run: $(BUILD)/tests/unit/%
 	$(call within,600) $< 2>&1
 
-check-e2e: all
+other-builds: all
+	$(PYTHON_ENV) $(PYTHON) -m harness.builds
+
+check-e2e: other-builds
 	$(PYTEST) $(PARALLEL) tests/e2e
 
 check-firefox: all

@@ -1,45 +1,22 @@
 """A runtime is a folder, a walker and a row: tests/toy is built in as that, and then used."""
 
-import os
-import shutil
 import signal
 import subprocess
 
-import pytest
-
-from harness import ROOT
 from harness.bpf import count_entries
+from harness.builds import with_toy
 from harness.clocks import TIMEOUT, read_line, until
 from harness.consumers import go_pprof
 from harness.folded import Folded
-from harness.programs import sh
 from harness.run import running
-
-TOY = ROOT / "tests" / "toy"
-
-
-def build_with_toy(top):
-    for name in ("bpf", "include", "src", "vmlinux"):
-        shutil.copytree(ROOT / name, top / name)
-    shutil.copy(ROOT / "Makefile", top)
-    (top / "tests").symlink_to(ROOT / "tests")
-    shutil.copytree(TOY, top / "src/runtime/toy", ignore=shutil.ignore_patterns("walker.h"))
-    shutil.copy(TOY / "walker.h", top / "bpf/runtimes/toy.h")
-    rows, walkers = top / "src/abi/runtimes.h", top / "bpf/runtimes/all.h"
-    rows.write_text(rows.read_text().replace("ROW(JIT,", "ROW(TOY, toy) ROW(JIT,"))
-    walkers.write_text(walkers.read_text() + '#include "runtimes/toy.h"\n')
-    plain = {"PATH": os.environ["PATH"]}
-    sh("nice", "make", "-j1", "-C", top, "CFLAGS=-O0", "build/stacktally", env=plain)
-    return top / "build/stacktally"
 
 
 def chain(phase, name):
     return "main", phase, f"{name}_outer", "inlined", f"{name}_inner", "inlined", "callback"
 
 
-@pytest.mark.early
 def test_runtime_steps_and_names_its_own_frames(program, tmp_path):
-    stacktally, text, pprof = build_with_toy(tmp_path), tmp_path / "p.folded", tmp_path / "p.pb.gz"
+    stacktally, text, pprof = with_toy(), tmp_path / "p.folded", tmp_path / "p.pb.gz"
     with (
         running(program("toy_program.c"), "first", "second") as toy,
         running("sleep", 600) as other,

@@ -7,7 +7,6 @@ Later versions may add, so most comparisons ask only that all of the old is in t
 """
 
 import collections
-import fcntl
 import gzip
 import json
 import os
@@ -19,14 +18,12 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, STACKTALLY, pprof
+from harness import BUILD, ROOT, STACKTALLY, builds, pprof
 from harness.agent import DUMP, sum_of, until
 from harness.folded import Folded
 from harness.ingest import Ingest, fields
 from harness.programs import WORKLOADS, sh
 from harness.run import TIMEOUT, running
-
-RELEASES = {"0.1.0": "187adfe0d4964910525d7151c1e835d09c4f592a"}
 
 DIRECT = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
 
@@ -60,32 +57,15 @@ class Release:
         return new
 
 
-def build(commit, source):
-    found = shutil.which("git") and run("git", "-C", ROOT, "archive", commit)
-    if not found or found.returncode:
-        why = found.stderr.decode().strip() if found else "git is not installed"
-        pytest.skip(f"NOT TESTED: the release {commit} is built from git's history ({why})")
-    source.mkdir(exist_ok=True)
-    subprocess.run(["tar", "-xC", source], input=found.stdout, check=True)
-    # The settings of the make that runs these tests are not meant for this one.
-    goals = ["BUILD=build", "CFLAGS=-O0", "all"]
-    sh("make", "-C", source, *goals, env={"PATH": os.environ["PATH"]})
-
-
-@pytest.fixture(scope="module", params=RELEASES)
+@pytest.fixture(scope="module", params=builds.RELEASES)
 def release(request):
-    """Built once, by the first of the processes that run tests."""
     if os.geteuid():
         pytest.skip("NOT TESTED: loading BPF programs needs root; run sudo make check")
-    commit = RELEASES[request.param]
-    source = BUILD / "releases" / commit
-    source.parent.mkdir(parents=True, exist_ok=True)
-    with source.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (source / "built").exists():
-            build(commit, source)
-            (source / "built").touch()
-    return Release(source)
+    commit = builds.RELEASES[request.param]
+    try:
+        return Release(builds.release(commit))
+    except builds.NoHistoryError as why:
+        pytest.skip(f"NOT TESTED: the release {commit} is built from git's history ({why})")
 
 
 def lacks(new, old, path=""):
