@@ -124,7 +124,7 @@ def test_highest_rate_and_perfs_modifiers():
 
 def test_fewest_capabilities(program):
     run = record(
-        "--", program("split.c"), 0.3, prefix=["setpriv", "--bounding-set=-all,+bpf,+perfmon"]
+        "--", program("split.c"), 1, prefix=["setpriv", "--bounding-set=-all,+bpf,+perfmon"]
     )
     assert run.folded.share("main", "heavy") > 0.7
 

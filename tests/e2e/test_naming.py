@@ -163,7 +163,7 @@ def test_gnu_debugdata(program, tmp_path):
     sh("xz", tmp_path / "mini")
     section = f"--add-section=.gnu_debugdata={tmp_path}/mini.xz"
     sh("objcopy", "--strip-all", section, program("split.c"), tmp_path / "app")
-    assert record("--", tmp_path / "app", 0.4).folded.share("main", "heavy") > 0.7
+    assert record("--", tmp_path / "app", 1).folded.share("main", "heavy") > 0.7
 
 
 def test_debuginfod_only_when_asked(program, tmp_path):

@@ -87,9 +87,10 @@ def test_wakers_across_intervals(waiter, tmp_path):
 
 
 def test_java_monitor_leads_to_its_holder(tmp_path):
+    """A quarter of each round before the JVM is attached stays the timer's, so there are many."""
     jdk = Jdk()
     sh(jdk.bin / "javac", "-d", tmp_path, SOURCES / "Turns.java")
-    java = [jdk.bin / "java", "-XX:-UsePerfData", "-cp", tmp_path, "Turns", 6]
+    java = [jdk.bin / "java", "-XX:-UsePerfData", "-cp", tmp_path, "Turns", 20]
     run = with_wakers("-o", tmp_path / "p.pb.gz", "--", *java)
     assert_led_to(blocked(waiting_in(run.folded, "void Turns.enter()")), "void Turns.hold()")
     # This one of the JVM's own threads wakes every 50 ms.
