@@ -111,6 +111,14 @@ void text_json(struct buffer *out, const char *text)
 	buffer_byte(out, '"');
 }
 
+bool text_lists(const char *list, const char *word, size_t len)
+{
+	for (const char *at = list; (at = strchr(at, ' ')); at++)
+		if (!strncmp(at + 1, word, len) && at[len + 1] == ' ')
+			return true;
+	return false;
+}
+
 void text_hex(char *out, const void *bytes, size_t len)
 {
 	for (const uint8_t *byte = bytes; len--; byte++) {

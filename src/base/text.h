@@ -19,6 +19,8 @@ const char *text_mend(struct buffer *out, const char *text, size_t len);
 void text_character(struct buffer *out, uint32_t code);
 /* How many bytes the first @characters of clean @text have, for printf's %.*s. */
 int text_fit(const char *text, size_t characters);
+/* Whether @list, whose words have a blank on each side, has the @len bytes at @word as one. */
+bool text_lists(const char *list, const char *word, size_t len);
 /* Writes @len bytes as lowercase hex, and a NUL. */
 void text_hex(char *out, const void *bytes, size_t len);
 

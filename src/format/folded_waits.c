@@ -32,16 +32,6 @@ static const struct {
 	  "internal/runtime/syscall.Syscall6 " },
 };
 
-static bool has_word(const char *words, const char *word)
-{
-	size_t len = strlen(word);
-
-	for (const char *at = words; len && (at = strstr(at, word)); at++)
-		if (at > words && at[-1] == ' ' && at[len] == ' ')
-			return true;
-	return false;
-}
-
 /* Its index in the signs, or their number. libc has several spellings of one function. */
 static size_t sign_of(const char *name)
 {
@@ -49,8 +39,8 @@ static size_t sign_of(const char *name)
 	size_t i = 0;
 
 	plain += starts_with(plain, "libc_") ? strlen("libc_") : 0;
-	while (i < COUNT_OF(signs) && !has_word(signs[i].names, i ? plain : name))
-		i++;
+	for (; i < COUNT_OF(signs) && !text_lists(signs[i].names, name, strlen(name)); i++)
+		name = plain;
 	return i;
 }
 
@@ -68,19 +58,15 @@ static const char *leaf_of(const struct profile *profile, uint32_t sample)
 	return name;
 }
 
-static bool has_name(const struct profile *profile, const char *name)
-{
-	return dict_find(&profile->strings, name, strlen(name)) != DICT_NONE;
-}
-
 bool folded_is_waits(const struct profile *profile)
 {
 	scoped(dict_free) struct dict leaves = DICT_OF(uint64_t);
 	uint64_t all = 0, waiting = 0, weights[COUNT_OF(signs) + 1] = { 0 };
 
-	if (has_name(profile, OFF_CPU_NAME) ||
-	    (has_name(profile, WAKER_MARK) &&
-	     (has_name(profile, "try_to_wake_up") || has_name(profile, "[timer]"))))
+	if (profile_has_string(profile, OFF_CPU_NAME) ||
+	    (profile_has_string(profile, WAKER_MARK) &&
+	     (profile_has_string(profile, "try_to_wake_up") ||
+	      profile_has_string(profile, "[timer]"))))
 		return true;
 	/* Names are interned, and far fewer than the stacks. */
 	for (uint32_t id = 0; id < dict_count(&profile->samples); id++) {

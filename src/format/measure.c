@@ -18,8 +18,7 @@ const char *measure_of_waits(const struct profile *profile)
 		return "";
 	/* Folded stacks have no type. */
 	return !strcmp(profile_string(profile, profile->type), "wall") ||
-			       dict_find(&profile->strings, OFF_CPU_NAME, strlen(OFF_CPU_NAME)) !=
-				       DICT_NONE ?
+			       profile_has_string(profile, OFF_CPU_NAME) ?
 		       "on and off the CPU" :
 		       "off the CPU";
 }

@@ -120,14 +120,6 @@ enum role {
 	ROLE_NAMING,
 };
 
-static bool lists(const char *list, const char *word, size_t len)
-{
-	for (const char *at = list; (at = strchr(at, ' ')); at++)
-		if (!strncmp(at + 1, word, len) && at[len + 1] == ' ')
-			return true;
-	return false;
-}
-
 /* Sets @value to one that is attached, or to NULL. */
 static enum role role_of(const struct interpreter *interpreter, const char *word,
 			 const char **value)
@@ -135,11 +127,11 @@ static enum role role_of(const struct interpreter *interpreter, const char *word
 	size_t len = strcspn(word, "=");
 
 	*value = word[len] ? word + len + 1 : NULL;
-	if (lists(interpreter->valued_words, word, len))
+	if (text_lists(interpreter->valued_words, word, len))
 		return ROLE_VALUED;
-	if (lists(interpreter->inlined_words, word, len))
+	if (text_lists(interpreter->inlined_words, word, len))
 		return ROLE_INLINED;
-	if (lists(interpreter->naming_words, word, len))
+	if (text_lists(interpreter->naming_words, word, len))
 		return ROLE_NAMING;
 	if (interpreter->no_clusters || word[1] == '-')
 		return ROLE_FLAG;

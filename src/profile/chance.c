@@ -9,7 +9,7 @@
 
 static bool has_off_cpu_frame(const struct profile *profile)
 {
-	return dict_find(&profile->strings, OFF_CPU_NAME, strlen(OFF_CPU_NAME)) != DICT_NONE;
+	return profile_has_string(profile, OFF_CPU_NAME);
 }
 
 enum basis basis_of(const struct profile *profile)

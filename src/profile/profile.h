@@ -132,6 +132,11 @@ void profile_take_mean_period(struct profile *profile);
 /* For a period that a file gives: notes whether it is a mean. */
 void profile_check_period(struct profile *profile);
 
+static inline bool profile_has_string(const struct profile *profile, const char *text)
+{
+	return dict_find(&profile->strings, text, strlen(text)) != DICT_NONE;
+}
+
 static inline const char *profile_string(const struct profile *profile, uint32_t id)
 {
 	return dict_key(&profile->strings, id);

@@ -300,8 +300,7 @@ struct error *view_build(struct view *view, const struct profile *profile,
 				 .paths = paths };
 
 	*view = (struct view){ .frames = DICT_OF(struct view_frame), .paths = DICT_OF(uint64_t) };
-	viewer.has_wakers =
-		dict_find(&profile->strings, WAKER_MARK, strlen(WAKER_MARK)) != DICT_NONE;
+	viewer.has_wakers = profile_has_string(profile, WAKER_MARK);
 	view->period = options->weights ? 1 : unit_period(profile);
 	view->unit = options->weights ? profile_weight_unit(profile) : profile_count_unit(profile);
 	if (!locations || !groups || !paths || (no_lines && !known))

@@ -1,7 +1,40 @@
 /* Gives one process its uprobes. uprobes.c says which process, and when. */
 #pragma once
 
-#include "sampler/uprobes.h"
+#include "probe/detacher.h"
+#include "probe/files.h"
+#include "sampler/blocks.h"
+#include "sampler/targets.h"
+
+struct probed_process {
+	uint32_t pid; /* 0 stands for all */
+	int pidfd;
+	uint64_t since, looked;
+	VEC(const struct probed_file *) files; /* those that it has probes in */
+	fd_vec links;
+	bool late, failed;
+	bool awaits_exec; /* the command has been given the probes of what it is to run */
+};
+
+struct uprobes {
+	struct probed_files files;
+	const struct sampler_settings *settings;
+	const struct program *program;
+	const struct targets *targets;
+	struct detacher *detacher;
+
+	char *binary, *pattern; /* of a uprobe or a USDT probe */
+	VEC(struct probed_process) processes;
+	struct probed_process everyone;
+	change_vec forked; /* the forks and execs that the kernel side has told of */
+	change_vec unmapped;
+	uint64_t looked, swept;
+	size_t links, planned_links;
+	uint32_t last_late;
+	bool only_planning;
+	/* How many processes had run before their probes were there, and how many got none. */
+	uint64_t late, failed;
+};
 
 struct probed_process *probed_find(const struct uprobes *uprobes, uint32_t pid);
 /* Adds the process of the thread @tid, unless it is known or gone. */

@@ -2,7 +2,6 @@
 
 #include "host/proc.h"
 #include "probe/binary.h"
-#include "sampler/probed.h"
 
 #define LOOK_INTERVAL SECOND
 #define SWEEP_INTERVAL (250 * MILLISECOND)

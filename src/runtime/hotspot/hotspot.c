@@ -282,11 +282,10 @@ static void find_unloading(struct vm_structs *structs, int memory, struct naming
 		vm_structs_have(structs, counters) ? memory_u64(memory, NEED(counters)) : 0;
 	uint64_t begun =
 		memory_u64(memory, jvm_counter(memory, prologue, "sun.rt.createVmBeginTime"));
-	struct timespec now = { 0 };
+	uint64_t now = clock_ns(CLOCK_REALTIME) / SECOND;
 
-	clock_gettime(CLOCK_REALTIME, &now);
 	naming->unloaded = jvm_counter(memory, prologue, "java.cls.unloadedClasses");
-	naming->unloaded_before = begun && (uint64_t)now.tv_sec > begun / 1000 + YOUNG_SECONDS ?
+	naming->unloaded_before = begun && now > begun / 1000 + YOUNG_SECONDS ?
 					  memory_u64(memory, naming->unloaded) :
 					  0;
 }
