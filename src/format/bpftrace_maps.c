@@ -13,6 +13,7 @@
 struct map {
 	uint64_t unordered; /* the count of entries whose two stacks cannot be told apart */
 	bool has_stacks, uncounted, tangled;
+	bool ordered, kernel_second; /* as some entry has shown, for all have the same keys */
 };
 
 struct map_entry {
@@ -211,6 +212,14 @@ static void split_keys(struct maps *maps, const char *text, struct keys *keys)
 		keys->stacks[i].in_kernel = is_in_kernel(maps, &keys->stacks[i]);
 }
 
+static struct error *postpone(struct maps *maps, const char *name, const char *text, uint64_t count)
+{
+	buffer_add(&maps->postponed, name, strlen(name) + 1);
+	buffer_add(&maps->postponed, text, strlen(text) + 1);
+	buffer_u64(&maps->postponed, count);
+	return maps->postponed.failed ? error_nomem() : NULL;
+}
+
 struct error *maps_add(struct maps *maps, const char *name, const char *text, uint64_t count)
 {
 	struct profile *profile = maps->profile;
@@ -229,9 +238,14 @@ struct error *maps_add(struct maps *maps, const char *name, const char *text, ui
 	map->has_stacks |= keys.stack_count > 0;
 	map->uncounted |= count == NO_COUNT;
 	map->tangled |= keys.stack_count > 2 || (first->in_kernel && second->in_kernel);
-	if (keys.stack_count == 2 && !first->in_kernel && !second->in_kernel) {
-		first->in_kernel = true;
-		map->unordered += count;
+	if (keys.stack_count == 2 && (first->in_kernel || second->in_kernel)) {
+		map->ordered = true;
+		map->kernel_second = second->in_kernel;
+	} else if (keys.stack_count == 2 && !map->ordered && !maps->all_read) {
+		return postpone(maps, name, text, count);
+	} else if (keys.stack_count == 2) {
+		keys.stacks[map->kernel_second].in_kernel = true;
+		map->unordered += map->ordered ? 0 : count;
 	}
 	maps->stack.len = 0;
 	TRY(add_frames(maps, second->in_kernel ? *second : *first, &cut));
@@ -241,6 +255,19 @@ struct error *maps_add(struct maps *maps, const char *name, const char *text, ui
 	entry.stack = profile_add_stack(profile, maps->stack.at, maps->stack.len);
 	entry.labels = profile->failed ? 0 : add_labels(maps, keys.plain, keys.plain_count);
 	return profile->failed || !vec_push(&maps->entries, entry) ? error_nomem() : NULL;
+}
+
+static struct error *add_postponed(struct maps *maps)
+{
+	struct cursor rest = buffer_cursor(&maps->postponed);
+
+	maps->all_read = true;
+	while (cursor_left(&rest)) {
+		const char *name = cursor_string(&rest), *text = cursor_string(&rest);
+
+		TRY(maps_add(maps, name, text, cursor_u64(&rest)));
+	}
+	return NULL;
 }
 
 /* The first with stacks that is @wanted, with or without its @. The others go into @list. */
@@ -271,6 +298,7 @@ struct error *maps_finish(struct maps *maps, const struct read_options *options)
 	const struct map *map = dict_value(&maps->names, chosen);
 	const char *input = maps->input->name, *name;
 
+	TRY(add_postponed(maps));
 	if (!map && others.len)
 		return error_new("%s has no map '%.60s' with stacks; choose from %s", input,
 				 options->event, buffer_string(&others));
@@ -310,6 +338,7 @@ void maps_free(struct maps *maps)
 {
 	dict_free(&maps->names);
 	vec_free(&maps->entries);
+	vec_free(&maps->postponed);
 	vec_free(&maps->stack);
 	for (size_t i = 0; i < COUNT_OF(maps->texts); i++)
 		vec_free(&maps->texts[i]);

@@ -11,6 +11,8 @@ struct maps {
 	struct profile *profile;
 	struct dict names;
 	VEC(struct map_entry) entries;
+	struct buffer postponed; /* entries that need a later one to tell their stacks apart */
+	bool all_read;
 	u32_vec stack;
 	struct buffer texts[3];
 };

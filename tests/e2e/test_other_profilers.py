@@ -78,6 +78,14 @@ def test_bpftraces_maps_are_chosen_and_never_summed():
     assert piped("@[x];f 1\n").stdout == "@[x];f 1\n"
 
 
+def test_bpftraces_doubtful_stack_has_the_order_of_the_others():
+    """The kernel's own unwinder can stop at once, as it does in a thunk."""
+    cut, whole = "@[\n  u+1\n, \n  k+1\n]: 1\n", "@[\n  v+1\n, \n  do_syscall_64+1\n]: 2\n"
+    for text in (cut + whole, whole + cut):
+        done = piped(text, "--group-by", "none")
+        assert (done.stdout, done.stderr) == ("u;k 1\nv;do_syscall_64 2\n", "")
+
+
 def test_bpftraces_doubtful_stacks_are_told_of():
     done = piped("@[\n  k+1\n, \n  u+1\n, app]: 4\n")
     assert done.stdout == "app;u;k 4\n" and "which of two stacks is the kernel's" in done.stderr
