@@ -5,7 +5,8 @@ PYTHON_ENV = BUILD=$(BUILD) GPROF2DOT=$(GPROF2DOT) NODE_PATH=$(NODE_MODULES) \
 	PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests
 PYTEST = $(PYTHON_ENV) $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
 # Most end-to-end tests wait much of their time, so more of them run at once than there are CPUs.
-WORKERS ?= $(shell cpus=$$(nproc); echo $$((cpus < 4 ? 2 * cpus + 1 : 8)))
+# Many more would starve those that count samples.
+WORKERS ?= $(shell cpus=$$(nproc); echo $$((cpus < 8 ? cpus + 1 : 8)))
 PARALLEL = -n $(WORKERS) --dist loadgroup
 # The deadline, in seconds, of what pytest does not run.
 within = timeout --foreground --verbose --kill-after 10 $1

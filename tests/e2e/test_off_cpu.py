@@ -93,6 +93,7 @@ def test_rare_caller_of_a_busy_call_site_is_measured_exactly(sleeper):
     assert run.folded.through("lengthy").total == pytest.approx(lengthy, rel=0.05), run.folded
 
 
+@pytest.mark.alone
 def test_long_wait_after_a_burst_counts_once(sleeper):
     """Its call site is the busy one, where about one wait in a hundred is walked."""
     run, _ = measure("--", "taskset", "-c", 0, sleeper, "burst", 20000)
@@ -145,6 +146,7 @@ def test_first_waits_in_a_new_binary(program, cgroup):
     assert run.stats["finished_in_userspace"] > 0
 
 
+@pytest.mark.alone
 def test_full_ring_loses_time_and_invents_none(sleeper, cgroup, tmp_path):
     """While the profiler is stopped, ends are lost. Their waits must not stay open for good."""
     many = f"for i in $(seq 10); do {sleeper} naps 100 & {sleeper} frequent 15000 & done; wait"
@@ -162,7 +164,9 @@ def test_full_ring_loses_time_and_invents_none(sleeper, cgroup, tmp_path):
     assert not sum_of(agent.files()[-2:])
 
 
+@pytest.mark.alone
 def test_wall_adds_up_to_the_time_that_passed(sleeper):
+    """Each preemption is a wait too, and a flood of them would have the twenty subsampled."""
     run, (elapsed,) = measure("--", sleeper, "mixed", 20, mode="--wall", rate=("-F", 999))
     found = run.folded.through("mixed")
     on_cpu = found.without("[off-cpu]")

@@ -30,6 +30,7 @@ def assert_led_to(found, *run):
     assert found.total > 100_000 and woken_from(found, *run).total >= 0.95 * found.total, found
 
 
+@pytest.mark.alone
 def test_queued_time_is_the_schedulers(waiter):
     command = ["taskset", "-c", 0, waiter, "crowded", 100]
     with Recorder("--wall", *BY_STATE, "--", *command, stdout=subprocess.PIPE) as recorder:
