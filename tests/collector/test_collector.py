@@ -112,9 +112,8 @@ def test_every_sample_of_a_recording_arrives(program, tmp_path):
     samples = taken(tmp_path)
     assert stacks_of(samples) == unmarked(sum_of(agent.files())) and not agent.warnings
     kinds = {frame.attributes.get("profile.frame.type") for s in samples for frame in s.frames}
-    assert {"native", "cpython"} <= kinds and "python3" in {
-        s.resource["service.name"] for s in samples
-    }
+    assert {"native", "cpython"} <= kinds
+    assert {"split", "job.py"} <= {s.resource["service.name"] for s in samples}
 
 
 @pytest.mark.parametrize(
