@@ -21,6 +21,9 @@ struct process_job {
 	struct cursor known, wanted, questions;
 	int query, output;
 	int memory; /* as process_job_run() leaves it */
+	/* The mapping that the base was taken from, if this job has found the runtime. */
+	const struct runtime_file *found;
+	uint64_t found_offset;
 };
 
 /* The sandbox's exit status. The broker does not look at what it has written. */
@@ -53,8 +56,13 @@ static struct error *find_runtime(void *context, uint32_t pid, const struct code
 		if (!is_mapped(job, mapping, file))
 			continue;
 		state->kinds |= 1ULL << file->info.kind;
-		if (state->runtime.kind || !file->info.walkable)
+		/* V8 maps a part of its code again. The loader's mapping begins earlier. */
+		if (!file->info.walkable ||
+		    (state->runtime.kind &&
+		     (file != job->found || mapping->offset >= job->found_offset)))
 			continue;
+		job->found = file;
+		job->found_offset = mapping->offset;
 		state->runtime = file->info;
 		state->base =
 			mapping->start - mapping->offset - code_shift(&file->info, mapping->offset);

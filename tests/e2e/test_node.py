@@ -109,6 +109,19 @@ def test_lines_of_calls_in_the_lower_tiers(tier, tour, script, tmp_path):
 
 
 @each_node
+def test_second_mapping_of_its_code_is_not_taken_for_the_loaders(program, tour, script, tmp_path):
+    """The lines of Sparkplug's code need a table in the binary's data."""
+    library = program("node/second_mapping.c", "-shared", "-fPIC", name="second_mapping.so")
+    command = "env", f"LD_PRELOAD={library}", *tour(600, "exceptions", tier="Sparkplug")
+    with running(*command) as node:
+        wait_for_cpu(0.5, node.pid)
+        record_for(0.5, [node.pid], "-p", node.pid, "-o", tmp_path / "p.pb.gz")
+    lines, totals = go_pprof(tmp_path / "p.pb.gz", "-lines"), go_pprof(tmp_path / "p.pb.gz")
+    line = line_of(r"raise\(12")
+    assert lines[f"exceptions {script}:{line}"][0] > 0.9 * totals["exceptions"][0], lines
+
+
+@each_node
 @pytest.mark.parametrize("flag", ["--no-compilation-cache", "--stress-compaction"])
 def test_what_is_collected_never_gives_its_name_to_the_next(tour, flag, tmp_path):
     """A plugin's name, and that of its pattern, begin as that of the function that runs it."""
