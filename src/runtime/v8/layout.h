@@ -58,7 +58,7 @@ struct v8_layout {
 	__u8 markers[V8_MARKERS];
 	__u8 function_shared, shared_script, shared_literal_id;
 	__u8 regexp_data, regexp_source; /* from what its code is given, to the pattern */
-	bool unique_ids; /* one follows the literal's id, and spares reading the script's */
+	__u8 unique_ids; /* a flag: one follows the literal's id, and spares reading the script's */
 
 	/* Only naming needs the rest. */
 	__u16 types[V8_TYPES];
@@ -68,7 +68,7 @@ struct v8_layout {
 	__u8 code_data, code_positions, code_size, safepoint_count;
 	__u8 deopt_literals, deopt_shared, deopt_inlining;
 	__u8 wasm_size, wasm_index;
-	bool flagged_offsets; /* in tables of source positions */
+	__u8 flagged_offsets; /* a flag: in tables of source positions */
 	__u16 bytecode_count;
 	__u64 bytecode_sizes; /* the address in the file of a row for each scale of operands */
 } __attribute__((may_alias));
