@@ -60,10 +60,14 @@ def need_gevent(python):
 
 
 @contextlib.contextmanager
-def switching(python, style):
-    with running(python, WORKLOADS / "switching.py", style, stdout=subprocess.PIPE) as load:
+def started(*command):
+    with running(*command, stdout=subprocess.PIPE) as load:
         load.stdout.readline()
         yield load
+
+
+def switching(python, style):
+    return started(python, WORKLOADS / "switching.py", style)
 
 
 def test_chain_shares_and_lines(python, tmp_path):
@@ -85,12 +89,17 @@ def test_chain_shares_and_lines(python, tmp_path):
 @pytest.mark.alone
 def test_shares_agree_with_py_spy(tmp_path):
     """
-    On one run, with some 2,500 samples each: 5 points are four standard deviations.
+    On one run, with some 2,500 samples of py-spy's: 5 points are four standard deviations.
     py-spy goes by the wall clock, which is CPU time only while the script has a CPU to itself.
+    It can crash on an interpreter that is starting, so it gets one that is under way.
     """
-    spy = [PY_SPY, "record", "-f", "raw", "-r", 500, "-F", "-o", tmp_path / "spy"]
-    ours = record("--", *spy, "--nonblocking", "--", sys.executable, CHAIN, "split", 5)
-    ours = ours.folded.through("spin")
+    with (
+        started(sys.executable, CHAIN, "split_for_ever", 0.5) as load,
+        Recorder("-p", load.pid) as recorder,
+    ):
+        spy = ["record", "-f", "raw", "-r", 500, "-d", 5, "-F", "-o", tmp_path / "spy"]
+        sh(PY_SPY, *spy, "-p", load.pid)
+        ours = recorder.finish(signal.SIGINT).folded.through("spin")
     text = re.sub(r" \([^;\n]*\)", "", (tmp_path / "spy").read_text())
     theirs = [line.rsplit(" ", 1) for line in text.splitlines() if ";spin" in line]
     for name in ("heavy", "light"):

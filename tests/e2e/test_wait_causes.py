@@ -37,13 +37,13 @@ def test_queued_time_is_the_schedulers(waiter):
         queued = float(recorder.process.stdout.readline())
         folded = recorder.finish().folded
     assert folded.through("nap").of("queued").total == pytest.approx(queued, rel=0.1)
-    assert folded.through("nap").of("sleep").total >= 100 * 5000 * 0.95
+    assert folded.through("nap").of("sleep").total >= 100 * 25_000 * 0.95
     assert folded.through("spin").roots >= {"running", "queued"}
     assert folded.without("[off-cpu]").roots == {"running"}
 
 
 def test_profile_of_cpu_time_tells_of_starving(waiter):
-    run = record("--", "taskset", "-c", 0, waiter, "crowded", 200)
+    run = record("--", "taskset", "-c", 0, waiter, "crowded", 50)
     assert "starved of a CPU" in run.stderr and not run.stats["throttled_ns"]
     # Each of four spinners waits for the three others.
     assert run.stats["queued_ns"] > 2 * run.stats["samples"] * run.stats["period"]

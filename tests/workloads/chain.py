@@ -29,6 +29,12 @@ def split(seconds):
         Shop().light(seconds * 0.025)
 
 
+def split_for_ever(seconds):
+    print(flush=True)
+    while True:
+        split(seconds)
+
+
 def squares():
     total = 0
     for n in range(30000):

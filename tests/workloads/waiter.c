@@ -63,11 +63,11 @@ static FRAME void *spin(void *unused)
 	return unused;
 }
 
-/* Its waits are too rare to be thinned. */
+/* Its waits are so long that they are all walked, however often the spinners take turns. */
 static FRAME void nap(void)
 {
 	for (int i = 0; i < rounds; i++)
-		usleep(5000);
+		usleep(25000);
 }
 
 static void crowded(void)
