@@ -103,7 +103,7 @@ def test_freed_sub_never_gives_its_name_to_the_next(perl, folder):
 @each_perl
 def test_pod2man(perl):
     pod = sh(perl.path, "-MPod::Man", "-e", "print $INC{'Pod/Man.pm'}")
-    run = record("--", perl.path, perl.pod2man, *[pod, "/dev/null"] * 12)
+    run = record("--", perl.path, perl.pod2man, *[pod, "/dev/null"] * 30)
     running_perl = run.folded.where(scripted)
     assert running_perl.total > 0.9 * run.folded.total and not run.warnings
     assert running_perl.without("[truncated]").without("[interpreted]").total > (

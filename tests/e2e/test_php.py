@@ -163,7 +163,9 @@ def test_workers_that_serve_one_request_each(server, tier, cgroup, folder):
     assert found == probes.total > 30, probes
 
 
+@pytest.mark.alone
 def test_shares_are_those_of_excimer(tmp_path):
+    """A thread delivers Excimer's ticks, and without a free CPU they come late and in bursts."""
     peer = tmp_path / "excimer.folded"
     prepend = f"auto_prepend_file={SOURCES}/excimer.php"
     options = defined("extension=excimer", prepend, f"user_agent={peer}")

@@ -114,8 +114,9 @@ def test_stacks_are_those_of_caller_locations(ruby, jit, case, tmp_path):
     assert not [stack for stack in ours if not any(is_same(stack, each) for each in theirs)], theirs
 
 
+@pytest.mark.alone
 def test_shares_agree_with_stackprof():
-    """On one run. stackprof's timer has the rate of the kernel's tick."""
+    """On one run. stackprof's timer goes by the kernel's tick, as do turns on a shared CPU."""
     run = Ruby("/usr/bin/ruby").record("split", 2, STACKPROF="1")
     rows = [line.split(" ", 1) for line in run.said]
     theirs, ours = {name: int(count) for count, name in rows}, run.folded.through("Tour#split")
