@@ -25,6 +25,9 @@ static struct error *check_key(const char *option, const char *key, const struct
 			return NULL;
 		any_samples |= dict_count(&profiles[i].samples) > 0;
 	}
+	/* Only samples have labels, and any dump may be without samples. */
+	if (count && !any_samples)
+		return NULL;
 	if (!is_ours(key))
 		return error_usage("bad key '%.80s' for --%s; give " LABEL_KEYS "%s", key, option,
 				   count ? ", or a label that the input has" : "");
@@ -46,6 +49,10 @@ struct error *labels_check(const struct options *options, const struct profile *
 
 struct error *labels_note(struct profile *seen, const struct profile *profile)
 {
+	if (dict_count(&profile->samples))
+		profile_add_sample(seen, profile_add_stack(seen, NULL, 0),
+				   profile_add_labels(seen, NULL, 0),
+				   (struct amount){ .count = 1 });
 	for (uint32_t set = 0; set < dict_count(&profile->label_sets); set++) {
 		size_t count;
 

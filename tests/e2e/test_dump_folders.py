@@ -225,6 +225,12 @@ def test_timeline_has_the_services_and_the_labels_of_the_dumps(shop):
     assert done.returncode == 2 and "bad key 'taem'" in done.stderr
 
 
+def test_timeline_of_dumps_without_labels_refuses_a_bad_key(tmp_path):
+    (tmp_path / "web-20240101T000000Z.folded").write_text("main 1\n")
+    done = stacktally("report", tmp_path, "--timeline", "--group-by", "taem")
+    assert done.returncode == 2 and "bad key 'taem'" in done.stderr
+
+
 @pytest.fixture
 def churn(tmp_path):
     """Enough dumps to be read on several threads, each with a process of its own."""

@@ -41,10 +41,11 @@ def choice(request, host):
             "pod": lambda: pod("shop" if matches else "test", "web-0"),
             "container": lambda: host.docker("web" if matches else "web2"),
         }.get(kind, lambda: "plain")()
-        user = ["setpriv", f"--reuid={65534 if matches else 65533}"] * (kind == "uid")
+        user = ["setpriv", f"--reuid={1 if matches else 65533}"] * (kind == "uid")
         return host.command(group, *user, *words)
 
-    value = {"name": "w[a-c]nt*d", "uid": "nobody", "pod": "shop/web-*"}.get(kind, "web")
+    # Not nobody, as whom the profiler's own parsers run.
+    value = {"name": "w[a-c]nt*d", "uid": "daemon", "pod": "shop/web-*"}.get(kind, "web")
     # A container's name must be a running one's.
     with running(*command(kind == "container", "sleep", 600)) as first:
         until(lambda: child_named(first.pid, "sleep"))

@@ -118,6 +118,11 @@ def test_each_dump_has_its_own_slices(program, tmp_path):
     assert "name one file" in refusal("report", "dumps", "--spikes", status=2)
 
 
+def test_dump_without_samples_takes_any_key(tmp_path):
+    path = sliced.write(tmp_path / "empty", [{}])
+    assert sliced.by_offset(path) == {} and report(path, "--where", "team=a", "-f", "folded") == ""
+
+
 def test_perf_data(program, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))  # perf keeps its cache there
     events = ["-e", "cpu-clock", "-F", 999, "-g"]
