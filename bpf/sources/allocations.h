@@ -80,6 +80,19 @@ INLINE __u64 page_end(__u64 address)
 									<< settings.page_shift;
 }
 
+/* The next block at @key would otherwise take the place of what is left of this one. */
+INLINE void release_front(struct block_key key, const struct block *block, __u64 length)
+{
+	struct block rest = *block;
+
+	rest.size -= length;
+	key.address += length;
+	if (bpf_map_update_elem(&blocks, &key, &rest, BPF_NOEXIST))
+		return;
+	add_to(controls.live_blocks, 1);
+	release_block(key.address - length);
+}
+
 /* Only userspace can find the blocks that a range overlaps. */
 INLINE void release_range(__u64 address, __u64 length)
 {
@@ -87,10 +100,13 @@ INLINE void release_range(__u64 address, __u64 length)
 	struct block *block = bpf_map_lookup_elem(&blocks, &key);
 	__u64 end = page_end(address + length);
 
-	if (block && page_end(block->end) == end)
+	if (block && page_end(address + block->size) == end) {
 		release_block(address);
-	else if (keeps_blocks() && address && page_end(address) == address)
+	} else if (keeps_blocks() && address && page_end(address) == address) {
+		if (block && end - address < block->size)
+			release_front(key, block, end - address);
 		tell_change(current_task(), address, end);
+	}
 }
 
 #define ALLOCATOR(name, ...)              \

@@ -216,8 +216,6 @@ GLOBAL keep_block(int stop)
 	bpf_probe_read_kernel(&block.key, sizeof(block.key), &scratch->key);
 	block.events = scratch->events;
 	block.size = scratch->weight / block.events;
-	block.start = key.address;
-	block.end = key.address + block.size;
 	block.since = bpf_ktime_get_ns();
 	/* A block that is there already has been freed unseen. */
 	if (!bpf_map_delete_elem(&blocks, &key))

@@ -56,11 +56,10 @@ struct block_key {
 	__u64 address, process;
 };
 
-/* One that was sampled and has not been freed. */
+/* One that was sampled and has not been freed, or a part of one that munmap() has left. */
 struct block {
 	struct sample_key key;
-	__u64 size, events;
-	__u64 start, end, since;
+	__u64 size, events, since;
 };
 
 /* A target has started a process, has called execve(), or has unmapped what is not just a block. */

@@ -8,7 +8,7 @@ struct sweep {
 	const struct program *program;
 	const change_vec *unmapped;
 	size_t whole; /* so many of those, at the front, are whole address spaces */
-	uint64_t page;
+	uint64_t page, *lost;
 };
 
 struct error *blocks_visit(const struct program *program, block_visitor *visit, void *context)
@@ -32,37 +32,50 @@ struct error *blocks_visit(const struct program *program, block_visitor *visit, 
 	return NULL;
 }
 
-/* A hole leaves the block's extent as it is, and only takes from its size. */
-static void cut(struct block *block, const struct process_change *range)
+/* False if the kernel side has let go of it meanwhile. */
+static bool release(const struct program *program, const struct block_key *key)
 {
-	uint64_t start = MAX(block->start, range->start), end = MIN(block->end, range->end);
-
-	if (block->key.task.pid != range->pid || block->since > range->time || start >= end)
-		return;
-	block->size = end - start == block->end - block->start ?
-			      0 :
-			      block->size - MIN(block->size, end - start);
-	if (start == block->start)
-		block->start = end;
-	else if (end == block->end)
-		block->end = start;
+	if (bpf_map_delete_elem(program->blocks, key))
+		return false;
+	__atomic_sub_fetch(&program->controls->live_blocks, 1, __ATOMIC_RELAXED);
+	return true;
 }
 
-static void sweep_block(void *context, const struct block_key *key, const struct block *held)
+/* If another block begins at @part, the part has been unmapped since. */
+static void keep_part(const struct sweep *sweep, struct block block, struct block_key part,
+		      uint64_t end)
+{
+	if (part.address >= end)
+		return;
+	block.size = end - part.address;
+	if (!bpf_map_update_elem(sweep->program->blocks, &part, &block, BPF_NOEXIST))
+		__atomic_add_fetch(&sweep->program->controls->live_blocks, 1, __ATOMIC_RELAXED);
+	else if (errno != EEXIST)
+		++*sweep->lost;
+}
+
+/* Each part that is left becomes a block, as the holes between them may be mapped again. */
+static void sweep_block(void *context, const struct block_key *key, const struct block *block)
 {
 	const struct sweep *sweep = context;
-	const struct program *program = sweep->program;
 	/* Only a whole address space can take a block that is no mapping. */
 	size_t count = key->address % sweep->page ? sweep->whole : sweep->unmapped->len;
-	struct block block = *held;
+	const uint64_t end = key->address + block->size;
+	struct block_key rest = *key;
 
-	for (size_t i = 0; i < count && block.size; i++)
-		cut(&block, &sweep->unmapped->at[i]);
-	/* The kernel side may have let go of it meanwhile, so both calls may fail. */
-	if (!block.size && !bpf_map_delete_elem(program->blocks, key))
-		__atomic_sub_fetch(&program->controls->live_blocks, 1, __ATOMIC_RELAXED);
-	else if (block.size && block.size != held->size)
-		bpf_map_update_elem(program->blocks, key, &block, BPF_EXIST);
+	for (size_t i = 0; i < count && rest.address < end; i++) {
+		const struct process_change *range = &sweep->unmapped->at[i];
+
+		if (range->pid != block->key.task.pid || range->time < block->since ||
+		    MAX(range->start, rest.address) >= MIN(range->end, end))
+			continue;
+		if (rest.address == key->address && !release(sweep->program, key))
+			return;
+		keep_part(sweep, *block, rest, range->start);
+		rest.address = range->end;
+	}
+	if (rest.address != key->address)
+		keep_part(sweep, *block, rest, end);
 }
 
 static int compare_ranges(const void *a, const void *b)
@@ -71,9 +84,9 @@ static int compare_ranges(const void *a, const void *b)
 		       ((const struct process_change *)b)->start);
 }
 
-struct error *blocks_sweep(const struct program *program, change_vec *unmapped)
+struct error *blocks_sweep(const struct program *program, change_vec *unmapped, uint64_t *lost)
 {
-	struct sweep sweep = { program, unmapped, .page = sysconf(_SC_PAGESIZE) };
+	struct sweep sweep = { program, unmapped, .page = sysconf(_SC_PAGESIZE), .lost = lost };
 
 	if (!unmapped->len)
 		return NULL;

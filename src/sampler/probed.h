@@ -28,7 +28,7 @@ struct uprobes {
 	struct probed_process everyone;
 	change_vec forked; /* the forks and execs that the kernel side has told of */
 	change_vec unmapped;
-	uint64_t looked, swept;
+	uint64_t looked, swept, lost_blocks;
 	size_t links, planned_links;
 	uint32_t last_late;
 	bool only_planning;

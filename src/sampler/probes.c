@@ -139,7 +139,8 @@ void probes_count(struct sampler *sampler)
 		count_missed(sampler);
 		count_processes(sampler);
 	}
-	stats->lost[LOSS_SKIPPED] = counters->skipped + probes->missed;
+	stats->lost[LOSS_SKIPPED] =
+		counters->skipped + probes->missed + probes->uprobes.lost_blocks;
 	stats->hits = counters->hits + probes->missed;
 	stats->walks = counters->samples;
 	stats->walks_ns = counters->nanoseconds;

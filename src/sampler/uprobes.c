@@ -248,14 +248,14 @@ struct error *uprobes_refresh(struct uprobes *uprobes, uint64_t now)
 	if (!uprobes->unmapped.len || now < uprobes->swept + SWEEP_INTERVAL)
 		return NULL;
 	uprobes->swept = now;
-	return blocks_sweep(uprobes->program, &uprobes->unmapped);
+	return blocks_sweep(uprobes->program, &uprobes->unmapped, &uprobes->lost_blocks);
 }
 
 struct error *uprobes_settle(struct uprobes *uprobes)
 {
 	TRY(take_up_forks(uprobes));
 	TRY(drop_ended(uprobes));
-	return blocks_sweep(uprobes->program, &uprobes->unmapped);
+	return blocks_sweep(uprobes->program, &uprobes->unmapped, &uprobes->lost_blocks);
 }
 
 void uprobes_free(struct uprobes *uprobes)

@@ -9,7 +9,9 @@
 #include "gate.h"
 
 #define MEBIBYTE (1L << 20)
-#define ANONYMOUS(size) mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+#define ANONYMOUS(size) ANONYMOUS_AT(NULL, size)
+#define ANONYMOUS_AT(hint, size) \
+	mmap(hint, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
 
 static void *volatile kept;
 static long rounds;
@@ -36,6 +38,9 @@ KEEPER(by_mmap, kept = ANONYMOUS(2 * MEBIBYTE))
 KEEPER(half_unmapped, kept = ANONYMOUS(2 * MEBIBYTE), munmap(kept, MEBIBYTE))
 KEEPER(trimmed, kept = ANONYMOUS(4 * MEBIBYTE), munmap((char *)kept + 3 * MEBIBYTE, MEBIBYTE),
        munmap((char *)kept + MEBIBYTE, MEBIBYTE))
+KEEPER(lodger, munmap(ANONYMOUS_AT(kept, MEBIBYTE), MEBIBYTE / 2))
+KEEPER(hole_reused, kept = (char *)ANONYMOUS(3 * MEBIBYTE) + MEBIBYTE, munmap(kept, MEBIBYTE))
+KEEPER(front_reused, kept = ANONYMOUS(3 * MEBIBYTE), munmap(kept, MEBIBYTE))
 KEEPER(enclosed,
        char *all = mmap(NULL, 3 * MEBIBYTE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
        kept = mmap(all + MEBIBYTE, MEBIBYTE, PROT_READ | PROT_WRITE,
@@ -68,6 +73,10 @@ static FRAME void kinds(void)
 	by_mmap();
 	half_unmapped();
 	trimmed();
+	hole_reused();
+	lodger();
+	front_reused();
+	lodger();
 	enclosed();
 	reserving();
 	failing();
