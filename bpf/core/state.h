@@ -131,7 +131,7 @@ struct hit {
 	__u64 block;
 	__u64 return_slot, return_address; /* what the stack had, until the function returned */
 	__u32 site;
-	bool returned, stack_gone;
+	bool returned, stack_gone, maps;
 };
 
 /* Which thread has each of a CPU's scratch spaces. */

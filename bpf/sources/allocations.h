@@ -9,6 +9,7 @@
 
 #define MAX_ALLOCATOR_STACK 65536
 #define PROT_WRITE 2
+#define MAP_FIXED 0x10
 #define MAP_ANONYMOUS 0x20
 #define MAP_NORESERVE 0x4000
 
@@ -16,6 +17,24 @@ enum {
 	MAY_THROW = 1, /* so its return may never be seen, and any call within takes its place */
 	MAPS = 2,
 };
+
+INLINE bool keeps_blocks(void)
+{
+	return settings.weight == WEIGH_HELD && afresh(controls.probing);
+}
+
+INLINE __u64 page_end(__u64 address)
+{
+	return (address + (1ULL << settings.page_shift) - 1) >> settings.page_shift
+									<< settings.page_shift;
+}
+
+/* Only userspace can find the mappings that a range overlaps. */
+INLINE void release_range(__u64 address, __u64 length)
+{
+	if (keeps_blocks() && address && page_end(address) == address)
+		tell_change(current_task(), address, page_end(address + length));
+}
 
 INLINE void enter_allocator(struct pt_regs *context, __u64 size, __u64 result, __u64 flags)
 {
@@ -47,66 +66,27 @@ INLINE void leave_allocator(struct pt_regs *context, bool returned)
 	/* It has failed with NULL or with MAP_FAILED. */
 	if (address + 1 <= 1 || !call->amount || !afresh(controls.probing))
 		return;
+	/* What was there has gone, be it unseen. */
+	if (call->flags & MAPS)
+		release_range(address, call->amount);
 	hit = begin_hit(call->amount, 0);
 	if (hit)
-		*hit = (struct hit){ .function = function, .block = address, .returned = returned };
+		*hit = (struct hit){ .function = function,
+				     .block = address,
+				     .returned = returned,
+				     .maps = call->flags & MAPS };
 	walk_hit(context, hit);
-}
-
-INLINE struct block_key block_at(__u64 address)
-{
-	return (struct block_key){ address, bpf_get_current_pid_tgid() >> 32 };
-}
-
-INLINE bool keeps_blocks(void)
-{
-	return settings.weight == WEIGH_HELD && afresh(controls.probing);
 }
 
 /* Of any thread, be it a target or not. Most blocks were not sampled, and a search takes no lock.
  */
 INLINE void release_block(__u64 address)
 {
-	struct block_key key = block_at(address);
+	struct block_key key = { .address = address, .process = bpf_get_current_pid_tgid() >> 32 };
 
 	if (keeps_blocks() && bpf_map_lookup_elem(&blocks, &key) &&
 	    !bpf_map_delete_elem(&blocks, &key))
 		add_to(controls.live_blocks, -1);
-}
-
-INLINE __u64 page_end(__u64 address)
-{
-	return (address + (1ULL << settings.page_shift) - 1) >> settings.page_shift
-									<< settings.page_shift;
-}
-
-/* The next block at @key would otherwise take the place of what is left of this one. */
-INLINE void release_front(struct block_key key, const struct block *block, __u64 length)
-{
-	struct block rest = *block;
-
-	rest.size -= length;
-	key.address += length;
-	if (bpf_map_update_elem(&blocks, &key, &rest, BPF_NOEXIST))
-		return;
-	add_to(controls.live_blocks, 1);
-	release_block(key.address - length);
-}
-
-/* Only userspace can find the blocks that a range overlaps. */
-INLINE void release_range(__u64 address, __u64 length)
-{
-	struct block_key key = block_at(address);
-	struct block *block = bpf_map_lookup_elem(&blocks, &key);
-	__u64 end = page_end(address + length);
-
-	if (block && page_end(address + block->size) == end) {
-		release_block(address);
-	} else if (keeps_blocks() && address && page_end(address) == address) {
-		if (block && end - address < block->size)
-			release_front(key, block, end - address);
-		tell_change(current_task(), address, end);
-	}
 }
 
 #define ALLOCATOR(name, ...)              \
@@ -131,10 +111,12 @@ ALLOCATOR(tally_new, enter_allocator(context, ARG(1), 0, MAY_THROW))
 SEC("kprobe")
 int tally_mmap(struct pt_regs *context)
 {
+	if (ARG(4) & MAP_FIXED)
+		release_range(ARG(1), ARG(2));
 	if ((ARG(3) & PROT_WRITE) && (ARG(4) & (MAP_ANONYMOUS | MAP_NORESERVE)) == MAP_ANONYMOUS)
 		enter_allocator(context, ARG(2), 0, MAPS);
 	return 0;
 }
 
 /* The call does not say whether the mapping is anonymous, but nearly all that grow are. */
-ALLOCATOR(tally_mremap, release_block(ARG(1)), enter_allocator(context, ARG(3), 0, MAPS))
+ALLOCATOR(tally_mremap, release_range(ARG(1), ARG(2)), enter_allocator(context, ARG(3), 0, MAPS))

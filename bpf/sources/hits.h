@@ -217,6 +217,7 @@ GLOBAL keep_block(int stop)
 	block.events = scratch->events;
 	block.size = scratch->weight / block.events;
 	block.since = bpf_ktime_get_ns();
+	key.mapped = scratch->hit.maps ? block.since : 0;
 	/* A block that is there already has been freed unseen. */
 	if (!bpf_map_delete_elem(&blocks, &key))
 		add_to(controls.live_blocks, -1);

@@ -54,6 +54,8 @@ struct probe_site {
 
 struct block_key {
 	__u64 address, process;
+	/* When a mapping was made, or 0. Those that are gone stay until userspace removes them. */
+	__u64 mapped;
 };
 
 /* One that was sampled and has not been freed, or a part of one that munmap() has left. */
@@ -62,7 +64,8 @@ struct block {
 	__u64 size, events, since;
 };
 
-/* A target has started a process, has called execve(), or has unmapped what is not just a block. */
+/* A target has started a process, has called execve(), or has unmapped or replaced some addresses.
+ */
 struct process_change {
 	__u32 type; /* RECORD_CHANGE */
 	__u32 pid;

@@ -8,7 +8,7 @@ struct sweep {
 	const struct program *program;
 	const change_vec *unmapped;
 	size_t whole; /* so many of those, at the front, are whole address spaces */
-	uint64_t page, *lost;
+	uint64_t *lost;
 };
 
 struct error *blocks_visit(const struct program *program, block_visitor *visit, void *context)
@@ -41,7 +41,6 @@ static bool release(const struct program *program, const struct block_key *key)
 	return true;
 }
 
-/* If another block begins at @part, the part has been unmapped since. */
 static void keep_part(const struct sweep *sweep, struct block block, struct block_key part,
 		      uint64_t end)
 {
@@ -50,7 +49,7 @@ static void keep_part(const struct sweep *sweep, struct block block, struct bloc
 	block.size = end - part.address;
 	if (!bpf_map_update_elem(sweep->program->blocks, &part, &block, BPF_NOEXIST))
 		__atomic_add_fetch(&sweep->program->controls->live_blocks, 1, __ATOMIC_RELAXED);
-	else if (errno != EEXIST)
+	else
 		++*sweep->lost;
 }
 
@@ -59,7 +58,7 @@ static void sweep_block(void *context, const struct block_key *key, const struct
 {
 	const struct sweep *sweep = context;
 	/* Only a whole address space can take a block that is no mapping. */
-	size_t count = key->address % sweep->page ? sweep->whole : sweep->unmapped->len;
+	size_t count = key->mapped ? sweep->unmapped->len : sweep->whole;
 	const uint64_t end = key->address + block->size;
 	struct block_key rest = *key;
 
@@ -78,19 +77,37 @@ static void sweep_block(void *context, const struct block_key *key, const struct
 		keep_part(sweep, *block, rest, end);
 }
 
-static int compare_ranges(const void *a, const void *b)
+static int compare_ranges(const void *left, const void *right)
 {
-	return COMPARE(((const struct process_change *)a)->start,
-		       ((const struct process_change *)b)->start);
+	const struct process_change *a = left, *b = right;
+
+	if (a->start != b->start)
+		return COMPARE(a->start, b->start);
+	return a->end != b->end ? COMPARE(a->end, b->end) : COMPARE(a->pid, b->pid);
+}
+
+/* A busy process unmaps the same few ranges all the time, and the latest takes what the others do.
+ */
+static void sort_and_merge(change_vec *ranges)
+{
+	size_t kept = 0;
+
+	vec_sort(ranges, compare_ranges);
+	vec_each(range, ranges)
+		if (kept && !compare_ranges(range, &ranges->at[kept - 1]))
+			ranges->at[kept - 1].time = MAX(ranges->at[kept - 1].time, range->time);
+		else
+			ranges->at[kept++] = *range;
+	ranges->len = kept;
 }
 
 struct error *blocks_sweep(const struct program *program, change_vec *unmapped, uint64_t *lost)
 {
-	struct sweep sweep = { program, unmapped, .page = sysconf(_SC_PAGESIZE), .lost = lost };
+	struct sweep sweep = { program, unmapped, .lost = lost };
 
 	if (!unmapped->len)
 		return NULL;
-	vec_sort(unmapped, compare_ranges);
+	sort_and_merge(unmapped);
 	while (sweep.whole < unmapped->len && !unmapped->at[sweep.whole].start)
 		sweep.whole++;
 	TRY(blocks_visit(program, sweep_block, &sweep));

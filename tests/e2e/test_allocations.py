@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import sys
 
 import pytest
@@ -50,6 +51,13 @@ def test_each_way_to_allocate(hoarder, option, expected):
     found = {name: run.folded.through("main", "kinds", name).total / 10 for name in expected}
     assert found == expected and not run.warnings
     assert not run.folded.through("kinds").truncated
+
+
+@pytest.mark.parametrize("pause", [0, 400], ids=["one-sweep", "many-sweeps"])
+def test_mappings_that_are_cut_and_replaced_at_random(program, pause):
+    run = count("--leaks", "--", program("patchwork.c"), 3000, pause)
+    held = [int(size) for size in re.search(r"^held (.*)", run.stderr, re.M)[1].split()]
+    assert totals(run.folded, "first", "second", "shrunk") == held and all(held)
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
@@ -114,6 +122,7 @@ def test_rust(tmp_path):
 
 def test_python_service_whose_cache_grows():
     script = """import os
+import re
 cache = {}
 def remember(key): cache[key] = bytes(1000 - 33)
 def render(): return len(bytes(9000 - 33))
