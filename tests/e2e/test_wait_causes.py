@@ -101,10 +101,15 @@ def test_java_monitor_leads_to_its_holder(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("bound", "rounds"), [(["taskset", "-c", 0], 600), ([], 1500)], ids=["one-cpu", "two-cpus"]
+    ("bound", "rounds"),
+    [(["taskset", "-c", 0], 600), pytest.param([], 3000, marks=pytest.mark.alone)],
+    ids=["one-cpu", "two-cpus"],
 )
 def test_gil_leads_to_its_holder(bound, rounds):
-    """The waiter's first try ends at a timer. Only on one CPU does it always sleep in a second."""
+    """
+    The waiter's first try ends at a timer. Only on one CPU does it always sleep in a second.
+    On two, the handover is told by its timing, so the run is long enough to outweigh a stall.
+    """
     run = with_wakers("--", *bound, sys.executable, "-IS", WORKLOADS / "turns.py", rounds)
     assert_led_to(waiting_in(run.folded, "want").of("lock"), "hold")
 
