@@ -86,8 +86,7 @@ static int compare_ranges(const void *left, const void *right)
 	return a->end != b->end ? COMPARE(a->end, b->end) : COMPARE(a->pid, b->pid);
 }
 
-/* A busy process unmaps the same few ranges all the time, and the latest takes what the others do.
- */
+/* A busy process unmaps the same few ranges all the time, and the latest stands for the others. */
 static void sort_and_merge(change_vec *ranges)
 {
 	size_t kept = 0;
