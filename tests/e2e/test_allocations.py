@@ -122,7 +122,6 @@ def test_rust(tmp_path):
 
 def test_python_service_whose_cache_grows():
     script = """import os
-import re
 cache = {}
 def remember(key): cache[key] = bytes(1000 - 33)
 def render(): return len(bytes(9000 - 33))

@@ -384,8 +384,7 @@ def test_unknown_version_gives_native_frames_and_one_warning(program):
 
 
 def test_check_names_the_version(python):
-    with running(python, CHAIN, "sleepers", 600, stdout=subprocess.PIPE) as process:
-        process.stdout.readline()
+    with started(python, CHAIN, "sleepers", 600) as process:
         said = stacktally("check", "-p", process.pid).stdout
     assert f"runs Python 3.{minor_of(python)}, whose functions get names" in said
 
@@ -409,8 +408,7 @@ def test_every_interval_has_its_names(python, tmp_path):
 
 
 def test_sleeping_threads(python):
-    with running(python, CHAIN, "sleepers", 600, stdout=subprocess.PIPE) as process:
-        process.stdout.readline()
+    with started(python, CHAIN, "sleepers", 600) as process:
         run = record("--off-cpu", "-d", 1, "-p", process.pid, rate=())
     for caller in ("sleepers", method(python, "Thread.run")):
         found = run.folded.through(caller, "nap")
@@ -428,8 +426,7 @@ def test_threads_that_start_threads(python):
 
 def test_sleepers_beside_threads_that_end(python):
     """The scan follows the interpreter's list through copies of pages, which soon are stale."""
-    with running(python, CHAIN, "churn", 600, stdout=subprocess.PIPE) as process:
-        process.stdout.readline()
+    with started(python, CHAIN, "churn", 600) as process:
         run = record("--off-cpu", "--runtime-internals", "-d", 1, "-p", process.pid, rate=())
     napping = run.folded.through("clock_nanosleep") or run.folded.through("select")
     assert not napping.without("nap").without("[truncated]")
@@ -439,8 +436,7 @@ def test_sleepers_beside_threads_that_end(python):
 
 @pytest.mark.parametrize("mode", [[], ["--off-cpu"]], ids=["cpu", "off_cpu"])
 def test_thread_that_cannot_be_found_is_marked(python, mode):
-    with running(python, CHAIN, "torn", 600, stdout=subprocess.PIPE) as process:
-        process.stdout.readline()
+    with started(python, CHAIN, "torn", 600) as process:
         run = record_for(0.2, [process.pid], *mode, "-t", process.pid)
     assert run.folded.through("_PyEval_EvalFrameDefault") and run.folded.whole == 0, run.folded
     assert run.stats["truncated"]["interpreter_state"] > 0.9 * run.folded.total
