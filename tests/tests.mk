@@ -154,7 +154,7 @@ $(addprefix $(BUILD)/tests/bench/,stackid switches cfi_table): %: %.o $(CORE_OBJ
 BENCHMARKS ?= sample_cost userspace start continuous growth probes waits chromium reports week page
 
 setup-bench: setup-dev
-	$(call apt_install,libjetty9-java puma iproute2 bpfcc-tools libbpf-tools linux-headers-$$(dpkg --print-architecture))
+	$(call apt_install,libjetty9-java puma ruby-rack iproute2 bpfcc-tools libbpf-tools linux-headers-$$(dpkg --print-architecture))
 	$(call npm_install,$(BUILD)/tools/typescript,typescript@5.4.5)
 	$(call npm_install,$(BUILD)/tools/express,express@4.21.2)
 
