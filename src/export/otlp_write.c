@@ -66,7 +66,8 @@ struct writer {
 	const struct profile *profile;
 	struct dict
 		tables[TABLES_END]; /* of entries as they are sent, so that each is there once */
-	uint32_t *locations, *functions, *mappings; /* their indices, or 0 */
+	uint32_t *locations, *functions, *mappings, *strings; /* their indices, or 0 */
+	uint32_t native_type, kernel_type, *file_types;	      /* frame_type() plus one, or 0 */
 	VEC(struct shared) shared;
 	struct buffer text;
 	bool counts; /* the values are numbers of samples, and not their weights */
@@ -80,6 +81,8 @@ static void writer_free(struct writer *writer)
 	free(writer->locations);
 	free(writer->functions);
 	free(writer->mappings);
+	free(writer->strings);
+	free(writer->file_types);
 	vec_free(&writer->shared);
 	vec_free(&writer->text);
 }
@@ -130,6 +133,15 @@ static void put_string_index(struct writer *writer, struct buffer *to, uint64_t 
 {
 	text_clean(&writer->text, text);
 	protobuf_number(to, field, index_of(writer, STRINGS, &writer->text));
+}
+
+static void put_string(struct writer *writer, struct buffer *to, uint64_t field, uint32_t id)
+{
+	if (id && !writer->strings[id]) {
+		text_clean(&writer->text, profile_string(writer->profile, id));
+		writer->strings[id] = index_of(writer, STRINGS, &writer->text);
+	}
+	protobuf_number(to, field, writer->strings[id]);
 }
 
 static void put_value(struct writer *writer, struct buffer *pair, const char *text, bool integer)
@@ -184,40 +196,51 @@ static uint32_t mapping_index(struct writer *writer, uint32_t object)
 
 static uint32_t function_index(struct writer *writer, uint32_t id)
 {
-	const struct profile *profile = writer->profile;
-	const struct profile_function *function = profile_function(profile, id);
+	const struct profile_function *function = profile_function(writer->profile, id);
 	autovec struct buffer entry = { 0 };
 
 	if (writer->functions[id])
 		return writer->functions[id];
-	put_string_index(writer, &entry, FUNCTION_NAME, profile_string(profile, function->name));
-	put_string_index(writer, &entry, FUNCTION_SYSTEM_NAME,
-			 profile_string(profile, function->system_name));
-	put_string_index(writer, &entry, FUNCTION_FILE, profile_string(profile, function->file));
+	put_string(writer, &entry, FUNCTION_NAME, function->name);
+	put_string(writer, &entry, FUNCTION_SYSTEM_NAME, function->system_name);
+	put_string(writer, &entry, FUNCTION_FILE, function->file);
 	protobuf_number(&entry, FUNCTION_FIRST_LINE, function->first_line);
 	return writer->functions[id] = index_of(writer, FUNCTIONS, &entry);
 }
 
 /* NULL if it is not known. */
-static const char *frame_type(const struct profile *profile, const struct profile_location *place)
+static const char *language_of(const char *file)
 {
-	const char *file =
-		profile_string(profile, profile_function(profile, place->lines->function)->file);
-
-	if (place->kind == FRAME_USER || place->kind == FRAME_KERNEL)
-		return place->kind == FRAME_USER ? "native" : "kernel";
 	for (size_t i = 0; i < COUNT_OF(languages); i++)
 		if (ends_with(file, languages[i][0]))
 			return languages[i][1];
 	return NULL;
 }
 
+/* The index of the attribute, or 0 if it is not known. */
+static uint32_t frame_type(struct writer *writer, const struct profile_location *place)
+{
+	uint32_t file = profile_function(writer->profile, place->lines->function)->file;
+	uint32_t *known = place->kind == FRAME_USER   ? &writer->native_type :
+			  place->kind == FRAME_KERNEL ? &writer->kernel_type :
+							&writer->file_types[file];
+	const char *type;
+
+	if (*known)
+		return *known - 1;
+	type = place->kind == FRAME_USER   ? "native" :
+	       place->kind == FRAME_KERNEL ? "kernel" :
+					     language_of(profile_string(writer->profile, file));
+	*known = 1 + (type ? attribute_index(writer, "profile.frame.type", type) : 0);
+	return *known - 1;
+}
+
 static uint32_t location_index(struct writer *writer, uint32_t id)
 {
 	size_t count;
 	const struct profile_location *place = profile_location(writer->profile, id, &count);
-	const char *type = frame_type(writer->profile, place);
 	autovec struct buffer entry = { 0 }, line = { 0 };
+	uint32_t type;
 
 	protobuf_number(&entry, LOCATION_MAPPING, mapping_index(writer, place->object));
 	protobuf_number(&entry, LOCATION_ADDRESS, place->address);
@@ -227,9 +250,9 @@ static uint32_t location_index(struct writer *writer, uint32_t id)
 		protobuf_number(&line, LINE_NUMBER, place->lines[i].line);
 		protobuf_message(&entry, LOCATION_LINE, &line);
 	}
+	type = frame_type(writer, place);
 	if (type)
-		put_packed(&entry, LOCATION_ATTRIBUTES,
-			   attribute_index(writer, "profile.frame.type", type));
+		put_packed(&entry, LOCATION_ATTRIBUTES, type);
 	return index_of(writer, LOCATIONS, &entry);
 }
 
@@ -396,19 +419,24 @@ static void begin_tables(struct writer *writer)
 			index_of(writer, table, &entry);
 }
 
+/* They are most of a request, so they are measured first and then copied only once. */
 static void put_tables(struct writer *writer, struct buffer *to)
 {
-	autovec struct buffer all = { 0 };
+	size_t size = 0;
 
+	for (enum table table = MAPPINGS; table < TABLES_END; table++)
+		for (uint32_t id = 0; id < dict_count(&writer->tables[table]); id++)
+			size += protobuf_size(table, dict_key_len(&writer->tables[table], id));
+	to->failed |= !vec_reserve(to, protobuf_size(REQUEST_DICTIONARY, size));
+	protobuf_head(to, REQUEST_DICTIONARY, size);
 	for (enum table table = MAPPINGS; table < TABLES_END; table++) {
 		const struct dict *entries = &writer->tables[table];
 
 		for (uint32_t id = 0; id < dict_count(entries); id++) {
-			buffer_add(&writer->text, dict_key(entries, id), dict_key_len(entries, id));
-			protobuf_message(&all, table, &writer->text);
+			protobuf_head(to, table, dict_key_len(entries, id));
+			buffer_add(to, dict_key(entries, id), dict_key_len(entries, id));
 		}
 	}
-	protobuf_message(to, REQUEST_DICTIONARY, &all);
 }
 
 void otlp_write(struct buffer *body, const struct otlp_source *source, struct sample_range range)
@@ -420,12 +448,15 @@ void otlp_write(struct buffer *body, const struct otlp_source *source, struct sa
 		.locations = calloc(dict_count(&profile->locations) + 1, sizeof(uint32_t)),
 		.functions = calloc(dict_count(&profile->functions) + 1, sizeof(uint32_t)),
 		.mappings = calloc(dict_count(&profile->objects) + 1, sizeof(uint32_t)),
+		.strings = calloc(dict_count(&profile->strings) + 1, sizeof(uint32_t)),
+		.file_types = calloc(dict_count(&profile->strings) + 1, sizeof(uint32_t)),
 		.counts = profile_is_cpu_time(profile) && !profile->uneven && !profile->unsampled,
 	};
 	autovec struct buffer message = { 0 };
 	struct sample_range group = range;
 
-	writer.failed = !writer.locations || !writer.functions || !writer.mappings;
+	writer.failed = !writer.locations || !writer.functions || !writer.mappings ||
+			!writer.strings || !writer.file_types;
 	begin_tables(&writer);
 	for (; !writer.failed && group.first < range.end; group.first = group.end) {
 		group.end = group.first;

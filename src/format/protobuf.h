@@ -17,11 +17,29 @@ static inline void protobuf_number(struct buffer *to, uint64_t field, uint64_t v
 	}
 }
 
+/* What precedes the @len bytes of a message or a string. */
+static inline void protobuf_head(struct buffer *to, uint64_t field, size_t len)
+{
+	buffer_uleb(to, field << 3 | WIRE_BYTES);
+	buffer_uleb(to, len);
+}
+
+/* Of those bytes and their head. */
+static inline size_t protobuf_size(uint64_t field, size_t len)
+{
+	size_t size = 2 + len;
+
+	for (field >>= 4; field; field >>= 7)
+		size++;
+	while (len >>= 7)
+		size++;
+	return size;
+}
+
 /* A message or a string. Empties @from. */
 static inline void protobuf_message(struct buffer *to, uint64_t field, struct buffer *from)
 {
-	buffer_uleb(to, field << 3 | WIRE_BYTES);
-	buffer_uleb(to, from->len);
+	protobuf_head(to, field, from->len);
 	buffer_add(to, from->at, from->len);
 	to->failed |= from->failed;
 	from->len = 0;

@@ -95,6 +95,23 @@ def test_each_service_is_a_resource(load, tmp_path):
         assert sample.frames[-1] == Frame([("main", "a.c", 12)], 0x40, "/bin/app", said)
 
 
+def test_each_frame_has_its_type(tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import os, time\nwhile time.process_time() < 0.5: os.urandom(1 << 16)"
+    )
+    command = ["/usr/bin/python3", tmp_path / "job.py"]
+    with Receiver() as server, Agent(tmp_path, "--otlp", server.url, "--", *command) as agent:
+        agent.finish(None)
+    frames = [frame for sample in server.samples for frame in sample.frames]
+
+    def types(chosen):
+        return {frame.attributes.get("profile.frame.type") for frame in frames if chosen(frame)}
+
+    assert types(lambda frame: frame.lines[0][1].endswith("/job.py")) == {"cpython"}
+    assert types(lambda frame: frame.lines[-1][0] == "Py_BytesMain") == {"native"}
+    assert types(lambda frame: "sys_getrandom" in frame.lines[-1][0]) == {"kernel"}
+
+
 def test_pyroscope_behind_a_collector_takes_nothing_for_a_replica(load, tmp_path):
     others = [{key: "other"} for key in ("process", "container", "pod", "pod_name", "unit", "pid")]
     queue_samples(tmp_path, ".otlp", [(["main"], 5, CHECKOUT | other) for other in [{}, *others]])
