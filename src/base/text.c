@@ -85,6 +85,8 @@ void text_clean(struct buffer *out, const char *text)
 	while (*at) {
 		const unsigned char *start = at;
 
+		while (*at >= ' ' && *at < 0x7f)
+			at++;
 		for (size_t len; (len = printable_length(at));)
 			at += len;
 		buffer_add(out, start, at - start);

@@ -109,11 +109,18 @@ static void add_caller(struct raw_profile *raw, struct callers *callers, const s
 void raw_profile_add_stack(struct raw_profile *raw, uint64_t id, struct cursor frames)
 {
 	struct callers *callers = new_callers(raw, id);
-	const struct frame *frame;
 
-	cursor_bytes(&frames, sizeof(*frame)); /* the leaf is in each sample's key */
-	while (callers && (frame = cursor_bytes(&frames, sizeof(*frame))))
-		add_caller(raw, callers, frame);
+	cursor_bytes(&frames, sizeof(struct frame)); /* the leaf is in each sample's key */
+	while (callers && cursor_left(&frames) >= sizeof(struct frame)) {
+		size_t count = MIN(cursor_left(&frames) / sizeof(struct frame), DICT_BATCH);
+		struct cursor batch[DICT_BATCH];
+
+		for (size_t i = 0; i < count; i++)
+			batch[i] = cursor_slice(&frames, sizeof(struct frame));
+		dict_warm(&raw->frames, batch, count);
+		for (size_t i = 0; i < count; i++)
+			add_caller(raw, callers, (const void *)batch[i].data);
+	}
 }
 
 void raw_profile_add_deferred(struct raw_profile *raw, uint64_t deferred_id,

@@ -49,6 +49,9 @@ static size_t stable_length(const char *class, size_t len)
 	size_t end;
 
 	len = found ? (size_t)(found - class) : len;
+	/* Each of the tails has one. */
+	if (!memchr(class, '$', len))
+		return len;
 	for (size_t i = 0; i < COUNT_OF(generated_tails); i++) {
 		found = memmem(class, len, generated_tails[i], strlen(generated_tails[i]));
 		end = found ? found - class + strlen(generated_tails[i]) : len;
