@@ -296,6 +296,7 @@ struct task_struct {
 	unsigned int __state;
 	void *stack;
 	unsigned int flags;
+	int on_cpu;
 	struct sched_entity se;
 	struct mm_struct *mm;
 	struct sched_info sched_info;
@@ -310,7 +311,7 @@ struct task_struct {
 	struct css_set *cgroups;
 	struct uprobe_task *utask;
 	struct cred *cred;
-	__u64 start_boottime, self_exec_id;
+	__u64 start_time, start_boottime, self_exec_id;
 };
 
 struct bpf_iter_meta {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * Walks threads while they sleep: those that slept before the run began, those whose wait was not
+ * Walks threads while they wait: those that did before the run began, those whose wait was not
  * chosen and has turned out long, and those whose tables have come since. This is an iterator over
  * all tasks, in a second copy of the object that has its own scratch space.
  */
@@ -14,20 +14,40 @@
 /* Those of the program that the next scan will run. One that is under way keeps its own. */
 __u32 newest_runtimes = 0;
 
+/* A kernel for one CPU has no such field. */
+INLINE bool is_on_cpu(struct task_struct *task)
+{
+	if (bpf_core_field_exists(task->on_cpu))
+		return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+	return task->pid == (int)bpf_get_current_pid_tgid();
+}
+
+/* With --wall, to wait for a CPU counts too. */
+INLINE bool is_waiting(struct task_struct *task)
+{
+	return task_state(task) || (settings.wall && !is_on_cpu(task));
+}
+
+/* A thread without an entry has not left a CPU since the run began. */
 INLINE void adopt_sleeper(struct task_struct *task, __u64 address)
 {
-	__u64 since = controls.asleep_since;
+	__u64 start = controls.asleep_since, born = task->start_time;
+	__u64 since = born > start ? born : start;
 	struct waiter *waiter;
 
-	if (!since || !task_state(task) || (task->flags & PF_EXITING) ||
+	if (!start || !is_waiting(task) || (task->flags & PF_EXITING) ||
 	    !is_other_target(as_number(address)) ||
 	    !add_waiter(as_number(address), since, time_run(task),
 			!!(task_state(task) & TASK_STOPPED_OR_TRACED)))
 		return;
-	/* It may have come back just before the entry was there. */
 	waiter = find_waiter(address);
-	if (waiter && waiter->since == since && !task_state(task))
+	if (!waiter || waiter->since != since || task_state(task))
+		return;
+	/* It may have come back just before the entry was there. */
+	if (!is_waiting(task))
 		waiter->since = 0;
+	else if (!waiter->woken)
+		note_runnable(task, waiter, since);
 }
 
 INLINE enum stop walk_sleeper(struct scratch *scratch, struct task_struct *task)

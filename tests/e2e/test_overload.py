@@ -63,6 +63,21 @@ def test_five_thousand_threads_cost_no_sample(herd, load):
     assert run.stats["waits"] > 5000 and run.folded.through("run", "long_wait", "usleep")
 
 
+@pytest.mark.alone
+def test_threads_that_are_queued_from_the_start_have_all_their_time(herd):
+    """They take turns on one CPU, so each would lack the time until its first."""
+    threads, cpu = 100, min(os.sched_getaffinity(0))
+    with running("taskset", "-c", cpu, herd, threads, 10**12) as load:
+        tasks = Path(f"/proc/{load.pid}/task")
+        until(lambda: sum(") R " in each.read_text() for each in tasks.glob("*/stat")) == threads)
+        run = record("--wall", "-d", "400ms", "-p", load.pid, "--group-by", "tid,state", rate=())
+    whole_run = run.folded.of(str(load.pid)).total  # the first thread only sleeps
+    assert len(run.folded.roots) == threads + 1 and whole_run >= 400_000
+    queued = run.folded.through("queued")
+    assert 0.9 < queued.total / (threads * whole_run) < 1, run.folded
+    assert queued.share("run", "short_wait") > 0.9, queued
+
+
 def test_only_the_sampler_has_the_raised_priority(tmp_path):
     hook = tmp_path / "hook"
     hook.write_text(
