@@ -46,7 +46,10 @@ static void adopt(struct binaries *binaries, struct binary *binary, int fd, stru
 	binaries->index_bytes += file.size;
 }
 
-/* Without an index, its frames are only named at a higher cost. */
+/*
+ * Without an index, its frames are only named at a higher cost. So an old one stops answering
+ * unless it is known to hold. Its file stays, for the symfile.
+ */
 static struct error *on_indexed(const struct job *job, struct job_result *result)
 {
 	struct binary *binary = binaries_find(job->context, job->request.mapped.id);
@@ -55,7 +58,11 @@ static struct error *on_indexed(const struct job *job, struct job_result *result
 		return NULL;
 	binary->index.pending = false;
 	binary->index.refused = result->reply.status == JOB_FAILED;
-	if (result->reply.status != JOB_DONE || !result->output.size)
+	if (result->reply.status == JOB_DONE && !result->output.size)
+		return NULL;
+	binary->index.pieces = cursor_over(NULL, 0);
+	binary->index.stamp = 0;
+	if (result->reply.status != JOB_DONE)
 		return NULL;
 	adopt(job->context, binary, result->fds[JOB_FD_DATA], result->output);
 	TRY(binaries_sweep_bytes(job->context));
