@@ -120,7 +120,7 @@ static struct trial try_kernel(const struct options *options, bool ready)
 		trial.waits = probe_typed_hooks();
 		trial.program = sampler_probe(btf, options->verbose ? print_verbose : NULL,
 					      trial.walkers, trial.waits ? NULL : &trial.waits);
-		if (btf && has_code(trial.program, EINVAL))
+		if (btf && (has_code(trial.program, EINVAL) || has_code(trial.program, EACCES)))
 			trial.btf = take(&trial.program);
 		else if (has_code(trial.program, EPERM))
 			trial.privileges = take(&trial.program);

@@ -122,9 +122,13 @@ struct error *object_explain(int code, const struct program_settings *settings)
 {
 	struct error *error;
 
-	if (code == EINVAL && settings->btf)
+	/* The verifier refuses a typed load at a wrong offset. */
+	if ((code == EINVAL || code == EACCES) && settings->btf)
 		return error_hint(
-			error_os(code, "load the BPF program with the types in %s", settings->btf),
+			error_os(code,
+				 "load the BPF program with the types in %s, which may be another "
+				 "kernel's",
+				 settings->btf),
 			"give those of this very kernel; --verbose shows any other reason");
 	error = error_os(code, "load the BPF program");
 	if (code == EPERM && memlock_may_refuse())

@@ -41,7 +41,9 @@ def test_own_types(program):
 
 
 @pytest.mark.parametrize(
-    "field", ["file.f_inode", "task_struct.comm", "vm_area_struct.vm_pgoff", "inode.i_size"]
+    "field",
+    ["file.f_inode", "task_struct.comm", "vm_area_struct.vm_pgoff", "inode.i_size"]
+    + ["task_struct.cgroups", "task_struct.flags"],  # which the verifier may refuse first
 )
 def test_near_miss_is_refused(field, tmp_path):
     (tmp_path / "types").write_bytes(with_member_moved(*field.split(".")))
