@@ -44,7 +44,7 @@ C_FILES := $(wildcard bpf/*.c bpf/*/*.h vmlinux/*.h include/*.h src/*/*.[ch] src
 JS_FILES := $(wildcard src/page/*.js tests/*/*.js tests/workloads/node/*.js)
 
 .PHONY: apt-install setup-dev setup-lint setup-bench check check-unit check-e2e check-firefox check-kernels check-packages check-readme check-collector soak \
-	test-programs other-builds build-unit-tests run-unit-tests run-guests bench lint lint-format lint-scripts lint-page lint-warnings format
+	test-programs other-builds build-unit-tests run-unit-tests run-guests timed-parts bench lint lint-format lint-scripts lint-page lint-warnings format
 
 # For the Python programs that Debian 12 does not have.
 define install_tool
@@ -151,14 +151,18 @@ $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(CORE_OBJECTS)
 $(addprefix $(BUILD)/tests/bench/,stackid switches cfi_table): %: %.o $(CORE_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-BENCHMARKS ?= sample_cost userspace start continuous growth probes waits chromium reports week page
+BENCHMARKS ?= sample_cost parts userspace start continuous growth probes waits chromium reports week page
 
 setup-bench: setup-dev
 	$(call apt_install,libjetty9-java puma ruby-rack iproute2 bpfcc-tools libbpf-tools linux-headers-$$(dpkg --print-architecture))
 	$(call npm_install,$(BUILD)/tools/typescript,typescript@5.4.5)
 	$(call npm_install,$(BUILD)/tools/express,express@4.21.2)
 
-bench: all $(BENCH_PROGRAMS)
+timed-parts:
+	@$(MAKE) $(SUBMAKE) -s BUILD=$(BUILD)/parts BPF_FLAGS="$(BPF_FLAGS) -include tests/bench/parts.h" \
+		$(BUILD)/parts/stacktally
+
+bench: all $(BENCH_PROGRAMS) $(if $(filter parts,$(BENCHMARKS)),timed-parts)
 	for name in $(BENCHMARKS); do $(PYTHON_ENV) $(PYTHON) tests/bench/$$name.py || exit; done
 
 lint: lint-format lint-scripts lint-page lint-warnings \

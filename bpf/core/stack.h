@@ -140,8 +140,10 @@ INLINE __u32 dispatch(__u32 step)
 
 GLOBAL take_steps(__u32 step)
 {
-	for (int i = 0; i < STEPS_PER_LOOP && step; i++)
+	for (int i = 0; i < STEPS_PER_LOOP && step; i++) {
+		begin_part(part_of(step));
 		step = dispatch(step);
+	}
 	return (int)step;
 }
 

@@ -306,7 +306,7 @@ INLINE struct task_struct *current_task(void)
 	return (struct task_struct *)bpf_get_current_task();
 }
 
-/* From Linux 5.11 the current task's fields are read by plain loads, and without a helper. */
+/* From Linux 5.11 the current task's fields can be read by plain loads, and without a helper. */
 INLINE bool task_is_typed(void)
 {
 	return bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_get_current_task_btf) &&
@@ -356,6 +356,9 @@ INLINE __u64 wake_flag(bool urgent)
 #define afresh(value) (*(volatile __typeof__(value) *)&(value))
 
 #define prefetch(value) ((void)afresh(value))
+
+/* tests/bench/parts.h defines it anew, and the parts with it, to time them. */
+#define begin_part(part) ((void)0)
 
 #define container_at(pointer, type, member) \
 	((type *)((char *)(pointer)-bpf_core_field_offset(((type *)0)->member)))

@@ -40,8 +40,10 @@ int tally_sample(struct bpf_perf_event_data *context)
 		return 0;
 	if (settings.timed)
 		began = bpf_ktime_get_ns();
+	begin_part(PART_PREFETCH);
 	prefetch_scratch(scratch);
 	prefetch_task();
+	begin_part(PART_LABELS);
 	scratch->epoch = afresh(controls.epoch);
 	if (!label_task(scratch, task, pid_tgid)) {
 		totals->foreign++;
@@ -55,10 +57,13 @@ int tally_sample(struct bpf_perf_event_data *context)
 	scratch->key.waiting = scratch->key.deferred = false;
 	note_slice(&scratch->key);
 	scratch->weight = settings.adaptive ? context->sample_period : 1;
+	begin_part(PART_KERNEL);
 	take_kernel_stack(scratch, regs_are_user(&scratch->regs) ? NULL : context, false);
 	stop = take_stack(true);
+	begin_part(PART_COUNT);
 	if (stop != WALK_ON)
 		count_sample(scratch, totals, stop);
+	begin_part(PARTS);
 	if (settings.timed)
 		totals->nanoseconds += bpf_ktime_get_ns() - began;
 	return 0;

@@ -4,7 +4,9 @@ OTEL_COLLECTOR is the path of an OpenTelemetry Collector, to which the profilers
 OTEL_PROFILER is the path of OpenTelemetry's profiler, which then runs at the same time. It must have
 a flag -pid-namespace-translation for its setting of that name, without which it would profile the
 whole machine. BASELINE is the path of another build of stacktally, which runs at the same time too.
-The row "floor" is a program that only counts what bpf_get_stackid gives, and is never read.
+
+Two floors run beside them. One is a program that only counts what bpf_get_stackid gives, and is
+never read. The other is stacktally with -K, which does all its work but for the user frames.
 """
 
 import argparse
@@ -34,13 +36,14 @@ from harness.java import Jdk
 from harness.node import Node
 from harness.php import defined, settings
 from harness.programs import WORKLOADS, sh
-from harness.run import OWN_PID_NAMESPACE, Cgroup, Recorder, running
+from harness.run import OWN_PID_NAMESPACE, Cgroup, Recorder, report, running
 from harness.servers import QUIET, free_port, redis, wait_for_port
 
 COLLECTOR, PEER = os.environ.get("OTEL_COLLECTOR"), os.environ.get("OTEL_PROFILER")
 BASELINE = os.environ.get("BASELINE")
 MAP_BY_ID, MAPS_OF_MAPS = 14, (12, 13)
 LOOK_EVERY, FIRST_DUMP_SECONDS = 0.02, 15
+SOURCES = (".c", ".java", ".js", ".php", ".py", ".rb")
 
 
 def parse_arguments():
@@ -144,11 +147,11 @@ class Profiler:
         return sum(times) / 1e9, self.cgroup.cpu_seconds()
 
 
-def start_agent(stack, program, arguments, push):
+def start_agent(stack, program, arguments, options):
     home = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=ON_DISK)))
     own = stack.enter_context(Cgroup())
     interval = f"{arguments.interval}s"
-    agent = Agent(home, *push, interval=interval, hertz=arguments.hertz, prefix=own.enter())
+    agent = Agent(home, *options, interval=interval, hertz=arguments.hertz, prefix=own.enter())
     agent.command[agent.command.index(STACKTALLY)] = program
     return agent, Profiler(own, stack.enter_context(agent).process)
 
@@ -200,6 +203,33 @@ def watch(profilers, host, seconds):
     return figures
 
 
+@contextlib.contextmanager
+def joined(cgroup):
+    """The profilers sample this program too, so it must count among the busy cores."""
+    own = re.search(r"^0::/(.*)", Path("/proc/self/cgroup").read_text(), re.M)[1]
+    (cgroup.path / "cgroup.procs").write_text("0")
+    try:
+        yield
+    finally:
+        (cgroup.root / own / "cgroup.procs").write_text("0")
+
+
+def judge(agent):
+    """A low cost is worth nothing if a load has died, or its frames are missing."""
+    stats, last = agent.finish(), agent.files("pb.gz")[-3:]
+    samples, pushes = stats["samples"], agent.metrics.get('pushes_total{server="otlp"}', 0)
+    print(
+        f"  Of {samples} samples {stats['complete'] / samples:.2%} are whole,",
+        f"{stats['unnamed'] / samples:.2%} unnamed and {sum(stats['lost'].values())} lost.",
+        f"{pushes:.0f} of {len(agent.files())} dumps were pushed.",
+        *agent.warnings,
+    )
+    folded, callgrind = (report(*last, "-f", name) for name in ("folded", "callgrind"))
+    missing = [each for each in SOURCES if not re.search(rf"^fl=.*\{each}$", callgrind, re.M)]
+    missing += [each for each in ("cc1", "redis-server") if f"\n{each};" not in f"\n{folded}"]
+    assert not missing, f"the last dumps have no frames of {missing}"
+
+
 def measure(arguments):
     syscall(SYS_BPF, BPF_ENABLE_STATS, struct.pack("I", 0), 4)
     sh("ip", "link", "set", "lo", "up")
@@ -211,22 +241,27 @@ def measure(arguments):
         push = ["--otlp", f"http://{http}"] if COLLECTOR else []
         profilers = {"OTel": start_peer(stack, folder, grpc, arguments.hertz)} if PEER else {}
         profilers["floor"] = start_floor(stack, host, arguments.hertz)
+        profilers["with -K"] = start_agent(stack, STACKTALLY, arguments, [*push, "-K"])[1]
         if BASELINE:
             profilers["baseline"] = start_agent(stack, BASELINE, arguments, push)[1]
         agent, profilers["stacktally"] = start_agent(stack, STACKTALLY, arguments, push)
         print(f"\nA mixed host at {arguments.hertz} Hz, from the start")
         # Dumps fall on multiples of the interval. The first, and its indexes, belong to this part.
         first_done = -time.time() % arguments.interval + FIRST_DUMP_SECONDS
-        watch(profilers, host, max(arguments.interval, first_done))
+        with joined(host):
+            watch(profilers, host, max(arguments.interval, first_done))
         print(f"The next {arguments.seconds} s, with a dump every {arguments.interval} s")
         with contextlib.ExitStack() as meanwhile:
             if arguments.profile:
                 options = ["--cgroup", profilers["stacktally"].cgroup.path, "-o", arguments.profile]
                 recorder = meanwhile.enter_context(Recorder(*options, rate=("-F", 1999)))
                 meanwhile.callback(recorder.finish, signal.SIGINT)
+            meanwhile.enter_context(joined(host))
             figures = watch(profilers, host, arguments.seconds)
-        stats = agent.finish()
-        print(f"  {stats['complete']} of {stats['samples']} stacks are complete", *agent.warnings)
+        judge(agent)
+        if PEER:
+            errors = re.findall(r".*level=ERROR.*", (folder / "peer.log").read_text())
+            print(f"  OTel has logged {len(errors)} errors.", *errors[:3], sep="\n    ")
     if PEER:
         ratios = [a / b for a, b in zip(figures["stacktally"], figures["OTel"], strict=True)]
         print(
