@@ -10,6 +10,7 @@ never read. The other is stacktally with -K, which does all its work but for the
 """
 
 import argparse
+import collections
 import contextlib
 import ctypes
 import json
@@ -225,7 +226,11 @@ def judge(agent):
         *agent.warnings,
     )
     folded, callgrind = (report(*last, "-f", name) for name in ("folded", "callgrind"))
-    missing = [each for each in SOURCES if not re.search(rf"^fl=.*\{each}$", callgrind, re.M)]
+    unnamed = collections.Counter()
+    for binary, count in re.findall(r"\[([^;\s]+)\+0x\w+\] (\d+)$", folded, re.M):
+        unnamed[binary] += int(count)
+    print("  The last dumps' unnamed samples are in", unnamed.most_common(6))
+    missing = [each for each in SOURCES if not re.search(rf"^c?f[il]=.*\{each}$", callgrind, re.M)]
     missing += [each for each in ("cc1", "redis-server") if f"\n{each};" not in f"\n{folded}"]
     assert not missing, f"the last dumps have no frames of {missing}"
 

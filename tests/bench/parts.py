@@ -6,6 +6,7 @@ A minimal bpf_get_stackid program runs at the same time. Its figure is the kerne
 import contextlib
 import ctypes
 import struct
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -23,6 +24,13 @@ from harness.run import Cgroup, running
 
 PARTS = ("prefetch", "labels", "kernel", "native", "runtime", "copy", "count")
 HERTZ, SETTLING, SECONDS, FEWEST_SAMPLES = 99, 10, 30, 200
+DEPTH = 30
+RECURSION = """
+def call(left):
+    while not left: pass
+    call(left - 1)
+call({depth})
+"""
 
 
 def read_times(pid):
@@ -50,7 +58,10 @@ def print_times(before, after):
 
 
 def start_chains(stack, cgroup, folder):
-    for command in write_chains(folder, 30):
+    """In a recursion only the frames are read, as they would be if no caller's name had to be."""
+    (folder / "recursion").symlink_to(sys.executable)
+    recursion = [folder / "recursion", "-c", RECURSION.format(depth=DEPTH - 2)]
+    for command in [*write_chains(folder, DEPTH), recursion]:
         stack.enter_context(running(*cgroup.enter(), *command))
 
 
@@ -77,7 +88,7 @@ def main():
     for title, start in {
         "The mixed host": start_loads,
         "Three servers": lambda stack, cgroup, _: start_servers(stack, cgroup),
-        "30 calls": start_chains,
+        f"{DEPTH} calls": start_chains,
     }.items():
         print(f"{title:18}{'samples':>8}" + "".join(f"{name:>9}" for name in [*PARTS, "in all"]))
         measure(start)
